@@ -1,0 +1,140 @@
+//! JSON arrays, flat or nested, parsed straight into a dtype with no tree of values.
+
+use std::fmt::{Display, Write};
+
+use rayon::prelude::*;
+
+use super::{DType, Element, Shape, Values, with_element};
+use crate::decimal;
+use crate::document::{Error, Raw};
+
+/// Reads `array` as `dtype`. With none it is `i64` when every value is written as an integer, else `f64`.
+pub fn parse(array: Raw, dtype: Option<DType>) -> Result<(Values, Shape), Error> {
+    let dtype = dtype.unwrap_or_else(|| natural_dtype(array.0));
+    let (bytes, dimensions) = with_element!(dtype, T => match parse_long_flat::<T>(array.0) {
+        Some(parsed) => parsed,
+        None => parse_nested::<T>(array.0)?,
+    });
+    let shape = Shape::new(dimensions, dtype).map_err(|error| Error::invalid("", error))?;
+    Ok((Values { dtype, bytes }, shape))
+}
+
+fn natural_dtype(text: &str) -> DType {
+    let mut numbers = text.split(['[', ']', ',']).map(str::trim).filter(|token| !token.is_empty()).peekable();
+    let any = numbers.peek().is_some();
+    if any && numbers.all(|token| decimal::is_written_as_integer(bare(token))) { DType::I64 } else { DType::F64 }
+}
+
+fn bare(token: &str) -> &str {
+    Raw(token.trim_ascii()).unquoted().trim_ascii()
+}
+
+/// The common large case, on every core. It declines anything irregular, which `parse_nested` then explains.
+fn parse_long_flat<T: Element>(text: &str) -> Option<(Vec<u8>, Vec<u64>)> {
+    const PIECE_BYTES: usize = 256 << 10;
+    let mut rest = text.strip_prefix('[')?.strip_suffix(']').filter(|inner| inner.len() > PIECE_BYTES)?;
+    let mut pieces = Vec::new();
+    while let Some(comma) = rest.as_bytes().get(PIECE_BYTES..).and_then(|tail| memchr::memchr(b',', tail)) {
+        pieces.push(&rest[..PIECE_BYTES + comma]);
+        rest = &rest[PIECE_BYTES + comma + 1..];
+    }
+    pieces.push(rest);
+    let parse_piece = |piece: &&str| piece.split(',').map(|token| T::parse(bare(token)).ok()).collect();
+    let parsed: Vec<Vec<T>> = pieces.par_iter().map(parse_piece).collect::<Option<_>>()?;
+    let bytes = parsed.iter().map(|piece| bytemuck::cast_slice(piece)).collect::<Vec<&[u8]>>().concat();
+    let len = bytes.len() / size_of::<T>();
+    Some((bytes, vec![len as u64]))
+}
+
+/// `text` is known to be one well-formed JSON value, so brackets balance and commas can be skipped.
+fn parse_nested<T: Element>(text: &str) -> Result<(Vec<u8>, Vec<u64>), Error> {
+    let mut nesting = Nesting::default();
+    let mut bytes = Vec::new();
+    let mut rest = text;
+    while let Some(first) = rest.bytes().next() {
+        let mut token_len = 1;
+        match first {
+            b'[' => nesting.open()?,
+            b']' => nesting.close()?,
+            b',' | b' ' | b'\t' | b'\r' | b'\n' => {}
+            b'{' => return Err(nesting.error("expected a number, but got an object")),
+            _ => {
+                token_len = match first {
+                    b'"' => rest[1..].find('"').map(|end| end + 2),
+                    _ => rest.bytes().position(|byte| matches!(byte, b',' | b']')),
+                }
+                .unwrap_or(rest.len());
+                let value = match bare(&rest[..token_len]) {
+                    "null" => return Err(nesting.error("null is not a number; write \"NaN\" for a missing float")),
+                    number => T::parse(number).map_err(|error| nesting.error(error))?,
+                };
+                nesting.number()?;
+                bytes.extend_from_slice(bytemuck::bytes_of(&value));
+            }
+        }
+        rest = &rest[token_len..];
+    }
+    Ok((bytes, nesting.extents.into_iter().flatten().collect()))
+}
+
+/// Follows the brackets, and holds every row to the length and depth of the first.
+#[derive(Default)]
+struct Nesting {
+    /// The index reached in each open list.
+    position: Vec<u64>,
+    /// The length of the lists at each depth, once one has closed.
+    extents: Vec<Option<u64>>,
+    seen_number: bool,
+}
+
+impl Nesting {
+    fn open(&mut self) -> Result<(), Error> {
+        if self.position.len() == self.extents.len() {
+            if self.seen_number {
+                return Err(self.error("the array is ragged: a list stands where earlier rows have a number"));
+            }
+            if self.extents.len() == Shape::MOST_DIMENSIONS {
+                let reason = format!("the nesting is over the limit of {} dimensions", Shape::MOST_DIMENSIONS);
+                return Err(Error::invalid("", reason));
+            }
+            self.extents.push(None);
+        }
+        self.position.push(0);
+        Ok(())
+    }
+
+    fn close(&mut self) -> Result<(), Error> {
+        let Some(len) = self.position.pop() else { return Err(self.error("a bracket closes nothing")) };
+        let expected = *self.extents[self.position.len()].get_or_insert(len);
+        if len != expected {
+            return Err(
+                self.error(format!("the array is ragged: this row has {len} items and the first has {expected}"))
+            );
+        }
+        self.advance();
+        Ok(())
+    }
+
+    fn number(&mut self) -> Result<(), Error> {
+        if self.position.len() != self.extents.len() {
+            return Err(self.error("the array is ragged: a number stands where earlier rows have a list"));
+        }
+        self.seen_number = true;
+        self.advance();
+        Ok(())
+    }
+
+    fn advance(&mut self) {
+        if let Some(index) = self.position.last_mut() {
+            *index += 1;
+        }
+    }
+
+    fn error(&self, reason: impl Display) -> Error {
+        let mut path = String::new();
+        for index in &self.position {
+            let _ = write!(path, "[{index}]");
+        }
+        Error::invalid(path, reason)
+    }
+}

@@ -1,0 +1,50 @@
+//! What a back end knows about its hardware. These facts do not change while the process runs.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum BackendName {
+    Cuda,
+    Cpu,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct DeviceInfo {
+    pub backend: BackendName,
+    pub name: String,
+    /// The newest CUDA version that the driver supports. Null on the CPU back end.
+    pub driver: Option<String>,
+    /// The GPU's memory, or the host's on the CPU back end.
+    pub total_bytes: u64,
+    /// Null on the CPU back end.
+    pub attributes: Option<Attributes>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Attributes {
+    pub ordinal: u32,
+    pub pci_bus_id: String,
+    pub compute_capability: String,
+    pub multiprocessors: u32,
+    pub max_threads_per_block: u32,
+    pub max_threads_per_multiprocessor: u32,
+    pub l2_cache_bytes: u64,
+    pub clock_mhz: u32,
+    pub memory_clock_mhz: u32,
+    pub memory_bus_bits: u32,
+    /// What the memory clock and bus width allow.
+    pub peak_gb_per_s: f64,
+    pub ecc_enabled: bool,
+    /// The GPU shares the host's memory, as on Jetson.
+    pub integrated: bool,
+    pub managed_memory: bool,
+    /// The host may touch managed memory while a kernel runs. False on Windows, WSL and Jetson.
+    pub concurrent_managed_access: bool,
+    /// Kernels can reach ordinary host memory (HMM or ATS).
+    pub pageable_memory_access: bool,
+    /// The GPU admits one process at a time.
+    pub exclusive_process: bool,
+}

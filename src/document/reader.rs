@@ -1,0 +1,249 @@
+//! A serde front end over JSON text that is split one level at a time.
+//!
+//! serde_json alone would round numbers through `f64` before their dtype is known, match enum values by exact case,
+//! and word its errors for programmers. Here each value stays text until its type asks for it.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
+use serde_json::value::RawValue;
+
+use super::{Error, excerpt, unknown_name};
+use crate::decimal;
+
+/// A JSON object whose values are still text.
+pub struct Object<'a> {
+    entries: Vec<(String, &'a str)>,
+}
+
+/// The text of one JSON value, for types that parse it themselves.
+#[derive(Debug, Clone, Copy)]
+pub struct Raw<'a>(pub &'a str);
+
+impl<'a> Object<'a> {
+    /// Splits a whole document. Blank text is an empty object.
+    pub fn parse(json: &'a str) -> Result<Self, Error> {
+        if json.trim_start().is_empty() {
+            return Ok(Self { entries: Vec::new() });
+        }
+        let unreadable = |error| Error::Unreadable(format!("not valid JSON: {error}"));
+        if !json.trim_start().starts_with('{') {
+            let value: &RawValue = serde_json::from_str(json).map_err(unreadable)?;
+            return Err(Raw(value.get()).expected("an object, as in {\"name\": value}"));
+        }
+        Self::from_entries(serde_json::from_str::<Entries<'a>>(json).map_err(unreadable)?.0)
+    }
+
+    /// Takes each value as the text of one JSON value.
+    pub fn from_entries(entries: Vec<(String, &'a str)>) -> Result<Self, Error> {
+        let mut seen = HashSet::new();
+        if let Some((name, _)) = entries.iter().find(|(name, _)| !seen.insert(name)) {
+            return Err(Error::invalid(excerpt(name), "this field is given twice"));
+        }
+        Ok(Self { entries })
+    }
+
+    pub fn read<T: Deserialize<'a>>(self) -> Result<T, Error> {
+        T::deserialize(self)
+    }
+}
+
+impl<'a> Raw<'a> {
+    pub fn read<T: Deserialize<'a>>(self) -> Result<T, Error> {
+        T::deserialize(self)
+    }
+
+    /// The text of a number, whether or not it was sent in quotes.
+    pub fn unquoted(self) -> &'a str {
+        self.0.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(self.0)
+    }
+
+    pub fn expected(self, what: &str) -> Error {
+        Error::invalid("", format!("expected {what}, but got {}", excerpt(self.0)))
+    }
+
+    fn string(self) -> Result<String, Error> {
+        serde_json::from_str(self.0).map_err(|_| self.expected("a string"))
+    }
+
+    fn whole_number<T: TryFrom<i128>>(self, least: impl fmt::Display, most: impl fmt::Display) -> Result<T, Error> {
+        let number = decimal::parse_integer(self.unquoted()).ok().and_then(|number| T::try_from(number).ok());
+        number.ok_or_else(|| self.expected(&format!("a whole number from {least} to {most}")))
+    }
+}
+
+const RAW_MARKER: &str = "gpumem::Raw";
+
+impl<'de: 'a, 'a> Deserialize<'de> for Raw<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Text;
+        impl<'de> Visitor<'de> for Text {
+            type Value = &'de str;
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a value read through document::Object")
+            }
+            fn visit_borrowed_str<E>(self, text: &'de str) -> Result<&'de str, E> {
+                Ok(text)
+            }
+        }
+        deserializer.deserialize_newtype_struct(RAW_MARKER, Text).map(Raw)
+    }
+}
+
+/// Unlike a map, keeps repeated names so that they can be refused.
+struct Entries<'a>(Vec<(String, &'a str)>);
+
+impl<'de> Deserialize<'de> for Entries<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        const MOST_FIELDS: usize = 256;
+        struct Collect;
+        impl<'de> Visitor<'de> for Collect {
+            type Value = Entries<'de>;
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("an object")
+            }
+            fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+                let mut entries = Vec::new();
+                while let Some((name, value)) = map.next_entry::<String, &RawValue>()? {
+                    if entries.len() == MOST_FIELDS {
+                        return Err(de::Error::custom(format!("an object has over {MOST_FIELDS} fields")));
+                    }
+                    entries.push((name, value.get()));
+                }
+                Ok(Entries(entries))
+            }
+        }
+        deserializer.deserialize_map(Collect)
+    }
+}
+
+impl<'de> Deserializer<'de> for Object<'de> {
+    type Error = Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_map(Fields { rest: self.entries.into_iter(), current: Default::default() })
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        known: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        match self.entries.iter().find(|(name, _)| !known.contains(&name.as_str())) {
+            Some((name, _)) => Err(Error::invalid("", unknown_name("field", name, known))),
+            None => self.deserialize_any(visitor),
+        }
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit unit_struct
+        newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+    }
+}
+
+struct Fields<'a> {
+    rest: std::vec::IntoIter<(String, &'a str)>,
+    current: (String, &'a str),
+}
+
+impl<'de> de::MapAccess<'de> for Fields<'de> {
+    type Error = Error;
+
+    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, Error> {
+        let Some(entry) = self.rest.next() else { return Ok(None) };
+        self.current = entry;
+        seed.deserialize(self.current.0.as_str().into_deserializer()).map(Some)
+    }
+
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Error> {
+        seed.deserialize(Raw(self.current.1)).map_err(|error| error.within(&self.current.0))
+    }
+}
+
+struct Items<'a>(std::iter::Enumerate<std::vec::IntoIter<&'a RawValue>>);
+
+impl<'de> de::SeqAccess<'de> for Items<'de> {
+    type Error = Error;
+
+    fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>, Error> {
+        let Some((index, item)) = self.0.next() else { return Ok(None) };
+        seed.deserialize(Raw(item.get())).map(Some).map_err(|error| error.within(&format!("[{index}]")))
+    }
+}
+
+impl<'de> Deserializer<'de> for Raw<'de> {
+    type Error = Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_string(self.string()?)
+    }
+
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        let flag = self.unquoted().to_ascii_lowercase().parse();
+        visitor.visit_bool(flag.map_err(|_| self.expected("true or false"))?)
+    }
+
+    fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_u32(self.whole_number(0, u32::MAX)?)
+    }
+
+    fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_u64(self.whole_number(0, u64::MAX)?)
+    }
+
+    fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_i64(self.whole_number(i64::MIN, i64::MAX)?)
+    }
+
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        let number = self.unquoted().parse().ok().filter(|number: &f64| number.is_finite());
+        visitor.visit_f64(number.ok_or_else(|| self.expected("a finite number"))?)
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        if self.0 == "null" { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value, Error> {
+        if name == RAW_MARKER { visitor.visit_borrowed_str(self.0) } else { visitor.visit_newtype_struct(self) }
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        // Each item costs 16 bytes here. Arrays of data, which can be larger, are read as `Raw`.
+        const MOST_BYTES: usize = 16 << 20;
+        if self.0.len() > MOST_BYTES {
+            return Err(self.expected(&format!("a list of at most {MOST_BYTES} bytes")));
+        }
+        let items: Vec<&RawValue> = serde_json::from_str(self.0).map_err(|_| self.expected("a list"))?;
+        visitor.visit_seq(Items(items.into_iter().enumerate()))
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        known: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        Object::parse(self.0)?.deserialize_struct(name, known, visitor)
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        known: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        let given = self.string().map_err(|_| self.expected(&format!("one of {}", known.join(", "))))?;
+        match known.iter().find(|name| name.eq_ignore_ascii_case(given.trim())) {
+            Some(name) => visitor.visit_enum(name.into_deserializer()),
+            None => Err(Error::invalid("", unknown_name("value", &given, known))),
+        }
+    }
+
+    serde::forward_to_deserialize_any! {
+        i8 i16 i32 u8 u16 f32 char str string bytes byte_buf unit unit_struct tuple tuple_struct map identifier
+        ignored_any
+    }
+}

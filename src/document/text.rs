@@ -1,0 +1,55 @@
+//! From bytes, as editors and shells save them, to text that a strict JSON parser accepts.
+
+use std::borrow::Cow;
+
+use super::Error;
+
+/// Decodes UTF-8, or the encoding that a byte-order mark names (PowerShell writes UTF-16).
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) if !text.starts_with('\0') && !text.get(1..).is_some_and(|rest| rest.starts_with('\0')) => {
+            Ok(text)
+        }
+        _ => Err(Error::Unreadable(
+            "the text is neither UTF-8 nor UTF-16 with a byte-order mark; save it as UTF-8, or send binary data as application/octet-stream".into(),
+        )),
+    }
+}
+
+/// Puts quotes around the bare `NaN`, `Infinity` and `-Infinity` that Python writes.
+pub fn quote_non_finite(json: &str) -> Cow<'_, str> {
+    if memchr::memchr2(b'N', b'I', json.as_bytes()).is_none() {
+        return Cow::Borrowed(json);
+    }
+    let bytes = json.as_bytes();
+    let mut quoted = String::new();
+    let (mut copied, mut at, mut in_string) = (0, 0, false);
+    while at < bytes.len() {
+        match bytes[at] {
+            b'"' => in_string = !in_string,
+            b'\\' if in_string => at += 1,
+            b'N' | b'I' | b'-' if !in_string => {
+                let words = ["NaN", "Infinity", "-Infinity"];
+                if let Some(word) = words.iter().find(|word| json[at..].starts_with(*word)) {
+                    quoted.extend([&json[copied..at], "\"", word, "\""]);
+                    copied = at + word.len();
+                    at = copied - 1;
+                }
+            }
+            _ => {}
+        }
+        at += 1;
+    }
+    if copied == 0 { Cow::Borrowed(json) } else { Cow::Owned(quoted + &json[copied..]) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quotes_bare_words_and_leaves_strings_alone() {
+        let text = r#"{"NaN \" NaN":[NaN,-Infinity,-1,Infinity]}"#;
+        assert_eq!(quote_non_finite(text), r#"{"NaN \" NaN":["NaN","-Infinity",-1,"Infinity"]}"#);
+    }
+}

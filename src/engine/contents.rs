@@ -1,0 +1,89 @@
+//! Reading, writing, copying and summarising what buffers hold.
+
+use std::time::Duration;
+
+use super::{BufferInfo, Engine, Error, Owner, Result, check_alike};
+use crate::array::{Scalar, Stats, Values};
+use crate::backend::{BackendName, Kernel, Kind};
+
+#[derive(Debug)]
+pub struct Page {
+    pub info: BufferInfo,
+    pub values: Values,
+    pub next_offset: Option<u64>,
+}
+
+impl Page {
+    pub const DEFAULT_LEN: u64 = 1 << 16;
+    pub const MOST_LEN: u64 = 1 << 22;
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Timed {
+    pub bytes_moved: u64,
+    pub elapsed: Duration,
+}
+
+impl Engine {
+    pub fn read(&mut self, owner: Owner, id: &str, offset: u64, limit: u64) -> Result<Page> {
+        let buffer = self.buffer(owner, id)?;
+        let (info, array) = (buffer.info.clone(), buffer.array());
+        let count = room_from(offset, array.len)?.min(limit);
+        if count > Page::MOST_LEN {
+            return Err(Error::PageTooLong { count, most: Page::MOST_LEN });
+        }
+        let mut bytes = vec![0; (count * array.dtype.size()) as usize];
+        if count > 0 {
+            self.backend.read(array.memory, offset * array.dtype.size(), &mut bytes)?;
+        }
+        let next_offset = Some(offset + count).filter(|&next| next < array.len);
+        Ok(Page { info, values: Values { dtype: array.dtype, bytes }, next_offset })
+    }
+
+    /// Stores whole elements of the buffer's dtype, starting at element `offset`.
+    pub fn write(&mut self, owner: Owner, id: &str, offset: u64, bytes: &[u8]) -> Result<()> {
+        let array = self.buffer(owner, id)?.array();
+        let count = (bytes.len() as u64).div_ceil(array.dtype.size());
+        if count > room_from(offset, array.len)? {
+            return Err(Error::DataTooLong { count, offset, len: array.len });
+        }
+        if count > 0 {
+            self.note_change(id);
+            self.backend.write(array.memory, offset * array.dtype.size(), bytes)?;
+        }
+        Ok(())
+    }
+
+    /// Fills a buffer that is still all zeros.
+    pub fn fill_new(&mut self, owner: Owner, id: &str, value: Scalar) -> Result<()> {
+        if value.bits != 0 {
+            self.backend.launch(self.buffer(owner, id)?.array(), Kernel::Fill { value })?;
+            self.backend.finish()?;
+        }
+        Ok(())
+    }
+
+    pub fn copy(&mut self, owner: Owner, from_id: &str, to_id: &str) -> Result<Timed> {
+        let (from, to) = (self.buffer(owner, from_id)?.array(), self.buffer(owner, to_id)?.array());
+        check_alike(("to", to), ("from", from))?;
+        if from.memory == to.memory || from.len == 0 {
+            return Ok(Timed { bytes_moved: 0, elapsed: Duration::ZERO });
+        }
+        self.note_change(to_id);
+        let elapsed = self.backend.copy(from.memory, to.memory, from.bytes())?;
+        let crosses_the_bus = self.backend.info().backend == BackendName::Cuda
+            && (from.memory.kind == Kind::Pinned) != (to.memory.kind == Kind::Pinned);
+        Ok(Timed { bytes_moved: from.bytes() * if crosses_the_bus { 1 } else { 2 }, elapsed })
+    }
+
+    pub fn stats(&mut self, owner: Owner, id: &str) -> Result<(BufferInfo, Stats, Timed)> {
+        let buffer = self.buffer(owner, id)?;
+        let (info, array) = (buffer.info.clone(), buffer.array());
+        let (stats, elapsed) = self.backend.stats(array)?;
+        Ok((info, stats, Timed { bytes_moved: array.bytes(), elapsed }))
+    }
+}
+
+fn room_from(offset: u64, len: u64) -> Result<u64> {
+    len.checked_sub(offset).ok_or(Error::IndexOutOfRange { field: "offset", value: offset, len })
+}

@@ -1,0 +1,75 @@
+//! Checks a kernel's arguments against its buffer, so that no built-in kernel can fault.
+
+use std::time::Duration;
+
+use super::{Engine, Error, Owner, Result, check_alike};
+use crate::array::{Literal, Scalar};
+use crate::backend::{Array, Kernel, LaunchShape};
+
+/// A kernel as it was asked for, before its buffer's dtype is known.
+#[derive(Debug, Clone)]
+pub enum KernelCall {
+    Scale { factor: Literal, addend: Option<Literal> },
+    Multiply { by: String },
+    MultiplyBySymbol,
+    Write { index: u64, value: Literal },
+    Iota { start: Option<Literal>, step: Option<Literal> },
+    Fill { value: Literal },
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Queued {
+    pub bytes_moved: u64,
+    pub shape: Option<LaunchShape>,
+}
+
+impl Engine {
+    /// Queues a kernel. Only further launches may come before `finish_launches`.
+    pub fn launch(&mut self, owner: Owner, id: &str, call: &KernelCall) -> Result<Queued> {
+        let array = self.buffer(owner, id)?.array();
+        let (dtype, bytes) = (array.dtype, array.bytes());
+        let scalar =
+            |field, literal: &Literal| literal.to_scalar(dtype).map_err(|source| Error::Value { field, source });
+        let optional =
+            |field, literal: &Option<Literal>| literal.as_ref().map(|literal| scalar(field, literal)).transpose();
+        // A buffer multiplied by itself is read once.
+        let multiply_bytes = |by: Array| bytes * if by.memory == array.memory { 2 } else { 3 };
+
+        let (kernel, bytes_moved) = match call {
+            KernelCall::Scale { factor, addend } => {
+                (Kernel::Scale { factor: scalar("factor", factor)?, addend: optional("addend", addend)? }, 2 * bytes)
+            }
+            KernelCall::Multiply { by } => {
+                let by = self.buffer(owner, by)?.array();
+                check_alike(("by", by), ("buffer", array))?;
+                (Kernel::Multiply { by: by.memory }, multiply_bytes(by))
+            }
+            KernelCall::MultiplyBySymbol => {
+                let by = self.buffer(owner, self.bindings.get(&owner).ok_or(Error::SymbolUnbound)?)?.array();
+                check_alike(("multiplier", by), ("buffer", array))?;
+                // Owners share the one variable, so it takes this owner's address just ahead of this launch.
+                self.load_multiplier(Some(by.memory))?;
+                (Kernel::MultiplyBySymbol, multiply_bytes(by))
+            }
+            KernelCall::Write { index, .. } if *index >= array.len => {
+                return Err(Error::IndexOutOfRange { field: "index", value: *index, len: array.len });
+            }
+            KernelCall::Write { index, value } => {
+                (Kernel::Write { index: *index, value: scalar("value", value)? }, dtype.size())
+            }
+            KernelCall::Iota { start, step } => {
+                let start = optional("start", start)?.unwrap_or(Scalar::from_index(dtype, 0));
+                let step = optional("step", step)?.unwrap_or(Scalar::from_index(dtype, 1));
+                (Kernel::Iota { start, step }, bytes)
+            }
+            KernelCall::Fill { value } => (Kernel::Fill { value: scalar("value", value)? }, bytes),
+        };
+        self.note_change(id);
+        Ok(Queued { bytes_moved, shape: self.backend.launch(array, kernel)? })
+    }
+
+    /// Waits for the queued kernels and returns the time of each, in order.
+    pub fn finish_launches(&mut self) -> Result<Vec<Duration>> {
+        Ok(self.backend.finish()?)
+    }
+}

@@ -1,0 +1,49 @@
+//! The rules that managed memory adds: it must never be oversubscribed, and only it can be moved or advised.
+
+use std::time::Duration;
+
+use super::{Engine, Error, Owner, Pool, Result};
+use crate::backend::{Advice, Array, Kind, Location};
+
+/// Left free for the driver's page tables and for rounding.
+const HEADROOM_BYTES: u64 = 64 << 20;
+
+impl Engine {
+    /// Managed pages that sit on the host look free on the device, and oversubscribing them can hang the card.
+    /// So all of them are held against free memory, wherever they are. The new buffer is already in the ledger.
+    pub(super) fn check_room(&self, kind: Kind, bytes: u64) -> Result<()> {
+        if kind == Kind::Managed && self.backend.info().attributes.as_ref().is_some_and(|gpu| !gpu.managed_memory) {
+            return Err(Error::Unsupported("managed memory"));
+        }
+        let managed_bytes = self.ledger.gauge(Pool::Managed).used();
+        let other_managed_bytes = match kind {
+            Kind::Managed => managed_bytes - bytes,
+            Kind::Device if managed_bytes > 0 => managed_bytes,
+            _ => return Ok(()),
+        };
+        let free_bytes = self.backend.free_bytes()?.saturating_sub(other_managed_bytes + HEADROOM_BYTES);
+        if bytes > free_bytes { Err(Error::DeviceFull { kind, bytes, free_bytes }) } else { Ok(()) }
+    }
+
+    /// Returns the buffer's size and the time taken.
+    pub fn prefetch(&mut self, owner: Owner, id: &str, to: Location) -> Result<(u64, Duration)> {
+        let array = self.movable(owner, id, "prefetched")?;
+        Ok((array.bytes(), self.backend.prefetch(array.memory, array.bytes().max(1), to)?))
+    }
+
+    pub fn advise(&mut self, owner: Owner, id: &str, advice: Advice) -> Result<()> {
+        let array = self.movable(owner, id, "advised")?;
+        Ok(self.backend.advise(array.memory, array.bytes().max(1), advice)?)
+    }
+
+    fn movable(&self, owner: Owner, id: &str, action: &'static str) -> Result<Array> {
+        let array = self.buffer(owner, id)?.array();
+        if array.memory.kind != Kind::Managed {
+            return Err(Error::NotManaged { action, kind: array.memory.kind });
+        }
+        if self.backend.info().attributes.as_ref().is_some_and(|gpu| !gpu.concurrent_managed_access) {
+            return Err(Error::Unsupported("prefetching or advice, which need concurrent managed access"));
+        }
+        Ok(array)
+    }
+}

@@ -1,0 +1,127 @@
+//! Who may call: tokens, and the `Origin` and `Host` rules that keep web pages from driving a local server.
+
+use std::net::{IpAddr, SocketAddr};
+
+use axum::extract::Request;
+use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, X_CONTENT_TYPE_OPTIONS};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderValue};
+use axum::middleware::Next;
+use axum::response::Response;
+use clap::builder::BoolishValueParser;
+use subtle::ConstantTimeEq;
+
+use super::problem::Code;
+use super::{Result, State};
+use crate::document::excerpt;
+use crate::engine::Owner;
+
+#[derive(clap::Args)]
+pub struct AccessOptions {
+    /// Require `Authorization: Bearer TOKEN`
+    #[arg(long, env = "GPUMEM_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// Listen beyond loopback with no token
+    #[arg(long, env = "GPUMEM_ALLOW_ANONYMOUS", value_parser = BoolishValueParser::new())]
+    allow_anonymous: bool,
+    /// Host names to answer to when there is no token, besides localhost and IP addresses
+    #[arg(long, env = "GPUMEM_ALLOW_HOST", value_delimiter = ',', value_name = "NAME")]
+    allow_host: Vec<String>,
+}
+
+pub struct Access {
+    /// An owner is an index into this. With no tokens, everyone is owner 0.
+    tokens: Vec<String>,
+    allowed_hosts: Vec<String>,
+}
+
+impl Access {
+    pub fn new(options: AccessOptions, listen: SocketAddr) -> std::result::Result<Self, String> {
+        let tokens: Vec<String> = options.token.iter().map(|token| token.trim().to_owned()).collect();
+        if tokens.iter().any(|token| token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic())) {
+            return Err("a token must be one or more printable ASCII characters, with no spaces".into());
+        }
+        if tokens.is_empty() && !listen.ip().to_canonical().is_loopback() && !options.allow_anonymous {
+            return Err(format!(
+                "listening on {listen} would let anyone on the network use this GPU; set --token, or --allow-anonymous"
+            ));
+        }
+        let host_of =
+            |name: &String| host_name(name.trim()).ok_or_else(|| format!("--allow-host: `{name}` is no host name"));
+        Ok(Self {
+            tokens,
+            allowed_hosts: options.allow_host.iter().map(host_of).collect::<std::result::Result<_, _>>()?,
+        })
+    }
+
+    pub fn owners(&self) -> usize {
+        self.tokens.len().max(1)
+    }
+
+    fn check_browser_rules(&self, headers: &HeaderMap) -> Result<()> {
+        let text = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
+        let host = headers.get(HOST).map(text);
+        if let Some(origin) = headers.get(ORIGIN).map(text) {
+            let origin_host = origin.strip_prefix("http://").or(origin.strip_prefix("https://"));
+            if !origin_host.zip(host.as_ref()).is_some_and(|(origin, host)| origin.eq_ignore_ascii_case(host)) {
+                let origin = excerpt(&origin);
+                return Err(Code::ForeignOrigin.because(format!("the Origin `{origin}` is not this server's own")));
+            }
+        }
+        // A page can point its own name at 127.0.0.1, but it cannot guess a token.
+        match host {
+            Some(host) if self.tokens.is_empty() && !self.answers_to(&host) => Err(Code::ForeignHost.because(format!(
+                "the Host `{}` is not localhost or an IP address; list it in --allow-host, or set --token",
+                excerpt(&host)
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    fn answers_to(&self, host: &str) -> bool {
+        host_name(host).is_some_and(|name| {
+            name == "localhost"
+                || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+                || self.allowed_hosts.contains(&name)
+        })
+    }
+
+    fn authenticate(&self, headers: &HeaderMap) -> Result<Owner> {
+        if self.tokens.is_empty() {
+            return Ok(Owner(0));
+        }
+        let credentials = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let Some((_, given)) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
+            return Err(Code::Unauthorized.because("this server needs the header `Authorization: Bearer TOKEN`"));
+        };
+        // Every token is compared in full, so the time taken says nothing about a guess.
+        let matches = |token: &String| bool::from(token.as_bytes().ct_eq(given.trim().as_bytes()));
+        let found = self
+            .tokens
+            .iter()
+            .enumerate()
+            .fold(None, |found, (index, token)| matches(token).then_some(index).or(found));
+        found.map(Owner).ok_or_else(|| Code::Unauthorized.because("the bearer token is not valid"))
+    }
+}
+
+/// Probes and static files, which hold nothing of any user's.
+pub fn needs_no_token(path: &str) -> bool {
+    matches!(path, "/" | "/openapi.yaml" | "/docs" | "/health/live" | "/health/ready") || path.starts_with("/docs/")
+}
+
+pub async fn guard(app: State, mut request: Request, next: Next) -> Result<Response> {
+    app.access.check_browser_rules(request.headers())?;
+    if !needs_no_token(request.uri().path()) {
+        let owner = app.access.authenticate(request.headers())?;
+        request.extensions_mut().insert(owner);
+    }
+    let mut response = next.run(request).await;
+    response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    Ok(response)
+}
+
+fn host_name(host: &str) -> Option<String> {
+    let authority: Authority = host.parse().ok().filter(|_| !host.contains('@'))?;
+    Some(authority.host().trim_end_matches('.').to_ascii_lowercase())
+}

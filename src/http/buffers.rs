@@ -1,0 +1,278 @@
+//! Creating, listing, reading, writing and deleting buffers.
+
+use axum::extract::Path;
+use axum::http::StatusCode;
+use axum::http::header::LOCATION;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::extract::{Caller, NoFields, Query, Whole};
+use super::limits::Admitted;
+use super::problem::Code;
+use super::reply::{Binary, Json, compute, typed};
+use super::upload::ArrayBody;
+use super::{App, Result, Routes, State};
+use crate::array::{DType, Literal, Scalar, Shape, Values, json};
+use crate::backend::{BackendName, Kind};
+use crate::document::{self, Raw};
+use crate::engine::{BufferInfo, Owner, Page};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(create_buffer, list_buffers))
+        .routes(routes!(read_buffer, delete_buffer))
+        .routes(routes!(write_buffer))
+}
+
+/// Give `data`, or a size (`len` or `shape`) with an optional `fill`.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(examples(json!({"kind": "device", "dtype": "i32", "data": [1, 2, 3]})))]
+struct NewBuffer<'a> {
+    kind: Option<Kind>,
+    /// By default `i64` when `data` or `fill` is written as integers, else `f64`.
+    dtype: Option<DType>,
+    /// Numbers, flat or nested. With `shape`, they are taken in row-major order.
+    #[serde(borrow)]
+    #[schema(value_type = Option<Vec<serde_json::Value>>)]
+    data: Option<Raw<'a>>,
+    len: Option<u64>,
+    shape: Option<Vec<u64>>,
+    /// Every element's value; zero by default.
+    fill: Option<Literal>,
+}
+
+enum Contents {
+    Data(Vec<u8>),
+    Fill(Scalar),
+}
+
+impl NewBuffer<'_> {
+    fn resolve(self) -> Result<(Kind, DType, Shape, Contents)> {
+        let (dtype, data_shape, contents) = match (self.data, &self.fill) {
+            (Some(_), Some(_)) => return Err(Code::InvalidValue.because("give `data` or `fill`, not both")),
+            (Some(data), None) => {
+                let (values, shape) = json::parse(data, self.dtype).map_err(|error| error.within("data"))?;
+                (values.dtype, Some(shape), Contents::Data(values.bytes))
+            }
+            (None, fill) => {
+                let dtype = self.dtype.or(fill.as_ref().map(Literal::natural_dtype)).unwrap_or(DType::F64);
+                let value = fill.as_ref().map_or(Ok(Scalar::from_index(dtype, 0)), |fill| fill.to_scalar(dtype));
+                (dtype, None, Contents::Fill(value.map_err(|error| document::Error::invalid("fill", error))?))
+            }
+        };
+        let stated = |field: &'static str, dimensions| match Shape::new(dimensions, dtype) {
+            Ok(shape) => Ok((field, shape)),
+            Err(error) => Err(Code::SizeOverflow.because(format!("`{field}`: {error}"))),
+        };
+        // In order of authority over the shape. All that are given must agree on the number of elements.
+        let sizes = [
+            self.shape.map(|shape| stated("shape", shape)).transpose()?,
+            data_shape.map(|shape| ("data", shape)),
+            self.len.map(|len| stated("len", vec![len])).transpose()?,
+        ];
+        let mut sizes = sizes.into_iter().flatten();
+        let (field, shape) = sizes.next().ok_or_else(|| Code::InvalidValue.because("give `data`, `len` or `shape`"))?;
+        if let Some((other, size)) = sizes.find(|(_, size)| size.len() != shape.len()) {
+            let detail = format!("`{field}` has {} elements, but `{other}` gives {}", shape.len(), size.len());
+            return Err(Code::LengthMismatch.because(detail));
+        }
+        Ok((self.kind.unwrap_or_default(), dtype, shape, contents))
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Buffer {
+    id: String,
+    kind: Kind,
+    dtype: DType,
+    #[schema(value_type = Vec<u64>)]
+    shape: Shape,
+    len: u64,
+    bytes: u64,
+    backend: BackendName,
+}
+
+impl Buffer {
+    pub fn new(app: &App, BufferInfo { id, kind, dtype, shape }: BufferInfo) -> Self {
+        let len = shape.len();
+        Self { id, kind, dtype, shape, len, bytes: len * dtype.size(), backend: app.worker.device.backend }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+struct BufferList {
+    buffers: Vec<Buffer>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct BufferPage {
+    #[serde(flatten)]
+    buffer: Buffer,
+    /// Flat, in row-major order.
+    #[schema(value_type = Vec<Literal>)]
+    data: Values,
+    /// Where the next page starts; null at the end.
+    next_offset: Option<u64>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct PageQuery {
+    /// The first element to return.
+    offset: Option<u64>,
+    /// How many to return: 65,536 by default, 4,194,304 at most.
+    limit: Option<u64>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct BufferWrite<'a> {
+    /// Numbers, flat or nested, in the buffer's dtype.
+    #[serde(borrow)]
+    #[schema(value_type = Vec<serde_json::Value>)]
+    data: Raw<'a>,
+    /// The first element to replace; 0 by default.
+    offset: Option<u64>,
+}
+
+/// What a binary body cannot say for itself.
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct NewBufferQuery {
+    kind: Option<Kind>,
+    /// For raw bytes, and for a `.npy` file of bfloat16.
+    dtype: Option<DType>,
+    /// For raw bytes: extents with commas between, as in `480,640`.
+    shape: Option<String>,
+}
+
+/// Create a buffer
+///
+/// From JSON, or streamed from a `.npy` file or raw little-endian bytes.
+#[utoipa::path(post, path = "/buffers", tag = "buffers", params(NewBufferQuery),
+    request_body(content((NewBuffer = "application/json"), (Binary = "application/x-npy"), (Binary = "application/octet-stream"))),
+    responses((status = 201, description = "The new buffer.", body = Buffer, headers(("Location" = String, description = "Its path."))))
+)]
+async fn create_buffer(
+    app: State,
+    caller: Caller,
+    Query(query): Query<NewBufferQuery>,
+    body: ArrayBody,
+) -> Result<Response> {
+    let info = match (body, query) {
+        (ArrayBody::Json(body), NewBufferQuery { kind: None, dtype: None, shape: None }) => {
+            create_from_json(&app, *caller, body).await?
+        }
+        (ArrayBody::Json(_), _) => {
+            return Err(Code::InvalidValue.because(
+                "the query is for binary bodies; put `kind`, `dtype` and `shape` in the JSON, or set the Content-Type",
+            ));
+        }
+        (ArrayBody::Binary(upload), NewBufferQuery { kind, dtype, shape }) => {
+            let shape = shape.map(|extents| Raw(&format!("[{extents}]")).read()).transpose();
+            upload
+                .create(*caller, kind.unwrap_or_default(), dtype, shape.map_err(|error| error.within("shape"))?)
+                .await?
+        }
+    };
+    let buffer = Buffer::new(&app, info);
+    Ok((StatusCode::CREATED, [(LOCATION, format!("/buffers/{}", buffer.id))], Json(buffer)).into_response())
+}
+
+async fn create_from_json(app: &App, owner: Owner, body: Whole) -> Result<BufferInfo> {
+    let ((kind, dtype, shape, contents), _in_flight) =
+        body.parse(|object| object.read::<NewBuffer>()?.resolve()).await?;
+    let buffer = app.worker.create(move |engine| {
+        let draft = engine.create(owner, kind, dtype, shape)?;
+        match contents {
+            Contents::Data(bytes) => engine.write(owner, &draft.info.id, 0, &bytes)?,
+            Contents::Fill(value) => engine.fill_new(owner, &draft.info.id, value)?,
+        }
+        Ok(draft)
+    });
+    Ok(buffer.await?.keep())
+}
+
+/// List buffers, oldest first
+#[utoipa::path(get, path = "/buffers", tag = "buffers", responses((status = 200, description = "The caller's buffers.", body = BufferList)))]
+async fn list_buffers(app: State, caller: Caller) -> Result<Json<BufferList>> {
+    let buffers = app.worker.call(move |engine| Ok(engine.list(*caller))).await?;
+    Ok(Json(BufferList { buffers: buffers.into_iter().map(|info| Buffer::new(&app, info)).collect() }))
+}
+
+/// Read a page of a buffer's values
+#[utoipa::path(get, path = "/buffers/{id}", tag = "buffers", params(PageQuery), responses(
+    (status = 200, description = "The buffer and one page.", body = BufferPage)
+))]
+async fn read_buffer(
+    app: State,
+    caller: Caller,
+    Path(id): Path<String>,
+    Query(query): Query<PageQuery>,
+) -> Result<Response> {
+    const MOST_TEXT_BYTES_A_VALUE: u64 = 25;
+    let (offset, limit) = (query.offset.unwrap_or(0), query.limit.unwrap_or(Page::DEFAULT_LEN));
+    let page = app.worker.call(move |engine| engine.read(*caller, &id, offset, limit)).await?;
+    let admitted = app.admission.admit(page.values.len() * MOST_TEXT_BYTES_A_VALUE)?;
+    let page = BufferPage { buffer: Buffer::new(&app, page.info), data: page.values, next_offset: page.next_offset };
+    let text = compute(page.data.bytes.len(), move || Json(page).to_bytes()).await;
+    Ok(typed("application/json", Bytes::from_owner(InFlight { text, _admitted: admitted })))
+}
+
+/// A reply that holds its place among the bytes in flight until the client has taken it.
+struct InFlight {
+    text: Vec<u8>,
+    _admitted: Admitted,
+}
+
+impl AsRef<[u8]> for InFlight {
+    fn as_ref(&self) -> &[u8] {
+        &self.text
+    }
+}
+
+/// Write into a buffer
+///
+/// JSON replaces a run of values. Raw little-endian bytes or a `.npy` file replace them all, once the whole body has
+/// arrived; over 2 MiB that needs room for a second copy.
+#[utoipa::path(put, path = "/buffers/{id}/data", tag = "buffers",
+    request_body(content((BufferWrite = "application/json"), (Binary = "application/x-npy"), (Binary = "application/octet-stream"))),
+    responses((status = 200, description = "The buffer.", body = Buffer))
+)]
+async fn write_buffer(
+    app: State,
+    caller: Caller,
+    Path(id): Path<String>,
+    _: Query<NoFields>,
+    body: ArrayBody,
+) -> Result<Json<Buffer>> {
+    let info = app.worker.call(move |engine| engine.info(*caller, &id)).await?;
+    match body {
+        ArrayBody::Json(body) => write_json(&app, *caller, &info, body).await?,
+        ArrayBody::Binary(upload) => upload.replace(*caller, &info).await?,
+    }
+    Ok(Json(Buffer::new(&app, info)))
+}
+
+async fn write_json(app: &App, owner: Owner, info: &BufferInfo, body: Whole) -> Result<()> {
+    let (id, dtype) = (info.id.clone(), info.dtype);
+    let parsed = body.parse(move |object| {
+        let BufferWrite { data, offset } = object.read()?;
+        Ok((json::parse(data, Some(dtype)).map_err(|error| error.within("data"))?.0, offset.unwrap_or(0)))
+    });
+    let ((values, offset), _in_flight) = parsed.await?;
+    Ok(app.worker.call_patiently(move |engine| engine.write(owner, &id, offset, &values.bytes)).await?)
+}
+
+/// Delete a buffer
+///
+/// Unbinds any symbol that points to it.
+#[utoipa::path(delete, path = "/buffers/{id}", tag = "buffers", responses((status = 204, description = "It is gone.")))]
+async fn delete_buffer(app: State, caller: Caller, Path(id): Path<String>) -> Result<StatusCode> {
+    app.worker.call(move |engine| engine.delete(*caller, &id)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

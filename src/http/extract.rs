@@ -1,0 +1,153 @@
+//! Reads bodies and query strings, within the limits, into typed requests.
+
+use axum::body::{Body, HttpBody};
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::HeaderMap;
+use axum::http::header::CONTENT_TYPE;
+use axum::http::request::Parts;
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use serde::de::DeserializeOwned;
+
+use super::limits::Admitted;
+use super::problem::{Code, Problem};
+use super::reply::compute;
+use super::{App, Result, Shared};
+use crate::document::{self, Object, excerpt};
+use crate::engine::Owner;
+
+/// Whose request this is.
+pub type Caller = axum::Extension<Owner>;
+
+/// A whole body, which holds its place among the bytes in flight until it is dropped.
+pub struct Whole {
+    pub bytes: Vec<u8>,
+    _admitted: Admitted,
+}
+
+/// A JSON body read as `T`.
+pub struct Document<T>(pub T);
+
+pub struct Query<T>(pub T);
+
+/// As a query, refuses an `?offset=` that would otherwise be ignored in silence.
+#[derive(serde::Deserialize)]
+pub struct NoFields {}
+
+impl Whole {
+    pub async fn read(app: &App, body: Body) -> Result<Self> {
+        let stated_bytes = body.size_hint().exact();
+        Self::read_sized(app, body, stated_bytes).await
+    }
+
+    pub async fn read_sized(app: &App, mut body: Body, stated_bytes: Option<u64>) -> Result<Self> {
+        let most = app.limits.max_body;
+        let check_size = |bytes: u64| match bytes > most {
+            true => Err(Code::BodyTooLarge
+                .because(format!("the body has at least {bytes} bytes, and the limit is {most} (--max-body)"))),
+            false => Ok(()),
+        };
+        let mut covered = stated_bytes.unwrap_or(0);
+        check_size(covered)?;
+        app.worker.check_room()?;
+        let mut admitted = app.admission.admit(covered)?;
+        let mut bytes = Vec::with_capacity(covered as usize);
+        let collect = async {
+            while let Some(chunk) = next_chunk(&mut body).await? {
+                let size = (bytes.len() + chunk.len()) as u64;
+                check_size(size)?;
+                // A body of unstated length is admitted as it comes, in doubling steps.
+                if size > covered {
+                    let wanted = size.next_power_of_two().min(most);
+                    drop(admitted.split(admitted.num_permits()));
+                    admitted = app.admission.admit(wanted)?;
+                    covered = wanted;
+                }
+                bytes.extend_from_slice(&chunk);
+            }
+            Ok::<(), Problem>(())
+        };
+        tokio::time::timeout(app.limits.body_timeout, collect).await.map_err(|_| too_slow(app))??;
+        Ok(Self { bytes, _admitted: admitted })
+    }
+
+    /// Hands the JSON object to `read`, off the async threads if it is large. The body comes back to hold its place.
+    pub async fn parse<T: Send + 'static>(
+        mut self,
+        read: impl FnOnce(Object) -> Result<T> + Send + 'static,
+    ) -> Result<(T, Self)> {
+        compute(self.bytes.len(), move || {
+            let bytes = std::mem::take(&mut self.bytes);
+            let text = document::decode(&bytes)?;
+            Ok((read(Object::parse(&document::quote_non_finite(&text))?)?, self))
+        })
+        .await
+    }
+}
+
+pub async fn next_chunk(body: &mut Body) -> Result<Option<Bytes>> {
+    while let Some(frame) = body.frame().await {
+        let frame = frame.map_err(|_| Code::UnreadableRequest.because("the body was cut off before its end"))?;
+        if let Ok(chunk) = frame.into_data() {
+            return Ok(Some(chunk));
+        }
+    }
+    Ok(None)
+}
+
+pub fn too_slow(app: &App) -> Problem {
+    Code::BodyTimeout.because(format!("the body did not arrive within {:?} (--body-timeout)", app.limits.body_timeout))
+}
+
+/// The media type alone, in lower case.
+pub fn media_type(headers: &HeaderMap) -> String {
+    let header = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    header.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
+}
+
+/// Whether a client sends this type when it has not been told one: curl's form, or `fetch`'s plain text.
+pub fn is_default_type(media_type: &str) -> bool {
+    matches!(media_type, "" | "application/x-www-form-urlencoded" | "text/plain")
+}
+
+pub fn is_json_type(media_type: &str) -> bool {
+    matches!(media_type, "application/json" | "text/json") || media_type.ends_with("+json")
+}
+
+pub fn unsupported_type(media_type: &str, accepted: &str) -> Problem {
+    Code::UnsupportedMediaType
+        .because(format!("the Content-Type is `{}`, but this route takes {accepted}", excerpt(media_type)))
+}
+
+impl FromRequest<Shared> for Whole {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, app: &Shared) -> Result<Self> {
+        let media_type = media_type(request.headers());
+        if !is_json_type(&media_type) && !is_default_type(&media_type) {
+            return Err(unsupported_type(&media_type, "application/json"));
+        }
+        Self::read(app, request.into_body()).await
+    }
+}
+
+impl<T: DeserializeOwned + Send + 'static> FromRequest<Shared> for Document<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, app: &Shared) -> Result<Self> {
+        let body = Whole::from_request(request, app).await?;
+        Ok(Self(body.parse(|object| Ok(object.read()?)).await?.0))
+    }
+}
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        let pairs = axum::extract::Query::<Vec<(String, String)>>::try_from_uri(&parts.uri);
+        let pairs = pairs.map_err(|error| Code::UnreadableRequest.because(error))?.0;
+        let values: Vec<String> = pairs.iter().map(|(_, value)| serde_json::json!(value).to_string()).collect();
+        let entries = pairs.into_iter().zip(&values).map(|((name, _), value)| (name, value.as_str()));
+        Ok(Self(Object::from_entries(entries.collect())?.read()?))
+    }
+}

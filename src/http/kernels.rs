@@ -1,0 +1,168 @@
+//! Launching the built-in kernels.
+
+use axum::extract::Path;
+use axum::routing::post;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa::openapi::{RefOr, Schema};
+use utoipa_axum::routes;
+
+use super::extract::{Caller, Document};
+use super::operations::Timing;
+use super::problem::{Code, Problem};
+use super::reply::Json;
+use super::symbols::Symbol;
+use super::{Result, Routes, State};
+use crate::array::{Literal, Values};
+use crate::backend::LaunchShape;
+use crate::document::unknown_name;
+use crate::engine::{KernelCall, Page, Timed};
+use crate::worker::Launched;
+
+/// Declares, for each kernel, its request type and its route, and lists them all.
+macro_rules! kernels {
+    ($($name:ident at $path:literal, $effect:literal, $Request:ident { $($(#[$doc:meta])* $field:ident: $Type:ty),* } => $call:expr;)*) => {
+        $(
+            #[derive(Deserialize, ToSchema)]
+            #[serde(deny_unknown_fields)]
+            struct $Request {
+                buffer: String,
+                $($(#[$doc])* $field: $Type,)*
+                /// Also return the first page of `data`.
+                read: Option<bool>,
+            }
+
+            #[utoipa::path(post, path = $path, tag = "kernels", summary = $effect, request_body = $Request, responses(
+                (status = 200, description = "The kernel has ended.", body = KernelRun)
+            ))]
+            async fn $name(app: State, caller: Caller, Document(request): Document<$Request>) -> Result<Json<KernelRun>> {
+                let $Request { buffer, read, $($field),* } = request;
+                run(app, caller, stringify!($name), buffer, $call, read.unwrap_or(false)).await
+            }
+        )*
+
+        pub fn routes() -> Routes {
+            Routes::new().routes(routes!(list_kernels))$(.routes(routes!($name)))*.route("/kernels/{name}", post(unknown_kernel))
+        }
+
+        fn descriptions() -> Vec<KernelDescription> {
+            vec![$(KernelDescription {
+                name: stringify!($name),
+                effect: $effect,
+                fields: &[$(stringify!($field)),*],
+                required: required_fields(<$Request as utoipa::PartialSchema>::schema()),
+            }),*]
+        }
+    };
+}
+
+kernels! {
+    scale at "/kernels/scale", "a[i] = a[i] * factor + addend, in one pass", Scale {
+        factor: Literal,
+        /// When absent, nothing is added.
+        addend: Option<Literal>
+    } => KernelCall::Scale { factor, addend };
+
+    multiply at "/kernels/multiply", "a[i] *= c[i], where c is a buffer or a __device__ pointer", Multiply {
+        /// A buffer of equal dtype and length, or the same one.
+        by: Option<String>,
+        /// Read `c` through this symbol. The kernel then has no parameter for it.
+        symbol: Option<Symbol>
+    } => match (by, symbol) {
+        (Some(by), None) => KernelCall::Multiply { by },
+        (None, Some(Symbol::Multiplier)) => KernelCall::MultiplyBySymbol,
+        _ => return Err(Code::InvalidValue.because("give exactly one of `by` and `symbol`")),
+    };
+
+    write at "/kernels/write", "a[index] = value, by one thread", Write {
+        value: Literal,
+        /// 0 by default.
+        index: Option<u64>
+    } => KernelCall::Write { value, index: index.unwrap_or(0) };
+
+    iota at "/kernels/iota", "a[i] = start + i * step", Iota {
+        /// 0 by default.
+        start: Option<Literal>,
+        /// 1 by default.
+        step: Option<Literal>
+    } => KernelCall::Iota { start, step };
+
+    fill at "/kernels/fill", "a[i] = value", Fill { value: Literal } => KernelCall::Fill { value };
+}
+
+#[derive(Serialize, ToSchema)]
+struct KernelRun {
+    kernel: &'static str,
+    buffer: String,
+    #[serde(flatten)]
+    timing: Timing,
+    /// Only on a GPU.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    launch: Option<LaunchShape>,
+    /// Only with `read`: the first 65,536 values.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Vec<Literal>>)]
+    data: Option<Values>,
+    /// Only with `read`: where the next page starts, or null at the end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<u64>)]
+    next_offset: Option<Option<u64>>,
+}
+
+async fn run(
+    app: State,
+    caller: Caller,
+    kernel: &'static str,
+    buffer: String,
+    call: KernelCall,
+    read: bool,
+) -> Result<Json<KernelRun>> {
+    let id = buffer.clone();
+    let (launched, page) = if read {
+        // One command, so that no other client's kernel can come between the launch and the read.
+        let both = app.worker.call(move |engine| {
+            let queued = engine.launch(*caller, &id, &call)?;
+            let timed = Timed { bytes_moved: queued.bytes_moved, elapsed: engine.finish_launches()?[0] };
+            let Page { values, next_offset, .. } = engine.read(*caller, &id, 0, Page::DEFAULT_LEN)?;
+            Ok((Launched { timed, shape: queued.shape }, Some((values, next_offset))))
+        });
+        both.await?
+    } else {
+        (app.worker.launch(*caller, id, call).await?, None)
+    };
+    let ((data, next_offset), timing) = (page.unzip(), Timing::new(&app, launched.timed));
+    Ok(Json(KernelRun { kernel, buffer, timing, launch: launched.shape, data, next_offset }))
+}
+
+#[derive(Serialize, ToSchema)]
+struct KernelDescription {
+    name: &'static str,
+    effect: &'static str,
+    /// What it takes besides `buffer` and `read`.
+    #[schema(value_type = Vec<String>)]
+    fields: &'static [&'static str],
+    required: Vec<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct KernelList {
+    kernels: Vec<KernelDescription>,
+}
+
+fn required_fields(schema: RefOr<Schema>) -> Vec<String> {
+    match schema {
+        RefOr::T(Schema::Object(object)) => object.required,
+        _ => Vec::new(),
+    }
+}
+
+/// List the kernels
+#[utoipa::path(get, path = "/kernels", tag = "kernels", responses((status = 200, description = "The kernels.", body = KernelList)))]
+async fn list_kernels() -> Json<KernelList> {
+    Json(KernelList { kernels: descriptions() })
+}
+
+async fn unknown_kernel(Path(name): Path<String>) -> Problem {
+    let known: Vec<&str> = descriptions().iter().map(|kernel| kernel.name).collect();
+    Code::UnknownKernel.because(unknown_name("kernel", &name, &known))
+}

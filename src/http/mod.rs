@@ -1,0 +1,74 @@
+//! Routes, wire types and the mapping from errors to statuses. The only module that knows axum.
+
+mod access;
+mod buffers;
+mod docs;
+mod download;
+mod extract;
+mod kernels;
+mod limits;
+mod observe;
+mod operations;
+mod problem;
+mod reply;
+mod server;
+mod symbols;
+mod system;
+mod upload;
+
+use std::sync::Arc;
+
+use axum::{Router, middleware};
+use tower_http::catch_panic::CatchPanicLayer;
+use utoipa_axum::router::OpenApiRouter;
+
+pub use access::{Access, AccessOptions};
+pub use docs::openapi_yaml;
+pub use limits::Limits;
+pub use server::serve;
+
+use crate::worker::Worker;
+
+/// What every handler shares.
+pub struct App {
+    worker: Worker,
+    access: Access,
+    limits: Limits,
+    admission: limits::Admission,
+}
+
+type Shared = Arc<App>;
+type State = axum::extract::State<Shared>;
+type Routes = OpenApiRouter<Shared>;
+type Result<T> = std::result::Result<T, problem::Problem>;
+
+impl App {
+    pub fn new(worker: Worker, access: Access, limits: Limits) -> Arc<Self> {
+        Arc::new(Self { worker, access, admission: limits::Admission::new(&limits), limits })
+    }
+}
+
+/// The routes that the OpenAPI document describes.
+fn api() -> Routes {
+    [
+        buffers::routes(),
+        download::routes(),
+        operations::routes(),
+        symbols::routes(),
+        kernels::routes(),
+        system::routes(),
+    ]
+    .into_iter()
+    .fold(Routes::new(), Routes::merge)
+}
+
+fn router(app: Shared) -> Router {
+    let layers = tower::ServiceBuilder::new()
+        .layer(observe::set_request_id())
+        .layer(observe::return_request_id())
+        .layer(observe::log_requests())
+        .layer(middleware::from_fn(problem::from_framework))
+        .layer(CatchPanicLayer::new())
+        .layer(middleware::from_fn_with_state(app.clone(), access::guard));
+    Router::from(api()).merge(docs::routes()).layer(layers).with_state(app)
+}

@@ -1,0 +1,181 @@
+//! The one mapping from errors to statuses and stable codes, sent as RFC 9457 problems.
+
+use axum::extract::Request;
+use axum::http::header::{ALLOW, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::{HeaderValue, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::reply::Json;
+use crate::document::{self, excerpt};
+use crate::engine::Pool;
+use crate::{backend, engine, worker};
+
+pub const PROBLEM_JSON: &str = "application/problem+json";
+
+/// Why a request was refused. Codes never change, though more may be added.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    UnreadableRequest,
+    Unauthorized,
+    ForeignOrigin,
+    ForeignHost,
+    UnknownRoute,
+    UnknownBuffer,
+    UnknownKernel,
+    UnknownSymbol,
+    OtherInstance,
+    MethodNotAllowed,
+    NotAcceptable,
+    BodyTimeout,
+    BufferChanged,
+    SymbolUnbound,
+    NotManaged,
+    Unsupported,
+    BodyTooLarge,
+    UnsupportedMediaType,
+    InvalidValue,
+    DtypeMismatch,
+    LengthMismatch,
+    IndexOutOfRange,
+    SizeOverflow,
+    OverLimit,
+    Internal,
+    Busy,
+    Unavailable,
+    OverBudget,
+    OutOfMemory,
+    HeapExhausted,
+}
+
+impl Code {
+    fn status(self) -> StatusCode {
+        use Code::*;
+        match self {
+            UnreadableRequest => StatusCode::BAD_REQUEST,
+            Unauthorized => StatusCode::UNAUTHORIZED,
+            ForeignOrigin | ForeignHost => StatusCode::FORBIDDEN,
+            UnknownRoute | UnknownBuffer | UnknownKernel | UnknownSymbol | OtherInstance => StatusCode::NOT_FOUND,
+            MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
+            NotAcceptable => StatusCode::NOT_ACCEPTABLE,
+            BodyTimeout => StatusCode::REQUEST_TIMEOUT,
+            BufferChanged | SymbolUnbound | NotManaged | Unsupported => StatusCode::CONFLICT,
+            BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            UnsupportedMediaType => StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            InvalidValue | DtypeMismatch | LengthMismatch | IndexOutOfRange | SizeOverflow | OverLimit => {
+                StatusCode::UNPROCESSABLE_ENTITY
+            }
+            Internal => StatusCode::INTERNAL_SERVER_ERROR,
+            Busy | Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            OverBudget | OutOfMemory | HeapExhausted => StatusCode::INSUFFICIENT_STORAGE,
+        }
+    }
+
+    pub fn because(self, detail: impl ToString) -> Problem {
+        let status = self.status();
+        let title = status.canonical_reason().unwrap_or_default();
+        Problem { r#type: "about:blank", title, status: status.as_u16(), code: self, detail: detail.to_string() }
+    }
+}
+
+/// An error, as in RFC 9457. A refused request changes nothing.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Problem {
+    r#type: &'static str,
+    title: &'static str,
+    status: u16,
+    code: Code,
+    /// Names the field, the value and the limit.
+    detail: String,
+}
+
+impl Problem {
+    pub fn in_context(self, context: &str) -> Self {
+        Self { detail: format!("{context}: {}", self.detail), ..self }
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        if self.code == Code::Internal {
+            tracing::error!(detail = self.detail, "request failed");
+        }
+        let mut response = (self.code.status(), Json(&self)).into_response();
+        let headers = response.headers_mut();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(PROBLEM_JSON));
+        match self.code.status() {
+            StatusCode::SERVICE_UNAVAILABLE => headers.insert(RETRY_AFTER, HeaderValue::from_static("1")),
+            StatusCode::UNAUTHORIZED => headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
+            _ => None,
+        };
+        response
+    }
+}
+
+/// Turns the errors that the framework makes by itself into problems too.
+pub async fn from_framework(request: Request, next: Next) -> Response {
+    let (method, uri) = (request.method().clone(), request.uri().clone());
+    let response = next.run(request).await;
+    let status = response.status();
+    if status.as_u16() < 400 || response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == PROBLEM_JSON) {
+        return response;
+    }
+    let path = excerpt(uri.path());
+    let problem = match status {
+        StatusCode::NOT_FOUND => Code::UnknownRoute.because(format!("there is no route `{path}`; /docs lists them")),
+        StatusCode::METHOD_NOT_ALLOWED => Code::MethodNotAllowed
+            .because(format!("`{path}` does not take {method}; the Allow header lists what it takes")),
+        _ if status.is_client_error() => Code::UnreadableRequest.because(format!("the path `{path}` cannot be read")),
+        _ => Code::Internal.because("the server failed while handling this request; its log has the cause"),
+    };
+    let allow = response.headers().get(ALLOW).map(|methods| [(ALLOW, methods.clone())]);
+    (allow, problem).into_response()
+}
+
+impl From<document::Error> for Problem {
+    fn from(error: document::Error) -> Self {
+        match error {
+            document::Error::Unreadable(_) => Code::UnreadableRequest.because(error),
+            document::Error::Invalid { .. } => Code::InvalidValue.because(error),
+        }
+    }
+}
+
+impl From<worker::Error> for Problem {
+    fn from(error: worker::Error) -> Self {
+        match error {
+            worker::Error::Refused(error) => error.into(),
+            worker::Error::Busy(_) => Code::Busy.because(error),
+            worker::Error::Stopped(_) => Code::Unavailable.because(error),
+        }
+    }
+}
+
+impl From<engine::Error> for Problem {
+    fn from(error: engine::Error) -> Self {
+        use engine::Error::*;
+        let code = match &error {
+            UnknownBuffer(_) => Code::UnknownBuffer,
+            ForeignId(_) => Code::OtherInstance,
+            Value { .. } => Code::InvalidValue,
+            DTypeMismatch { .. } => Code::DtypeMismatch,
+            LengthMismatch { .. } | DataTooLong { .. } => Code::LengthMismatch,
+            IndexOutOfRange { .. } => Code::IndexOutOfRange,
+            PageTooLong { .. } => Code::OverLimit,
+            ChangedDuringDownload => Code::BufferChanged,
+            SymbolUnbound => Code::SymbolUnbound,
+            NotManaged { .. } => Code::NotManaged,
+            Unsupported(_) => Code::Unsupported,
+            OverBudget(over) if over.pool == Pool::Heap => Code::HeapExhausted,
+            OverBudget(_) => Code::OverBudget,
+            HeapExhausted { .. } => Code::HeapExhausted,
+            DeviceFull { .. } | OutOfMemory { .. } | Backend(backend::Error::OutOfMemory) => Code::OutOfMemory,
+            Backend(backend::Error::Lost(_) | backend::Error::Absent(_)) => Code::Unavailable,
+            Backend(backend::Error::Failed(_)) => Code::Internal,
+        };
+        code.because(error)
+    }
+}

@@ -1,0 +1,260 @@
+//! Raw and `.npy` bodies, streamed into buffers. No body is held whole, and a failed upload changes nothing.
+
+use std::collections::VecDeque;
+
+use axum::body::{Body, HttpBody};
+use axum::extract::{FromRequest, Request};
+use bytes::{Buf, Bytes};
+use futures_util::stream::{self, StreamExt};
+use tokio::task::JoinSet;
+
+use super::extract::{self, Whole, next_chunk};
+use super::problem::{Code, Problem};
+use super::{Result, Shared};
+use crate::array::npy::{self, Layout};
+use crate::array::{DType, Shape};
+use crate::backend::Kind;
+use crate::engine::{BufferInfo, Owner};
+use crate::worker::{NewBuffer, PIECE_BYTES};
+
+/// One piece crosses the bus while the next is copied to pinned memory and a third arrives.
+const PIECES_IN_FLIGHT: usize = 3;
+/// A client that drips its bytes gets smaller pieces, and not a long list of fragments.
+const MOST_CHUNKS_A_PIECE: usize = 256;
+
+pub const NPY: &str = "application/x-npy";
+pub const RAW: &str = "application/octet-stream";
+
+/// A body that holds an array in any of its forms.
+pub enum ArrayBody {
+    Json(Whole),
+    Binary(Upload),
+}
+
+pub struct Upload {
+    app: Shared,
+    body: Body,
+    /// What has been received and not yet taken.
+    ahead: VecDeque<Bytes>,
+    ended: bool,
+    labelled_raw: bool,
+    is_npy: bool,
+}
+
+impl FromRequest<Shared> for ArrayBody {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, app: &Shared) -> Result<Self> {
+        let label = extract::media_type(request.headers());
+        if extract::is_json_type(&label) {
+            return Whole::read(app, request.into_body()).await.map(Self::Json);
+        }
+        if ![NPY, RAW].contains(&&*label) && !extract::is_default_type(&label) {
+            return Err(extract::unsupported_type(&label, &format!("application/json, {NPY} or {RAW}")));
+        }
+        app.worker.check_room()?;
+        let (app, body, ahead) = (app.clone(), request.into_body(), VecDeque::new());
+        let mut upload = Upload { app, body, ahead, ended: false, labelled_raw: label == RAW, is_npy: label == NPY };
+        let start = upload.peek(npy::MAGIC.len()).await?;
+        upload.is_npy |= start == npy::MAGIC || (start.starts_with(b"PK\x03\x04") && label != RAW);
+        if upload.is_npy || upload.labelled_raw {
+            return Ok(Self::Binary(upload));
+        }
+        let stated_bytes = upload.remaining_bytes();
+        let rest = stream::iter(upload.ahead).map(Ok).chain(upload.body.into_data_stream());
+        Whole::read_sized(&upload.app, Body::from_stream(rest), stated_bytes).await.map(Self::Json)
+    }
+}
+
+impl Upload {
+    /// Makes a new buffer. A raw body needs `dtype`; its shape defaults to what its length gives.
+    pub async fn create(
+        mut self,
+        owner: Owner,
+        kind: Kind,
+        dtype: Option<DType>,
+        shape: Option<Vec<u64>>,
+    ) -> Result<BufferInfo> {
+        let layout = if self.is_npy { self.npy_layout(dtype).await? } else { self.raw_layout(dtype, shape.clone())? };
+        if shape.is_some_and(|shape| shape != layout.shape.dimensions()) {
+            return Err(Code::LengthMismatch.because(format!("`shape` differs from the file's, {}", layout.shape)));
+        }
+        self.check_stated_length(&layout)?;
+        let buffer = self.allocate(owner, kind, &layout).await?;
+        if layout.column_major {
+            self.stream_and_commit(owner, buffer.info(), &layout).await?;
+        } else {
+            self.stream_into(owner, buffer.info(), &layout).await?;
+        }
+        Ok(buffer.keep())
+    }
+
+    /// Replaces all of a buffer's contents, at once, when the whole body has arrived.
+    pub async fn replace(mut self, owner: Owner, target: &BufferInfo) -> Result<()> {
+        let native = Layout::native(target.dtype, target.shape.clone());
+        // Raw bytes may start like a .npy file by chance, but then they have the buffer's own length.
+        self.is_npy &= !(self.labelled_raw && self.remaining_bytes().is_none_or(|bytes| bytes == native.bytes()));
+        let layout = if self.is_npy { self.npy_layout(Some(target.dtype)).await? } else { native };
+        let is_flat = |shape: &Shape| shape.dimensions().len() < 2;
+        let fits = layout.shape == target.shape
+            || (layout.shape.len() == target.shape.len() && (is_flat(&layout.shape) || is_flat(&target.shape)));
+        if !fits {
+            let detail = format!("the file's shape is {}, but the buffer's is {}", layout.shape, target.shape);
+            return Err(Code::LengthMismatch.because(detail));
+        }
+        self.check_stated_length(&layout)?;
+        if layout.bytes() > PIECE_BYTES as u64 || layout.column_major {
+            return self.stream_and_commit(owner, target, &layout).await;
+        }
+        let _admitted = self.app.admission.admit(2 * layout.bytes())?;
+        // One byte more than fits shows a body that is too long.
+        let whole = self.peek(layout.bytes() as usize + 1).await?;
+        self.check_length(&layout, whole.len() as u64, self.ended)?;
+        write_piece(self.app, owner, target.id.clone(), layout, 0, vec![whole.into()]).await
+    }
+
+    async fn npy_layout(&mut self, expected: Option<DType>) -> Result<Layout> {
+        let header_bytes = npy::header_range(&self.peek(npy::PREAMBLE_BYTES).await?)?.end;
+        let layout = npy::parse_header(&self.peek(header_bytes).await?, expected)?;
+        self.take(header_bytes);
+        match expected {
+            Some(dtype) if dtype != layout.dtype => Err(Code::DtypeMismatch.because(format!(
+                "the file's dtype is {}, but {dtype} is wanted; convert it with astype",
+                layout.dtype
+            ))),
+            _ => Ok(layout),
+        }
+    }
+
+    fn raw_layout(&self, dtype: Option<DType>, shape: Option<Vec<u64>>) -> Result<Layout> {
+        let dtype =
+            dtype.ok_or_else(|| Code::InvalidValue.because("raw bytes need `dtype` in the query, as in ?dtype=f32"))?;
+        let flat = self.remaining_bytes().map(|bytes| vec![bytes / dtype.size()]);
+        let no_size = || Code::InvalidValue.because("raw bytes with no Content-Length need `shape` in the query");
+        let shape = Shape::new(shape.or(flat).ok_or_else(no_size)?, dtype);
+        Ok(Layout::native(dtype, shape.map_err(|error| Code::SizeOverflow.because(format!("`shape`: {error}")))?))
+    }
+
+    async fn allocate(&mut self, owner: Owner, kind: Kind, layout: &Layout) -> Result<NewBuffer> {
+        let (dtype, shape) = (layout.dtype, layout.shape.clone());
+        Ok(self.app.worker.create(move |engine| engine.create(owner, kind, dtype, shape)).await?)
+    }
+
+    async fn stream_and_commit(&mut self, owner: Owner, target: &BufferInfo, layout: &Layout) -> Result<()> {
+        let kind = if target.kind == Kind::Pinned { Kind::Pinned } else { Kind::Device };
+        let second = self.allocate(owner, kind, layout).await.map_err(|problem| {
+            problem.in_context("this upload lands in a second allocation first, so that a failure changes nothing")
+        })?;
+        self.stream_into(owner, second.info(), layout).await?;
+        let (to, column_major) = (target.id.clone(), layout.column_major.then(|| layout.shape.clone()));
+        let commit = move |engine: &mut crate::engine::Engine| {
+            engine.commit(owner, &second.info().id, &to, column_major.as_ref())
+        };
+        Ok(self.app.worker.call_patiently(commit).await?)
+    }
+
+    async fn stream_into(&mut self, owner: Owner, target: &BufferInfo, layout: &Layout) -> Result<()> {
+        let _admitted = self.app.admission.admit(layout.bytes().min((2 * PIECES_IN_FLIGHT * PIECE_BYTES) as u64))?;
+        let size = layout.dtype.size() as usize;
+        let (mut writes, mut sent) = (JoinSet::new(), 0);
+        loop {
+            while self.ahead_bytes() < PIECE_BYTES && self.ahead.len() < MOST_CHUNKS_A_PIECE && self.receive().await? {}
+            self.check_length(layout, sent + self.ahead_bytes() as u64, self.ended)?;
+            let piece_bytes = self.ahead_bytes().min(PIECE_BYTES) / size * size;
+            let is_done = piece_bytes == 0;
+            while writes.len() >= if is_done { 1 } else { PIECES_IN_FLIGHT } {
+                writes.join_next().await.transpose().map_err(|error| Code::Internal.because(error))?.transpose()?;
+            }
+            if is_done {
+                return Ok(());
+            }
+            let chunks = self.take(piece_bytes);
+            writes.spawn(write_piece(self.app.clone(), owner, target.id.clone(), layout.clone(), sent, chunks));
+            sent += piece_bytes as u64;
+        }
+    }
+
+    fn check_stated_length(&self, layout: &Layout) -> Result<()> {
+        self.remaining_bytes().map_or(Ok(()), |bytes| self.check_length(layout, bytes, true))
+    }
+
+    fn check_length(&self, layout: &Layout, bytes: u64, is_all: bool) -> Result<()> {
+        let Layout { dtype, shape, .. } = layout;
+        let wanted = layout.bytes();
+        if bytes == wanted || (bytes < wanted && !is_all) {
+            Ok(())
+        } else if self.is_npy && bytes < wanted {
+            Err(npy::cut_short(&format!("its data, {bytes} bytes of the {wanted} that {shape} of {dtype} needs,"))
+                .into())
+        } else {
+            let at_least = if is_all { "" } else { "at least " };
+            Err(Code::LengthMismatch
+                .because(format!("the data has {at_least}{bytes} bytes, but {shape} of {dtype} needs {wanted}")))
+        }
+    }
+
+    fn ahead_bytes(&self) -> usize {
+        self.ahead.iter().map(Bytes::len).sum()
+    }
+
+    /// What is left to take, if the client said how long the body is.
+    fn remaining_bytes(&self) -> Option<u64> {
+        let unreceived = if self.ended { Some(0) } else { self.body.size_hint().exact() };
+        unreceived.map(|bytes| bytes + self.ahead_bytes() as u64)
+    }
+
+    /// False at the end of the body.
+    async fn receive(&mut self) -> Result<bool> {
+        if !self.ended {
+            let chunk = tokio::time::timeout(self.app.limits.body_timeout, next_chunk(&mut self.body)).await;
+            let chunk = chunk.map_err(|_| extract::too_slow(&self.app))??;
+            self.ended = chunk.is_none();
+            self.ahead.extend(chunk.filter(|chunk| !chunk.is_empty()));
+        }
+        Ok(!self.ended)
+    }
+
+    /// A copy of the next `bytes`, or of all that is left if that is less.
+    async fn peek(&mut self, bytes: usize) -> Result<Vec<u8>> {
+        let mut start = Vec::new();
+        while start.len() < bytes && (!self.ahead.is_empty() || self.receive().await?) {
+            self.take(bytes - start.len()).iter().for_each(|chunk| start.extend_from_slice(chunk));
+        }
+        if !start.is_empty() {
+            self.ahead.push_front(start.clone().into());
+        }
+        Ok(start)
+    }
+
+    fn take(&mut self, mut bytes: usize) -> Vec<Bytes> {
+        let mut taken = Vec::new();
+        while let Some(chunk) = self.ahead.front_mut().filter(|_| bytes > 0) {
+            taken.push(chunk.split_to(bytes.min(chunk.len())));
+            bytes -= taken[taken.len() - 1].len();
+            self.ahead.pop_front_if(|chunk| !chunk.has_remaining());
+        }
+        taken
+    }
+}
+
+/// Runs as a task of its own, so that this copy overlaps the next read from the socket.
+async fn write_piece(
+    app: Shared,
+    owner: Owner,
+    id: String,
+    layout: Layout,
+    offset_bytes: u64,
+    chunks: Vec<Bytes>,
+) -> Result<()> {
+    let mut piece = app.worker.staging.take(chunks.iter().map(Bytes::len).sum());
+    let mut filled = 0;
+    for chunk in chunks {
+        piece[filled..][..chunk.len()].copy_from_slice(&chunk);
+        filled += chunk.len();
+    }
+    let size = layout.dtype.size();
+    if layout.big_endian {
+        piece.chunks_exact_mut(size as usize).for_each(<[u8]>::reverse);
+    }
+    Ok(app.worker.call_patiently(move |engine| engine.write(owner, &id, offset_bytes / size, &piece)).await?)
+}

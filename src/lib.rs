@@ -1,0 +1,14 @@
+//! gpumem runs GPU memory experiments behind an HTTP API. The API and the command line are its interface;
+//! this library exports only the entry point. See `docs/architecture.md` for a map.
+
+mod array;
+mod backend;
+mod cli;
+mod decimal;
+mod document;
+mod engine;
+mod http;
+mod units;
+mod worker;
+
+pub use cli::main;
