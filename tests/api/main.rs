@@ -1,0 +1,13 @@
+//! The conformance suite: the real binary, through real HTTP.
+//!
+//! It runs on the CPU back end. With `GPUMEM_TEST_BACKEND=cuda` the same tests run on the GPU, and fail without one.
+
+mod access;
+mod binary;
+mod buffers;
+mod kernels;
+mod properties;
+mod readme;
+mod refusals;
+mod service;
+mod support;

@@ -1,0 +1,69 @@
+//! The service as a process: its back end, its description of itself, its logs and its end.
+
+use serde_json::json;
+
+use crate::support::{Server, backend, command, eventually, on_gpu};
+
+#[test]
+fn the_device_is_described() {
+    let server = Server::with(&["--max-memory", "1GiB"]);
+    server.create(json!({"dtype": "f32", "len": 10}));
+    let device = server.get("/device").ok();
+    assert_eq!(device["backend"], backend());
+    assert_eq!((&device["memory"]["budget_bytes"], &device["memory"]["used_bytes"]), (&json!(1 << 30), &json!(40)));
+    assert_eq!((device["driver"].is_string(), device["attributes"].is_object()), (on_gpu(), on_gpu()));
+    assert_eq!(server.get("/health/ready").ok()["status"], "ready");
+    assert!(command().args(["probe", "--listen", &server.address]).status().unwrap().success());
+}
+
+#[test]
+fn with_no_device_auto_falls_back_and_cuda_does_not() {
+    let without_gpu = |backend| {
+        let mut command = command();
+        command.env("CUDA_VISIBLE_DEVICES", "").args(["--backend", backend]);
+        command
+    };
+    let server = Server::spawn(&mut without_gpu("auto"));
+    assert_eq!(server.get("/device").ok()["backend"], "cpu");
+    assert!(server.log().contains("using the CPU back end: "));
+    let refused = without_gpu("cuda").output().unwrap();
+    assert!(!refused.status.success());
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("NVIDIA driver"));
+}
+
+#[test]
+fn the_committed_spec_is_current() {
+    let served = Server::start().get("/openapi.yaml").text();
+    assert!(served == include_str!("../../openapi.yaml"), "run `cargo run -- openapi > openapi.yaml`");
+}
+
+#[test]
+fn the_docs_page_needs_nothing_from_outside() {
+    let server = Server::start();
+    let page = server.get("/docs").text();
+    let links: Vec<&str> = ["src=\"", "href=\""].iter().flat_map(|start| page.split(start).skip(1)).collect();
+    assert!(links.len() > 4);
+    for link in links.iter().map(|rest| rest.split('"').next().unwrap()).filter(|link| *link != "/docs/") {
+        assert_eq!(server.get(&format!("/docs/{}", link.trim_start_matches("./"))).status, 200, "{link}");
+    }
+    assert!(server.get("/docs/swagger-initializer.js").text().contains(r#""validatorUrl": "none""#));
+}
+
+#[test]
+fn requests_are_logged_under_their_id() {
+    let server = Server::start();
+    assert_eq!(server.get("/nothing").header("x-request-id").len(), 16);
+    assert_eq!(
+        server.header("x-request-id", "mine\" status=1").get("/kernels").header("x-request-id"),
+        "mine\" status=1"
+    );
+    eventually("the request is logged", || server.log().contains(r#"id="mine\" status=1" method=GET path="/kernels""#));
+}
+
+#[test]
+fn a_handle_from_before_a_restart_is_told_apart() {
+    let mut first = Server::start();
+    let id = first.create(json!({"len": 1}));
+    assert!(first.stop().success());
+    Server::start().get(&format!("/buffers/{id}")).problem(404, "other_instance", &[&id, "restarted"]);
+}
