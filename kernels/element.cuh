@@ -33,10 +33,12 @@ __device__ inline f16 to_f16(f32 x) {
 }
 
 // Rounds to nearest even by hand: the instruction for it needs Ampere.
-__device__ inline bf16 to_bf16(f32 x) {
-    u32 bits = __float_as_uint(x);
-    return {u16(x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
+__device__ inline u32 round_top_half(f32 x) {
+    // The GPU's arithmetic gives one NaN, 0x7fffffff, which the rounding would carry into the sign.
+    u32 bits = min(__float_as_int(x), 0x7fff0000);
+    return bits + 0x7fff + (bits >> 16 & 1);
 }
+__device__ inline bf16 to_bf16(f32 x) { return {u16(round_top_half(x) >> 16)}; }
 
 // `1u *` keeps 16-bit products out of signed int, where overflow is undefined.
 template <class T> __device__ inline T times(T a, T b) { return T(1u * a * b); }

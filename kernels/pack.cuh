@@ -46,6 +46,24 @@ template <class T> __device__ inline Pack<T> plus(Pack<T> a, Pack<T> b) {
 WORDWISE(times, f16, "mul.rn.f16x2")
 WORDWISE(plus, f16, "add.rn.f16x2")
 
+// bf16 is the top half of an f32, so a word widens with a shift and a mask, and narrows with one permutation.
+template <class Op> __device__ inline Pack<bf16> pairwise(Pack<bf16> a, Pack<bf16> b, Op op) {
+    Pack<u32> x = bit_cast<Pack<u32>>(a), y = bit_cast<Pack<u32>>(b);
+#pragma unroll
+    for (int k = 0; k < 4; ++k) {
+        f32 low = op(__uint_as_float(x.lane[k] << 16), __uint_as_float(y.lane[k] << 16));
+        f32 high = op(__uint_as_float(x.lane[k] & 0xffff0000), __uint_as_float(y.lane[k] & 0xffff0000));
+        x.lane[k] = __byte_perm(round_top_half(low), round_top_half(high), 0x7632);
+    }
+    return bit_cast<Pack<bf16>>(x);
+}
+__device__ inline Pack<bf16> times(Pack<bf16> a, Pack<bf16> b) {
+    return pairwise(a, b, [](f32 x, f32 y) { return times(x, y); });
+}
+__device__ inline Pack<bf16> plus(Pack<bf16> a, Pack<bf16> b) {
+    return pairwise(a, b, [](f32 x, f32 y) { return plus(x, y); });
+}
+
 // Gives this thread its pack. The one thread whose pack runs past `len` goes element by element instead.
 // One pack a thread, with no loop, beats a grid-stride loop: blocks start in address order, so DRAM sees one sweep.
 template <class T, class Whole, class Single>

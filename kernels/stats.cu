@@ -108,9 +108,10 @@ template <class T, class Tally> __device__ inline void stats(const T* a, u64 len
     if (threadIdx.x == 0) summaries[blockIdx.x] = tally.summary();
 }
 
-#define STATS(T, Tally, Wide)                                                          \
-    extern "C" __global__ void stats_##T(const T* a, u64 len, Summary* summaries) {    \
-        stats<T, Tally<T, Wide>>(a, len, summaries);                                   \
+// The bounds cap the registers at 32, so that the whole grid is resident at once.
+#define STATS(T, Tally, Wide)                                                                                  \
+    extern "C" __global__ void __launch_bounds__(512, 4) stats_##T(const T* a, u64 len, Summary* summaries) {  \
+        stats<T, Tally<T, Wide>>(a, len, summaries);                                                           \
     }
 STATS(i8, IntegerTally, i32)
 STATS(u8, IntegerTally, u32)

@@ -14,6 +14,7 @@ mod reply;
 mod server;
 mod symbols;
 mod system;
+mod unread;
 mod upload;
 
 use std::sync::Arc;
@@ -67,6 +68,7 @@ fn router(app: Shared) -> Router {
         .layer(observe::set_request_id())
         .layer(observe::return_request_id())
         .layer(observe::log_requests())
+        .layer(middleware::from_fn(unread::announce_close))
         .layer(middleware::from_fn(problem::from_framework))
         .layer(CatchPanicLayer::new())
         .layer(middleware::from_fn_with_state(app.clone(), access::guard));

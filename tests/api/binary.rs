@@ -166,7 +166,9 @@ fn a_large_put_keeps_a_bound_address_and_is_charged_to_the_budget() {
         |value| server.header("content-type", RAW).send("PUT", &format!("/buffers/{c}/data"), vec![value; 4 << 20]);
     put(5).ok();
     server.create(json!({"len": 1}));
-    put(9).problem(507, "over_budget", &["second allocation"]);
+    let refused = put(9);
+    refused.problem(507, "over_budget", &["second allocation"]);
+    assert_eq!(refused.header("connection"), "close");
     server.kernel("multiply", &a, json!({"symbol": "multiplier"})).ok();
     assert!(download(&server, &a) == vec![10; 4 << 20]);
 }

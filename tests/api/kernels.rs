@@ -84,7 +84,8 @@ fn a_reply_says_what_ran_where_and_how_fast() {
     assert_eq!(run["bytes_moved"], 800_000);
     let rate = 800.0 / run["elapsed_us"].as_f64().unwrap();
     assert!((run["gb_per_s"].as_f64().unwrap() / rate - 1.0).abs() < 1e-4, "{run}");
-    assert_eq!(run.get("launch"), on_gpu().then_some(&json!({"grid": 25, "block": 1024})));
+    let threads = run.get("launch").map(|launch| launch["grid"].as_u64().unwrap() * launch["block"].as_u64().unwrap());
+    assert_eq!(threads.map(|threads| threads.next_multiple_of(1024)), on_gpu().then_some(25 * 1024));
 
     let kernels = server.get("/kernels").ok();
     let names: Vec<_> = kernels["kernels"].as_array().unwrap().iter().map(|kernel| &kernel["name"]).collect();

@@ -14,7 +14,7 @@ mod timeline;
 use std::time::Duration;
 
 use self::driver::{Function, Stream};
-use self::kernels::{Kernels, ONE_THREAD, pack_a_thread};
+use self::kernels::{Kernels, ONE_THREAD};
 use self::memory::PinnedBytes;
 use self::timeline::Timeline;
 use super::{
@@ -26,7 +26,7 @@ const SCRATCH_BYTES: usize = 1 << 20;
 
 pub struct Cuda {
     info: DeviceInfo,
-    multiprocessors: u32,
+    resident_threads: u32,
     kernels: Kernels,
     timeline: Timeline,
     /// Where kernels leave results for the host, and the way in and out of heap memory.
@@ -37,12 +37,13 @@ impl Cuda {
     pub fn open(ordinal: u32, heap_bytes: u64) -> Result<Self> {
         let (info, attributes) = device::open(ordinal)?;
         driver::set_heap_bytes(heap_bytes)?;
-        let kernels = Kernels::load().map_err(|error| {
+        let kernels = Kernels::load(&attributes).map_err(|error| {
             Error::Failed(format!("the kernels need CUDA 12.0 and compute capability 6.0, and did not load: {error}"))
         })?;
         let timeline = Timeline::new(kernels.hold)?;
         let scratch = PinnedBytes::zeroed(SCRATCH_BYTES)?;
-        Ok(Self { info, multiprocessors: attributes.multiprocessors, kernels, timeline, scratch })
+        let resident_threads = attributes.multiprocessors * attributes.max_threads_per_multiprocessor;
+        Ok(Self { info, resident_threads, kernels, timeline, scratch })
     }
 
     fn run(&mut self, function: Function, shape: LaunchShape, arguments: &[u64]) -> Result<()> {
@@ -61,7 +62,7 @@ impl Cuda {
     }
 
     fn heap_copy(&mut self, to: u64, from: u64, bytes: usize) -> Result<()> {
-        self.run(self.kernels.heap_copy, pack_a_thread(bytes as u64), &[to, from, bytes as u64])
+        self.run(self.kernels.heap_copy, self.kernels.streaming.shape(bytes as u64), &[to, from, bytes as u64])
     }
 
     fn driver_copy(&mut self, to: u64, from: u64, bytes: usize) -> Result<()> {
@@ -141,13 +142,10 @@ impl Backend for Cuda {
         // The driver refuses heap addresses, and copies between two pinned buffers on the host, outside the events.
         let by_kernel = [from.kind, to.kind].contains(&Kind::Heap) || [from.kind, to.kind] == [Kind::Pinned; 2];
         let (to, from, heap_copy) = (to.address, from.address, self.kernels.heap_copy);
+        let shape = self.kernels.streaming.shape(bytes);
         // SAFETY: see the module's note.
         let copy = |stream: &Stream| unsafe {
-            if by_kernel {
-                stream.launch(heap_copy, pack_a_thread(bytes), &[to, from, bytes])
-            } else {
-                stream.copy(to, from, bytes)
-            }
+            if by_kernel { stream.launch(heap_copy, shape, &[to, from, bytes]) } else { stream.copy(to, from, bytes) }
         };
         Ok(self.timeline.time_one(bytes, copy)?)
     }
@@ -158,7 +156,7 @@ impl Backend for Cuda {
         let arguments = [to.address, from.memory.address, from.len, self.scratch.address(), axes.len() as u64];
         self.run(
             self.kernels.transpose(from.dtype),
-            LaunchShape { grid: self.multiprocessors * 8, block: 256 },
+            LaunchShape { grid: self.resident_threads / 256, block: 256 },
             &arguments,
         )
     }
@@ -176,7 +174,7 @@ impl Backend for Cuda {
     }
 
     fn stats(&mut self, array: Array) -> Result<(Stats, Duration)> {
-        let (function, shape) = (self.kernels.stats(array.dtype), stats::shape(array, self.multiprocessors));
+        let (function, shape) = (self.kernels.stats(array.dtype), stats::shape(array, self.resident_threads));
         let arguments = [array.memory.address, array.len, self.scratch.address()];
         // SAFETY: see the module's note. The scratch holds the summaries of 26,000 blocks, or 2^44 elements.
         let launch = |stream: &Stream| unsafe { stream.launch(function, shape, &arguments) };

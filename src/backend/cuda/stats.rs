@@ -13,13 +13,12 @@ struct Summary {
     nan_count: u64,
 }
 
-pub fn shape(array: Array, multiprocessors: u32) -> LaunchShape {
+pub fn shape(array: Array, resident_threads: u32) -> LaunchShape {
     const BLOCK: u32 = 512;
-    const BLOCKS_A_MULTIPROCESSOR: u32 = 2;
     let useful = array.bytes().div_ceil(16 * u64::from(BLOCK));
     // A block's 64-bit sums are exact only below 2^31 elements.
     let fewest = array.len.div_ceil(1 << 30).max(1);
-    let grid = useful.min((multiprocessors * BLOCKS_A_MULTIPROCESSOR).into()).max(fewest);
+    let grid = useful.min((resident_threads / BLOCK).into()).max(fewest);
     LaunchShape { grid: grid as u32, block: BLOCK }
 }
 

@@ -1,0 +1,21 @@
+# The binary finds the NVIDIA driver at run time, and the container runtime supplies it, so no CUDA base is needed.
+ARG BUILD_IMAGE=docker.io/library/rust:1.95-slim-bookworm
+ARG RUNTIME_IMAGE=docker.io/library/debian:bookworm-slim
+
+FROM ${BUILD_IMAGE} AS build
+WORKDIR /build
+COPY . .
+RUN --mount=type=cache,target=/usr/local/cargo/registry \
+    --mount=type=cache,target=/build/target \
+    cargo build --release --locked && cp target/release/gpumem /gpumem
+
+FROM ${RUNTIME_IMAGE} AS runtime
+COPY --from=build /gpumem /usr/local/bin/gpumem
+# Listening beyond loopback also needs GPUMEM_TOKEN or GPUMEM_ALLOW_ANONYMOUS, which the image leaves to its user.
+ENV GPUMEM_LISTEN=0.0.0.0:8080 \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    CUDA_CACHE_PATH=/tmp/cuda-cache
+USER 10001:10001
+EXPOSE 8080
+HEALTHCHECK --interval=10s --timeout=5s --start-period=30s CMD ["gpumem", "probe"]
+ENTRYPOINT ["gpumem"]
