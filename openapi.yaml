@@ -100,7 +100,7 @@ paths:
           minimum: 0
       - name: limit
         in: query
-        description: 'How many to return: 65,536 by default, 4,194,304 at most.'
+        description: 'How many to return: 65,536 by default, 4,194,304 at most. 0 gives the description alone.'
         required: false
         schema:
           type: integer
@@ -315,6 +315,73 @@ paths:
       security:
       - token: []
       - {}
+  /experiments:
+    get:
+      tags:
+      - scenarios
+      summary: List the experiments
+      operationId: list_experiments
+      responses:
+        '200':
+          description: The catalogue.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ExperimentList'
+        4XX:
+          $ref: '#/components/responses/Problem'
+        5XX:
+          $ref: '#/components/responses/Problem'
+      security:
+      - token: []
+      - {}
+  /experiments/{name}:
+    get:
+      tags:
+      - scenarios
+      summary: Read an experiment
+      operationId: get_experiment
+      responses:
+        '200':
+          description: The experiment.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Experiment'
+        4XX:
+          $ref: '#/components/responses/Problem'
+        5XX:
+          $ref: '#/components/responses/Problem'
+      security:
+      - token: []
+      - {}
+  /experiments/{name}/run:
+    post:
+      tags:
+      - scenarios
+      summary: Run an experiment, broken and fixed
+      operationId: run_experiment
+      parameters:
+      - name: predict
+        in: query
+        description: Give the model's prediction even where there is a GPU.
+        required: false
+        schema:
+          type: boolean
+      responses:
+        '200':
+          description: Both reports.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ExperimentRun'
+        4XX:
+          $ref: '#/components/responses/Problem'
+        5XX:
+          $ref: '#/components/responses/Problem'
+      security:
+      - token: []
+      - {}
   /health/live:
     get:
       tags:
@@ -500,6 +567,74 @@ paths:
       security:
       - token: []
       - {}
+  /scenarios:
+    post:
+      tags:
+      - scenarios
+      summary: Run a scenario
+      description: |-
+        On a GPU it really runs, in a process of its own. With none, the model predicts it. The answer is 200 whatever the
+        steps did.
+      operationId: run_scenario
+      parameters:
+      - name: predict
+        in: query
+        description: Give the model's prediction even where there is a GPU.
+        required: false
+        schema:
+          type: boolean
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Scenario'
+          application/yaml:
+            schema:
+              $ref: '#/components/schemas/Scenario'
+        required: true
+      responses:
+        '200':
+          description: What happened, why, and how to fix it.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Report'
+        4XX:
+          $ref: '#/components/responses/Problem'
+        5XX:
+          $ref: '#/components/responses/Problem'
+      security:
+      - token: []
+      - {}
+  /scenarios/cuda:
+    post:
+      tags:
+      - scenarios
+      summary: Export a scenario as CUDA C++
+      operationId: export_scenario
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Scenario'
+          application/yaml:
+            schema:
+              $ref: '#/components/schemas/Scenario'
+        required: true
+      responses:
+        '200':
+          description: A whole program, for nvcc.
+          content:
+            text/plain:
+              schema:
+                type: string
+        4XX:
+          $ref: '#/components/responses/Problem'
+        5XX:
+          $ref: '#/components/responses/Problem'
+      security:
+      - token: []
+      - {}
   /symbols/{name}:
     get:
       tags:
@@ -615,6 +750,33 @@ components:
           $ref: '#/components/schemas/Advice'
         backend:
           $ref: '#/components/schemas/BackendName'
+    AllocStep:
+      type: object
+      description: Allocates uninitialised memory. An existing name is re-pointed.
+      required:
+      - name
+      - space
+      properties:
+        name:
+          $ref: '#/components/schemas/Name'
+        space:
+          $ref: '#/components/schemas/Space'
+        dtype:
+          oneOf:
+          - $ref: '#/components/schemas/ScenarioDType'
+          - type: 'null'
+        len:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          minimum: 0
+        bytes:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          minimum: 0
     Attributes:
       type: object
       required:
@@ -709,6 +871,17 @@ components:
         buffer:
           type: string
       additionalProperties: false
+    BindStep:
+      type: object
+      description: Stores a pointer in a `__device__` variable, which starts as null.
+      required:
+      - symbol
+      - value
+      properties:
+        symbol:
+          $ref: '#/components/schemas/Name'
+        value:
+          $ref: '#/components/schemas/Pointer'
     Binding:
       type: object
       required:
@@ -814,6 +987,7 @@ components:
       - unknown_buffer
       - unknown_kernel
       - unknown_symbol
+      - unknown_experiment
       - other_instance
       - method_not_allowed
       - not_acceptable
@@ -850,6 +1024,45 @@ components:
           type: string
         to:
           type: string
+    CopyStep:
+      type: object
+      required:
+      - to
+      - from
+      properties:
+        to:
+          $ref: '#/components/schemas/Pointer'
+        from:
+          $ref: '#/components/schemas/Pointer'
+        dtype:
+          oneOf:
+          - $ref: '#/components/schemas/ScenarioDType'
+          - type: 'null'
+        len:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          minimum: 0
+        bytes:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          minimum: 0
+        direction:
+          oneOf:
+          - $ref: '#/components/schemas/Direction'
+          - type: 'null'
+        async:
+          type:
+          - boolean
+          - 'null'
+          description: True by default when there is a `stream`.
+        stream:
+          oneOf:
+          - $ref: '#/components/schemas/Name'
+          - type: 'null'
     DType:
       type: string
       description: An element type. Requests may also use NumPy's names (`int32`) and C's (`int`, `double`).
@@ -896,6 +1109,74 @@ components:
           description: This run of this server. Handles carry it.
         version:
           type: string
+    Direction:
+      type: string
+      enum:
+      - host_to_device
+      - device_to_host
+      - device_to_device
+      - host_to_host
+    Evidence:
+      type: string
+      enum:
+      - observed
+      - predicted
+    Experiment:
+      type: object
+      required:
+      - name
+      - title
+      - question
+      - explanation
+      - broken
+      - fixed
+      properties:
+        name:
+          type: string
+        title:
+          type: string
+        question:
+          type: string
+          description: As a learner would ask it.
+        explanation:
+          type: string
+        broken:
+          $ref: '#/components/schemas/Scenario'
+        fixed:
+          $ref: '#/components/schemas/Scenario'
+      additionalProperties: false
+    ExperimentList:
+      type: object
+      required:
+      - experiments
+      properties:
+        experiments:
+          type: array
+          items:
+            $ref: '#/components/schemas/ExperimentSummary'
+    ExperimentRun:
+      type: object
+      required:
+      - broken
+      - fixed
+      properties:
+        broken:
+          $ref: '#/components/schemas/Report'
+        fixed:
+          $ref: '#/components/schemas/Report'
+    ExperimentSummary:
+      type: object
+      required:
+      - name
+      - title
+      - question
+      properties:
+        name:
+          type: string
+        title:
+          type: string
+        question:
+          type: string
     Fill:
       type: object
       required:
@@ -912,6 +1193,65 @@ components:
           - 'null'
           description: Also return the first page of `data`.
       additionalProperties: false
+    Finding:
+      type: object
+      required:
+      - kind
+      - severity
+      - step
+      - message
+      - fix
+      properties:
+        kind:
+          $ref: '#/components/schemas/FindingKind'
+        severity:
+          $ref: '#/components/schemas/Severity'
+        step:
+          type: integer
+          description: The zero-based step that caused it, which is often not where it surfaced.
+          minimum: 0
+        message:
+          type: string
+        fix:
+          type: string
+    FindingKind:
+      type: string
+      enum:
+      - host_access_to_device_memory
+      - device_access_to_host_memory
+      - null_pointer
+      - heap_pointer_in_copy
+      - pointer_repointed
+      - out_of_bounds
+      - misaligned_access
+      - type_mismatch
+      - uninitialized_read
+      - use_after_free
+      - double_free
+      - invalid_free
+      - already_registered
+      - heap_exhausted
+      - leak
+      - missing_sync
+      - data_race
+      - invalid_launch
+      - incomplete_launch
+      - wrong_direction
+      - short_copy
+      - memset_is_bytewise
+      - not_managed
+    FreeStep:
+      type: object
+      description: Frees with the deallocator of the space `as`; by default the pointer's own. The name stays usable.
+      required:
+      - pointer
+      properties:
+        pointer:
+          $ref: '#/components/schemas/Pointer'
+        as:
+          oneOf:
+          - $ref: '#/components/schemas/Space'
+          - type: 'null'
     Health:
       type: object
       required:
@@ -945,6 +1285,9 @@ components:
           - 'null'
           description: Also return the first page of `data`.
       additionalProperties: false
+    Item:
+      $ref: '#/components/schemas/Number'
+      description: A number or a pointer, which stays text until the dtype says which.
     KernelDescription:
       type: object
       required:
@@ -1029,6 +1372,113 @@ components:
           type: integer
           format: int32
           minimum: 0
+    LaunchStep:
+      type: object
+      required:
+      - kernel
+      properties:
+        kernel:
+          type: string
+          description: '`scale`, `multiply`, `write`, `iota`, `fill`, `copy`, `count` or `delay`.'
+        buffer:
+          oneOf:
+          - $ref: '#/components/schemas/Pointer'
+          - type: 'null'
+        factor:
+          oneOf:
+          - $ref: '#/components/schemas/Number'
+          - type: 'null'
+        addend:
+          oneOf:
+          - $ref: '#/components/schemas/Number'
+          - type: 'null'
+        by:
+          oneOf:
+          - $ref: '#/components/schemas/Pointer'
+          - type: 'null'
+        symbol:
+          oneOf:
+          - $ref: '#/components/schemas/Name'
+          - type: 'null'
+        value:
+          oneOf:
+          - $ref: '#/components/schemas/Item'
+          - type: 'null'
+        index:
+          type:
+          - integer
+          - 'null'
+          format: int64
+        start:
+          oneOf:
+          - $ref: '#/components/schemas/Number'
+          - type: 'null'
+        step:
+          oneOf:
+          - $ref: '#/components/schemas/Number'
+          - type: 'null'
+        from:
+          oneOf:
+          - $ref: '#/components/schemas/Pointer'
+          - type: 'null'
+        atomic:
+          type:
+          - boolean
+          - 'null'
+        ms:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          minimum: 0
+        len:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          minimum: 0
+        dtype:
+          oneOf:
+          - $ref: '#/components/schemas/ScenarioDType'
+          - type: 'null'
+        grid:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          minimum: 0
+        block:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          minimum: 0
+        guard:
+          type:
+          - boolean
+          - 'null'
+          description: False drops the bounds test.
+        loop:
+          type:
+          - boolean
+          - 'null'
+          description: Each thread strides on to `len`.
+        stream:
+          oneOf:
+          - $ref: '#/components/schemas/Name'
+          - type: 'null'
+    LetStep:
+      type: object
+      description: Copies a pointer. With no value it is unset, and runs as null.
+      required:
+      - name
+      properties:
+        name:
+          $ref: '#/components/schemas/Name'
+        value:
+          oneOf:
+          - $ref: '#/components/schemas/Pointer'
+          - type: 'null'
     Location:
       type: string
       enum:
@@ -1066,6 +1516,34 @@ components:
           type: integer
           format: int64
           minimum: 0
+    MemsetStep:
+      type: object
+      description: Sets every byte.
+      required:
+      - to
+      - value
+      properties:
+        to:
+          $ref: '#/components/schemas/Pointer'
+        value:
+          type: integer
+          format: int64
+        dtype:
+          oneOf:
+          - $ref: '#/components/schemas/ScenarioDType'
+          - type: 'null'
+        len:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          minimum: 0
+        bytes:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          minimum: 0
     Multiply:
       type: object
       required:
@@ -1089,6 +1567,9 @@ components:
           - 'null'
           description: Also return the first page of `data`.
       additionalProperties: false
+    Name:
+      type: string
+      description: A C identifier.
     NewBuffer:
       type: object
       description: Give `data`, or a size (`len` or `shape`) with an optional `fill`.
@@ -1140,6 +1621,17 @@ components:
       - number
       - string
       description: 'A number, or a string: a decimal, `NaN`, `Infinity` or `-Infinity`. Integers are exact.'
+    Outcome:
+      type: string
+      description: The first of these that applies.
+      enum:
+      - timeout
+      - host_crash
+      - cuda_error
+      - ok
+    Pointer:
+      type: string
+      description: '`a`, `a+4` (bytes), `null`, `*a` (the pointer stored at `a`), `*a+4` or `*(a+8)`.'
     Prefetch:
       type: object
       required:
@@ -1148,6 +1640,22 @@ components:
         to:
           $ref: '#/components/schemas/Location'
       additionalProperties: false
+    PrefetchStep:
+      type: object
+      description: Moves managed memory; to the device by default.
+      required:
+      - pointer
+      properties:
+        pointer:
+          $ref: '#/components/schemas/Pointer'
+        to:
+          oneOf:
+          - $ref: '#/components/schemas/Location'
+          - type: 'null'
+        stream:
+          oneOf:
+          - $ref: '#/components/schemas/Name'
+          - type: 'null'
     Prefetched:
       type: object
       description: There is no rate, since the driver does not say how many pages had to move.
@@ -1194,6 +1702,60 @@ components:
         detail:
           type: string
           description: Names the field, the value and the limit.
+    ReadStep:
+      type: object
+      description: 'A plain host load: it never waits and never copies.'
+      required:
+      - from
+      properties:
+        from:
+          $ref: '#/components/schemas/Pointer'
+        dtype:
+          oneOf:
+          - $ref: '#/components/schemas/ScenarioDType'
+          - type: 'null'
+        len:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          minimum: 0
+    RegisterStep:
+      type: object
+      description: Pins host memory, from the pointer to the end of its allocation.
+      required:
+      - pointer
+      properties:
+        pointer:
+          $ref: '#/components/schemas/Pointer'
+    Report:
+      type: object
+      required:
+      - backend
+      - evidence
+      - outcome
+      - steps
+      - findings
+      properties:
+        backend:
+          $ref: '#/components/schemas/BackendName'
+        evidence:
+          $ref: '#/components/schemas/Evidence'
+        outcome:
+          $ref: '#/components/schemas/Outcome'
+        matches_model:
+          type:
+          - boolean
+          - 'null'
+          description: 'Only when observed: whether every status and value is one that the model allows.'
+        steps:
+          type: array
+          items:
+            $ref: '#/components/schemas/StepReport'
+        findings:
+          type: array
+          items:
+            $ref: '#/components/schemas/Finding'
     Scale:
       type: object
       required:
@@ -1215,6 +1777,62 @@ components:
           - 'null'
           description: Also return the first page of `data`.
       additionalProperties: false
+    Scenario:
+      type: object
+      required:
+      - steps
+      properties:
+        title:
+          type:
+          - string
+          - 'null'
+          description: Heads the exported program.
+        steps:
+          type: array
+          items:
+            $ref: '#/components/schemas/Step'
+      examples:
+      - steps:
+        - dtype: i32
+          len: 4
+          name: a
+          op: alloc
+          space: managed
+        - buffer: a
+          kernel: iota
+          op: launch
+        - op: sync
+        - from: a
+          op: read
+    ScenarioDType:
+      type: string
+      enum:
+      - i8
+      - u8
+      - i16
+      - u16
+      - i32
+      - u32
+      - i64
+      - u64
+      - f16
+      - bf16
+      - f32
+      - f64
+      - ptr
+    Severity:
+      type: string
+      enum:
+      - error
+      - warning
+    Space:
+      type: string
+      enum:
+      - host
+      - pinned
+      - device
+      - managed
+      - heap
     Stats:
       allOf:
       - $ref: '#/components/schemas/Timing'
@@ -1254,10 +1872,231 @@ components:
             format: int64
             minimum: 0
       description: NaNs are skipped. With nothing else, `min`, `max` and `mean` are null.
+    Step:
+      allOf:
+      - oneOf:
+        - allOf:
+          - $ref: '#/components/schemas/AllocStep'
+          - type: object
+            required:
+            - op
+            properties:
+              op:
+                type: string
+                enum:
+                - alloc
+        - allOf:
+          - $ref: '#/components/schemas/LetStep'
+          - type: object
+            required:
+            - op
+            properties:
+              op:
+                type: string
+                enum:
+                - let
+        - allOf:
+          - $ref: '#/components/schemas/WriteStep'
+          - type: object
+            required:
+            - op
+            properties:
+              op:
+                type: string
+                enum:
+                - write
+        - allOf:
+          - $ref: '#/components/schemas/ReadStep'
+          - type: object
+            required:
+            - op
+            properties:
+              op:
+                type: string
+                enum:
+                - read
+        - allOf:
+          - $ref: '#/components/schemas/CopyStep'
+          - type: object
+            required:
+            - op
+            properties:
+              op:
+                type: string
+                enum:
+                - copy
+        - allOf:
+          - $ref: '#/components/schemas/MemsetStep'
+          - type: object
+            required:
+            - op
+            properties:
+              op:
+                type: string
+                enum:
+                - memset
+        - allOf:
+          - $ref: '#/components/schemas/BindStep'
+          - type: object
+            required:
+            - op
+            properties:
+              op:
+                type: string
+                enum:
+                - bind
+        - allOf:
+          - $ref: '#/components/schemas/LaunchStep'
+          - type: object
+            required:
+            - op
+            properties:
+              op:
+                type: string
+                enum:
+                - launch
+        - allOf:
+          - $ref: '#/components/schemas/StreamStep'
+          - type: object
+            required:
+            - op
+            properties:
+              op:
+                type: string
+                enum:
+                - stream
+        - allOf:
+          - $ref: '#/components/schemas/SyncStep'
+          - type: object
+            required:
+            - op
+            properties:
+              op:
+                type: string
+                enum:
+                - sync
+        - allOf:
+          - $ref: '#/components/schemas/RegisterStep'
+          - type: object
+            required:
+            - op
+            properties:
+              op:
+                type: string
+                enum:
+                - register
+        - allOf:
+          - $ref: '#/components/schemas/UnregisterStep'
+          - type: object
+            required:
+            - op
+            properties:
+              op:
+                type: string
+                enum:
+                - unregister
+        - allOf:
+          - $ref: '#/components/schemas/PrefetchStep'
+          - type: object
+            required:
+            - op
+            properties:
+              op:
+                type: string
+                enum:
+                - prefetch
+        - allOf:
+          - $ref: '#/components/schemas/FreeStep'
+          - type: object
+            required:
+            - op
+            properties:
+              op:
+                type: string
+                enum:
+                - free
+      - type: object
+        properties:
+          note:
+            type:
+            - string
+            - 'null'
+            description: Becomes a comment in the exported program.
+    StepReport:
+      type: object
+      required:
+      - op
+      - status
+      properties:
+        op:
+          type: string
+        status:
+          type: string
+          description: '`ok`, the driver''s name for an error, a signal''s name, or `not_run`.'
+        reason:
+          type:
+          - string
+          - 'null'
+          description: Why the step was not run.
+        values:
+          type:
+          - array
+          - 'null'
+          items:
+            oneOf:
+            - $ref: '#/components/schemas/Number'
+            - type: 'null'
+          description: What a `read` gave. Observed values are always real. Predicted ones are null where CUDA promises nothing.
+        typical:
+          type:
+          - array
+          - 'null'
+          items:
+            oneOf:
+            - $ref: '#/components/schemas/Number'
+            - type: 'null'
+          description: 'Predicted only: what hardware usually shows in place of those nulls, where the model can tell.'
+        may_also_be:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: 'Predicted only: other statuses that CUDA allows here.'
+        undefined:
+          type:
+          - boolean
+          - 'null'
+          description: 'Predicted only: after an earlier mistake anything may happen here, and `status` is merely the usual result.'
+        mismatch:
+          type:
+          - string
+          - 'null'
+          description: 'Observed only: how this step differs from the model.'
+    StreamStep:
+      type: object
+      required:
+      - name
+      properties:
+        name:
+          $ref: '#/components/schemas/Name'
+        blocking:
+          type:
+          - boolean
+          - 'null'
+          description: True by default.
     Symbol:
       type: string
       enum:
       - multiplier
+    SyncStep:
+      type: object
+      description: Waits for the device, or for one stream.
+      properties:
+        stream:
+          oneOf:
+          - $ref: '#/components/schemas/Name'
+          - type: 'null'
     Timing:
       type: object
       required:
@@ -1281,6 +2120,13 @@ components:
           type: number
           format: double
           description: Decimal gigabytes a second.
+    UnregisterStep:
+      type: object
+      required:
+      - pointer
+      properties:
+        pointer:
+          $ref: '#/components/schemas/Pointer'
     Write:
       type: object
       required:
@@ -1304,6 +2150,34 @@ components:
           - 'null'
           description: Also return the first page of `data`.
       additionalProperties: false
+    WriteStep:
+      type: object
+      description: A plain host store.
+      required:
+      - to
+      properties:
+        to:
+          $ref: '#/components/schemas/Pointer'
+        values:
+          type:
+          - array
+          - 'null'
+          items:
+            $ref: '#/components/schemas/Item'
+        fill:
+          oneOf:
+          - $ref: '#/components/schemas/Item'
+          - type: 'null'
+        dtype:
+          oneOf:
+          - $ref: '#/components/schemas/ScenarioDType'
+          - type: 'null'
+        len:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          minimum: 0
   responses:
     Problem:
       description: A refusal or a failure.

@@ -8,6 +8,8 @@ mod decimal;
 mod document;
 mod engine;
 mod http;
+mod runner;
+mod scenario;
 mod units;
 mod worker;
 

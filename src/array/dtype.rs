@@ -97,9 +97,18 @@ impl FromStr for DType {
             "bf16" | "bfloat16" | "__nv_bfloat16" => Self::Bf16,
             "f32" | "float32" | "float" | "single" => Self::F32,
             "f64" | "float64" | "double" => Self::F64,
+            code if is_numpy_code(code) => {
+                return Err(format!(
+                    "`{name}` looks like a NumPy code, which counts bytes; dtypes here count bits, as in f32 or i64"
+                ));
+            }
             _ => return Err(crate::document::unknown_name("dtype", name, Self::VARIANTS)),
         })
     }
+}
+
+fn is_numpy_code(name: &str) -> bool {
+    matches!(name.trim_start_matches(['<', '>', '=', '|']).as_bytes(), [b'i' | b'u' | b'f', b'1' | b'2' | b'4' | b'8'])
 }
 
 impl<'de> Deserialize<'de> for DType {

@@ -6,7 +6,7 @@ use super::{DType, Scalar, Stats, Sum};
 use crate::decimal::{self, NotAnInteger};
 use crate::document::excerpt;
 
-pub trait Element: bytemuck::Pod + Send + Sync {
+pub trait Element: bytemuck::Pod + PartialOrd + Send + Sync {
     const DTYPE: DType;
 
     fn parse(text: &str) -> Result<Self, ValueError>;

@@ -54,8 +54,18 @@ impl Scalar {
         bytemuck::pod_read_unaligned(&self.bits.to_le_bytes()[..size_of::<T>()])
     }
 
+    pub fn is_nan(self) -> bool {
+        with_element!(self.dtype, T => self.get::<T>().partial_cmp(&self.get()).is_none())
+    }
+
     pub fn order(&self, other: &Self) -> std::cmp::Ordering {
         with_element!(self.dtype, T => self.get::<T>().order(&other.get()))
+    }
+}
+
+impl From<&str> for Literal {
+    fn from(text: &str) -> Self {
+        Self(text.to_owned())
     }
 }
 

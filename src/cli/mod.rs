@@ -28,6 +28,8 @@ enum Command {
     Probe(probe::Options),
     /// Print the OpenAPI document
     Openapi,
+    #[command(hide = true)]
+    Runner(crate::runner::child::Options),
 }
 
 /// Runs the `gpumem` command with this process's arguments.
@@ -36,6 +38,7 @@ pub fn main() -> ExitCode {
     let outcome = match arguments.command.unwrap_or_else(|| Command::Serve(Box::new(arguments.serve))) {
         Command::Serve(options) => serve::run(*options),
         Command::Probe(options) => probe::run(&options),
+        Command::Runner(options) => crate::runner::child::run(&options).map(|never| match never {}).map_err(Into::into),
         Command::Openapi => print(crate::http::openapi_yaml()),
     };
     outcome.unwrap_or_else(|failure| {

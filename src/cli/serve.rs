@@ -11,6 +11,7 @@ use super::{Failure, logging};
 use crate::backend::{self, Choice};
 use crate::engine::{Budget, Pool};
 use crate::http::{self, Access, App};
+use crate::runner::{self, Runners};
 use crate::units::parse_size;
 use crate::worker::Worker;
 
@@ -36,6 +37,8 @@ pub struct Options {
     memory: MemoryOptions,
     #[command(flatten, next_help_heading = "Request limits")]
     limits: http::Limits,
+    #[command(flatten, next_help_heading = "Scenarios")]
+    runners: runner::Options,
 }
 
 #[derive(clap::Args)]
@@ -90,7 +93,7 @@ pub fn run(options: Options) -> Result<ExitCode, Failure> {
 }
 
 async fn serve(options: Options) -> Result<(), Failure> {
-    let Options { listen, backend, device, memory, limits, .. } = options;
+    let Options { listen, backend, device, memory, limits, runners, .. } = options;
     let access = Access::new(options.access, listen)?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let listener = TcpListener::bind(listen).await.map_err(|error| format!("cannot listen on {listen}: {error}"))?;
@@ -108,5 +111,8 @@ async fn serve(options: Options) -> Result<(), Failure> {
             _ = interrupt.recv() => {}
         }
     };
-    Ok(http::serve(listener, App::new(worker, access, limits), stop).await?)
+    let runners = Runners::start(runners, worker.device.clone(), worker.ledger.clone());
+    let outcome = http::serve(listener, App::new(worker, runners.clone(), access, limits), stop).await;
+    runners.close().await;
+    Ok(outcome?)
 }

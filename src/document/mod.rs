@@ -1,13 +1,15 @@
-//! Reads what people send (JSON, query strings) into typed requests, with errors that name the field.
+//! Reads what people send (JSON, YAML, query strings) into typed requests, with errors that name the field.
 //! It knows nothing of HTTP or of what the fields mean.
 
 mod reader;
 mod text;
+mod yaml;
 
 use std::fmt::Display;
 
 pub use reader::{Object, Raw};
 pub use text::{decode, quote_non_finite};
+pub use yaml::yaml_to_json;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {

@@ -44,6 +44,12 @@ impl<'a> Object<'a> {
         Ok(Self { entries })
     }
 
+    /// Reads and removes one field.
+    pub fn take<T: Deserialize<'a>>(&mut self, name: &str) -> Result<Option<T>, Error> {
+        let found = self.entries.iter().position(|(other, _)| other == name).map(|index| self.entries.remove(index));
+        found.map_or(Ok(None), |(_, value)| Raw(value).read().map_err(|error| error.within(name)))
+    }
+
     pub fn read<T: Deserialize<'a>>(self) -> Result<T, Error> {
         T::deserialize(self)
     }

@@ -20,10 +20,14 @@ pub enum Pool {
     Managed,
     Pinned,
     Device,
+    /// Ordinary host memory, which only runners' jobs ask for.
+    Host,
     /// Bytes of every kind.
     Total,
     /// The fixed ring that streamed bodies pass through. It is apart from the total.
     Staging,
+    /// The runners' CUDA contexts, which `--max-runners` bounds. They too are apart from the total.
+    Contexts,
     Buffers,
 }
 
@@ -34,7 +38,7 @@ impl Pool {
             Self::Managed => "max-managed-memory",
             Self::Pinned => "max-pinned-memory",
             Self::Device => "max-device-memory",
-            Self::Total | Self::Staging => "max-memory",
+            Self::Host | Self::Total | Self::Staging | Self::Contexts => "max-memory",
             Self::Buffers => "max-buffers",
         }
     }
@@ -46,8 +50,9 @@ impl Pool {
         match self {
             Self::Managed => device.total_bytes / 4,
             Self::Pinned => cpu::host_memory().total_bytes / 4,
+            Self::Host => cpu::host_memory().total_bytes / 4 * 3,
             Self::Device | Self::Total => device_share,
-            Self::Heap | Self::Staging | Self::Buffers => u64::MAX,
+            Self::Heap | Self::Staging | Self::Contexts | Self::Buffers => u64::MAX,
         }
     }
 }
@@ -142,8 +147,10 @@ impl Ledger {
 
     /// Charges every amount or none. Bytes also count toward `Pool::Total`. The service's own memory has no owner.
     pub fn reserve(self: &Arc<Self>, owner: Option<Owner>, amounts: &[(Pool, u64)]) -> Result<Reservation, OverBudget> {
-        let bytes =
-            amounts.iter().filter(|(pool, _)| ![Pool::Staging, Pool::Buffers].contains(pool)).map(|(_, bytes)| *bytes);
+        let bytes = amounts
+            .iter()
+            .filter(|(pool, _)| ![Pool::Staging, Pool::Contexts, Pool::Buffers].contains(pool))
+            .map(|(_, bytes)| *bytes);
         let total = (Pool::Total, bytes.fold(0, u64::saturating_add));
         let mut reservation = Reservation { ledger: self.clone(), charges: Vec::new() };
         for account in owner.map(|owner| owner.0 + 1).into_iter().chain([0]) {

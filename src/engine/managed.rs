@@ -6,7 +6,7 @@ use super::{Engine, Error, Owner, Pool, Result};
 use crate::backend::{Advice, Array, Kind, Location};
 
 /// Left free for the driver's page tables and for rounding.
-const HEADROOM_BYTES: u64 = 64 << 20;
+pub const MANAGED_HEADROOM_BYTES: u64 = 64 << 20;
 
 impl Engine {
     /// Managed pages that sit on the host look free on the device, and oversubscribing them can hang the card.
@@ -21,7 +21,7 @@ impl Engine {
             Kind::Device if managed_bytes > 0 => managed_bytes,
             _ => return Ok(()),
         };
-        let free_bytes = self.backend.free_bytes()?.saturating_sub(other_managed_bytes + HEADROOM_BYTES);
+        let free_bytes = self.backend.free_bytes()?.saturating_sub(other_managed_bytes + MANAGED_HEADROOM_BYTES);
         if bytes > free_bytes { Err(Error::DeviceFull { kind, bytes, free_bytes }) } else { Ok(()) }
     }
 

@@ -17,7 +17,8 @@ pub use contents::{Page, Timed};
 pub use error::{Error, Result};
 pub use ids::Instance;
 pub use launch::{KernelCall, Queued};
-pub use ledger::{Budget, Ledger, Owner, Pool, Reservation};
+pub use ledger::{Budget, Ledger, OverBudget, Owner, Pool, Reservation};
+pub use managed::MANAGED_HEADROOM_BYTES;
 
 use crate::array::{DType, Shape};
 use crate::backend::{self, Array, Backend, Kind, Memory};

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::extract::{Caller, NoFields, Query, Whole};
+use super::extract::{Caller, Query, Whole};
 use super::limits::Admitted;
 use super::problem::Code;
 use super::reply::{Binary, Json, compute, typed};
@@ -124,7 +124,7 @@ struct BufferPage {
 struct PageQuery {
     /// The first element to return.
     offset: Option<u64>,
-    /// How many to return: 65,536 by default, 4,194,304 at most.
+    /// How many to return: 65,536 by default, 4,194,304 at most. 0 gives the description alone.
     limit: Option<u64>,
 }
 
@@ -243,13 +243,7 @@ impl AsRef<[u8]> for InFlight {
     request_body(content((BufferWrite = "application/json"), (Binary = "application/x-npy"), (Binary = "application/octet-stream"))),
     responses((status = 200, description = "The buffer.", body = Buffer))
 )]
-async fn write_buffer(
-    app: State,
-    caller: Caller,
-    Path(id): Path<String>,
-    _: Query<NoFields>,
-    body: ArrayBody,
-) -> Result<Json<Buffer>> {
+async fn write_buffer(app: State, caller: Caller, Path(id): Path<String>, body: ArrayBody) -> Result<Json<Buffer>> {
     let info = app.worker.call(move |engine| engine.info(*caller, &id)).await?;
     match body {
         ArrayBody::Json(body) => write_json(&app, *caller, &info, body).await?,
@@ -259,10 +253,20 @@ async fn write_buffer(
 }
 
 async fn write_json(app: &App, owner: Owner, info: &BufferInfo, body: Whole) -> Result<()> {
-    let (id, dtype) = (info.id.clone(), info.dtype);
+    let (id, dtype, target) = (info.id.clone(), info.dtype, info.shape.clone());
     let parsed = body.parse(move |object| {
         let BufferWrite { data, offset } = object.read()?;
-        Ok((json::parse(data, Some(dtype)).map_err(|error| error.within("data"))?.0, offset.unwrap_or(0)))
+        let (values, shape) = json::parse(data, Some(dtype)).map_err(|error| error.within("data"))?;
+        // Nested data of another row length is most likely transposed.
+        if let ([_, rows @ ..], [_, target_rows @ ..]) = (shape.dimensions(), target.dimensions())
+            && !rows.is_empty()
+            && !target_rows.is_empty()
+            && !target_rows.ends_with(rows)
+        {
+            return Err(Code::LengthMismatch
+                .because(format!("`data` has shape {shape}, whose rows do not fit the buffer's {target}")));
+        }
+        Ok((values, offset.unwrap_or(0)))
     });
     let ((values, offset), _in_flight) = parsed.await?;
     Ok(app.worker.call_patiently(move |engine| engine.write(owner, &id, offset, &values.bytes)).await?)

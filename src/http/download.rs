@@ -9,7 +9,7 @@ use bytes::Bytes;
 use futures_util::stream::{self, StreamExt};
 use utoipa_axum::routes;
 
-use super::extract::{Caller, NoFields, Query};
+use super::extract::Caller;
 use super::problem::Code;
 use super::reply::{Binary, typed};
 use super::upload::{NPY, RAW};
@@ -31,13 +31,7 @@ pub fn routes() -> Routes {
 #[utoipa::path(get, path = "/buffers/{id}/data", tag = "buffers", responses(
     (status = 200, description = "All of the buffer.", content((Binary = "application/octet-stream"), (Binary = "application/x-npy")))
 ))]
-async fn download_buffer(
-    app: State,
-    caller: Caller,
-    Path(id): Path<String>,
-    _: Query<NoFields>,
-    headers: HeaderMap,
-) -> Result<Response> {
+async fn download_buffer(app: State, caller: Caller, Path(id): Path<String>, headers: HeaderMap) -> Result<Response> {
     let format = negotiate(&headers)?;
     let worker = app.worker.clone();
     // The first piece is read with the version, so a small buffer's download cannot be interrupted.

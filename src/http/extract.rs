@@ -1,13 +1,19 @@
 //! Reads bodies and query strings, within the limits, into typed requests.
 
+use std::sync::Arc;
+
 use axum::body::{Body, HttpBody};
-use axum::extract::{FromRequest, FromRequestParts, Request};
-use axum::http::HeaderMap;
-use axum::http::header::CONTENT_TYPE;
+use axum::extract::{FromRequest, FromRequestParts, MatchedPath, Request, State};
+use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, Method};
+use axum::middleware::Next;
+use axum::response::Response;
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
+use utoipa::openapi::path::{Operation, Parameter, ParameterIn};
+use utoipa::openapi::{OpenApi, RefOr};
 
 use super::limits::Admitted;
 use super::problem::{Code, Problem};
@@ -30,21 +36,18 @@ pub struct Document<T>(pub T);
 
 pub struct Query<T>(pub T);
 
-/// As a query, refuses an `?offset=` that would otherwise be ignored in silence.
-#[derive(serde::Deserialize)]
-pub struct NoFields {}
-
 impl Whole {
     pub async fn read(app: &App, body: Body) -> Result<Self> {
         let stated_bytes = body.size_hint().exact();
-        Self::read_sized(app, body, stated_bytes).await
+        Self::read_within(app, body, stated_bytes, (app.limits.max_body, "(--max-body)")).await
     }
 
-    pub async fn read_sized(app: &App, mut body: Body, stated_bytes: Option<u64>) -> Result<Self> {
-        let most = app.limits.max_body;
+    /// `limit` is a number of bytes and the words that follow it in a refusal.
+    pub async fn read_within(app: &App, mut body: Body, stated_bytes: Option<u64>, limit: (u64, &str)) -> Result<Self> {
+        let (most, why) = if limit.0 <= app.limits.max_body { limit } else { (app.limits.max_body, "(--max-body)") };
         let check_size = |bytes: u64| match bytes > most {
             true => Err(Code::BodyTooLarge
-                .because(format!("the body has at least {bytes} bytes, and the limit is {most} (--max-body)"))),
+                .because(format!("the body has at least {bytes} bytes, and the limit is {most} {why}"))),
             false => Ok(()),
         };
         let mut covered = stated_bytes.unwrap_or(0);
@@ -150,4 +153,32 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
         let entries = pairs.into_iter().zip(&values).map(|((name, _), value)| (name, value.as_str()));
         Ok(Self(Object::from_entries(entries.collect())?.read()?))
     }
+}
+
+/// Refuses a query on a route that the spec gives none, and a compressed body, which would be taken for data.
+pub async fn refuse_what_would_be_ignored(
+    spec: State<Arc<OpenApi>>,
+    path: MatchedPath,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
+    if let Some(encoding) = request.headers().get(CONTENT_ENCODING).filter(|encoding| *encoding != "identity") {
+        return Err(Code::UnsupportedMediaType
+            .because(format!("the Content-Encoding is {encoding:?}; send the body uncompressed")));
+    }
+    if let Some(query) = request.uri().query().filter(|query| !query.is_empty()) {
+        let operation = spec.paths.paths.get(path.as_str()).and_then(|item| match *request.method() {
+            Method::GET | Method::HEAD => item.get.as_ref(),
+            Method::POST => item.post.as_ref(),
+            Method::PUT => item.put.as_ref(),
+            Method::DELETE => item.delete.as_ref(),
+            _ => None,
+        });
+        let in_query = |parameter: &RefOr<Parameter>| matches!(parameter, RefOr::T(parameter) if parameter.parameter_in == ParameterIn::Query);
+        let takes_query = |operation: &Operation| operation.parameters.iter().flatten().any(in_query);
+        if operation.is_some_and(|operation| !takes_query(operation)) {
+            return Err(Code::InvalidValue.because(format!("this route takes no query, but got `?{}`", excerpt(query))));
+        }
+    }
+    Ok(next.run(request).await)
 }

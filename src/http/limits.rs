@@ -27,7 +27,7 @@ pub struct Limits {
     /// Seconds to send a request's headers, which is also how long an idle connection is kept
     #[arg(long, env = "GPUMEM_HEADER_TIMEOUT", default_value = "30", value_parser = parse_seconds, value_name = "SECONDS")]
     pub header_timeout: Duration,
-    /// Seconds to send a JSON body, and the longest pause in a streamed one
+    /// Seconds to send a JSON body, and the longest pause in a streamed body or in taking a reply
     #[arg(long, env = "GPUMEM_BODY_TIMEOUT", default_value = "60", value_parser = parse_seconds, value_name = "SECONDS")]
     pub body_timeout: Duration,
     /// Seconds on one command after which the worker counts as stuck, and the server as not ready
@@ -50,7 +50,10 @@ impl Admission {
 
     /// Something larger than the whole capacity is admitted alone, so that a retry can succeed.
     pub fn admit(&self, bytes: u64) -> Result<Admitted> {
-        self.room.clone().try_acquire_many_owned(units(bytes.min(self.capacity_bytes))).map_err(|_| {
+        // Small bodies are bounded by the connection limit, so a few large ones cannot shut them out.
+        const FREE_BYTES: u64 = 64 << 10;
+        let counted = if bytes <= FREE_BYTES { 0 } else { bytes.min(self.capacity_bytes) };
+        self.room.clone().try_acquire_many_owned(units(counted)).map_err(|_| {
             let most = self.capacity_bytes;
             Code::Busy.because(format!("{bytes} more bytes in flight would pass the limit of {most} (--queue-bytes)"))
         })

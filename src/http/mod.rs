@@ -11,7 +11,9 @@ mod observe;
 mod operations;
 mod problem;
 mod reply;
+mod scenarios;
 mod server;
+mod stall;
 mod symbols;
 mod system;
 mod unread;
@@ -28,11 +30,13 @@ pub use docs::openapi_yaml;
 pub use limits::Limits;
 pub use server::serve;
 
+use crate::runner::Runners;
 use crate::worker::Worker;
 
 /// What every handler shares.
 pub struct App {
     worker: Worker,
+    runners: Arc<Runners>,
     access: Access,
     limits: Limits,
     admission: limits::Admission,
@@ -44,8 +48,8 @@ type Routes = OpenApiRouter<Shared>;
 type Result<T> = std::result::Result<T, problem::Problem>;
 
 impl App {
-    pub fn new(worker: Worker, access: Access, limits: Limits) -> Arc<Self> {
-        Arc::new(Self { worker, access, admission: limits::Admission::new(&limits), limits })
+    pub fn new(worker: Worker, runners: Arc<Runners>, access: Access, limits: Limits) -> Arc<Self> {
+        Arc::new(Self { worker, runners, access, admission: limits::Admission::new(&limits), limits })
     }
 }
 
@@ -57,6 +61,7 @@ fn api() -> Routes {
         operations::routes(),
         symbols::routes(),
         kernels::routes(),
+        scenarios::routes(),
         system::routes(),
     ]
     .into_iter()
@@ -72,5 +77,7 @@ fn router(app: Shared) -> Router {
         .layer(middleware::from_fn(problem::from_framework))
         .layer(CatchPanicLayer::new())
         .layer(middleware::from_fn_with_state(app.clone(), access::guard));
-    Router::from(api()).merge(docs::routes()).layer(layers).with_state(app)
+    let (api, spec) = api().split_for_parts();
+    let api = api.route_layer(middleware::from_fn_with_state(Arc::new(spec), extract::refuse_what_would_be_ignored));
+    api.merge(docs::routes()).layer(layers).with_state(app)
 }

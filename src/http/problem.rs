@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use super::reply::Json;
 use crate::document::{self, excerpt};
 use crate::engine::Pool;
-use crate::{backend, engine, worker};
+use crate::{backend, engine, runner, scenario, worker};
 
 pub const PROBLEM_JSON: &str = "application/problem+json";
 
@@ -27,6 +27,7 @@ pub enum Code {
     UnknownBuffer,
     UnknownKernel,
     UnknownSymbol,
+    UnknownExperiment,
     OtherInstance,
     MethodNotAllowed,
     NotAcceptable,
@@ -58,7 +59,9 @@ impl Code {
             UnreadableRequest => StatusCode::BAD_REQUEST,
             Unauthorized => StatusCode::UNAUTHORIZED,
             ForeignOrigin | ForeignHost => StatusCode::FORBIDDEN,
-            UnknownRoute | UnknownBuffer | UnknownKernel | UnknownSymbol | OtherInstance => StatusCode::NOT_FOUND,
+            UnknownRoute | UnknownBuffer | UnknownKernel | UnknownSymbol | UnknownExperiment | OtherInstance => {
+                StatusCode::NOT_FOUND
+            }
             MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
             NotAcceptable => StatusCode::NOT_ACCEPTABLE,
             BodyTimeout => StatusCode::REQUEST_TIMEOUT,
@@ -151,6 +154,22 @@ impl From<worker::Error> for Problem {
             worker::Error::Busy(_) => Code::Busy.because(error),
             worker::Error::Stopped(_) => Code::Unavailable.because(error),
         }
+    }
+}
+
+impl From<runner::Error> for Problem {
+    fn from(error: runner::Error) -> Self {
+        use runner::Error::*;
+        let code = match error {
+            Scenario(scenario::Error::Invalid(error)) => return error.into(),
+            Scenario(scenario::Error::OverLimit(_)) => Code::OverLimit,
+            OverBudget(_) => Code::OverBudget,
+            OutOfMemory(_) => Code::OutOfMemory,
+            Busy(_) => Code::Busy,
+            ExclusiveProcess => Code::Unsupported,
+            Failed(_) => Code::Unavailable,
+        };
+        code.because(error)
     }
 }
 

@@ -7,7 +7,7 @@ use axum::response::IntoResponse;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -15,11 +15,20 @@ use tokio::time::timeout;
 
 use super::Shared;
 use super::problem::Code;
+use super::stall::Impatient;
 
 /// Leaves time to end the runners within the 10 s that Docker allows before it kills.
 const DRAIN: Duration = Duration::from_secs(7);
 /// Connections over the limit that are told so. Beyond these, they are closed unanswered.
 const MOST_REFUSALS: usize = 256;
+
+const REFUSAL_TIMEOUTS: Timeouts = Timeouts { header: Duration::from_secs(1), body: Duration::from_secs(1) };
+
+#[derive(Clone, Copy)]
+struct Timeouts {
+    header: Duration,
+    body: Duration,
+}
 
 /// Serves until `stop`, or until the worker fails, which is an error.
 pub async fn serve(listener: TcpListener, app: Shared, stop: impl Future<Output = ()>) -> Result<(), String> {
@@ -29,6 +38,7 @@ pub async fn serve(listener: TcpListener, app: Shared, stop: impl Future<Output 
         let problem = Code::Busy.because(format!("the limit of {most} connections (--max-connections) is reached"));
         ([("connection", "close")], problem).into_response()
     });
+    let timeouts = Timeouts { header: app.limits.header_timeout, body: app.limits.body_timeout };
     let (closing, closed) = watch::channel(false);
     let (mut served, mut refused) = (JoinSet::new(), JoinSet::new());
     let mut stop = std::pin::pin!(stop);
@@ -42,10 +52,10 @@ pub async fn serve(listener: TcpListener, app: Shared, stop: impl Future<Output 
         while served.try_join_next().or_else(|| refused.try_join_next()).is_some() {}
         match accepted {
             Ok((stream, _)) if served.len() < most as usize => {
-                served.spawn(connection(stream, routes.clone(), app.limits.header_timeout, closed.clone()));
+                served.spawn(connection(stream, routes.clone(), timeouts, closed.clone()));
             }
             Ok((stream, _)) if refused.len() < MOST_REFUSALS => {
-                refused.spawn(connection(stream, refusal.clone(), Duration::from_secs(1), closed.clone()));
+                refused.spawn(connection(stream, refusal.clone(), REFUSAL_TIMEOUTS, closed.clone()));
             }
             Ok(_) => {}
             Err(error) => {
@@ -65,17 +75,15 @@ pub async fn serve(listener: TcpListener, app: Shared, stop: impl Future<Output 
     outcome
 }
 
-async fn connection(
-    mut stream: TcpStream,
-    routes: Router,
-    header_timeout: Duration,
-    mut closed: watch::Receiver<bool>,
-) {
+async fn connection(mut stream: TcpStream, routes: Router, timeouts: Timeouts, mut closed: watch::Receiver<bool>) {
     let _ = stream.set_nodelay(true);
     {
         let mut builder = http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(header_timeout);
-        let exchange = builder.serve_connection(TokioIo::new(&mut stream), TowerToHyperService::new(routes));
+        builder.timer(TokioTimer::new()).header_read_timeout(timeouts.header);
+        let exchange = builder.serve_connection(
+            TokioIo::new(Impatient::new(&mut stream, timeouts.body)),
+            TowerToHyperService::new(routes),
+        );
         let mut exchange = std::pin::pin!(exchange);
         tokio::select! {
             _ = &mut exchange => {}
@@ -88,5 +96,11 @@ async fn connection(
     }
     // Closing with unread input resets the connection, and a client that is still sending would lose the refusal.
     let _ = stream.shutdown().await;
-    let _ = timeout(Duration::from_secs(2), tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
+    let mut discarded = vec![0; 64 << 10];
+    let drain =
+        async { while matches!(timeout(Duration::from_secs(2), stream.read(&mut discarded)).await, Ok(Ok(1..))) {} };
+    tokio::select! {
+        _ = timeout(timeouts.body, drain) => {}
+        _ = closed.changed() => {}
+    }
 }

@@ -37,7 +37,6 @@ pub struct Upload {
     /// What has been received and not yet taken.
     ahead: VecDeque<Bytes>,
     ended: bool,
-    labelled_raw: bool,
     is_npy: bool,
 }
 
@@ -53,16 +52,23 @@ impl FromRequest<Shared> for ArrayBody {
             return Err(extract::unsupported_type(&label, &format!("application/json, {NPY} or {RAW}")));
         }
         app.worker.check_room()?;
+        let is_untyped_post =
+            request.method() == "POST" && !request.uri().query().is_some_and(|query| query.contains("dtype="));
         let (app, body, ahead) = (app.clone(), request.into_body(), VecDeque::new());
-        let mut upload = Upload { app, body, ahead, ended: false, labelled_raw: label == RAW, is_npy: label == NPY };
+        let mut upload = Upload { app, body, ahead, ended: false, is_npy: label == NPY };
         let start = upload.peek(npy::MAGIC.len()).await?;
-        upload.is_npy |= start == npy::MAGIC || (start.starts_with(b"PK\x03\x04") && label != RAW);
-        if upload.is_npy || upload.labelled_raw {
+        // Raw data starts with those six bytes once in 2^48. A zip's four are only trusted where no dtype is given.
+        upload.is_npy |= start == npy::MAGIC || (start.starts_with(b"PK\x03\x04") && (label != RAW || is_untyped_post));
+        if upload.is_npy || label == RAW {
             return Ok(Self::Binary(upload));
         }
+        let limit = (
+            upload.app.limits.max_body,
+            "(--max-body) for JSON; raw bytes need the Content-Type application/octet-stream",
+        );
         let stated_bytes = upload.remaining_bytes();
         let rest = stream::iter(upload.ahead).map(Ok).chain(upload.body.into_data_stream());
-        Whole::read_sized(&upload.app, Body::from_stream(rest), stated_bytes).await.map(Self::Json)
+        Whole::read_within(&upload.app, Body::from_stream(rest), stated_bytes, limit).await.map(Self::Json)
     }
 }
 
@@ -92,8 +98,6 @@ impl Upload {
     /// Replaces all of a buffer's contents, at once, when the whole body has arrived.
     pub async fn replace(mut self, owner: Owner, target: &BufferInfo) -> Result<()> {
         let native = Layout::native(target.dtype, target.shape.clone());
-        // Raw bytes may start like a .npy file by chance, but then they have the buffer's own length.
-        self.is_npy &= !(self.labelled_raw && self.remaining_bytes().is_none_or(|bytes| bytes == native.bytes()));
         let layout = if self.is_npy { self.npy_layout(Some(target.dtype)).await? } else { native };
         let is_flat = |shape: &Shape| shape.dimensions().len() < 2;
         let fits = layout.shape == target.shape

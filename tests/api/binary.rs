@@ -119,6 +119,9 @@ fn bad_files_are_refused_with_the_cause() {
         "dtype_mismatch",
         &["u16", "i16"],
     );
+    let as_long_as_the_file =
+        format!("/buffers/{}/data", server.create(json!({"dtype": "i16", "len": good.len() / 2})));
+    raw.send("PUT", &as_long_as_the_file, &good).problem(422, "length_mismatch", &["[2, 3]"]);
     raw.send("PUT", &path, [1; 14]).problem(422, "length_mismatch", &["14", "12"]);
     server.header("accept", "text/csv").get(&path).problem(406, "not_acceptable", &[NPY]);
     assert_eq!(server.data(&id), json!(vec![0; 6]));
@@ -184,6 +187,18 @@ fn a_write_during_a_download_aborts_it() {
     let mut rest = Vec::new();
     let _ = socket.read_to_end(&mut rest);
     assert!(rest.len() < bytes / 2 && !rest.contains(&1));
+}
+
+#[test]
+fn a_client_that_stops_reading_shuts_nobody_out_and_is_dropped() {
+    let server = Server::with(&["--queue-bytes", "8MiB", "--body-timeout", "2"]);
+    let (large, small) = (server.create(json!({"dtype": "u8", "len": 64 << 20})), server.create(json!({"data": [1]})));
+    let mut stalled = server.begin(&format!("GET /buffers/{large}/data"), "");
+    stalled.read_exact(&mut [0; 4096]).unwrap();
+    let page = || server.get(&format!("/buffers/{large}"));
+    page().problem(503, "busy", &["--queue-bytes"]);
+    assert_eq!(server.kernel("scale", &small, json!({"factor": 2, "read": true})).ok()["data"], json!([2]));
+    eventually("the stalled download is dropped", || page().status == 200);
 }
 
 #[test]

@@ -17,6 +17,7 @@ fn bad_buffers_are_refused_and_leave_nothing_behind() {
         (r#"{"dtyp":"i32","len":1}"#, 422, "invalid_value", &["`dtyp`", "nearest is `dtype`"]),
         (r#"{"len":1,"len":2}"#, 422, "invalid_value", &["`len`", "twice"]),
         (r#"{"dtype":"f33","len":1}"#, 422, "invalid_value", &["`dtype`", "f33", "f32"]),
+        (r#"{"dtype":"<f4","len":1}"#, 422, "invalid_value", &["NumPy code"]),
         (r#"{"kind":"manged","len":1}"#, 422, "invalid_value", &["`kind`", "nearest is `managed`"]),
         (r#"{"len":-1}"#, 422, "invalid_value", &["`len`", "-1"]),
         (r#"{"shape":[2,1.5]}"#, 422, "invalid_value", &["`shape[1]`", "1.5"]),
@@ -70,6 +71,22 @@ fn bad_calls_leave_the_buffer_as_it_was() {
     server.put(&data, json!({"data": [7, 8], "offset": 2})).problem(422, "length_mismatch", &["room for 1"]);
     server.put(&data, json!({"data": [7], "offset": u64::MAX})).problem(422, "index_out_of_range", &["`offset`"]);
     server.put(&data, json!({"data": [7, 0.5]})).problem(422, "invalid_value", &["`data[1]`"]);
+    server.post("/kernels/scale?addend=5", json!({"buffer": a, "factor": 2})).problem(
+        422,
+        "invalid_value",
+        &["addend=5"],
+    );
+    server.header("content-encoding", "gzip").put(&data, json!({"data": [7]})).problem(
+        415,
+        "unsupported_media_type",
+        &["gzip"],
+    );
+    let matrix = format!("/buffers/{}/data", server.create(json!({"shape": [2, 3]})));
+    server.put(&matrix, json!({"data": [[1, 4], [2, 5], [3, 6]]})).problem(
+        422,
+        "length_mismatch",
+        &["[3, 2]", "[2, 3]"],
+    );
     server.post("/copies", json!({"from": short, "to": a})).problem(422, "length_mismatch", &[]);
     server.get(&format!("/buffers/{a}?offset=4")).problem(422, "index_out_of_range", &["4", "3"]);
     server.get(&format!("/buffers/{a}?limt=4")).problem(422, "invalid_value", &["`limit`"]);

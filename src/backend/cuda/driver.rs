@@ -100,6 +100,9 @@ pub fn set_heap_bytes(bytes: u64) -> Result<()> {
 pub struct Stream(pub(super) sys::CUstream);
 
 impl Stream {
+    /// The legacy default stream.
+    pub const DEFAULT: Self = Self(null_mut());
+
     /// A blocking stream is ordered against the default stream; a non-blocking one is not.
     pub fn new(blocking: bool) -> Result<Self> {
         // SAFETY: the pointer is to a local.
@@ -121,7 +124,7 @@ impl Stream {
     /// # Safety
     /// `arguments` must match the kernel, and the memory that it touches must stay allocated until it ends.
     pub unsafe fn launch(&self, function: Function, shape: LaunchShape, arguments: &[u64]) -> Result<()> {
-        let mut pointers = [null_mut::<c_void>(); 8];
+        let mut pointers = [null_mut::<c_void>(); 12];
         assert!(arguments.len() <= pointers.len(), "too many kernel arguments");
         for (pointer, argument) in pointers.iter_mut().zip(arguments) {
             *pointer = std::ptr::from_ref(argument).cast_mut().cast();

@@ -19,6 +19,7 @@ macro_rules! load_ptx {
         )))
     };
 }
+pub(crate) use load_ptx;
 
 pub const ONE_THREAD: LaunchShape = LaunchShape { grid: 1, block: 1 };
 

@@ -54,6 +54,59 @@ pub unsafe fn free_pinned(address: u64) -> Result<()> {
     check(unsafe { sys::cuMemFreeHost(address as *mut c_void) })
 }
 
+/// Pins ordinary host memory, and maps it for the device.
+///
+/// # Safety
+/// The memory must stay mapped until it is unregistered.
+pub unsafe fn register(address: u64, bytes: u64) -> Result<()> {
+    // SAFETY: the caller's promise.
+    check(unsafe {
+        sys::cuMemHostRegister_v2(address as *mut c_void, bytes as usize, sys::CU_MEMHOSTREGISTER_DEVICEMAP)
+    })
+}
+
+/// # Safety
+/// The device may not use the memory afterwards.
+pub unsafe fn unregister(address: u64) -> Result<()> {
+    // SAFETY: the caller's promise.
+    check(unsafe { sys::cuMemHostUnregister(address as *mut c_void) })
+}
+
+/// A copy in a stated direction (source's side, destination's side): queued on `stream`, or with none the plain call.
+///
+/// # Safety
+/// Both ranges must be valid until the copy ends.
+pub unsafe fn copy_between(
+    sides: (Location, Location),
+    to: u64,
+    from: u64,
+    bytes: u64,
+    stream: Option<&Stream>,
+) -> Result<()> {
+    use Location::{Device, Host};
+    let (to_host, from_host, bytes) = (to as *mut c_void, from as *const c_void, bytes as usize);
+    // SAFETY: the caller's promise.
+    check(unsafe {
+        match (sides, stream) {
+            ((Host, Device), None) => sys::cuMemcpyHtoD_v2(to, from_host, bytes),
+            ((Device, Host), None) => sys::cuMemcpyDtoH_v2(to_host, from, bytes),
+            ((Device, Device), None) => sys::cuMemcpyDtoD_v2(to, from, bytes),
+            ((Host, Host), None) => sys::cuMemcpy(to, from, bytes),
+            ((Host, Device), Some(stream)) => sys::cuMemcpyHtoDAsync_v2(to, from_host, bytes, stream.0),
+            ((Device, Host), Some(stream)) => sys::cuMemcpyDtoHAsync_v2(to_host, from, bytes, stream.0),
+            ((Device, Device), Some(stream)) => sys::cuMemcpyDtoDAsync_v2(to, from, bytes, stream.0),
+            ((Host, Host), Some(stream)) => sys::cuMemcpyAsync(to, from, bytes, stream.0),
+        }
+    })
+}
+
+/// # Safety
+/// The range must be valid until the fill ends.
+pub unsafe fn memset(to: u64, value: u8, bytes: u64) -> Result<()> {
+    // SAFETY: the caller's promise.
+    check(unsafe { sys::cuMemsetD8_v2(to, value, bytes as usize) })
+}
+
 /// Replaces any earlier advice, in up to three calls.
 pub fn advise(address: u64, bytes: u64, advice: Advice) -> Result<()> {
     let device = current_device()?;

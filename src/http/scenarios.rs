@@ -1,0 +1,130 @@
+//! Running and exporting scenarios, and the catalogue of experiments.
+
+use axum::extract::{FromRequest, Path, Request};
+use axum::response::Response;
+use serde::Serialize;
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::extract::{self, Caller, Query, Whole};
+use super::problem::{Code, Problem};
+use super::reply::{Json, typed};
+use super::{Result, Routes, Shared, State};
+use crate::runner::{RunOptions, Source};
+use crate::scenario::catalogue::{self, Experiment};
+use crate::scenario::{Format, Report, Scenario, limits};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(run_scenario))
+        .routes(routes!(export_scenario))
+        .routes(routes!(list_experiments))
+        .routes(routes!(get_experiment))
+        .routes(routes!(run_experiment))
+}
+
+struct ScenarioText(Whole, Format);
+
+impl FromRequest<Shared> for ScenarioText {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, app: &Shared) -> Result<Self> {
+        let format = match extract::media_type(request.headers()) {
+            label if label.ends_with("yaml") || label.ends_with("yml") => Format::Yaml,
+            label if extract::is_json_type(&label) => Format::Json,
+            label if extract::is_default_type(&label) || label == super::upload::RAW => Format::Either,
+            label => return Err(extract::unsupported_type(&label, "application/json or application/yaml")),
+        };
+        let (body, most) = (request.into_body(), (limits::TEXT.most, "for a scenario"));
+        let stated_bytes = axum::body::HttpBody::size_hint(&body).exact();
+        Ok(Self(Whole::read_within(app, body, stated_bytes, most).await?, format))
+    }
+}
+
+impl ScenarioText {
+    fn source(self) -> impl Source {
+        move || {
+            let Self(body, format) = &self;
+            Scenario::parse(&body.bytes, *format)
+        }
+    }
+}
+
+/// Run a scenario
+///
+/// On a GPU it really runs, in a process of its own. With none, the model predicts it. The answer is 200 whatever the
+/// steps did.
+#[utoipa::path(post, path = "/scenarios", tag = "scenarios", params(RunOptions),
+    request_body(content((Scenario = "application/json"), (Scenario = "application/yaml"))),
+    responses((status = 200, description = "What happened, why, and how to fix it.", body = Report))
+)]
+async fn run_scenario(
+    app: State,
+    caller: Caller,
+    Query(options): Query<RunOptions>,
+    text: ScenarioText,
+) -> Result<Json<Report>> {
+    Ok(Json(app.runners.run_scenario(*caller, text.source(), options).await?))
+}
+
+/// Export a scenario as CUDA C++
+#[utoipa::path(post, path = "/scenarios/cuda", tag = "scenarios",
+    request_body(content((Scenario = "application/json"), (Scenario = "application/yaml"))),
+    responses((status = 200, description = "A whole program, for nvcc.", body = String, content_type = "text/plain"))
+)]
+async fn export_scenario(app: State, text: ScenarioText) -> Result<Response> {
+    Ok(typed("text/plain; charset=utf-8", app.runners.export_scenario(text.source()).await?))
+}
+
+#[derive(Serialize, ToSchema)]
+struct ExperimentSummary {
+    name: &'static str,
+    title: &'static str,
+    question: &'static str,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ExperimentList {
+    experiments: Vec<ExperimentSummary>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ExperimentRun {
+    broken: Report,
+    fixed: Report,
+}
+
+/// List the experiments
+#[utoipa::path(get, path = "/experiments", tag = "scenarios", responses((status = 200, description = "The catalogue.", body = ExperimentList)))]
+async fn list_experiments() -> Json<ExperimentList> {
+    let summary =
+        |Experiment { name, title, question, .. }: &'static Experiment| ExperimentSummary { name, title, question };
+    Json(ExperimentList { experiments: catalogue::experiments().iter().map(summary).collect() })
+}
+
+/// Read an experiment
+#[utoipa::path(get, path = "/experiments/{name}", tag = "scenarios", responses((status = 200, description = "The experiment.", body = Experiment)))]
+async fn get_experiment(Path(name): Path<String>) -> Result<Json<&'static Experiment>> {
+    find(&name).map(Json)
+}
+
+/// Run an experiment, broken and fixed
+#[utoipa::path(post, path = "/experiments/{name}/run", tag = "scenarios", params(RunOptions), responses(
+    (status = 200, description = "Both reports.", body = ExperimentRun)
+))]
+async fn run_experiment(
+    app: State,
+    caller: Caller,
+    Path(name): Path<String>,
+    Query(options): Query<RunOptions>,
+) -> Result<Json<ExperimentRun>> {
+    let experiment = find(&name)?;
+    let run = |json: &'static RawValue| app.runners.run_scenario(*caller, || Scenario::from_json(json.get()), options);
+    let (broken, fixed) = tokio::try_join!(run(&experiment.broken), run(&experiment.fixed))?;
+    Ok(Json(ExperimentRun { broken, fixed }))
+}
+
+fn find(name: &str) -> Result<&'static Experiment> {
+    catalogue::find(name).map_err(|detail| Code::UnknownExperiment.because(detail))
+}

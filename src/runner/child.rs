@@ -1,0 +1,102 @@
+//! The runner's own side: limit itself, open the GPU, do one job, and end.
+#![expect(unsafe_code, reason = "sets process limits")]
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+
+use super::protocol::{Assignment, Job, Message};
+use crate::backend::cuda::{device, memory};
+use crate::backend::{self, Attributes};
+use crate::engine::MANAGED_HEADROOM_BYTES;
+use crate::scenario::execute::Stage;
+
+/// For the driver, the compiler and the runner's own bookkeeping.
+const OVERHEAD_BYTES: u64 = 2 << 30;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Options {
+    /// The GPU to open; none for work on the host alone
+    #[arg(long)]
+    device: Option<u32>,
+}
+
+struct Channel(File);
+
+impl Channel {
+    fn send(&mut self, message: &Message) {
+        let mut line = serde_json::to_vec(message).expect("messages have only string keys");
+        line.push(b'\n');
+        if self.0.write_all(&line).is_err() {
+            end();
+        }
+    }
+}
+
+pub fn run(options: &Options) -> io::Result<std::convert::Infallible> {
+    let mut channel = Channel(io::stdout().as_fd().try_clone_to_owned()?.into());
+    // SAFETY: plain system calls on this process. Stray output, from the driver say, must not land in the channel.
+    unsafe {
+        libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO);
+        // Should the server have died already, its end of standard input is closed, which also ends the runner.
+        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+    }
+    // One byte, and not zero, is what also stops a core from being piped to a crash collector.
+    let _ = set_limit(libc::RLIMIT_CORE, 1);
+    let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
+    let last_word = serve(options, &mut channel).unwrap_or_else(|error| Message::Failed(error.to_string()));
+    channel.send(&last_word);
+    end()
+}
+
+fn serve(options: &Options, channel: &mut Channel) -> Result<Message, Box<dyn std::error::Error>> {
+    let mut gpu = options.device.map(open_gpu).transpose()?;
+    channel.send(&Message::Ready);
+    let Some(line) = io::stdin().lines().next() else { end() };
+    let Assignment { job, needs, other_managed_bytes } = serde_json::from_str(&line?)?;
+
+    // RLIMIT_AS would not do: CUDA reserves a huge address space. This counts only private, writable memory.
+    set_limit(libc::RLIMIT_DATA, needs.host + needs.pinned + needs.managed + OVERHEAD_BYTES)?;
+    if gpu.is_some() && needs.device + needs.managed > 0 {
+        let wanted = needs.device + needs.managed;
+        let free = memory::free_bytes()
+            .map_err(backend::Error::from)?
+            .saturating_sub(other_managed_bytes + MANAGED_HEADROOM_BYTES);
+        if wanted > free {
+            return Ok(Message::OutOfMemory(format!("this needs {wanted} bytes on the device, which has {free} free")));
+        }
+    }
+    match job {
+        Job::Scenario(plan) => {
+            let (_, stage) = gpu.as_mut().ok_or("a scenario needs a GPU")?;
+            stage.run(&plan, |result| channel.send(&Message::Step(result)));
+        }
+    }
+    // Tearing down what a job has broken could hang. The process ends instead.
+    std::mem::forget(gpu);
+    Ok(Message::Finished)
+}
+
+fn open_gpu(ordinal: u32) -> backend::Result<(Attributes, Stage)> {
+    let (_, attributes) = device::open(ordinal)?;
+    Stage::new(&attributes).map(|stage| (attributes, stage))
+}
+
+/// Lowers a limit for good. One that is already lower stays.
+fn set_limit(resource: libc::__rlimit_resource_t, most: u64) -> io::Result<()> {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the pointers are to a local.
+    let failed = unsafe {
+        libc::getrlimit(resource, &mut limit);
+        let most = most.min(limit.rlim_max);
+        libc::setrlimit(resource, &libc::rlimit { rlim_cur: most, rlim_max: most })
+    };
+    if failed == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+/// Skips the driver's exit handlers, which wait for running kernels.
+fn end() -> ! {
+    // SAFETY: everything has been written unbuffered.
+    unsafe { libc::_exit(0) }
+}

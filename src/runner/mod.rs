@@ -1,0 +1,35 @@
+//! Runners: throw-away child processes of this binary, each with a CUDA context of its own.
+//!
+//! One illegal address ruins every context of its process, so whatever may fault, crash or hang runs in one of these.
+
+pub mod child;
+mod pool;
+mod process;
+mod protocol;
+mod scenarios;
+
+pub use pool::{Options, Runners};
+pub use scenarios::{RunOptions, Source};
+
+use crate::{engine, scenario};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Scenario(#[from] scenario::Error),
+    #[error(transparent)]
+    OverBudget(#[from] engine::OverBudget),
+    #[error("{0}")]
+    OutOfMemory(String),
+    #[error("{0}")]
+    Busy(String),
+    #[error(
+        "the GPU is in exclusive-process mode, so it admits no runner beside the server; \
+         scenarios can still be predicted, with ?predict=true"
+    )]
+    ExclusiveProcess,
+    #[error("the runner failed: {0}")]
+    Failed(String),
+}

@@ -1,0 +1,149 @@
+//! How many runners there are: a limit, a short queue, and spares kept warm.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
+
+use clap::value_parser;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::process::Process;
+use super::protocol::{Assignment, Job, Needs};
+use super::{Error, Result};
+use crate::backend::DeviceInfo;
+use crate::engine::{Ledger, Owner, Pool};
+use crate::units::parse_seconds;
+
+/// About what a context takes on a large GPU.
+const CONTEXT_BYTES: u64 = 640 << 20;
+/// Long enough to sit out a benchmark, which takes every runner's place.
+const MOST_WAIT: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args, Clone)]
+#[group(skip)]
+pub struct Options {
+    /// Scenarios that may run at once, each in a process of its own
+    #[arg(long, env = "GPUMEM_MAX_RUNNERS", default_value_t = 4, value_parser = value_parser!(u32).range(1..=256), value_name = "N")]
+    pub max_runners: u32,
+    /// Runners kept warm, since a CUDA context takes about 200 ms to make
+    #[arg(long, env = "GPUMEM_SPARE_RUNNERS", default_value_t = 1, value_parser = value_parser!(u32).range(..=16), value_name = "N")]
+    pub spare_runners: u32,
+    /// Scenarios that may wait for a runner
+    #[arg(long, env = "GPUMEM_RUNNER_QUEUE", default_value_t = 128, value_name = "N")]
+    pub runner_queue: u32,
+    /// Seconds that a scenario may run
+    #[arg(long, env = "GPUMEM_SCENARIO_TIMEOUT", default_value = "10", value_parser = parse_seconds, value_name = "SECONDS")]
+    pub scenario_timeout: Duration,
+}
+
+pub struct Runners {
+    pub(super) options: Options,
+    pub(super) device: Arc<DeviceInfo>,
+    ledger: Arc<Ledger>,
+    /// Places among the scenarios that are running or waiting.
+    admitted: Arc<Semaphore>,
+    running: Arc<Semaphore>,
+    /// The model is quick, but at its limits it holds some hundred MiB, so few run at once.
+    pub(super) modelling: Arc<Semaphore>,
+    /// `None` once the pool is closed.
+    spares: Mutex<Option<VecDeque<Process>>>,
+}
+
+impl Runners {
+    pub fn start(options: Options, device: Arc<DeviceInfo>, ledger: Arc<Ledger>) -> Arc<Self> {
+        let permits = |count: u32| Arc::new(Semaphore::new(count as usize));
+        let runners = Arc::new(Self {
+            admitted: permits(options.max_runners.saturating_add(options.runner_queue)),
+            running: permits(options.max_runners),
+            modelling: permits(options.max_runners.min(4)),
+            spares: Mutex::new(Some(VecDeque::new())),
+            options,
+            device,
+            ledger,
+        });
+        runners.refill();
+        runners
+    }
+
+    /// Ends the spares. Busy runners end with their requests.
+    pub async fn close(&self) {
+        let spares = self.spares().take();
+        for spare in spares.into_iter().flatten() {
+            spare.end().await;
+        }
+    }
+
+    pub(super) fn admit(&self) -> Result<OwnedSemaphorePermit> {
+        let Options { max_runners, runner_queue, .. } = self.options;
+        self.admitted.clone().try_acquire_owned().map_err(|_| {
+            Error::Busy(format!(
+                "{max_runners} scenarios are running (--max-runners) and {runner_queue} are waiting (--runner-queue)"
+            ))
+        })
+    }
+
+    /// Waits for `places` among the running, reserves the job's memory, and starts it.
+    pub(super) async fn assign(self: &Arc<Self>, owner: Owner, job: Job, needs: Needs, places: u32) -> Result<Process> {
+        if self.device.attributes.as_ref().is_some_and(|gpu| gpu.exclusive_process) {
+            return Err(Error::ExclusiveProcess);
+        }
+        let turn = tokio::time::timeout(MOST_WAIT, self.running.clone().acquire_many_owned(places)).await;
+        let turn =
+            turn.map_err(|_| Error::Busy(format!("no runner came free within {MOST_WAIT:?} (--max-runners)")))?;
+        let Needs { host, pinned, device, managed } = needs;
+        let amounts = [(Pool::Host, host), (Pool::Pinned, pinned), (Pool::Device, device), (Pool::Managed, managed)];
+        let charge = self.ledger.reserve(Some(owner), &amounts)?;
+        let assignment =
+            Assignment { job, needs, other_managed_bytes: self.ledger.gauge(Pool::Managed).used() - managed };
+
+        // Making a context stalls other processes' driver calls, so the next spare waits until this job is over.
+        let refill = Refill(Arc::downgrade(self));
+        let spare = self.spares().as_mut().and_then(VecDeque::pop_front);
+        let mut process = match spare {
+            Some(mut spare) => spare.start(&assignment).await.ok().map(|()| spare),
+            None => None,
+        };
+        // A spare may have been killed while it waited.
+        if process.is_none() {
+            process.insert(self.spawn()?).start(&assignment).await?;
+        }
+        let mut process = process.expect("one was just started");
+        process.hold((charge, turn, refill));
+        Ok(process)
+    }
+
+    fn spawn(&self) -> Result<Process> {
+        let gpu = self.device.attributes.as_ref();
+        let context = self.ledger.reserve(None, &[(Pool::Contexts, gpu.map_or(0, |_| CONTEXT_BYTES))])?;
+        let mut process = Process::spawn(&Vec::from_iter(gpu.map(|gpu| format!("--device={}", gpu.ordinal))))?;
+        process.hold(context);
+        Ok(process)
+    }
+
+    fn refill(&self) {
+        let wants_spares = self.device.attributes.as_ref().is_some_and(|gpu| !gpu.exclusive_process);
+        let mut spares = self.spares();
+        while let Some(spares) =
+            spares.as_mut().filter(|spares| wants_spares && spares.len() < self.options.spare_runners as usize)
+        {
+            match self.spawn() {
+                Ok(spare) => spares.push_back(spare),
+                Err(error) => return tracing::warn!(%error, "no spare runner"),
+            }
+        }
+    }
+
+    fn spares(&self) -> MutexGuard<'_, Option<VecDeque<Process>>> {
+        self.spares.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+struct Refill(Weak<Runners>);
+
+impl Drop for Refill {
+    fn drop(&mut self) {
+        if let Some(runners) = self.0.upgrade() {
+            runners.refill();
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! What the server and a runner say to each other, as one JSON value a line. Both are the same binary.
+
+use serde::{Deserialize, Serialize};
+
+use crate::scenario::StepResult;
+use crate::scenario::plan::Plan;
+
+/// The only thing that a runner is told.
+#[derive(Serialize, Deserialize)]
+pub struct Assignment {
+    pub job: Job,
+    pub needs: Needs,
+    /// The managed bytes that the rest of the service holds, which may look free.
+    pub other_managed_bytes: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Job {
+    Scenario(Plan),
+}
+
+/// The most bytes of each kind that a job will hold.
+#[derive(Debug, Default, Clone, Copy, Serialize, Deserialize)]
+pub struct Needs {
+    pub host: u64,
+    pub pinned: u64,
+    pub device: u64,
+    pub managed: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Message {
+    Ready,
+    Step(StepResult),
+    Finished,
+    OutOfMemory(String),
+    Failed(String),
+}

@@ -1,0 +1,5 @@
+//! A plan as a CUDA C++ program.
+
+pub fn to_cuda(plan: &super::plan::Plan) -> String {
+    format!("{plan:?}")
+}

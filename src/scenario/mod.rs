@@ -1,0 +1,49 @@
+//! Scenarios: short CUDA programs as data, which may make any memory mistake on purpose.
+//!
+//! `syntax` reads one. The `model` then walks it once, and gives a prediction, the findings, and a `Plan` with every
+//! default filled in. `execute` runs the plan for real inside a runner, and `export` prints it as CUDA C++.
+
+pub mod catalogue;
+pub mod execute;
+pub mod export;
+mod finding;
+pub mod limits;
+mod model;
+pub mod plan;
+mod pointer;
+mod report;
+mod syntax;
+
+pub use model::{Analysis, Platform, analyze};
+pub use report::{Ending, Observation, Report, StepResult};
+pub use syntax::{Format, Scenario};
+
+use crate::document;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Invalid(#[from] document::Error),
+    #[error(transparent)]
+    OverLimit(document::Error),
+}
+
+impl Error {
+    fn invalid(field: &str, reason: impl std::fmt::Display) -> Self {
+        Self::Invalid(document::Error::invalid(field, reason))
+    }
+
+    /// Names the step, in the words that findings use and as a path into the document.
+    fn in_step(self, index: usize) -> Self {
+        let locate = |error| match error {
+            document::Error::Invalid { path, reason } => {
+                document::Error::invalid(path, format!("{reason} (step {index})")).within(&format!("steps[{index}]"))
+            }
+            other => other,
+        };
+        match self {
+            Self::Invalid(error) => Self::Invalid(locate(error)),
+            Self::OverLimit(error) => Self::OverLimit(locate(error)),
+        }
+    }
+}

@@ -1,0 +1,246 @@
+//! Reports: the model's prediction alone, or what a runner observed, held against it.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::finding::Finding;
+use super::model::{Analysis, Cell, Prediction};
+use super::plan::{Action, Type};
+use crate::array::{Literal, Scalar};
+use crate::backend::BackendName;
+
+pub const OK: &str = "ok";
+pub const NOT_RUN: &str = "not_run";
+/// The status of the step that was running at the deadline.
+const KILLED: &str = "SIGKILL";
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Report {
+    pub backend: BackendName,
+    pub evidence: Evidence,
+    pub outcome: Outcome,
+    /// Only when observed: whether every status and value is one that the model allows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub matches_model: Option<bool>,
+    pub steps: Vec<StepReport>,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Evidence {
+    Observed,
+    Predicted,
+}
+
+/// The first of these that applies.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Timeout,
+    HostCrash,
+    CudaError,
+    Ok,
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Default, Serialize, ToSchema)]
+pub struct StepReport {
+    pub op: &'static str,
+    /// `ok`, the driver's name for an error, a signal's name, or `not_run`.
+    pub status: String,
+    /// Why the step was not run.
+    pub reason: Option<String>,
+    /// What a `read` gave. Observed values are always real. Predicted ones are null where CUDA promises nothing.
+    #[schema(value_type = Option<Vec<Option<Literal>>>)]
+    pub values: Option<Vec<Option<Shown>>>,
+    /// Predicted only: what hardware usually shows in place of those nulls, where the model can tell.
+    #[schema(value_type = Option<Vec<Option<Literal>>>)]
+    pub typical: Option<Vec<Option<Shown>>>,
+    /// Predicted only: other statuses that CUDA allows here.
+    pub may_also_be: Option<Vec<&'static str>>,
+    /// Predicted only: after an earlier mistake anything may happen here, and `status` is merely the usual result.
+    pub undefined: Option<bool>,
+    /// Observed only: how this step differs from the model.
+    pub mismatch: Option<String>,
+}
+
+/// A number, or a pointer as a scenario would write it.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Shown {
+    Number(Scalar),
+    Pointer(String),
+}
+
+/// What a runner says as a step ends.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct StepResult {
+    pub status: String,
+    /// The bits of each element that a `read` loaded.
+    pub elements: Vec<u64>,
+    /// Where an `alloc` landed.
+    pub address: u64,
+}
+
+#[derive(Debug)]
+pub struct Observation {
+    pub steps: Vec<StepResult>,
+    pub ending: Ending,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Ending {
+    Finished,
+    Signal(String),
+    Deadline,
+}
+
+impl Report {
+    pub fn predicted(analysis: Analysis, backend: BackendName) -> Self {
+        let report = |prediction: Prediction| {
+            let Prediction { op, status, reason, may_also_be, undefined, cells } = prediction;
+            let column = |pick: fn(&Cell) -> Option<Shown>| {
+                cells.as_ref().map(|cells| cells.iter().map(pick).collect::<Vec<_>>())
+            };
+            let has_typical = cells.iter().flatten().any(|cell| !cell.is_promised && cell.usual.is_some());
+            StepReport {
+                op,
+                status: status.into(),
+                reason,
+                values: column(|cell| cell.usual.clone().filter(|_| cell.is_promised)),
+                typical: column(|cell| cell.usual.clone()).filter(|_| has_typical),
+                may_also_be: Some(may_also_be).filter(|others| !others.is_empty()),
+                undefined: undefined.then_some(true),
+                mismatch: None,
+            }
+        };
+        let steps: Vec<StepReport> = analysis.predictions.into_iter().map(report).collect();
+        Self {
+            backend,
+            evidence: Evidence::Predicted,
+            outcome: outcome(&steps),
+            matches_model: None,
+            steps,
+            findings: analysis.findings,
+        }
+    }
+
+    pub fn observed(analysis: Analysis, observation: Observation) -> Self {
+        let places = Places::new(&analysis, &observation.steps);
+        let ran = observation.steps.len();
+        let (mut steps, mut comparing) = (Vec::new(), true);
+        for (index, (prediction, planned)) in analysis.predictions.iter().zip(&analysis.plan.steps).enumerate() {
+            let mut step = StepReport { op: prediction.op, ..StepReport::default() };
+            match (observation.steps.get(index), &observation.ending) {
+                (Some(result), _) => {
+                    step.status = result.status.clone();
+                    match planned.action {
+                        _ if step.status == NOT_RUN => {
+                            step.reason = Some(withheld_reason(prediction, planned.withheld))
+                        }
+                        Action::Read { dtype, .. } => {
+                            step.values = Some(places.show(dtype, &result.elements, prediction))
+                        }
+                        _ => {}
+                    }
+                }
+                (None, Ending::Signal(name)) if index == ran => step.status = name.clone(),
+                (None, Ending::Deadline) if index == ran => step.status = KILLED.into(),
+                (None, _) => {
+                    (step.status, step.reason) = (NOT_RUN.into(), Some(format!("the process ended at step {ran}")))
+                }
+            }
+            comparing &= !prediction.undefined;
+            if comparing {
+                step.mismatch = mismatch(prediction, &step);
+                // The model followed its usual branch, so it says nothing of what comes after another one.
+                comparing = step.status == prediction.status || analysis.certain_fault == Some(&step.status);
+            }
+            steps.push(step);
+        }
+        let outcome = if observation.ending == Ending::Deadline { Outcome::Timeout } else { outcome(&steps) };
+        let matches_model = Some(steps.iter().all(|step| step.mismatch.is_none()));
+        Self {
+            backend: BackendName::Cuda,
+            evidence: Evidence::Observed,
+            outcome,
+            matches_model,
+            steps,
+            findings: analysis.findings,
+        }
+    }
+}
+
+fn outcome(steps: &[StepReport]) -> Outcome {
+    let any = |prefix: &str| steps.iter().any(|step| step.status.starts_with(prefix));
+    match (any("SIG"), any("CUDA_ERROR")) {
+        (true, _) => Outcome::HostCrash,
+        (_, true) => Outcome::CudaError,
+        _ => Outcome::Ok,
+    }
+}
+
+fn withheld_reason(prediction: &Prediction, by_model: bool) -> String {
+    let by_runner = || "at the addresses it got in this run, it would have reached the runner's own memory".to_owned();
+    prediction.reason.clone().filter(|_| by_model).unwrap_or_else(by_runner)
+}
+
+fn mismatch(prediction: &Prediction, step: &StepReport) -> Option<String> {
+    if step.status != prediction.status {
+        let allowed = prediction.may_also_be.contains(&step.status.as_str());
+        return (!allowed).then(|| format!("the model expected {}", prediction.status));
+    }
+    let pairs = prediction.cells.iter().flatten().zip(step.values.iter().flatten());
+    // By text, so that all NaNs are alike.
+    let text = |value: &Option<Shown>| serde_json::json!(value).to_string();
+    let differs =
+        |cell: &Cell, seen: &Option<Shown>| cell.is_promised && cell.usual != *seen && text(&cell.usual) != text(seen);
+    let (index, (cell, _)) = pairs.enumerate().find(|(_, (cell, seen))| differs(cell, seen))?;
+    Some(format!("the model expected {} at element {index}", text(&cell.usual)))
+}
+
+/// Where the allocations landed, to turn addresses back into the scenario's own names.
+struct Places<'a> {
+    results: &'a [StepResult],
+    by_address: rangemap::RangeMap<u64, (&'a str, u64)>,
+}
+
+impl<'a> Places<'a> {
+    fn new(analysis: &'a Analysis, results: &'a [StepResult]) -> Self {
+        let places = analysis.plan.steps.iter().zip(results).filter_map(|(step, &StepResult { address, .. })| {
+            match &step.action {
+                Action::Alloc { name, bytes, .. } if address != 0 => {
+                    Some((address..address.checked_add(*bytes + 1)?, (name.as_str(), address)))
+                }
+                _ => None,
+            }
+        });
+        Self { results, by_address: places.collect() }
+    }
+
+    fn show(&self, dtype: Type, elements: &[u64], prediction: &Prediction) -> Vec<Option<Shown>> {
+        let cells = prediction.cells.iter().flatten().map(Some).chain(std::iter::repeat(None));
+        let show = |(&bits, cell)| match dtype {
+            Type::Number(dtype) => Shown::Number(Scalar { dtype, bits }),
+            Type::Ptr => self.show_pointer(bits, cell),
+        };
+        elements.iter().zip(cells).map(show).map(Some).collect()
+    }
+
+    /// An address can have several spellings (freed and reused, or past an end), so the model's is tried first.
+    fn show_pointer(&self, address: u64, cell: Option<&Cell>) -> Shown {
+        if let Some(Cell { usual: Some(text), points_to: Some((step, offset)), .. }) = cell
+            && self.results.get(*step).is_some_and(|result| result.address.wrapping_add_signed(*offset) == address)
+        {
+            return text.clone();
+        }
+        Shown::Pointer(match self.by_address.get(&address) {
+            Some(&(name, base)) if address == base => name.to_owned(),
+            Some(&(name, base)) => format!("{name}+{}", address - base),
+            None if address == 0 => "null".into(),
+            None if address <= super::limits::REACH.most => format!("null+{address}"),
+            None => format!("{address:#x}"),
+        })
+    }
+}

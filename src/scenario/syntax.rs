@@ -1,0 +1,273 @@
+//! The scenario language as it is written. Defaults and names are resolved later, by the model.
+
+use serde::{Deserialize, Deserializer};
+use utoipa::ToSchema;
+
+use super::plan::{Direction, Space, Type};
+use super::pointer::{Name, Written};
+use super::{Error, limits};
+use crate::array::Literal;
+use crate::backend::Location;
+use crate::document::{self, Object, Raw};
+
+#[derive(Debug, Clone, ToSchema)]
+#[schema(examples(json!({"steps": [
+    {"op": "alloc", "name": "a", "space": "managed", "dtype": "i32", "len": 4},
+    {"op": "launch", "kernel": "iota", "buffer": "a"},
+    {"op": "sync"},
+    {"op": "read", "from": "a"}
+]})))]
+pub struct Scenario {
+    /// Heads the exported program.
+    pub title: Option<String>,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Format {
+    Json,
+    Yaml,
+    /// JSON if it is valid JSON, else YAML.
+    Either,
+}
+
+#[derive(Debug, Clone, ToSchema, Deserialize)]
+pub struct Step {
+    #[serde(flatten)]
+    #[schema(inline)]
+    pub op: Op,
+    /// Becomes a comment in the exported program.
+    pub note: Option<String>,
+}
+
+impl Scenario {
+    pub fn parse(bytes: &[u8], format: Format) -> Result<Self, Error> {
+        limits::TEXT.check("", bytes.len() as u64)?;
+        let text = document::decode(bytes)?;
+        if format == Format::Yaml {
+            return Self::from_json(&document::yaml_to_json(&text)?);
+        }
+        match Self::from_json(&document::quote_non_finite(&text)) {
+            // What opens like JSON and is broken was meant as JSON, and YAML's looser reading would hide the slip.
+            Err(Error::Invalid(document::Error::Unreadable(_)))
+                if format == Format::Either && !opens_like_json(&text) =>
+            {
+                Self::from_json(&document::yaml_to_json(&text)?)
+            }
+            result => result,
+        }
+    }
+
+    pub fn from_json(json: &str) -> Result<Self, Error> {
+        #[derive(Deserialize)]
+        struct Outline<'a> {
+            title: Option<String>,
+            #[serde(borrow)]
+            steps: Vec<Raw<'a>>,
+        }
+        let Outline { title, steps } = Object::parse(json)?.read()?;
+        limits::STEPS.check("steps", steps.len() as u64)?;
+        let read = |(index, step)| Step::read(step).map_err(|error| Error::from(error).in_step(index));
+        Ok(Self { title, steps: steps.into_iter().enumerate().map(read).collect::<Result<_, _>>()? })
+    }
+}
+
+fn opens_like_json(text: &str) -> bool {
+    text.trim_start().strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with('"'))
+}
+
+macro_rules! ops {
+    ($($Op:ident),*) => {
+        #[derive(Debug, Clone, ToSchema, Deserialize, strum::IntoStaticStr)]
+        #[serde(tag = "op", rename_all = "lowercase")]
+        #[strum(serialize_all = "lowercase")]
+        pub enum Op {
+            $($Op(Box<$Op>),)*
+        }
+
+        impl Step {
+            fn read(step: Raw) -> Result<Self, document::Error> {
+                #[derive(Deserialize)]
+                #[serde(rename_all = "lowercase")]
+                enum OpName {
+                    $($Op,)*
+                }
+                let mut fields = Object::parse(step.0)?;
+                let name = fields.take("op")?.ok_or_else(|| serde::de::Error::missing_field("op"));
+                let note = fields.take("note")?;
+                let op = match name? {
+                    $(OpName::$Op => Op::$Op(fields.read()?),)*
+                };
+                Ok(Self { op, note })
+            }
+        }
+    };
+}
+
+ops!(Alloc, Let, Write, Read, Copy, Memset, Bind, Launch, Stream, Sync, Register, Unregister, Prefetch, Free);
+
+/// Allocates uninitialised memory. An existing name is re-pointed.
+#[derive(Debug, Clone, ToSchema, Deserialize)]
+#[schema(as = AllocStep)]
+pub struct Alloc {
+    pub name: Name,
+    pub space: Space,
+    pub dtype: Option<Type>,
+    pub len: Option<u64>,
+    pub bytes: Option<u64>,
+}
+
+/// Copies a pointer. With no value it is unset, and runs as null.
+#[derive(Debug, Clone, ToSchema, Deserialize)]
+#[schema(as = LetStep)]
+pub struct Let {
+    pub name: Name,
+    pub value: Option<Written>,
+}
+
+/// A plain host store.
+#[derive(Debug, Clone, ToSchema, Deserialize)]
+#[schema(as = WriteStep)]
+pub struct Write {
+    pub to: Written,
+    pub values: Option<Vec<Item>>,
+    pub fill: Option<Item>,
+    pub dtype: Option<Type>,
+    pub len: Option<u64>,
+}
+
+/// A plain host load: it never waits and never copies.
+#[derive(Debug, Clone, ToSchema, Deserialize)]
+#[schema(as = ReadStep)]
+pub struct Read {
+    pub from: Written,
+    pub dtype: Option<Type>,
+    pub len: Option<u64>,
+}
+
+#[derive(Debug, Clone, ToSchema, Deserialize)]
+#[schema(as = CopyStep)]
+pub struct Copy {
+    pub to: Written,
+    pub from: Written,
+    pub dtype: Option<Type>,
+    pub len: Option<u64>,
+    pub bytes: Option<u64>,
+    pub direction: Option<Direction>,
+    /// True by default when there is a `stream`.
+    pub r#async: Option<bool>,
+    pub stream: Option<Name>,
+}
+
+/// Sets every byte.
+#[derive(Debug, Clone, ToSchema, Deserialize)]
+#[schema(as = MemsetStep)]
+pub struct Memset {
+    pub to: Written,
+    pub value: i64,
+    pub dtype: Option<Type>,
+    pub len: Option<u64>,
+    pub bytes: Option<u64>,
+}
+
+/// Stores a pointer in a `__device__` variable, which starts as null.
+#[derive(Debug, Clone, ToSchema, Deserialize)]
+#[schema(as = BindStep)]
+pub struct Bind {
+    pub symbol: Name,
+    #[serde(deserialize_with = "Written::deserialize")]
+    pub value: Written,
+}
+
+#[derive(Debug, Clone, ToSchema, Deserialize)]
+#[schema(as = LaunchStep)]
+pub struct Launch {
+    /// `scale`, `multiply`, `write`, `iota`, `fill`, `copy`, `count` or `delay`.
+    pub kernel: String,
+    #[serde(default, deserialize_with = "given")]
+    pub buffer: Option<Written>,
+    pub factor: Option<Literal>,
+    pub addend: Option<Literal>,
+    #[serde(default, deserialize_with = "given")]
+    pub by: Option<Written>,
+    pub symbol: Option<Name>,
+    #[serde(default, deserialize_with = "given")]
+    pub value: Option<Item>,
+    pub index: Option<i64>,
+    pub start: Option<Literal>,
+    pub step: Option<Literal>,
+    #[serde(default, deserialize_with = "given")]
+    pub from: Option<Written>,
+    pub atomic: Option<bool>,
+    pub ms: Option<u64>,
+    pub len: Option<u64>,
+    pub dtype: Option<Type>,
+    pub grid: Option<u32>,
+    pub block: Option<u32>,
+    /// False drops the bounds test.
+    pub guard: Option<bool>,
+    /// Each thread strides on to `len`.
+    pub r#loop: Option<bool>,
+    pub stream: Option<Name>,
+}
+
+#[derive(Debug, Clone, ToSchema, Deserialize)]
+#[schema(as = StreamStep)]
+pub struct Stream {
+    pub name: Name,
+    /// True by default.
+    pub blocking: Option<bool>,
+}
+
+/// Waits for the device, or for one stream.
+#[derive(Debug, Clone, ToSchema, Deserialize)]
+#[schema(as = SyncStep)]
+pub struct Sync {
+    pub stream: Option<Name>,
+}
+
+/// Pins host memory, from the pointer to the end of its allocation.
+#[derive(Debug, Clone, ToSchema, Deserialize)]
+#[schema(as = RegisterStep)]
+pub struct Register {
+    pub pointer: Written,
+}
+
+#[derive(Debug, Clone, ToSchema, Deserialize)]
+#[schema(as = UnregisterStep)]
+pub struct Unregister {
+    pub pointer: Written,
+}
+
+/// Moves managed memory; to the device by default.
+#[derive(Debug, Clone, ToSchema, Deserialize)]
+#[schema(as = PrefetchStep)]
+pub struct Prefetch {
+    pub pointer: Written,
+    pub to: Option<Location>,
+    pub stream: Option<Name>,
+}
+
+/// Frees with the deallocator of the space `as`; by default the pointer's own. The name stays usable.
+#[derive(Debug, Clone, ToSchema, Deserialize)]
+#[schema(as = FreeStep)]
+pub struct Free {
+    pub pointer: Written,
+    pub r#as: Option<Space>,
+}
+
+/// A number or a pointer, which stays text until the dtype says which.
+#[derive(Debug, Clone, ToSchema)]
+#[schema(value_type = Literal)]
+pub struct Item(pub String);
+
+impl<'de> Deserialize<'de> for Item {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(Raw::deserialize(deserializer)?.unquoted().trim().to_owned()))
+    }
+}
+
+/// Reads a bare `null` as the null pointer, and not as an absent field.
+fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
+}
