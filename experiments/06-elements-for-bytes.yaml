@@ -1,0 +1,22 @@
+title: A copy counts bytes, not elements
+question: >-
+  I copy my 8 doubles back with cudaMemcpy(host_a, a, 8, ...), and it succeeds. Why is only the first one right?
+explanation: >-
+  The size of a copy is in bytes, and 8 bytes is one double. A short copy is legal, so nothing reports it and the other
+  seven elements keep what they had. Pass the length times sizeof(double).
+broken:
+  steps:
+    - {op: alloc, name: host_a, space: host, dtype: f64, len: 8}
+    - {op: write, to: host_a, fill: 0}
+    - {op: alloc, name: a, space: device, dtype: f64, len: 8}
+    - {op: launch, kernel: iota, buffer: a, start: 1, note: 1 to 8.}
+    - {op: copy, to: host_a, from: a, bytes: 8, note: Meant as 8 elements.}
+    - {op: read, from: host_a}
+fixed:
+  steps:
+    - {op: alloc, name: host_a, space: host, dtype: f64, len: 8}
+    - {op: write, to: host_a, fill: 0}
+    - {op: alloc, name: a, space: device, dtype: f64, len: 8}
+    - {op: launch, kernel: iota, buffer: a, start: 1, note: 1 to 8.}
+    - {op: copy, to: host_a, from: a, bytes: 64, note: "8 * sizeof(double)"}
+    - {op: read, from: host_a}

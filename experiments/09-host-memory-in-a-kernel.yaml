@@ -1,0 +1,23 @@
+title: A kernel cannot reach ordinary host memory
+question: >-
+  I passed my malloc'ed array straight to a kernel that doubles it. The launch succeeded. Why has nothing changed?
+explanation: >-
+  A launch passes the pointer, not the array. The GPU cannot reach ordinary host memory, so the kernel faults, and the
+  next call that waits reports it. A system with HMM or ATS does allow this, which is why the same code may work
+  elsewhere. Copy the array to device memory and back, or allocate it as managed memory.
+broken:
+  steps:
+    - {op: alloc, name: host_a, space: host, dtype: i32, len: 4}
+    - {op: write, to: host_a, values: [1, 2, 3, 4]}
+    - {op: launch, kernel: scale, buffer: host_a, factor: 2}
+    - {op: sync, note: The fault surfaces here.}
+    - {op: read, from: host_a}
+fixed:
+  steps:
+    - {op: alloc, name: host_a, space: host, dtype: i32, len: 4}
+    - {op: write, to: host_a, values: [1, 2, 3, 4]}
+    - {op: alloc, name: a, space: device, dtype: i32, len: 4}
+    - {op: copy, to: a, from: host_a}
+    - {op: launch, kernel: scale, buffer: a, factor: 2}
+    - {op: copy, to: host_a, from: a}
+    - {op: read, from: host_a}
