@@ -5,9 +5,12 @@
 mod access;
 mod binary;
 mod buffers;
+mod experiments;
 mod kernels;
 mod properties;
+mod random_scenarios;
 mod readme;
 mod refusals;
+mod scenarios;
 mod service;
 mod support;

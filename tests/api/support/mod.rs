@@ -2,6 +2,7 @@
 
 mod client;
 pub mod oracle;
+pub mod reports;
 mod server;
 
 pub use client::Client;
@@ -23,4 +24,20 @@ pub fn noise(seed: u64, len: usize) -> Vec<u8> {
     let mut bytes = vec![0; len];
     rand::Rng::fill_bytes(&mut <rand::rngs::StdRng as rand::SeedableRng>::seed_from_u64(seed), &mut bytes);
     bytes
+}
+
+/// SIGKILL, for a process that a test started, itself or through its server.
+pub fn kill(pid: u32) {
+    std::process::Command::new("sh").arg("-c").arg(format!("kill -9 {pid}")).status().unwrap();
+}
+
+/// The state letter and the parent of a process.
+fn process_status(pid: u32) -> Option<(char, u32)> {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    let mut fields = stat.rsplit_once(") ")?.1.split(' ');
+    Some((fields.next()?.parse().ok()?, fields.next()?.parse().ok()?))
+}
+
+pub fn is_running(pid: u32) -> bool {
+    process_status(pid).is_some_and(|(state, _)| state != 'Z')
 }

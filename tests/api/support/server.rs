@@ -71,6 +71,13 @@ impl Server {
         self.child.id()
     }
 
+    /// Its runners, unreaped ones included.
+    pub fn children(&self) -> Vec<u32> {
+        let pids =
+            std::fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        pids.filter(|&pid| super::process_status(pid).is_some_and(|(_, parent)| parent == self.pid())).collect()
+    }
+
     /// Sends SIGTERM and waits.
     pub fn stop(&mut self) -> ExitStatus {
         if self.child.try_wait().unwrap().is_none() {

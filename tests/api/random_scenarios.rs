@@ -1,0 +1,228 @@
+//! Seeded random scenarios, held against the model on a GPU. They make quiet mistakes (races, reinterpreted bytes,
+//! refused calls) and never a fault: any that the model thinks might fault is dropped unrun.
+
+use std::sync::Mutex;
+
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use serde_json::{Value, json};
+
+use crate::support::oracle::{DTYPES, DType};
+use crate::support::reports::{column, disagreement, reads};
+use crate::support::{Server, on_gpu};
+
+const SCENARIOS: usize = 300;
+
+#[derive(Clone)]
+struct Block {
+    name: String,
+    space: &'static str,
+    dtype: DType,
+    len: usize,
+}
+
+struct Writer {
+    random: StdRng,
+    blocks: Vec<Block>,
+    steps: Vec<Value>,
+}
+
+impl Writer {
+    fn chance(&mut self, percent: u32) -> bool {
+        self.random.random_ratio(percent, 100)
+    }
+
+    fn pick(&mut self, spaces: &[&str]) -> Option<Block> {
+        let fitting: Vec<&Block> = self.blocks.iter().filter(|block| spaces.contains(&block.space)).collect();
+        fitting.choose(&mut self.random).map(|&block| block.clone())
+    }
+
+    fn number(&mut self, dtype: DType) -> Value {
+        dtype.sample(self.random.random()).to_json()
+    }
+
+    fn stream(&mut self) -> Value {
+        [json!(null), json!(null), json!("blocking"), json!("apart")].choose(&mut self.random).unwrap().clone()
+    }
+
+    /// A pointer into `block` at a whole element of `size` bytes, and how many such elements follow it.
+    fn inside(&mut self, block: &Block, size: usize) -> (String, usize) {
+        let len = block.len * block.dtype.size / size;
+        let skip = if self.chance(30) { self.random.random_range(0..len.max(1)) } else { 0 };
+        (format!("{}+{}", block.name, skip * size), len - skip)
+    }
+
+    fn allocate(&mut self, usual: DType) {
+        let space =
+            *["host", "registered", "pinned", "device", "device", "managed", "heap"].choose(&mut self.random).unwrap();
+        let dtype = if self.chance(80) { usual } else { *DTYPES.choose(&mut self.random).unwrap() };
+        let (name, len) =
+            (format!("b{}", self.blocks.len()), *[8, 8, 33, 300, 70_000].choose(&mut self.random).unwrap());
+        self.steps.push(json!({"op": "alloc", "name": name, "space": space.replace("registered", "host"), "dtype": dtype.name, "len": len}));
+        if space == "registered" {
+            self.steps.push(json!({"op": "register", "pointer": name}));
+        }
+        let (start, step) = (self.number(dtype), self.number(dtype));
+        match space {
+            _ if self.chance(8) => {}
+            "device" | "heap" => {
+                self.steps.push(json!({"op": "launch", "kernel": "iota", "buffer": name, "start": start, "step": step}))
+            }
+            _ => self.steps.push(json!({"op": "write", "to": name, "fill": start})),
+        }
+        self.blocks.push(Block { name, space, dtype, len });
+    }
+
+    fn launch(&mut self) -> Option<Value> {
+        const REACHABLE: &[&str] = &["registered", "pinned", "device", "managed", "heap"];
+        let (block, other) = (self.pick(REACHABLE)?, self.pick(REACHABLE)?);
+        let dtype = if self.chance(85) { block.dtype } else { *DTYPES.choose(&mut self.random).unwrap() };
+        let ((mut buffer, len), (operand, other_len)) =
+            (self.inside(&block, dtype.size), self.inside(&other, dtype.size));
+        if self.chance(15) {
+            self.steps.push(json!({"op": "launch", "kernel": "write", "buffer": "table", "value": buffer}));
+            self.steps.push(json!({"op": "sync"}));
+            buffer = "*table".into();
+        }
+        let (x, y, both) = (self.number(dtype), self.number(dtype), len.min(other_len));
+        let mut step = match self.random.random_range(0..9) {
+            0 => json!({"kernel": "scale", "factor": x, "len": len}),
+            1 => json!({"kernel": "scale", "factor": x, "addend": y, "len": len}),
+            2 => json!({"kernel": "multiply", "by": operand, "len": both}),
+            3 => {
+                self.steps.push(json!({"op": "bind", "symbol": "multiplier", "value": operand}));
+                json!({"kernel": "multiply", "symbol": "multiplier", "len": both})
+            }
+            4 => json!({"kernel": "copy", "from": operand, "len": both}),
+            5 => json!({"kernel": "iota", "start": x, "step": y, "len": len}),
+            6 if dtype.size >= 4 => json!({"kernel": "count", "atomic": self.chance(80), "len": 500}),
+            7 => json!({"kernel": "write", "value": x, "index": self.random.random_range(0..len)}),
+            _ => json!({"kernel": "fill", "value": x, "len": len}),
+        };
+        (step["op"], step["buffer"], step["dtype"], step["stream"]) =
+            (json!("launch"), json!(buffer), json!(dtype.name), self.stream());
+        if self.chance(25) {
+            (step["grid"], step["loop"]) = (json!(self.random.random_range(0..4)), json!(self.chance(50)));
+            step["block"] = json!([3, 32, 100, 1025].choose(&mut self.random));
+        }
+        Some(step)
+    }
+
+    fn copy(&mut self) -> Option<Value> {
+        const ANY: &[&str] = &["host", "registered", "pinned", "device", "managed", "heap"];
+        let (to, from) = (self.pick(ANY)?, self.pick(ANY)?);
+        let ((to, room), (from, held)) = (self.inside(&to, 1), self.inside(&from, 1));
+        let (bytes, stream) = (room.min(held) + usize::from(self.chance(6)), self.stream());
+        let direction =
+            self.chance(5).then(|| ["host_to_device", "device_to_host", "device_to_device"].choose(&mut self.random));
+        Some(
+            json!({"op": "copy", "to": to, "from": from, "bytes": bytes, "async": !stream.is_null(), "stream": stream, "direction": direction}),
+        )
+    }
+
+    fn step(&mut self) -> Option<Value> {
+        const VISIBLE: &[&str] = &["host", "registered", "pinned", "managed"];
+        Some(match self.random.random_range(0..20) {
+            0..6 => self.launch()?,
+            6..10 => self.copy()?,
+            10..13 => json!({"op": "read", "from": self.pick(VISIBLE)?.name, "len": 8}),
+            13 => {
+                let block = self.pick(VISIBLE)?;
+                json!({"op": "write", "to": block.name, "values": [self.number(block.dtype), self.number(block.dtype)]})
+            }
+            14 => {
+                let block = self.pick(&["host", "registered", "pinned", "device", "managed", "heap"])?;
+                json!({"op": "memset", "to": self.inside(&block, 1).0, "value": self.random.random::<u8>()})
+            }
+            15 => json!({"op": "sync", "stream": self.stream()}),
+            16 => {
+                json!({"op": "prefetch", "pointer": self.pick(&["managed", "device"])?.name, "to": (["host", "device"].choose(&mut self.random))})
+            }
+            17 if self.chance(50) => {
+                let (block, deallocator) =
+                    (self.pick(&["pinned", "device", "managed"])?, *["pinned", "device"].choose(&mut self.random)?);
+                if (deallocator == "pinned") == (block.space == "pinned") {
+                    self.blocks.retain(|other| other.name != block.name);
+                }
+                json!({"op": "free", "pointer": block.name, "as": deallocator})
+            }
+            17 => {
+                json!({"op": (["register", "unregister"].choose(&mut self.random)), "pointer": self.pick(&["pinned", "device", "managed"])?.name})
+            }
+            // Makes a wait that the model wrongly counts on show as a wrong value.
+            _ => json!({"op": "launch", "kernel": "delay", "ms": 2, "stream": self.stream()}),
+        })
+    }
+}
+
+fn scenario(seed: u64) -> Value {
+    let steps = vec![
+        json!({"op": "stream", "name": "blocking"}),
+        json!({"op": "stream", "name": "apart", "blocking": false}),
+        json!({"op": "alloc", "name": "table", "space": "device", "dtype": "ptr", "len": 1}),
+    ];
+    let mut writer = Writer { random: StdRng::seed_from_u64(seed), blocks: Vec::new(), steps };
+    (0..5).for_each(|_| writer.allocate(DTYPES[seed as usize % DTYPES.len()]));
+    let careful_percent = *[0, 30, 90].choose(&mut writer.random).unwrap();
+    for _ in 0..20 {
+        let step = writer.step();
+        writer.steps.extend(step);
+        if writer.chance(careful_percent) {
+            writer.steps.push(json!({"op": "sync"}));
+        }
+    }
+    writer.steps.push(json!({"op": "sync"}));
+    for Block { name, dtype, len, .. } in writer.blocks {
+        let (len, out) = (len.min(300), format!("{name}_out"));
+        writer.steps.push(json!({"op": "alloc", "name": out, "space": "host", "dtype": dtype.name, "len": len}));
+        writer.steps.push(json!({"op": "copy", "to": out, "from": name}));
+        writer.steps.push(json!({"op": "read", "from": out}));
+    }
+    json!({"steps": writer.steps})
+}
+
+#[test]
+fn random_scenarios_do_what_the_model_says() {
+    let server = Server::with(&["--max-runners", "8"]);
+    let is_harmless = |report: &Value| {
+        let text = report["steps"].to_string();
+        !["_ADDRESS", "SIG", "not_run", "undefined"].iter().any(|word| text.contains(word))
+    };
+    let predicted = (0..).map(|seed| (seed, server.post("/scenarios?predict=true", scenario(seed)).ok()));
+    let cases: Vec<(u64, Value)> = predicted.filter(|(_, report)| is_harmless(report)).take(SCENARIOS).collect();
+
+    let values: Vec<Value> = cases
+        .iter()
+        .flat_map(|(_, report)| reads(report).as_array().unwrap().clone())
+        .flat_map(|read| read.as_array().unwrap().clone())
+        .collect();
+    let known = values.iter().filter(|value| !value.is_null()).count();
+    assert!(known > values.len() / 2, "the model claims only {known} of {} values", values.len());
+    assert!(
+        cases.iter().filter(|(_, report)| column(report, "findings", "kind").contains(&json!("missing_sync"))).count()
+            > 50
+    );
+    if !on_gpu() {
+        return;
+    }
+
+    let (remaining, failures) = (Mutex::new(cases.into_iter()), Mutex::new(Vec::new()));
+    let next = || remaining.lock().unwrap().next();
+    std::thread::scope(|scope| {
+        for _ in 0..8 {
+            scope.spawn(|| {
+                while let Some((seed, predicted)) = next() {
+                    let observed = server.post("/scenarios", scenario(seed)).ok();
+                    let difference = disagreement(&predicted, &observed);
+                    if difference.is_some() || observed["matches_model"] != true {
+                        failures.lock().unwrap().push(format!("seed {seed}: {difference:?}\n{}", scenario(seed)));
+                    }
+                }
+            });
+        }
+    });
+    let failures = failures.into_inner().unwrap();
+    assert!(failures.is_empty(), "{} of {SCENARIOS} differ:\n{}", failures.len(), failures.join("\n"));
+    println!("{known} of {} values were claimed, and all held", values.len());
+}
