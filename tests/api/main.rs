@@ -5,6 +5,7 @@
 mod access;
 mod binary;
 mod buffers;
+mod export;
 mod kernels;
 mod properties;
 mod readme;

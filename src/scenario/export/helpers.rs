@@ -1,0 +1,73 @@
+//! The few definitions that a program may need besides its kernels.
+
+use super::expression::CType;
+use crate::array::DType;
+use crate::scenario::plan::Type;
+
+/// In the order in which they are printed.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub enum Helper {
+    Check,
+    /// One overload, with the statement that prints element `i`.
+    Print(CType, &'static str),
+    Prefetch,
+    HeapResult,
+}
+
+const CHECK: &str = r#"bool check(int step, cudaError_t status) {
+    if (status == cudaSuccess) return true;
+    printf("step %d: %s\n", step, cudaGetErrorName(status));
+    fflush(stdout);
+    cudaGetLastError();  // Clears the error, or the next launch would report it again.
+    return false;
+}"#;
+
+const PREFETCH: &str = "cudaError_t prefetch(void *memory, size_t bytes, int device, cudaStream_t stream = 0) {
+#if CUDART_VERSION >= 13000
+    cudaMemLocation to = {device == cudaCpuDeviceId ? cudaMemLocationTypeHost : cudaMemLocationTypeDevice, device};
+    return cudaMemPrefetchAsync(memory, bytes, to, 0, stream);
+#else
+    return cudaMemPrefetchAsync(memory, bytes, device, stream);
+#endif
+}";
+
+const HEAP_RESULT: &str = "// Where a kernel leaves the result of `new` for the host.
+__managed__ void *heap_result;";
+
+impl Helper {
+    /// Floats get enough digits to read back the same.
+    pub fn print(dtype: Type) -> Self {
+        let statement = match dtype {
+            Type::Ptr => r#"values[i] ? printf(" %p", values[i]) : printf(" null");"#,
+            Type::Number(DType::U32) => r#"printf(" %u", values[i]);"#,
+            Type::Number(DType::I64) => r#"printf(" %lld", values[i]);"#,
+            Type::Number(DType::U64) => r#"printf(" %llu", values[i]);"#,
+            Type::Number(DType::F16 | DType::Bf16) => r#"printf(" %.5g", (float)values[i]);"#,
+            Type::Number(DType::F32) => r#"printf(" %.9g", values[i]);"#,
+            Type::Number(DType::F64) => r#"printf(" %.17g", values[i]);"#,
+            Type::Number(_) => r#"printf(" %d", values[i]);"#,
+        };
+        Self::Print(CType::of(dtype), statement)
+    }
+
+    pub fn header(&self) -> Option<&'static str> {
+        matches!(self, Self::Check | Self::Print(..)).then_some("cstdio")
+    }
+
+    pub fn source(&self) -> String {
+        match self {
+            Self::Check => CHECK.into(),
+            Self::Prefetch => PREFETCH.into(),
+            Self::HeapResult => HEAP_RESULT.into(),
+            Self::Print(element, statement) => super::function(
+                &format!("void print(int step, {}, size_t n)", element.pointer_named("values")),
+                &[
+                    r#"printf("step %d:", step);"#.into(),
+                    format!("for (size_t i = 0; i < n; i++) {statement}"),
+                    r#"printf("\n");"#.into(),
+                    "fflush(stdout);".into(),
+                ],
+            ),
+        }
+    }
+}

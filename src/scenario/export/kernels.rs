@@ -1,0 +1,186 @@
+//! Kernels and their launches. Each is written out for its own dtype and bounds, and must match `kernels/scenario.cu`.
+
+use super::expression::{CType, Expression};
+use super::helpers::Helper;
+use super::{INDENT, Program, function};
+use crate::array::DType;
+use crate::backend::LaunchShape;
+use crate::scenario::plan::{Bounds, Kernel, Launch, MULTIPLIER, Pointer, StreamName, Type, Value};
+
+const ONE_THREAD: LaunchShape = LaunchShape { grid: 1, block: 1 };
+const THREAD_INDEX: &str = "size_t i = (size_t)blockIdx.x * blockDim.x + threadIdx.x;";
+
+/// A kernel together with the arguments of one launch.
+#[derive(Default)]
+struct Call {
+    parameters: Vec<String>,
+    arguments: Vec<String>,
+    body: Vec<String>,
+}
+
+impl Call {
+    fn pass(&mut self, parameter: String, argument: impl ToString) {
+        self.parameters.push(parameter);
+        self.arguments.push(argument.to_string());
+    }
+
+    fn for_each_index(&mut self, statement: &str, bounds: Bounds, len: u64) {
+        if bounds != Bounds::Unguarded {
+            self.pass("size_t n".into(), len);
+        }
+        self.body.extend(match bounds {
+            Bounds::Guarded => vec![THREAD_INDEX.into(), format!("if (i < n) {statement}")],
+            Bounds::Unguarded if statement.contains("i]") => vec![THREAD_INDEX.into(), statement.into()],
+            Bounds::Unguarded => vec![statement.into()],
+            Bounds::Loop => vec![
+                "size_t stride = (size_t)gridDim.x * blockDim.x;".into(),
+                format!("for ({THREAD_INDEX} i < n; i += stride)"),
+                format!("{INDENT}{statement}"),
+            ],
+        });
+    }
+}
+
+impl Program<'_> {
+    pub(super) fn launch(&mut self, launch: &Launch) {
+        let Launch { ref kernel, ref buffer, dtype, len, bounds, shape, ref stream } = *launch;
+        let mut call = Call::default();
+        self.pass_pointer(&mut call, "a", buffer, CType::of(dtype));
+        let (name, statement) = self.operation(&mut call, kernel, dtype, bounds);
+        match kernel {
+            Kernel::Write { index, .. } if len == 1 && bounds != Bounds::Unguarded => {
+                let guard = if shape == ONE_THREAD { "" } else { "if (blockIdx.x == 0 && threadIdx.x == 0) " };
+                call.body.push(format!("{guard}a[{index}] = value;"));
+            }
+            _ => call.for_each_index(&statement, bounds, len),
+        }
+        self.call(name, call, shape, stream);
+    }
+
+    /// Passes the kernel's own operands, and gives its name and what it does for index `i`.
+    fn operation(&mut self, call: &mut Call, kernel: &Kernel, dtype: Type, bounds: Bounds) -> (&'static str, String) {
+        let (element, number) = (CType::of(dtype), dtype.stored_as());
+        // A product that could overflow a signed type is made unsigned, where it wraps.
+        let own = match number {
+            DType::U16 | DType::I32 => "(unsigned)a[i]",
+            DType::I64 => "(unsigned long long)a[i]",
+            _ => "a[i]",
+        };
+        match kernel {
+            Kernel::Scale { factor, addend } => {
+                self.pass_value(call, "factor", &Value::Bits(*factor), dtype);
+                let Some(addend) = addend else { return ("scale", format!("a[i] = {own} * factor;")) };
+                self.pass_value(call, "addend", &Value::Bits(*addend), dtype);
+                ("scale", format!("a[i] = {}", multiply_and_add(number, own, "factor", "addend")))
+            }
+            Kernel::Multiply { by } => {
+                self.pass_pointer(call, "c", by, element);
+                ("multiply", format!("a[i] = {own} * c[i];"))
+            }
+            Kernel::MultiplyBySymbol if self.multiplier == Some(element) => {
+                ("multiply", format!("a[i] = {own} * {MULTIPLIER}[i];"))
+            }
+            Kernel::MultiplyBySymbol => {
+                ("multiply", format!("a[i] = {own} * (({}){MULTIPLIER})[i];", element.pointer_named("")))
+            }
+            Kernel::Write { index, value } => {
+                self.pass_value(call, "value", value, dtype);
+                ("write_value", format!("a[{index} + i] = value;"))
+            }
+            Kernel::Iota { start, step } => {
+                self.pass_value(call, "start", &Value::Bits(*start), dtype);
+                self.pass_value(call, "step", &Value::Bits(*step), dtype);
+                let index = match number {
+                    DType::F16 | DType::Bf16 => format!("({})(float)i", element.name),
+                    DType::F32 | DType::F64 => format!("({})i", element.name),
+                    _ => "i".into(),
+                };
+                ("iota", format!("a[i] = {}", multiply_and_add(number, &index, "step", "start")))
+            }
+            Kernel::Fill { value } => {
+                self.pass_value(call, "value", value, dtype);
+                ("fill", "a[i] = value;".into())
+            }
+            Kernel::Copy { from } => {
+                self.pass_pointer(call, "from", from, element);
+                ("copy", "a[i] = from[i];".into())
+            }
+            Kernel::Count { atomic: true } if number == DType::I64 => {
+                ("count", "atomicAdd((unsigned long long *)a, 1);".into())
+            }
+            Kernel::Count { atomic: true } => ("count", "atomicAdd(a, 1);".into()),
+            Kernel::Count { .. } if bounds == Bounds::Loop => {
+                ("count", format!("*(volatile {} *)a += 1;  // volatile keeps it out of a register", element.name))
+            }
+            Kernel::Count { .. } => ("count", "*a += 1;".into()),
+        }
+    }
+
+    /// For `*a`, the kernel is given `a` and loads the pointer itself.
+    fn pass_pointer(&mut self, call: &mut Call, name: &str, pointer: &Pointer, pointee: CType) {
+        let declaration = self.uses(pointee).pointer_named(name);
+        let Some(slot) = pointer.slot() else { return call.pass(declaration, self.typed(pointer, pointee)) };
+        let slot_name = format!("{name}_slot");
+        call.pass(CType::POINTER.pointer_named(&slot_name), self.typed(&slot, CType::POINTER));
+        let loaded = Expression::name(&slot_name, CType::POINTER).load();
+        call.body.push(format!("{declaration} = {};", self.displace(loaded, pointer.offset, pointee)));
+    }
+
+    fn pass_value(&mut self, call: &mut Call, name: &str, value: &Value, dtype: Type) {
+        match value {
+            Value::Pointer(pointer) if pointer.load_at.is_some() => self.pass_pointer(call, name, pointer, CType::VOID),
+            _ => call.pass(CType::of(dtype).named(name), self.value(value, dtype)),
+        }
+    }
+
+    pub(super) fn delay(&mut self, ms: u64, shape: LaunchShape, stream: &StreamName) {
+        let body = [
+            "if (blockIdx.x > 0) return;",
+            "unsigned long long start, now;  // in nanoseconds",
+            r#"asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));"#,
+            r#"do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));"#,
+            "while (now - start < ms * 1000000);",
+        ];
+        let mut call = Call { body: body.map(String::from).into(), ..Call::default() };
+        call.pass("size_t ms".into(), ms);
+        self.call("delay", call, shape, stream);
+    }
+
+    pub(super) fn heap_new(&mut self, element: CType, bytes: u64) {
+        let (element, len) = element.count(bytes).map_or((CType::CHAR, bytes), |len| (self.uses(element), len));
+        let mut call = Call { body: vec![format!("heap_result = new {}[n];", element.name)], ..Call::default() };
+        call.pass("size_t n".into(), len);
+        self.helpers.insert(Helper::HeapResult);
+        self.call("heap_new", call, ONE_THREAD, &None);
+    }
+
+    pub(super) fn heap_delete(&mut self, address: Expression) {
+        let address = if address.pointee == CType::VOID { address.cast(CType::CHAR) } else { address };
+        let mut call = Call { body: vec!["delete[] a;".into()], ..Call::default() };
+        call.pass(address.pointee.pointer_named("a"), address);
+        self.call("heap_delete", call, ONE_THREAD, &None);
+    }
+
+    /// Launches the kernel, and defines it unless an earlier launch did.
+    fn call(&mut self, name: &str, call: Call, LaunchShape { grid, block }: LaunchShape, stream: &StreamName) {
+        let source = |name| function(&format!("__global__ void {name}({})", call.parameters.join(", ")), &call.body);
+        let stream = self.stream(stream).map(|stream| format!(", 0, {stream}")).unwrap_or_default();
+        let identifier = self.kernel_names.entry(source(name.to_owned())).or_insert_with(|| {
+            let identifier = self.names.claim(name);
+            self.kernels.push(source(identifier.clone()));
+            identifier
+        });
+        self.main.push(format!("{identifier}<<<{grid}, {block}{stream}>>>({});", call.arguments.join(", ")));
+    }
+}
+
+/// The rest of a statement that gives `x * y + z`, rounded after each operation.
+fn multiply_and_add(dtype: DType, x: &str, y: &str, z: &str) -> String {
+    let width = match dtype {
+        DType::F16 | DType::Bf16 => 'h',
+        DType::F32 => 'f',
+        DType::F64 => 'd',
+        _ => return format!("{x} * {y} + {z};"),
+    };
+    format!("__{width}add_rn(__{width}mul_rn({x}, {y}), {z});  // _rn: never fused")
+}
