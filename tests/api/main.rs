@@ -6,6 +6,7 @@ mod access;
 mod binary;
 mod buffers;
 mod experiments;
+mod export;
 mod kernels;
 mod properties;
 mod random_scenarios;
