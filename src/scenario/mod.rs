@@ -33,14 +33,8 @@ impl Error {
         Self::Invalid(document::Error::invalid(field, reason))
     }
 
-    /// Names the step, in the words that findings use and as a path into the document.
     fn in_step(self, index: usize) -> Self {
-        let locate = |error| match error {
-            document::Error::Invalid { path, reason } => {
-                document::Error::invalid(path, format!("{reason} (step {index})")).within(&format!("steps[{index}]"))
-            }
-            other => other,
-        };
+        let locate = |error: document::Error| error.within(&format!("steps[{index}]"));
         match self {
             Self::Invalid(error) => Self::Invalid(locate(error)),
             Self::OverLimit(error) => Self::OverLimit(locate(error)),

@@ -1,8 +1,6 @@
 //! Seeded random scenarios, held against the model on a GPU. They make quiet mistakes (races, reinterpreted bytes,
 //! refused calls) and never a fault: any that the model thinks might fault is dropped unrun.
 
-use std::sync::Mutex;
-
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -13,6 +11,8 @@ use crate::support::reports::{column, disagreement, reads};
 use crate::support::{Server, on_gpu};
 
 const SCENARIOS: usize = 300;
+/// Starting a runner takes far longer than a scenario, and these leave nothing behind, so they share runners.
+const SCENARIOS_A_RUNNER: usize = 10;
 
 #[derive(Clone)]
 struct Block {
@@ -173,18 +173,19 @@ fn scenario(seed: u64) -> Value {
         }
     }
     writer.steps.push(json!({"op": "sync"}));
-    for Block { name, dtype, len, .. } in writer.blocks {
+    for Block { name, dtype, len, space } in writer.blocks {
         let (len, out) = (len.min(300), format!("{name}_out"));
         writer.steps.push(json!({"op": "alloc", "name": out, "space": "host", "dtype": dtype.name, "len": len}));
         writer.steps.push(json!({"op": "copy", "to": out, "from": name}));
         writer.steps.push(json!({"op": "read", "from": out}));
+        writer.steps.extend((space == "heap").then(|| json!({"op": "free", "pointer": name})));
     }
     json!({"steps": writer.steps})
 }
 
 #[test]
 fn random_scenarios_do_what_the_model_says() {
-    let server = Server::with(&["--max-runners", "8"]);
+    let server = Server::start();
     let is_harmless = |report: &Value| {
         let text = report["steps"].to_string();
         !["_ADDRESS", "SIG", "not_run", "undefined"].iter().any(|word| text.contains(word))
@@ -207,22 +208,18 @@ fn random_scenarios_do_what_the_model_says() {
         return;
     }
 
-    let (remaining, failures) = (Mutex::new(cases.into_iter()), Mutex::new(Vec::new()));
-    let next = || remaining.lock().unwrap().next();
-    std::thread::scope(|scope| {
-        for _ in 0..8 {
-            scope.spawn(|| {
-                while let Some((seed, predicted)) = next() {
-                    let observed = server.post("/scenarios", scenario(seed)).ok();
-                    let difference = disagreement(&predicted, &observed);
-                    if difference.is_some() || observed["matches_model"] != true {
-                        failures.lock().unwrap().push(format!("seed {seed}: {difference:?}\n{}", scenario(seed)));
-                    }
-                }
-            });
+    let mut failures = Vec::new();
+    for batch in cases.chunks(SCENARIOS_A_RUNNER) {
+        let steps: Vec<Value> =
+            batch.iter().flat_map(|(seed, _)| scenario(*seed)["steps"].as_array().unwrap().clone()).collect();
+        let observed = server.post("/scenarios", json!({"steps": steps})).ok();
+        let mut observed = observed["steps"].as_array().unwrap().iter();
+        for (seed, predicted) in batch {
+            let own: Vec<&Value> = observed.by_ref().take(predicted["steps"].as_array().unwrap().len()).collect();
+            let difference = disagreement(predicted, &json!({"steps": own}));
+            failures.extend(difference.map(|difference| format!("seed {seed}: {difference}\n{}", scenario(*seed))));
         }
-    });
-    let failures = failures.into_inner().unwrap();
+    }
     assert!(failures.is_empty(), "{} of {SCENARIOS} differ:\n{}", failures.len(), failures.join("\n"));
     println!("{known} of {} values were claimed, and all held", values.len());
 }

@@ -64,6 +64,18 @@ fn correct_programs_have_no_findings_and_exact_values() {
         // Growing an array, and swapping two, re-point names on purpose.
         (
             format!(
+                "{M}; write to: m, fill: 1; let name: old, value: m; {M}; write to: m, fill: 2; read from: old, len: 1"
+            ),
+            json!([[1]]),
+        ),
+        (
+            format!(
+                "{M}; write to: m, fill: 0; stream name: s; stream name: t; launch kernel: count, buffer: m, atomic: true, block: 8, stream: s; launch kernel: count, buffer: m, atomic: true, block: 8, stream: t; launch kernel: delay, ms: 0; sync stream: default; read from: m, len: 1"
+            ),
+            json!([[16]]),
+        ),
+        (
+            format!(
                 "{M}; write to: m, fill: 7; let name: old, value: m; {M}; copy to: m, from: old; free pointer: old; read from: m"
             ),
             json!([[7, 7, 7, 7]]),
@@ -118,6 +130,12 @@ fn correct_programs_have_no_findings_and_exact_values() {
 fn findings_blame_the_cause_and_leave_out_its_consequences() {
     let server = Server::start();
     for (steps, expected) in [
+        (
+            format!(
+                "alloc name: d, space: device, dtype: i32, len: 99; {H}; write to: h, fill: 1; copy to: d, from: h, bytes: 3; launch kernel: scale, buffer: d, factor: 2"
+            ),
+            "short_copy@3",
+        ),
         (
             format!(
                 "{D}; {H}; launch kernel: fill, buffer: d, value: 1, block: 2000; copy to: h, from: d; read from: h"
@@ -180,6 +198,11 @@ fn the_model_reinterprets_bytes_exactly_and_guesses_nothing() {
         ),
     );
     assert_eq!((&early["steps"][3]["values"], &early["steps"][3]["typical"]), (&json!([1, null]), &json!([1, 1])));
+    let after_fault = predict(
+        &server,
+        &format!("launch kernel: write, buffer: null, dtype: i32, value: 1; sync; {M}; write to: m, fill: 1"),
+    );
+    assert_eq!((blame(&after_fault).as_str(), &after_fault["outcome"]), ("null_pointer@0", &json!("host_crash")));
     let payload = predict(
         &server,
         &format!(

@@ -118,13 +118,13 @@ pub struct Streaming {
 }
 
 impl Streaming {
-    /// Large blocks keep DRAM's accesses in order, but leave half a multiprocessor idle each time one retires.
+    /// Large blocks keep DRAM's accesses in order, but leave more threads idle while one retires.
     /// They win while the resident threads' loads amply cover DRAM's latency (H100), and lose when they do not (H200).
     pub fn new(gpu: &Attributes) -> Self {
         const AMPLE_COVER_NS: f64 = 1100.0;
         let bytes_in_flight = f64::from(gpu.multiprocessors * gpu.max_threads_per_multiprocessor * 16);
         let is_ample = bytes_in_flight / gpu.peak_gb_per_s >= AMPLE_COVER_NS;
-        Self { block: if is_ample && gpu.max_threads_per_multiprocessor >= 2048 { 1024 } else { 256 } }
+        Self { block: if is_ample { 512 } else { 256 } }
     }
 
     /// In whole warps. A grid of 2^31 blocks would cover 8 TiB.

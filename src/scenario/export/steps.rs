@@ -200,7 +200,8 @@ impl Program<'_> {
     }
 
     pub(super) fn stream(&self, name: &StreamName) -> Option<String> {
-        name.as_deref().map(|name| self.streams[name].0.clone())
+        name.as_deref()
+            .map(|name| self.streams.get(name).filter(|stream| stream.1).map_or("0".into(), |stream| stream.0.clone()))
     }
 
     /// The default stream is left out.

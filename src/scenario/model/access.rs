@@ -250,6 +250,10 @@ impl Model {
                 self.error_once(DeviceAccessToHostMemory, Subject::Allocation(id), message, fix);
                 false
             }
+            (Agent::Host, _) if allocation.has_failed => {
+                self.verdict.fail(SEGFAULT, Odds::Certain);
+                false
+            }
             (Agent::Host, Space::Managed) if !self.platform.concurrent_managed_access && !self.order.is_idle() => {
                 let message = format!(
                     "{doing} the managed memory `{text}` while the GPU may be busy. This device lacks concurrent managed access, so that crashes even if no kernel uses `{text}`."
@@ -336,7 +340,19 @@ impl Model {
                 "Make the size and the offset fit the allocation. Offsets and `bytes` count bytes; `len` counts elements."
             }
         };
-        self.error(OutOfBounds, format!("{what} {effect}"), fix);
+        let allocation = &self.allocations[id];
+        let fix = match access
+            .dtype
+            .map(|dtype| dtype.size() as i64)
+            .filter(|&size| size > 1 && end == allocation.bytes * size)
+        {
+            Some(size) => format!(
+                "`{}` was allocated with the number of elements as its size in bytes. Multiply that by {size}.",
+                allocation.name
+            ),
+            None => fix.into(),
+        };
+        self.error_once(OutOfBounds, Subject::Overrun(id, end), format!("{what} {effect}"), fix);
     }
 
     /// The guard pages catch a near miss. Past them lies the runner's own memory.
@@ -413,6 +429,9 @@ impl Model {
         };
         let unwritten = self.store.uninitialized(snapshot).find(|(_, origin)| !self.allocations[*origin].is_excused);
         let Some((range, origin)) = unwritten.filter(|_| !self.allocations[id].is_excused) else { return };
+        if let Some((step, bytes)) = self.allocations[origin].partial_copy {
+            return self.blame_partial_copy(origin, step, bytes);
+        }
         let size = dtype.size() as i64;
         let (first, last) = (range.start / size, (range.end - 1) / size);
         let elements = if first == last { format!("element {first}") } else { format!("elements {first} to {last}") };

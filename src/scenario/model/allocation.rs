@@ -23,6 +23,10 @@ pub struct Allocation {
     pub registered: Vec<(Range<i64>, usize)>,
     /// Whether the allocation worked is itself in doubt, because a kernel had faulted.
     pub is_doubtful: bool,
+    /// It was made after a fault had surfaced, so in truth it failed and its name is null.
+    pub has_failed: bool,
+    /// The last copy or memset into it that left room for as many elements as it moved bytes: its step and size.
+    pub partial_copy: Option<(usize, u64)>,
     /// A finding already explains why some of it is unwritten.
     pub is_excused: bool,
     pub last_write: Option<usize>,
@@ -50,6 +54,8 @@ impl Allocation {
             pending: Pending::default(),
             registered: Vec::new(),
             is_doubtful: false,
+            has_failed: false,
+            partial_copy: None,
             is_excused: false,
             last_write: None,
             was_read: false,

@@ -12,6 +12,7 @@ use crate::array::Scalar;
 use crate::backend::Location;
 use crate::scenario::Error;
 use crate::scenario::finding::FindingKind::*;
+use crate::scenario::finding::{Finding, Severity};
 use crate::scenario::plan::{Action, Direction, Space, Type};
 use crate::scenario::syntax::{Bind, Copy, Memset};
 
@@ -92,13 +93,16 @@ impl Model {
         };
         let space = self.allocation_of(end).map_or(Space::Device, |allocation| allocation.space);
         let message = format!("The copy is marked {direction}, but `{}` is {space} memory. {effect}", end.text);
-        self.error(
-            WrongDirection,
-            message,
+        let source_is_unwritten = self.allocation_of(ends[0]).is_some_and(|source| source.last_write.is_none());
+        let fix = if wrong.len() == 2 && source_is_unwritten {
             format!(
-                "Use {inferred}, or let CUDA infer it (cudaMemcpyDefault). The destination comes first in cudaMemcpy."
-            ),
-        );
+                "Swap the pointers: the destination comes first in cudaMemcpy, and nothing has been written to `{}` yet.",
+                ends[0].text
+            )
+        } else {
+            format!("Use {inferred}, or let CUDA infer it (cudaMemcpyDefault).")
+        };
+        self.error(WrongDirection, message, fix);
     }
 
     fn check_copied_types(&mut self, step: &Copy, from: &Target, to: &Target, bytes: u64) {
@@ -131,7 +135,15 @@ impl Model {
             let dtype = self.allocation_of(end)?.dtype.filter(|dtype| dtype.size() > 1 && has_room(dtype.size()))?;
             (self.rest(end, 1)? == bytes * dtype.size()).then_some((end.text.clone(), dtype))
         });
-        let Some((text, dtype)) = counted else { return };
+        let Some((text, dtype)) = counted else {
+            let to = ends.last().and_then(|to| to.allocation());
+            if let Some(id) = to.filter(|&id| {
+                self.allocations[id].dtype.is_some_and(|dtype| dtype.size() > 1 && has_room(dtype.size()))
+            }) {
+                self.allocations[id].partial_copy = Some((self.step, bytes));
+            }
+            return;
+        };
         let (size, whole) = (dtype.size(), bytes / dtype.size());
         let message = format!(
             "`{text}` has {bytes} elements of {dtype}, and this {call} is of {bytes} bytes. The size is in bytes, so it covers only {whole} of the {bytes} elements, with no error."
@@ -142,6 +154,23 @@ impl Model {
             format!("Multiply by the element's size: {bytes} * {size} = {} bytes.", bytes * size),
         );
         ends.last().and_then(|to| to.allocation()).into_iter().for_each(|id| self.allocations[id].is_excused = true);
+    }
+
+    /// A part of an array may be copied on purpose. It was a slip if a later step needs the rest.
+    pub(super) fn blame_partial_copy(&mut self, id: usize, step: usize, bytes: u64) {
+        let allocation = &mut self.allocations[id];
+        allocation.is_excused = true;
+        let size = allocation.dtype.map_or(1, Type::size);
+        let message = format!(
+            "This step fills {bytes} bytes of `{}`, which is {} of its {}. Step {} then reads elements that never arrived, with no error.",
+            allocation.name,
+            bytes / size,
+            allocation.size(),
+            self.step
+        );
+        let fix =
+            format!("Give the size in bytes: the number of elements times {size}. The sizeof a pointer is always 8.");
+        self.report(Subject::Step(step), Finding { kind: ShortCopy, severity: Severity::Error, step, message, fix });
     }
 
     fn transfer(&mut self, from: &Target, to: &Target, bytes: u64, stream: StreamId, is_async: bool) {

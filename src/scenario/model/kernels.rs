@@ -165,6 +165,8 @@ impl Model {
             ));
         }
         let additions = limits::COUNTING_THREADS.check("len", run.covered)?;
+        // Float additions round, so their order would matter.
+        self.in_flight.atomic = (atomic && !dtype.is_float()).then_some(dtype.unsigned());
         run.covered = additions.min(1);
         let input = self.input(run, &run.buffer);
         let racers = run.threads.min(additions);

@@ -69,7 +69,7 @@ impl Model {
     pub(super) fn check_shape(&mut self, shape: LaunchShape) -> Result<u64> {
         let (grid, block) = (u64::from(shape.grid), u64::from(shape.block));
         let (what, fix) = if block > MOST_BLOCK_THREADS {
-            let blocks = (grid.max(1) * block).div_ceil(USUAL_BLOCK_THREADS);
+            let blocks = (grid.max(1) * block).div_ceil(USUAL_BLOCK_THREADS).min(MOST_GRID_BLOCKS);
             (
                 format!("A block holds at most {MOST_BLOCK_THREADS} threads, and this launch asks for {block}"),
                 format!("Use more blocks: {blocks} of {USUAL_BLOCK_THREADS} threads cover as many."),

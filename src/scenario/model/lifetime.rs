@@ -36,6 +36,7 @@ impl Model {
         let residue = self.residue(&allocation);
         allocation.contents.extend(self.store.make(Recipe::Uninitialized { origin: id, residue }, allocation.bytes));
         allocation.is_doubtful = space != Space::Host && self.fate.fault().is_some();
+        allocation.has_failed = space != Space::Host && self.fate.stops(&self.order.host);
         self.verdict.calls_cuda = space != Space::Host;
         match space {
             Space::Host => {}
@@ -58,7 +59,7 @@ impl Model {
         self.allocations.push(allocation);
 
         if let Some(Variable { value: Some(old), is_unused_copy }) = self.variables.get(name) {
-            self.lost.note_repointed(old.lineage, id, *is_unused_copy);
+            self.lost.note_repointed(*old, id, *is_unused_copy);
         }
         let value = Some(PointerValue { allocation: Some(id), ..self.null() });
         self.set_variable(name, Variable { value, is_unused_copy: false });
@@ -151,7 +152,7 @@ impl Model {
                 deallocator(with)
             );
             self.refuse_free(target, with, false);
-            return self.error(InvalidFree, message, format!("Free it as {space}, with {}.", deallocator(space)));
+            return self.error(InvalidFree, message, format!("Use {}, which is `as: {space}`.", deallocator(space)));
         }
         if target.offset() != 0 {
             let message = format!(

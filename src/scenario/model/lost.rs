@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::access::Intent;
-use super::allocation::Life;
-use super::pointers::Target;
+use super::allocation::{Allocation, Life};
+use super::pointers::{PointerValue, Target};
 use super::{Model, Subject};
 use crate::scenario::finding::{Finding, FindingKind, Severity};
 
@@ -23,6 +23,7 @@ pub struct Tracker {
 }
 
 struct Repointing {
+    old: Option<usize>,
     fresh: usize,
     /// The name was a copy that nothing had used: all it did was get re-pointed, like an argument passed by value.
     was_unused_copy: bool,
@@ -40,8 +41,9 @@ impl Tracker {
         self.lineages
     }
 
-    pub fn note_repointed(&mut self, lineage: usize, fresh: usize, was_unused_copy: bool) {
+    pub fn note_repointed(&mut self, old: PointerValue, fresh: usize, was_unused_copy: bool) {
         let repointing = Repointing {
+            old: old.allocation,
             fresh,
             was_unused_copy,
             other_use: None,
@@ -49,7 +51,7 @@ impl Tracker {
             is_deliberate: false,
             is_blamed: false,
         };
-        self.repointings.entry(lineage).or_insert(repointing);
+        self.repointings.entry(old.lineage).or_insert(repointing);
     }
 
     pub fn note_dropped(&mut self, allocation: usize, name: &str, step: usize) {
@@ -141,9 +143,14 @@ impl Model {
             return false;
         };
         let fresh = &self.allocations[repointing.fresh];
+        let was_freed_first = |old: &&Allocation| matches!(old.life, Life::FreedAt(step) if step < *used_at);
+        let Some(old) = repointing.old.map(|id| &self.allocations[id]).filter(|old| !was_freed_first(old)) else {
+            return false;
+        };
         let read_unwritten = self.lost.uninitialized_at.get(&repointing.fresh).copied();
         // Keeping the old block under a second name is a fair thing to do, so there must be a sign of confusion.
-        let is_confused = (repointing.read_stale && (repointing.was_unused_copy || !fresh.was_read))
+        let is_confused = (repointing.read_stale
+            && (repointing.was_unused_copy || (!fresh.was_read && old.space != fresh.space)))
             || (read_unwritten.is_some_and(|step| step > *used_at) && fresh.last_write.is_none());
         if !is_confused {
             return false;

@@ -143,6 +143,8 @@ enum Subject {
     Step(usize),
     Allocation(usize),
     Lineage(usize),
+    /// An allocation, and where an access to it ends.
+    Overrun(usize, i64),
 }
 
 impl Model {
@@ -203,6 +205,9 @@ impl Model {
 
     fn stream(&self, name: &Option<Name>) -> Result<(StreamId, StreamName)> {
         let Some(Name(name)) = name else { return Ok((0, None)) };
+        if name == "default" && self.order.find(name).is_none() {
+            return Ok((0, Some(name.clone())));
+        }
         let unknown = || {
             Error::invalid(
                 "stream",

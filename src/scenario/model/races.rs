@@ -10,7 +10,11 @@ use super::contents::{Contents, Snapshot, intersection, slice};
 use super::order::{Clock, StreamId, Ticket};
 use super::pointers::Target;
 use super::{Model, Subject};
+use crate::array::DType;
 use crate::scenario::finding::FindingKind;
+
+/// Set for atomic additions, which need no order among others of their dtype.
+type Atomic = Option<DType>;
 
 /// The queued work that touches one allocation.
 #[derive(Default)]
@@ -23,6 +27,7 @@ pub struct Pending {
 /// One stream's latest read, or latest write, of each byte.
 struct Lane {
     intent: Intent,
+    atomic: Atomic,
     latest: Ticket,
     bytes: RangeMap<i64, Ticket>,
 }
@@ -37,24 +42,35 @@ pub struct InFlight {
     // The current step.
     /// Where its kernel loads pointers from.
     pub followed: Vec<(Option<usize>, Range<i64>)>,
+    pub atomic: Atomic,
     has_raced: bool,
-    reads: Vec<(usize, Range<i64>)>,
+    reads: Vec<(usize, Range<i64>, Atomic)>,
     writes: Vec<(usize, Range<i64>, Snapshot)>,
     spoiled: Vec<usize>,
 }
 
 impl Pending {
-    fn unordered(&self, intent: Intent, range: &Range<i64>, before: &Clock) -> Vec<(Range<i64>, Ticket)> {
+    fn unordered(
+        &self,
+        intent: Intent,
+        atomic: Atomic,
+        range: &Range<i64>,
+        before: &Clock,
+    ) -> Vec<(Range<i64>, Ticket)> {
         let lanes = self.lanes.iter().filter(|lane| lane.intent == intent && !before.has_seen(lane.latest));
+        let lanes = lanes.filter(|lane| atomic.is_none() || lane.atomic != atomic);
         let parts =
             lanes.flat_map(|lane| lane.bytes.overlapping(range)).filter(|(_, ticket)| !before.has_seen(**ticket));
         parts.map(|(part, ticket)| (intersection(part, range), *ticket)).collect()
     }
 
-    fn note(&mut self, intent: Intent, range: Range<i64>, ticket: Ticket) {
-        let found = self.lanes.iter().position(|lane| lane.intent == intent && lane.latest.stream == ticket.stream);
+    fn note(&mut self, intent: Intent, atomic: Atomic, range: Range<i64>, ticket: Ticket) {
+        let found = self
+            .lanes
+            .iter()
+            .position(|lane| (lane.intent, lane.atomic, lane.latest.stream) == (intent, atomic, ticket.stream));
         let index = found.unwrap_or_else(|| {
-            self.lanes.push(Lane { intent, latest: ticket, bytes: RangeMap::new() });
+            self.lanes.push(Lane { intent, atomic, latest: ticket, bytes: RangeMap::new() });
             self.lanes.len() - 1
         });
         self.lanes[index].latest = ticket;
@@ -72,7 +88,7 @@ impl Model {
     pub(super) fn load(&mut self, target: &Target, bytes: u64, agent: Agent, before: &Clock) -> Snapshot {
         let Some(id) = target.allocation().filter(|_| bytes > 0) else { return Snapshot::new() };
         let (range, allocation) = (target.range(bytes), &self.allocations[id]);
-        let racing = allocation.pending.unordered(Intent::Write, &range, before);
+        let racing = allocation.pending.unordered(Intent::Write, self.in_flight.atomic, &range, before);
         let mut snapshot = self.store.snapshot(&allocation.contents, &range);
         if !racing.is_empty() {
             let mut seen: Contents = snapshot.into_iter().collect();
@@ -93,7 +109,7 @@ impl Model {
             self.report_race(target, agent, (Intent::Read, Intent::Write), ticket);
         }
         if agent != Agent::Host {
-            self.in_flight.reads.push((id, range));
+            self.in_flight.reads.push((id, range, self.in_flight.atomic));
         }
         if is_shaky { self.store.typical(snapshot, bytes as i64) } else { snapshot }
     }
@@ -103,8 +119,10 @@ impl Model {
         let Some(id) = target.allocation().filter(|_| bytes > 0) else { return };
         let range = target.range(bytes);
         let pending = &self.allocations[id].pending;
-        let (writers, readers) =
-            (pending.unordered(Intent::Write, &range, before), pending.unordered(Intent::Read, &range, before));
+        let (writers, readers) = (
+            pending.unordered(Intent::Write, self.in_flight.atomic, &range, before),
+            pending.unordered(Intent::Read, self.in_flight.atomic, &range, before),
+        );
         self.store.work += (writers.len() + readers.len()) as u64;
         self.in_flight.writes.push((id, range, contents));
         if let Some(&(_, ticket)) = writers.first() {
@@ -153,7 +171,9 @@ impl Model {
             self.apply(id, range, contents, ticket, &before);
         }
         if let Some(ticket) = ticket {
-            reads.into_iter().for_each(|(id, range)| self.allocations[id].pending.note(Intent::Read, range, ticket));
+            reads
+                .into_iter()
+                .for_each(|(id, range, atomic)| self.allocations[id].pending.note(Intent::Read, atomic, range, ticket));
             if !self.in_flight.followed.is_empty() {
                 self.in_flight.followers.retain(|other| other.stream != ticket.stream);
                 self.in_flight.followers.push(ticket);
@@ -200,7 +220,7 @@ impl Model {
                 let old = self.store.snapshot(&allocation.contents, &gap);
                 self.store.paste(&mut pending.replaced, &gap, &old);
             }
-            pending.note(Intent::Write, inside.clone(), ticket);
+            pending.note(Intent::Write, self.in_flight.atomic, inside.clone(), ticket);
             self.in_flight.outputs.push((ticket, id, inside.clone()));
         }
         self.store.paste(&mut allocation.contents, &inside, &contents);

@@ -21,7 +21,7 @@ impl Model {
     pub(super) fn rest(&self, target: &Target, unit: u64) -> Option<u64> {
         let bytes = self.allocation_of(target)?.bytes;
         let rest = if (0..bytes).contains(&target.offset()) { (bytes - target.offset()) as u64 } else { 0 };
-        Some(rest.max(unit))
+        Some(if bytes == 0 { 0 } else { rest.max(unit) })
     }
 
     pub(super) fn len(&self, given: Option<u64>, dtype: Type, targets: &[&Target]) -> Result<u64> {
@@ -64,8 +64,8 @@ impl Model {
             target.text
         );
         let fix = format!("Use {declared} here, or allocate `{}` as {used_as}.", self.allocations[id].name);
-        // Looking at an object's bytes is allowed in C++.
-        if used_as.size() == 1 {
+        // Looking at an object's bytes, or carving objects out of bytes, is allowed in C++.
+        if used_as.size().min(declared.size()) == 1 {
             self.warning(FindingKind::TypeMismatch, Subject::Allocation(id), message, fix);
         } else {
             self.error_once(FindingKind::TypeMismatch, Subject::Allocation(id), message, fix);
