@@ -8,6 +8,64 @@ info:
     identifier: MIT OR Apache-2.0
   version: 0.1.0
 paths:
+  /benchmarks:
+    get:
+      tags:
+      - benchmarks
+      summary: List the benchmarks and their options
+      operationId: list_benchmarks
+      responses:
+        '200':
+          description: The suites.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/BenchmarkList'
+        4XX:
+          $ref: '#/components/responses/Problem'
+        5XX:
+          $ref: '#/components/responses/Problem'
+      security:
+      - token: []
+      - {}
+  /benchmarks/{name}:
+    post:
+      tags:
+      - benchmarks
+      summary: Start a benchmark
+      description: Jobs run one at a time, and scenarios wait while one does.
+      operationId: start_benchmark
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          $ref: '#/components/schemas/Suite'
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/BenchmarkOptions'
+        required: true
+      responses:
+        '202':
+          description: The job.
+          headers:
+            Location:
+              schema:
+                type: string
+              description: Its path.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Job'
+        4XX:
+          $ref: '#/components/responses/Problem'
+        5XX:
+          $ref: '#/components/responses/Problem'
+      security:
+      - token: []
+      - {}
   /buffers:
     get:
       tags:
@@ -417,6 +475,106 @@ paths:
           $ref: '#/components/responses/Problem'
         5XX:
           $ref: '#/components/responses/Problem'
+  /jobs:
+    get:
+      tags:
+      - benchmarks
+      summary: List jobs, oldest first, without their results
+      operationId: list_jobs
+      responses:
+        '200':
+          description: The caller's jobs.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/JobList'
+        4XX:
+          $ref: '#/components/responses/Problem'
+        5XX:
+          $ref: '#/components/responses/Problem'
+      security:
+      - token: []
+      - {}
+  /jobs/{id}:
+    get:
+      tags:
+      - benchmarks
+      summary: Read a job
+      operationId: get_job
+      responses:
+        '200':
+          description: The job.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Job'
+        4XX:
+          $ref: '#/components/responses/Problem'
+        5XX:
+          $ref: '#/components/responses/Problem'
+      security:
+      - token: []
+      - {}
+    delete:
+      tags:
+      - benchmarks
+      summary: Cancel a job
+      description: It stays readable. One that is already over is left as it is.
+      operationId: cancel_job
+      responses:
+        '200':
+          description: The job.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Job'
+        4XX:
+          $ref: '#/components/responses/Problem'
+        5XX:
+          $ref: '#/components/responses/Problem'
+      security:
+      - token: []
+      - {}
+  /jobs/{id}/plot.svg:
+    get:
+      tags:
+      - benchmarks
+      summary: A job's result as a picture
+      operationId: get_plot
+      responses:
+        '200':
+          description: The plot.
+          content:
+            image/svg+xml:
+              schema:
+                type: string
+        4XX:
+          $ref: '#/components/responses/Problem'
+        5XX:
+          $ref: '#/components/responses/Problem'
+      security:
+      - token: []
+      - {}
+  /jobs/{id}/result.csv:
+    get:
+      tags:
+      - benchmarks
+      summary: A job's result as a table
+      operationId: get_table
+      responses:
+        '200':
+          description: One row a measurement.
+          content:
+            text/csv:
+              schema:
+                type: string
+        4XX:
+          $ref: '#/components/responses/Problem'
+        5XX:
+          $ref: '#/components/responses/Problem'
+      security:
+      - token: []
+      - {}
   /kernels:
     get:
       tags:
@@ -854,11 +1012,188 @@ components:
         exclusive_process:
           type: boolean
           description: The GPU admits one process at a time.
+    Axis:
+      type: object
+      required:
+      - label
+      - in_bytes
+      properties:
+        label:
+          type: string
+        in_bytes:
+          type: boolean
     BackendName:
       type: string
       enum:
       - cuda
       - cpu
+    Benchmark:
+      type: object
+      required:
+      - name
+      - description
+      - options
+      properties:
+        name:
+          $ref: '#/components/schemas/Suite'
+        description:
+          type: string
+        options:
+          type: array
+          items:
+            $ref: '#/components/schemas/Setting'
+        unavailable:
+          type:
+          - string
+          - 'null'
+          description: Why it would be skipped here.
+    BenchmarkList:
+      type: object
+      required:
+      - benchmarks
+      properties:
+        benchmarks:
+          type: array
+          items:
+            $ref: '#/components/schemas/Benchmark'
+    BenchmarkOptions:
+      type: object
+      description: Each suite takes some of these. `GET /benchmarks` says which, with their defaults and limits.
+      properties:
+        bytes:
+          oneOf:
+          - $ref: '#/components/schemas/Number'
+            description: A number, or a size such as `64MiB`.
+          - type: 'null'
+        len:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          minimum: 0
+        rounds:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          minimum: 0
+        seconds:
+          type:
+          - number
+          - 'null'
+          format: double
+        reuse:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          minimum: 0
+        fraction:
+          type:
+          - number
+          - 'null'
+          format: double
+        planted_errors:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          minimum: 0
+      additionalProperties: false
+    BenchmarkResult:
+      type: object
+      required:
+      - format
+      - suite
+      - backend
+      - measures
+      - device
+      - options
+      - summary
+      - warnings
+      - charts
+      - measurements
+      properties:
+        format:
+          type: integer
+          format: int32
+          minimum: 0
+        suite:
+          $ref: '#/components/schemas/Suite'
+        backend:
+          $ref: '#/components/schemas/BackendName'
+        measures:
+          type: string
+          description: 'Whose memory the figures describe: the GPU''s, or on the CPU back end the host''s.'
+        device:
+          $ref: '#/components/schemas/DeviceInfo'
+        conditions:
+          oneOf:
+          - $ref: '#/components/schemas/Conditions'
+            description: Read through NVML straight after the suite. Absent without it.
+          - type: 'null'
+        options:
+          type: object
+          description: The options used, defaults included.
+          additionalProperties:
+            type: number
+            format: double
+          propertyNames:
+            type: string
+        skipped:
+          type:
+          - string
+          - 'null'
+          description: Why nothing was measured.
+        summary:
+          type: array
+          items:
+            type: string
+          description: What the figures say, in sentences.
+        warnings:
+          type: array
+          items:
+            type: string
+          description: Reasons to doubt the figures, such as other work on the GPU.
+        charts:
+          type: array
+          items:
+            $ref: '#/components/schemas/Chart'
+        measurements:
+          type: array
+          items:
+            $ref: '#/components/schemas/Measurement'
+        levels:
+          type:
+          - array
+          - 'null'
+          items:
+            $ref: '#/components/schemas/Level'
+          description: '`latency` only: the plateaus of the curve, nearest first.'
+        ranking:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: '`strategy` only: the ways of getting data to a kernel, fastest first.'
+        memtest:
+          oneOf:
+          - $ref: '#/components/schemas/Memtest'
+            description: '`memtest` and `check` only.'
+          - type: 'null'
+        verdict:
+          oneOf:
+          - $ref: '#/components/schemas/Verdict'
+            description: '`check` only.'
+          - type: 'null'
+        reasons:
+          type:
+          - array
+          - 'null'
+          items:
+            $ref: '#/components/schemas/Reason'
+          description: '`check` only: each test behind the verdict.'
     Binary:
       type: string
       format: binary
@@ -975,6 +1310,27 @@ components:
           description: The first element to replace; 0 by default.
           minimum: 0
       additionalProperties: false
+    Chart:
+      type: object
+      description: 'A group of measurements with one unit, drawn together: as lines over `x` if it has an `x_axis`, else as bars.'
+      required:
+      - title
+      - unit
+      properties:
+        title:
+          type: string
+        unit:
+          $ref: '#/components/schemas/Unit'
+        x_axis:
+          oneOf:
+          - $ref: '#/components/schemas/Axis'
+          - type: 'null'
+        peak:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: What the hardware allows in theory, where that is known.
     Code:
       type: string
       description: Why a request was refused. Codes never change, though more may be added.
@@ -988,6 +1344,8 @@ components:
       - unknown_kernel
       - unknown_symbol
       - unknown_experiment
+      - unknown_benchmark
+      - unknown_job
       - other_instance
       - method_not_allowed
       - not_acceptable
@@ -995,6 +1353,7 @@ components:
       - buffer_changed
       - symbol_unbound
       - not_managed
+      - no_result
       - unsupported
       - body_too_large
       - unsupported_media_type
@@ -1010,6 +1369,56 @@ components:
       - over_budget
       - out_of_memory
       - heap_exhausted
+    Conditions:
+      type: object
+      description: Each field is null where the driver does not say.
+      properties:
+        driver_version:
+          type:
+          - string
+          - 'null'
+        clock_mhz:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          minimum: 0
+        memory_clock_mhz:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          minimum: 0
+        link:
+          oneOf:
+          - $ref: '#/components/schemas/Link'
+          - type: 'null'
+        best_link:
+          oneOf:
+          - $ref: '#/components/schemas/Link'
+            description: The best that this card and this slot allow together.
+          - type: 'null'
+        throttling:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: What is holding the clocks down, idleness aside.
+        uncorrected_ecc_errors:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: Since the driver was loaded.
+          minimum: 0
+        other_processes:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          description: Processes on the GPU that are not this service's.
+          minimum: 0
     Copied:
       allOf:
       - $ref: '#/components/schemas/Copy'
@@ -1109,6 +1518,32 @@ components:
           description: This run of this server. Handles carry it.
         version:
           type: string
+    DeviceInfo:
+      type: object
+      required:
+      - backend
+      - name
+      - total_bytes
+      properties:
+        backend:
+          $ref: '#/components/schemas/BackendName'
+        name:
+          type: string
+        driver:
+          type:
+          - string
+          - 'null'
+          description: The newest CUDA version that the driver supports. Null on the CPU back end.
+        total_bytes:
+          type: integer
+          format: int64
+          description: The GPU's memory, or the host's on the CPU back end.
+          minimum: 0
+        attributes:
+          oneOf:
+          - $ref: '#/components/schemas/Attributes'
+            description: Null on the CPU back end.
+          - type: 'null'
     Direction:
       type: string
       enum:
@@ -1288,6 +1723,51 @@ components:
     Item:
       $ref: '#/components/schemas/Number'
       description: A number or a pointer, which stays text until the dtype says which.
+    Job:
+      type: object
+      required:
+      - id
+      - benchmark
+      - state
+      - progress
+      properties:
+        id:
+          type: string
+        benchmark:
+          $ref: '#/components/schemas/Suite'
+        state:
+          $ref: '#/components/schemas/JobState'
+        progress:
+          type: number
+          format: double
+          description: From 0 to 1.
+        result:
+          oneOf:
+          - $ref: '#/components/schemas/BenchmarkResult'
+            description: Null until it is done.
+          - type: 'null'
+        error:
+          type:
+          - string
+          - 'null'
+          description: Why it failed.
+    JobList:
+      type: object
+      required:
+      - jobs
+      properties:
+        jobs:
+          type: array
+          items:
+            $ref: '#/components/schemas/Job'
+    JobState:
+      type: string
+      enum:
+      - queued
+      - running
+      - done
+      - failed
+      - cancelled
     KernelDescription:
       type: object
       required:
@@ -1357,6 +1837,16 @@ components:
       - managed
       - pinned
       - heap
+    Knob:
+      type: string
+      enum:
+      - bytes
+      - len
+      - rounds
+      - seconds
+      - reuse
+      - fraction
+      - planted_errors
     LaunchShape:
       type: object
       description: Blocks in the grid, and threads in a block.
@@ -1479,11 +1969,107 @@ components:
           oneOf:
           - $ref: '#/components/schemas/Pointer'
           - type: 'null'
+    Level:
+      type: object
+      required:
+      - name
+      - latency_ns
+      properties:
+        name:
+          type: string
+        latency_ns:
+          type: number
+          format: double
+        ends_at_bytes:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: The largest working set that this level mostly serves. Null for the last level.
+          minimum: 0
+    Link:
+      type: object
+      description: A PCIe link.
+      required:
+      - generation
+      - lanes
+      properties:
+        generation:
+          type: integer
+          format: int32
+          minimum: 0
+        lanes:
+          type: integer
+          format: int32
+          minimum: 0
     Location:
       type: string
       enum:
       - device
       - host
+    Measurement:
+      type: object
+      required:
+      - chart
+      - name
+      - unit
+      - samples
+      - median
+      - best
+      - spread_percent
+      - bytes
+      - verified
+      - warnings
+      properties:
+        chart:
+          type: string
+          description: The title of its chart.
+        name:
+          type: string
+          description: Its bar, or the line that it is a point of.
+        x:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          minimum: 0
+        unit:
+          $ref: '#/components/schemas/Unit'
+        samples:
+          type: array
+          items:
+            type: number
+            format: double
+        median:
+          type: number
+          format: double
+        best:
+          type: number
+          format: double
+          description: The highest rate, or the shortest time.
+        spread_percent:
+          type: number
+          format: double
+          description: The range of the middle half of the samples, as a percentage of the median.
+        bytes:
+          type: integer
+          format: int64
+          description: The bytes counted in one sample.
+          minimum: 0
+        percent_of_peak:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: The median against the chart's `peak`.
+        verified:
+          type: boolean
+          description: Whether the data was checked afterwards and found right.
+        warnings:
+          type: array
+          items:
+            type: string
+          description: For example, that the data fits in cache.
     Memory:
       type: object
       required:
@@ -1516,6 +2102,34 @@ components:
           type: integer
           format: int64
           minimum: 0
+    MemoryError:
+      type: object
+      required:
+      - pattern
+      - address
+      - offset_bytes
+      - bits
+      - planted
+      properties:
+        pattern:
+          type: string
+        address:
+          type: string
+          description: The virtual address of the 8-byte word, in hexadecimal.
+        offset_bytes:
+          type: integer
+          format: int64
+          minimum: 0
+        bits:
+          type: array
+          items:
+            type: integer
+            format: int32
+            minimum: 0
+          description: The bits that differed; 0 is the lowest.
+        planted:
+          type: boolean
+          description: It was put there by the option `planted_errors`, and is no fault of the memory.
     MemsetStep:
       type: object
       description: Sets every byte.
@@ -1544,6 +2158,32 @@ components:
           - 'null'
           format: int64
           minimum: 0
+    Memtest:
+      type: object
+      required:
+      - bytes_covered
+      - passes
+      - error_count
+      - errors
+      properties:
+        bytes_covered:
+          type: integer
+          format: int64
+          minimum: 0
+        passes:
+          type: integer
+          format: int64
+          description: Rounds of all the patterns.
+          minimum: 0
+        error_count:
+          type: integer
+          format: int64
+          minimum: 0
+        errors:
+          type: array
+          items:
+            $ref: '#/components/schemas/MemoryError'
+          description: The first of the failures.
     Multiply:
       type: object
       required:
@@ -1720,6 +2360,19 @@ components:
           - 'null'
           format: int64
           minimum: 0
+    Reason:
+      type: object
+      required:
+      - test
+      - verdict
+      - detail
+      properties:
+        test:
+          type: string
+        verdict:
+          $ref: '#/components/schemas/Verdict'
+        detail:
+          type: string
     RegisterStep:
       type: object
       description: Pins host memory, from the pointer to the end of its allocation.
@@ -1820,6 +2473,29 @@ components:
       - f32
       - f64
       - ptr
+    Setting:
+      type: object
+      description: One option of one suite.
+      required:
+      - name
+      - about
+      - default
+      - min
+      - max
+      properties:
+        name:
+          $ref: '#/components/schemas/Knob'
+        about:
+          type: string
+        default:
+          type: number
+          format: double
+        min:
+          type: number
+          format: double
+        max:
+          type: number
+          format: double
     Severity:
       type: string
       enum:
@@ -2085,6 +2761,18 @@ components:
           - boolean
           - 'null'
           description: True by default.
+    Suite:
+      type: string
+      enum:
+      - stream
+      - transfer
+      - latency
+      - access
+      - managed
+      - alloc
+      - strategy
+      - memtest
+      - check
     Symbol:
       type: string
       enum:
@@ -2120,6 +2808,12 @@ components:
           type: number
           format: double
           description: Decimal gigabytes a second.
+    Unit:
+      type: string
+      enum:
+      - GB/s
+      - ns
+      - us
     UnregisterStep:
       type: object
       required:
@@ -2127,6 +2821,12 @@ components:
       properties:
         pointer:
           $ref: '#/components/schemas/Pointer'
+    Verdict:
+      type: string
+      enum:
+      - pass
+      - inconclusive
+      - fail
     Write:
       type: object
       required:

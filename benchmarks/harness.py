@@ -3,10 +3,11 @@
 import http.client
 import json
 import re
+import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,16 @@ def serve(*command: str) -> Iterator[Client]:
 def gpumem(binary: str, *flags: str, backend: str = "cuda") -> Iterator[Client]:
     with serve(binary, "--listen=127.0.0.1:0", f"--backend={backend}", "--header-timeout=600", *flags) as client:
         yield client
+
+
+def median_ms(work: Callable[[], object], rounds: int, pause: float = 0) -> float:
+    times = []
+    for _ in range(rounds):
+        time.sleep(pause)
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times) * 1e3
 
 
 def heading(title: str, peer: str = "Peer") -> None:

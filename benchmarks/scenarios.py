@@ -3,25 +3,12 @@
 
 import argparse
 import json
-import statistics
 import subprocess
 import tempfile
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from harness import Client, gpumem, heading, row
-
-
-def median_ms(work: Callable[[], object], rounds: int, pause: float = 0) -> float:
-    times = []
-    for _ in range(rounds):
-        time.sleep(pause)
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times) * 1e3
+from harness import Client, gpumem, heading, median_ms, row
 
 
 def compile_and_run(program: bytes) -> None:

@@ -68,3 +68,9 @@ template <class To, class From> __device__ inline To bit_cast(From from) {
 // 64 bits wide, since a buffer may hold more than 2^32 elements.
 __device__ inline u64 thread_index() { return u64(blockIdx.x) * blockDim.x + threadIdx.x; }
 __device__ inline u64 thread_count() { return u64(gridDim.x) * blockDim.x; }
+
+__device__ inline u64 nanoseconds() {
+    u64 now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    return now;
+}

@@ -50,12 +50,6 @@ template <class T> __device__ inline void run(Op op, T* a, u64 second, T x, T y,
     }
 FOR_EACH_ARITHMETIC(RUN)
 
-__device__ inline u64 nanoseconds() {
-    u64 now;
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-    return now;
-}
-
 // Only the first block waits, so the time is the same whatever the grid.
 extern "C" __global__ void delay(u64 milliseconds) {
     if (blockIdx.x > 0) return;

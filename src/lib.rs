@@ -3,6 +3,7 @@
 
 mod array;
 mod backend;
+mod bench;
 mod cli;
 mod decimal;
 mod document;

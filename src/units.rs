@@ -31,3 +31,12 @@ pub fn gb_per_s(bytes: u64, elapsed: Duration) -> f64 {
 pub fn significant(value: f64) -> f64 {
     format!("{value:.5e}").parse().unwrap_or(value)
 }
+
+/// Prints a size in binary units, to three digits or so.
+pub struct Bytes(pub u64);
+
+impl std::fmt::Display for Bytes {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&bytesize::ByteSize(self.0).to_string().replace(".0 ", " "))
+    }
+}

@@ -89,6 +89,15 @@ pub enum Kind {
     Heap,
 }
 
+/// The most bytes of each kind that a piece of work will hold.
+#[derive(Debug, Default, Clone, Copy, Serialize, Deserialize)]
+pub struct Needs {
+    pub host: u64,
+    pub pinned: u64,
+    pub device: u64,
+    pub managed: u64,
+}
+
 /// An allocation, as its back end knows it. It never leaves the worker thread.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Memory {

@@ -37,7 +37,7 @@ pub struct Options {
     memory: MemoryOptions,
     #[command(flatten, next_help_heading = "Request limits")]
     limits: http::Limits,
-    #[command(flatten, next_help_heading = "Scenarios")]
+    #[command(flatten, next_help_heading = "Scenarios and benchmarks")]
     runners: runner::Options,
 }
 

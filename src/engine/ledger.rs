@@ -145,22 +145,38 @@ impl Ledger {
         &self.accounts[0][pool as usize]
     }
 
-    /// Charges every amount or none. Bytes also count toward `Pool::Total`. The service's own memory has no owner.
+    /// The most that `owner` could ever hold.
+    pub fn limit_for(&self, owner: Owner, pool: Pool) -> u64 {
+        self.gauge(pool).limit.min(self.accounts[owner.0 + 1][pool as usize].limit)
+    }
+
+    /// Fails if the amounts would not fit even with nothing else in use.
+    pub fn check_limits(&self, owner: Owner, amounts: &[(Pool, u64)]) -> Result<(), OverBudget> {
+        self.charges(Some(owner), amounts).try_for_each(|(account, pool, wanted)| {
+            let gauge = &self.accounts[account][pool as usize];
+            let over = OverBudget { pool, per_owner: account != 0, wanted, used: gauge.used(), limit: gauge.limit };
+            if wanted > gauge.limit { Err(over) } else { Ok(()) }
+        })
+    }
+
+    /// Bytes also count toward the total, which goes first, so that `--max-memory` is named when several are passed.
+    fn charges(&self, owner: Option<Owner>, amounts: &[(Pool, u64)]) -> impl Iterator<Item = (usize, Pool, u64)> {
+        let counted = amounts.iter().filter(|(pool, _)| ![Pool::Staging, Pool::Contexts, Pool::Buffers].contains(pool));
+        let total = (Pool::Total, counted.map(|(_, bytes)| *bytes).fold(0, u64::saturating_add));
+        let accounts = owner.map(|owner| owner.0 + 1).into_iter().chain([0]);
+        accounts.flat_map(move |account| {
+            [total].into_iter().chain(amounts.iter().copied()).map(move |(pool, amount)| (account, pool, amount))
+        })
+    }
+
+    /// Charges every amount or none. The service's own memory has no owner.
     pub fn reserve(self: &Arc<Self>, owner: Option<Owner>, amounts: &[(Pool, u64)]) -> Result<Reservation, OverBudget> {
-        let bytes = amounts
-            .iter()
-            .filter(|(pool, _)| ![Pool::Staging, Pool::Contexts, Pool::Buffers].contains(pool))
-            .map(|(_, bytes)| *bytes);
-        let total = (Pool::Total, bytes.fold(0, u64::saturating_add));
         let mut reservation = Reservation { ledger: self.clone(), charges: Vec::new() };
-        for account in owner.map(|owner| owner.0 + 1).into_iter().chain([0]) {
-            // The total goes first, so that `--max-memory` is the limit named when several are passed.
-            for &(pool, wanted) in [&total].into_iter().chain(amounts) {
-                let Gauge { limit, used, .. } = &self.accounts[account][pool as usize];
-                used.fetch_update(Relaxed, Relaxed, |used| used.checked_add(wanted).filter(|sum| sum <= limit))
-                    .map_err(|used| OverBudget { pool, per_owner: account != 0, wanted, used, limit: *limit })?;
-                reservation.charges.push((account, pool, wanted));
-            }
+        for (account, pool, wanted) in self.charges(owner, amounts) {
+            let Gauge { limit, used, .. } = &self.accounts[account][pool as usize];
+            used.fetch_update(Relaxed, Relaxed, |used| used.checked_add(wanted).filter(|sum| sum <= limit))
+                .map_err(|used| OverBudget { pool, per_owner: account != 0, wanted, used, limit: *limit })?;
+            reservation.charges.push((account, pool, wanted));
         }
         for &(account, pool, _) in &reservation.charges {
             let gauge = &self.accounts[account][pool as usize];

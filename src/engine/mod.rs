@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use contents::{Page, Timed};
 pub use error::{Error, Result};
-pub use ids::Instance;
+pub use ids::{ForeignId, Instance};
 pub use launch::{KernelCall, Queued};
 pub use ledger::{Budget, Ledger, OverBudget, Owner, Pool, Reservation};
 pub use managed::MANAGED_HEADROOM_BYTES;

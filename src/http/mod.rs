@@ -1,6 +1,7 @@
 //! Routes, wire types and the mapping from errors to statuses. The only module that knows axum.
 
 mod access;
+mod benchmarks;
 mod buffers;
 mod docs;
 mod download;
@@ -30,13 +31,14 @@ pub use docs::openapi_yaml;
 pub use limits::Limits;
 pub use server::serve;
 
-use crate::runner::Runners;
+use crate::runner::{Jobs, Runners};
 use crate::worker::Worker;
 
 /// What every handler shares.
 pub struct App {
     worker: Worker,
     runners: Arc<Runners>,
+    jobs: Arc<Jobs>,
     access: Access,
     limits: Limits,
     admission: limits::Admission,
@@ -49,7 +51,14 @@ type Result<T> = std::result::Result<T, problem::Problem>;
 
 impl App {
     pub fn new(worker: Worker, runners: Arc<Runners>, access: Access, limits: Limits) -> Arc<Self> {
-        Arc::new(Self { worker, runners, access, admission: limits::Admission::new(&limits), limits })
+        Arc::new(Self {
+            jobs: Jobs::new(runners.clone(), worker.clone()),
+            worker,
+            runners,
+            access,
+            admission: limits::Admission::new(&limits),
+            limits,
+        })
     }
 }
 
@@ -62,6 +71,7 @@ fn api() -> Routes {
         symbols::routes(),
         kernels::routes(),
         scenarios::routes(),
+        benchmarks::routes(),
         system::routes(),
     ]
     .into_iter()

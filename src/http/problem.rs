@@ -28,6 +28,8 @@ pub enum Code {
     UnknownKernel,
     UnknownSymbol,
     UnknownExperiment,
+    UnknownBenchmark,
+    UnknownJob,
     OtherInstance,
     MethodNotAllowed,
     NotAcceptable,
@@ -35,6 +37,7 @@ pub enum Code {
     BufferChanged,
     SymbolUnbound,
     NotManaged,
+    NoResult,
     Unsupported,
     BodyTooLarge,
     UnsupportedMediaType,
@@ -59,13 +62,12 @@ impl Code {
             UnreadableRequest => StatusCode::BAD_REQUEST,
             Unauthorized => StatusCode::UNAUTHORIZED,
             ForeignOrigin | ForeignHost => StatusCode::FORBIDDEN,
-            UnknownRoute | UnknownBuffer | UnknownKernel | UnknownSymbol | UnknownExperiment | OtherInstance => {
-                StatusCode::NOT_FOUND
-            }
+            UnknownRoute | UnknownBuffer | UnknownKernel | UnknownSymbol | UnknownExperiment | UnknownBenchmark
+            | UnknownJob | OtherInstance => StatusCode::NOT_FOUND,
             MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
             NotAcceptable => StatusCode::NOT_ACCEPTABLE,
             BodyTimeout => StatusCode::REQUEST_TIMEOUT,
-            BufferChanged | SymbolUnbound | NotManaged | Unsupported => StatusCode::CONFLICT,
+            BufferChanged | SymbolUnbound | NotManaged | NoResult | Unsupported => StatusCode::CONFLICT,
             BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             UnsupportedMediaType => StatusCode::UNSUPPORTED_MEDIA_TYPE,
             InvalidValue | DtypeMismatch | LengthMismatch | IndexOutOfRange | SizeOverflow | OverLimit => {
@@ -161,7 +163,9 @@ impl From<runner::Error> for Problem {
     fn from(error: runner::Error) -> Self {
         use runner::Error::*;
         let code = match error {
-            Scenario(scenario::Error::Invalid(error)) => return error.into(),
+            Scenario(scenario::Error::Invalid(error)) | BadOptions(error) => return error.into(),
+            UnknownJob { .. } => Code::UnknownJob,
+            ForeignId(_) => Code::OtherInstance,
             Scenario(scenario::Error::OverLimit(_)) => Code::OverLimit,
             OverBudget(_) => Code::OverBudget,
             OutOfMemory(_) => Code::OutOfMemory,

@@ -3,11 +3,12 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::mem::ManuallyDrop;
 use std::os::fd::AsFd;
 
 use super::protocol::{Assignment, Job, Message};
 use crate::backend::cuda::{device, memory};
-use crate::backend::{self, Attributes};
+use crate::backend::{self, cpu};
 use crate::engine::MANAGED_HEADROOM_BYTES;
 use crate::scenario::execute::Stage;
 
@@ -20,6 +21,9 @@ pub struct Options {
     /// The GPU to open; none for work on the host alone
     #[arg(long)]
     device: Option<u32>,
+    /// Get ready for a scenario, and not a benchmark
+    #[arg(long)]
+    scenario: bool,
 }
 
 struct Channel(File);
@@ -51,7 +55,12 @@ pub fn run(options: &Options) -> io::Result<std::convert::Infallible> {
 }
 
 fn serve(options: &Options, channel: &mut Channel) -> Result<Message, Box<dyn std::error::Error>> {
-    let mut gpu = options.device.map(open_gpu).transpose()?;
+    let (device, gpu) = match options.device.map(device::open).transpose()? {
+        Some((device, gpu)) => (device, Some(gpu)),
+        None => (cpu::describe(), None),
+    };
+    // Tearing down what a scenario has broken could hang, so it is left to the end of the process.
+    let mut stage = ManuallyDrop::new(gpu.as_ref().filter(|_| options.scenario).map(Stage::new).transpose()?);
     channel.send(&Message::Ready);
     let Some(line) = io::stdin().lines().next() else { end() };
     let Assignment { job, needs, other_managed_bytes } = serde_json::from_str(&line?)?;
@@ -67,20 +76,15 @@ fn serve(options: &Options, channel: &mut Channel) -> Result<Message, Box<dyn st
             return Ok(Message::OutOfMemory(format!("this needs {wanted} bytes on the device, which has {free} free")));
         }
     }
-    match job {
+    Ok(match job {
         Job::Scenario(plan) => {
-            let (_, stage) = gpu.as_mut().ok_or("a scenario needs a GPU")?;
-            stage.run(&plan, |result| channel.send(&Message::Step(result)));
+            stage.as_mut().ok_or("a scenario needs a GPU")?.run(&plan, |result| channel.send(&Message::Step(result)));
+            Message::Finished
         }
-    }
-    // Tearing down what a job has broken could hang. The process ends instead.
-    std::mem::forget(gpu);
-    Ok(Message::Finished)
-}
-
-fn open_gpu(ordinal: u32) -> backend::Result<(Attributes, Stage)> {
-    let (_, attributes) = device::open(ordinal)?;
-    Stage::new(&attributes).map(|stage| (attributes, stage))
+        Job::Benchmark(request) => {
+            Message::Measured(Box::new(request.run(&device, &mut |done| channel.send(&Message::Progress(done)))?))
+        }
+    })
 }
 
 /// Lowers a limit for good. One that is already lower stays.

@@ -3,11 +3,13 @@
 //! One illegal address ruins every context of its process, so whatever may fault, crash or hang runs in one of these.
 
 pub mod child;
+mod jobs;
 mod pool;
 mod process;
 mod protocol;
 mod scenarios;
 
+pub use jobs::{Job, Jobs};
 pub use pool::{Options, Runners};
 pub use scenarios::{RunOptions, Source};
 
@@ -19,6 +21,12 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     #[error(transparent)]
     Scenario(#[from] scenario::Error),
+    #[error(transparent)]
+    BadOptions(crate::document::Error),
+    #[error("there is no job `{id}`; only the last {kept} that finished are kept (--kept-jobs)")]
+    UnknownJob { id: String, kept: u32 },
+    #[error(transparent)]
+    ForeignId(#[from] engine::ForeignId),
     #[error(transparent)]
     OverBudget(#[from] engine::OverBudget),
     #[error("{0}")]

@@ -8,9 +8,9 @@ use clap::value_parser;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::process::Process;
-use super::protocol::{Assignment, Job, Needs};
+use super::protocol::{Assignment, Job};
 use super::{Error, Result};
-use crate::backend::DeviceInfo;
+use crate::backend::{DeviceInfo, Needs};
 use crate::engine::{Ledger, Owner, Pool};
 use crate::units::parse_seconds;
 
@@ -34,6 +34,12 @@ pub struct Options {
     /// Seconds that a scenario may run
     #[arg(long, env = "GPUMEM_SCENARIO_TIMEOUT", default_value = "10", value_parser = parse_seconds, value_name = "SECONDS")]
     pub scenario_timeout: Duration,
+    /// Benchmark jobs that may be queued or running
+    #[arg(long, env = "GPUMEM_JOB_QUEUE", default_value_t = 32, value_name = "N")]
+    pub job_queue: u32,
+    /// Finished jobs to keep for each token
+    #[arg(long, env = "GPUMEM_KEPT_JOBS", default_value_t = 100, value_parser = value_parser!(u32).range(1..), value_name = "N")]
+    pub kept_jobs: u32,
 }
 
 pub struct Runners {
@@ -82,40 +88,48 @@ impl Runners {
         })
     }
 
-    /// Waits for `places` among the running, reserves the job's memory, and starts it.
-    pub(super) async fn assign(self: &Arc<Self>, owner: Owner, job: Job, needs: Needs, places: u32) -> Result<Process> {
+    pub(super) fn check_admitted_by_gpu(&self) -> Result<()> {
         if self.device.attributes.as_ref().is_some_and(|gpu| gpu.exclusive_process) {
-            return Err(Error::ExclusiveProcess);
+            Err(Error::ExclusiveProcess)
+        } else {
+            Ok(())
         }
-        let turn = tokio::time::timeout(MOST_WAIT, self.running.clone().acquire_many_owned(places)).await;
-        let turn =
-            turn.map_err(|_| Error::Busy(format!("no runner came free within {MOST_WAIT:?} (--max-runners)")))?;
-        let Needs { host, pinned, device, managed } = needs;
-        let amounts = [(Pool::Host, host), (Pool::Pinned, pinned), (Pool::Device, device), (Pool::Managed, managed)];
-        let charge = self.ledger.reserve(Some(owner), &amounts)?;
+    }
+
+    /// Waits for a turn, reserves the job's memory, and starts it. A benchmark takes every runner's turn.
+    pub(super) async fn assign(self: &Arc<Self>, owner: Owner, job: Job, needs: Needs) -> Result<Process> {
+        self.check_admitted_by_gpu()?;
+        let is_benchmark = matches!(job, Job::Benchmark(_));
+        let turn = self.running.clone().acquire_many_owned(if is_benchmark { self.options.max_runners } else { 1 });
+        let turn = tokio::time::timeout(if is_benchmark { Duration::MAX } else { MOST_WAIT }, turn).await;
+        let turn = turn.map_err(|_| {
+            Error::Busy(format!("no runner came free within {MOST_WAIT:?}; a benchmark may be running"))
+        })?;
+        let charge = self.ledger.reserve(Some(owner), &amounts(needs))?;
         let assignment =
-            Assignment { job, needs, other_managed_bytes: self.ledger.gauge(Pool::Managed).used() - managed };
+            Assignment { job, needs, other_managed_bytes: self.ledger.gauge(Pool::Managed).used() - needs.managed };
 
         // Making a context stalls other processes' driver calls, so the next spare waits until this job is over.
         let refill = Refill(Arc::downgrade(self));
-        let spare = self.spares().as_mut().and_then(VecDeque::pop_front);
+        let spare = self.spares().as_mut().filter(|_| !is_benchmark).and_then(VecDeque::pop_front);
         let mut process = match spare {
             Some(mut spare) => spare.start(&assignment).await.ok().map(|()| spare),
             None => None,
         };
         // A spare may have been killed while it waited.
         if process.is_none() {
-            process.insert(self.spawn()?).start(&assignment).await?;
+            process.insert(self.spawn(!is_benchmark)?).start(&assignment).await?;
         }
         let mut process = process.expect("one was just started");
         process.hold((charge, turn, refill));
         Ok(process)
     }
 
-    fn spawn(&self) -> Result<Process> {
+    fn spawn(&self, for_scenario: bool) -> Result<Process> {
         let gpu = self.device.attributes.as_ref();
         let context = self.ledger.reserve(None, &[(Pool::Contexts, gpu.map_or(0, |_| CONTEXT_BYTES))])?;
-        let mut process = Process::spawn(&Vec::from_iter(gpu.map(|gpu| format!("--device={}", gpu.ordinal))))?;
+        let arguments = [gpu.map(|gpu| format!("--device={}", gpu.ordinal)), for_scenario.then(|| "--scenario".into())];
+        let mut process = Process::spawn(&arguments.into_iter().flatten().collect::<Vec<_>>())?;
         process.hold(context);
         Ok(process)
     }
@@ -126,7 +140,7 @@ impl Runners {
         while let Some(spares) =
             spares.as_mut().filter(|spares| wants_spares && spares.len() < self.options.spare_runners as usize)
         {
-            match self.spawn() {
+            match self.spawn(true) {
                 Ok(spare) => spares.push_back(spare),
                 Err(error) => return tracing::warn!(%error, "no spare runner"),
             }
@@ -136,6 +150,10 @@ impl Runners {
     fn spares(&self) -> MutexGuard<'_, Option<VecDeque<Process>>> {
         self.spares.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+pub(super) fn amounts(Needs { host, pinned, device, managed }: Needs) -> [(Pool, u64); 4] {
+    [(Pool::Host, host), (Pool::Pinned, pinned), (Pool::Device, device), (Pool::Managed, managed)]
 }
 
 struct Refill(Weak<Runners>);

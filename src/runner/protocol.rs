@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::backend::Needs;
+use crate::bench::{self, BenchmarkResult};
 use crate::scenario::StepResult;
 use crate::scenario::plan::Plan;
 
@@ -17,15 +19,7 @@ pub struct Assignment {
 #[derive(Serialize, Deserialize)]
 pub enum Job {
     Scenario(Plan),
-}
-
-/// The most bytes of each kind that a job will hold.
-#[derive(Debug, Default, Clone, Copy, Serialize, Deserialize)]
-pub struct Needs {
-    pub host: u64,
-    pub pinned: u64,
-    pub device: u64,
-    pub managed: u64,
+    Benchmark(bench::Request),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -33,6 +27,8 @@ pub enum Message {
     Ready,
     Step(StepResult),
     Finished,
+    Progress(f64),
+    Measured(Box<BenchmarkResult>),
     OutOfMemory(String),
     Failed(String),
 }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::process::Event;
-use super::protocol::{Job, Message, Needs};
+use super::protocol::{Job, Message};
 use super::{Error, Result, Runners};
+use crate::backend::Needs;
 use crate::engine::Owner;
 use crate::scenario::plan::Space;
 use crate::scenario::{self, Analysis, Ending, Observation, Platform, Report, Scenario};
@@ -56,7 +57,7 @@ impl Runners {
         let [host, pinned, device, managed] =
             [Space::Host, Space::Pinned, Space::Device, Space::Managed].map(|space| plan.bytes_in(space));
         let mut process =
-            self.assign(owner, Job::Scenario(plan.clone()), Needs { host, pinned, device, managed }, 1).await?;
+            self.assign(owner, Job::Scenario(plan.clone()), Needs { host, pinned, device, managed }).await?;
         let mut steps = Vec::new();
         let follow = async {
             loop {

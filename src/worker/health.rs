@@ -14,11 +14,17 @@ pub struct Health {
     /// When the current command began, in milliseconds since `started`.
     busy_since_ms: AtomicU64,
     failure: SetOnce<String>,
+    launches: AtomicU64,
 }
 
 impl Health {
     pub(super) fn new() -> Self {
-        Self { started: Instant::now(), busy_since_ms: AtomicU64::new(IDLE), failure: SetOnce::new() }
+        Self {
+            started: Instant::now(),
+            busy_since_ms: AtomicU64::new(IDLE),
+            failure: SetOnce::new(),
+            launches: AtomicU64::new(0),
+        }
     }
 
     /// How long the worker has spent on its current command.
@@ -33,6 +39,15 @@ impl Health {
 
     pub async fn failed(&self) -> &str {
         self.failure.wait().await
+    }
+
+    /// Kernels run for clients so far.
+    pub fn launches(&self) -> u64 {
+        self.launches.load(Relaxed)
+    }
+
+    pub(super) fn count_launches(&self, count: usize) {
+        self.launches.fetch_add(count as u64, Relaxed);
     }
 
     pub(super) fn begin(&self, now: Instant) {

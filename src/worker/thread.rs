@@ -96,6 +96,7 @@ fn finish(engine: &mut Engine, in_flight: &mut Vec<(Queued, Reply<Launched>)>, h
     if in_flight.is_empty() {
         return;
     }
+    health.count_launches(in_flight.len());
     let times = engine.finish_launches();
     for (index, (Queued { bytes_moved, shape }, reply)) in in_flight.drain(..).enumerate() {
         let launched =

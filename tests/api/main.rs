@@ -3,6 +3,7 @@
 //! It runs on the CPU back end. With `GPUMEM_TEST_BACKEND=cuda` the same tests run on the GPU, and fail without one.
 
 mod access;
+mod benchmarks;
 mod binary;
 mod buffers;
 mod experiments;

@@ -119,6 +119,12 @@ impl Stream {
         check(unsafe { sys::cuEventRecord(event.0, self.0) })
     }
 
+    /// Makes later work on this stream wait for `event`.
+    pub fn wait_for(&self, event: &Event) -> Result<()> {
+        // SAFETY: both are live.
+        check(unsafe { sys::cuStreamWaitEvent(self.0, event.0, 0) })
+    }
+
     /// Queues one of this project's kernels, all of whose parameters are 8 bytes wide.
     ///
     /// # Safety

@@ -32,7 +32,7 @@ pub fn alloc_pinned(bytes: u64) -> Result<u64> {
     alloc_host(bytes, 0)
 }
 
-fn alloc_host(bytes: u64, extra_flags: u32) -> Result<u64> {
+pub(super) fn alloc_host(bytes: u64, extra_flags: u32) -> Result<u64> {
     let flags = sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP | extra_flags;
     // SAFETY: the pointer is to a local.
     get(null_mut(), |pointer| unsafe { sys::cuMemHostAlloc(pointer, bytes as usize, flags) }).map(|at| at as u64)

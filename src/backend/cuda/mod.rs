@@ -4,6 +4,7 @@
 //! and every method but `launch` and `set_multiplier` waits for the GPU before it returns.
 #![expect(unsafe_code, reason = "passes addresses to the driver")]
 
+pub mod block;
 pub mod device;
 pub mod driver;
 pub mod kernels;

@@ -1,0 +1,146 @@
+//! Owns what every panel looks like: the colours, the lettering and the axes.
+
+use plotters::coord::Shift;
+use plotters::prelude::*;
+use plotters::style::text_anchor::{HPos, Pos, VPos};
+
+use super::scale::{Scale, number};
+use crate::bench::result::{Chart, Unit};
+
+pub type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
+pub type Drawn<T = ()> = Result<T, DrawingAreaErrorKind<std::io::Error>>;
+
+pub const WIDTH: i32 = 900;
+pub const MARGIN: i32 = 28;
+/// Room under a plot for its ticks and its axis label.
+pub const FOOT: i32 = 52;
+
+pub const INK: RGBColor = RGBColor(0x1F, 0x24, 0x2B);
+pub const GREY: RGBColor = RGBColor(0x59, 0x61, 0x6B);
+const GRID: RGBColor = RGBColor(0xE4, 0xE7, 0xEB);
+/// Okabe and Ito's colour-blind-safe set, less the yellow, which is lost on white.
+pub const PALETTE: [RGBColor; 7] = [
+    RGBColor(0x00, 0x72, 0xB2),
+    RGBColor(0xD5, 0x5E, 0x00),
+    RGBColor(0x00, 0x9E, 0x73),
+    RGBColor(0xCC, 0x79, 0xA7),
+    RGBColor(0xE6, 0x9F, 0x00),
+    RGBColor(0x56, 0xB4, 0xE9),
+    RGBColor(0x00, 0x00, 0x00),
+];
+
+#[derive(Clone, Copy)]
+pub struct Pen {
+    /// In pixels.
+    pub size: i32,
+    colour: RGBColor,
+    bold: bool,
+}
+
+pub const LABEL: Pen = Pen::new(14, INK);
+pub const NOTE: Pen = Pen::new(13, GREY);
+
+impl Pen {
+    pub const fn new(size: i32, colour: RGBColor) -> Self {
+        Self { size, colour, bold: false }
+    }
+
+    pub const fn bold(self) -> Self {
+        Self { bold: true, ..self }
+    }
+
+    fn style(self) -> TextStyle<'static> {
+        let weight = if self.bold { FontStyle::Bold } else { FontStyle::Normal };
+        // Plotters divides the size by 1.24 when it writes SVG.
+        FontDesc::new("Helvetica, Arial, sans-serif".into(), f64::from(self.size) * 1.24, weight).color(&self.colour)
+    }
+
+    /// A generous guess, because the font is the viewer's.
+    pub fn width(self, text: &str) -> i32 {
+        let ems = text.chars().map(|c| match c {
+            ' ' | ',' | '.' | ':' | ';' | 'f' | 'i' | 'j' | 'l' | 'r' | 't' | '(' | ')' | '/' | '-' => 0.33,
+            'm' | 'w' | 'M' | 'W' | '%' => 0.9,
+            'A'..='Z' => 0.73,
+            _ => 0.57,
+        });
+        (ems.sum::<f64>() * f64::from(self.size) * if self.bold { 1.08 } else { 1.0 }) as i32
+    }
+
+    pub fn wrap(self, text: &str, width: i32) -> Vec<String> {
+        let mut lines: Vec<String> = Vec::new();
+        for word in text.split_whitespace() {
+            match lines.last_mut() {
+                Some(line) if self.width(&format!("{line} {word}")) <= width => line.extend([" ", word]),
+                _ => lines.push(word.into()),
+            }
+        }
+        lines
+    }
+
+    /// The text is centred vertically on `at`.
+    pub fn write(self, area: &Area, text: &str, at: (i32, i32), align: HPos) -> Drawn {
+        area.draw_text(&printable(text), &self.style().pos(Pos::new(align, VPos::Center)), at)
+    }
+}
+
+/// XML has no way to write most control characters.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+pub fn dashes(area: &Area, from: (i32, i32), to: (i32, i32), thickness: u32) -> Drawn {
+    area.draw(&plotters::element::DashedPathElement::new([from, to], 6, 5, GREY.stroke_width(thickness)))
+}
+
+pub fn quantity(value: f64, unit: Unit) -> String {
+    format!("{} {unit}", number(value))
+}
+
+pub fn unit_label(unit: Unit) -> String {
+    match unit {
+        Unit::GbPerS => format!("Bandwidth ({unit})"),
+        Unit::Nanoseconds | Unit::Microseconds => format!("Time ({unit})"),
+    }
+}
+
+pub fn peak(chart: &Chart) -> Option<f64> {
+    chart.peak.filter(|peak| peak.is_finite() && *peak > 0.0)
+}
+
+/// Where a plot lies in its block, in pixels.
+pub struct Frame {
+    pub left: i32,
+    pub right: i32,
+    pub top: i32,
+    pub bottom: i32,
+}
+
+impl Frame {
+    pub fn x(&self, scale: &Scale, value: f64) -> i32 {
+        scale.map(&value, (self.left, self.right))
+    }
+
+    pub fn y(&self, scale: &Scale, value: f64) -> i32 {
+        scale.map(&value, (self.bottom, self.top))
+    }
+
+    /// Draws the grid, the ticks and the labels of the axes.
+    pub fn axes(&self, area: &Area, (x, x_label): (&Scale, &str), (y, y_label): (&Scale, &str)) -> Drawn {
+        ChartBuilder::on(area)
+            .margin_left(MARGIN)
+            .margin_right(WIDTH - self.right - 1)
+            .margin_top(self.top)
+            .y_label_area_size(self.left - MARGIN)
+            .x_label_area_size(FOOT - 1)
+            .build_cartesian_2d(x.clone(), y.clone())?
+            .configure_mesh()
+            .light_line_style(TRANSPARENT)
+            .bold_line_style(GRID)
+            .axis_style(GREY)
+            .label_style(NOTE.style())
+            .axis_desc_style(LABEL.style())
+            .x_desc(printable(x_label))
+            .y_desc(y_label)
+            .draw()
+    }
+}

@@ -1,0 +1,116 @@
+//! Starting benchmarks, and following them as jobs.
+
+use axum::extract::Path;
+use axum::http::StatusCode;
+use axum::http::header::LOCATION;
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use strum::VariantArray;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::extract::{Caller, Document};
+use super::problem::Code;
+use super::reply::{Json, typed};
+use super::{App, Result, Routes, State};
+use crate::bench::{self, BenchmarkResult, Setting, Suite, plot, table};
+use crate::runner::Job;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_benchmarks))
+        .routes(routes!(start_benchmark))
+        .routes(routes!(list_jobs))
+        .routes(routes!(get_job, cancel_job))
+        .routes(routes!(get_plot))
+        .routes(routes!(get_table))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Benchmark {
+    name: Suite,
+    description: &'static str,
+    options: Vec<Setting>,
+    /// Why it would be skipped here.
+    unavailable: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct BenchmarkList {
+    benchmarks: Vec<Benchmark>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct JobList {
+    jobs: Vec<Job>,
+}
+
+/// List the benchmarks and their options
+#[utoipa::path(get, path = "/benchmarks", tag = "benchmarks", responses((status = 200, description = "The suites.", body = BenchmarkList)))]
+async fn list_benchmarks(app: State, caller: Caller) -> Json<BenchmarkList> {
+    let describe = |&name: &Suite| Benchmark {
+        name,
+        description: name.definition().about,
+        options: (name.definition().settings)(app.jobs.room(*caller)),
+        unavailable: name.obstacle(&app.worker.device),
+    };
+    Json(BenchmarkList { benchmarks: Suite::VARIANTS.iter().map(describe).collect() })
+}
+
+/// Start a benchmark
+///
+/// Jobs run one at a time, and scenarios wait while one does.
+#[utoipa::path(post, path = "/benchmarks/{name}", tag = "benchmarks", params(("name" = Suite, Path)), request_body = bench::Options, responses(
+    (status = 202, description = "The job.", body = Job, headers(("Location" = String, description = "Its path.")))
+))]
+async fn start_benchmark(
+    app: State,
+    caller: Caller,
+    Path(name): Path<String>,
+    Document(options): Document<bench::Options>,
+) -> Result<Response> {
+    let suite = Suite::named(&name).map_err(|detail| Code::UnknownBenchmark.because(detail))?;
+    let job = app.jobs.submit(*caller, suite, options)?;
+    Ok((StatusCode::ACCEPTED, [(LOCATION, format!("/jobs/{}", job.id))], Json(job)).into_response())
+}
+
+/// List jobs, oldest first, without their results
+#[utoipa::path(get, path = "/jobs", tag = "benchmarks", responses((status = 200, description = "The caller's jobs.", body = JobList)))]
+async fn list_jobs(app: State, caller: Caller) -> Json<JobList> {
+    Json(JobList { jobs: app.jobs.list(*caller) })
+}
+
+/// Read a job
+#[utoipa::path(get, path = "/jobs/{id}", tag = "benchmarks", responses((status = 200, description = "The job.", body = Job)))]
+async fn get_job(app: State, caller: Caller, Path(id): Path<String>) -> Result<Json<Job>> {
+    Ok(Json(app.jobs.get(*caller, &id)?))
+}
+
+/// Cancel a job
+///
+/// It stays readable. One that is already over is left as it is.
+#[utoipa::path(delete, path = "/jobs/{id}", tag = "benchmarks", responses((status = 200, description = "The job.", body = Job)))]
+async fn cancel_job(app: State, caller: Caller, Path(id): Path<String>) -> Result<Json<Job>> {
+    Ok(Json(app.jobs.cancel(*caller, &id)?))
+}
+
+/// A job's result as a picture
+#[utoipa::path(get, path = "/jobs/{id}/plot.svg", tag = "benchmarks", responses(
+    (status = 200, description = "The plot.", body = String, content_type = "image/svg+xml")
+))]
+async fn get_plot(app: State, caller: Caller, Path(id): Path<String>) -> Result<Response> {
+    Ok(typed("image/svg+xml", plot::to_svg(&*result_of(&app, caller, &id)?)))
+}
+
+/// A job's result as a table
+#[utoipa::path(get, path = "/jobs/{id}/result.csv", tag = "benchmarks", responses(
+    (status = 200, description = "One row a measurement.", body = String, content_type = "text/csv")
+))]
+async fn get_table(app: State, caller: Caller, Path(id): Path<String>) -> Result<Response> {
+    Ok(typed("text/csv; charset=utf-8", table::to_csv(&*result_of(&app, caller, &id)?)))
+}
+
+fn result_of(app: &App, caller: Caller, id: &str) -> Result<Box<BenchmarkResult>> {
+    let job = app.jobs.get(*caller, id)?;
+    job.result.ok_or_else(|| Code::NoResult.because(format!("the job's state is {}, so it has no result", job.state)))
+}

@@ -1,0 +1,204 @@
+//! Benchmarks as jobs: queued, run one at a time with the GPU to themselves, and kept for a while afterwards.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::task::AbortHandle;
+use utoipa::ToSchema;
+
+use super::process::Event;
+use super::protocol::{self, Message};
+use super::{Error, Result, Runners};
+use crate::bench::{self, BenchmarkResult, Request, Suite};
+use crate::document::excerpt;
+use crate::engine::{Owner, Pool};
+use crate::worker::Worker;
+
+/// The longest `memtest`, with time to spare.
+const DEADLINE: Duration = Duration::from_secs(900);
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Job {
+    pub id: String,
+    pub benchmark: Suite,
+    pub state: JobState,
+    /// From 0 to 1.
+    pub progress: f64,
+    /// Null until it is done.
+    pub result: Option<Box<BenchmarkResult>>,
+    /// Why it failed.
+    pub error: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum JobState {
+    Queued,
+    Running,
+    Done,
+    Failed,
+    Cancelled,
+}
+
+impl JobState {
+    pub fn is_over(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+pub struct Jobs {
+    runners: Arc<Runners>,
+    worker: Worker,
+    /// Oldest first.
+    entries: Mutex<VecDeque<Entry>>,
+}
+
+struct Entry {
+    owner: Owner,
+    job: Job,
+    request: Request,
+    task: Option<AbortHandle>,
+}
+
+impl Jobs {
+    pub fn new(runners: Arc<Runners>, worker: Worker) -> Arc<Self> {
+        Arc::new(Self { runners, worker, entries: Mutex::default() })
+    }
+
+    /// The memory that a suite's defaults are sized by.
+    pub fn room(&self, owner: Owner) -> u64 {
+        let limit = |pool| self.worker.ledger.limit_for(owner, pool);
+        self.worker.device.total_bytes.min(limit(Pool::Total)).min(limit(Pool::Device))
+    }
+
+    pub fn submit(self: &Arc<Self>, owner: Owner, suite: Suite, options: bench::Options) -> Result<Job> {
+        let request = options.resolve(suite, self.room(owner)).map_err(Error::BadOptions)?;
+        self.worker.ledger.check_limits(owner, &super::pool::amounts(request.needs(&self.worker.device)))?;
+        self.runners.check_admitted_by_gpu()?;
+        let mut entries = self.entries();
+        let most = self.runners.options.job_queue as usize;
+        if entries.iter().filter(|entry| !entry.job.state.is_over()).count() >= most {
+            return Err(Error::Busy(format!("{most} jobs are queued or running, which is the limit (--job-queue)")));
+        }
+        let id = self.worker.instance.new_id("job");
+        let job = Job { id, benchmark: suite, state: JobState::Queued, progress: 0.0, result: None, error: None };
+        entries.push_back(Entry { owner, job: job.clone(), request, task: None });
+        self.advance(&mut entries);
+        Ok(job)
+    }
+
+    pub fn get(&self, owner: Owner, id: &str) -> Result<Job> {
+        Ok(self.find(&mut self.entries(), owner, id)?.job.clone())
+    }
+
+    /// The owner's jobs, oldest first, without their results.
+    pub fn list(&self, owner: Owner) -> Vec<Job> {
+        let entries = self.entries();
+        entries
+            .iter()
+            .filter(|entry| entry.owner == owner)
+            .map(|entry| Job { result: None, ..entry.job.clone() })
+            .collect()
+    }
+
+    /// Kills its runner, if it has one. A job that is over stays as it is.
+    pub fn cancel(self: &Arc<Self>, owner: Owner, id: &str) -> Result<Job> {
+        let mut entries = self.entries();
+        let entry = self.find(&mut entries, owner, id)?;
+        entry.cancel();
+        let job = entry.job.clone();
+        self.advance(&mut entries);
+        Ok(job)
+    }
+
+    pub fn cancel_all(&self) {
+        self.entries().iter_mut().for_each(Entry::cancel);
+    }
+
+    fn find<'a>(&self, entries: &'a mut VecDeque<Entry>, owner: Owner, id: &str) -> Result<&'a mut Entry> {
+        self.worker.instance.check(id)?;
+        let unknown = Error::UnknownJob { id: excerpt(id), kept: self.runners.options.kept_jobs };
+        entries.iter_mut().find(|entry| entry.job.id == id && entry.owner == owner).ok_or(unknown)
+    }
+
+    /// Forgets each owner's oldest finished jobs, and starts the next job if none is running.
+    fn advance(self: &Arc<Self>, entries: &mut VecDeque<Entry>) {
+        let mut kept = std::collections::HashMap::new();
+        for index in (0..entries.len()).rev() {
+            let count = kept.entry(entries[index].owner).or_insert(0);
+            *count += u32::from(entries[index].job.state.is_over());
+            if entries[index].job.state.is_over() && *count > self.runners.options.kept_jobs {
+                entries.remove(index);
+            }
+        }
+        if let Some(next) =
+            entries.iter_mut().find(|entry| !entry.job.state.is_over()).filter(|entry| entry.task.is_none())
+        {
+            next.job.state = JobState::Running;
+            next.task = Some(
+                tokio::spawn(self.clone().run(next.owner, next.job.id.clone(), next.request.clone())).abort_handle(),
+            );
+        }
+    }
+
+    async fn run(self: Arc<Self>, owner: Owner, id: String, request: Request) {
+        let late = || Err(Error::Failed(format!("it was still running after {DEADLINE:?}")));
+        let outcome =
+            tokio::time::timeout(DEADLINE, self.measure(owner, &id, request)).await.unwrap_or_else(|_| late());
+        self.update(&id, |job| match outcome {
+            Ok(result) => (job.state, job.progress, job.result) = (JobState::Done, 1.0, Some(result)),
+            Err(error) => (job.state, job.error) = (JobState::Failed, Some(error.to_string())),
+        });
+        self.advance(&mut self.entries());
+    }
+
+    async fn measure(&self, owner: Owner, id: &str, request: Request) -> Result<Box<BenchmarkResult>> {
+        if let Some(skipped) = request.skipped(&self.worker.device) {
+            return Ok(Box::new(skipped));
+        }
+        let needs = request.needs(&self.worker.device);
+        let mut process = self.runners.assign(owner, protocol::Job::Benchmark(request), needs).await?;
+        let launches_before = self.worker.health.launches();
+        let mut result = loop {
+            match process.next().await? {
+                Event::Said(Message::Progress(progress)) => {
+                    self.update(id, |job| job.progress = job.progress.max(progress))
+                }
+                Event::Said(Message::Measured(result)) => break result,
+                Event::Said(_) => {}
+                Event::Died(how) => return Err(Error::Failed(format!("it ended with {how}"))),
+            }
+        };
+        let launches = self.worker.health.launches() - launches_before;
+        if launches > 0 {
+            result
+                .warnings
+                .push(format!("this service ran {launches} kernels for clients meanwhile, on the same memory"));
+        }
+        // So that a job that reads `done` holds no memory.
+        process.end().await;
+        Ok(result)
+    }
+
+    fn update(&self, id: &str, change: impl FnOnce(&mut Job)) {
+        if let Some(entry) = self.entries().iter_mut().find(|entry| entry.job.id == id && !entry.job.state.is_over()) {
+            change(&mut entry.job);
+        }
+    }
+
+    fn entries(&self) -> MutexGuard<'_, VecDeque<Entry>> {
+        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Entry {
+    fn cancel(&mut self) {
+        if !self.job.state.is_over() {
+            self.job.state = JobState::Cancelled;
+            self.task.iter().for_each(AbortHandle::abort);
+        }
+    }
+}
