@@ -46,13 +46,17 @@ fn parse_long_flat<T: Element>(text: &str) -> Option<(Vec<u8>, Vec<u64>)> {
     Some((bytes, vec![len as u64]))
 }
 
-/// `text` is known to be one well-formed JSON value, so brackets balance and commas can be skipped.
+/// The brackets and quotes of `text` are known to balance.
 fn parse_nested<T: Element>(text: &str) -> Result<(Vec<u8>, Vec<u64>), Error> {
     let mut nesting = Nesting::default();
     let mut bytes = Vec::new();
-    let mut rest = text;
+    let (mut rest, mut last) = (text, b'[');
     while let Some(first) = rest.bytes().next() {
         let mut token_len = 1;
+        if matches!((last, first), (b'[' | b',', b',') | (b',', b']')) {
+            return Err(Error::Unreadable("not valid JSON: an array has a comma with no value beside it".into()));
+        }
+        last = if first.is_ascii_whitespace() { last } else { first };
         match first {
             b'[' => nesting.open()?,
             b']' => nesting.close()?,

@@ -101,7 +101,7 @@ pub struct Measurement {
 pub struct Level {
     pub name: String,
     pub latency_ns: f64,
-    /// The largest working set that this level mostly serves. Null for the last level.
+    /// The largest working set that still gains from this level. Null for the last level.
     pub ends_at_bytes: Option<u64>,
 }
 

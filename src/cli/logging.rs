@@ -1,11 +1,20 @@
-//! Logs go to standard error from a thread of their own, so that a slow terminal never holds up a request.
+//! Logs go to standard error in batches, from a thread of their own.
+//! A slow terminal then holds up no request, and a busy server does not wake that thread for every line.
 
-use std::io::IsTerminal;
+use std::io::{self, IsTerminal, Write};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
-use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::EnvFilter;
 
 use super::Failure;
+
+const BATCH_TIME: Duration = Duration::from_millis(10);
+/// While nobody reads the log, lines past this are dropped.
+const MOST_PENDING_BYTES: usize = 8 << 20;
+
+static PENDING: Mutex<Vec<u8>> = Mutex::new(Vec::new());
+static HAS_LINES: Condvar = Condvar::new();
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -13,13 +22,68 @@ pub struct Options {
     /// What to log: a level such as `warn`, or a filter such as `gpumem=debug`
     #[arg(long, env = "GPUMEM_LOG", default_value = "info", value_name = "FILTER")]
     log: String,
+    /// How to write each line
+    #[arg(long, env = "GPUMEM_LOG_FORMAT", value_enum, ignore_case = true, default_value_t = Format::Text)]
+    log_format: Format,
 }
 
-/// The guard flushes the log when it is dropped.
-pub fn start(options: &Options) -> Result<WorkerGuard, Failure> {
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+/// Writes the last lines when it is dropped.
+pub struct Flush;
+
+pub fn start(options: &Options) -> Result<Flush, Failure> {
     let filter = EnvFilter::try_new(&options.log).map_err(|error| format!("--log: {error}"))?;
-    let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(16_384).finish(std::io::stderr());
-    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(writer).with_target(false);
-    logger.with_ansi(std::io::stderr().is_terminal()).init();
-    Ok(guard)
+    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(|| Batched).with_target(false);
+    match options.log_format {
+        Format::Text => logger.with_ansi(io::stderr().is_terminal()).init(),
+        Format::Json => logger.json().flatten_event(true).with_span_list(false).init(),
+    }
+    std::thread::Builder::new().name("log".into()).spawn(|| {
+        loop {
+            drop(HAS_LINES.wait_while(pending(), |lines| lines.is_empty()));
+            std::thread::sleep(BATCH_TIME);
+            write_pending();
+        }
+    })?;
+    Ok(Flush)
+}
+
+fn pending() -> MutexGuard<'static, Vec<u8>> {
+    PENDING.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn write_pending() {
+    let mut stderr = io::stderr().lock();
+    let lines = std::mem::take(&mut *pending());
+    let _ = stderr.write_all(&lines);
+}
+
+struct Batched;
+
+impl Write for Batched {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let mut lines = pending();
+        if lines.is_empty() {
+            HAS_LINES.notify_one();
+        }
+        if lines.len() < MOST_PENDING_BYTES {
+            lines.extend_from_slice(line);
+        }
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Drop for Flush {
+    fn drop(&mut self) {
+        write_pending();
+    }
 }

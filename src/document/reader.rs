@@ -32,7 +32,10 @@ impl<'a> Object<'a> {
             let value: &RawValue = serde_json::from_str(json).map_err(unreadable)?;
             return Err(Raw(value.get()).expected("an object, as in {\"name\": value}"));
         }
-        Self::from_entries(serde_json::from_str::<Entries<'a>>(json).map_err(unreadable)?.0)
+        match split_around_long_array(json) {
+            Some(entries) => Self::from_entries(entries),
+            None => Self::from_entries(serde_json::from_str::<Entries<'a>>(json).map_err(unreadable)?.0),
+        }
     }
 
     /// Takes each value as the text of one JSON value.
@@ -77,6 +80,25 @@ impl<'a> Raw<'a> {
         let number = decimal::parse_integer(self.unquoted()).ok().and_then(|number| T::try_from(number).ok());
         number.ok_or_else(|| self.expected(&format!("a whole number from {least} to {most}")))
     }
+}
+
+/// serde_json takes longer to skip a million numbers than they take to parse. So when a field is one long flat array,
+/// the rest is split without it, and its insides are left for its own parser to check.
+fn split_around_long_array(json: &str) -> Option<Vec<(String, &str)>> {
+    const LONG_BYTES: usize = 256 << 10;
+    let middle = Some(json.len() / 2).filter(|_| json.len() > LONG_BYTES)?;
+    let open =
+        memchr::memrchr3(b'[', b']', b'"', &json.as_bytes()[..middle]).filter(|&at| json.as_bytes()[at] == b'[')?;
+    let close = middle + memchr::memchr3(b'[', b']', b'"', &json.as_bytes()[middle..])?;
+    let rest = [&json[..=open], &json[close..]].concat();
+    let in_whole = |at: usize| if at > open { at + close - open - 1 } else { at };
+    let (mut entries, mut is_a_field) = (Vec::new(), false);
+    for (name, value) in serde_json::from_str::<Entries>(&rest).ok()?.0 {
+        let start = value.as_ptr() as usize - rest.as_ptr() as usize;
+        is_a_field |= start == open && value == "[]";
+        entries.push((name, &json[in_whole(start)..in_whole(start + value.len())]));
+    }
+    is_a_field.then_some(entries)
 }
 
 const RAW_MARKER: &str = "gpumem::Raw";

@@ -32,6 +32,10 @@ impl Health {
         self.started.elapsed().saturating_sub(Duration::from_millis(self.busy_since_ms.load(Relaxed)))
     }
 
+    pub(super) fn is_resting(&self) -> bool {
+        self.busy_since_ms.load(Relaxed) == IDLE
+    }
+
     /// Why the worker can never serve again, if so.
     pub fn failure(&self) -> Option<&str> {
         self.failure.get().map(String::as_str)

@@ -5,7 +5,7 @@ mod staging;
 mod thread;
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{mpsc, oneshot};
@@ -15,6 +15,8 @@ pub use staging::PIECE_BYTES;
 
 use crate::backend::{self, Backend, DeviceInfo, LaunchShape};
 use crate::engine::{self, Budget, BufferInfo, Draft, Engine, Instance, KernelCall, Ledger, Owner, Timed};
+
+const SMALL_LAUNCH: Duration = Duration::from_micros(60);
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -69,6 +71,7 @@ impl Worker {
         let (opened, opening) = oneshot::channel();
         let (health, instance) = (Arc::new(Health::new()), Instance::random());
         let published = health.clone();
+        let runtime = tokio::runtime::Handle::current();
         let prepare = move || {
             let mut backend = open()?;
             let ledger = Ledger::new(&budget, backend.info());
@@ -78,6 +81,7 @@ impl Worker {
         let body = move || match prepare() {
             Ok((backend, ledger, staging)) => {
                 let _ = opened.send(Ok((Arc::new(backend.info().clone()), ledger.clone(), staging)));
+                let _for_replies = runtime.enter();
                 thread::serve(Engine::new(backend, ledger, instance), commands, &published);
             }
             Err(error) => drop(opened.send(Err(error))),
@@ -127,7 +131,12 @@ impl Worker {
 
     pub async fn launch(&self, owner: Owner, buffer: String, call: KernelCall) -> Result<Launched> {
         let (reply, answer) = oneshot::channel();
+        let (start, is_alone) = (Instant::now(), self.health.is_resting());
         self.send(Command::Launch { owner, buffer, call, reply })?;
+        // A small kernel ends sooner than this thread could sleep and be woken.
+        while is_alone && answer.is_empty() && start.elapsed() < SMALL_LAUNCH {
+            tokio::task::yield_now().await;
+        }
         self.receive(answer).await
     }
 

@@ -14,7 +14,7 @@ const MOST_IN_BATCH: usize = 32;
 /// A launch this large ends its batch, for the same reason.
 const LARGE_LAUNCH_BYTES: u64 = 1 << 20;
 /// Waking a sleeping thread costs more than a small kernel, so the worker looks for more work this long first.
-const LINGER: Duration = Duration::from_micros(60);
+const LINGER: Duration = Duration::from_micros(150);
 
 /// Serves until the last handle is dropped or the worker fails. Dropping `commands` then fails what is pending.
 pub(super) fn serve(mut engine: Engine, mut commands: Receiver<Envelope>, health: &Health) {
@@ -98,9 +98,18 @@ fn finish(engine: &mut Engine, in_flight: &mut Vec<(Queued, Reply<Launched>)>, h
     }
     health.count_launches(in_flight.len());
     let times = engine.finish_launches();
-    for (index, (Queued { bytes_moved, shape }, reply)) in in_flight.drain(..).enumerate() {
-        let launched =
-            times.as_ref().map(|times| Launched { timed: Timed { bytes_moved, elapsed: times[index] }, shape });
-        answer(reply, launched.map_err(Clone::clone), health);
+    if let Err(error) = &times {
+        note_lost_context(error, health);
     }
+    let launches = std::mem::take(in_flight);
+    let is_alone = launches.len() == 1;
+    let answer_all = move || {
+        for (index, (Queued { bytes_moved, shape }, reply)) in launches.into_iter().enumerate() {
+            let launched =
+                times.as_ref().map(|times| Launched { timed: Timed { bytes_moved, elapsed: times[index] }, shape });
+            let _ = reply.send(launched.map_err(Clone::clone));
+        }
+    };
+    // Each reply sent from here may cost this thread a system call to wake another. One task pays for them all.
+    if is_alone { answer_all() } else { drop(tokio::spawn(async { answer_all() })) }
 }

@@ -132,7 +132,7 @@ impl Writer {
                 json!({"op": "write", "to": block.name, "values": [self.number(block.dtype), self.number(block.dtype)]})
             }
             14 => {
-                let block = self.pick(&["host", "registered", "pinned", "device", "managed", "heap"])?;
+                let block = self.pick(&["host", "registered", "pinned", "device", "managed"])?;
                 json!({"op": "memset", "to": self.inside(&block, 1).0, "value": self.random.random::<u8>()})
             }
             15 => json!({"op": "sync", "stream": self.stream()}),

@@ -23,6 +23,8 @@ fn bad_buffers_are_refused_and_leave_nothing_behind() {
         (r#"{"shape":[2,1.5]}"#, 422, "invalid_value", &["`shape[1]`", "1.5"]),
         (r#"{"dtype":"u8","data":[[1],[300]]}"#, 422, "invalid_value", &["`data[1][0]`", "300", "0 to 255"]),
         (&long, 422, "invalid_value", &["`data[200000]`", "256"]),
+        (&long.replace("256", ""), 400, "unreadable_request", &["comma"]),
+        (&long.replace("256", "2 5"), 422, "invalid_value", &["`2 5`"]),
         (r#"{"dtype":"i32","data":[0.5]}"#, 422, "invalid_value", &["0.5", "float dtype"]),
         (r#"{"dtype":"i32","len":1,"fill":NaN}"#, 422, "invalid_value", &["`fill`", "NaN"]),
         (r#"{"dtype":"f16","data":[1e5]}"#, 422, "invalid_value", &["1e5", "f16"]),

@@ -72,6 +72,7 @@ fn run(meter: &mut Meter, settings: &Settings, gpu: &Gpu) -> Result<()> {
         }
     }
     meter.say(format!("To allocate and free 4 KiB: {}.", smallest.join(", ")));
+    meter.say("Small plain and pinned allocations are cut from 2 MiB blocks that the driver already holds.".into());
     meter.say("Managed memory is only reserved here; its pages are paid for when first touched.".into());
     Ok(())
 }

@@ -91,7 +91,7 @@ fn run(meter: &mut Meter, settings: &Settings, gpu: &Gpu) -> Result<()> {
     ranking.sort_by(|a, b| a.1.total_cmp(&b.1));
     let ((winner, best), share) = (ranking[0], 100.0 * touched as f64 / pages as f64);
     meter.say(format!(
-        "For {}, with {share:.1}% of it read by each of {reuse} kernels, {winner} is fastest, at {best:.0} µs.",
+        "For {}, with a reuse of {reuse} and {share:.1}% touched, {winner} is fastest, at {best:.0} µs.",
         Bytes(bytes)
     ));
     let others: Vec<String> = ranking[1..].iter().map(|(name, time)| format!("{name} {:.2}x", time / best)).collect();

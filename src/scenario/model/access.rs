@@ -221,7 +221,7 @@ impl Model {
             }
             (Agent::Driver, Space::Heap) => {
                 let message = format!(
-                    "`{text}` points into {allocation}, which `new` made inside a kernel. Later kernels may use that pointer, but cudaMemcpy and cudaMemset do not know the device heap and refuse it."
+                    "`{text}` points into {allocation}, which `new` made inside a kernel. Later kernels may use that pointer, but no call from the host may: cudaMemcpy refuses it, and cudaMemset on it is undefined."
                 );
                 self.verdict.fail(INVALID_VALUE, Odds::Certain);
                 self.error(

@@ -242,6 +242,14 @@ impl Model {
                 );
             }
             self.check_access(&to, bytes, None, Agent::Driver, Intent::Write);
+            // CUDA rules this out as it does a copy, but the driver usually lets it pass.
+            if self
+                .allocation_of(&to)
+                .is_some_and(|allocation| allocation.space == Space::Heap && allocation.life == Life::Live)
+            {
+                self.verdict.may_also_be.extend(self.verdict.failure.take());
+                self.verdict.ends_claims = true;
+            }
             self.check_bytewise(&to, step);
             if step.bytes.is_some() && !self.verdict.is_void() {
                 self.check_short(bytes, &[&to], "memset");
