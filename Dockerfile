@@ -1,6 +1,7 @@
 # The binary finds the NVIDIA driver at run time, and the container runtime supplies it, so no CUDA base is needed.
 ARG BUILD_IMAGE=docker.io/library/rust:1.95-slim-bookworm
 ARG RUNTIME_IMAGE=docker.io/library/debian:bookworm-slim
+ARG PYTHON_IMAGE=docker.io/library/python:3.13-slim-bookworm
 
 FROM ${BUILD_IMAGE} AS build
 WORKDIR /build
@@ -9,7 +10,7 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/build/target \
     cargo build --release --locked && cp target/release/gpumem /gpumem
 
-FROM ${RUNTIME_IMAGE} AS runtime
+FROM ${RUNTIME_IMAGE} AS base
 COPY --from=build /gpumem /usr/local/bin/gpumem
 # Listening beyond loopback also needs GPUMEM_TOKEN or GPUMEM_ALLOW_ANONYMOUS, which the image leaves to its user.
 ENV GPUMEM_LISTEN=0.0.0.0:8080 \
@@ -19,3 +20,14 @@ USER 10001:10001
 EXPOSE 8080
 HEALTHCHECK --interval=10s --timeout=5s --start-period=30s CMD ["gpumem", "probe"]
 ENTRYPOINT ["gpumem"]
+
+FROM ${PYTHON_IMAGE} AS nvrtc-download
+RUN python3 -m pip install --no-cache-dir --target /download nvidia-cuda-nvrtc-cu12==12.6.85
+
+# `--target nvrtc` adds the compiler that --allow-kernel-source needs.
+FROM base AS nvrtc
+COPY --from=nvrtc-download /download/nvidia/cuda_nvrtc/lib /opt/nvrtc
+ENV GPUMEM_NVRTC=/opt/nvrtc
+
+# Last, so that it is the default.
+FROM base AS runtime

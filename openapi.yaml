@@ -935,6 +935,8 @@ components:
           - 'null'
           format: int64
           minimum: 0
+    Argument:
+      description: 'A pointer, a number, or a typed number: `{dtype: f32, value: 2.5}`.'
     Attributes:
       type: object
       required:
@@ -1339,6 +1341,7 @@ components:
       - unauthorized
       - foreign_origin
       - foreign_host
+      - source_not_allowed
       - unknown_route
       - unknown_buffer
       - unknown_kernel
@@ -1363,6 +1366,7 @@ components:
       - index_out_of_range
       - size_overflow
       - over_limit
+      - compile_error
       - internal
       - busy
       - unavailable
@@ -1544,6 +1548,32 @@ components:
           - $ref: '#/components/schemas/Attributes'
             description: Null on the CPU back end.
           - type: 'null'
+    Diagnostic:
+      type: object
+      required:
+      - severity
+      - message
+      properties:
+        line:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          description: From 1. Null for a message about no place in the source.
+          minimum: 0
+        column:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          minimum: 0
+        severity:
+          type: string
+          description: '`error` or `warning`.'
+        message:
+          type: string
+    Dimensions:
+      description: A number or, for a kernel of `source`, `[x, y, z]`.
     Direction:
       type: string
       enum:
@@ -1869,7 +1899,7 @@ components:
       properties:
         kernel:
           type: string
-          description: '`scale`, `multiply`, `write`, `iota`, `fill`, `copy`, `count` or `delay`.'
+          description: '`scale`, `multiply`, `write`, `iota`, `fill`, `copy`, `count`, `delay`, or a kernel of `source`.'
         buffer:
           oneOf:
           - $ref: '#/components/schemas/Pointer'
@@ -1932,16 +1962,26 @@ components:
           - $ref: '#/components/schemas/ScenarioDType'
           - type: 'null'
         grid:
-          type:
-          - integer
-          - 'null'
-          format: int32
-          minimum: 0
+          oneOf:
+          - $ref: '#/components/schemas/Dimensions'
+          - type: 'null'
         block:
+          oneOf:
+          - $ref: '#/components/schemas/Dimensions'
+          - type: 'null'
+        args:
+          type:
+          - array
+          - 'null'
+          items:
+            $ref: '#/components/schemas/Argument'
+          description: For a kernel of `source`.
+        shared_bytes:
           type:
           - integer
           - 'null'
           format: int32
+          description: Dynamic shared memory, for a kernel of `source`.
           minimum: 0
         guard:
           type:
@@ -1985,7 +2025,7 @@ components:
           - integer
           - 'null'
           format: int64
-          description: The largest working set that this level mostly serves. Null for the last level.
+          description: The largest working set that still gains from this level. Null for the last level.
           minimum: 0
     Link:
       type: object
@@ -2409,6 +2449,53 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/Finding'
+        source:
+          oneOf:
+          - $ref: '#/components/schemas/SourceReport'
+            description: Only with `source`.
+          - type: 'null'
+        output:
+          type:
+          - string
+          - 'null'
+          description: What the kernels printed, if anything. It is delivered when the host next waits.
+        notes:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: How this run differs from running the steps as written.
+    Resources:
+      type: object
+      description: What one thread, or for shared memory one block, uses.
+      required:
+      - registers
+      - shared_bytes
+      - stack_bytes
+      - spill_store_bytes
+      - spill_load_bytes
+      properties:
+        registers:
+          type: integer
+          format: int64
+          minimum: 0
+        shared_bytes:
+          type: integer
+          format: int64
+          minimum: 0
+        stack_bytes:
+          type: integer
+          format: int64
+          minimum: 0
+        spill_store_bytes:
+          type: integer
+          format: int64
+          minimum: 0
+        spill_load_bytes:
+          type: integer
+          format: int64
+          minimum: 0
     Scale:
       type: object
       required:
@@ -2444,6 +2531,23 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/Step'
+        source:
+          type:
+          - string
+          - 'null'
+          description: CUDA C++ whose kernels the steps may launch. It needs `--allow-kernel-source`.
+        options:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: Compiler options, from a short list such as `--use_fast_math` and `-DNAME=VALUE`.
+        guard_allocations:
+          type:
+          - boolean
+          - 'null'
+          description: Fences every device allocation, and waits after each launch, to catch overruns that CUDA lets pass.
       examples:
       - steps:
         - dtype: i32
@@ -2501,6 +2605,32 @@ components:
       enum:
       - error
       - warning
+    SourceReport:
+      type: object
+      required:
+      - compiler
+      - architecture
+      - cached
+      - warnings
+      - kernels
+      properties:
+        compiler:
+          type: string
+        architecture:
+          type: string
+        cached:
+          type: boolean
+        warnings:
+          type: array
+          items:
+            $ref: '#/components/schemas/Diagnostic'
+        kernels:
+          type: object
+          description: For each kernel that a step launches.
+          additionalProperties:
+            $ref: '#/components/schemas/Resources'
+          propertyNames:
+            type: string
     Space:
       type: string
       enum:

@@ -2,6 +2,7 @@
 """A scenario's answer beside compiling and running its exported program, and the model's time over steps."""
 
 import argparse
+import itertools
 import json
 import subprocess
 import tempfile
@@ -39,14 +40,33 @@ def against_nvcc(server: Client) -> None:
     row("A small scenario", median_ms(partial(server.raw, "POST", "/scenarios", scenario), 5, 1), peer, most=1 / 40)
 
 
+def own_kernel(server: Client) -> None:
+    def scenario(number: int) -> bytes:
+        steps = [
+            {"op": "alloc", "name": "a", "space": "managed", "dtype": "i32", "len": 8},
+            {"op": "launch", "kernel": "store", "block": 8, "args": ["a"]},
+            {"op": "sync"},
+            {"op": "read", "from": "a"},
+        ]
+        source = f"__global__ void store(int *a) {{ a[threadIdx.x] = {number}; }}"
+        return json.dumps({"source": source, "steps": steps}).encode()
+
+    peer = median_ms(partial(compile_and_run, server.raw("POST", "/scenarios/cuda", scenario(0))), 3)
+    numbers = itertools.count(1)
+    fresh = median_ms(lambda: server.raw("POST", "/scenarios", scenario(next(numbers))), 5, 1)
+    row("A new kernel of your own", fresh, peer, most=1 / 8)
+    row("A cached one", median_ms(partial(server.raw, "POST", "/scenarios", scenario(0)), 5, 1), peer, most=0.0333)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", help="the path of gpumem")
     parser.add_argument("--backend", default="cuda", help="with cpu, only the model is timed")
     arguments = parser.parse_args()
-    with gpumem(arguments.binary, backend=arguments.backend) as server:
+    with gpumem(arguments.binary, "--allow-kernel-source", backend=arguments.backend) as server:
         if arguments.backend == "cuda":
             against_nvcc(server)
+            own_kernel(server)
         heading("Milliseconds to predict", "50 a thousand steps")
         for steps in (1000, 3000, 10_000):
             predict = partial(server.raw, "POST", "/scenarios?predict=true", long_scenario(steps))

@@ -5,6 +5,7 @@ mod array;
 mod backend;
 mod bench;
 mod cli;
+mod compiler;
 mod decimal;
 mod document;
 mod engine;

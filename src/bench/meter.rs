@@ -10,6 +10,7 @@ use crate::units::{Bytes, significant};
 
 /// A slow case stops sampling after this long, once it has the fewest samples.
 const CASE_BUDGET: Duration = Duration::from_millis(400);
+const NOISY_PERCENT: f64 = 25.0;
 const FEWEST_SAMPLES: usize = 3;
 const MOST_SAMPLES: usize = 15;
 
@@ -126,6 +127,10 @@ impl<'a> Meter<'a> {
                 Bytes(cache)
             ));
         }
+        let spread_percent = significant(100.0 * (quantile(&sorted, 0.75) - quantile(&sorted, 0.25)) / median);
+        if spread_percent > NOISY_PERCENT {
+            warnings.push(format!("the samples vary by over {NOISY_PERCENT}%, so the figure is rough"));
+        }
         if !verified {
             warnings.push("the data was wrong afterwards".into());
         }
@@ -136,7 +141,7 @@ impl<'a> Meter<'a> {
             unit: chart.unit,
             median,
             best: quantile(&sorted, if chart.unit == Unit::GbPerS { 1.0 } else { 0.0 }),
-            spread_percent: significant(100.0 * (quantile(&sorted, 0.75) - quantile(&sorted, 0.25)) / median),
+            spread_percent,
             samples,
             bytes: case.bytes,
             percent_of_peak: chart.peak.map(|peak| significant(100.0 * median / peak)),

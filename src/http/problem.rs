@@ -23,6 +23,7 @@ pub enum Code {
     Unauthorized,
     ForeignOrigin,
     ForeignHost,
+    SourceNotAllowed,
     UnknownRoute,
     UnknownBuffer,
     UnknownKernel,
@@ -47,6 +48,7 @@ pub enum Code {
     IndexOutOfRange,
     SizeOverflow,
     OverLimit,
+    CompileError,
     Internal,
     Busy,
     Unavailable,
@@ -61,7 +63,7 @@ impl Code {
         match self {
             UnreadableRequest => StatusCode::BAD_REQUEST,
             Unauthorized => StatusCode::UNAUTHORIZED,
-            ForeignOrigin | ForeignHost => StatusCode::FORBIDDEN,
+            ForeignOrigin | ForeignHost | SourceNotAllowed => StatusCode::FORBIDDEN,
             UnknownRoute | UnknownBuffer | UnknownKernel | UnknownSymbol | UnknownExperiment | UnknownBenchmark
             | UnknownJob | OtherInstance => StatusCode::NOT_FOUND,
             MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
@@ -70,9 +72,8 @@ impl Code {
             BufferChanged | SymbolUnbound | NotManaged | NoResult | Unsupported => StatusCode::CONFLICT,
             BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             UnsupportedMediaType => StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            InvalidValue | DtypeMismatch | LengthMismatch | IndexOutOfRange | SizeOverflow | OverLimit => {
-                StatusCode::UNPROCESSABLE_ENTITY
-            }
+            InvalidValue | DtypeMismatch | LengthMismatch | IndexOutOfRange | SizeOverflow | OverLimit
+            | CompileError => StatusCode::UNPROCESSABLE_ENTITY,
             Internal => StatusCode::INTERNAL_SERVER_ERROR,
             Busy | Unavailable => StatusCode::SERVICE_UNAVAILABLE,
             OverBudget | OutOfMemory | HeapExhausted => StatusCode::INSUFFICIENT_STORAGE,
@@ -170,7 +171,10 @@ impl From<runner::Error> for Problem {
             OverBudget(_) => Code::OverBudget,
             OutOfMemory(_) => Code::OutOfMemory,
             Busy(_) => Code::Busy,
-            ExclusiveProcess => Code::Unsupported,
+            ExclusiveProcess | SourceUnsupported(_) => Code::Unsupported,
+            SourceNotAllowed => Code::SourceNotAllowed,
+            Rejected(_) => Code::CompileError,
+            CompilerStopped(_) => Code::OverLimit,
             Failed(_) => Code::Unavailable,
         };
         code.because(error)

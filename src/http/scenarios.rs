@@ -73,8 +73,8 @@ async fn run_scenario(
     request_body(content((Scenario = "application/json"), (Scenario = "application/yaml"))),
     responses((status = 200, description = "A whole program, for nvcc.", body = String, content_type = "text/plain"))
 )]
-async fn export_scenario(app: State, text: ScenarioText) -> Result<Response> {
-    Ok(typed("text/plain; charset=utf-8", app.runners.export_scenario(text.source()).await?))
+async fn export_scenario(app: State, caller: Caller, text: ScenarioText) -> Result<Response> {
+    Ok(typed("text/plain; charset=utf-8", app.runners.export_scenario(*caller, text.source()).await?))
 }
 
 #[derive(Serialize, ToSchema)]

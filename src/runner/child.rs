@@ -5,14 +5,21 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::mem::ManuallyDrop;
 use std::os::fd::AsFd;
+use std::path::PathBuf;
 
-use super::protocol::{Assignment, Job, Message};
+use super::confine::confine;
+use super::output::Output;
+use super::protocol::{Assignment, Job, Message, Role};
 use crate::backend::cuda::{device, memory};
 use crate::backend::{self, cpu};
+use crate::compiler::{Nvrtc, Unit};
 use crate::engine::MANAGED_HEADROOM_BYTES;
+use crate::scenario::StepResult;
 use crate::scenario::execute::Stage;
 
-/// For the driver, the compiler and the runner's own bookkeeping.
+/// What the compiler may use.
+pub const COMPILER_BYTES: u64 = 1 << 30;
+/// For the driver and the runner's own bookkeeping.
 const OVERHEAD_BYTES: u64 = 2 << 30;
 
 #[derive(clap::Args)]
@@ -21,9 +28,13 @@ pub struct Options {
     /// The GPU to open; none for work on the host alone
     #[arg(long)]
     device: Option<u32>,
-    /// Get ready for a scenario, and not a benchmark
     #[arg(long)]
-    scenario: bool,
+    role: Role,
+    /// The scenario may bring kernels of its own
+    #[arg(long)]
+    confine: bool,
+    #[arg(long)]
+    nvrtc: Option<PathBuf>,
 }
 
 struct Channel(File);
@@ -40,30 +51,54 @@ impl Channel {
 
 pub fn run(options: &Options) -> io::Result<std::convert::Infallible> {
     let mut channel = Channel(io::stdout().as_fd().try_clone_to_owned()?.into());
-    // SAFETY: plain system calls on this process. Stray output, from the driver say, must not land in the channel.
-    unsafe {
-        libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO);
-        // Should the server have died already, its end of standard input is closed, which also ends the runner.
-        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-    }
+    let mut output = Output::capture()?;
+    // SAFETY: a plain system call. Should the server have died already, the end of standard input ends the runner.
+    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
     // One byte, and not zero, is what also stops a core from being piped to a crash collector.
     let _ = set_limit(libc::RLIMIT_CORE, 1);
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
-    let last_word = serve(options, &mut channel).unwrap_or_else(|error| Message::Failed(error.to_string()));
+    let served = if options.role == Role::Compiler {
+        compile(options, &mut channel)
+    } else {
+        serve(options, &mut channel, &mut output)
+    };
+    let last_word = served.unwrap_or_else(|error| Message::Failed(error.to_string()));
     channel.send(&last_word);
     end()
 }
 
-fn serve(options: &Options, channel: &mut Channel) -> Result<Message, Box<dyn std::error::Error>> {
+type LastWord = Result<Message, Box<dyn std::error::Error>>;
+
+fn wait_for_assignment(channel: &mut Channel) -> io::Result<Assignment> {
+    channel.send(&Message::Ready);
+    let Some(line) = io::stdin().lines().next() else { end() };
+    Ok(serde_json::from_str(&line?)?)
+}
+
+fn compile(options: &Options, channel: &mut Channel) -> LastWord {
+    set_limit(libc::RLIMIT_DATA, COMPILER_BYTES)?;
+    let nvrtc = match Nvrtc::load(options.nvrtc.as_deref()).and_then(|nvrtc| confine(false).map(|()| nvrtc)) {
+        Ok(nvrtc) => nvrtc,
+        Err(reason) => return Ok(Message::SourceUnsupported(reason)),
+    };
+    // The first compile in a process pays for setting the compiler up, so a spare gets that over with.
+    let (text, kernels) = ("__global__ void k(int *a) { *a = 1; }".into(), vec!["k".into()]);
+    let _ = nvrtc.compile(&Unit { text, options: Vec::new(), kernels, architecture: "sm_75".into() });
+    let Job::Compile(unit) = wait_for_assignment(channel)?.job else { return Err("this runner only compiles".into()) };
+    Ok(Message::Compiled(nvrtc.compile(&unit).map(Box::new)))
+}
+
+fn serve(options: &Options, channel: &mut Channel, output: &mut Output) -> LastWord {
+    // Scenarios with no source do not need confinement, so its absence only stops those that do.
+    let confined = if options.confine { confine(true) } else { Err("this runner is not confined".into()) };
     let (device, gpu) = match options.device.map(device::open).transpose()? {
         Some((device, gpu)) => (device, Some(gpu)),
         None => (cpu::describe(), None),
     };
     // Tearing down what a scenario has broken could hang, so it is left to the end of the process.
-    let mut stage = ManuallyDrop::new(gpu.as_ref().filter(|_| options.scenario).map(Stage::new).transpose()?);
-    channel.send(&Message::Ready);
-    let Some(line) = io::stdin().lines().next() else { end() };
-    let Assignment { job, needs, other_managed_bytes } = serde_json::from_str(&line?)?;
+    let mut stage =
+        ManuallyDrop::new(gpu.as_ref().filter(|_| options.role == Role::Scenario).map(Stage::new).transpose()?);
+    let Assignment { job, needs, other_managed_bytes } = wait_for_assignment(channel)?;
 
     // RLIMIT_AS would not do: CUDA reserves a huge address space. This counts only private, writable memory.
     set_limit(libc::RLIMIT_DATA, needs.host + needs.pinned + needs.managed + OVERHEAD_BYTES)?;
@@ -78,9 +113,14 @@ fn serve(options: &Options, channel: &mut Channel) -> Result<Message, Box<dyn st
     }
     Ok(match job {
         Job::Scenario(plan) => {
-            stage.as_mut().ok_or("a scenario needs a GPU")?.run(&plan, |result| channel.send(&Message::Step(result)));
+            if let (Some(_), Err(reason)) = (&plan.source, confined) {
+                return Ok(Message::SourceUnsupported(reason));
+            }
+            let report = |result| channel.send(&Message::Step(StepResult { output: output.take(), ..result }));
+            stage.as_mut().ok_or("a scenario needs a GPU")?.run(&plan, report)?;
             Message::Finished
         }
+        Job::Compile(_) => return Err("this runner does not compile".into()),
         Job::Benchmark(request) => {
             Message::Measured(Box::new(request.run(&device, &mut |done| channel.send(&Message::Progress(done)))?))
         }

@@ -1,8 +1,8 @@
 //! Benchmarks as jobs: queued, run one at a time with the GPU to themselves, and kept for a while afterwards.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use tokio::task::AbortHandle;
@@ -18,6 +18,7 @@ use crate::worker::Worker;
 
 /// The longest `memtest`, with time to spare.
 const DEADLINE: Duration = Duration::from_secs(900);
+const HOST_ROOM_BYTES: u64 = 4 << 30;
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Job {
@@ -61,6 +62,7 @@ struct Entry {
     job: Job,
     request: Request,
     task: Option<AbortHandle>,
+    ended_at: Option<Instant>,
 }
 
 impl Jobs {
@@ -71,7 +73,10 @@ impl Jobs {
     /// The memory that a suite's defaults are sized by.
     pub fn room(&self, owner: Owner) -> u64 {
         let limit = |pool| self.worker.ledger.limit_for(owner, pool);
-        self.worker.device.total_bytes.min(limit(Pool::Total)).min(limit(Pool::Device))
+        // The host is far slower than a GPU, so there the defaults are sized by time, and not by its memory.
+        let hardware =
+            if self.worker.device.attributes.is_some() { self.worker.device.total_bytes } else { HOST_ROOM_BYTES };
+        hardware.min(limit(Pool::Total)).min(limit(Pool::Device))
     }
 
     pub fn submit(self: &Arc<Self>, owner: Owner, suite: Suite, options: bench::Options) -> Result<Job> {
@@ -85,7 +90,7 @@ impl Jobs {
         }
         let id = self.worker.instance.new_id("job");
         let job = Job { id, benchmark: suite, state: JobState::Queued, progress: 0.0, result: None, error: None };
-        entries.push_back(Entry { owner, job: job.clone(), request, task: None });
+        entries.push_back(Entry { owner, job: job.clone(), request, task: None, ended_at: None });
         self.advance(&mut entries);
         Ok(job)
     }
@@ -126,14 +131,13 @@ impl Jobs {
 
     /// Forgets each owner's oldest finished jobs, and starts the next job if none is running.
     fn advance(self: &Arc<Self>, entries: &mut VecDeque<Entry>) {
-        let mut kept = std::collections::HashMap::new();
-        for index in (0..entries.len()).rev() {
-            let count = kept.entry(entries[index].owner).or_insert(0);
-            *count += u32::from(entries[index].job.state.is_over());
-            if entries[index].job.state.is_over() && *count > self.runners.options.kept_jobs {
-                entries.remove(index);
-            }
+        let mut ended: HashMap<Owner, Vec<Instant>> = HashMap::new();
+        for entry in entries.iter_mut().filter(|entry| entry.job.state.is_over()) {
+            ended.entry(entry.owner).or_default().push(*entry.ended_at.get_or_insert_with(Instant::now));
         }
+        let later = |entry: &Entry, at: Instant| ended[&entry.owner].iter().filter(|&&other| other > at).count();
+        entries
+            .retain(|entry| entry.ended_at.is_none_or(|at| later(entry, at) < self.runners.options.kept_jobs as usize));
         if let Some(next) =
             entries.iter_mut().find(|entry| !entry.job.state.is_over()).filter(|entry| entry.task.is_none())
         {

@@ -3,7 +3,10 @@
 //! One illegal address ruins every context of its process, so whatever may fault, crash or hang runs in one of these.
 
 pub mod child;
+mod compiles;
+mod confine;
 mod jobs;
+mod output;
 mod pool;
 mod process;
 mod protocol;
@@ -38,6 +41,15 @@ pub enum Error {
          scenarios can still be predicted, with ?predict=true"
     )]
     ExclusiveProcess,
+    #[error("`source` is refused, because this server was not started with --allow-kernel-source")]
+    SourceNotAllowed,
+    /// There is no compiler, or no confinement.
+    #[error("{0}")]
+    SourceUnsupported(String),
+    #[error(transparent)]
+    Rejected(#[from] crate::compiler::Rejection),
+    #[error("the compiler was stopped: {0}")]
+    CompilerStopped(String),
     #[error("the runner failed: {0}")]
     Failed(String),
 }

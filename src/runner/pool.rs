@@ -1,6 +1,6 @@
 //! How many runners there are: a limit, a short queue, and spares kept warm.
 
-use std::collections::VecDeque;
+use std::ffi::OsString;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use clap::value_parser;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::process::Process;
-use super::protocol::{Assignment, Job};
+use super::protocol::{Assignment, Job, Role};
 use super::{Error, Result};
 use crate::backend::{DeviceInfo, Needs};
 use crate::engine::{Ledger, Owner, Pool};
@@ -34,6 +34,15 @@ pub struct Options {
     /// Seconds that a scenario may run
     #[arg(long, env = "GPUMEM_SCENARIO_TIMEOUT", default_value = "10", value_parser = parse_seconds, value_name = "SECONDS")]
     pub scenario_timeout: Duration,
+    /// Let scenarios bring CUDA C++ of their own, to be compiled and run confined
+    #[arg(long, env = "GPUMEM_ALLOW_KERNEL_SOURCE", value_parser = clap::builder::BoolishValueParser::new())]
+    pub allow_kernel_source: bool,
+    /// NVRTC 12 or 13, or its folder [default: the library path, then /usr/local/cuda]
+    #[arg(long, env = "GPUMEM_NVRTC", value_name = "PATH")]
+    pub nvrtc: Option<std::path::PathBuf>,
+    /// Seconds that a compile may take
+    #[arg(long, env = "GPUMEM_COMPILE_TIMEOUT", default_value = "10", value_parser = parse_seconds, value_name = "SECONDS")]
+    pub compile_timeout: Duration,
     /// Benchmark jobs that may be queued or running
     #[arg(long, env = "GPUMEM_JOB_QUEUE", default_value_t = 32, value_name = "N")]
     pub job_queue: u32,
@@ -41,6 +50,9 @@ pub struct Options {
     #[arg(long, env = "GPUMEM_KEPT_JOBS", default_value_t = 100, value_parser = value_parser!(u32).range(1..), value_name = "N")]
     pub kept_jobs: u32,
 }
+
+/// Oldest first.
+type Spares = Vec<(Role, Process)>;
 
 pub struct Runners {
     pub(super) options: Options,
@@ -52,7 +64,8 @@ pub struct Runners {
     /// The model is quick, but at its limits it holds some hundred MiB, so few run at once.
     pub(super) modelling: Arc<Semaphore>,
     /// `None` once the pool is closed.
-    spares: Mutex<Option<VecDeque<Process>>>,
+    spares: Mutex<Option<Spares>>,
+    pub(super) compiled: super::compiles::Cache,
 }
 
 impl Runners {
@@ -62,19 +75,20 @@ impl Runners {
             admitted: permits(options.max_runners.saturating_add(options.runner_queue)),
             running: permits(options.max_runners),
             modelling: permits(options.max_runners.min(4)),
-            spares: Mutex::new(Some(VecDeque::new())),
+            spares: Mutex::new(Some(Vec::new())),
+            compiled: Default::default(),
             options,
             device,
             ledger,
         });
-        runners.refill();
+        [Role::Scenario, Role::Compiler].into_iter().for_each(|role| runners.refill(role));
         runners
     }
 
     /// Ends the spares. Busy runners end with their requests.
     pub async fn close(&self) {
         let spares = self.spares().take();
-        for spare in spares.into_iter().flatten() {
+        for (_, spare) in spares.into_iter().flatten() {
             spare.end().await;
         }
     }
@@ -98,8 +112,10 @@ impl Runners {
 
     /// Waits for a turn, reserves the job's memory, and starts it. A benchmark takes every runner's turn.
     pub(super) async fn assign(self: &Arc<Self>, owner: Owner, job: Job, needs: Needs) -> Result<Process> {
-        self.check_admitted_by_gpu()?;
-        let is_benchmark = matches!(job, Job::Benchmark(_));
+        let (role, is_benchmark) = (job.role(), job.role() == Role::Benchmark);
+        if role != Role::Compiler {
+            self.check_admitted_by_gpu()?;
+        }
         let turn = self.running.clone().acquire_many_owned(if is_benchmark { self.options.max_runners } else { 1 });
         let turn = tokio::time::timeout(if is_benchmark { Duration::MAX } else { MOST_WAIT }, turn).await;
         let turn = turn.map_err(|_| {
@@ -110,44 +126,53 @@ impl Runners {
             Assignment { job, needs, other_managed_bytes: self.ledger.gauge(Pool::Managed).used() - needs.managed };
 
         // Making a context stalls other processes' driver calls, so the next spare waits until this job is over.
-        let refill = Refill(Arc::downgrade(self));
-        let spare = self.spares().as_mut().filter(|_| !is_benchmark).and_then(VecDeque::pop_front);
+        let refill = Refill(Arc::downgrade(self), role);
+        let spare = self
+            .spares()
+            .as_mut()
+            .and_then(|spares| Some(spares.remove(spares.iter().position(|spare| spare.0 == role)?).1));
         let mut process = match spare {
             Some(mut spare) => spare.start(&assignment).await.ok().map(|()| spare),
             None => None,
         };
         // A spare may have been killed while it waited.
         if process.is_none() {
-            process.insert(self.spawn(!is_benchmark)?).start(&assignment).await?;
+            process.insert(self.spawn(role)?).start(&assignment).await?;
         }
         let mut process = process.expect("one was just started");
         process.hold((charge, turn, refill));
         Ok(process)
     }
 
-    fn spawn(&self, for_scenario: bool) -> Result<Process> {
-        let gpu = self.device.attributes.as_ref();
+    fn spawn(&self, role: Role) -> Result<Process> {
+        let gpu = self.device.attributes.as_ref().filter(|_| role != Role::Compiler);
         let context = self.ledger.reserve(None, &[(Pool::Contexts, gpu.map_or(0, |_| CONTEXT_BYTES))])?;
-        let arguments = [gpu.map(|gpu| format!("--device={}", gpu.ordinal)), for_scenario.then(|| "--scenario".into())];
-        let mut process = Process::spawn(&arguments.into_iter().flatten().collect::<Vec<_>>())?;
+        let mut arguments: Vec<OsString> = vec![format!("--role={role}").into()];
+        arguments.extend(gpu.map(|gpu| format!("--device={}", gpu.ordinal).into()));
+        arguments.extend((role == Role::Scenario && self.options.allow_kernel_source).then(|| "--confine".into()));
+        arguments.extend(self.options.nvrtc.iter().flat_map(|path| ["--nvrtc".into(), path.into()]));
+        let mut process = Process::spawn(&arguments)?;
         process.hold(context);
         Ok(process)
     }
 
-    fn refill(&self) {
-        let wants_spares = self.device.attributes.as_ref().is_some_and(|gpu| !gpu.exclusive_process);
+    fn refill(&self, role: Role) {
+        let is_wanted = match role {
+            Role::Scenario => self.device.attributes.as_ref().is_some_and(|gpu| !gpu.exclusive_process),
+            Role::Compiler => self.options.allow_kernel_source,
+            Role::Benchmark => false,
+        };
         let mut spares = self.spares();
-        while let Some(spares) =
-            spares.as_mut().filter(|spares| wants_spares && spares.len() < self.options.spare_runners as usize)
-        {
-            match self.spawn(true) {
-                Ok(spare) => spares.push_back(spare),
+        let Some(spares) = spares.as_mut().filter(|_| is_wanted) else { return };
+        for _ in spares.iter().filter(|spare| spare.0 == role).count()..self.options.spare_runners as usize {
+            match self.spawn(role) {
+                Ok(spare) => spares.push((role, spare)),
                 Err(error) => return tracing::warn!(%error, "no spare runner"),
             }
         }
     }
 
-    fn spares(&self) -> MutexGuard<'_, Option<VecDeque<Process>>> {
+    fn spares(&self) -> MutexGuard<'_, Option<Spares>> {
         self.spares.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -156,12 +181,12 @@ pub(super) fn amounts(Needs { host, pinned, device, managed }: Needs) -> [(Pool,
     [(Pool::Host, host), (Pool::Pinned, pinned), (Pool::Device, device), (Pool::Managed, managed)]
 }
 
-struct Refill(Weak<Runners>);
+struct Refill(Weak<Runners>, Role);
 
 impl Drop for Refill {
     fn drop(&mut self) {
         if let Some(runners) = self.0.upgrade() {
-            runners.refill();
+            runners.refill(self.1);
         }
     }
 }

@@ -37,7 +37,7 @@ pub enum Event {
 }
 
 impl Process {
-    pub fn spawn(arguments: &[String]) -> Result<Self> {
+    pub fn spawn(arguments: &[std::ffi::OsString]) -> Result<Self> {
         // Unlike the binary's path, this still names the running version after an upgrade has replaced the file.
         let mut command = Command::new("/proc/self/exe");
         command.arg0("gpumem").arg("runner").args(arguments).env_clear();
@@ -78,6 +78,7 @@ impl Process {
         }
         match serde_json::from_slice(&line).map_err(|error| Error::Failed(format!("its reply is garbled: {error}")))? {
             Message::OutOfMemory(reason) => Err(Error::OutOfMemory(reason)),
+            Message::SourceUnsupported(reason) => Err(Error::SourceUnsupported(reason)),
             Message::Failed(reason) => Err(Error::Failed(reason)),
             message => Ok(Event::Said(message)),
         }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::backend::Needs;
 use crate::bench::{self, BenchmarkResult};
+use crate::compiler::{Compiled, Rejection, Unit};
 use crate::scenario::StepResult;
 use crate::scenario::plan::Plan;
 
@@ -19,7 +20,27 @@ pub struct Assignment {
 #[derive(Serialize, Deserialize)]
 pub enum Job {
     Scenario(Plan),
+    Compile(Unit),
     Benchmark(bench::Request),
+}
+
+/// What a runner gets ready for.
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Role {
+    Scenario,
+    Benchmark,
+    Compiler,
+}
+
+impl Job {
+    pub fn role(&self) -> Role {
+        match self {
+            Self::Scenario(_) => Role::Scenario,
+            Self::Compile(_) => Role::Compiler,
+            Self::Benchmark(_) => Role::Benchmark,
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -27,6 +48,8 @@ pub enum Message {
     Ready,
     Step(StepResult),
     Finished,
+    Compiled(Result<Box<Compiled>, Rejection>),
+    SourceUnsupported(String),
     Progress(f64),
     Measured(Box<BenchmarkResult>),
     OutOfMemory(String),

@@ -6,9 +6,10 @@ use super::process::Event;
 use super::protocol::{Job, Message};
 use super::{Error, Result, Runners};
 use crate::backend::Needs;
+use crate::compiler::Rejection;
 use crate::engine::Owner;
 use crate::scenario::plan::Space;
-use crate::scenario::{self, Analysis, Ending, Observation, Platform, Report, Scenario};
+use crate::scenario::{self, Analysis, Ending, Observation, Platform, Report, Scenario, SourceReport};
 
 #[derive(Debug, Default, Clone, Copy, serde::Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -29,27 +30,44 @@ impl Runners {
         options: RunOptions,
     ) -> Result<Report> {
         let _admitted = self.admit()?;
-        let analysis = self.analyze(source).await?;
-        if self.device.attributes.is_none() || options.predict == Some(true) {
-            return Ok(Report::predicted(analysis, self.device.backend));
-        }
-        let observation = self.observe(owner, &analysis).await?;
-        Ok(Report::observed(analysis, observation))
+        let (analysis, source) = self.analyze(owner, source).await?;
+        let report = if self.device.attributes.is_none() || options.predict == Some(true) {
+            Report::predicted(analysis, self.device.backend)
+        } else {
+            let observation = self.observe(owner, &analysis).await?;
+            Report::observed(analysis, observation)
+        };
+        Ok(Report { source, ..report })
     }
 
-    pub async fn export_scenario(&self, source: impl Source) -> Result<String> {
+    pub async fn export_scenario(self: &Arc<Self>, owner: Owner, source: impl Source) -> Result<String> {
         let _admitted = self.admit()?;
-        Ok(scenario::export::to_cuda(&self.analyze(source).await?.plan))
+        let (analysis, _) = self.analyze(owner, source).await?;
+        self.think(move || Ok(scenario::export::to_cuda(&analysis.plan))).await
     }
 
-    async fn analyze(&self, source: impl Source) -> Result<Analysis> {
+    async fn analyze(self: &Arc<Self>, owner: Owner, source: impl Source) -> Result<(Analysis, Option<SourceReport>)> {
+        let scenario = self.think(source).await?;
+        let compiled = match scenario.unit(self.architecture())? {
+            Some(unit) => Some(self.compile(owner, unit).await.map_err(|error| locate(error, &scenario))?),
+            None => None,
+        };
+        let report =
+            compiled.as_ref().map(|(compiled, cached)| SourceReport::new(compiled, self.architecture(), *cached));
         let platform = Platform::of(self.device.attributes.as_ref());
+        let analysis =
+            self.think(move || scenario::analyze(&scenario, compiled.map(|(compiled, _)| compiled), platform));
+        Ok((analysis.await?, report))
+    }
+
+    /// Runs `work` off the async threads, a few at a time.
+    async fn think<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> std::result::Result<T, scenario::Error> + Send + 'static,
+    ) -> Result<T> {
         let turn = self.modelling.clone().acquire_owned().await;
-        let analysis = tokio::task::spawn_blocking(move || {
-            let _turn = turn;
-            scenario::analyze(&source()?, platform)
-        });
-        Ok(analysis.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?)
+        let outcome = tokio::task::spawn_blocking(move || (work(), turn).0).await;
+        Ok(outcome.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?)
     }
 
     async fn observe(self: &Arc<Self>, owner: Owner, analysis: &Analysis) -> Result<Observation> {
@@ -78,4 +96,11 @@ impl Runners {
             tokio::time::timeout(self.options.scenario_timeout, follow).await.unwrap_or(Ok(Ending::Deadline))?;
         Ok(Observation { steps, ending })
     }
+}
+
+/// Names the step that asked for a kernel that the source does not have.
+fn locate(error: Error, scenario: &Scenario) -> Error {
+    let Error::Rejected(Rejection::UnknownKernel(name)) = &error else { return error };
+    let step = scenario.source_launches().find(|(_, kernel)| kernel == name).map_or(0, |(step, _)| step);
+    scenario::Error::invalid("kernel", &error).in_step(step).into()
 }

@@ -10,6 +10,9 @@ pub struct Limit {
 
 pub const TEXT: Limit = Limit { most: 4 << 20, what: "bytes of scenario text" };
 pub const STEPS: Limit = Limit { most: 10_000, what: "steps" };
+pub const SOURCE: Limit = Limit { most: 256 << 10, what: "bytes of source and options" };
+pub const KERNELS: Limit = Limit { most: 64, what: "kernels of the source" };
+pub const GUARDED: Limit = Limit { most: 256, what: "device allocations with `guard_allocations`" };
 pub const STREAMS: Limit = Limit { most: 32, what: "streams" };
 pub const ALLOCATED: Limit = Limit { most: 1 << 30, what: "bytes allocated in all" };
 pub const MANAGED: Limit = Limit { most: 64 << 20, what: "bytes of managed memory in all" };

@@ -9,13 +9,14 @@ pub mod export;
 mod finding;
 pub mod limits;
 mod model;
+mod overruns;
 pub mod plan;
 mod pointer;
 mod report;
 mod syntax;
 
 pub use model::{Analysis, Platform, analyze};
-pub use report::{Ending, Observation, Report, StepResult};
+pub use report::{Ending, Observation, Report, SourceReport, StepResult};
 pub use syntax::{Format, Scenario};
 
 use crate::document;
@@ -29,11 +30,11 @@ pub enum Error {
 }
 
 impl Error {
-    fn invalid(field: &str, reason: impl std::fmt::Display) -> Self {
+    pub fn invalid(field: &str, reason: impl std::fmt::Display) -> Self {
         Self::Invalid(document::Error::invalid(field, reason))
     }
 
-    fn in_step(self, index: usize) -> Self {
+    pub fn in_step(self, index: usize) -> Self {
         let locate = |error: document::Error| error.within(&format!("steps[{index}]"));
         match self {
             Self::Invalid(error) => Self::Invalid(locate(error)),

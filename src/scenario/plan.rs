@@ -14,13 +14,56 @@ use crate::backend::{LaunchShape, Location};
 pub const MULTIPLIER: &str = "multiplier";
 /// Unmapped bytes on each side of a scenario's host allocation.
 pub const HOST_GUARD_BYTES: i64 = 16 << 20;
+/// A block gets more shared memory than this only if its kernel is told first.
+pub const USUAL_SHARED_BYTES: u32 = 48 << 10;
 /// The driver rounds allocations up to this, so the bytes up to the next multiple belong to nobody else.
 pub const GRANULE_BYTES: u64 = 512;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Plan {
     pub title: Option<String>,
+    pub source: Option<Source>,
+    pub guard_allocations: bool,
     pub steps: Vec<Step>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Source {
+    pub text: String,
+    pub options: Vec<String>,
+    pub cubin: Vec<u8>,
+    pub variables: Vec<crate::compiler::Variable>,
+}
+
+/// A kernel of the user's source.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SourceLaunch {
+    pub kernel: String,
+    pub lowered_name: String,
+    pub arguments: Vec<Argument>,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u32,
+    pub stream: StreamName,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Argument {
+    /// A `*a` is fetched by a copy on the launch's stream, which is waited for.
+    Pointer {
+        pointer: Pointer,
+        to: Option<Type>,
+    },
+    Number {
+        dtype: DType,
+        bits: u64,
+    },
+}
+
+impl Action {
+    pub fn is_launch(&self) -> bool {
+        matches!(self, Self::Launch(_) | Self::LaunchSource(_))
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -92,6 +135,7 @@ pub enum Action {
         value: Pointer,
     },
     Launch(Launch),
+    LaunchSource(SourceLaunch),
     Delay {
         ms: u64,
         shape: LaunchShape,

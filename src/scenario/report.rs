@@ -1,13 +1,16 @@
 //! Reports: the model's prediction alone, or what a runner observed, held against it.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::finding::Finding;
 use super::model::{Analysis, Cell, Prediction};
-use super::plan::{Action, Type};
+use super::plan::{Action, Plan, Type};
 use crate::array::{Literal, Scalar};
 use crate::backend::BackendName;
+use crate::compiler::{Compiled, Diagnostic, Resources};
 
 pub const OK: &str = "ok";
 pub const NOT_RUN: &str = "not_run";
@@ -24,6 +27,32 @@ pub struct Report {
     pub matches_model: Option<bool>,
     pub steps: Vec<StepReport>,
     pub findings: Vec<Finding>,
+    /// Only with `source`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<SourceReport>,
+    /// What the kernels printed, if anything. It is delivered when the host next waits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
+    /// How this run differs from running the steps as written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notes: Option<Vec<&'static str>>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct SourceReport {
+    pub compiler: String,
+    pub architecture: String,
+    pub cached: bool,
+    pub warnings: Vec<Diagnostic>,
+    /// For each kernel that a step launches.
+    pub kernels: BTreeMap<String, Resources>,
+}
+
+impl SourceReport {
+    pub fn new(compiled: &Compiled, architecture: String, cached: bool) -> Self {
+        let kernels = compiled.kernels.iter().map(|(name, kernel)| (name.clone(), kernel.resources.clone())).collect();
+        Self { compiler: compiled.compiler.clone(), architecture, cached, warnings: compiled.warnings.clone(), kernels }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Serialize, ToSchema)]
@@ -81,6 +110,15 @@ pub struct StepResult {
     pub elements: Vec<u64>,
     /// Where an `alloc` landed.
     pub address: u64,
+    pub output: String,
+    pub overruns: Vec<Overrun>,
+}
+
+/// A changed byte of guard pattern, `offset` bytes from the start of what step `allocation` made.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Overrun {
+    pub allocation: usize,
+    pub offset: i64,
 }
 
 #[derive(Debug)]
@@ -115,7 +153,14 @@ impl Report {
                 mismatch: None,
             }
         };
-        let steps: Vec<StepReport> = analysis.predictions.into_iter().map(report).collect();
+        let mut steps: Vec<StepReport> = analysis.predictions.into_iter().map(report).collect();
+        for (step, planned) in steps.iter_mut().zip(&analysis.plan.steps) {
+            if matches!(planned.action, Action::LaunchSource(_)) && step.status == OK {
+                (step.status, step.reason) = (NOT_RUN.into(), Some("only a GPU can run a kernel of the source".into()));
+                step.may_also_be.get_or_insert_default().push(OK);
+            }
+        }
+        let notes = notes(&analysis.plan, Evidence::Predicted);
         Self {
             backend,
             evidence: Evidence::Predicted,
@@ -123,6 +168,9 @@ impl Report {
             matches_model: None,
             steps,
             findings: analysis.findings,
+            source: None,
+            output: None,
+            notes,
         }
     }
 
@@ -161,15 +209,35 @@ impl Report {
         }
         let outcome = if observation.ending == Ending::Deadline { Outcome::Timeout } else { outcome(&steps) };
         let matches_model = Some(steps.iter().all(|step| step.mismatch.is_none()));
+        let mut findings = analysis.findings;
+        if analysis.plan.guard_allocations {
+            super::overruns::add_findings(&analysis.plan, &observation.steps, &mut findings);
+        }
+        let output = Some(observation.steps.iter().map(|step| step.output.as_str()).collect::<String>())
+            .filter(|text| !text.is_empty());
+        let (backend, evidence) = (BackendName::Cuda, Evidence::Observed);
         Self {
-            backend: BackendName::Cuda,
-            evidence: Evidence::Observed,
+            backend,
+            evidence,
             outcome,
             matches_model,
             steps,
-            findings: analysis.findings,
+            findings,
+            source: None,
+            output,
+            notes: notes(&analysis.plan, evidence),
         }
     }
+}
+
+fn notes(plan: &Plan, evidence: Evidence) -> Option<Vec<&'static str>> {
+    let unrun = "The source was compiled and its arguments were checked, but it was not run. What its kernels could write is null.";
+    let guarded = "guard_allocations waits for the device after each launch, so a missing sync will not show.";
+    let notes = [
+        (plan.source.is_some() && matches!(evidence, Evidence::Predicted)).then_some(unrun),
+        plan.guard_allocations.then_some(guarded),
+    ];
+    Some(Vec::from_iter(notes.into_iter().flatten())).filter(|notes| !notes.is_empty())
 }
 
 fn outcome(steps: &[StepReport]) -> Outcome {

@@ -1,13 +1,16 @@
 //! The scenario language as it is written. Defaults and names are resolved later, by the model.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Deserializer};
 use utoipa::ToSchema;
 
 use super::plan::{Direction, Space, Type};
-use super::pointer::{Name, Written};
+use super::pointer::{Name, Pointer, Written};
 use super::{Error, limits};
-use crate::array::Literal;
+use crate::array::{DType, Literal};
 use crate::backend::Location;
+use crate::compiler;
 use crate::document::{self, Object, Raw};
 
 #[derive(Debug, Clone, ToSchema)]
@@ -21,6 +24,12 @@ pub struct Scenario {
     /// Heads the exported program.
     pub title: Option<String>,
     pub steps: Vec<Step>,
+    /// CUDA C++ whose kernels the steps may launch. It needs `--allow-kernel-source`.
+    pub source: Option<String>,
+    /// Compiler options, from a short list such as `--use_fast_math` and `-DNAME=VALUE`.
+    pub options: Option<Vec<String>>,
+    /// Fences every device allocation, and waits after each launch, to catch overruns that CUDA lets pass.
+    pub guard_allocations: Option<bool>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -64,11 +73,47 @@ impl Scenario {
             title: Option<String>,
             #[serde(borrow)]
             steps: Vec<Raw<'a>>,
+            source: Option<String>,
+            options: Option<Vec<String>>,
+            guard_allocations: Option<bool>,
         }
-        let Outline { title, steps } = Object::parse(json)?.read()?;
+        let Outline { title, steps, source, options, guard_allocations } = Object::parse(json)?.read()?;
         limits::STEPS.check("steps", steps.len() as u64)?;
         let read = |(index, step)| Step::read(step).map_err(|error| Error::from(error).in_step(index));
-        Ok(Self { title, steps: steps.into_iter().enumerate().map(read).collect::<Result<_, _>>()? })
+        limits::SOURCE
+            .check("source", source.iter().chain(options.iter().flatten()).map(|text| text.len() as u64).sum())?;
+        for (index, option) in options.iter().flatten().enumerate() {
+            compiler::check_option(option).map_err(|reason| Error::invalid(&format!("options[{index}]"), reason))?;
+        }
+        let steps = steps.into_iter().enumerate().map(read).collect::<Result<_, _>>()?;
+        Ok(Self { title, steps, source, options, guard_allocations })
+    }
+
+    /// What there is to compile, if anything.
+    pub fn unit(&self, architecture: String) -> Result<Option<compiler::Unit>, Error> {
+        let Some(text) = self.source.clone() else { return Ok(None) };
+        let mut kernels = BTreeSet::new();
+        for (index, name) in self.source_launches() {
+            let is_plain = name.len() <= 200
+                && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_:<>,* -".contains(&byte));
+            if !is_plain {
+                return Err(
+                    Error::invalid("kernel", "expected a C++ name, such as scale or blur<float, 3>").in_step(index)
+                );
+            }
+            kernels.insert(name.to_owned());
+        }
+        limits::KERNELS.check("steps", kernels.len() as u64)?;
+        let (options, kernels) = (self.options.clone().unwrap_or_default(), kernels.into_iter().collect());
+        Ok(Some(compiler::Unit { text, options, kernels, architecture }))
+    }
+
+    /// Each step that launches a kernel of the source, and that kernel's name.
+    pub fn source_launches(&self) -> impl Iterator<Item = (usize, &str)> {
+        self.steps.iter().enumerate().filter_map(|(index, step)| match &step.op {
+            Op::Launch(launch) if launch.could_be_of_source() => Some((index, launch.kernel.as_str())),
+            _ => None,
+        })
     }
 }
 
@@ -182,7 +227,7 @@ pub struct Bind {
 #[derive(Debug, Clone, ToSchema, Deserialize)]
 #[schema(as = LaunchStep)]
 pub struct Launch {
-    /// `scale`, `multiply`, `write`, `iota`, `fill`, `copy`, `count` or `delay`.
+    /// `scale`, `multiply`, `write`, `iota`, `fill`, `copy`, `count`, `delay`, or a kernel of `source`.
     pub kernel: String,
     #[serde(default, deserialize_with = "given")]
     pub buffer: Option<Written>,
@@ -202,8 +247,12 @@ pub struct Launch {
     pub ms: Option<u64>,
     pub len: Option<u64>,
     pub dtype: Option<Type>,
-    pub grid: Option<u32>,
-    pub block: Option<u32>,
+    pub grid: Option<Dimensions>,
+    pub block: Option<Dimensions>,
+    /// For a kernel of `source`.
+    pub args: Option<Vec<Argument>>,
+    /// Dynamic shared memory, for a kernel of `source`.
+    pub shared_bytes: Option<u32>,
     /// False drops the bounds test.
     pub guard: Option<bool>,
     /// Each thread strides on to `len`.
@@ -271,3 +320,72 @@ impl<'de> Deserialize<'de> for Item {
 fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
     T::deserialize(deserializer).map(Some)
 }
+
+impl Launch {
+    /// Every built-in kernel needs `buffer` or `ms`, so a source may reuse their names.
+    pub fn could_be_of_source(&self) -> bool {
+        self.args.is_some() || (self.buffer.is_none() && self.ms.is_none())
+    }
+}
+
+#[derive(Debug, Clone, Copy, ToSchema)]
+#[schema(value_type = serde_json::Value, description = "A number or, for a kernel of `source`, `[x, y, z]`.")]
+pub struct Dimensions(pub [u32; 3]);
+
+impl<'de> Deserialize<'de> for Dimensions {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = Raw::deserialize(deserializer)?;
+        let extents: Vec<u32> = if raw.0.starts_with('[') { raw.read() } else { raw.read().map(|x| vec![x]) }
+            .map_err(serde::de::Error::custom)?;
+        if !(1..=3).contains(&extents.len()) {
+            return Err(serde::de::Error::custom(raw.expected("one to three extents")));
+        }
+        Ok(Self(std::array::from_fn(|axis| extents.get(axis).copied().unwrap_or(1))))
+    }
+}
+
+#[derive(Debug, Clone)]
+pub enum Argument {
+    Pointer(Pointer),
+    /// With no dtype it takes the parameter's.
+    Number {
+        dtype: Option<DType>,
+        value: Literal,
+    },
+}
+
+impl<'de> Deserialize<'de> for Argument {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Typed {
+            dtype: DType,
+            value: Literal,
+        }
+        let raw = Raw::deserialize(deserializer)?;
+        match raw.0 {
+            "true" | "false" => {
+                Ok(Self::Number { dtype: None, value: Literal::from(if raw.0 == "true" { "1" } else { "0" }) })
+            }
+            object if object.starts_with('{') => {
+                raw.read().map(|Typed { dtype, value }| Self::Number { dtype: Some(dtype), value })
+            }
+            _ => raw
+                .read()
+                .map(|value| Self::Number { dtype: None, value })
+                .or_else(|_| raw.read().map(|Written(pointer)| Self::Pointer(pointer))),
+        }
+        .map_err(serde::de::Error::custom)
+    }
+}
+
+impl utoipa::PartialSchema for Argument {
+    fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
+        let description = "A pointer, a number, or a typed number: `{dtype: f32, value: 2.5}`.";
+        utoipa::openapi::ObjectBuilder::new()
+            .schema_type(utoipa::openapi::schema::SchemaType::AnyValue)
+            .description(Some(description))
+            .into()
+    }
+}
+
+impl ToSchema for Argument {}

@@ -101,8 +101,8 @@ fn jobs_take_turns_and_a_cancelled_one_gives_its_memory_back() {
     assert_eq!(server.delete(&first).ok()["state"], "cancelled");
     assert_eq!(outcome(&server, &third)["state"], "done");
     assert_eq!((server.used_bytes(), &server.delete(&third).ok()["state"]), (0, &json!("done")));
-    assert_eq!(server.get(&second).ok()["state"], "cancelled");
-    server.get(&first).problem(404, "unknown_job", &["--kept-jobs"]);
+    assert_eq!(server.get(&first).ok()["state"], "cancelled");
+    server.get(&second).problem(404, "unknown_job", &["--kept-jobs"]);
 }
 
 #[test]

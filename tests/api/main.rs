@@ -15,4 +15,5 @@ mod readme;
 mod refusals;
 mod scenarios;
 mod service;
+mod source;
 mod support;

@@ -135,11 +135,62 @@ impl Stream {
         for (pointer, argument) in pointers.iter_mut().zip(arguments) {
             *pointer = std::ptr::from_ref(argument).cast_mut().cast();
         }
-        let LaunchShape { grid, block } = shape;
+        // SAFETY: the caller's promise.
+        unsafe { self.launch_with(function, [shape.grid, 1, 1], [shape.block, 1, 1], 0, &mut pointers) }
+    }
+
+    /// Queues any kernel. Each argument is the low bytes of its `u64`.
+    ///
+    /// # Safety
+    /// As for `launch`.
+    pub unsafe fn launch_any(
+        &self,
+        function: Function,
+        grid: [u32; 3],
+        block: [u32; 3],
+        shared_bytes: u32,
+        arguments: &[u64],
+    ) -> Result<()> {
+        let mut pointers: Vec<*mut c_void> =
+            arguments.iter().map(|argument| std::ptr::from_ref(argument).cast_mut().cast()).collect();
+        // SAFETY: the caller's promise.
+        unsafe { self.launch_with(function, grid, block, shared_bytes, &mut pointers) }
+    }
+
+    unsafe fn launch_with(
+        &self,
+        function: Function,
+        grid: [u32; 3],
+        block: [u32; 3],
+        shared_bytes: u32,
+        arguments: &mut [*mut c_void],
+    ) -> Result<()> {
+        let ([gx, gy, gz], [bx, by, bz]) = (grid, block);
         // SAFETY: the driver copies the arguments before it returns; the rest is the caller's promise.
         check(unsafe {
-            sys::cuLaunchKernel(function.0, grid, 1, 1, block, 1, 1, 0, self.0, pointers.as_mut_ptr(), null_mut())
+            sys::cuLaunchKernel(
+                function.0,
+                gx,
+                gy,
+                gz,
+                bx,
+                by,
+                bz,
+                shared_bytes,
+                self.0,
+                arguments.as_mut_ptr(),
+                null_mut(),
+            )
         })
+    }
+}
+
+impl Function {
+    /// Needed for more than 48 KiB.
+    pub fn allow_shared_bytes(self, bytes: u32) -> Result<()> {
+        let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        // SAFETY: the function is live.
+        check(unsafe { sys::cuFuncSetAttribute(self.0, attribute, bytes as i32) })
     }
 }
 

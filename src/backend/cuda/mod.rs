@@ -7,6 +7,7 @@
 pub mod block;
 pub mod device;
 pub mod driver;
+pub mod fenced;
 pub mod kernels;
 pub mod memory;
 mod stats;

@@ -73,7 +73,7 @@ fn run(meter: &mut Meter, settings: &Settings, region: &mut dyn Region) -> Resul
         percent(strided[1]),
         percent(strided[5])
     ));
-    meter.say(format!("Starting one element off alignment leaves {:.0}%.", percent(shifted[1])));
+    meter.say(format!("Starting one element off alignment leaves {:.0}%.", 100.0 * shifted[1] / shifted[0]));
     meter.say(format!(
         "Single elements at random leave {:.1}%, and runs of 32 leave {:.0}%.",
         percent(gathered[0]),

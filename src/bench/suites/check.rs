@@ -143,6 +143,8 @@ fn judge_link(evidence: &Evidence) -> (Verdict, String) {
     let figure = format!("{figure}, of the {:.1} GB/s that {best} allows", best.gb_per_s());
     if up.min(down) >= transfer::HEALTHY_SHARE * best.gb_per_s() {
         (Verdict::Pass, figure)
+    } else if evidence.conditions.other_processes > Some(0) {
+        explain_low(figure, &evidence.conditions, "")
     } else if link.lanes < best.lanes {
         (
             Verdict::Fail,

@@ -86,7 +86,7 @@ fn shuffled_cycle(lines: u32) -> Vec<u32> {
     next
 }
 
-/// A level is a plateau of the curve. It ends where the latency has risen four fifths of the way to the next one.
+/// A level is a plateau of the curve. It ends where the latency has more than doubled, or nearly reached the next.
 fn find_levels(curve: &[(u64, f64)], on_gpu: bool, reaches_memory: bool) -> Vec<Level> {
     const FLAT: f64 = 1.15;
     const DISTINCT: f64 = 1.6;
@@ -109,12 +109,16 @@ fn find_levels(curve: &[(u64, f64)], on_gpu: bool, reaches_memory: bool) -> Vec<
     let level = |(index, &latency_ns): (usize, &f64)| {
         let name = match index {
             _ if reaches_memory && index + 1 == heights.len() => "DRAM".into(),
+            1.. if index + 1 == heights.len() => format!("L{} or beyond", index + 1),
             // A large GPU's L2 is in two halves, and the far one is slower.
             2.. if on_gpu => "L2, far half".into(),
             _ => format!("L{}", index + 1),
         };
         let served = |next: &f64| {
-            curve.iter().rfind(|point| point.1 < latency_ns + 0.8 * (next - latency_ns)).map(|point| point.0)
+            curve
+                .iter()
+                .rfind(|point| point.1 < (latency_ns + 0.8 * (next - latency_ns)).min(2.2 * latency_ns))
+                .map(|point| point.0)
         };
         Level { name, latency_ns, ends_at_bytes: heights.get(index + 1).and_then(served) }
     };
@@ -133,8 +137,11 @@ mod tests {
             |levels: Vec<Level>| levels.into_iter().map(|level| (level.name, level.ends_at_bytes)).collect::<Vec<_>>();
         assert_eq!(
             named(find_levels(&curve, true, true)),
-            [("L1".into(), Some(5)), ("L2".into(), Some(11)), ("DRAM".into(), None)]
+            [("L1".into(), Some(4)), ("L2".into(), Some(11)), ("DRAM".into(), None)]
         );
-        assert_eq!(named(find_levels(&curve[..9], true, false)), [("L1".into(), Some(5)), ("L2".into(), None)]);
+        assert_eq!(
+            named(find_levels(&curve[..9], true, false)),
+            [("L1".into(), Some(4)), ("L2 or beyond".into(), None)]
+        );
     }
 }

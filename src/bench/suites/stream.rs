@@ -1,5 +1,7 @@
 //! STREAM, timed as BabelStream does it: rounds of all five kernels, by the host's clock around each launch and wait.
 
+use std::time::{Duration, Instant};
+
 use strum::VariantArray;
 
 use super::MIB;
@@ -12,6 +14,7 @@ use crate::bench::{Body, Definition, Knob, Result, Settings};
 
 /// With this scalar the values shrink by 4% a round, so a thousand rounds stay far from underflow.
 const SCALAR: f64 = 0.4;
+const TIME_BOX: Duration = Duration::from_secs(12);
 const START: [f64; 3] = [0.1, 0.2, 0.0];
 
 pub static SUITE: Definition = Definition {
@@ -40,7 +43,12 @@ fn run(meter: &mut Meter, settings: &Settings, region: &mut dyn Region) -> Resul
             100.0 * triad / peak
         )
     });
-    let is_cached = meter.result.measurements.iter().any(|measurement| !measurement.warnings.is_empty());
+    let is_cached = meter
+        .result
+        .measurements
+        .iter()
+        .flat_map(|measurement| &measurement.warnings)
+        .any(|warning| warning.contains("cache"));
     meter.say(format!("Triad reaches {triad:.1} GB/s{}.", if is_cached { "" } else { &judgement }));
     Ok(())
 }
@@ -55,6 +63,7 @@ pub fn measure(meter: &mut Meter, region: &mut dyn Region, len: u64, rounds: u64
         region.sweep(array, Sweep::write(Pattern::Constant(value.to_bits())))?;
     }
     let (mut times, mut dot, [mut a, mut b, mut c]) = (vec![Vec::new(); 5], 0.0, START);
+    let start = Instant::now();
     for round in 0..rounds {
         for (&kernel, times) in StreamKernel::VARIANTS.iter().zip(&mut times) {
             times.push(wall_clock(|| region.stream(kernel, len, SCALAR).map(|sum| dot = sum))?);
@@ -62,6 +71,10 @@ pub fn measure(meter: &mut Meter, region: &mut dyn Region, len: u64, rounds: u64
         b = SCALAR * a;
         c = a + b;
         a = b + SCALAR * c;
+        if round > 0 && start.elapsed() > TIME_BOX {
+            meter.result.warnings.push(format!("it stopped after {} rounds, at its limit of {TIME_BOX:?}", round + 1));
+            break;
+        }
         if round % 10 == 9 {
             meter.progress(share * round as f64, rounds as f64);
         }

@@ -4,11 +4,13 @@ use std::collections::HashMap;
 
 use super::{Result, Stage};
 use crate::array::DType;
-use crate::backend::cuda::driver::{self, Function, Stream};
+use crate::backend::cuda::driver::{self, Function, Module, Stream};
 use crate::backend::cuda::kernels::{ONE_THREAD, load_ptx};
 use crate::backend::cuda::memory::{self, PinnedBytes};
 use crate::backend::{LaunchShape, Location};
-use crate::scenario::plan::{Kernel, Launch, MULTIPLIER, Pointer, Value};
+use crate::scenario::plan::{
+    Action, Argument, Kernel, Launch, MULTIPLIER, Plan, Pointer, SourceLaunch, USUAL_SHARED_BYTES, Value,
+};
 
 #[repr(u64)]
 enum Op {
@@ -30,6 +32,8 @@ pub struct Kernels {
     heap_new: Function,
     heap_delete: Function,
     symbols: HashMap<String, u64>,
+    /// By lowered name.
+    of_source: HashMap<String, Function>,
     /// Where `heap_new` leaves its pointer.
     mailbox: PinnedBytes,
 }
@@ -44,8 +48,26 @@ impl Kernels {
             heap_new: heap.function("heap_new")?,
             heap_delete: heap.function("heap_delete")?,
             symbols: [(MULTIPLIER.to_owned(), scenario.global(MULTIPLIER)?.0)].into(),
+            of_source: HashMap::new(),
             mailbox: PinnedBytes::zeroed(8)?,
         })
+    }
+
+    /// Loads the plan's own kernels. Returns the name, address and size of each of its variables.
+    pub fn load_source(&mut self, plan: &Plan) -> driver::Result<Vec<(String, u64, u64)>> {
+        let Some(source) = &plan.source else { return Ok(Vec::new()) };
+        let module = Module::load(&source.cubin)?;
+        for step in &plan.steps {
+            if let Action::LaunchSource(SourceLaunch { lowered_name, .. }) = &step.action {
+                self.of_source.insert(lowered_name.clone(), module.function(lowered_name)?);
+            }
+        }
+        // One that the driver cannot find is null, and the steps that use it fail.
+        let place = |name: &str| module.global(name).unwrap_or((0, 0));
+        let variables: Vec<_> =
+            source.variables.iter().map(|it| (it.name.clone(), place(&it.name).0, place(&it.name).1)).collect();
+        self.symbols.extend(variables.iter().map(|(name, address, _)| (name.clone(), *address)));
+        Ok(variables)
     }
 
     pub fn heap_new(&self, bytes: u64) -> driver::Result<u64> {
@@ -73,6 +95,27 @@ impl Kernels {
 }
 
 impl Stage {
+    pub(super) fn launch_source(&self, launch: &SourceLaunch) -> Result<()> {
+        let (function, stream) = (self.kernels.of_source[&launch.lowered_name], self.stream(&launch.stream));
+        let evaluate = |argument: &Argument| match argument {
+            Argument::Number { bits, .. } => Ok(*bits),
+            Argument::Pointer { pointer, .. } if pointer.load_at.is_none() => self.address(pointer),
+            Argument::Pointer { pointer, .. } => {
+                self.territory.admit_driver(self.base(pointer), 8)?;
+                // SAFETY: see the note in `execute`. The mailbox holds one pointer, and the copy is waited for.
+                unsafe { stream.copy(self.kernels.mailbox.address(), self.base(pointer), 8) }?;
+                stream.synchronize()?;
+                Ok(bytemuck::pod_read_unaligned::<u64>(&self.kernels.mailbox).wrapping_add_signed(pointer.offset))
+            }
+        };
+        let arguments: Vec<u64> = launch.arguments.iter().map(evaluate).collect::<Result<_>>()?;
+        if launch.shared_bytes > USUAL_SHARED_BYTES {
+            function.allow_shared_bytes(launch.shared_bytes)?;
+        }
+        // SAFETY: the arguments match the signature. The kernel itself may do anything, which is why the runner is confined.
+        Ok(unsafe { stream.launch_any(function, launch.grid, launch.block, launch.shared_bytes, &arguments) }?)
+    }
+
     pub(super) fn launch(&self, launch: &Launch) -> Result<()> {
         let operand = |pointer: &Pointer| [self.base(pointer), pointer.load_at.is_some().into(), pointer.offset as u64];
         let constant = |value: &Value| match value {

@@ -4,6 +4,7 @@
 //! `unsafe` here is acceptable: it breaks CUDA's rules on purpose, but only on the scenario's memory or on none.
 #![expect(unsafe_code, reason = "makes memory mistakes on purpose")]
 
+mod guards;
 mod launch;
 mod territory;
 
@@ -21,6 +22,7 @@ use crate::backend::{self, Attributes};
 pub struct Stage {
     kernels: Kernels,
     territory: Territory,
+    guards: Option<guards::Guards>,
     variables: HashMap<String, u64>,
     /// Where each step's allocation landed, by step.
     addresses: Vec<u64>,
@@ -46,6 +48,7 @@ impl Stage {
         Ok(Self {
             kernels: Kernels::load()?,
             territory: Territory::new(gpu.pageable_memory_access),
+            guards: None,
             variables: HashMap::new(),
             addresses: Vec::new(),
             streams: vec![(None, Stream::DEFAULT)],
@@ -53,7 +56,12 @@ impl Stage {
     }
 
     /// Calls `report` as each step ends, so that what came before a crash survives it.
-    pub fn run(&mut self, plan: &Plan, mut report: impl FnMut(StepResult)) {
+    pub fn run(&mut self, plan: &Plan, mut report: impl FnMut(StepResult)) -> backend::Result<()> {
+        self.guards = plan.guard_allocations.then(Default::default);
+        for (name, address, bytes) in self.kernels.load_source(plan)? {
+            self.territory.claim(address, bytes, Space::Heap);
+            self.variables.insert(name, address);
+        }
         for step in &plan.steps {
             let mut result = StepResult::default();
             let outcome = self.perform(step, &mut result);
@@ -69,6 +77,7 @@ impl Stage {
             self.addresses.push(result.address);
             report(result);
         }
+        Ok(())
     }
 
     fn perform(&mut self, step: &Step, result: &mut StepResult) -> Result<()> {
@@ -110,6 +119,7 @@ impl Stage {
             }
             Action::Bind { symbol, value } => self.kernels.bind(symbol, self.address(value)?)?,
             Action::Launch(launch) => self.launch(launch)?,
+            Action::LaunchSource(launch) => self.launch_source(launch)?,
             Action::Delay { ms, shape, stream } => self.kernels.delay(self.stream(stream), *shape, *ms)?,
             Action::Stream { name, blocking } => self.streams.push((Some(name.clone()), Stream::new(*blocking)?)),
             Action::Sync { stream: None } => driver::synchronize()?,
@@ -127,6 +137,9 @@ impl Stage {
             }
             Action::Free { pointer, deallocator } => self.free(self.address(pointer)?, *deallocator)?,
         }
+        if let Some(guards) = self.guards.as_ref().filter(|_| step.action.is_launch()) {
+            result.overruns = guards.inspect()?;
+        }
         Ok(())
     }
 
@@ -139,7 +152,10 @@ impl Stage {
         let address = match space {
             Space::Host => return Ok(self.territory.map_host(bytes)),
             Space::Pinned => memory::alloc_pinned(bytes)?,
-            Space::Device => memory::alloc_device(bytes)?,
+            Space::Device => match &mut self.guards {
+                Some(guards) if bytes > 0 => guards.alloc(bytes, self.addresses.len())?,
+                _ => memory::alloc_device(bytes)?,
+            },
             Space::Managed => memory::alloc_managed(bytes)?,
             Space::Heap => self.kernels.heap_new(bytes)?,
         };
@@ -154,8 +170,11 @@ impl Stage {
             Space::Host => return Ok(()),
             // SAFETY: see the module's note.
             Space::Pinned => unsafe { memory::free_pinned(address) }?,
-            // SAFETY: see the module's note.
-            Space::Device | Space::Managed => unsafe { memory::free_device(address) }?,
+            Space::Device | Space::Managed => match self.guards.as_mut().and_then(|guards| guards.free(address)) {
+                Some(freed) => freed?,
+                // SAFETY: see the module's note.
+                None => unsafe { memory::free_device(address) }?,
+            },
             Space::Heap => self.kernels.heap_delete(address)?,
         }
         self.territory.release(address);

@@ -12,6 +12,8 @@ pub enum Helper {
     Print(CType, &'static str),
     Prefetch,
     HeapResult,
+    AnyPointer,
+    Fetch,
 }
 
 const CHECK: &str = r#"bool check(int step, cudaError_t status) {
@@ -33,6 +35,19 @@ const PREFETCH: &str = "cudaError_t prefetch(void *memory, size_t bytes, int dev
 
 const HEAP_RESULT: &str = "// Where a kernel leaves the result of `new` for the host.
 __managed__ void *heap_result;";
+
+const ANY_POINTER: &str = "// Converts to whatever pointer a kernel takes.
+struct Pointer {
+    void *address;
+    template <class T> operator T *() const { return (T *)address; }
+};";
+
+const FETCH: &str = "char *fetch(void *slot, cudaStream_t stream) {
+    char *stored = nullptr;
+    cudaMemcpyAsync(&stored, slot, sizeof(stored), cudaMemcpyDefault, stream);
+    cudaStreamSynchronize(stream);
+    return stored;
+}";
 
 impl Helper {
     /// Floats get enough digits to read back the same.
@@ -57,6 +72,8 @@ impl Helper {
     pub fn source(&self) -> String {
         match self {
             Self::Check => CHECK.into(),
+            Self::AnyPointer => ANY_POINTER.into(),
+            Self::Fetch => FETCH.into(),
             Self::Prefetch => PREFETCH.into(),
             Self::HeapResult => HEAP_RESULT.into(),
             Self::Print(element, statement) => super::function(

@@ -6,6 +6,7 @@ mod expression;
 mod helpers;
 mod kernels;
 mod names;
+mod source;
 mod steps;
 mod variables;
 
@@ -28,7 +29,7 @@ pub fn to_cuda(plan: &Plan) -> String {
         }
         program.step(index, &step.action);
     }
-    program.finish(plan.title.as_deref())
+    program.finish(plan)
 }
 
 #[derive(Default)]
@@ -40,6 +41,8 @@ struct Program<'a> {
     /// What the `__device__` pointer points to, if the scenario uses it.
     multiplier: Option<CType>,
     registers_memory: bool,
+    /// For each variable of the user's source, the identifier of a pointer to it.
+    source_variables: HashMap<&'a str, String>,
 
     headers: BTreeSet<&'static str>,
     helpers: BTreeSet<Helper>,
@@ -52,14 +55,15 @@ struct Program<'a> {
 impl<'a> Program<'a> {
     fn new(plan: &'a Plan) -> Self {
         let mut program = Self::default();
+        program.adopt_source(plan);
         program.name_variables(plan);
         program.registers_memory = plan.steps.iter().any(|step| matches!(step.action, Action::Register { .. }));
         program
     }
 
-    fn finish(mut self, title: Option<&str>) -> String {
+    fn finish(mut self, plan: &Plan) -> String {
         self.mark_unused_variables();
-        if self.kernels.len() > 1 || !(self.kernels.is_empty() || self.streams.is_empty()) {
+        if plan.source.is_some() || self.kernels.len() > 1 || !(self.kernels.is_empty() || self.streams.is_empty()) {
             self.headers.insert("cstdlib");
             let eager = [
                 "// Loading a kernel at its first launch would wait for the device.",
@@ -68,12 +72,18 @@ impl<'a> Program<'a> {
             ];
             self.main.splice(..0, eager.map(String::from));
         }
+        self.headers.extend(plan.source.iter().flat_map(|_| ["cassert", "cstdio"]));
         self.headers.extend(self.helpers.iter().filter_map(Helper::header));
 
         let mut parts = vec![
-            title.map(comment).unwrap_or_default().join("\n"),
+            plan.title.as_deref().map(comment).unwrap_or_default().join("\n"),
             self.headers.iter().map(|header| format!("#include <{header}>")).collect::<Vec<_>>().join("\n"),
         ];
+        if let Some(source) = &plan.source {
+            parts
+                .extend((!source.options.is_empty()).then(|| format!("// Compile with: {}", source.options.join(" "))));
+            parts.push(source.text.trim().to_owned());
+        }
         parts.extend(self.helpers.iter().map(Helper::source));
         parts.extend(self.multiplier.map(|pointee| format!("__device__ {};", pointee.pointer_named(MULTIPLIER))));
         parts.extend(self.kernels);

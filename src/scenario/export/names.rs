@@ -11,7 +11,7 @@ const KEYWORDS: &str = "alignas alignof and and_eq asm auto bitand bitor bool br
     volatile wchar_t while xor xor_eq";
 const LOWER_CASE_MACROS: &str = "errno linux unix stdin stdout stderr math_errhandling";
 /// What `main` refers to, which a variable would hide.
-const IN_USE: &str = "main check print prefetch heap_result multiplier malloc aligned_alloc free setenv std size_t \
+const IN_USE: &str = "main check print prefetch fetch Pointer heap_result multiplier malloc aligned_alloc free setenv std size_t \
     dim3 threadIdx blockIdx blockDim gridDim warpSize";
 /// The compiler's own names, CUDA's, and families of macros such as `M_PIf` and `L_tmpnam`.
 const RESERVED_PREFIXES: [&str; 8] = ["_", "cuda", "CU", "NV_", "M_", "L_", "P_", "HUGE_"];
@@ -23,6 +23,10 @@ pub struct Names {
 }
 
 impl Names {
+    pub fn reserve(&mut self, name: &str) {
+        self.taken.insert(name.to_owned());
+    }
+
     /// An identifier that nothing else has, as like `wanted` as may be.
     pub fn claim(&mut self, wanted: &str) -> String {
         let stem = if is_reserved(wanted) { format!("my_{}", wanted.trim_start_matches('_')) } else { wanted.into() };

@@ -4,7 +4,7 @@ use super::expression::{CType, Expression};
 use super::helpers::Helper;
 use super::{INDENT, Program};
 use crate::backend::Location;
-use crate::scenario::plan::{Action, Direction, MULTIPLIER, Pointer, Space, StreamName, Type, Value};
+use crate::scenario::plan::{Action, Direction, Pointer, Space, StreamName, Type, Value};
 
 /// More values than this are written as an array.
 const MOST_SINGLE_STORES: usize = 4;
@@ -56,7 +56,11 @@ impl Program<'_> {
                 // Only the low byte counts, so a value too wide for an `int` loses nothing.
                 return Some(format!("cudaMemset({}, {}, {bytes})", self.address(to), *value as i32));
             }
-            Action::Bind { value, .. } => return Some(self.bind(value)),
+            Action::Bind { symbol, value } => return Some(self.bind(symbol, value)),
+            Action::LaunchSource(launch) => {
+                self.launch_source(launch);
+                return Some("cudaGetLastError()".into());
+            }
             Action::Launch(launch) => {
                 self.launch(launch);
                 return Some("cudaGetLastError()".into());
@@ -173,9 +177,11 @@ impl Program<'_> {
         self.main.push(format!("std::copy_n({array}, {}, {to});", values.len()));
     }
 
-    fn bind(&mut self, value: &Pointer) -> String {
+    fn bind(&mut self, symbol: &str, value: &Pointer) -> String {
         let address = self.address(value);
-        self.multiplier.get_or_insert(address.pointee);
+        if !self.source_variables.contains_key(symbol) {
+            self.multiplier.get_or_insert(address.pointee);
+        }
         // The call copies from a variable, so any other expression needs one.
         let source = if address.is_name() && value.variable.is_some() {
             address.to_string()
@@ -184,7 +190,7 @@ impl Program<'_> {
             self.main.push(format!("{} = {address};", address.pointee.pointer_named(&source)));
             source
         };
-        format!("cudaMemcpyToSymbol({MULTIPLIER}, &{source}, sizeof({source}))")
+        format!("cudaMemcpyToSymbol({symbol}, &{source}, sizeof({source}))")
     }
 
     fn create_stream(&mut self, name: &str, blocking: bool) -> String {

@@ -69,6 +69,7 @@ impl<'a> Program<'a> {
             (Some(slot), _) => self.typed(&slot, CType::POINTER).load(),
             (None, None) => Expression::name("nullptr", CType::VOID),
             (None, Some(name)) => {
+                self.declare_source_variable(name);
                 let variable = self.variable(name);
                 variable.is_used = true;
                 Expression::name(&variable.identifier, variable.pointee)

@@ -68,10 +68,7 @@ impl Model {
             return;
         }
         let Some(value) = target.value else {
-            if self.verdict.fault.is_none_or(|(_, odds)| odds < Odds::Certain) {
-                self.verdict.withhold(|| format!("where `{}` points is not known", target.text));
-            }
-            return;
+            return self.through_unknown(|| format!("where `{}` points is not known", target.text));
         };
         let access = Access { target, range: target.range(bytes), dtype, agent, intent };
         self.note_use(target, intent);
@@ -92,6 +89,17 @@ impl Model {
             }
         }
         self.check_alignment(&access);
+    }
+
+    /// Only a user's kernel has good reason to make a pointer that the model does not know. Such a scenario runs
+    /// confined, and its runner still checks the real address.
+    pub(super) fn through_unknown(&mut self, because: impl FnOnce() -> String) {
+        if !self.opaque.is_empty() {
+            self.fate.is_undefined = true;
+        // A kernel that faults at the load itself never gets a value to follow.
+        } else if self.verdict.fault.is_none_or(|(_, odds)| odds < Odds::Certain) {
+            self.verdict.withhold(because);
+        }
     }
 
     fn through_null(&mut self, access: &Access, value: PointerValue) {
@@ -183,8 +191,11 @@ impl Model {
     }
 
     pub(super) fn has_live_neighbour(&self, id: usize) -> bool {
-        let is_small =
-            |other: usize| self.allocations[other].bytes <= BLOCK_BYTES / 2 && self.allocations[other].step.is_some();
+        let is_small = |other: usize| {
+            !self.guards_allocations
+                && self.allocations[other].bytes <= BLOCK_BYTES / 2
+                && self.allocations[other].step.is_some()
+        };
         let nearby = id.saturating_sub(64)..self.allocations.len().min(id + 64);
         is_small(id)
             && nearby.into_iter().any(|other| {
@@ -290,7 +301,7 @@ impl Model {
 
         let effect = match (access.agent, space) {
             (Agent::Driver, _) if starts_inside && !allocation.is_pageable_at(start) => {
-                self.verdict.fail(INVALID_VALUE, Odds::Certain);
+                self.verdict.fail(INVALID_VALUE, if allocation.is_guarded { Odds::Likely } else { Odds::Certain });
                 "The driver knows the allocation's size, so it refuses and writes nothing.".into()
             }
             (Agent::Driver, Space::Device) => {
@@ -312,7 +323,9 @@ impl Model {
                 )
             }
             (Agent::Kernel, Space::Device | Space::Heap) => {
-                let is_near = distance < BLOCK_BYTES / 2 && allocation.bytes <= BLOCK_BYTES / 2;
+                let is_near = !(allocation.is_guarded && start >= 0)
+                    && distance < BLOCK_BYTES / 2
+                    && allocation.bytes <= BLOCK_BYTES / 2;
                 self.stray_kernel(access, if is_near { Odds::Possible } else { Odds::Likely });
                 if access.intent == Intent::Write {
                     self.spoil(|other| other.step.is_none_or(|_| other.space != Space::Host));
@@ -378,7 +391,10 @@ impl Model {
     /// The allocation that usually lies `offset` bytes past the start of `id`, and where it starts.
     /// Until something is freed, the driver packs small device allocations in order.
     pub(super) fn neighbour_at(&self, id: usize, offset: i64) -> Option<(usize, i64)> {
-        if !self.totals.freed_device_memory.is_empty() || self.allocations[id].space != Space::Device {
+        if self.guards_allocations
+            || !self.totals.freed_device_memory.is_empty()
+            || self.allocations[id].space != Space::Device
+        {
             return None;
         }
         let mut start = 0;

@@ -23,6 +23,8 @@ pub struct Allocation {
     pub registered: Vec<(Range<i64>, usize)>,
     /// Whether the allocation worked is itself in doubt, because a kernel had faulted.
     pub is_doubtful: bool,
+    /// It ends within 16 bytes of unmapped memory.
+    pub is_guarded: bool,
     /// It was made after a fault had surfaced, so in truth it failed and its name is null.
     pub has_failed: bool,
     /// The last copy or memset into it that left room for as many elements as it moved bytes: its step and size.
@@ -54,6 +56,7 @@ impl Allocation {
             pending: Pending::default(),
             registered: Vec::new(),
             is_doubtful: false,
+            is_guarded: false,
             has_failed: false,
             partial_copy: None,
             is_excused: false,
@@ -69,6 +72,7 @@ impl Allocation {
     /// The size with the slack that the allocator adds, where an overrun harms nothing.
     pub fn padded_bytes(&self) -> i64 {
         let unit = match self.space {
+            _ if self.is_guarded => 16,
             Space::Host => PAGE_BYTES,
             Space::Heap => 1,
             Space::Device | Space::Pinned | Space::Managed => GRANULE_BYTES,

@@ -110,6 +110,11 @@ impl Fate {
         self.fault.is_some_and(|(_, ticket)| before.has_seen(ticket))
     }
 
+    pub fn allow_faults(&mut self, faults: &[Status]) {
+        self.possible_faults.retain(|other| !faults.contains(other));
+        self.possible_faults.extend(faults);
+    }
+
     pub fn note_fault(&mut self, verdict: &mut Verdict, ticket: Ticket) {
         let Some((status, odds)) = verdict.fault else { return };
         match self.fault {

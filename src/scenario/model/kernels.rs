@@ -61,7 +61,7 @@ impl Model {
         let len = match (which, step.len) {
             (Builtin::Write, _) => 1,
             (Builtin::Count, None) if step.grid.or(step.block).is_some() => {
-                u64::from(step.grid.unwrap_or(1)) * u64::from(step.block.unwrap_or(1))
+                [step.grid, step.block].iter().flatten().map(|extents| u64::from(extents.0[0])).product()
             }
             (_, len) => self.len(len, dtype, &targets)?,
         };
@@ -89,6 +89,12 @@ impl Model {
             (Builtin::Copy, ..) => self.resolve("from", &required("from", &step.from)?.0, Agent::Kernel, before)?,
             (Builtin::Multiply, Some(by), None) => self.resolve("by", &by.0, Agent::Kernel, before)?,
             (Builtin::Multiply, None, Some(symbol)) if symbol.0 == MULTIPLIER => {
+                if self.symbols[MULTIPLIER] != 0 {
+                    return Err(Error::invalid(
+                        "symbol",
+                        "the source's own `multiplier` hides that of the built-in kernel",
+                    ));
+                }
                 let slot = self.symbol(MULTIPLIER)?;
                 Target { value: self.load_pointer(&slot, Agent::Kernel, before), text: slot.text }
             }

@@ -46,6 +46,15 @@ impl Builtin {
 
 impl Model {
     pub(super) fn launch(&mut self, step: &Launch) -> Result<Action> {
+        if let Some(compiled) = self.compiled.clone().filter(|_| step.could_be_of_source()) {
+            return self.launch_source(step, &compiled.kernels[&step.kernel]).map(Action::LaunchSource);
+        }
+        if let Some((field, _)) = [("grid", step.grid), ("block", step.block)]
+            .iter()
+            .find(|(_, given)| given.is_some_and(|given| given.0[1..] != [1, 1]))
+        {
+            return Err(Error::invalid(field, "the built-in kernels have one dimension"));
+        }
         let known = <Builtin as strum::VariantNames>::VARIANTS;
         let kernel: Builtin = step
             .kernel
@@ -93,6 +102,18 @@ impl Model {
         Ok(0)
     }
 
+    pub(super) fn check_dimensions(&mut self, grid: [u32; 3], block: [u32; 3]) -> Result<()> {
+        let product = |extents: [u32; 3]| extents.into_iter().fold(1, u32::saturating_mul);
+        if grid[1].max(grid[2]) > 65_535 || block[2] > 64 {
+            let what = format!(
+                "A grid's y and z go up to 65535, and a block's z to 64, but this has a grid of {grid:?} and a block of {block:?}"
+            );
+            self.refuse_launch(&what, "Put the long dimension in x.".into());
+            return Ok(());
+        }
+        self.check_shape(LaunchShape { grid: product(grid), block: product(block) }).map(drop)
+    }
+
     pub(super) fn refuse_launch(&mut self, what: &str, fix: String) {
         self.verdict.fail(INVALID_VALUE, Odds::Certain);
         let message = format!(
@@ -128,11 +149,12 @@ impl Model {
 
 /// The step's shape, with what it leaves out chosen to cover `len`.
 pub fn shape(step: &Launch, len: u64) -> LaunchShape {
-    let block = step.block.map(u64::from).unwrap_or_else(|| match step.grid {
+    let [grid, block] = [step.grid, step.block].map(|given| given.map(|extents| extents.0[0]));
+    let block = block.map(u64::from).unwrap_or_else(|| match grid {
         Some(grid) => len.div_ceil(u64::from(grid).max(1)).clamp(1, MOST_BLOCK_THREADS),
         None => len.clamp(1, USUAL_BLOCK_THREADS),
     });
-    let grid = step.grid.unwrap_or_else(|| u32::try_from(len.div_ceil(block.max(1)).max(1)).unwrap_or(u32::MAX));
+    let grid = grid.unwrap_or_else(|| u32::try_from(len.div_ceil(block.max(1)).max(1)).unwrap_or(u32::MAX));
     LaunchShape { grid, block: block as u32 }
 }
 
@@ -159,6 +181,8 @@ pub fn check_fields(step: &Launch, allowed: &[&str]) -> Result<()> {
         ("dtype", step.dtype.is_some()),
         ("guard", step.guard.is_some()),
         ("loop", step.r#loop.is_some()),
+        ("args", step.args.is_some()),
+        ("shared_bytes", step.shared_bytes.is_some()),
     ];
     match given.into_iter().find(|(field, is_given)| *is_given && !allowed.contains(field)) {
         Some((field, _)) => Err(Error::invalid(

@@ -33,6 +33,10 @@ impl Model {
         }
         let id = self.allocations.len();
         let mut allocation = Allocation::new(name, space, dtype, bytes, Some(self.step));
+        if self.guards_allocations && space == Space::Device {
+            self.totals.guarded_allocations = limits::GUARDED.check("space", self.totals.guarded_allocations + 1)?;
+            allocation.is_guarded = true;
+        }
         let residue = self.residue(&allocation);
         allocation.contents.extend(self.store.make(Recipe::Uninitialized { origin: id, residue }, allocation.bytes));
         allocation.is_doubtful = space != Space::Host && self.fate.fault().is_some();
@@ -106,8 +110,9 @@ impl Model {
         self.verdict.calls_cuda = with != Space::Host;
         let live = target.allocation().filter(|&id| self.allocations[id].life != Life::Null);
         match live {
+            _ if target.value.is_none() && with == Space::Heap => self.refuse_free(&target, with, false),
             _ if target.value.is_none() => {
-                self.verdict.withhold(|| format!("where `{}` points is not known", target.text))
+                self.through_unknown(|| format!("where `{}` points is not known", target.text))
             }
             _ if self.verdict.is_void() => {}
             Some(id) => self.free_allocation(&target, id, with),

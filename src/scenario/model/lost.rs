@@ -62,6 +62,10 @@ impl Tracker {
         self.stored_in.entry(allocation).or_default().insert(container);
     }
 
+    pub fn ever_stored(&self) -> impl Iterator<Item = usize> {
+        self.stored_in.keys().copied()
+    }
+
     pub fn note_uninitialized(&mut self, allocation: usize, step: usize) {
         self.uninitialized_at.entry(allocation).or_insert(step);
     }

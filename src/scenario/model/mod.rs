@@ -17,8 +17,10 @@ mod order;
 mod pointers;
 mod races;
 mod sizes;
+mod source;
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use self::allocation::Allocation;
 use self::contents::Store;
@@ -32,6 +34,7 @@ use super::report::{OK, Shown};
 use super::syntax::{Op, Scenario};
 use super::{Error, limits};
 use crate::backend::Attributes;
+use crate::compiler::Compiled;
 use crate::document::unknown_name;
 
 type Result<T> = std::result::Result<T, Error>;
@@ -81,13 +84,19 @@ pub struct Cell {
     pub points_to: Option<(usize, i64)>,
 }
 
-pub fn analyze(scenario: &Scenario, platform: Platform) -> Result<Analysis> {
-    let mut model = Model::new(platform);
+/// `compiled` is the scenario's source, if it has one.
+pub fn analyze(scenario: &Scenario, compiled: Option<Arc<Compiled>>, platform: Platform) -> Result<Analysis> {
+    let guard_allocations = scenario.guard_allocations.unwrap_or(false);
+    let mut model = Model::new(platform, compiled.clone(), guard_allocations);
+    model.declare_variables(compiled.as_ref().map_or(&[], |compiled| &compiled.variables))?;
     let (mut steps, mut predictions) = (Vec::new(), Vec::new());
     for (index, step) in scenario.steps.iter().enumerate() {
         model.step = index;
         let action = model.run(&step.op).map_err(|error| error.in_step(index))?;
         limits::MODEL_WORK.check("", model.store.work).map_err(|error| error.in_step(index))?;
+        if guard_allocations && action.is_launch() && !model.verdict.is_void() {
+            model.order.wait_for_all();
+        }
         model.end_step();
 
         let (verdict, reach) = (std::mem::take(&mut model.verdict), std::mem::take(&mut model.reach));
@@ -99,12 +108,22 @@ pub fn analyze(scenario: &Scenario, platform: Platform) -> Result<Analysis> {
     }
     model.report_lost_pointers();
     model.findings.sort_by_key(|finding| finding.step);
-    let plan = Plan { title: scenario.title.clone(), steps };
+    let source = scenario.source.clone().zip(compiled).map(|(text, compiled)| plan::Source {
+        text,
+        options: scenario.options.clone().unwrap_or_default(),
+        cubin: compiled.cubin.clone(),
+        variables: compiled.variables.clone(),
+    });
+    let plan = Plan { title: scenario.title.clone(), source, guard_allocations, steps };
     Ok(Analysis { plan, predictions, findings: model.findings, certain_fault: model.fate.fault() })
 }
 
 struct Model {
     platform: Platform,
+    compiled: Option<Arc<Compiled>>,
+    guards_allocations: bool,
+    /// For each launch of a user's kernel: the allocation and offset of each pointer that it was given.
+    opaque: HashMap<usize, Vec<(usize, i64)>>,
     store: Store,
     allocations: Vec<Allocation>,
     variables: HashMap<String, Variable>,
@@ -131,6 +150,7 @@ struct Totals {
     allocated_bytes: u64,
     managed_bytes: u64,
     live_heap_bytes: u64,
+    guarded_allocations: u64,
     values_read: u64,
     delay_ms: u64,
     /// The last step at which the driver gave out memory, which may be memory that was freed before.
@@ -148,9 +168,12 @@ enum Subject {
 }
 
 impl Model {
-    fn new(platform: Platform) -> Self {
+    fn new(platform: Platform, compiled: Option<Arc<Compiled>>, guards_allocations: bool) -> Self {
         let mut model = Self {
             platform,
+            compiled,
+            guards_allocations,
+            opaque: HashMap::new(),
             store: Store::default(),
             allocations: Vec::new(),
             variables: HashMap::new(),
@@ -241,9 +264,14 @@ impl Plan {
     /// The bytes that the scenario asks for in `space`, in all.
     pub fn bytes_in(&self, space: Space) -> u64 {
         let bytes = |step: &plan::Step| match step.action {
+            // A guarded allocation takes whole mappings of 2 MiB.
+            Action::Alloc { space: Space::Device, bytes, .. } if space == Space::Device && self.guard_allocations => {
+                bytes.next_multiple_of(2 << 20)
+            }
             Action::Alloc { space: of, bytes, .. } if of == space => bytes,
             _ => 0,
         };
-        self.steps.iter().map(bytes).sum()
+        let variables = self.source.iter().filter(|_| space == Space::Device).flat_map(|source| &source.variables);
+        self.steps.iter().map(bytes).chain(variables.map(|variable| variable.bytes)).sum()
     }
 }

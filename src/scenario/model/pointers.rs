@@ -133,12 +133,9 @@ impl Model {
         self.in_flight.followed.extend((loader == Agent::Kernel).then(|| (slot.allocation(), slot.range(8))));
         let loaded = self.pointer_in(&stored, 0).filter(|_| !self.fate.is_undefined);
         if loaded.is_none() {
-            // A kernel that faults at the load itself never gets a value to follow.
-            if self.verdict.fault.is_none_or(|(_, odds)| odds < super::fate::Odds::Certain) {
-                self.verdict.withhold(|| {
-                    format!("what `{}` holds is not known to be one of the scenario's pointers", slot.text)
-                });
-            }
+            self.through_unknown(|| {
+                format!("what `{}` holds is not known to be one of the scenario's pointers", slot.text)
+            });
             if findings == self.findings.len()
                 && self.store.elements(&stored, DType::U64, 1, crate::scenario::limits::MODEL_WORK.most)[0].1
                     == Certainty::Known

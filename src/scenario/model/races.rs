@@ -105,7 +105,7 @@ impl Model {
             || (agent == Agent::Host
                 && allocation.space == crate::scenario::plan::Space::Managed
                 && self.fate.fault().is_some());
-        if let Some(&(_, ticket)) = racing.first() {
+        if let Some(ticket) = self.first_sure(id, &racing) {
             self.report_race(target, agent, (Intent::Read, Intent::Write), ticket);
         }
         if agent != Agent::Host {
@@ -125,9 +125,9 @@ impl Model {
         );
         self.store.work += (writers.len() + readers.len()) as u64;
         self.in_flight.writes.push((id, range, contents));
-        if let Some(&(_, ticket)) = writers.first() {
+        if let Some(ticket) = self.first_sure(id, &writers) {
             self.report_race(target, agent, (Intent::Write, Intent::Write), ticket);
-        } else if let Some(&(_, ticket)) = readers.first() {
+        } else if let Some(ticket) = self.first_sure(id, &readers) {
             self.report_race(target, agent, (Intent::Write, Intent::Read), ticket);
         }
         // Whichever store lands last wins.
@@ -257,6 +257,19 @@ impl Model {
             let is_hit = *allocation == target.allocation() && !intersection(slot, &target.range(bytes)).is_empty();
             allocation.is_some_and(|id| is_hit || self.in_flight.spoiled.contains(&id))
         })
+    }
+
+    /// A user's kernel is only known to touch the very bytes that its pointers name, so no other overlap is reported.
+    fn first_sure(&self, id: usize, overlaps: &[(Range<i64>, Ticket)]) -> Option<Ticket> {
+        let is_sure =
+            |(part, other): &&(Range<i64>, Ticket)| match (self.opaque.get(&self.step), self.opaque.get(&other.step)) {
+                (None, None) => true,
+                (Some(mine), Some(theirs)) => mine.iter().any(|place| place.0 == id && theirs.contains(place)),
+                (Some(places), None) | (None, Some(places)) => {
+                    places.iter().any(|(of, offset)| *of == id && part.contains(offset))
+                }
+            };
+        overlaps.iter().find(is_sure).map(|(_, ticket)| *ticket)
     }
 
     fn report_race(&mut self, target: &Target, agent: Agent, intents: (Intent, Intent), other: Ticket) {

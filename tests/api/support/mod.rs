@@ -5,7 +5,7 @@ pub mod oracle;
 pub mod reports;
 mod server;
 
-pub use client::Client;
+pub use client::{Client, Reply};
 pub use server::{Server, backend, binary, command, on_gpu};
 
 pub const KINDS: [&str; 4] = ["device", "managed", "pinned", "heap"];

@@ -1,0 +1,169 @@
+//! NVRTC 12 or 13, loaded at run time. cudarc's binding can be pointed at neither version 13 nor a path.
+#![expect(unsafe_code, reason = "NVRTC is a C library")]
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::path::{Path, PathBuf};
+
+use libloading::{Library, Symbol};
+
+type Program = *mut c_void;
+type Strings = *const *const c_char;
+
+const USUAL_PLACES: [&str; 4] = [
+    "libnvrtc.so.13",
+    "libnvrtc.so.12",
+    "/usr/local/cuda/lib64/libnvrtc.so.13",
+    "/usr/local/cuda/lib64/libnvrtc.so.12",
+];
+
+pub struct Nvrtc {
+    library: Library,
+    /// NVRTC opens this by name as it compiles, when no file can be opened any more. Being loaded, it is found.
+    _builtins: Library,
+    version: (c_int, c_int),
+}
+
+pub struct Output {
+    pub log: String,
+    pub ptx: String,
+    pub cubin: Vec<u8>,
+    pub lowered_names: Vec<String>,
+}
+
+impl Nvrtc {
+    pub fn load(path: Option<&Path>) -> Result<Self, String> {
+        let places: Vec<PathBuf> = match path {
+            Some(folder) if folder.is_dir() => USUAL_PLACES[..2].iter().map(|name| folder.join(name)).collect(),
+            Some(file) => vec![file.into()],
+            None => USUAL_PLACES.iter().map(PathBuf::from).collect(),
+        };
+        places.iter().find_map(|place| Self::load_from(place)).ok_or_else(|| {
+            format!(
+                "NVRTC, the run-time compiler, was not found (tried {places:?}); install the CUDA toolkit, or run \
+                 `pip install nvidia-cuda-nvrtc-cu12` and pass its lib folder as --nvrtc, or build the image with --target nvrtc"
+            )
+        })
+    }
+
+    fn load_from(place: &Path) -> Option<Self> {
+        let mut version = (0, 0);
+        // SAFETY: the operator names NVIDIA's library, and the signature is that of nvrtc.h.
+        unsafe {
+            let library = Library::new(place).ok()?;
+            library.get::<unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int>("nvrtcVersion").ok()?(
+                &mut version.0,
+                &mut version.1,
+            );
+            let builtins =
+                Library::new(place.with_file_name(format!("libnvrtc-builtins.so.{}.{}", version.0, version.1))).ok()?;
+            (version.0 >= 12).then_some(Self { library, _builtins: builtins, version })
+        }
+    }
+
+    pub fn name(&self) -> String {
+        format!("NVRTC {}.{}", self.version.0, self.version.1)
+    }
+
+    /// On failure, gives the log. The program is not destroyed, since the process ends with its job.
+    pub(super) fn run(
+        &self,
+        text: &str,
+        headers: &[(&str, &str)],
+        names: &[String],
+        options: &[String],
+    ) -> Result<Output, String> {
+        let (text, file_name) = (c_string(text), c_string("prelude.cu"));
+        let header_names = CStrings::new(headers.iter().map(|header| header.0));
+        let header_texts = CStrings::new(headers.iter().map(|header| header.1));
+        let (names, options) =
+            (CStrings::new(names.iter().map(String::as_str)), CStrings::new(options.iter().map(String::as_str)));
+        let mut program = std::ptr::null_mut();
+        // SAFETY: the signatures are those of nvrtc.h, and every string outlives the calls.
+        unsafe {
+            let create = self.function::<unsafe extern "C" fn(
+                *mut Program,
+                *const c_char,
+                *const c_char,
+                c_int,
+                Strings,
+                Strings,
+            ) -> c_int>("nvrtcCreateProgram");
+            if create(
+                &mut program,
+                text.as_ptr(),
+                file_name.as_ptr(),
+                headers.len() as c_int,
+                header_texts.pointers.as_ptr(),
+                header_names.pointers.as_ptr(),
+            ) != 0
+            {
+                return Err("NVRTC could not take the program".into());
+            }
+            for &name in &names.pointers {
+                self.function::<unsafe extern "C" fn(Program, *const c_char) -> c_int>("nvrtcAddNameExpression")(
+                    program, name,
+                );
+            }
+            let compile =
+                self.function::<unsafe extern "C" fn(Program, c_int, Strings) -> c_int>("nvrtcCompileProgram");
+            let status = compile(program, options.pointers.len() as c_int, options.pointers.as_ptr());
+            let as_text = |what| String::from_utf8_lossy(&self.fetch(program, what)).trim_end_matches('\0').to_owned();
+            if status != 0 {
+                return Err(format!("{}\nNVRTC's status is {status}", as_text("ProgramLog")));
+            }
+            let lower = self.function::<unsafe extern "C" fn(Program, *const c_char, *mut *const c_char) -> c_int>(
+                "nvrtcGetLoweredName",
+            );
+            let lowered_names = names.pointers.iter().map(|&name| {
+                let mut lowered = c"".as_ptr();
+                lower(program, name, &mut lowered);
+                CStr::from_ptr(lowered).to_string_lossy().into_owned()
+            });
+            Ok(Output {
+                log: as_text("ProgramLog"),
+                ptx: as_text("PTX"),
+                cubin: self.fetch(program, "CUBIN"),
+                lowered_names: lowered_names.collect(),
+            })
+        }
+    }
+
+    unsafe fn fetch(&self, program: Program, what: &str) -> Vec<u8> {
+        let mut size = 0;
+        // SAFETY: the caller passes a live program. The buffer has the size that NVRTC asks for.
+        unsafe {
+            self.function::<unsafe extern "C" fn(Program, *mut usize) -> c_int>(&format!("nvrtcGet{what}Size"))(
+                program, &mut size,
+            );
+            let mut bytes = vec![0; size];
+            if size > 0 {
+                self.function::<unsafe extern "C" fn(Program, *mut u8) -> c_int>(&format!("nvrtcGet{what}"))(
+                    program,
+                    bytes.as_mut_ptr(),
+                );
+            }
+            bytes
+        }
+    }
+
+    unsafe fn function<T>(&self, name: &str) -> Symbol<'_, T> {
+        // SAFETY: the caller gives the function's true type.
+        unsafe { self.library.get(name) }.expect("every NVRTC since 12.0 has this function")
+    }
+}
+
+struct CStrings {
+    pointers: Vec<*const c_char>,
+    _strings: Vec<CString>,
+}
+
+impl CStrings {
+    fn new<'a>(texts: impl Iterator<Item = &'a str>) -> Self {
+        let strings: Vec<CString> = texts.map(c_string).collect();
+        Self { pointers: strings.iter().map(|string| string.as_ptr()).collect(), _strings: strings }
+    }
+}
+
+fn c_string(text: &str) -> CString {
+    CString::new(text.replace('\0', " ")).unwrap_or_default()
+}

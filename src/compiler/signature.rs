@@ -1,0 +1,70 @@
+//! A kernel's parameter types, asked of the compiler itself.
+//!
+//! A template turns each parameter into a number, and the numbers are read back from the mangled name of an empty
+//! kernel. Unlike the kernel's own mangled name, that also works for `extern "C"`, typedefs and enums.
+
+use serde::{Deserialize, Serialize};
+
+use crate::array::DType;
+
+/// A code is kind + 8 * size. A pointer's is 7 + 8 * (is const) + 16 * (its pointee's code).
+pub const PRELUDE: &str = r"
+namespace __gpumem {
+typedef unsigned long code_t;
+template <class T, class = void> struct size { static constexpr code_t value = 0; };
+template <class T> struct size<T, decltype(void(sizeof(T)))> { static constexpr code_t value = sizeof(T); };
+template <class T> struct code { static constexpr code_t value = (__is_enum(T) ? 1 : 0) + 8 * size<T>::value; };
+#define __GPUMEM_KIND(T, kind) template <> struct code<T> { static constexpr code_t value = kind + 8 * sizeof(T); };
+__GPUMEM_KIND(char, 1) __GPUMEM_KIND(signed char, 1) __GPUMEM_KIND(short, 1) __GPUMEM_KIND(int, 1)
+__GPUMEM_KIND(long, 1) __GPUMEM_KIND(long long, 1) __GPUMEM_KIND(bool, 2) __GPUMEM_KIND(unsigned char, 2)
+__GPUMEM_KIND(unsigned short, 2) __GPUMEM_KIND(unsigned, 2) __GPUMEM_KIND(unsigned long, 2)
+__GPUMEM_KIND(unsigned long long, 2) __GPUMEM_KIND(float, 3) __GPUMEM_KIND(double, 3)
+template <class T> struct code<volatile T> : code<T> {};
+template <class T> struct code<T*> { static constexpr code_t value = 7 + 16 * code<T>::value; };
+template <class T> struct code<const T*> { static constexpr code_t value = 15 + 16 * code<T>::value; };
+template <code_t...> struct codes {};
+template <class... A> __device__ codes<code<A>::value...> describe(void (*)(A...));
+template <class> __global__ void probe() {}
+}";
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Parameter {
+    Value(ValueType),
+    Pointer { to: ValueType, is_const: bool },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum ValueType {
+    Number(DType),
+    Pointer,
+    /// A class, or with no size `void`.
+    Other {
+        bytes: u64,
+    },
+}
+
+pub fn probe(kernel: &str) -> String {
+    format!("__gpumem::probe<decltype(__gpumem::describe(&{kernel}))>")
+}
+
+/// Each code is mangled as `Lm<digits>E`.
+pub fn decode(lowered_probe: &str) -> Vec<Parameter> {
+    let codes = lowered_probe.split("Lm").skip(1).filter_map(|rest| rest.split_once('E')?.0.parse::<u64>().ok());
+    let parameter = |code: u64| match code % 8 {
+        7 => Parameter::Pointer { to: value_type(code / 16), is_const: code & 8 != 0 },
+        _ => Parameter::Value(value_type(code)),
+    };
+    codes.map(parameter).collect()
+}
+
+fn value_type(code: u64) -> ValueType {
+    let bytes = code / 8;
+    let letter = match code % 8 {
+        1 => "i",
+        2 => "u",
+        3 => "f",
+        7 => return ValueType::Pointer,
+        _ => return ValueType::Other { bytes },
+    };
+    format!("{letter}{}", 8 * bytes).parse().map_or(ValueType::Other { bytes }, ValueType::Number)
+}

@@ -1,0 +1,78 @@
+//! The user's own source: its variables, and launches of its kernels.
+
+use super::Program;
+use super::expression::{CType, literal};
+use super::helpers::Helper;
+use super::variables::Variable;
+use crate::array::Scalar;
+use crate::scenario::plan::{Action, Argument, Plan, SourceLaunch, USUAL_SHARED_BYTES};
+
+impl<'a> Program<'a> {
+    /// Keeps `main` from hiding the source's names, and declares a pointer to each of its variables.
+    pub(super) fn adopt_source(&mut self, plan: &'a Plan) {
+        let Some(source) = &plan.source else { return };
+        for step in &plan.steps {
+            if let Action::LaunchSource(launch) = &step.action {
+                self.names.reserve(launch.kernel.split(['<', ':']).next().unwrap_or_default());
+            }
+        }
+        source.variables.iter().for_each(|variable| self.names.reserve(&variable.name));
+        for variable in &source.variables {
+            let identifier = self.names.claim(&format!("{}_address", variable.name));
+            self.source_variables.insert(&variable.name, identifier);
+        }
+    }
+
+    /// Declares the pointer to a variable of the source, the first time that a step uses its name.
+    pub(super) fn declare_source_variable(&mut self, name: &str) {
+        let Some((&name, identifier)) = self.source_variables.get_key_value(name) else { return };
+        let variable = self.variables.entry(name).or_insert_with(|| Variable {
+            identifier: identifier.clone(),
+            pointee: CType::VOID,
+            declared_at: None,
+            is_used: true,
+        });
+        if variable.declared_at.is_none() {
+            let identifier = variable.identifier.clone();
+            self.assign(name, "nullptr");
+            self.main.push(format!("cudaGetSymbolAddress((void **)&{identifier}, {name});"));
+        }
+    }
+
+    pub(super) fn launch_source(&mut self, launch: &SourceLaunch) {
+        let SourceLaunch { kernel, shared_bytes, .. } = launch;
+        let stream = self.stream(&launch.stream);
+        let mut argument = |argument: &Argument| match argument {
+            Argument::Number { dtype, bits } => literal(Scalar { dtype: *dtype, bits: *bits }),
+            Argument::Pointer { pointer, to } => match (pointer.slot(), to.filter(|to| to.size() < 8 && to.size() > 1))
+            {
+                (None, Some(to)) => self.typed(pointer, CType::of(to)).to_string(),
+                (None, None) => {
+                    self.helpers.insert(Helper::AnyPointer);
+                    format!("Pointer{{{}}}", self.address(pointer))
+                }
+                (Some(slot), _) => {
+                    self.helpers.extend([Helper::AnyPointer, Helper::Fetch]);
+                    format!(
+                        "Pointer{{fetch({}, {}) + {}}}",
+                        self.address(&slot),
+                        stream.as_deref().unwrap_or("0"),
+                        pointer.offset
+                    )
+                }
+            },
+        };
+        let arguments: Vec<String> = launch.arguments.iter().map(&mut argument).collect();
+        let extents =
+            |[x, y, z]: [u32; 3]| if (y, z) == (1, 1) { x.to_string() } else { format!("dim3({x}, {y}, {z})") };
+        let mut shape = vec![extents(launch.grid), extents(launch.block)];
+        shape.extend((*shared_bytes > 0 || stream.is_some()).then(|| shared_bytes.to_string()));
+        shape.extend(stream);
+        if *shared_bytes > USUAL_SHARED_BYTES {
+            self.main.push(format!(
+                "cudaFuncSetAttribute({kernel}, cudaFuncAttributeMaxDynamicSharedMemorySize, {shared_bytes});"
+            ));
+        }
+        self.main.push(format!("{kernel}<<<{}>>>({});", shape.join(", "), arguments.join(", ")));
+    }
+}
