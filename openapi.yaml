@@ -725,6 +725,26 @@ paths:
       security:
       - token: []
       - {}
+  /metrics:
+    get:
+      tags:
+      - service
+      summary: Metrics, for Prometheus
+      operationId: get_metrics
+      responses:
+        '200':
+          description: The metrics.
+          content:
+            application/openmetrics-text:
+              schema:
+                type: string
+        4XX:
+          $ref: '#/components/responses/Problem'
+        5XX:
+          $ref: '#/components/responses/Problem'
+      security:
+      - token: []
+      - {}
   /scenarios:
     post:
       tags:

@@ -1,6 +1,9 @@
 //! The command line: arguments, subcommands and exit codes.
 
+#[cfg(test)]
+mod fault_tests;
 mod logging;
+mod memory;
 mod probe;
 mod serve;
 

@@ -8,7 +8,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
-    #[error("there is no buffer `{0}`; it may have been deleted")]
+    #[error("there is no buffer `{0}`; it may have been deleted, or have expired")]
     UnknownBuffer(String),
     #[error(transparent)]
     ForeignId(#[from] super::ids::ForeignId),

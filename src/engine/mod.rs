@@ -9,9 +9,11 @@ mod ledger;
 mod managed;
 mod transfer;
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 pub use contents::{Page, Timed};
 pub use error::{Error, Result};
@@ -69,6 +71,7 @@ struct Buffer {
     owner: Owner,
     memory: Memory,
     serial: u64,
+    last_used: Cell<Instant>,
     version: transfer::Version,
     _charge: Reservation,
 }
@@ -109,6 +112,7 @@ impl Engine {
             owner,
             memory,
             serial: self.buffers_made,
+            last_used: Instant::now().into(),
             version: Default::default(),
             _charge: charge,
         };
@@ -143,6 +147,14 @@ impl Engine {
         self.remove(id)
     }
 
+    pub fn expire(&mut self, idle: Duration) -> Result<()> {
+        let is_idle = |buffer: &&Buffer| {
+            buffer.last_used.get().elapsed() > idle && self.drafts.iter().all(|(id, _)| *id != buffer.info.id)
+        };
+        let expired: Vec<String> = self.buffers.values().filter(is_idle).map(|buffer| buffer.info.id.clone()).collect();
+        expired.iter().inspect(|id| tracing::info!(id, "an idle buffer expired")).try_for_each(|id| self.remove(id))
+    }
+
     pub fn binding(&self, owner: Owner) -> Option<String> {
         self.bindings.get(&owner).cloned()
     }
@@ -170,7 +182,10 @@ impl Engine {
     /// Another owner's buffer is as unknown as one that never existed.
     fn buffer(&self, owner: Owner, id: &str) -> Result<&Buffer> {
         match self.buffers.get(id) {
-            Some(buffer) if buffer.owner == owner => Ok(buffer),
+            Some(buffer) if buffer.owner == owner => {
+                buffer.last_used.set(Instant::now());
+                Ok(buffer)
+            }
             _ => {
                 self.instance.check(id)?;
                 Err(Error::UnknownBuffer(excerpt(id)))

@@ -9,9 +9,9 @@ use axum::http::{HeaderMap, HeaderValue};
 use axum::middleware::Next;
 use axum::response::Response;
 use clap::builder::BoolishValueParser;
-use subtle::ConstantTimeEq;
 
 use super::problem::Code;
+use super::tokens::Tokens;
 use super::{Result, State};
 use crate::document::excerpt;
 use crate::engine::Owner;
@@ -21,6 +21,9 @@ pub struct AccessOptions {
     /// Require `Authorization: Bearer TOKEN`
     #[arg(long, env = "GPUMEM_TOKEN", hide_env_values = true)]
     token: Option<String>,
+    /// Require one of the tokens in this file: one `name:token` a line
+    #[arg(long, env = "GPUMEM_TOKEN_FILE", value_name = "PATH")]
+    token_file: Option<std::path::PathBuf>,
     /// Listen beyond loopback with no token
     #[arg(long, env = "GPUMEM_ALLOW_ANONYMOUS", value_parser = BoolishValueParser::new())]
     allow_anonymous: bool,
@@ -30,18 +33,15 @@ pub struct AccessOptions {
 }
 
 pub struct Access {
-    /// An owner is an index into this. With no tokens, everyone is owner 0.
-    tokens: Vec<String>,
+    /// With none, everyone is owner 0.
+    tokens: Tokens,
     allowed_hosts: Vec<String>,
 }
 
 impl Access {
     pub fn new(options: AccessOptions, listen: SocketAddr) -> std::result::Result<Self, String> {
-        let tokens: Vec<String> = options.token.iter().map(|token| token.trim().to_owned()).collect();
-        if tokens.iter().any(|token| token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic())) {
-            return Err("a token must be one or more printable ASCII characters, with no spaces".into());
-        }
-        if tokens.is_empty() && !listen.ip().to_canonical().is_loopback() && !options.allow_anonymous {
+        let tokens = Tokens::read(options.token.as_deref(), options.token_file.as_deref())?;
+        if tokens.count() == 0 && !listen.ip().to_canonical().is_loopback() && !options.allow_anonymous {
             return Err(format!(
                 "listening on {listen} would let anyone on the network use this GPU; set --token, or --allow-anonymous"
             ));
@@ -55,7 +55,7 @@ impl Access {
     }
 
     pub fn owners(&self) -> usize {
-        self.tokens.len().max(1)
+        self.tokens.count().max(1)
     }
 
     fn check_browser_rules(&self, headers: &HeaderMap) -> Result<()> {
@@ -70,10 +70,12 @@ impl Access {
         }
         // A page can point its own name at 127.0.0.1, but it cannot guess a token.
         match host {
-            Some(host) if self.tokens.is_empty() && !self.answers_to(&host) => Err(Code::ForeignHost.because(format!(
-                "the Host `{}` is not localhost or an IP address; list it in --allow-host, or set --token",
-                excerpt(&host)
-            ))),
+            Some(host) if self.tokens.count() == 0 && !self.answers_to(&host) => {
+                Err(Code::ForeignHost.because(format!(
+                    "the Host `{}` is not localhost or an IP address; list it in --allow-host, or set --token",
+                    excerpt(&host)
+                )))
+            }
             _ => Ok(()),
         }
     }
@@ -87,21 +89,19 @@ impl Access {
     }
 
     fn authenticate(&self, headers: &HeaderMap) -> Result<Owner> {
-        if self.tokens.is_empty() {
+        if self.tokens.count() == 0 {
             return Ok(Owner(0));
         }
         let credentials = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let Some((_, given)) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
             return Err(Code::Unauthorized.because("this server needs the header `Authorization: Bearer TOKEN`"));
         };
-        // Every token is compared in full, so the time taken says nothing about a guess.
-        let matches = |token: &String| bool::from(token.as_bytes().ct_eq(given.trim().as_bytes()));
-        let found = self
+        let (owner, name) = self
             .tokens
-            .iter()
-            .enumerate()
-            .fold(None, |found, (index, token)| matches(token).then_some(index).or(found));
-        found.map(Owner).ok_or_else(|| Code::Unauthorized.because("the bearer token is not valid"))
+            .find(given.trim())
+            .ok_or_else(|| Code::Unauthorized.because("the bearer token is not valid"))?;
+        tracing::Span::current().record("caller", name);
+        Ok(owner)
     }
 }
 

@@ -126,7 +126,7 @@ async fn run(
             let Page { values, next_offset, .. } = engine.read(*caller, &id, 0, Page::DEFAULT_LEN)?;
             Ok((Launched { timed, shape: queued.shape }, Some((values, next_offset))))
         });
-        both.await?
+        both.await.inspect(|(launched, _)| app.worker.health.count_launches(&[launched.timed.elapsed]))?
     } else {
         (app.worker.launch(*caller, id, call).await?, None)
     };

@@ -8,6 +8,7 @@ mod download;
 mod extract;
 mod kernels;
 mod limits;
+mod metrics;
 mod observe;
 mod operations;
 mod problem;
@@ -17,6 +18,7 @@ mod server;
 mod stall;
 mod symbols;
 mod system;
+mod tokens;
 mod unread;
 mod upload;
 
@@ -42,6 +44,7 @@ pub struct App {
     access: Access,
     limits: Limits,
     admission: limits::Admission,
+    metrics: metrics::Metrics,
 }
 
 type Shared = Arc<App>;
@@ -57,6 +60,7 @@ impl App {
             runners,
             access,
             admission: limits::Admission::new(&limits),
+            metrics: Default::default(),
             limits,
         })
     }
@@ -73,6 +77,7 @@ fn api() -> Routes {
         scenarios::routes(),
         benchmarks::routes(),
         system::routes(),
+        metrics::routes(),
     ]
     .into_iter()
     .fold(Routes::new(), Routes::merge)
@@ -83,6 +88,7 @@ fn router(app: Shared) -> Router {
         .layer(observe::set_request_id())
         .layer(observe::return_request_id())
         .layer(observe::log_requests())
+        .layer(middleware::from_fn_with_state(app.clone(), metrics::count))
         .layer(middleware::from_fn(unread::announce_close))
         .layer(middleware::from_fn(problem::from_framework))
         .layer(CatchPanicLayer::new())

@@ -45,7 +45,7 @@ impl MakeSpan<axum::body::Body> for Log {
         if path.starts_with("/health/") {
             tracing::debug_span!("request", id = excerpt(id), %method, path)
         } else {
-            tracing::info_span!("request", id = excerpt(id), %method, path)
+            tracing::info_span!("request", id = excerpt(id), %method, path, caller = tracing::field::Empty)
         }
     }
 }

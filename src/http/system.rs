@@ -6,7 +6,7 @@ use utoipa_axum::routes;
 
 use super::problem::Code;
 use super::reply::Json;
-use super::{Result, Routes, State};
+use super::{App, Result, Routes, State};
 use crate::backend::{BackendName, DeviceInfo};
 use crate::engine::Pool;
 
@@ -69,6 +69,10 @@ async fn live(app: State) -> Json<Health> {
 /// 503 when the context is lost, or the worker is dead or stuck. It never waits behind the queue.
 #[utoipa::path(get, path = "/health/ready", tag = "service", responses((status = 200, description = "It can.", body = Health)))]
 async fn ready(app: State) -> Result<Json<Health>> {
+    check_ready(&app).map(|()| Json(Health { status: "ready", backend: app.worker.device.backend }))
+}
+
+pub fn check_ready(app: &App) -> Result<()> {
     let (health, most) = (&app.worker.health, app.limits.stall_timeout);
     if let Some(reason) = health.failure() {
         return Err(Code::Unavailable.because(format!("the GPU worker has stopped: {reason}")));
@@ -77,6 +81,6 @@ async fn ready(app: State) -> Result<Json<Health>> {
         busy if busy > most => Err(Code::Unavailable.because(format!(
             "the GPU worker is stuck: one command has taken {busy:.1?}, and the limit is {most:?} (--stall-timeout)"
         ))),
-        _ => Ok(Json(Health { status: "ready", backend: app.worker.device.backend })),
+        _ => Ok(()),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 use tokio::task::AbortHandle;
@@ -11,6 +11,7 @@ use utoipa::ToSchema;
 use super::process::Event;
 use super::protocol::{self, Message};
 use super::{Error, Result, Runners};
+use crate::bench::result::Verdict;
 use crate::bench::{self, BenchmarkResult, Request, Suite};
 use crate::document::excerpt;
 use crate::engine::{Owner, Pool};
@@ -55,6 +56,8 @@ pub struct Jobs {
     worker: Worker,
     /// Oldest first.
     entries: Mutex<VecDeque<Entry>>,
+    /// The verdict of the last `check`, and when it came, in Unix seconds.
+    last_check: Mutex<Option<(Verdict, u64)>>,
 }
 
 struct Entry {
@@ -67,7 +70,7 @@ struct Entry {
 
 impl Jobs {
     pub fn new(runners: Arc<Runners>, worker: Worker) -> Arc<Self> {
-        Arc::new(Self { runners, worker, entries: Mutex::default() })
+        Arc::new(Self { runners, worker, entries: Mutex::default(), last_check: Mutex::default() })
     }
 
     /// The memory that a suite's defaults are sized by.
@@ -113,10 +116,17 @@ impl Jobs {
     pub fn cancel(self: &Arc<Self>, owner: Owner, id: &str) -> Result<Job> {
         let mut entries = self.entries();
         let entry = self.find(&mut entries, owner, id)?;
+        if !entry.job.state.is_over() {
+            self.runners.count("benchmark", "cancelled");
+        }
         entry.cancel();
         let job = entry.job.clone();
         self.advance(&mut entries);
         Ok(job)
+    }
+
+    pub fn last_check(&self) -> Option<(Verdict, u64)> {
+        *self.last_check.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn cancel_all(&self) {
@@ -152,6 +162,11 @@ impl Jobs {
         let late = || Err(Error::Failed(format!("it was still running after {DEADLINE:?}")));
         let outcome =
             tokio::time::timeout(DEADLINE, self.measure(owner, &id, request)).await.unwrap_or_else(|_| late());
+        self.runners.count("benchmark", if outcome.is_ok() { "done" } else { "failed" });
+        if let Some(verdict) = outcome.as_ref().ok().and_then(|result| result.verdict) {
+            *self.last_check.lock().unwrap_or_else(PoisonError::into_inner) =
+                Some((verdict, UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()));
+        }
         self.update(&id, |job| match outcome {
             Ok(result) => (job.state, job.progress, job.result) = (JobState::Done, 1.0, Some(result)),
             Err(error) => (job.state, job.error) = (JobState::Failed, Some(error.to_string())),
@@ -165,7 +180,7 @@ impl Jobs {
         }
         let needs = request.needs(&self.worker.device);
         let mut process = self.runners.assign(owner, protocol::Job::Benchmark(request), needs).await?;
-        let launches_before = self.worker.health.launches();
+        let launches_before = self.worker.health.totals().launches;
         let mut result = loop {
             match process.next().await? {
                 Event::Said(Message::Progress(progress)) => {
@@ -176,7 +191,7 @@ impl Jobs {
                 Event::Died(how) => return Err(Error::Failed(format!("it ended with {how}"))),
             }
         };
-        let launches = self.worker.health.launches() - launches_before;
+        let launches = self.worker.health.totals().launches - launches_before;
         if launches > 0 {
             result
                 .warnings

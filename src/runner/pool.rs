@@ -51,6 +51,8 @@ pub struct Options {
     pub kept_jobs: u32,
 }
 
+/// Counts, by the kind of work and how it ended.
+type Outcomes = std::collections::BTreeMap<(&'static str, &'static str), u64>;
 /// Oldest first.
 type Spares = Vec<(Role, Process)>;
 
@@ -66,6 +68,7 @@ pub struct Runners {
     /// `None` once the pool is closed.
     spares: Mutex<Option<Spares>>,
     pub(super) compiled: super::compiles::Cache,
+    outcomes: Mutex<Outcomes>,
 }
 
 impl Runners {
@@ -77,6 +80,7 @@ impl Runners {
             modelling: permits(options.max_runners.min(4)),
             spares: Mutex::new(Some(Vec::new())),
             compiled: Default::default(),
+            outcomes: Mutex::default(),
             options,
             device,
             ledger,
@@ -91,6 +95,14 @@ impl Runners {
         for (_, spare) in spares.into_iter().flatten() {
             spare.end().await;
         }
+    }
+
+    pub fn outcomes(&self) -> Outcomes {
+        self.outcomes.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(super) fn count(&self, work: &'static str, outcome: &'static str) {
+        *self.outcomes.lock().unwrap_or_else(PoisonError::into_inner).entry((work, outcome)).or_default() += 1;
     }
 
     pub(super) fn admit(&self) -> Result<OwnedSemaphorePermit> {

@@ -34,8 +34,10 @@ impl Runners {
         let report = if self.device.attributes.is_none() || options.predict == Some(true) {
             Report::predicted(analysis, self.device.backend)
         } else {
-            let observation = self.observe(owner, &analysis).await?;
-            Report::observed(analysis, observation)
+            let report =
+                self.observe(owner, &analysis).await.map(|observation| Report::observed(analysis, observation));
+            self.count("scenario", report.as_ref().map_or("failed", |report| report.outcome.into()));
+            report?
         };
         Ok(Report { source, ..report })
     }
@@ -49,7 +51,14 @@ impl Runners {
     async fn analyze(self: &Arc<Self>, owner: Owner, source: impl Source) -> Result<(Analysis, Option<SourceReport>)> {
         let scenario = self.think(source).await?;
         let compiled = match scenario.unit(self.architecture())? {
-            Some(unit) => Some(self.compile(owner, unit).await.map_err(|error| locate(error, &scenario))?),
+            Some(unit) => {
+                let compiled = self.compile(owner, unit).await;
+                self.count(
+                    "compile",
+                    compiled.as_ref().map_or("refused", |(_, cached)| if *cached { "cached" } else { "done" }),
+                );
+                Some(compiled.map_err(|error| locate(error, &scenario))?)
+            }
             None => None,
         };
         let report =

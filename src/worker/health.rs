@@ -14,7 +14,18 @@ pub struct Health {
     /// When the current command began, in milliseconds since `started`.
     busy_since_ms: AtomicU64,
     failure: SetOnce<String>,
+    commands: AtomicU64,
+    queue_ns: AtomicU64,
     launches: AtomicU64,
+    device_ns: AtomicU64,
+}
+
+/// Since the start.
+pub struct Totals {
+    pub commands: u64,
+    pub queue_time: Duration,
+    pub launches: u64,
+    pub device_time: Duration,
 }
 
 impl Health {
@@ -23,7 +34,10 @@ impl Health {
             started: Instant::now(),
             busy_since_ms: AtomicU64::new(IDLE),
             failure: SetOnce::new(),
-            launches: AtomicU64::new(0),
+            commands: 0.into(),
+            queue_ns: 0.into(),
+            launches: 0.into(),
+            device_ns: 0.into(),
         }
     }
 
@@ -45,16 +59,21 @@ impl Health {
         self.failure.wait().await
     }
 
-    /// Kernels run for clients so far.
-    pub fn launches(&self) -> u64 {
-        self.launches.load(Relaxed)
+    pub fn totals(&self) -> Totals {
+        let [queue_time, device_time] =
+            [&self.queue_ns, &self.device_ns].map(|time| Duration::from_nanos(time.load(Relaxed)));
+        Totals { commands: self.commands.load(Relaxed), queue_time, launches: self.launches.load(Relaxed), device_time }
     }
 
-    pub(super) fn count_launches(&self, count: usize) {
-        self.launches.fetch_add(count as u64, Relaxed);
+    pub fn count_launches(&self, times: &[Duration]) {
+        self.launches.fetch_add(times.len() as u64, Relaxed);
+        self.device_ns.fetch_add(times.iter().sum::<Duration>().as_nanos() as u64, Relaxed);
     }
 
-    pub(super) fn begin(&self, now: Instant) {
+    pub(super) fn begin(&self, queued_at: Instant) {
+        let now = Instant::now();
+        self.commands.fetch_add(1, Relaxed);
+        self.queue_ns.fetch_add((now - queued_at).as_nanos() as u64, Relaxed);
         self.busy_since_ms.store(now.duration_since(self.started).as_millis() as u64, Relaxed);
     }
 

@@ -95,6 +95,17 @@ impl Worker {
         Ok(Self { queue, device, ledger, health, staging, instance })
     }
 
+    pub fn queue_length(&self) -> usize {
+        self.queue.max_capacity() - self.queue.capacity()
+    }
+
+    /// Deletes, for ever after, the buffers that nothing has used for `idle`.
+    pub async fn expire_idle_buffers(self, idle: Duration) {
+        while self.call_patiently(move |engine| engine.expire(idle)).await.is_ok() {
+            tokio::time::sleep((idle / 4).min(Duration::from_secs(60))).await;
+        }
+    }
+
     /// Fails at once if a command sent now would be refused, which saves reading its body.
     pub fn check_room(&self) -> Result<()> {
         if self.queue.capacity() == 0 { Err(Error::Busy(self.queue.max_capacity())) } else { Ok(()) }

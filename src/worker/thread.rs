@@ -66,9 +66,7 @@ fn serve_batch(engine: &mut Engine, first: Envelope, commands: &mut Receiver<Env
     let rest = std::iter::from_fn(|| commands.try_recv().ok());
     for Envelope { command, span, queued_at } in [first].into_iter().chain(rest).take(MOST_IN_BATCH) {
         let _entered = span.enter();
-        let now = Instant::now();
-        health.begin(now);
-        tracing::trace!(queued = ?(now - queued_at), "command taken");
+        health.begin(queued_at);
         match command {
             Command::Launch { reply, .. } if reply.is_closed() => {}
             Command::Launch { owner, buffer, call, reply } => match engine.launch(owner, &buffer, &call) {
@@ -96,10 +94,10 @@ fn finish(engine: &mut Engine, in_flight: &mut Vec<(Queued, Reply<Launched>)>, h
     if in_flight.is_empty() {
         return;
     }
-    health.count_launches(in_flight.len());
     let times = engine.finish_launches();
-    if let Err(error) = &times {
-        note_lost_context(error, health);
+    match &times {
+        Ok(times) => health.count_launches(times),
+        Err(error) => note_lost_context(error, health),
     }
     let launches = std::mem::take(in_flight);
     let is_alone = launches.len() == 1;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Server, command};
+use crate::support::{Client, Server, command, eventually, tokens_file};
 
 #[test]
 fn listening_beyond_loopback_needs_a_token_or_consent() {
@@ -41,4 +41,79 @@ fn a_token_guards_everything_but_probes_and_docs() {
         assert_eq!(server.get(path).status, 200, "{path}");
     }
     assert!(!server.log().contains("s3cre"));
+}
+
+/// Each method and path of the spec, and the routes that it leaves out.
+fn every_route() -> Vec<(String, String)> {
+    let spec: serde_json::Value = serde_saphyr::from_str(include_str!("../../openapi.yaml")).unwrap();
+    let described = spec["paths"].as_object().unwrap().iter().flat_map(|(path, methods)| {
+        methods.as_object().unwrap().keys().map(move |method| (method.to_uppercase(), path.replace(['{', '}'], "")))
+    });
+    described
+        .chain(["/", "/docs", "/docs/index.css", "/openapi.yaml", "/nothing"].map(|path| ("GET".into(), path.into())))
+        .collect()
+}
+
+#[test]
+fn the_rules_hold_on_every_route() {
+    let (open, guarded) = (Server::start(), Server::with(&["--token", "s3cret"]));
+    assert!(every_route().len() > 30);
+    for (method, path) in every_route() {
+        open.header("host", "other.example").send(&method, &path, "").problem(403, "foreign_host", &[]);
+        for client in [(*open).clone(), guarded.token("s3cret")] {
+            client.header("origin", "https://other.example").send(&method, &path, "").problem(
+                403,
+                "foreign_origin",
+                &[],
+            );
+        }
+        let is_public = ["/health/", "/docs", "/openapi"].iter().any(|start| path.starts_with(start)) || path == "/";
+        assert_eq!(guarded.send(&method, &path, "").status == 401, !is_public, "{method} {path}");
+    }
+}
+
+#[test]
+fn each_token_has_its_own_buffers_binding_jobs_and_quota() {
+    let file = tokens_file("\u{feff}# The class\r\nfirst: one\r\n\r\nsecond:two\r\n");
+    let server = Server::with(&[
+        "--token-file",
+        file.path().to_str().unwrap(),
+        "--max-buffers-per-token",
+        "2",
+        "--log-format",
+        "json",
+    ]);
+    let [first, second] = ["one", "two"].map(|token| server.token(token));
+    let bind = |client: &Client, factor: i32| {
+        client.put("/symbols/multiplier", json!({"buffer": client.create(json!({"data": [factor]}))})).ok();
+        client.create(json!({"data": [1]}))
+    };
+    let (a, b) = (bind(&first, 2), bind(&second, 3));
+    first.post("/buffers", json!({"len": 1})).problem(507, "over_budget", &["this token's"]);
+    for (client, id, product) in [(&first, &a, 2), (&second, &b, 3), (&first, &a, 4)] {
+        assert_eq!(
+            client.kernel("multiply", id, json!({"symbol": "multiplier", "read": true})).ok()["data"],
+            json!([product])
+        );
+    }
+    let path = format!("/buffers/{a}");
+    for reply in [
+        second.get(&path),
+        second.delete(&path),
+        second.get(&format!("{path}/data")),
+        second.kernel("multiply", &b, json!({"by": a})),
+        second.put("/symbols/multiplier", json!({"buffer": a})),
+    ] {
+        reply.problem(404, "unknown_buffer", &[]);
+    }
+    assert!(!second.get("/buffers").text().contains(&a));
+    let job = crate::benchmarks::start(&first, "stream", json!({"len": 1024, "rounds": 2}));
+    second.delete(&job).problem(404, "unknown_job", &[]);
+    assert_eq!(second.get("/jobs").ok(), json!({"jobs": []}));
+
+    eventually("the log names the caller", || server.log().contains(r#""caller":"second""#));
+    assert!(server.log().lines().all(|line| line.parse::<serde_json::Value>().is_ok() && !line.contains("\"two\"")));
+    let refused = command().arg("--token-file").arg(tokens_file("a:same\nb:same").path()).output().unwrap();
+    let message = String::from_utf8_lossy(&refused.stderr);
+    assert!(message.contains("line 2") && !message.contains("same"), "{message}");
 }

@@ -67,3 +67,38 @@ fn a_handle_from_before_a_restart_is_told_apart() {
     assert!(first.stop().success());
     Server::start().get(&format!("/buffers/{id}")).problem(404, "other_instance", &[&id, "restarted"]);
 }
+
+#[test]
+fn metrics_count_what_happened() {
+    let server = Server::start();
+    let id = server.create(json!({"kind": "pinned", "dtype": "u8", "len": 100}));
+    server.kernel("scale", &id, json!({"factor": 2})).ok();
+    server.remove(&id);
+    server.get("/a/strange/path");
+    server.post("/scenarios", json!({"steps": []})).ok();
+    crate::benchmarks::outcome(&server, &crate::benchmarks::start(&server, "check", json!({"bytes": "128MiB"})));
+    let metrics = server.get("/metrics").text();
+    for line in [
+        r#"gpumem_requests_total{route="/buffers/{id}",method="DELETE",status="204"} 1"#,
+        r#"gpumem_requests_total{route="other",method="GET",status="404"} 1"#,
+        r#"gpumem_memory_bytes{kind="pinned"} 0"#,
+        r#"gpumem_runner_outcomes_total{work="benchmark",outcome="done"} 1"#,
+        r#"gpumem_last_check{verdict="pass"} 0"#,
+        "gpumem_launches_total 1",
+    ] {
+        assert!(metrics.lines().any(|other| other == line), "no `{line}` in\n{metrics}");
+    }
+}
+
+#[test]
+fn sigterm_lets_a_request_end_and_then_exits_cleanly() {
+    use std::io::{Read, Write};
+    let mut server = Server::start();
+    let mut socket = server.begin("POST /buffers", "content-length: 9\r\nexpect: 100-continue\r\n");
+    socket.read_exact(&mut [0; 25]).unwrap();
+    server.terminate();
+    eventually("it stops listening", || std::net::TcpStream::connect(&server.address).is_err());
+    socket.write_all(br#"{"len":1}"#).unwrap();
+    assert!(std::io::read_to_string(socket).unwrap().starts_with("HTTP/1.1 201"));
+    assert!(server.stop().success());
+}

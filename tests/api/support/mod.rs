@@ -41,3 +41,9 @@ fn process_status(pid: u32) -> Option<(char, u32)> {
 pub fn is_running(pid: u32) -> bool {
     process_status(pid).is_some_and(|(state, _)| state != 'Z')
 }
+
+pub fn tokens_file(text: &str) -> tempfile::NamedTempFile {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    file
+}

@@ -78,11 +78,14 @@ impl Server {
         pids.filter(|&pid| super::process_status(pid).is_some_and(|(_, parent)| parent == self.pid())).collect()
     }
 
-    /// Sends SIGTERM and waits.
-    pub fn stop(&mut self) -> ExitStatus {
+    pub fn terminate(&mut self) {
         if self.child.try_wait().unwrap().is_none() {
             Command::new("sh").arg("-c").arg(format!("kill {}", self.pid())).status().unwrap();
         }
+    }
+
+    pub fn stop(&mut self) -> ExitStatus {
+        self.terminate();
         self.child.wait().unwrap()
     }
 }
