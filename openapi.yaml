@@ -148,6 +148,11 @@ paths:
       summary: Read a page of a buffer's values
       operationId: read_buffer
       parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
       - name: offset
         in: query
         description: The first element to return.
@@ -184,6 +189,12 @@ paths:
       summary: Delete a buffer
       description: Unbinds any symbol that points to it.
       operationId: delete_buffer
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
       responses:
         '204':
           description: It is gone.
@@ -200,6 +211,12 @@ paths:
       - buffers
       summary: Tell the driver how a managed buffer will be used
       operationId: advise_buffer
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
       requestBody:
         content:
           application/json:
@@ -229,6 +246,12 @@ paths:
         Raw little-endian bytes, or `.npy` if `Accept` asks for it. If the buffer is written or deleted meanwhile, the
         connection is cut short of its `Content-Length`, so a download is never a mix of two versions.
       operationId: download_buffer
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
       responses:
         '200':
           description: All of the buffer.
@@ -254,6 +277,12 @@ paths:
         JSON replaces a run of values. Raw little-endian bytes or a `.npy` file replace them all, once the whole body has
         arrived; over 2 MiB that needs room for a second copy.
       operationId: write_buffer
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
       requestBody:
         content:
           application/json:
@@ -286,6 +315,12 @@ paths:
       - buffers
       summary: Move a managed buffer's pages
       operationId: prefetch_buffer
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
       requestBody:
         content:
           application/json:
@@ -312,6 +347,12 @@ paths:
       - buffers
       summary: Summarise a buffer where it is
       operationId: get_stats
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
       responses:
         '200':
           description: The summary.
@@ -399,6 +440,12 @@ paths:
       - scenarios
       summary: Read an experiment
       operationId: get_experiment
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
       responses:
         '200':
           description: The experiment.
@@ -420,9 +467,20 @@ paths:
       summary: Run an experiment, broken and fixed
       operationId: run_experiment
       parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
       - name: predict
         in: query
         description: Give the model's prediction even where there is a GPU.
+        required: false
+        schema:
+          type: boolean
+      - name: state
+        in: query
+        description: Add the model's picture of memory to each step.
         required: false
         schema:
           type: boolean
@@ -501,6 +559,12 @@ paths:
       - benchmarks
       summary: Read a job
       operationId: get_job
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
       responses:
         '200':
           description: The job.
@@ -521,6 +585,12 @@ paths:
       summary: Cancel a job
       description: It stays readable. One that is already over is left as it is.
       operationId: cancel_job
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
       responses:
         '200':
           description: The job.
@@ -541,6 +611,12 @@ paths:
       - benchmarks
       summary: A job's result as a picture
       operationId: get_plot
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
       responses:
         '200':
           description: The plot.
@@ -561,6 +637,12 @@ paths:
       - benchmarks
       summary: A job's result as a table
       operationId: get_table
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
       responses:
         '200':
           description: One row a measurement.
@@ -761,6 +843,12 @@ paths:
         required: false
         schema:
           type: boolean
+      - name: state
+        in: query
+        description: Add the model's picture of memory to each step.
+        required: false
+        schema:
+          type: boolean
       requestBody:
         content:
           application/json:
@@ -955,6 +1043,53 @@ components:
           - 'null'
           format: int64
           minimum: 0
+    AllocationState:
+      type: object
+      required:
+      - id
+      - name
+      - space
+      - bytes
+      - len
+      - is_symbol
+      - freed
+      - registered
+      - pending
+      - values
+      properties:
+        id:
+          type: integer
+          minimum: 0
+        name:
+          type: string
+        space:
+          $ref: '#/components/schemas/Space'
+        dtype:
+          oneOf:
+          - $ref: '#/components/schemas/ScenarioDType'
+          - type: 'null'
+        bytes:
+          type: integer
+          format: int64
+        len:
+          type: integer
+          format: int64
+          minimum: 0
+        is_symbol:
+          type: boolean
+          description: A `__device__` variable.
+        freed:
+          type: boolean
+        registered:
+          type: boolean
+        pending:
+          type: boolean
+          description: Queued work may still touch it.
+        values:
+          type: array
+          items:
+            $ref: '#/components/schemas/ValueState'
+          description: The first 16 elements.
     Argument:
       description: 'A pointer, a number, or a typed number: `{dtype: f32, value: 2.5}`.'
     Attributes:
@@ -1332,6 +1467,13 @@ components:
           description: The first element to replace; 0 by default.
           minimum: 0
       additionalProperties: false
+    Certainty:
+      type: string
+      enum:
+      - known
+      - typical
+      - unknown
+      - uninitialized
     Chart:
       type: object
       description: 'A group of measurements with one unit, drawn together: as lines over `x` if it has an `x_axis`, else as bars.'
@@ -2190,6 +2332,22 @@ components:
         planted:
           type: boolean
           description: It was put there by the option `planted_errors`, and is no fault of the memory.
+    MemoryState:
+      type: object
+      description: What the model takes memory to hold. It is never an observation.
+      required:
+      - variables
+      - allocations
+      properties:
+        variables:
+          type: array
+          items:
+            $ref: '#/components/schemas/VariableState'
+        allocations:
+          type: array
+          items:
+            $ref: '#/components/schemas/AllocationState'
+          description: The latest 32.
     MemsetStep:
       type: object
       description: Sets every byte.
@@ -2329,6 +2487,20 @@ components:
       - host_crash
       - cuda_error
       - ok
+    Place:
+      type: object
+      required:
+      - offset
+      properties:
+        allocation:
+          type:
+          - integer
+          - 'null'
+          description: Null for the null pointer.
+          minimum: 0
+        offset:
+          type: integer
+          format: int64
     Pointer:
       type: string
       description: '`a`, `a+4` (bytes), `null`, `*a` (the pointer stored at `a`), `*a+4` or `*(a+8)`.'
@@ -2899,6 +3071,11 @@ components:
           - string
           - 'null'
           description: 'Observed only: how this step differs from the model.'
+        state:
+          oneOf:
+          - $ref: '#/components/schemas/MemoryState'
+            description: 'With `?state=true`, for the first 200 steps: the model''s memory after this step.'
+          - type: 'null'
     StreamStep:
       type: object
       required:
@@ -2971,6 +3148,34 @@ components:
       properties:
         pointer:
           $ref: '#/components/schemas/Pointer'
+    ValueState:
+      type: object
+      required:
+      - certainty
+      properties:
+        text:
+          type:
+          - string
+          - 'null'
+        certainty:
+          $ref: '#/components/schemas/Certainty'
+        target:
+          oneOf:
+          - $ref: '#/components/schemas/Place'
+            description: Where it points, if it is a known pointer.
+          - type: 'null'
+    VariableState:
+      type: object
+      required:
+      - name
+      properties:
+        name:
+          type: string
+        target:
+          oneOf:
+          - $ref: '#/components/schemas/Place'
+            description: Null when it is not known.
+          - type: 'null'
     Verdict:
       type: string
       enum:

@@ -20,14 +20,23 @@ pub fn diagnostics(log: &str, source: &str) -> Vec<Diagnostic> {
         let line = place.strip_prefix(FILE_NAME).and_then(|rest| rest.strip_prefix('(')?.parse::<u32>().ok());
         let written = line.and_then(|line| source.lines().nth(line.checked_sub(1)? as usize)).unwrap_or_default();
         let column = line.map(|_| column(written, message, &lines[index + 1..]));
-        Some(Diagnostic {
-            line,
-            column,
-            severity: severity.into(),
-            message: message.trim().chars().take(MOST_MESSAGE_CHARS).collect(),
-        })
+        Some(Diagnostic { line, column, severity: severity.into(), message: advise(message.trim()) })
     };
     lines.iter().enumerate().filter_map(read).take(MOST_DIAGNOSTICS).collect()
+}
+
+/// Replaces the compiler's advice where a user here could not follow it.
+fn advise(message: &str) -> String {
+    if message.contains("default-device") {
+        return "host code is not allowed; keep the __global__ and __device__ parts, since the steps do the host's work".into();
+    }
+    let message: String = message.chars().take(MOST_MESSAGE_CHARS).collect();
+    if message.contains("open source file") {
+        return format!(
+            "{message}; only cuda_runtime.h and the usual C headers, such as stdio.h and math.h, can be included"
+        );
+    }
+    message
 }
 
 /// Newer compilers echo the line with a caret under it. For older ones, the place of the word that the message quotes
@@ -79,6 +88,7 @@ pub fn variables(ptx: &str) -> Vec<Variable> {
             name: name.into(),
             bytes: count?.saturating_mul(bits / 8),
             has_initializer: line.contains('='),
+            is_managed: line.contains(".managed"),
         })
     };
     ptx.lines().filter_map(variable).collect()

@@ -58,6 +58,7 @@ pub struct Variable {
     pub name: String,
     pub bytes: u64,
     pub has_initializer: bool,
+    pub is_managed: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -76,7 +77,7 @@ pub enum Rejection {
     Errors(Vec<Diagnostic>),
     /// The source is sound, but this is not one kernel of it.
     #[error(
-        "`{0}` is neither a built-in kernel nor exactly one __global__ function of `source`; a template needs its arguments, as in scale<float>"
+        "`{0}` is neither a built-in kernel nor exactly one __global__ function of `source`; an overloaded name will not do, and a template needs its arguments, as in scale<float>"
     )]
     UnknownKernel(String),
 }
@@ -136,7 +137,8 @@ impl Nvrtc {
         options.extend(unit.options.iter().cloned());
         let headers: Vec<(&str, &str)> =
             HEADERS.iter().flat_map(|(names, text)| names.split(' ').map(|name| (name, *text))).collect();
-        let text = format!("{}\n#line 1 \"{FILE_NAME}\"\n{}\n", signature::PRELUDE, unit.text);
+        let text =
+            format!("{}\n#line 1 \"{FILE_NAME}\"\n{}\n", signature::PRELUDE, unit.text.trim_start_matches('\u{feff}'));
         self.run(&text, &headers, &names, &options)
     }
 
@@ -158,11 +160,12 @@ impl Nvrtc {
 }
 
 /// Stand-ins for the headers that pasted code includes. NVRTC has what they declare for device code built in.
-const HEADERS: [(&str, &str); 3] = [
+const HEADERS: [(&str, &str); 4] = [
+    ("math.h cmath float.h cfloat limits.h climits", include_str!("numbers.h")),
     (
         "cuda.h cuda_runtime.h cuda_runtime_api.h device_launch_parameters.h stdio.h cstdio stdlib.h cstdlib \
-         string.h cstring math.h cmath assert.h cassert iostream",
-        "namespace std {}",
+         string.h cstring assert.h cassert iostream",
+        "typedef unsigned uint; namespace std {}",
     ),
     ("stddef.h cstddef", "namespace std { using ::size_t; }"),
     (

@@ -13,7 +13,10 @@ namespace __gpumem {
 typedef unsigned long code_t;
 template <class T, class = void> struct size { static constexpr code_t value = 0; };
 template <class T> struct size<T, decltype(void(sizeof(T)))> { static constexpr code_t value = sizeof(T); };
-template <class T> struct code { static constexpr code_t value = (__is_enum(T) ? 1 : 0) + 8 * size<T>::value; };
+template <bool> struct when {};
+template <> struct when<true> { typedef void type; };
+template <class T, class = void> struct code { static constexpr code_t value = 8 * size<T>::value; };
+template <class T> struct code<T, typename when<__is_enum(T)>::type> : code<__underlying_type(T)> {};
 #define __GPUMEM_KIND(T, kind) template <> struct code<T> { static constexpr code_t value = kind + 8 * sizeof(T); };
 __GPUMEM_KIND(char, 1) __GPUMEM_KIND(signed char, 1) __GPUMEM_KIND(short, 1) __GPUMEM_KIND(int, 1)
 __GPUMEM_KIND(long, 1) __GPUMEM_KIND(long long, 1) __GPUMEM_KIND(bool, 2) __GPUMEM_KIND(unsigned char, 2)

@@ -107,7 +107,9 @@ impl Access {
 
 /// Probes and static files, which hold nothing of any user's.
 pub fn needs_no_token(path: &str) -> bool {
-    matches!(path, "/" | "/openapi.yaml" | "/docs" | "/health/live" | "/health/ready") || path.starts_with("/docs/")
+    matches!(path, "/" | "/openapi.yaml" | "/docs" | "/health/live" | "/health/ready")
+        || path.starts_with("/docs/")
+        || path.starts_with("/web/")
 }
 
 pub async fn guard(app: State, mut request: Request, next: Next) -> Result<Response> {

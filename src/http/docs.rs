@@ -8,9 +8,10 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use utoipa::OpenApi;
+use utoipa::openapi::path::{ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
-use utoipa::openapi::{Content, Ref, ResponseBuilder};
+use utoipa::openapi::{Content, Ref, RefOr, Required, ResponseBuilder};
+use utoipa::{OpenApi, PartialSchema};
 use utoipa_swagger_ui::Config;
 
 use super::problem::{PROBLEM_JSON, Problem};
@@ -42,6 +43,21 @@ pub fn openapi_yaml() -> &'static str {
         let optional_token = vec![SecurityRequirement::new("token", [""; 0]), SecurityRequirement::default()];
         for (path, item) in &mut spec.paths.paths {
             for operation in [&mut item.get, &mut item.put, &mut item.post, &mut item.delete].into_iter().flatten() {
+                // utoipa leaves out a path's parameter unless its handler spells it out.
+                let name = path.split(['{', '}']).nth(1);
+                let is_declared = operation
+                    .parameters
+                    .iter()
+                    .flatten()
+                    .any(|it| matches!(it, RefOr::T(it) if it.parameter_in == ParameterIn::Path));
+                if let Some(name) = name.filter(|_| !is_declared) {
+                    let parameter =
+                        ParameterBuilder::new().name(name).parameter_in(ParameterIn::Path).required(Required::True);
+                    operation
+                        .parameters
+                        .get_or_insert_default()
+                        .insert(0, RefOr::T(parameter.schema(Some(String::schema())).build()));
+                }
                 operation.security = (!access::needs_no_token(path)).then(|| optional_token.clone());
                 for statuses in ["4XX", "5XX"] {
                     operation.responses.responses.insert(statuses.into(), Ref::from_response_name("Problem").into());

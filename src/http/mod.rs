@@ -11,6 +11,7 @@ mod limits;
 mod metrics;
 mod observe;
 mod operations;
+mod page;
 mod problem;
 mod reply;
 mod scenarios;
@@ -95,5 +96,5 @@ fn router(app: Shared) -> Router {
         .layer(middleware::from_fn_with_state(app.clone(), access::guard));
     let (api, spec) = api().split_for_parts();
     let api = api.route_layer(middleware::from_fn_with_state(Arc::new(spec), extract::refuse_what_would_be_ignored));
-    api.merge(docs::routes()).layer(layers).with_state(app)
+    api.merge(docs::routes()).merge(page::routes()).layer(layers).with_state(app)
 }

@@ -16,6 +16,8 @@ use crate::scenario::{self, Analysis, Ending, Observation, Platform, Report, Sce
 pub struct RunOptions {
     /// Give the model's prediction even where there is a GPU.
     pub predict: Option<bool>,
+    /// Add the model's picture of memory to each step.
+    pub state: Option<bool>,
 }
 
 /// Reads a scenario. It runs off the async threads, with the model.
@@ -30,7 +32,7 @@ impl Runners {
         options: RunOptions,
     ) -> Result<Report> {
         let _admitted = self.admit()?;
-        let (analysis, source) = self.analyze(owner, source).await?;
+        let (analysis, source) = self.analyze(owner, source, options.state == Some(true)).await?;
         let report = if self.device.attributes.is_none() || options.predict == Some(true) {
             Report::predicted(analysis, self.device.backend)
         } else {
@@ -44,11 +46,16 @@ impl Runners {
 
     pub async fn export_scenario(self: &Arc<Self>, owner: Owner, source: impl Source) -> Result<String> {
         let _admitted = self.admit()?;
-        let (analysis, _) = self.analyze(owner, source).await?;
+        let (analysis, _) = self.analyze(owner, source, false).await?;
         self.think(move || Ok(scenario::export::to_cuda(&analysis.plan))).await
     }
 
-    async fn analyze(self: &Arc<Self>, owner: Owner, source: impl Source) -> Result<(Analysis, Option<SourceReport>)> {
+    async fn analyze(
+        self: &Arc<Self>,
+        owner: Owner,
+        source: impl Source,
+        with_state: bool,
+    ) -> Result<(Analysis, Option<SourceReport>)> {
         let scenario = self.think(source).await?;
         let compiled = match scenario.unit(self.architecture())? {
             Some(unit) => {
@@ -64,8 +71,8 @@ impl Runners {
         let report =
             compiled.as_ref().map(|(compiled, cached)| SourceReport::new(compiled, self.architecture(), *cached));
         let platform = Platform::of(self.device.attributes.as_ref());
-        let analysis =
-            self.think(move || scenario::analyze(&scenario, compiled.map(|(compiled, _)| compiled), platform));
+        let analysis = self
+            .think(move || scenario::analyze(&scenario, compiled.map(|(compiled, _)| compiled), platform, with_state));
         Ok((analysis.await?, report))
     }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::finding::Finding;
-use super::model::{Analysis, Cell, Prediction};
+use super::model::{Analysis, Cell, MemoryState, Prediction};
 use super::plan::{Action, Plan, Type};
 use crate::array::{Literal, Scalar};
 use crate::backend::BackendName;
@@ -93,6 +93,8 @@ pub struct StepReport {
     pub undefined: Option<bool>,
     /// Observed only: how this step differs from the model.
     pub mismatch: Option<String>,
+    /// With `?state=true`, for the first 200 steps: the model's memory after this step.
+    pub state: Option<MemoryState>,
 }
 
 /// A number, or a pointer as a scenario would write it.
@@ -138,7 +140,7 @@ pub enum Ending {
 impl Report {
     pub fn predicted(analysis: Analysis, backend: BackendName) -> Self {
         let report = |prediction: Prediction| {
-            let Prediction { op, status, reason, may_also_be, undefined, cells } = prediction;
+            let Prediction { op, status, reason, may_also_be, undefined, cells, state } = prediction;
             let column = |pick: fn(&Cell) -> Option<Shown>| {
                 cells.as_ref().map(|cells| cells.iter().map(pick).collect::<Vec<_>>())
             };
@@ -152,6 +154,7 @@ impl Report {
                 may_also_be: Some(may_also_be).filter(|others| !others.is_empty()),
                 undefined: undefined.then_some(true),
                 mismatch: None,
+                state,
             }
         };
         let mut steps: Vec<StepReport> = analysis.predictions.into_iter().map(report).collect();
@@ -180,7 +183,7 @@ impl Report {
         let ran = observation.steps.len();
         let (mut steps, mut comparing) = (Vec::new(), true);
         for (index, (prediction, planned)) in analysis.predictions.iter().zip(&analysis.plan.steps).enumerate() {
-            let mut step = StepReport { op: prediction.op, ..StepReport::default() };
+            let mut step = StepReport { op: prediction.op, state: prediction.state.clone(), ..StepReport::default() };
             match (observation.steps.get(index), &observation.ending) {
                 (Some(result), _) => {
                     step.status = result.status.clone();

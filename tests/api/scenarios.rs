@@ -213,6 +213,22 @@ fn the_model_reinterprets_bytes_exactly_and_guesses_nothing() {
 }
 
 #[test]
+fn the_models_state_is_given_on_request() {
+    let steps = format!(
+        "{M}; write to: m, values: [1, 2]; let name: p, value: m+4; launch kernel: write, buffer: p, value: 9; sync"
+    );
+    let report = Server::start().send("POST", "/scenarios?state=true", yaml(&steps)).ok();
+    let [queued, waited] = [3, 4].map(|step| &report["steps"][step]["state"]);
+    let memory = &queued["allocations"][0];
+    assert_eq!(queued["variables"][1], json!({"name": "p", "target": {"allocation": memory["id"], "offset": 4}}));
+    assert_eq!(column(memory, "values", "certainty"), ["known", "typical", "uninitialized", "uninitialized"]);
+    assert_eq!(
+        (&memory["pending"], &memory["values"][1]["text"], &waited["allocations"][0]["values"][1]["text"]),
+        (&json!(true), &json!("2"), &json!("9"))
+    );
+}
+
+#[test]
 fn a_gigabyte_and_ten_thousand_steps_cost_the_model_little() {
     let server = Server::start();
     let scales = "launch kernel: scale, buffer: d, factor: 1, addend: 1;".repeat(9_990);

@@ -205,6 +205,21 @@ fn other_findings_still_apply_and_none_is_invented() {
 }
 
 #[test]
+fn ordinary_device_code_just_works() {
+    let Some(server) = server(&[]) else { return };
+    let source = "\u{feff}#include <cmath>\r\n#include <cfloat>\r\nenum class Mode : unsigned char { Loud = 200 };\r\n__managed__ float root;\r\n\
+                  __global__ void k(Mode mode) { if (mode == Mode::Loud && M_PI < FLT_MAX) root = std::sqrt(root); }";
+    let report = send(
+        &server,
+        source,
+        "write to: root, dtype: f32, fill: 9; launch kernel: k, args: [200]; sync; read from: root, dtype: f32",
+    )
+    .ok();
+    assert_eq!((blame(&report).as_str(), reads(&report)), ("", json!([[on_gpu().then_some(3.0)]])), "{report}");
+    send(&server, "int main() { return 0; }", "sync").problem(422, "compile_error", &["host code", "line 1"]);
+}
+
+#[test]
 fn bad_source_and_arguments_are_refused_with_their_place() {
     send(&Server::start(), "", "sync").problem(403, "source_not_allowed", &["--allow-kernel-source"]);
     send(&Server::with(&["--allow-kernel-source", "--nvrtc", "/nowhere"]), "", "sync").problem(

@@ -80,8 +80,15 @@ impl<'a> Program<'a> {
             self.headers.iter().map(|header| format!("#include <{header}>")).collect::<Vec<_>>().join("\n"),
         ];
         if let Some(source) = &plan.source {
-            parts
-                .extend((!source.options.is_empty()).then(|| format!("// Compile with: {}", source.options.join(" "))));
+            let (macros, flags): (Vec<_>, Vec<_>) =
+                source.options.iter().map(String::as_str).partition(|option| option.starts_with("-D"));
+            parts.extend((!flags.is_empty()).then(|| format!("// Compile with: {}", flags.join(" "))));
+            let define = |option: &str| {
+                option[2..]
+                    .split_once('=')
+                    .map_or(format!("#define {} 1", &option[2..]), |(name, value)| format!("#define {name} {value}"))
+            };
+            parts.extend(macros.into_iter().map(define));
             parts.push(source.text.trim().to_owned());
         }
         parts.extend(self.helpers.iter().map(Helper::source));

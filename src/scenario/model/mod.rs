@@ -18,9 +18,12 @@ mod pointers;
 mod races;
 mod sizes;
 mod source;
+mod state;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+
+pub use self::state::MemoryState;
 
 use self::allocation::Allocation;
 use self::contents::Store;
@@ -73,6 +76,7 @@ pub struct Prediction {
     pub reason: Option<String>,
     pub undefined: bool,
     pub cells: Option<Vec<Cell>>,
+    pub state: Option<MemoryState>,
 }
 
 /// One element of a `read`.
@@ -85,11 +89,21 @@ pub struct Cell {
 }
 
 /// `compiled` is the scenario's source, if it has one.
-pub fn analyze(scenario: &Scenario, compiled: Option<Arc<Compiled>>, platform: Platform) -> Result<Analysis> {
+pub fn analyze(
+    scenario: &Scenario,
+    compiled: Option<Arc<Compiled>>,
+    platform: Platform,
+    with_state: bool,
+) -> Result<Analysis> {
+    let shows_multiplier = scenario.steps.iter().any(|step| match &step.op {
+        Op::Bind(bind) => bind.symbol.0 == plan::MULTIPLIER,
+        Op::Launch(launch) => launch.symbol.is_some(),
+        _ => false,
+    });
     let guard_allocations = scenario.guard_allocations.unwrap_or(false);
     let mut model = Model::new(platform, compiled.clone(), guard_allocations);
     model.declare_variables(compiled.as_ref().map_or(&[], |compiled| &compiled.variables))?;
-    let (mut steps, mut predictions) = (Vec::new(), Vec::new());
+    let (mut steps, mut predictions, mut has_crashed) = (Vec::new(), Vec::new(), false);
     for (index, step) in scenario.steps.iter().enumerate() {
         model.step = index;
         let action = model.run(&step.op).map_err(|error| error.in_step(index))?;
@@ -104,7 +118,9 @@ pub fn analyze(scenario: &Scenario, compiled: Option<Arc<Compiled>>, platform: P
         let Expected { status, may_also_be, reason, undefined } = model.fate.settle(index, verdict, &model.order.host);
         let mut cells = model.cells.take().filter(|_| status == OK);
         cells.iter_mut().flatten().for_each(|cell| cell.is_promised &= !undefined);
-        predictions.push(Prediction { op: (&step.op).into(), status, may_also_be, reason, undefined, cells });
+        let state = (with_state && index < state::MOST_STEPS && !has_crashed).then(|| model.state(shows_multiplier));
+        has_crashed |= status == fate::SEGFAULT;
+        predictions.push(Prediction { op: (&step.op).into(), status, may_also_be, reason, undefined, cells, state });
     }
     model.report_lost_pointers();
     model.findings.sort_by_key(|finding| finding.step);

@@ -87,18 +87,9 @@ impl Model {
     /// What `agent` gets from `target`, once the work in `before` has ended.
     pub(super) fn load(&mut self, target: &Target, bytes: u64, agent: Agent, before: &Clock) -> Snapshot {
         let Some(id) = target.allocation().filter(|_| bytes > 0) else { return Snapshot::new() };
-        let (range, allocation) = (target.range(bytes), &self.allocations[id]);
-        let racing = allocation.pending.unordered(Intent::Write, self.in_flight.atomic, &range, before);
-        let mut snapshot = self.store.snapshot(&allocation.contents, &range);
-        if !racing.is_empty() {
-            let mut seen: Contents = snapshot.into_iter().collect();
-            for (part, _) in &racing {
-                let old = self.store.snapshot(&allocation.pending.replaced, part);
-                let old = self.store.typical(old, part.end - part.start);
-                self.store.paste(&mut seen, &(part.start - range.start..part.end - range.start), &old);
-            }
-            snapshot = seen.into_iter().collect();
-        }
+        let range = target.range(bytes);
+        let (snapshot, racing) = self.seen_after(id, &range, before);
+        let allocation = &self.allocations[id];
         // After a fault the driver may drop managed pages, and after a free nothing is promised.
         let is_shaky = allocation.life != Life::Live
             || allocation.is_doubtful
@@ -112,6 +103,28 @@ impl Model {
             self.in_flight.reads.push((id, range, self.in_flight.atomic));
         }
         if is_shaky { self.store.typical(snapshot, bytes as i64) } else { snapshot }
+    }
+
+    /// The contents once the work in `before` has ended, and the queued writes that make parts of them merely typical.
+    pub(super) fn seen_after(
+        &mut self,
+        id: usize,
+        range: &Range<i64>,
+        before: &Clock,
+    ) -> (Snapshot, Vec<(Range<i64>, Ticket)>) {
+        let allocation = &self.allocations[id];
+        let racing = allocation.pending.unordered(Intent::Write, self.in_flight.atomic, range, before);
+        let mut snapshot = self.store.snapshot(&allocation.contents, range);
+        if !racing.is_empty() {
+            let mut seen: Contents = snapshot.into_iter().collect();
+            for (part, _) in &racing {
+                let old = self.store.snapshot(&allocation.pending.replaced, part);
+                let old = self.store.typical(old, part.end - part.start);
+                self.store.paste(&mut seen, &(part.start - range.start..part.end - range.start), &old);
+            }
+            snapshot = seen.into_iter().collect();
+        }
+        (snapshot, racing)
     }
 
     /// Holds a store until the step is known to happen.

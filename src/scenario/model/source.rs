@@ -35,7 +35,13 @@ impl Model {
         for variable in variables {
             self.totals.allocated_bytes =
                 limits::ALLOCATED.check("source", self.totals.allocated_bytes.saturating_add(variable.bytes))?;
-            let mut allocation = Allocation::new(&variable.name, Space::Device, None, variable.bytes, None);
+            let mut allocation = Allocation::new(
+                &variable.name,
+                if variable.is_managed { Space::Managed } else { Space::Device },
+                None,
+                variable.bytes,
+                None,
+            );
             if !variable.has_initializer {
                 allocation.contents.extend(self.store.make(Recipe::Bytes(vec![0]), allocation.bytes));
             }
@@ -203,6 +209,6 @@ fn describe(parameter: &Parameter) -> String {
     match parameter {
         Parameter::Pointer { .. } | Parameter::Value(ValueType::Pointer) => "a pointer".into(),
         Parameter::Value(ValueType::Number(dtype)) => format!("{dtype} ({} bytes)", DType::size(*dtype)),
-        Parameter::Value(ValueType::Other { bytes }) => format!("a class of {bytes} bytes"),
+        Parameter::Value(ValueType::Other { bytes }) => format!("a class or a reference ({bytes} bytes)"),
     }
 }
