@@ -52,10 +52,10 @@ export function jobCard(first, expanded) {
       download(await getBlob(`${path}/${file}`), `${first.benchmark}-${file}`)));
     const hasPlot = !skipped && charts.length > 0;
     fill(result,
-      el('p.muted', {}, prose(skipped ?? measures)),
+      el('p.muted', {}, prose(skipped ?? `Measures ${measures}.`)),
       verdict && el('p', {}, el('b', {}, `Verdict: ${verdict}`)),
       el('ul', {}, summary.map((line) => el('li', {}, prose(line))),
-        reasons?.map((reason) => el('li', {}, Object.values(reason).join(': ')))),
+        reasons?.map((reason) => el('li', {}, el('b', {}, `${reason.test}: ${reason.verdict}. `), reason.detail))),
       warnings.map((line) => el('p.warning', {}, prose(line))),
       el('div.row', {}, save('Download CSV', 'result.csv'), hasPlot && save('Download plot', 'plot.svg')));
     if (!hasPlot) return;

@@ -23,6 +23,7 @@ export function player({ title, scenario, steps, report, action }) {
   const stepList = el('ol.steps', {}, items);
   const cuda = cudaListing(scenario, report);
   const position = el('span.position', { 'aria-live': 'polite' });
+  const stepBesideCuda = el('ol.steps', { inert: true });
   const stale = el('p.stale.muted');
   const back = button('← Back', () => go(current - 1));
   const next = button('Next →', () => go(current + 1), { class: 'primary' });
@@ -43,6 +44,7 @@ export function player({ title, scenario, steps, report, action }) {
     back.ariaDisabled = String(current === 0);
     next.ariaDisabled = String(current === last);
     fill(position, `After step ${current}`, el('span.spoken', {}, ': ', caption(steps[current])));
+    fill(stepBesideCuda, el('li', { 'aria-current': 'true' }, items[current].firstChild.cloneNode(true)));
     const drawn = report.steps.findLastIndex(({ state }, at) => state && at <= current);
     if (drawn >= 0) memory.draw(report.steps[drawn].state, report.steps[drawn === current ? drawn - 1 : drawn]?.state);
     stale.hidden = drawn === current;
@@ -74,7 +76,8 @@ export function player({ title, scenario, steps, report, action }) {
     el('p.last-read', {}, lastRead && [el('span.muted', {}, 'Last read '), reading(lastRead, report.evidence)]),
     el('div.row', {}, button('Start', () => go(0)), back, next, position, action),
     el('div.picture', {}, memory.root, stale),
-    el('div.listing', {}, stepList, cuda.root,
+    el('div.listing', {}, stepList, stepBesideCuda, cuda.root,
+      report.source?.warnings.map(({ line, message }) => el('p.warning', {}, line && `Line ${line}: `, message)),
       report.notes?.map((note) => el('p.muted', {}, prose(note))),
       report.output && el('pre', { 'aria-label': 'What the kernels printed' }, report.output)));
   go(report.findings[0]?.step ?? last);
@@ -82,6 +85,7 @@ export function player({ title, scenario, steps, report, action }) {
   /** @param {boolean} asCuda */
   function list(asCuda) {
     stepList.hidden = asCuda;
+    stepBesideCuda.hidden = !asCuda;
     cuda.root.hidden = !asCuda;
     if (asCuda) cuda.load();
   }

@@ -8,7 +8,8 @@ import { show } from './json.js';
  * @typedef {{op: string, status: string, reason?: string, values?: any[], typical?: any[], may_also_be?: string[],
  *   undefined?: boolean, mismatch?: string, state?: import('./diagram.js').State}} StepReport
  * @typedef {{evidence: 'observed' | 'predicted', outcome: string, matches_model?: boolean, steps: StepReport[],
- *   findings: Finding[], notes?: string[], output?: string, source?: object}} Report
+ *   findings: Finding[], notes?: string[], output?: string,
+ *   source?: {warnings: {line?: number, message: string}[]}}} Report
  */
 
 const VALUES_SHOWN = 32;

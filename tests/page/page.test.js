@@ -31,7 +31,7 @@ scene('the keyboard steps through an experiment', '', {}, async (page) => {
   assert.match(await broken.locator('[aria-current] .finding').textContent(), /step 3: pointer repointed/);
   assert.equal(await broken.locator('.last-read .values.predicted code').textContent(), '123');
   assert.equal(await page.locator('.fixed .last-read code').textContent(), '555');
-  await broken.locator('[aria-current] .step').focus();
+  await broken.locator('[aria-current=step] .step').focus();
   await page.keyboard.press('Home');
   assert.equal(await broken.locator('.arrow').count(), 1);
   await page.keyboard.press('ArrowRight');
@@ -85,10 +85,21 @@ scene('JSON keeps its integers, and notes stay text', '#editor', { refusals: [42
     {"op": "write", "to": "a", "values": [18446744073709551615]}, {"op": "read", "from": "a"}]}`);
   assert.equal(await page.locator('.last-read code').textContent(), '18446744073709551615');
   assert.match((await texts(page, '.steps .caption'))[1], /18446744073709551615/);
-  assert.equal((await page.locator('.note').textContent()).trim(), '<img src=x>');
+  assert.equal((await page.locator('.note').first().textContent()).trim(), '<img src=x>');
   assert.equal(await page.locator('main img').count(), 0);
   await run(page, 'steps: [{op: read, from: nowhere}]');
   await page.getByRole('alert').filter({ hasText: 'nowhere' }).waitFor();
+});
+
+scene('the diagram says where the model stops', '#editor', {}, async (page) => {
+  await run(page, `steps:
+  - {op: alloc, name: a, space: device, dtype: i32, len: 4}
+  - {op: write, to: a, fill: 1}
+  - {op: sync}`);
+  await page.getByRole('button', { name: 'not run' }).click();
+  await page.getByText('picture ends at step').waitFor();
+  await run(page, `steps:\n${'- op: sync\n'.repeat(250)}`);
+  await page.getByText('picture ends at step 199').waitFor();
 });
 
 scene('a shared link fills the editor and does not run', '#editor', {}, async (page) => {
@@ -103,7 +114,7 @@ scene('a shared link fills the editor and does not run', '#editor', {}, async (p
   assert.equal(await page.getByLabel('Scenario, as YAML').inputValue(), scenario);
   assert.deepEqual([...methods], ['GET']);
   await press(page, 'Run');
-  await page.locator('.note', { hasText: 'größer → 大' }).waitFor();
+  await page.locator('.note:visible', { hasText: 'größer → 大' }).waitFor();
   await page.goto(`${server.url}/#editor/!`);
   await page.getByText('This link is damaged').waitFor();
 });
