@@ -154,6 +154,12 @@ fn findings_blame_the_cause_and_leave_out_its_consequences() {
             ),
             "short_copy@3",
         ),
+        (
+            format!(
+                "{D}; {H}; register pointer: h; stream name: s; launch kernel: delay, ms: 2; launch kernel: iota, buffer: h; copy to: d, from: h, stream: s; sync; copy to: h, from: d; read from: h"
+            ),
+            "missing_sync@6",
+        ),
         (format!("{D}; {H}; copy to: h, from: d; read from: h"), "uninitialized_read@2"),
         (format!("{D}; let name: e, value: d; {D}; let name: e; free pointer: d"), "leak@3"),
         (

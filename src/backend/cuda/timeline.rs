@@ -8,8 +8,8 @@ use super::kernels::ONE_THREAD;
 
 /// From this size, work is worth the delay of timing it precisely.
 const HOLD_FROM_BYTES: u64 = 1 << 20;
-/// About 10 µs: enough for the host to queue an event, the work and another event.
-const HOLD_CYCLES: u64 = 20_000;
+/// About 20 µs: enough for the host to queue an event, the work and another event.
+const HOLD_CYCLES: u64 = 40_000;
 
 pub struct Timeline {
     stream: Stream,

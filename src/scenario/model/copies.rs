@@ -189,6 +189,9 @@ impl Model {
             true => self.load(from, bytes, Agent::Host, &self.order.host.clone()),
             false => self.load(from, bytes, Agent::Driver, &before),
         };
+        if is_async && bytes <= INLINE_UPLOAD_BYTES && self.side(to) == Some(Location::Device) && !is_upload {
+            contents = self.early_upload(from, bytes, stream).unwrap_or(contents);
+        }
         // Copying a partly filled array is common and harmless, until the rest is used.
         if self.store.uninitialized(&contents).map(|(part, _)| part.end - part.start).sum::<i64>() == bytes as i64 {
             let dtype = self.dtype(None, &[from]).unwrap_or(Type::Number(crate::array::DType::U8));
@@ -219,6 +222,26 @@ impl Model {
         } else if waits || (is_plain_upload && !is_async && was_idle && !has_pointers) {
             self.order.wait_for(stream);
         }
+    }
+
+    /// The driver reads a small pinned upload's source at once if its own stream is empty, and overlooks the order
+    /// between the default stream and the blocking ones. Gives the contents if that could matter.
+    fn early_upload(&mut self, from: &Target, bytes: u64, stream: StreamId) -> Option<Snapshot> {
+        let id = from.allocation().filter(|_| self.side(from) == Some(Location::Host) && !self.verdict.is_void())?;
+        let (contents, racing) = self.seen_after(id, &from.range(bytes), &self.order.own(stream));
+        let (_, writer) = racing.first()?;
+        let (step, queued_on) = (writer.step, self.order.describe(writer.stream));
+        let message = format!(
+            "This upload reads `{}`, which step {step} writes on {queued_on}. The default stream's ordering should cover that, but drivers have been seen to read a small pinned source as soon as the copy is queued, and send the old values.",
+            from.text
+        );
+        self.warning(
+            MissingSync,
+            Subject::Step(step),
+            message,
+            format!("Queue both on the same stream, or `sync` {queued_on} first."),
+        );
+        Some(contents)
     }
 
     pub(super) fn memset(&mut self, step: &Memset) -> Result<Action> {

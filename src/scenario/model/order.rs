@@ -80,6 +80,13 @@ impl Order {
         clock
     }
 
+    /// What will have ended once `stream` is empty, without what new work on it would also wait for.
+    pub fn own(&self, stream: StreamId) -> Clock {
+        let mut clock = self.host.clone();
+        clock.join(&self.streams[stream].tail);
+        clock
+    }
+
     /// Returns the new work's ticket, and what it waits for.
     pub fn enqueue(&mut self, stream: StreamId, step: usize) -> (Ticket, Clock) {
         let before = self.before(stream);
