@@ -1,15 +1,30 @@
-//! The command line: arguments, subcommands and exit codes.
+//! The command line: its arguments and subcommands.
 
+mod bench;
+mod check;
+mod client;
+mod exit;
+mod experiments;
 #[cfg(test)]
 mod fault_tests;
+mod figures;
+mod job;
 mod logging;
 mod memory;
 mod probe;
+mod report;
+mod run;
 mod serve;
+mod steps;
+mod target;
+mod terminal;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::error::ErrorKind;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use self::exit::Exit;
 
 type Failure = Box<dyn std::error::Error>;
 
@@ -27,6 +42,16 @@ struct Arguments {
 enum Command {
     /// Serve the HTTP API (the default)
     Serve(Box<serve::Options>),
+    /// List the experiments
+    Experiments(experiments::Options),
+    /// Run an experiment, or a scenario from a file
+    Run(run::Options),
+    /// Measure the memory system
+    Bench(bench::Options),
+    /// Test every GPU of this host; exit 0 for a pass, 1 for a failure, 3 if inconclusive
+    Check(check::Options),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
     /// Exit 0 if the local server is ready; for container health checks
     Probe(probe::Options),
     /// Print the OpenAPI document
@@ -37,12 +62,17 @@ enum Command {
 
 /// Runs the `gpumem` command with this process's arguments.
 pub fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let arguments = parse_arguments();
     let outcome = match arguments.command.unwrap_or_else(|| Command::Serve(Box::new(arguments.serve))) {
         Command::Serve(options) => serve::run(*options),
+        Command::Experiments(options) => Ok(Exit::of(experiments::run(&options)).into()),
+        Command::Run(options) => Ok(Exit::of(run::run(&options)).into()),
+        Command::Bench(options) => Ok(Exit::of(bench::run(&options)).into()),
+        Command::Check(options) => Ok(Exit::of(check::run(&options)).into()),
+        Command::Completions { shell } => Ok(Exit::of(print_completions(shell)).into()),
         Command::Probe(options) => probe::run(&options),
         Command::Runner(options) => crate::runner::child::run(&options).map(|never| match never {}).map_err(Into::into),
-        Command::Openapi => print(crate::http::openapi_yaml()),
+        Command::Openapi => terminal::print(crate::http::openapi_yaml()).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|failure| {
         eprintln!("error: {failure}");
@@ -50,10 +80,17 @@ pub fn main() -> ExitCode {
     })
 }
 
-/// Unlike `print!`, does not panic when the reader (`head`, say) has gone.
-fn print(text: &str) -> Result<ExitCode, Failure> {
-    match std::io::Write::write_all(&mut std::io::stdout(), text.as_bytes()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::SUCCESS),
+fn parse_arguments() -> Arguments {
+    let matches = Arguments::command().get_matches();
+    if let Some(flag) = matches.subcommand().and_then(|(_, matches)| target::ignored_flag(matches)) {
+        let message = format!("--{flag} cannot change the server at --url (or GPUMEM_URL)\n");
+        clap::Error::raw(ErrorKind::ArgumentConflict, message).exit();
     }
+    Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<Exit, Failure> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "gpumem", &mut script);
+    terminal::print(&String::from_utf8(script)?).map(|()| Exit::Fine)
 }

@@ -12,7 +12,7 @@ mod model;
 mod overruns;
 pub mod plan;
 mod pointer;
-mod report;
+pub mod report;
 mod syntax;
 
 pub use model::{Analysis, Platform, analyze};

@@ -6,6 +6,7 @@ mod access;
 mod benchmarks;
 mod binary;
 mod buffers;
+mod cli;
 mod experiments;
 mod export;
 mod kernels;

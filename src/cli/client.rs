@@ -1,0 +1,75 @@
+//! The HTTP client behind every command, and the API's problems as failures.
+
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use ureq::http::{Request, Uri};
+
+use super::Failure;
+
+const CONNECT_TIME: Duration = Duration::from_secs(10);
+/// Well past the minute that a scenario may wait for a runner.
+const REPLY_TIME: Duration = Duration::from_secs(600);
+const MOST_REPLY_BYTES: u64 = 256 << 20;
+
+pub struct Client {
+    url: String,
+    token: Option<String>,
+    agent: ureq::Agent,
+}
+
+/// Reads `http://host:port` or `host:port`, with or without a path before the API's own.
+pub fn parse_url(text: &str) -> Result<String, String> {
+    let url = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
+    match url.parse::<Uri>().as_ref().map(Uri::scheme_str) {
+        Ok(Some("http")) => Ok(url.trim_end_matches('/').to_owned()),
+        Ok(Some("https")) => Err("gpumem has no TLS; use http:// through a tunnel, such as ssh -L".into()),
+        _ => Err("expected a URL such as http://localhost:8080".into()),
+    }
+}
+
+pub fn parse<T: DeserializeOwned>(reply: &str) -> Result<T, Failure> {
+    serde_json::from_str(reply).map_err(|error| format!("the reply is not one that gpumem gives: {error}").into())
+}
+
+impl Client {
+    pub fn new(url: String, token: Option<String>) -> Self {
+        let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).max_redirects(0);
+        let agent = config.timeout_connect(Some(CONNECT_TIME)).timeout_global(Some(REPLY_TIME)).build().into();
+        Self { url, token, agent }
+    }
+
+    pub fn get(&self, path: &str) -> Result<String, Failure> {
+        self.send("GET", path, ())
+    }
+
+    /// The body goes unlabelled, so that the server tells JSON from YAML.
+    pub fn post(&self, path: &str, body: &[u8]) -> Result<String, Failure> {
+        self.send("POST", path, body)
+    }
+
+    pub fn delete(&self, path: &str) -> Result<String, Failure> {
+        self.send("DELETE", path, ())
+    }
+
+    fn send(&self, method: &str, path: &str, body: impl ureq::AsSendBody) -> Result<String, Failure> {
+        let mut request = Request::builder().method(method).uri(format!("{}{path}", self.url));
+        if let Some(token) = &self.token {
+            request = request.header("authorization", format!("Bearer {}", token.trim()));
+        }
+        let unreachable = |error| format!("no answer from {}: {error}", self.url);
+        let mut reply = self.agent.run(request.body(body)?).map_err(unreachable)?;
+        let text = reply.body_mut().with_config().limit(MOST_REPLY_BYTES).read_to_string().map_err(unreachable)?;
+        let status = reply.status();
+        if status.is_success() {
+            return Ok(text);
+        }
+        let problem: Value = serde_json::from_str(&text).unwrap_or_default();
+        Err(match problem["detail"].as_str() {
+            Some(detail) if status == 401 => format!("{detail} (set --token or GPUMEM_TOKEN)").into(),
+            Some(detail) => detail.into(),
+            None => format!("{}{path} answered {status}", self.url).into(),
+        })
+    }
+}

@@ -1,0 +1,94 @@
+//! Following a benchmark job to its end: its progress bar, its cancelling on a signal, and its exit code.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde_json::{Map, Value};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::client::{self, Client};
+use super::exit::Exit;
+use super::{Failure, terminal};
+use crate::bench::result::Verdict;
+use crate::bench::{BenchmarkResult, Suite};
+use crate::runner::Job;
+
+const POLL_TIME: Duration = Duration::from_millis(100);
+
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+pub struct Finished {
+    pub job: Job,
+    /// The job as the server wrote it.
+    pub json: String,
+}
+
+/// From now on Ctrl-C and SIGTERM cancel the job, which would otherwise keep a server's GPU busy.
+/// A second signal ends the process at once.
+pub fn cancel_on_signal() -> Result<(), Failure> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let (mut terminate, mut interrupt) = {
+        let _context = runtime.enter();
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?)
+    };
+    let watch = async move {
+        loop {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+            if INTERRUPTED.swap(true, Ordering::Relaxed) {
+                std::process::exit(Exit::Interrupted.code().into());
+            }
+        }
+    };
+    std::thread::Builder::new().name("signals".into()).spawn(move || runtime.block_on(watch))?;
+    Ok(())
+}
+
+pub fn is_interrupted() -> bool {
+    INTERRUPTED.load(Ordering::Relaxed)
+}
+
+pub fn run(client: &Client, suite: Suite, options: &Map<String, Value>) -> Result<Finished, Failure> {
+    let mut json = client.post(&format!("/benchmarks/{suite}"), &serde_json::to_vec(options)?)?;
+    // It draws on standard error, and only if that is a terminal.
+    let style = ProgressStyle::with_template("{msg} {bar:30} {pos}% {elapsed}")?;
+    let bar = ProgressBar::new(100).with_style(style).with_finish(ProgressFinish::AndClear);
+    loop {
+        let job: Job = client::parse(&json)?;
+        if job.state.is_over() {
+            return Ok(Finished { job, json });
+        }
+        bar.set_message(format!("{suite}: {}", job.state));
+        bar.set_position((job.progress * 100.0) as u64);
+        std::thread::sleep(POLL_TIME);
+        let path = format!("/jobs/{}", job.id);
+        json = if is_interrupted() { client.delete(&path) } else { client.get(&path) }?;
+    }
+}
+
+/// In the shape of `GET /jobs`, but with the results.
+pub fn print_list(jobs: &[String]) -> Result<(), Failure> {
+    terminal::print_json(&format!(r#"{{"jobs":[{}]}}"#, jobs.join(",")))
+}
+
+impl Finished {
+    pub fn result(&self) -> Result<&BenchmarkResult, Failure> {
+        let Job { result, error, state, .. } = &self.job;
+        result.as_deref().ok_or_else(|| error.clone().unwrap_or_else(|| format!("the job was {state}")).into())
+    }
+}
+
+pub fn judge(result: &BenchmarkResult) -> Exit {
+    let is_wrong = result.measurements.iter().any(|measurement| !measurement.verified)
+        || result.memtest.as_ref().is_some_and(|memtest| memtest.error_count > 0);
+    match result.verdict {
+        _ if is_wrong => Exit::Bad,
+        Some(Verdict::Fail) => Exit::Bad,
+        Some(Verdict::Inconclusive) => Exit::Inconclusive,
+        _ if result.skipped.is_some() => Exit::Inconclusive,
+        _ => Exit::Fine,
+    }
+}

@@ -1,0 +1,117 @@
+//! The server that a command talks to: the one at `--url`, or a private one that lasts as long as the command.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Args, FromArgMatches, ValueEnum};
+use tokio::sync::oneshot;
+
+use super::client::{Client, parse_url};
+use super::{Failure, serve};
+use crate::backend::Choice;
+
+const LOCAL: &str = "Without --url";
+
+#[derive(Args, Clone)]
+#[group(skip)]
+pub struct Target {
+    /// A running server [default: none is needed; the work is done here]
+    #[arg(long, env = "GPUMEM_URL", value_parser = parse_url)]
+    pub url: Option<String>,
+    /// That server's token
+    #[arg(long, env = "GPUMEM_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// Where kernels run
+    #[arg(long, env = "GPUMEM_BACKEND", value_enum, ignore_case = true, default_value_t = Choice::Auto, help_heading = LOCAL)]
+    pub backend: Choice,
+    /// Which GPU to use [default: the first; for `check`, each in turn]
+    #[arg(long, env = "GPUMEM_DEVICE", value_name = "N", help_heading = LOCAL)]
+    pub device: Option<u32>,
+    /// Let scenarios bring CUDA C++ of their own, to be compiled and run confined
+    #[arg(long, env = "GPUMEM_ALLOW_KERNEL_SOURCE", value_parser = clap::builder::BoolishValueParser::new(), help_heading = LOCAL)]
+    allow_kernel_source: bool,
+    /// NVRTC 12 or 13, or its folder [default: the library path, then /usr/local/cuda]
+    #[arg(long, env = "GPUMEM_NVRTC", value_name = "PATH", help_heading = LOCAL)]
+    nvrtc: Option<PathBuf>,
+}
+
+/// Stops its private server, if it has one, when it is dropped.
+pub struct Connection {
+    pub client: Client,
+    _server: Option<PrivateServer>,
+}
+
+struct PrivateServer {
+    stop: Option<oneshot::Sender<()>>,
+    thread: Option<JoinHandle<Result<(), String>>>,
+}
+
+/// A flag that was typed but that `--url` would ignore. clap's own conflicts would count the environment too.
+pub fn ignored_flag(matches: &ArgMatches) -> Option<String> {
+    matches.try_get_raw("url").ok()??;
+    let typed = |id: &&str| matches.value_source(id) == Some(ValueSource::CommandLine);
+    ["backend", "device", "allow_kernel_source", "nvrtc"].into_iter().find(typed).map(|id| id.replace('_', "-"))
+}
+
+impl Target {
+    pub fn connect(&self) -> Result<Connection, Failure> {
+        match &self.url {
+            Some(url) => Ok(Connection { client: Client::new(url.clone(), self.token.clone()), _server: None }),
+            None => self.start_server(),
+        }
+    }
+
+    fn start_server(&self) -> Result<Connection, Failure> {
+        // Other users of this host can reach its loopback too.
+        let token = format!("{:032x}", rand::random::<u128>());
+        let options = self.server_options(&token)?;
+        let runtime = tokio::runtime::Runtime::new()?;
+        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))?;
+        let client = Client::new(format!("http://{}", listener.local_addr()?), Some(token));
+        let (stop, stopped) = oneshot::channel();
+        let thread = std::thread::Builder::new().name("server".into()).spawn(move || {
+            let open = options.opener();
+            let outcome = runtime.block_on(serve::serve_on(listener, options, open, async { drop(stopped.await) }));
+            runtime.shutdown_timeout(Duration::from_secs(1));
+            outcome.map_err(|error| error.to_string())
+        })?;
+        let mut server = PrivateServer { stop: Some(stop), thread: Some(thread) };
+        // The request waits in the listener's backlog until the server has started, or has given up.
+        match client.get("/health/live") {
+            Ok(_) => Ok(Connection { client, _server: Some(server) }),
+            Err(failure) => Err(server.stop().map_or(failure, Into::into)),
+        }
+    }
+
+    /// Parsed as `serve` parses them, so that its defaults and the variables that set its limits hold here too.
+    fn server_options(&self, token: &str) -> Result<serve::Options, Failure> {
+        let backend = self.backend.to_possible_value().expect("every back end has a name");
+        let device = self.device.unwrap_or(0).to_string();
+        let flags =
+            ["gpumem", "--spare-runners", "0", "--token", token, "--backend", backend.get_name(), "--device", &device];
+        let mut flags = Vec::from(flags.map(OsString::from));
+        flags.extend(self.allow_kernel_source.then(|| "--allow-kernel-source".into()));
+        flags.extend(self.nvrtc.iter().flat_map(|path| ["--nvrtc".into(), path.into()]));
+        let command = serve::Options::augment_args(clap::Command::new("gpumem"));
+        let command = ["listen", "token_file"].iter().fold(command, |all, id| all.mut_arg(id, |arg| arg.env(None)));
+        let matches = command.try_get_matches_from(flags).unwrap_or_else(|error| error.exit());
+        Ok(serve::Options::from_arg_matches(&matches)?)
+    }
+}
+
+impl PrivateServer {
+    /// Gives the server's error, if it had one.
+    fn stop(&mut self) -> Option<String> {
+        self.stop.take();
+        self.thread.take()?.join().ok()?.err()
+    }
+}
+
+impl Drop for PrivateServer {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
