@@ -14,16 +14,15 @@ pub fn page(result: &BenchmarkResult) -> Page {
         Some(gpu) => page.line(format!(": GPU {}, {} at {}", gpu.ordinal, result.device.name, gpu.pci_bus_id)),
         None => page.line(format!(": host memory, {} (CPU back end)", result.device.name)),
     };
-    if let Some(reason) = &result.skipped {
+    if let (Some(reason), None) = (&result.skipped, &result.reasons) {
         page.styled(YELLOW, "skipped: ").line(reason);
     }
     for chart in &result.charts {
         let data = Vec::from_iter(result.measurements.iter().filter(|measurement| measurement.chart == chart.title));
         page.line("").line(format!("{} ({})", chart.title, chart.unit));
         page.table(&chart.x_axis.as_ref().map_or_else(|| bars(&data), |axis| lines(axis, &data)));
-        let warnings = BTreeSet::from_iter(data.iter().flat_map(|measurement| &measurement.warnings));
-        for warning in warnings {
-            page.line(format!("* {warning}"));
+        if data.iter().any(|measurement| !measurement.warnings.is_empty()) {
+            page.line("* see the warnings below");
         }
     }
     if !result.charts.is_empty() {
@@ -32,7 +31,8 @@ pub fn page(result: &BenchmarkResult) -> Page {
     for reason in result.reasons.iter().flatten() {
         verdict(&mut page, reason.verdict).line(format!(" {}: {}", reason.test, reason.detail));
     }
-    for sentence in &result.summary {
+    // A check's summary repeats its reasons.
+    for sentence in result.summary.iter().filter(|_| result.reasons.is_none()) {
         page.line(sentence);
     }
     for warning in &result.warnings {
@@ -85,7 +85,7 @@ fn lines(axis: &Axis, data: &[&Measurement]) -> Vec<Vec<String>> {
     rows
 }
 
-/// Starred if a warning under the table applies to it.
+/// Starred if a warning applies to it.
 fn median(measurement: &Measurement) -> String {
     figure(measurement.median) + if measurement.warnings.is_empty() { " " } else { "*" }
 }

@@ -81,7 +81,12 @@ pub fn main() -> ExitCode {
 }
 
 fn parse_arguments() -> Arguments {
-    let matches = Arguments::command().get_matches();
+    let mut command = Arguments::command();
+    // Else clap would check the server's variables whatever the subcommand.
+    if std::env::args_os().nth(1).is_some_and(|first| command.find_subcommand(first).is_some()) {
+        command = command.mut_args(|arg| arg.env(None));
+    }
+    let matches = command.get_matches();
     if let Some(flag) = matches.subcommand().and_then(|(_, matches)| target::ignored_flag(matches)) {
         let message = format!("--{flag} cannot change the server at --url (or GPUMEM_URL)\n");
         clap::Error::raw(ErrorKind::ArgumentConflict, message).exit();
