@@ -1,21 +1,27 @@
-//! Runs the README's walk-through, and holds what it prints against what the README says it prints.
+//! Runs the README's commands, and holds what they print against what the README says they print.
 
 use std::process::Command;
 
-use crate::support::{Server, binary};
+use crate::support::{Server, backend, binary};
 
-/// A line of the walk-through that starts with this quotes part of the output of the command above it.
+/// A line that starts with this quotes part of the output of the command above it.
 const SHOWN: &str = "# ";
 
 #[test]
 fn the_walk_through_prints_what_it_says() {
     let readme = include_str!("../../README.md");
-    let section = readme.split("\n## ").find(|section| section.starts_with("Walk-through")).unwrap();
-    let script: String = section.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap()).collect();
+    // The first block starts the server and runs these tests.
+    let script: String = readme.split("```sh\n").skip(2).map(|block| block.split("```").next().unwrap()).collect();
     let server = Server::start();
     let path = format!("{}:{}", binary().parent().unwrap().display(), std::env::var("PATH").unwrap());
     let local = script.replace("localhost:8080", &server.address);
-    let output = Command::new("sh").args(["-ec", &local]).env("PATH", path).env("no_proxy", "*").output().unwrap();
+    let output = Command::new("sh")
+        .args(["-ec", &local])
+        .env("PATH", path)
+        .env("GPUMEM_BACKEND", backend())
+        .env("no_proxy", "*")
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 
     let printed = String::from_utf8(output.stdout).unwrap();

@@ -5,6 +5,7 @@
 
 mod access;
 mod allocation;
+mod bounds;
 mod contents;
 mod copies;
 mod fate;

@@ -121,11 +121,14 @@ impl Model {
             values: Vec::new(),
         };
         let range = 0..size * len.min(MOST_VALUES) as i64;
-        // Until queued writes are waited for, the old values are what is likely to be there.
+        // Until queued writes are waited for, the old values are likely to be there; with none, the coming ones.
         let (contents, _) = self.seen_after(id, &range, &self.order.host.clone());
+        let queued = self.store.snapshot(&self.allocations[id].contents, &range);
+        let mut queued_cells = self.cells(&queued, dtype, len.min(MOST_VALUES)).into_iter();
         for (index, cell) in self.cells(&contents, dtype, len.min(MOST_VALUES)).into_iter().enumerate() {
             let at = index as i64 * size;
-            let text = cell.usual.filter(|_| !is_lost).map(|shown| match shown {
+            let coming = queued_cells.next().and_then(|cell| cell.usual);
+            let text = cell.usual.or(coming).filter(|_| !is_lost).map(|shown| match shown {
                 Shown::Number(number) => number.to_string(),
                 Shown::Pointer(text) => text,
             });
@@ -137,7 +140,7 @@ impl Model {
                 Some(_) if cell.is_promised && !is_shaky => Certainty::Known,
                 Some(_) => Certainty::Typical,
             };
-            let pointer = (dtype == Type::Ptr && !is_lost).then(|| self.pointer_in(&contents, at)).flatten();
+            let pointer = (dtype == Type::Ptr && !is_lost).then(|| self.pointer_in(&queued, at)).flatten();
             state.values.push(ValueState { text, certainty, target: self.place(pointer) });
         }
         state
