@@ -6,6 +6,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::LevelFilter;
 
 use super::Failure;
 
@@ -37,6 +38,12 @@ enum Format {
 pub struct Flush;
 
 pub fn start(options: &Options) -> Result<Flush, Failure> {
+    // A mistyped level would be read as a module's name, and silence everything.
+    let is_mistyped =
+        |part: &&str| !part.contains('=') && !part.starts_with("gpumem") && part.parse::<LevelFilter>().is_err();
+    if let Some(word) = options.log.split(',').map(str::trim).find(is_mistyped) {
+        return Err(format!("--log: `{word}` is none of off, error, warn, info, debug and trace").into());
+    }
     let filter = EnvFilter::try_new(&options.log).map_err(|error| format!("--log: {error}"))?;
     let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(|| Batched).with_target(false);
     match options.log_format {
@@ -84,6 +91,12 @@ impl Write for Batched {
 
 impl Drop for Flush {
     fn drop(&mut self) {
-        write_pending();
+        // A reader that has stopped must not keep the process from ending.
+        let (done, is_done) = std::sync::mpsc::channel::<()>();
+        let _ = std::thread::Builder::new().spawn(move || {
+            write_pending();
+            drop(done);
+        });
+        let _ = is_done.recv_timeout(Duration::from_millis(500));
     }
 }

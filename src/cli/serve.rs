@@ -50,7 +50,8 @@ pub fn run(options: Options) -> Result<ExitCode, Failure> {
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(serve(options));
     runtime.shutdown_timeout(Duration::from_secs(1));
-    outcome.map(|()| ExitCode::SUCCESS)
+    // Through the log, so that it has the log's format and cannot block.
+    Ok(outcome.inspect_err(|failure| tracing::error!("{failure}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS))
 }
 
 async fn serve(options: Options) -> Result<(), Failure> {

@@ -50,7 +50,12 @@ impl Access {
             |name: &String| host_name(name.trim()).ok_or_else(|| format!("--allow-host: `{name}` is no host name"));
         Ok(Self {
             tokens,
-            allowed_hosts: options.allow_host.iter().map(host_of).collect::<std::result::Result<_, _>>()?,
+            allowed_hosts: options
+                .allow_host
+                .iter()
+                .filter(|name| !name.trim().is_empty())
+                .map(host_of)
+                .collect::<std::result::Result<_, _>>()?,
         })
     }
 

@@ -85,6 +85,20 @@ fn api() -> Routes {
 }
 
 fn router(app: Shared) -> Router {
+    let (api, spec) = api().split_for_parts();
+    let api = api.route_layer(middleware::from_fn_with_state(Arc::new(spec), extract::refuse_what_would_be_ignored));
+    with_layers(api.merge(docs::routes()).merge(page::routes()), app)
+}
+
+/// For connections over the limit. The probes still answer, or a full server would be restarted and lose its buffers.
+fn refusing_router(app: Shared) -> Router {
+    let detail = format!("the limit of {} connections (--max-connections) is reached", app.limits.max_connections);
+    let routes = Router::from(system::probes()).fallback(async move || problem::Code::Busy.because(detail));
+    let close = async |response: axum::response::Response| ([("connection", "close")], response);
+    with_layers(routes, app).layer(middleware::map_response(close))
+}
+
+fn with_layers(routes: Router<Shared>, app: Shared) -> Router {
     let layers = tower::ServiceBuilder::new()
         .layer(observe::set_request_id())
         .layer(observe::return_request_id())
@@ -94,7 +108,5 @@ fn router(app: Shared) -> Router {
         .layer(middleware::from_fn(problem::from_framework))
         .layer(CatchPanicLayer::new())
         .layer(middleware::from_fn_with_state(app.clone(), access::guard));
-    let (api, spec) = api().split_for_parts();
-    let api = api.route_layer(middleware::from_fn_with_state(Arc::new(spec), extract::refuse_what_would_be_ignored));
-    api.merge(docs::routes()).merge(page::routes()).layer(layers).with_state(app)
+    routes.layer(layers).with_state(app)
 }

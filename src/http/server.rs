@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use axum::Router;
-use axum::response::IntoResponse;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
@@ -14,7 +13,6 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::Shared;
-use super::problem::Code;
 use super::stall::Impatient;
 
 /// Leaves time to end the runners within the 10 s that Docker allows before it kills.
@@ -34,10 +32,7 @@ struct Timeouts {
 pub async fn serve(listener: TcpListener, app: Shared, stop: impl Future<Output = ()>) -> Result<(), String> {
     let routes = super::router(app.clone());
     let most = app.limits.max_connections;
-    let refusal = Router::new().fallback(move || async move {
-        let problem = Code::Busy.because(format!("the limit of {most} connections (--max-connections) is reached"));
-        ([("connection", "close")], problem).into_response()
-    });
+    let refusal = super::refusing_router(app.clone());
     let timeouts = Timeouts { header: app.limits.header_timeout, body: app.limits.body_timeout };
     let (closing, closed) = watch::channel(false);
     let (mut served, mut refused) = (JoinSet::new(), JoinSet::new());

@@ -11,7 +11,11 @@ use crate::backend::{BackendName, DeviceInfo};
 use crate::engine::Pool;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(get_device)).routes(routes!(live)).routes(routes!(ready))
+    probes().routes(routes!(get_device))
+}
+
+pub fn probes() -> Routes {
+    Routes::new().routes(routes!(live)).routes(routes!(ready))
 }
 
 #[derive(Serialize, ToSchema)]

@@ -88,7 +88,7 @@ fn bytes_in_flight_are_admitted_before_they_are_read() {
 fn connections_are_limited_and_slow_ones_are_dropped() {
     let server = capped(&["--max-connections", "4"]);
     let open = || {
-        let (mut socket, mut status) = (server.begin("GET /health/live", ""), [0; 12]);
+        let (mut socket, mut status) = (server.begin("GET /kernels", ""), [0; 12]);
         socket.read_exact(&mut status).unwrap();
         (socket, status.ends_with(b"200"))
     };
@@ -97,6 +97,8 @@ fn connections_are_limited_and_slow_ones_are_dropped() {
         connections.iter().map(|(_, is_served)| *is_served).collect::<Vec<_>>(),
         [vec![true; 4], vec![false; 36]].concat()
     );
+    server.get("/health/live").ok();
+    server.get("/health/ready").ok();
     drop(connections);
     eventually("there is room again", || open().1);
 

@@ -102,3 +102,24 @@ fn sigterm_lets_a_request_end_and_then_exits_cleanly() {
     assert!(std::io::read_to_string(socket).unwrap().starts_with("HTTP/1.1 201"));
     assert!(server.stop().success());
 }
+
+#[test]
+fn a_log_that_nobody_reads_does_not_keep_the_server_alive() {
+    use std::io::{BufRead, BufReader};
+    let mut child = command().stderr(std::process::Stdio::piped()).spawn().unwrap();
+    let mut unread = BufReader::new(child.stderr.take().unwrap()).lines();
+    let first = unread.next().unwrap().unwrap();
+    let client = crate::support::Client::new(first.split("http://").nth(1).unwrap().split(' ').next().unwrap().into());
+    (0..1000).for_each(|_| drop(client.get("/kernels").ok()));
+    std::process::Command::new("sh").args(["-c", &format!("kill {}", child.id())]).status().unwrap();
+    eventually("it exits", || child.try_wait().unwrap().is_some());
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn a_failure_to_start_is_logged_in_the_chosen_format_and_a_mistyped_level_is_refused() {
+    let complaint = |flags: &[&str]| String::from_utf8(command().args(flags).output().unwrap().stderr).unwrap();
+    let line: serde_json::Value = complaint(&["--log-format", "json", "--token-file", "/nowhere"]).parse().unwrap();
+    assert!(line["level"] == "ERROR" && line["message"].as_str().unwrap().contains("--token-file"), "{line}");
+    assert!(complaint(&["--log", "verbose"]).contains("`verbose`"));
+}
