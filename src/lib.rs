@@ -5,13 +5,14 @@ mod array;
 mod backend;
 mod bench;
 mod cli;
-mod compiler;
 mod decimal;
 mod document;
 mod engine;
 mod http;
 mod runner;
 mod scenario;
+mod service;
+mod toolchain;
 mod units;
 mod worker;
 

@@ -6,8 +6,8 @@ use serde_json::Value;
 use super::exit::Exit;
 use super::steps::Steps;
 use super::terminal::{BLUE, BOLD, GREEN, Page, RED, YELLOW};
-use crate::compiler::Diagnostic;
 use crate::scenario::report::{NOT_RUN, OK};
+use crate::toolchain::Diagnostic;
 
 /// Names stay as text, so that a newer server's kinds of finding are shown too.
 #[derive(Deserialize)]

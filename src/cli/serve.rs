@@ -4,6 +4,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -11,7 +12,7 @@ use super::memory::MemoryOptions;
 use super::{Failure, logging};
 use crate::backend::{self, Choice};
 use crate::http::{self, Access, App};
-use crate::runner::{self, Runners};
+use crate::service::{self, Service};
 use crate::worker::{OpenBackend, Worker};
 
 pub const DEFAULT_LISTEN: &str = "127.0.0.1:8080";
@@ -37,7 +38,7 @@ pub struct Options {
     #[command(flatten, next_help_heading = "Request limits")]
     limits: http::Limits,
     #[command(flatten, next_help_heading = "Scenarios and benchmarks")]
-    runners: runner::Options,
+    service: service::Options,
 }
 
 pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
@@ -63,7 +64,8 @@ async fn serve(options: Options) -> Result<(), Failure> {
         }
     };
     // The usual soft limit of 1,024 files is under --max-connections.
-    let _ = rlimit::increase_nofile_limit(u64::MAX);
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
     let (listen, open) = (options.listen, options.opener());
     let listener = TcpListener::bind(listen).await.map_err(|error| format!("cannot listen on {listen}: {error}"))?;
     serve_on(listener, options, open, stop).await
@@ -83,7 +85,7 @@ pub async fn serve_on(
     open: OpenBackend,
     stop: impl Future<Output = ()>,
 ) -> Result<(), Failure> {
-    let Options { access, memory, limits, runners, .. } = options;
+    let Options { access, memory, limits, service, .. } = options;
     let access = Access::new(access, listener.local_addr()?)?;
     let worker = Worker::start(open, memory.budget(access.owners()), limits.queue_depth as usize).await;
     let worker = worker.map_err(|error| format!("the cuda back end did not start: {error}"))?;
@@ -93,8 +95,8 @@ pub async fn serve_on(
     if let Some(idle) = memory.idle_expiry {
         tokio::spawn(worker.clone().expire_idle_buffers(idle));
     }
-    let runners = Runners::start(runners, worker.device.clone(), worker.ledger.clone());
-    let outcome = http::serve(listener, App::new(worker, runners.clone(), access, limits), stop).await;
-    runners.close().await;
+    let service = Service::start(service, &worker);
+    let outcome = http::serve(listener, App::new(worker, service.clone(), access, limits), stop).await;
+    service.close().await;
     Ok(outcome?)
 }

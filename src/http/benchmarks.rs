@@ -10,11 +10,11 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::extract::{Caller, Document};
+use super::job::Job;
 use super::problem::Code;
 use super::reply::{Json, typed};
 use super::{App, Result, Routes, State};
 use crate::bench::{self, BenchmarkResult, Setting, Suite, plot, table};
-use crate::runner::Job;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -51,7 +51,7 @@ async fn list_benchmarks(app: State, caller: Caller) -> Json<BenchmarkList> {
     let describe = |&name: &Suite| Benchmark {
         name,
         description: name.definition().about,
-        options: (name.definition().settings)(app.jobs.room(*caller)),
+        options: (name.definition().settings)(app.service.jobs.room(*caller)),
         unavailable: name.obstacle(&app.worker.device),
     };
     Json(BenchmarkList { benchmarks: Suite::VARIANTS.iter().map(describe).collect() })
@@ -70,20 +70,20 @@ async fn start_benchmark(
     Document(options): Document<bench::Options>,
 ) -> Result<Response> {
     let suite = Suite::named(&name).map_err(|detail| Code::UnknownBenchmark.because(detail))?;
-    let job = app.jobs.submit(*caller, suite, options)?;
+    let job = Job::from(app.service.jobs.submit(*caller, suite, options)?);
     Ok((StatusCode::ACCEPTED, [(LOCATION, format!("/jobs/{}", job.id))], Json(job)).into_response())
 }
 
 /// List jobs, oldest first, without their results
 #[utoipa::path(get, path = "/jobs", tag = "benchmarks", responses((status = 200, description = "The caller's jobs.", body = JobList)))]
 async fn list_jobs(app: State, caller: Caller) -> Json<JobList> {
-    Json(JobList { jobs: app.jobs.list(*caller) })
+    Json(JobList { jobs: app.service.jobs.list(*caller).into_iter().map(Job::from).collect() })
 }
 
 /// Read a job
 #[utoipa::path(get, path = "/jobs/{id}", tag = "benchmarks", responses((status = 200, description = "The job.", body = Job)))]
 async fn get_job(app: State, caller: Caller, Path(id): Path<String>) -> Result<Json<Job>> {
-    Ok(Json(app.jobs.get(*caller, &id)?))
+    Ok(Json(app.service.jobs.get(*caller, &id)?.into()))
 }
 
 /// Cancel a job
@@ -91,7 +91,7 @@ async fn get_job(app: State, caller: Caller, Path(id): Path<String>) -> Result<J
 /// It stays readable. One that is already over is left as it is.
 #[utoipa::path(delete, path = "/jobs/{id}", tag = "benchmarks", responses((status = 200, description = "The job.", body = Job)))]
 async fn cancel_job(app: State, caller: Caller, Path(id): Path<String>) -> Result<Json<Job>> {
-    Ok(Json(app.jobs.cancel(*caller, &id)?))
+    Ok(Json(app.service.jobs.cancel(*caller, &id)?.into()))
 }
 
 /// A job's result as a picture
@@ -111,6 +111,6 @@ async fn get_table(app: State, caller: Caller, Path(id): Path<String>) -> Result
 }
 
 fn result_of(app: &App, caller: Caller, id: &str) -> Result<Box<BenchmarkResult>> {
-    let job = app.jobs.get(*caller, id)?;
+    let job = Job::from(app.service.jobs.get(*caller, id)?);
     job.result.ok_or_else(|| Code::NoResult.because(format!("the job's state is {}, so it has no result", job.state)))
 }

@@ -88,11 +88,11 @@ fn snapshot(app: &App) -> Registry {
     registry.register("buffers", "Buffers alive", ConstGauge::new(ledger.gauge(Pool::Buffers).used() as i64));
 
     let outcomes = Family::<Labels<2>, Counter>::default();
-    for ((work, outcome), count) in app.runners.outcomes() {
+    for ((work, outcome), count) in app.service.outcomes.counts() {
         outcomes.get_or_create(&[("work", work.into()), ("outcome", outcome.into())]).inc_by(count);
     }
     registry.register("runner_outcomes", "How scenarios, compiles and benchmarks ended", outcomes);
-    if let Some((verdict, unix_seconds)) = app.jobs.last_check() {
+    if let Some((verdict, unix_seconds)) = app.service.jobs.last_check() {
         let verdicts = Family::<Labels<1>, Gauge>::default();
         for other in [Verdict::Pass, Verdict::Inconclusive, Verdict::Fail] {
             verdicts.get_or_create(&[("verdict", other.to_string())]).set((other == verdict).into());

@@ -6,6 +6,7 @@ mod buffers;
 mod docs;
 mod download;
 mod extract;
+mod job;
 mod kernels;
 mod limits;
 mod metrics;
@@ -31,17 +32,17 @@ use utoipa_axum::router::OpenApiRouter;
 
 pub use access::{Access, AccessOptions};
 pub use docs::openapi_yaml;
+pub use job::{Job, JobState};
 pub use limits::Limits;
 pub use server::serve;
 
-use crate::runner::{Jobs, Runners};
+use crate::service::Service;
 use crate::worker::Worker;
 
 /// What every handler shares.
 pub struct App {
     worker: Worker,
-    runners: Arc<Runners>,
-    jobs: Arc<Jobs>,
+    service: Arc<Service>,
     access: Access,
     limits: Limits,
     admission: limits::Admission,
@@ -54,11 +55,10 @@ type Routes = OpenApiRouter<Shared>;
 type Result<T> = std::result::Result<T, problem::Problem>;
 
 impl App {
-    pub fn new(worker: Worker, runners: Arc<Runners>, access: Access, limits: Limits) -> Arc<Self> {
+    pub fn new(worker: Worker, service: Arc<Service>, access: Access, limits: Limits) -> Arc<Self> {
         Arc::new(Self {
-            jobs: Jobs::new(runners.clone(), worker.clone()),
             worker,
-            runners,
+            service,
             access,
             admission: limits::Admission::new(&limits),
             metrics: Default::default(),

@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use super::reply::Json;
 use crate::document::{self, excerpt};
 use crate::engine::Pool;
-use crate::{backend, engine, runner, scenario, worker};
+use crate::{backend, engine, runner, scenario, service, worker};
 
 pub const PROBLEM_JSON: &str = "application/problem+json";
 
@@ -160,14 +160,25 @@ impl From<worker::Error> for Problem {
     }
 }
 
+impl From<service::Error> for Problem {
+    fn from(error: service::Error) -> Self {
+        use service::Error::*;
+        let code = match error {
+            Scenario(scenario::Error::Invalid(error)) | BadOptions(error) => return error.into(),
+            Runner(error) => return error.into(),
+            UnknownJob { .. } => Code::UnknownJob,
+            ForeignId(_) => Code::OtherInstance,
+            Scenario(scenario::Error::OverLimit(_)) => Code::OverLimit,
+            Busy(_) => Code::Busy,
+        };
+        code.because(error)
+    }
+}
+
 impl From<runner::Error> for Problem {
     fn from(error: runner::Error) -> Self {
         use runner::Error::*;
         let code = match error {
-            Scenario(scenario::Error::Invalid(error)) | BadOptions(error) => return error.into(),
-            UnknownJob { .. } => Code::UnknownJob,
-            ForeignId(_) => Code::OtherInstance,
-            Scenario(scenario::Error::OverLimit(_)) => Code::OverLimit,
             OverBudget(_) => Code::OverBudget,
             OutOfMemory(_) => Code::OutOfMemory,
             Busy(_) => Code::Busy,

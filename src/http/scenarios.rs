@@ -2,18 +2,18 @@
 
 use axum::extract::{FromRequest, Path, Request};
 use axum::response::Response;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::extract::{self, Caller, Query, Whole};
 use super::problem::{Code, Problem};
 use super::reply::{Json, typed};
 use super::{Result, Routes, Shared, State};
-use crate::runner::{RunOptions, Source};
 use crate::scenario::catalogue::{self, Experiment};
 use crate::scenario::{Format, Report, Scenario, limits};
+use crate::service::{ReadScenario, RunOptions};
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -22,6 +22,21 @@ pub fn routes() -> Routes {
         .routes(routes!(list_experiments))
         .routes(routes!(get_experiment))
         .routes(routes!(run_experiment))
+}
+
+#[derive(Clone, Copy, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct RunQuery {
+    /// Give the model's prediction even where there is a GPU.
+    predict: Option<bool>,
+    /// Add the model's picture of memory to each step.
+    state: Option<bool>,
+}
+
+impl From<RunQuery> for RunOptions {
+    fn from(query: RunQuery) -> Self {
+        Self { predict: query.predict.unwrap_or(false), with_state: query.state.unwrap_or(false) }
+    }
 }
 
 struct ScenarioText(Whole, Format);
@@ -43,11 +58,11 @@ impl FromRequest<Shared> for ScenarioText {
 }
 
 impl ScenarioText {
-    fn source(self) -> impl Source {
-        move || {
+    fn reader(self) -> ReadScenario {
+        Box::new(move || {
             let Self(body, format) = &self;
             Scenario::parse(&body.bytes, *format)
-        }
+        })
     }
 }
 
@@ -55,17 +70,17 @@ impl ScenarioText {
 ///
 /// On a GPU it really runs, in a process of its own. With none, the model predicts it. The answer is 200 whatever the
 /// steps did.
-#[utoipa::path(post, path = "/scenarios", tag = "scenarios", params(RunOptions),
+#[utoipa::path(post, path = "/scenarios", tag = "scenarios", params(RunQuery),
     request_body(content((Scenario = "application/json"), (Scenario = "application/yaml"))),
     responses((status = 200, description = "What happened, why, and how to fix it.", body = Report))
 )]
 async fn run_scenario(
     app: State,
     caller: Caller,
-    Query(options): Query<RunOptions>,
+    Query(query): Query<RunQuery>,
     text: ScenarioText,
 ) -> Result<Json<Report>> {
-    Ok(Json(app.runners.run_scenario(*caller, text.source(), options).await?))
+    Ok(Json(app.service.scenarios.run(*caller, text.reader(), query.into()).await?))
 }
 
 /// Export a scenario as CUDA C++
@@ -74,7 +89,7 @@ async fn run_scenario(
     responses((status = 200, description = "A whole program, for nvcc.", body = String, content_type = "text/plain"))
 )]
 async fn export_scenario(app: State, caller: Caller, text: ScenarioText) -> Result<Response> {
-    Ok(typed("text/plain; charset=utf-8", app.runners.export_scenario(*caller, text.source()).await?))
+    Ok(typed("text/plain; charset=utf-8", app.service.scenarios.export(*caller, text.reader()).await?))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -110,17 +125,19 @@ async fn get_experiment(Path(name): Path<String>) -> Result<Json<&'static Experi
 }
 
 /// Run an experiment, broken and fixed
-#[utoipa::path(post, path = "/experiments/{name}/run", tag = "scenarios", params(RunOptions), responses(
+#[utoipa::path(post, path = "/experiments/{name}/run", tag = "scenarios", params(RunQuery), responses(
     (status = 200, description = "Both reports.", body = ExperimentRun)
 ))]
 async fn run_experiment(
     app: State,
     caller: Caller,
     Path(name): Path<String>,
-    Query(options): Query<RunOptions>,
+    Query(query): Query<RunQuery>,
 ) -> Result<Json<ExperimentRun>> {
     let experiment = find(&name)?;
-    let run = |json: &'static RawValue| app.runners.run_scenario(*caller, || Scenario::from_json(json.get()), options);
+    let run = |json: &'static RawValue| {
+        app.service.scenarios.run(*caller, Box::new(|| Scenario::from_json(json.get())), query.into())
+    };
     let (broken, fixed) = tokio::try_join!(run(&experiment.broken), run(&experiment.fixed))?;
     Ok(Json(ExperimentRun { broken, fixed }))
 }

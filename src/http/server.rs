@@ -63,7 +63,7 @@ pub async fn serve(listener: TcpListener, app: Shared, stop: impl Future<Output 
 
     tracing::info!("shutting down");
     drop(listener);
-    app.jobs.cancel_all();
+    app.service.jobs.cancel_all();
     closing.send_replace(true);
     if timeout(DRAIN, async { while served.join_next().await.is_some() {} }).await.is_err() {
         tracing::warn!(connections = served.len(), "cutting off requests that did not end in time");

@@ -1,5 +1,4 @@
 //! The runner's own side: limit itself, open the GPU, do one job, and end.
-#![expect(unsafe_code, reason = "sets process limits")]
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -7,18 +6,19 @@ use std::mem::ManuallyDrop;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, set_parent_process_death_signal, setrlimit};
+
 use super::confine::confine;
+use super::frame;
 use super::output::Output;
-use super::protocol::{Assignment, Job, Message, Role};
+use super::protocol::{Assignment, COMPILER_BYTES, Job, Message, Role};
 use crate::backend::cuda::{device, memory};
 use crate::backend::{self, cpu};
-use crate::compiler::{Nvrtc, Unit};
 use crate::engine::MANAGED_HEADROOM_BYTES;
 use crate::scenario::StepResult;
 use crate::scenario::execute::Stage;
+use crate::toolchain::{Nvrtc, Unit};
 
-/// What the compiler may use.
-pub const COMPILER_BYTES: u64 = 1 << 30;
 /// For the driver and the runner's own bookkeeping.
 const OVERHEAD_BYTES: u64 = 2 << 30;
 
@@ -41,9 +41,7 @@ struct Channel(File);
 
 impl Channel {
     fn send(&mut self, message: &Message) {
-        let mut line = serde_json::to_vec(message).expect("messages have only string keys");
-        line.push(b'\n');
-        if self.0.write_all(&line).is_err() {
+        if self.0.write_all(&frame::encode(message)).is_err() {
             end();
         }
     }
@@ -52,10 +50,10 @@ impl Channel {
 pub fn run(options: &Options) -> io::Result<std::convert::Infallible> {
     let mut channel = Channel(io::stdout().as_fd().try_clone_to_owned()?.into());
     let mut output = Output::capture()?;
-    // SAFETY: a plain system call. Should the server have died already, the end of standard input ends the runner.
-    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
+    // Should the server have died already, the end of standard input ends the runner.
+    set_parent_process_death_signal(Some(Signal::KILL))?;
     // One byte, and not zero, is what also stops a core from being piped to a crash collector.
-    let _ = set_limit(libc::RLIMIT_CORE, 1);
+    let _ = set_limit(Resource::Core, 1);
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
     let served = if options.role == Role::Compiler {
         compile(options, &mut channel)
@@ -71,12 +69,11 @@ type LastWord = Result<Message, Box<dyn std::error::Error>>;
 
 fn wait_for_assignment(channel: &mut Channel) -> io::Result<Assignment> {
     channel.send(&Message::Ready);
-    let Some(line) = io::stdin().lines().next() else { end() };
-    Ok(serde_json::from_str(&line?)?)
+    frame::read(&mut io::stdin())
 }
 
 fn compile(options: &Options, channel: &mut Channel) -> LastWord {
-    set_limit(libc::RLIMIT_DATA, COMPILER_BYTES)?;
+    set_limit(Resource::Data, COMPILER_BYTES)?;
     let nvrtc = match Nvrtc::load(options.nvrtc.as_deref()).and_then(|nvrtc| confine(false).map(|()| nvrtc)) {
         Ok(nvrtc) => nvrtc,
         Err(reason) => return Ok(Message::SourceUnsupported(reason)),
@@ -101,7 +98,7 @@ fn serve(options: &Options, channel: &mut Channel, output: &mut Output) -> LastW
     let Assignment { job, needs, other_managed_bytes } = wait_for_assignment(channel)?;
 
     // RLIMIT_AS would not do: CUDA reserves a huge address space. This counts only private, writable memory.
-    set_limit(libc::RLIMIT_DATA, needs.host + needs.pinned + needs.managed + OVERHEAD_BYTES)?;
+    set_limit(Resource::Data, needs.host + needs.pinned + needs.managed + OVERHEAD_BYTES)?;
     if gpu.is_some() && needs.device + needs.managed > 0 {
         let wanted = needs.device + needs.managed;
         let free = memory::free_bytes()
@@ -128,18 +125,13 @@ fn serve(options: &Options, channel: &mut Channel, output: &mut Output) -> LastW
 }
 
 /// Lowers a limit for good. One that is already lower stays.
-fn set_limit(resource: libc::__rlimit_resource_t, most: u64) -> io::Result<()> {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: the pointers are to a local.
-    let failed = unsafe {
-        libc::getrlimit(resource, &mut limit);
-        let most = most.min(limit.rlim_max);
-        libc::setrlimit(resource, &libc::rlimit { rlim_cur: most, rlim_max: most })
-    };
-    if failed == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+fn set_limit(resource: Resource, most: u64) -> io::Result<()> {
+    let most = Some(most.min(getrlimit(resource).maximum.unwrap_or(u64::MAX)));
+    Ok(setrlimit(resource, Rlimit { current: most, maximum: most })?)
 }
 
 /// Skips the driver's exit handlers, which wait for running kernels.
+#[expect(unsafe_code, reason = "neither std nor rustix offers _exit")]
 fn end() -> ! {
     // SAFETY: everything has been written unbuffered.
     unsafe { libc::_exit(0) }

@@ -1,9 +1,10 @@
 //! Collects what kernels print. The driver writes it to the runner's standard output when the host next waits.
-#![expect(unsafe_code, reason = "redirects file descriptors")]
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
-use std::os::fd::{AsRawFd, FromRawFd};
+
+use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::stdio::{dup2_stderr, dup2_stdout};
 
 const MOST_BYTES: u64 = 64 << 10;
 
@@ -15,19 +16,14 @@ pub struct Output {
 impl Output {
     /// Takes over standard output, and standard error, where failed assertions go.
     pub fn capture() -> io::Result<Self> {
-        // SAFETY: plain system calls; the new descriptor is ours alone.
-        unsafe {
-            let file = match libc::memfd_create(c"output".as_ptr(), 0) {
-                -1 => return Err(io::Error::last_os_error()),
-                descriptor => File::from_raw_fd(descriptor),
-            };
-            libc::dup2(file.as_raw_fd(), libc::STDOUT_FILENO);
-            libc::dup2(file.as_raw_fd(), libc::STDERR_FILENO);
-            Ok(Self { file, room: MOST_BYTES })
-        }
+        let file = File::from(memfd_create("output", MemfdFlags::empty())?);
+        dup2_stdout(&file)?;
+        dup2_stderr(&file)?;
+        Ok(Self { file, room: MOST_BYTES })
     }
 
     /// What was printed since the last call.
+    #[expect(unsafe_code, reason = "the driver prints through C's buffered streams")]
     pub fn take(&mut self) -> String {
         // SAFETY: null means every C stream.
         unsafe { libc::fflush(std::ptr::null_mut()) };

@@ -1,11 +1,11 @@
-//! How many runners there are: a limit, a short queue, and spares kept warm.
+//! How many runners there are: a limit, a wait for a turn, and spares kept warm.
 
 use std::ffi::OsString;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
 use clap::value_parser;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 
 use super::process::Process;
 use super::protocol::{Assignment, Job, Role};
@@ -28,9 +28,6 @@ pub struct Options {
     /// Runners kept warm, since a CUDA context takes about 200 ms to make
     #[arg(long, env = "GPUMEM_SPARE_RUNNERS", default_value_t = 1, value_parser = value_parser!(u32).range(..=16), value_name = "N")]
     pub spare_runners: u32,
-    /// Scenarios that may wait for a runner
-    #[arg(long, env = "GPUMEM_RUNNER_QUEUE", default_value_t = 128, value_name = "N")]
-    pub runner_queue: u32,
     /// Seconds that a scenario may run
     #[arg(long, env = "GPUMEM_SCENARIO_TIMEOUT", default_value = "10", value_parser = parse_seconds, value_name = "SECONDS")]
     pub scenario_timeout: Duration,
@@ -43,16 +40,8 @@ pub struct Options {
     /// Seconds that a compile may take
     #[arg(long, env = "GPUMEM_COMPILE_TIMEOUT", default_value = "10", value_parser = parse_seconds, value_name = "SECONDS")]
     pub compile_timeout: Duration,
-    /// Benchmark jobs that may be queued or running
-    #[arg(long, env = "GPUMEM_JOB_QUEUE", default_value_t = 32, value_name = "N")]
-    pub job_queue: u32,
-    /// Finished jobs to keep for each token
-    #[arg(long, env = "GPUMEM_KEPT_JOBS", default_value_t = 100, value_parser = value_parser!(u32).range(1..), value_name = "N")]
-    pub kept_jobs: u32,
 }
 
-/// Counts, by the kind of work and how it ended.
-type Outcomes = std::collections::BTreeMap<(&'static str, &'static str), u64>;
 /// Oldest first.
 type Spares = Vec<(Role, Process)>;
 
@@ -60,27 +49,16 @@ pub struct Runners {
     pub(super) options: Options,
     pub(super) device: Arc<DeviceInfo>,
     ledger: Arc<Ledger>,
-    /// Places among the scenarios that are running or waiting.
-    admitted: Arc<Semaphore>,
     running: Arc<Semaphore>,
-    /// The model is quick, but at its limits it holds some hundred MiB, so few run at once.
-    pub(super) modelling: Arc<Semaphore>,
     /// `None` once the pool is closed.
     spares: Mutex<Option<Spares>>,
-    pub(super) compiled: super::compiles::Cache,
-    outcomes: Mutex<Outcomes>,
 }
 
 impl Runners {
     pub fn start(options: Options, device: Arc<DeviceInfo>, ledger: Arc<Ledger>) -> Arc<Self> {
-        let permits = |count: u32| Arc::new(Semaphore::new(count as usize));
         let runners = Arc::new(Self {
-            admitted: permits(options.max_runners.saturating_add(options.runner_queue)),
-            running: permits(options.max_runners),
-            modelling: permits(options.max_runners.min(4)),
+            running: Arc::new(Semaphore::new(options.max_runners as usize)),
             spares: Mutex::new(Some(Vec::new())),
-            compiled: Default::default(),
-            outcomes: Mutex::default(),
             options,
             device,
             ledger,
@@ -97,24 +75,13 @@ impl Runners {
         }
     }
 
-    pub fn outcomes(&self) -> Outcomes {
-        self.outcomes.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    /// Refuses at once what no amount of waiting would let run.
+    pub fn check_could_run(&self, owner: Owner, needs: Needs) -> Result<()> {
+        self.ledger.check_limits(owner, &amounts(needs))?;
+        self.check_admitted_by_gpu()
     }
 
-    pub(super) fn count(&self, work: &'static str, outcome: &'static str) {
-        *self.outcomes.lock().unwrap_or_else(PoisonError::into_inner).entry((work, outcome)).or_default() += 1;
-    }
-
-    pub(super) fn admit(&self) -> Result<OwnedSemaphorePermit> {
-        let Options { max_runners, runner_queue, .. } = self.options;
-        self.admitted.clone().try_acquire_owned().map_err(|_| {
-            Error::Busy(format!(
-                "{max_runners} scenarios are running (--max-runners) and {runner_queue} are waiting (--runner-queue)"
-            ))
-        })
-    }
-
-    pub(super) fn check_admitted_by_gpu(&self) -> Result<()> {
+    fn check_admitted_by_gpu(&self) -> Result<()> {
         if self.device.attributes.as_ref().is_some_and(|gpu| gpu.exclusive_process) {
             Err(Error::ExclusiveProcess)
         } else {
@@ -189,7 +156,7 @@ impl Runners {
     }
 }
 
-pub(super) fn amounts(Needs { host, pinned, device, managed }: Needs) -> [(Pool, u64); 4] {
+fn amounts(Needs { host, pinned, device, managed }: Needs) -> [(Pool, u64); 4] {
     [(Pool::Host, host), (Pool::Pinned, pinned), (Pool::Device, device), (Pool::Managed, managed)]
 }
 

@@ -1,18 +1,19 @@
 //! One runner, from the server's side. Dropping it kills it, and what it reserved is released once it is reaped.
 
+use std::io::ErrorKind;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::time::Duration;
 
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use rustix::process::Signal;
+use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdout, Command};
 
 use super::protocol::{Assignment, Message};
-use super::{Error, Result};
+use super::{Error, Result, frame};
 
 /// A cold start compiles the kernels for the card, on a host that may be busy.
 const START_TIMEOUT: Duration = Duration::from_secs(60);
-const MOST_LINE_BYTES: u64 = 64 << 20;
 /// All that a runner inherits. In particular it gets no token.
 const INHERITED: [&str; 7] = [
     "LD_LIBRARY_PATH",
@@ -61,26 +62,26 @@ impl Process {
             Event::Said(_) => {}
             Event::Died(how) => return Err(Error::Failed(format!("it ended with {how} before it was ready"))),
         }
-        let mut line = serde_json::to_vec(assignment).expect("jobs have only string keys");
-        line.push(b'\n');
+        let frame = frame::encode(assignment);
         let input = self.child().stdin.as_mut().expect("its input is piped");
-        input.write_all(&line).await.map_err(|error| Error::Failed(format!("it did not take its job: {error}")))
+        input.write_all(&frame).await.map_err(|error| Error::Failed(format!("it did not take its job: {error}")))
     }
 
     pub async fn next(&mut self) -> Result<Event> {
-        let mut line = Vec::new();
-        let read = (&mut self.output).take(MOST_LINE_BYTES).read_until(b'\n', &mut line).await;
-        if read.is_err() || line.last() != Some(&b'\n') {
-            // A process that is already dying keeps the signal that it is dying of.
-            let _ = self.child().start_kill();
-            let status = self.child().wait().await.map_err(|error| Error::Failed(error.to_string()))?;
-            return Ok(Event::Died(status.signal().map_or_else(|| status.to_string(), signal_name)));
-        }
-        match serde_json::from_slice(&line).map_err(|error| Error::Failed(format!("its reply is garbled: {error}")))? {
-            Message::OutOfMemory(reason) => Err(Error::OutOfMemory(reason)),
-            Message::SourceUnsupported(reason) => Err(Error::SourceUnsupported(reason)),
-            Message::Failed(reason) => Err(Error::Failed(reason)),
-            message => Ok(Event::Said(message)),
+        match frame::receive(&mut self.output).await {
+            Ok(Message::OutOfMemory(reason)) => Err(Error::OutOfMemory(reason)),
+            Ok(Message::SourceUnsupported(reason)) => Err(Error::SourceUnsupported(reason)),
+            Ok(Message::Failed(reason)) => Err(Error::Failed(reason)),
+            Ok(message) => Ok(Event::Said(message)),
+            Err(error) if error.kind() == ErrorKind::InvalidData => {
+                Err(Error::Failed(format!("its reply is garbled: {error}")))
+            }
+            Err(_) => {
+                // A process that is already dying keeps the signal that it is dying of.
+                let _ = self.child().start_kill();
+                let status = self.child().wait().await.map_err(|error| Error::Failed(error.to_string()))?;
+                Ok(Event::Died(status.signal().map_or_else(|| status.to_string(), signal_name)))
+            }
         }
     }
 
@@ -108,15 +109,15 @@ impl Drop for Process {
 }
 
 fn signal_name(signal: i32) -> String {
-    match signal {
-        libc::SIGSEGV => "SIGSEGV".into(),
-        libc::SIGBUS => "SIGBUS".into(),
-        libc::SIGABRT => "SIGABRT".into(),
-        libc::SIGKILL => "SIGKILL".into(),
-        libc::SIGTERM => "SIGTERM".into(),
-        libc::SIGILL => "SIGILL".into(),
-        libc::SIGSYS => "SIGSYS".into(),
-        libc::SIGXCPU => "SIGXCPU".into(),
-        other => format!("SIG{other}"),
+    match Signal::from_named_raw(signal) {
+        Some(Signal::SEGV) => "SIGSEGV".into(),
+        Some(Signal::BUS) => "SIGBUS".into(),
+        Some(Signal::ABORT) => "SIGABRT".into(),
+        Some(Signal::KILL) => "SIGKILL".into(),
+        Some(Signal::TERM) => "SIGTERM".into(),
+        Some(Signal::ILL) => "SIGILL".into(),
+        Some(Signal::SYS) => "SIGSYS".into(),
+        Some(Signal::XCPU) => "SIGXCPU".into(),
+        _ => format!("SIG{signal}"),
     }
 }

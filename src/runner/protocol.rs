@@ -1,12 +1,15 @@
-//! What the server and a runner say to each other, as one JSON value a line. Both are the same binary.
+//! What the server and a runner say to each other. Both are the same binary.
 
 use serde::{Deserialize, Serialize};
 
 use crate::backend::Needs;
 use crate::bench::{self, BenchmarkResult};
-use crate::compiler::{Compiled, Rejection, Unit};
 use crate::scenario::StepResult;
 use crate::scenario::plan::Plan;
+use crate::toolchain::{Compiled, Rejection, Unit};
+
+/// The memory that a runner may use to compile.
+pub const COMPILER_BYTES: u64 = 1 << 30;
 
 /// The only thing that a runner is told.
 #[derive(Serialize, Deserialize)]

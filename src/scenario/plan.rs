@@ -31,8 +31,9 @@ pub struct Plan {
 pub struct Source {
     pub text: String,
     pub options: Vec<String>,
+    #[serde(with = "serde_bytes")]
     pub cubin: Vec<u8>,
-    pub variables: Vec<crate::compiler::Variable>,
+    pub variables: Vec<crate::toolchain::Variable>,
 }
 
 /// A kernel of the user's source.

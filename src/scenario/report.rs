@@ -10,7 +10,7 @@ use super::model::{Analysis, Cell, MemoryState, Prediction};
 use super::plan::{Action, Plan, Type};
 use crate::array::{Literal, Scalar};
 use crate::backend::BackendName;
-use crate::compiler::{Compiled, Diagnostic, Resources};
+use crate::toolchain::{Compiled, Diagnostic, Resources};
 
 pub const OK: &str = "ok";
 pub const NOT_RUN: &str = "not_run";

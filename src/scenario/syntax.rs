@@ -10,8 +10,8 @@ use super::pointer::{Name, Pointer, Written};
 use super::{Error, limits};
 use crate::array::{DType, Literal};
 use crate::backend::Location;
-use crate::compiler;
 use crate::document::{self, Object, Raw};
+use crate::toolchain;
 
 #[derive(Debug, Clone, ToSchema)]
 #[schema(examples(json!({"steps": [
@@ -83,14 +83,14 @@ impl Scenario {
         limits::SOURCE
             .check("source", source.iter().chain(options.iter().flatten()).map(|text| text.len() as u64).sum())?;
         for (index, option) in options.iter().flatten().enumerate() {
-            compiler::check_option(option).map_err(|reason| Error::invalid(&format!("options[{index}]"), reason))?;
+            toolchain::check_option(option).map_err(|reason| Error::invalid(&format!("options[{index}]"), reason))?;
         }
         let steps = steps.into_iter().enumerate().map(read).collect::<Result<_, _>>()?;
         Ok(Self { title, steps, source, options, guard_allocations })
     }
 
     /// What there is to compile, if anything.
-    pub fn unit(&self, architecture: String) -> Result<Option<compiler::Unit>, Error> {
+    pub fn unit(&self, architecture: String) -> Result<Option<toolchain::Unit>, Error> {
         let Some(text) = self.source.clone() else { return Ok(None) };
         let mut kernels = BTreeSet::new();
         for (index, name) in self.source_launches() {
@@ -105,7 +105,7 @@ impl Scenario {
         }
         limits::KERNELS.check("steps", kernels.len() as u64)?;
         let (options, kernels) = (self.options.clone().unwrap_or_default(), kernels.into_iter().collect());
-        Ok(Some(compiler::Unit { text, options, kernels, architecture }))
+        Ok(Some(toolchain::Unit { text, options, kernels, architecture }))
     }
 
     /// Each step that launches a kernel of the source, and that kernel's name.

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use rangemap::RangeSet;
+use rustix::mm::{MapFlags, MprotectFlags, ProtFlags, mmap_anonymous, mprotect};
 
 use super::{Result, Stop};
 use crate::scenario::plan::{GRANULE_BYTES, HOST_GUARD_BYTES, Space};
@@ -28,17 +29,13 @@ impl Territory {
     pub fn map_host(&mut self, bytes: u64) -> u64 {
         let guard = HOST_GUARD_BYTES as usize;
         let usable = (bytes as usize).next_multiple_of(4096);
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        let open = MprotectFlags::READ | MprotectFlags::WRITE;
         // SAFETY: a fresh mapping, of which only the middle is opened.
-        let start = unsafe {
-            let start = libc::mmap(std::ptr::null_mut(), usable + 2 * guard, libc::PROT_NONE, flags, -1, 0);
-            if start == libc::MAP_FAILED
-                || libc::mprotect(start.byte_add(guard), usable, libc::PROT_READ | libc::PROT_WRITE) != 0
-            {
-                return 0;
-            }
-            start as u64
+        let mapped = unsafe {
+            mmap_anonymous(std::ptr::null_mut(), usable + 2 * guard, ProtFlags::empty(), MapFlags::PRIVATE)
+                .and_then(|start| mprotect(start.byte_add(guard), usable, open).map(|()| start as u64))
         };
+        let Ok(start) = mapped else { return 0 };
         self.owned.insert(start..start + (usable + 2 * guard) as u64);
         start + guard as u64
     }

@@ -38,8 +38,8 @@ use super::report::{OK, Shown};
 use super::syntax::{Op, Scenario};
 use super::{Error, limits};
 use crate::backend::Attributes;
-use crate::compiler::Compiled;
 use crate::document::unknown_name;
+use crate::toolchain::Compiled;
 
 type Result<T> = std::result::Result<T, Error>;
 

@@ -12,11 +12,11 @@ use super::order::Clock;
 use super::pointers::{PointerValue, Target, Variable};
 use super::{Model, Result, Subject};
 use crate::array::DType;
-use crate::compiler::{self, Parameter, ValueType};
 use crate::scenario::finding::FindingKind::NullPointer;
 use crate::scenario::plan::{self, Pointer, SourceLaunch, Space, Type};
 use crate::scenario::syntax::{Argument, Dimensions, Launch};
 use crate::scenario::{Error, limits};
+use crate::toolchain::{self, Parameter, ValueType};
 
 /// What any code may end in.
 const ANY_FAULT: [&str; 7] = [
@@ -31,7 +31,7 @@ const ANY_FAULT: [&str; 7] = [
 
 impl Model {
     /// Each variable's name is also a pointer to it, for copies, until a step re-points that name.
-    pub(super) fn declare_variables(&mut self, variables: &[compiler::Variable]) -> Result<()> {
+    pub(super) fn declare_variables(&mut self, variables: &[toolchain::Variable]) -> Result<()> {
         for variable in variables {
             self.totals.allocated_bytes =
                 limits::ALLOCATED.check("source", self.totals.allocated_bytes.saturating_add(variable.bytes))?;
@@ -53,7 +53,7 @@ impl Model {
         Ok(())
     }
 
-    pub(super) fn launch_source(&mut self, step: &Launch, kernel: &compiler::Kernel) -> Result<SourceLaunch> {
+    pub(super) fn launch_source(&mut self, step: &Launch, kernel: &toolchain::Kernel) -> Result<SourceLaunch> {
         check_fields(step, &["args", "shared_bytes"])?;
         let (given, wanted) = (step.args.as_deref().unwrap_or_default(), &kernel.parameters);
         if given.len() != wanted.len() {

@@ -2,41 +2,45 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::{Instant, UNIX_EPOCH};
 
-use serde::{Deserialize, Serialize};
+use clap::value_parser;
 use tokio::task::AbortHandle;
-use utoipa::ToSchema;
 
-use super::process::Event;
-use super::protocol::{self, Message};
-use super::{Error, Result, Runners};
+use super::{Error, Outcomes, Result};
 use crate::bench::result::Verdict;
 use crate::bench::{self, BenchmarkResult, Request, Suite};
 use crate::document::excerpt;
 use crate::engine::{Owner, Pool};
+use crate::runner::Runners;
 use crate::worker::Worker;
 
-/// The longest `memtest`, with time to spare.
-const DEADLINE: Duration = Duration::from_secs(900);
 const HOST_ROOM_BYTES: u64 = 4 << 30;
 
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Options {
+    /// Benchmark jobs that may be queued or running
+    #[arg(long, env = "GPUMEM_JOB_QUEUE", default_value_t = 32, value_name = "N")]
+    job_queue: u32,
+    /// Finished jobs to keep for each token
+    #[arg(long, env = "GPUMEM_KEPT_JOBS", default_value_t = 100, value_parser = value_parser!(u32).range(1..), value_name = "N")]
+    kept_jobs: u32,
+}
+
+#[derive(Debug, Clone)]
 pub struct Job {
     pub id: String,
     pub benchmark: Suite,
     pub state: JobState,
     /// From 0 to 1.
     pub progress: f64,
-    /// Null until it is done.
     pub result: Option<Box<BenchmarkResult>>,
     /// Why it failed.
     pub error: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum JobState {
     Queued,
     Running,
@@ -46,14 +50,16 @@ pub enum JobState {
 }
 
 impl JobState {
-    pub fn is_over(self) -> bool {
+    fn is_over(self) -> bool {
         !matches!(self, Self::Queued | Self::Running)
     }
 }
 
 pub struct Jobs {
-    runners: Arc<Runners>,
+    options: Options,
     worker: Worker,
+    runners: Arc<Runners>,
+    outcomes: Arc<Outcomes>,
     /// Oldest first.
     entries: Mutex<VecDeque<Entry>>,
     /// The verdict of the last `check`, and when it came, in Unix seconds.
@@ -69,8 +75,8 @@ struct Entry {
 }
 
 impl Jobs {
-    pub fn new(runners: Arc<Runners>, worker: Worker) -> Arc<Self> {
-        Arc::new(Self { runners, worker, entries: Mutex::default(), last_check: Mutex::default() })
+    pub(super) fn new(options: Options, worker: Worker, runners: Arc<Runners>, outcomes: Arc<Outcomes>) -> Arc<Self> {
+        Arc::new(Self { options, worker, runners, outcomes, entries: Mutex::default(), last_check: Mutex::default() })
     }
 
     /// The memory that a suite's defaults are sized by.
@@ -84,10 +90,9 @@ impl Jobs {
 
     pub fn submit(self: &Arc<Self>, owner: Owner, suite: Suite, options: bench::Options) -> Result<Job> {
         let request = options.resolve(suite, self.room(owner)).map_err(Error::BadOptions)?;
-        self.worker.ledger.check_limits(owner, &super::pool::amounts(request.needs(&self.worker.device)))?;
-        self.runners.check_admitted_by_gpu()?;
+        self.runners.check_could_run(owner, request.needs(&self.worker.device))?;
         let mut entries = self.entries();
-        let most = self.runners.options.job_queue as usize;
+        let most = self.options.job_queue as usize;
         if entries.iter().filter(|entry| !entry.job.state.is_over()).count() >= most {
             return Err(Error::Busy(format!("{most} jobs are queued or running, which is the limit (--job-queue)")));
         }
@@ -117,7 +122,7 @@ impl Jobs {
         let mut entries = self.entries();
         let entry = self.find(&mut entries, owner, id)?;
         if !entry.job.state.is_over() {
-            self.runners.count("benchmark", "cancelled");
+            self.outcomes.count("benchmark", "cancelled");
         }
         entry.cancel();
         let job = entry.job.clone();
@@ -135,7 +140,7 @@ impl Jobs {
 
     fn find<'a>(&self, entries: &'a mut VecDeque<Entry>, owner: Owner, id: &str) -> Result<&'a mut Entry> {
         self.worker.instance.check(id)?;
-        let unknown = Error::UnknownJob { id: excerpt(id), kept: self.runners.options.kept_jobs };
+        let unknown = Error::UnknownJob { id: excerpt(id), kept: self.options.kept_jobs };
         entries.iter_mut().find(|entry| entry.job.id == id && entry.owner == owner).ok_or(unknown)
     }
 
@@ -146,8 +151,7 @@ impl Jobs {
             ended.entry(entry.owner).or_default().push(*entry.ended_at.get_or_insert_with(Instant::now));
         }
         let later = |entry: &Entry, at: Instant| ended[&entry.owner].iter().filter(|&&other| other > at).count();
-        entries
-            .retain(|entry| entry.ended_at.is_none_or(|at| later(entry, at) < self.runners.options.kept_jobs as usize));
+        entries.retain(|entry| entry.ended_at.is_none_or(|at| later(entry, at) < self.options.kept_jobs as usize));
         if let Some(next) =
             entries.iter_mut().find(|entry| !entry.job.state.is_over()).filter(|entry| entry.task.is_none())
         {
@@ -159,10 +163,8 @@ impl Jobs {
     }
 
     async fn run(self: Arc<Self>, owner: Owner, id: String, request: Request) {
-        let late = || Err(Error::Failed(format!("it was still running after {DEADLINE:?}")));
-        let outcome =
-            tokio::time::timeout(DEADLINE, self.measure(owner, &id, request)).await.unwrap_or_else(|_| late());
-        self.runners.count("benchmark", if outcome.is_ok() { "done" } else { "failed" });
+        let outcome = self.measure(owner, &id, request).await;
+        self.outcomes.count("benchmark", if outcome.is_ok() { "done" } else { "failed" });
         if let Some(verdict) = outcome.as_ref().ok().and_then(|result| result.verdict) {
             *self.last_check.lock().unwrap_or_else(PoisonError::into_inner) =
                 Some((verdict, UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()));
@@ -178,27 +180,19 @@ impl Jobs {
         if let Some(skipped) = request.skipped(&self.worker.device) {
             return Ok(Box::new(skipped));
         }
-        let needs = request.needs(&self.worker.device);
-        let mut process = self.runners.assign(owner, protocol::Job::Benchmark(request), needs).await?;
-        let launches_before = self.worker.health.totals().launches;
-        let mut result = loop {
-            match process.next().await? {
-                Event::Said(Message::Progress(progress)) => {
-                    self.update(id, |job| job.progress = job.progress.max(progress))
-                }
-                Event::Said(Message::Measured(result)) => break result,
-                Event::Said(_) => {}
-                Event::Died(how) => return Err(Error::Failed(format!("it ended with {how}"))),
-            }
+        let launches_so_far = || self.worker.health.totals().launches;
+        let mut launches_at_start = None;
+        let progress = |done: f64| {
+            launches_at_start.get_or_insert_with(launches_so_far);
+            self.update(id, |job| job.progress = job.progress.max(done));
         };
-        let launches = self.worker.health.totals().launches - launches_before;
+        let mut result = self.runners.measure(owner, request, progress).await?;
+        let launches = launches_at_start.map_or(0, |at_start| launches_so_far() - at_start);
         if launches > 0 {
             result
                 .warnings
                 .push(format!("this service ran {launches} kernels for clients meanwhile, on the same memory"));
         }
-        // So that a job that reads `done` holds no memory.
-        process.end().await;
         Ok(result)
     }
 

@@ -28,6 +28,7 @@ pub struct Unit {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Compiled {
+    #[serde(with = "serde_bytes")]
     pub cubin: Vec<u8>,
     pub compiler: String,
     pub warnings: Vec<Diagnostic>,

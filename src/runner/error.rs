@@ -1,0 +1,31 @@
+//! Why a runner could not do its job.
+
+use crate::{engine, toolchain};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    OverBudget(#[from] engine::OverBudget),
+    #[error("{0}")]
+    OutOfMemory(String),
+    #[error("{0}")]
+    Busy(String),
+    #[error(
+        "the GPU is in exclusive-process mode, so it admits no runner beside the server; \
+         scenarios can still be predicted, with ?predict=true"
+    )]
+    ExclusiveProcess,
+    #[error("`source` is refused, because this server was not started with --allow-kernel-source")]
+    SourceNotAllowed,
+    /// There is no compiler, or no confinement.
+    #[error("{0}")]
+    SourceUnsupported(String),
+    #[error(transparent)]
+    Rejected(#[from] toolchain::Rejection),
+    #[error("the compiler was stopped: {0}")]
+    CompilerStopped(String),
+    #[error("the runner failed: {0}")]
+    Failed(String),
+}

@@ -1,0 +1,93 @@
+//! Each kind of job from the server's side: hand it to a runner, and follow it to its end or its deadline.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use super::process::Event;
+use super::protocol::{COMPILER_BYTES, Job, Message};
+use super::{Error, Result, Runners};
+use crate::backend::Needs;
+use crate::bench::{self, BenchmarkResult};
+use crate::engine::Owner;
+use crate::scenario::plan::{Plan, Space};
+use crate::scenario::{Ending, Observation};
+use crate::toolchain::{Compiled, Unit};
+use crate::units::Bytes;
+
+/// The longest `memtest`, with time to spare.
+const BENCHMARK_DEADLINE: Duration = Duration::from_secs(900);
+
+impl Runners {
+    /// The runner that compiles never runs a kernel, so no user's code can have touched the result.
+    pub async fn compile(self: &Arc<Self>, owner: Owner, unit: Unit) -> Result<Compiled> {
+        if !self.options.allow_kernel_source {
+            return Err(Error::SourceNotAllowed);
+        }
+        let mut process = self.assign(owner, Job::Compile(unit), Needs::default()).await?;
+        let most = self.options.compile_timeout;
+        let too_slow = |_| Error::CompilerStopped(format!("it passed the limit of {most:?} (--compile-timeout)"));
+        match timeout(most, process.next()).await.map_err(too_slow)?? {
+            Event::Said(Message::Compiled(outcome)) => Ok(*outcome?),
+            Event::Said(_) => Err(Error::Failed("it answered out of turn".into())),
+            Event::Died(how) => Err(Error::CompilerStopped(format!(
+                "it ended with {how}, most likely at its memory limit of {}",
+                Bytes(COMPILER_BYTES)
+            ))),
+        }
+    }
+
+    pub async fn observe(self: &Arc<Self>, owner: Owner, plan: &Plan) -> Result<Observation> {
+        let [host, pinned, device, managed] =
+            [Space::Host, Space::Pinned, Space::Device, Space::Managed].map(|space| plan.bytes_in(space));
+        let mut process =
+            self.assign(owner, Job::Scenario(plan.clone()), Needs { host, pinned, device, managed }).await?;
+        let mut steps = Vec::new();
+        let follow = async {
+            loop {
+                match process.next().await? {
+                    Event::Said(Message::Step(result)) => steps.push(result),
+                    Event::Said(_) => return Ok(Ending::Finished),
+                    Event::Died(signal) if matches!(&*signal, "SIGSEGV" | "SIGBUS" | "SIGABRT") => {
+                        return Ok(Ending::Signal(signal));
+                    }
+                    // No step can cause that, so it would be wrong to blame one.
+                    Event::Died(how) => {
+                        return Err(Error::Failed(format!("something outside the scenario ended it, with {how}")));
+                    }
+                }
+            }
+        };
+        let ending = timeout(self.options.scenario_timeout, follow).await.unwrap_or(Ok(Ending::Deadline))?;
+        Ok(Observation { steps, ending })
+    }
+
+    /// `progress` gets fractions from 0 to 1, the first of them once the benchmark has the GPU to itself.
+    pub async fn measure(
+        self: &Arc<Self>,
+        owner: Owner,
+        request: bench::Request,
+        mut progress: impl FnMut(f64),
+    ) -> Result<Box<BenchmarkResult>> {
+        let follow = async {
+            let needs = request.needs(&self.device);
+            let mut process = self.assign(owner, Job::Benchmark(request), needs).await?;
+            progress(0.0);
+            loop {
+                match process.next().await? {
+                    Event::Said(Message::Progress(done)) => progress(done),
+                    Event::Said(Message::Measured(result)) => {
+                        // So that a job that reads `done` holds no memory.
+                        process.end().await;
+                        return Ok(result);
+                    }
+                    Event::Said(_) => {}
+                    Event::Died(how) => return Err(Error::Failed(format!("it ended with {how}"))),
+                }
+            }
+        };
+        let late = |_| Error::Failed(format!("it was still running after {BENCHMARK_DEADLINE:?}"));
+        timeout(BENCHMARK_DEADLINE, follow).await.map_err(late)?
+    }
+}

@@ -1,0 +1,21 @@
+//! Why a scenario or a job was refused, or could not be finished.
+
+use crate::{document, engine, runner, scenario};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Scenario(#[from] scenario::Error),
+    #[error(transparent)]
+    BadOptions(document::Error),
+    #[error("there is no job `{id}`; only the last {kept} that finished are kept (--kept-jobs)")]
+    UnknownJob { id: String, kept: u32 },
+    #[error(transparent)]
+    ForeignId(#[from] engine::ForeignId),
+    #[error("{0}")]
+    Busy(String),
+    #[error(transparent)]
+    Runner(#[from] runner::Error),
+}
