@@ -9,6 +9,7 @@ mod decimal;
 mod document;
 mod engine;
 mod http;
+mod parallel;
 mod runner;
 mod scenario;
 mod service;

@@ -1,9 +1,10 @@
 //! The small synchronous interface that a GPU and the CPU both implement.
-//! A back end checks nothing: `engine` has already checked every handle, dtype and range.
+//! `engine` has already checked every handle, dtype and range. A `Memory` checks ranges again, to keep these calls safe.
 
 pub mod cpu;
 pub mod cuda;
 mod info;
+mod memory;
 
 use std::time::Duration;
 
@@ -11,28 +12,26 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use info::{Attributes, BackendName, DeviceInfo};
+pub use memory::{Array, Memory};
 
-use crate::array::{DType, Scalar, Stats};
+use crate::array::{DType, Scalar, Shape, Stats};
 
 pub trait Backend {
     fn info(&self) -> &DeviceInfo;
     fn free_bytes(&self) -> Result<u64>;
     /// Allocates `bytes` (at least one) of zeros.
     fn alloc(&mut self, kind: Kind, bytes: u64) -> Result<Memory>;
-    fn free(&mut self, memory: Memory) -> Result<()>;
-    fn write(&mut self, memory: Memory, offset_bytes: u64, bytes: &[u8]) -> Result<()>;
-    fn read(&mut self, memory: Memory, offset_bytes: u64, bytes: &mut [u8]) -> Result<()>;
-    fn copy(&mut self, from: Memory, to: Memory, bytes: u64) -> Result<Duration>;
-    /// Copies from column-major into row-major order. `axes` is as `Shape::column_major_axes` gives it.
-    fn transpose(&mut self, from: Array, to: Memory, axes: &[[u64; 2]]) -> Result<()>;
+    fn write(&mut self, memory: &Memory, offset_bytes: u64, bytes: &[u8]) -> Result<()>;
+    fn read(&mut self, memory: &Memory, offset_bytes: u64, bytes: &mut [u8]) -> Result<()>;
+    fn copy(&mut self, from: &Memory, to: &Memory, bytes: u64) -> Result<Duration>;
+    /// Copies from column-major into row-major order. The two must differ.
+    fn transpose(&mut self, from: &Memory, to: &Memory, dtype: DType, shape: &Shape) -> Result<()>;
     /// Host memory that `read` and `write` are fastest with.
     fn alloc_staging(&mut self, bytes: usize) -> Result<HostBytes>;
-    fn prefetch(&mut self, memory: Memory, bytes: u64, to: Location) -> Result<Duration>;
-    fn advise(&mut self, memory: Memory, bytes: u64, advice: Advice) -> Result<()>;
+    fn prefetch(&mut self, memory: &Memory, bytes: u64, to: Location) -> Result<Duration>;
+    fn advise(&mut self, memory: &Memory, bytes: u64, advice: Advice) -> Result<()>;
     fn stats(&mut self, array: Array) -> Result<(Stats, Duration)>;
-    /// Stores an address, or null, in the `multiplier` symbol, in order with launches.
-    fn set_multiplier(&mut self, memory: Option<Memory>) -> Result<()>;
-    /// Queues a kernel. Until `finish`, only `launch` and `set_multiplier` may follow.
+    /// Queues a kernel. Until `finish`, only `launch` may follow.
     fn launch(&mut self, array: Array, kernel: Kernel) -> Result<Option<LaunchShape>>;
     /// Waits for the queued kernels and returns the time of each, in order.
     fn finish(&mut self) -> Result<Vec<Duration>>;
@@ -98,31 +97,12 @@ pub struct Needs {
     pub managed: u64,
 }
 
-/// An allocation, as its back end knows it. It never leaves the worker thread.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Memory {
-    pub kind: Kind,
-    pub address: u64,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub struct Array {
-    pub memory: Memory,
-    pub dtype: DType,
-    pub len: u64,
-}
-
-impl Array {
-    pub fn bytes(self) -> u64 {
-        self.len * self.dtype.size()
-    }
-}
-
-#[derive(Debug, Clone, Copy)]
-pub enum Kernel {
+#[derive(Clone, Copy)]
+pub enum Kernel<'a> {
     Scale { factor: Scalar, addend: Option<Scalar> },
-    Multiply { by: Memory },
-    MultiplyBySymbol,
+    Multiply { by: &'a Memory },
+    // The `multiplier` symbol takes this address just ahead of the launch, so no kernel finds a stale one there.
+    MultiplyBySymbol { bound: &'a Memory },
     Write { index: u64, value: Scalar },
     Iota { start: Scalar, step: Scalar },
     Fill { value: Scalar },

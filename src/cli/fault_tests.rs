@@ -9,7 +9,7 @@ use clap::Parser;
 use serde_json::{Value, json};
 
 use super::{Arguments, serve};
-use crate::array::Stats;
+use crate::array::{DType, Shape, Stats};
 use crate::backend::cpu::Cpu;
 use crate::backend::*;
 
@@ -60,16 +60,14 @@ impl Backend for Faulty {
     }
 
     forward! {
-        free(memory: Memory) -> ();
-        write(memory: Memory, offset: u64, bytes: &[u8]) -> ();
-        read(memory: Memory, offset: u64, bytes: &mut [u8]) -> ();
-        copy(from: Memory, to: Memory, bytes: u64) -> Duration;
-        transpose(from: Array, to: Memory, axes: &[[u64; 2]]) -> ();
+        write(memory: &Memory, offset: u64, bytes: &[u8]) -> ();
+        read(memory: &Memory, offset: u64, bytes: &mut [u8]) -> ();
+        copy(from: &Memory, to: &Memory, bytes: u64) -> Duration;
+        transpose(from: &Memory, to: &Memory, dtype: DType, shape: &Shape) -> ();
         alloc_staging(bytes: usize) -> HostBytes;
-        prefetch(memory: Memory, bytes: u64, to: Location) -> Duration;
-        advise(memory: Memory, bytes: u64, advice: Advice) -> ();
+        prefetch(memory: &Memory, bytes: u64, to: Location) -> Duration;
+        advise(memory: &Memory, bytes: u64, advice: Advice) -> ();
         stats(array: Array) -> (Stats, Duration);
-        set_multiplier(memory: Option<Memory>) -> ();
         launch(array: Array, kernel: Kernel) -> Option<LaunchShape>;
     }
 }

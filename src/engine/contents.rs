@@ -26,7 +26,7 @@ pub struct Timed {
 
 impl Engine {
     pub fn read(&mut self, owner: Owner, id: &str, offset: u64, limit: u64) -> Result<Page> {
-        let buffer = self.buffer(owner, id)?;
+        let buffer = self.buffers.get(owner, id)?;
         let (info, array) = (buffer.info.clone(), buffer.array());
         let count = room_from(offset, array.len)?.min(limit);
         if count > Page::MOST_LEN {
@@ -42,13 +42,14 @@ impl Engine {
 
     /// Stores whole elements of the buffer's dtype, starting at element `offset`.
     pub fn write(&mut self, owner: Owner, id: &str, offset: u64, bytes: &[u8]) -> Result<()> {
-        let array = self.buffer(owner, id)?.array();
+        let buffer = self.buffers.get(owner, id)?;
+        let array = buffer.array();
         let count = (bytes.len() as u64).div_ceil(array.dtype.size());
         if count > room_from(offset, array.len)? {
             return Err(Error::DataTooLong { count, offset, len: array.len });
         }
         if count > 0 {
-            self.note_change(id);
+            buffer.note_change();
             self.backend.write(array.memory, offset * array.dtype.size(), bytes)?;
         }
         Ok(())
@@ -57,27 +58,28 @@ impl Engine {
     /// Fills a buffer that is still all zeros.
     pub fn fill_new(&mut self, owner: Owner, id: &str, value: Scalar) -> Result<()> {
         if value.bits != 0 {
-            self.backend.launch(self.buffer(owner, id)?.array(), Kernel::Fill { value })?;
+            self.backend.launch(self.buffers.get(owner, id)?.array(), Kernel::Fill { value })?;
             self.backend.finish()?;
         }
         Ok(())
     }
 
     pub fn copy(&mut self, owner: Owner, from_id: &str, to_id: &str) -> Result<Timed> {
-        let (from, to) = (self.buffer(owner, from_id)?.array(), self.buffer(owner, to_id)?.array());
+        let (source, target) = (self.buffers.get(owner, from_id)?, self.buffers.get(owner, to_id)?);
+        let (from, to) = (source.array(), target.array());
         check_alike(("to", to), ("from", from))?;
-        if from.memory == to.memory || from.len == 0 {
+        if from.memory.is(to.memory) || from.len == 0 {
             return Ok(Timed { bytes_moved: 0, elapsed: Duration::ZERO });
         }
-        self.note_change(to_id);
+        target.note_change();
         let elapsed = self.backend.copy(from.memory, to.memory, from.bytes())?;
         let crosses_the_bus = self.backend.info().backend == BackendName::Cuda
-            && (from.memory.kind == Kind::Pinned) != (to.memory.kind == Kind::Pinned);
+            && (from.memory.kind() == Kind::Pinned) != (to.memory.kind() == Kind::Pinned);
         Ok(Timed { bytes_moved: from.bytes() * if crosses_the_bus { 1 } else { 2 }, elapsed })
     }
 
     pub fn stats(&mut self, owner: Owner, id: &str) -> Result<(BufferInfo, Stats, Timed)> {
-        let buffer = self.buffer(owner, id)?;
+        let buffer = self.buffers.get(owner, id)?;
         let (info, array) = (buffer.info.clone(), buffer.array());
         let (stats, elapsed) = self.backend.stats(array)?;
         Ok((info, stats, Timed { bytes_moved: array.bytes(), elapsed }))

@@ -26,30 +26,29 @@ pub struct Queued {
 impl Engine {
     /// Queues a kernel. Only further launches may come before `finish_launches`.
     pub fn launch(&mut self, owner: Owner, id: &str, call: &KernelCall) -> Result<Queued> {
-        let array = self.buffer(owner, id)?.array();
+        let buffer = self.buffers.get(owner, id)?;
+        let array = buffer.array();
         let (dtype, bytes) = (array.dtype, array.bytes());
         let scalar =
             |field, literal: &Literal| literal.to_scalar(dtype).map_err(|source| Error::Value { field, source });
         let optional =
             |field, literal: &Option<Literal>| literal.as_ref().map(|literal| scalar(field, literal)).transpose();
         // A buffer multiplied by itself is read once.
-        let multiply_bytes = |by: Array| bytes * if by.memory == array.memory { 2 } else { 3 };
+        let multiply_bytes = |by: Array| bytes * if by.memory.is(array.memory) { 2 } else { 3 };
 
         let (kernel, bytes_moved) = match call {
             KernelCall::Scale { factor, addend } => {
                 (Kernel::Scale { factor: scalar("factor", factor)?, addend: optional("addend", addend)? }, 2 * bytes)
             }
             KernelCall::Multiply { by } => {
-                let by = self.buffer(owner, by)?.array();
+                let by = self.buffers.get(owner, by)?.array();
                 check_alike(("by", by), ("buffer", array))?;
                 (Kernel::Multiply { by: by.memory }, multiply_bytes(by))
             }
             KernelCall::MultiplyBySymbol => {
-                let by = self.buffer(owner, self.bindings.get(&owner).ok_or(Error::SymbolUnbound)?)?.array();
+                let by = self.buffers.get(owner, self.bindings.get(&owner).ok_or(Error::SymbolUnbound)?)?.array();
                 check_alike(("multiplier", by), ("buffer", array))?;
-                // Owners share the one variable, so it takes this owner's address just ahead of this launch.
-                self.load_multiplier(Some(by.memory))?;
-                (Kernel::MultiplyBySymbol, multiply_bytes(by))
+                (Kernel::MultiplyBySymbol { bound: by.memory }, multiply_bytes(by))
             }
             KernelCall::Write { index, .. } if *index >= array.len => {
                 return Err(Error::IndexOutOfRange { field: "index", value: *index, len: array.len });
@@ -64,7 +63,7 @@ impl Engine {
             }
             KernelCall::Fill { value } => (Kernel::Fill { value: scalar("value", value)? }, bytes),
         };
-        self.note_change(id);
+        buffer.note_change();
         Ok(Queued { bytes_moved, shape: self.backend.launch(array, kernel)? })
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Engine, Error, Owner, Pool, Result};
-use crate::backend::{Advice, Array, Kind, Location};
+use crate::backend::{Advice, Kind, Location};
 
 /// Left free for the driver's page tables and for rounding.
 pub const MANAGED_HEADROOM_BYTES: u64 = 64 << 20;
@@ -27,23 +27,24 @@ impl Engine {
 
     /// Returns the buffer's size and the time taken.
     pub fn prefetch(&mut self, owner: Owner, id: &str, to: Location) -> Result<(u64, Duration)> {
-        let array = self.movable(owner, id, "prefetched")?;
+        let array = self.buffers.get(owner, id)?.array();
+        self.check_movable(array.memory.kind(), "prefetched")?;
         Ok((array.bytes(), self.backend.prefetch(array.memory, array.bytes().max(1), to)?))
     }
 
     pub fn advise(&mut self, owner: Owner, id: &str, advice: Advice) -> Result<()> {
-        let array = self.movable(owner, id, "advised")?;
+        let array = self.buffers.get(owner, id)?.array();
+        self.check_movable(array.memory.kind(), "advised")?;
         Ok(self.backend.advise(array.memory, array.bytes().max(1), advice)?)
     }
 
-    fn movable(&self, owner: Owner, id: &str, action: &'static str) -> Result<Array> {
-        let array = self.buffer(owner, id)?.array();
-        if array.memory.kind != Kind::Managed {
-            return Err(Error::NotManaged { action, kind: array.memory.kind });
+    fn check_movable(&self, kind: Kind, action: &'static str) -> Result<()> {
+        if kind != Kind::Managed {
+            return Err(Error::NotManaged { action, kind });
         }
         if self.backend.info().attributes.as_ref().is_some_and(|gpu| !gpu.concurrent_managed_access) {
             return Err(Error::Unsupported("prefetching or advice, which need concurrent managed access"));
         }
-        Ok(array)
+        Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Handles, symbols and budgets: every rule, written once, above both back ends.
 //! It is synchronous, runs on the worker thread alone, and checks a request in full before it changes anything.
 
+mod buffers;
 mod contents;
 mod error;
 mod ids;
@@ -9,11 +10,10 @@ mod ledger;
 mod managed;
 mod transfer;
 
-use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub use contents::{Page, Timed};
 pub use error::{Error, Result};
@@ -22,21 +22,17 @@ pub use launch::{KernelCall, Queued};
 pub use ledger::{Budget, Ledger, OverBudget, Owner, Pool, Reservation};
 pub use managed::MANAGED_HEADROOM_BYTES;
 
+use self::buffers::Buffers;
 use crate::array::{DType, Shape};
-use crate::backend::{self, Array, Backend, Kind, Memory};
-use crate::document::excerpt;
+use crate::backend::{self, Array, Backend, Kind};
 
 pub struct Engine {
     backend: Box<dyn Backend>,
     ledger: Arc<Ledger>,
-    instance: Instance,
-    buffers: HashMap<String, Buffer>,
-    buffers_made: u64,
+    buffers: Buffers,
     drafts: Vec<(String, Arc<AtomicBool>)>,
     /// Each owner's binding of `multiplier`.
     bindings: HashMap<Owner, String>,
-    /// What the one symbol on the device holds now.
-    multiplier: Option<Memory>,
 }
 
 #[derive(Debug, Clone)]
@@ -66,26 +62,9 @@ impl Draft {
     }
 }
 
-struct Buffer {
-    info: BufferInfo,
-    owner: Owner,
-    memory: Memory,
-    serial: u64,
-    last_used: Cell<Instant>,
-    version: transfer::Version,
-    _charge: Reservation,
-}
-
-impl Buffer {
-    fn array(&self) -> Array {
-        Array { memory: self.memory, dtype: self.info.dtype, len: self.info.shape.len() }
-    }
-}
-
 impl Engine {
     pub fn new(backend: Box<dyn Backend>, ledger: Arc<Ledger>, instance: Instance) -> Self {
-        let (buffers, bindings) = (HashMap::new(), HashMap::new());
-        Self { backend, ledger, instance, buffers, buffers_made: 0, drafts: Vec::new(), bindings, multiplier: None }
+        Self { backend, ledger, buffers: Buffers::new(instance), drafts: Vec::new(), bindings: HashMap::new() }
     }
 
     pub fn free_bytes(&self) -> Result<u64> {
@@ -105,18 +84,8 @@ impl Engine {
             (backend::Error::OutOfMemory, _) => Error::OutOfMemory { kind, bytes },
             (other, _) => other.into(),
         })?;
-        let info = BufferInfo { id: self.instance.new_id("buf"), kind, dtype, shape };
-        self.buffers_made += 1;
-        let buffer = Buffer {
-            info: info.clone(),
-            owner,
-            memory,
-            serial: self.buffers_made,
-            last_used: Instant::now().into(),
-            version: Default::default(),
-            _charge: charge,
-        };
-        self.buffers.insert(info.id.clone(), buffer);
+        let info = BufferInfo { id: self.buffers.new_id(), kind, dtype, shape };
+        self.buffers.insert(owner, info.clone(), memory, charge);
         let kept = Arc::new(AtomicBool::new(false));
         self.drafts.push((info.id.clone(), kept.clone()));
         Ok(Draft { info, kept })
@@ -132,26 +101,21 @@ impl Engine {
     pub fn list(&self, owner: Owner) -> Vec<BufferInfo> {
         let unfinished =
             |id: &str| self.drafts.iter().any(|(draft, kept)| draft == id && !kept.load(Ordering::Acquire));
-        let mut buffers: Vec<&Buffer> =
-            self.buffers.values().filter(|buffer| buffer.owner == owner && !unfinished(&buffer.info.id)).collect();
-        buffers.sort_by_key(|buffer| buffer.serial);
-        buffers.into_iter().map(|buffer| buffer.info.clone()).collect()
+        self.buffers.owned_by(owner).filter(|info| !unfinished(&info.id)).cloned().collect()
     }
 
     pub fn info(&self, owner: Owner, id: &str) -> Result<BufferInfo> {
-        Ok(self.buffer(owner, id)?.info.clone())
+        Ok(self.buffers.get(owner, id)?.info.clone())
     }
 
     pub fn delete(&mut self, owner: Owner, id: &str) -> Result<()> {
-        self.buffer(owner, id)?;
+        self.buffers.get(owner, id)?;
         self.remove(id)
     }
 
     pub fn expire(&mut self, idle: Duration) -> Result<()> {
-        let is_idle = |buffer: &&Buffer| {
-            buffer.last_used.get().elapsed() > idle && self.drafts.iter().all(|(id, _)| *id != buffer.info.id)
-        };
-        let expired: Vec<String> = self.buffers.values().filter(is_idle).map(|buffer| buffer.info.id.clone()).collect();
+        let is_settled = |id: &&String| self.drafts.iter().all(|(draft, _)| draft != *id);
+        let expired: Vec<String> = self.buffers.unused_for(idle).filter(is_settled).cloned().collect();
         expired.iter().inspect(|id| tracing::info!(id, "an idle buffer expired")).try_for_each(|id| self.remove(id))
     }
 
@@ -160,45 +124,19 @@ impl Engine {
     }
 
     pub fn bind(&mut self, owner: Owner, id: &str) -> Result<()> {
-        self.load_multiplier(Some(self.buffer(owner, id)?.memory))?;
+        self.buffers.get(owner, id)?;
         self.bindings.insert(owner, id.to_owned());
         Ok(())
     }
 
     pub fn unbind(&mut self, owner: Owner) -> Result<()> {
-        self.load_multiplier(None)?;
         self.bindings.remove(&owner);
         Ok(())
     }
 
-    fn load_multiplier(&mut self, memory: Option<Memory>) -> Result<()> {
-        if self.multiplier != memory {
-            self.backend.set_multiplier(memory)?;
-            self.multiplier = memory;
-        }
-        Ok(())
-    }
-
-    /// Another owner's buffer is as unknown as one that never existed.
-    fn buffer(&self, owner: Owner, id: &str) -> Result<&Buffer> {
-        match self.buffers.get(id) {
-            Some(buffer) if buffer.owner == owner => {
-                buffer.last_used.set(Instant::now());
-                Ok(buffer)
-            }
-            _ => {
-                self.instance.check(id)?;
-                Err(Error::UnknownBuffer(excerpt(id)))
-            }
-        }
-    }
-
     fn remove(&mut self, id: &str) -> Result<()> {
-        let Some(buffer) = self.buffers.remove(id) else { return Ok(()) };
         self.bindings.retain(|_, bound| bound != id);
-        let unloaded = if self.multiplier == Some(buffer.memory) { self.load_multiplier(None) } else { Ok(()) };
-        self.backend.free(buffer.memory)?;
-        unloaded
+        self.buffers.free(id)
     }
 }
 

@@ -1,15 +1,12 @@
 //! The engine's part in streaming: bytes in and out a piece at a time, and the commit that makes an upload whole.
 
+use super::buffers::Version;
 use super::{BufferInfo, Engine, Error, Owner, Result};
 use crate::array::Shape;
 
-/// Changes whenever a buffer's contents may have.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-pub struct Version(u64);
-
 impl Engine {
     pub fn version(&self, owner: Owner, id: &str) -> Result<(BufferInfo, Version)> {
-        self.buffer(owner, id).map(|buffer| (buffer.info.clone(), buffer.version))
+        self.buffers.get(owner, id).map(|buffer| (buffer.info.clone(), buffer.version()))
     }
 
     /// Fails if the buffer has changed, so that a download is never a mix of two versions.
@@ -21,8 +18,8 @@ impl Engine {
         offset_bytes: u64,
         piece: &mut [u8],
     ) -> Result<()> {
-        let buffer = self.buffer(owner, id)?;
-        if buffer.version != version {
+        let buffer = self.buffers.get(owner, id)?;
+        if buffer.version() != version {
             return Err(Error::ChangedDuringDownload);
         }
         let array = buffer.array();
@@ -37,15 +34,9 @@ impl Engine {
     /// With a shape, `from` is in column-major order.
     pub fn commit(&mut self, owner: Owner, from: &str, to: &str, column_major: Option<&Shape>) -> Result<()> {
         let Some(shape) = column_major else { return self.copy(owner, from, to).map(drop) };
-        let (source, target) = (self.buffer(owner, from)?.array(), self.buffer(owner, to)?.array());
-        super::check_alike(("data", source), ("buffer", target))?;
-        self.note_change(to);
-        Ok(self.backend.transpose(source, target.memory, &shape.column_major_axes())?)
-    }
-
-    pub(super) fn note_change(&mut self, id: &str) {
-        if let Some(buffer) = self.buffers.get_mut(id) {
-            buffer.version.0 += 1;
-        }
+        let (source, target) = (self.buffers.get(owner, from)?, self.buffers.get(owner, to)?);
+        super::check_alike(("data", source.array()), ("buffer", target.array()))?;
+        target.note_change();
+        Ok(self.backend.transpose(&source.memory, &target.memory, source.info.dtype, shape)?)
     }
 }

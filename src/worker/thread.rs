@@ -1,5 +1,6 @@
 //! The worker's loop: take what is queued, launch it all, wait for the GPU once.
 
+use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
@@ -17,7 +18,9 @@ const LARGE_LAUNCH_BYTES: u64 = 1 << 20;
 const LINGER: Duration = Duration::from_micros(150);
 
 /// Serves until the last handle is dropped or the worker fails. Dropping `commands` then fails what is pending.
-pub(super) fn serve(mut engine: Engine, mut commands: Receiver<Envelope>, health: &Health) {
+pub(super) fn serve(engine: Engine, mut commands: Receiver<Envelope>, health: &Health) {
+    // The process ends with this loop, and freeing buffers one by one would race the driver's own teardown.
+    let mut engine = ManuallyDrop::new(engine);
     let served = catch_unwind(AssertUnwindSafe(|| {
         while health.failure().is_none()
             && let Some(first) = next_command(&mut commands)

@@ -1,69 +1,106 @@
 //! The kernels as plain loops that the compiler vectorises, spread over the cores when the array is large.
+//! Arrays are split as bytes, so that only the loops are compiled for each dtype.
 
-use rayon::prelude::*;
+use bytemuck::{cast_slice, cast_slice_mut};
 
-use crate::array::{Element, Stats};
+use crate::array::{DType, Element, Scalar, Stats, with_element};
 use crate::backend::Kernel;
+use crate::parallel;
 
 /// Below this, waking another thread costs more than it saves.
 const PIECE_BYTES: usize = 1 << 20;
 
-/// `operand` is the second array of a multiplication, or `None` when that is `values` itself.
-pub fn run<T: Element>(kernel: Kernel, values: &mut [T], operand: Option<&[T]>) {
-    match (kernel, operand) {
-        (Kernel::Scale { factor, addend: None }, _) => {
-            let factor = factor.get();
-            update(values, move |_, value| value.times(factor));
+/// `operand` is the second array of a multiplication, or `None` when that is `bytes` itself.
+pub fn run(kernel: Kernel, dtype: DType, bytes: &mut [u8], operand: Option<&[u8]>) {
+    let size = dtype.size() as usize;
+    let each = match kernel {
+        Kernel::Scale { factor, addend } => Loop::Scale { factor, addend },
+        Kernel::Multiply { .. } | Kernel::MultiplyBySymbol { .. } => operand.map_or(Loop::Square, Loop::Multiply),
+        Kernel::Iota { start, step } => Loop::Iota { start, step },
+        Kernel::Fill { value } => Loop::Fill { value },
+        Kernel::Write { index, value } => {
+            return bytes[index as usize * size..][..size].copy_from_slice(&value.bits.to_le_bytes()[..size]);
         }
-        (Kernel::Scale { factor, addend: Some(addend) }, _) => {
-            let (factor, addend) = (factor.get(), addend.get());
-            update(values, move |_, value| value.times(factor).plus(addend));
+    };
+    in_pieces(bytes, &|offset, piece| {
+        with_element!(dtype.unsigned(), T => each.run::<T>(offset / size, cast_slice_mut(piece)));
+    });
+}
+
+/// What is done to every element. Unlike a `Kernel` it holds no `Memory`, so other threads may see it.
+#[derive(Clone, Copy)]
+enum Loop<'a> {
+    Scale { factor: Scalar, addend: Option<Scalar> },
+    Square,
+    Multiply(&'a [u8]),
+    Iota { start: Scalar, step: Scalar },
+    Fill { value: Scalar },
+}
+
+impl Loop<'_> {
+    /// `first` is the index of the piece's first element.
+    fn run<T: Element>(self, first: usize, piece: &mut [T]) {
+        match self {
+            Self::Scale { factor, addend: None } => {
+                let factor = factor.get();
+                update(piece, |_, value| value.times(factor));
+            }
+            Self::Scale { factor, addend: Some(addend) } => {
+                let (factor, addend) = (factor.get(), addend.get());
+                update(piece, |_, value| value.times(factor).plus(addend));
+            }
+            Self::Square => update(piece, |_, value| value.times(value)),
+            Self::Multiply(operand) => {
+                for (value, &by) in piece.iter_mut().zip(&cast_slice(operand)[first..]) {
+                    *value = value.times(by);
+                }
+            }
+            Self::Iota { start, step } => {
+                let (start, step) = (start.get::<T>(), step.get());
+                update(piece, |index, _| start.plus(T::from_index((first + index) as u64).times(step)));
+            }
+            Self::Fill { value } => piece.fill(value.get()),
         }
-        (Kernel::Multiply { .. } | Kernel::MultiplyBySymbol, None) => update(values, |_, value| value.times(value)),
-        (Kernel::Multiply { .. } | Kernel::MultiplyBySymbol, Some(operand)) => in_pieces(values, &|first, piece| {
-            piece.iter_mut().zip(&operand[first..]).for_each(|(value, &by)| *value = value.times(by));
-        }),
-        (Kernel::Write { index, value }, _) => values[index as usize] = value.get(),
-        (Kernel::Iota { start, step }, _) => {
-            let (start, step) = (start.get::<T>(), step.get());
-            update(values, move |index, _| start.plus(T::from_index(index as u64).times(step)));
-        }
-        (Kernel::Fill { value }, _) => in_pieces(values, &|_, piece| piece.fill(value.get())),
     }
 }
 
 pub fn copy(to: &mut [u8], from: &[u8]) {
-    in_pieces(to, &|first, piece| piece.copy_from_slice(&from[first..][..piece.len()]));
+    in_pieces(to, &|offset, piece| piece.copy_from_slice(&from[offset..][..piece.len()]));
 }
 
-pub fn transpose<T: Element>(to: &mut [T], from: &[T], axes: &[[u64; 2]]) {
-    update(to, |index, _| {
+/// `axes` is as `Shape::column_major_axes` gives it.
+pub fn transpose(dtype: DType, to: &mut [u8], from: &[u8], axes: &[[u64; 2]]) {
+    let source = |index: usize| {
         let step =
             |(rest, source): (u64, u64), &[extent, stride]: &[u64; 2]| (rest / extent, source + rest % extent * stride);
-        from[axes.iter().fold((index as u64, 0), step).1 as usize]
+        axes.iter().fold((index as u64, 0), step).1 as usize
+    };
+    in_pieces(to, &|offset, piece| {
+        with_element!(dtype.unsigned(), T => {
+            let (from, first): (&[T], _) = (cast_slice(from), offset / size_of::<T>());
+            update(cast_slice_mut(piece), |index, _| from[source(first + index)]);
+        });
     });
 }
 
-pub fn stats<T: Element>(values: &[T]) -> Stats {
+pub fn stats(dtype: DType, bytes: &[u8]) -> Stats {
+    let pieces =
+        parallel::map(bytes.chunks(PIECE_BYTES), |piece| with_element!(dtype, T => T::stats(cast_slice(piece))));
     // Merged in order, so that a float sum is the same on every run.
-    let pieces: Vec<Stats> = values.par_chunks(PIECE_BYTES / size_of::<T>()).map(T::stats).collect();
-    pieces.into_iter().fold(Stats::empty(T::DTYPE), Stats::merge)
+    pieces.into_iter().fold(Stats::empty(dtype), Stats::merge)
 }
 
-fn update<T: Element>(values: &mut [T], new_value: impl Fn(usize, T) -> T + Sync) {
-    in_pieces(values, &|first, piece| {
-        for (index, value) in piece.iter_mut().enumerate() {
-            *value = new_value(first + index, *value);
-        }
-    });
+fn update<T: Element>(values: &mut [T], new_value: impl Fn(usize, T) -> T) {
+    for (index, value) in values.iter_mut().enumerate() {
+        *value = new_value(index, *value);
+    }
 }
 
-/// Calls `work` with each piece and the index of its first element.
-fn in_pieces<T: Element>(values: &mut [T], work: &(dyn Fn(usize, &mut [T]) + Sync)) {
-    let piece_len = PIECE_BYTES / size_of::<T>();
-    if values.len() <= piece_len {
-        work(0, values);
+/// Calls `work` with each piece and its offset in bytes.
+fn in_pieces(bytes: &mut [u8], work: &(dyn Fn(usize, &mut [u8]) + Sync)) {
+    if bytes.len() <= PIECE_BYTES {
+        work(0, bytes);
     } else {
-        values.par_chunks_mut(piece_len).enumerate().for_each(|(index, piece)| work(index * piece_len, piece));
+        parallel::map(bytes.chunks_mut(PIECE_BYTES).enumerate(), |(index, piece)| work(index * PIECE_BYTES, piece));
     }
 }

@@ -2,7 +2,6 @@
 
 mod kernels;
 
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use memmap2::MmapMut;
@@ -12,12 +11,10 @@ use super::{
     Advice, Array, Backend, BackendName, DeviceInfo, Error, HostBytes, Kernel, Kind, LaunchShape, Location, Memory,
     Result,
 };
-use crate::array::{Stats, with_element};
+use crate::array::{DType, Shape, Stats};
 
 pub struct Cpu {
     info: DeviceInfo,
-    allocations: HashMap<u64, MmapMut>,
-    multiplier: Option<Memory>,
     launch_times: Vec<Duration>,
 }
 
@@ -61,22 +58,7 @@ pub fn map_zeroed(bytes: u64) -> Result<MmapMut> {
 
 impl Cpu {
     pub fn new() -> Self {
-        Self { info: describe(), allocations: HashMap::new(), multiplier: None, launch_times: Vec::new() }
-    }
-
-    fn range(&mut self, memory: Memory, offset_bytes: u64, bytes: u64) -> &mut [u8] {
-        let allocation = self.allocations.get_mut(&memory.address).expect("the engine passes live memory");
-        &mut allocation[offset_bytes as usize..][..bytes as usize]
-    }
-
-    /// Two allocations at once; the second is `None` when they are the same.
-    fn pair(&mut self, target: Memory, source: Memory) -> (&mut [u8], Option<&[u8]>) {
-        let [target, source] = if target == source {
-            [self.allocations.get_mut(&target.address), None]
-        } else {
-            self.allocations.get_disjoint_mut([&target.address, &source.address])
-        };
-        (target.expect("the engine passes live memory"), source.map(|source| &source[..]))
+        Self { info: describe(), launch_times: Vec::new() }
     }
 }
 
@@ -90,41 +72,31 @@ impl Backend for Cpu {
     }
 
     fn alloc(&mut self, kind: Kind, bytes: u64) -> Result<Memory> {
-        let mapping = map_zeroed(bytes)?;
-        let address = mapping.as_ptr() as u64;
-        self.allocations.insert(address, mapping);
-        Ok(Memory { kind, address })
+        Ok(Memory::on_cpu(kind, map_zeroed(bytes)?))
     }
 
-    fn free(&mut self, memory: Memory) -> Result<()> {
-        self.allocations.remove(&memory.address);
+    fn write(&mut self, memory: &Memory, offset_bytes: u64, bytes: &[u8]) -> Result<()> {
+        memory.slice_mut(offset_bytes, bytes.len() as u64)?.copy_from_slice(bytes);
         Ok(())
     }
 
-    fn write(&mut self, memory: Memory, offset_bytes: u64, bytes: &[u8]) -> Result<()> {
-        self.range(memory, offset_bytes, bytes.len() as u64).copy_from_slice(bytes);
+    fn read(&mut self, memory: &Memory, offset_bytes: u64, bytes: &mut [u8]) -> Result<()> {
+        bytes.copy_from_slice(&memory.slice(offset_bytes, bytes.len() as u64)?);
         Ok(())
     }
 
-    fn read(&mut self, memory: Memory, offset_bytes: u64, bytes: &mut [u8]) -> Result<()> {
-        bytes.copy_from_slice(self.range(memory, offset_bytes, bytes.len() as u64));
-        Ok(())
-    }
-
-    fn copy(&mut self, from: Memory, to: Memory, bytes: u64) -> Result<Duration> {
+    fn copy(&mut self, from: &Memory, to: &Memory, bytes: u64) -> Result<Duration> {
         let start = Instant::now();
-        if let (to, Some(from)) = self.pair(to, from) {
-            kernels::copy(&mut to[..bytes as usize], &from[..bytes as usize]);
+        if !from.is(to) {
+            kernels::copy(&mut to.slice_mut(0, bytes)?, &from.slice(0, bytes)?);
         }
         Ok(start.elapsed())
     }
 
-    fn transpose(&mut self, from: Array, to: Memory, axes: &[[u64; 2]]) -> Result<()> {
-        let bytes = from.bytes() as usize;
-        if let (to, Some(source)) = self.pair(to, from.memory) {
-            with_element!(from.dtype, T => {
-                kernels::transpose::<T>(bytemuck::cast_slice_mut(&mut to[..bytes]), bytemuck::cast_slice(&source[..bytes]), axes);
-            });
+    fn transpose(&mut self, from: &Memory, to: &Memory, dtype: DType, shape: &Shape) -> Result<()> {
+        if !from.is(to) {
+            let bytes = Array { memory: from, dtype, len: shape.len() }.bytes();
+            kernels::transpose(dtype, &mut to.slice_mut(0, bytes)?, &from.slice(0, bytes)?, &shape.column_major_axes());
         }
         Ok(())
     }
@@ -134,39 +106,30 @@ impl Backend for Cpu {
     }
 
     /// There is one memory, so nothing moves.
-    fn prefetch(&mut self, _: Memory, _: u64, _: Location) -> Result<Duration> {
+    fn prefetch(&mut self, _: &Memory, _: u64, _: Location) -> Result<Duration> {
         Ok(Duration::ZERO)
     }
 
-    fn advise(&mut self, _: Memory, _: u64, _: Advice) -> Result<()> {
+    fn advise(&mut self, _: &Memory, _: u64, _: Advice) -> Result<()> {
         Ok(())
     }
 
     fn stats(&mut self, array: Array) -> Result<(Stats, Duration)> {
         let start = Instant::now();
-        let bytes = self.range(array.memory, 0, array.bytes());
-        let stats = with_element!(array.dtype, T => kernels::stats::<T>(bytemuck::cast_slice(bytes)));
+        let stats = kernels::stats(array.dtype, &array.memory.slice(0, array.bytes())?);
         Ok((stats, start.elapsed()))
-    }
-
-    fn set_multiplier(&mut self, memory: Option<Memory>) -> Result<()> {
-        self.multiplier = memory;
-        Ok(())
     }
 
     fn launch(&mut self, array: Array, kernel: Kernel) -> Result<Option<LaunchShape>> {
         let start = Instant::now();
-        let operand = match kernel {
-            Kernel::Multiply { by } => by,
-            Kernel::MultiplyBySymbol => self.multiplier.expect("the engine binds the symbol first"),
-            _ => array.memory,
+        let (array, operand) = match kernel {
+            Kernel::Multiply { by } | Kernel::MultiplyBySymbol { bound: by } if !by.is(array.memory) => {
+                (array, Some(by.slice(0, array.bytes())?))
+            }
+            Kernel::Write { index, .. } => (array.through(index), None),
+            _ => (array, None),
         };
-        let bytes = array.bytes() as usize;
-        let (target, operand) = self.pair(array.memory, operand);
-        with_element!(array.dtype, T => {
-            let operand = operand.map(|operand| bytemuck::cast_slice(&operand[..bytes]));
-            kernels::run::<T>(kernel, bytemuck::cast_slice_mut(&mut target[..bytes]), operand);
-        });
+        kernels::run(kernel, array.dtype, &mut array.memory.slice_mut(0, array.bytes())?, operand.as_deref());
         self.launch_times.push(start.elapsed());
         Ok(None)
     }

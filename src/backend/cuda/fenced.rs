@@ -12,9 +12,8 @@ use super::memory::current_device;
 const ALIGNMENT: u64 = 16;
 
 pub struct Fenced {
-    pub address: u64,
-    /// The allocation and the slack around it.
-    pub mapped: Range<u64>,
+    address: u64,
+    mapped: Range<u64>,
 }
 
 impl Fenced {
@@ -39,6 +38,15 @@ impl Fenced {
             let end = start + size as u64;
             Ok(Self { address: end - bytes.next_multiple_of(ALIGNMENT), mapped: start..end })
         }
+    }
+
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+
+    /// The allocation and the slack around it.
+    pub fn mapped(&self) -> &Range<u64> {
+        &self.mapped
     }
 
     /// The addresses stay reserved, so a use after this faults.

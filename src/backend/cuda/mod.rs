@@ -1,9 +1,10 @@
 //! The GPU back end, and the only module that knows cudarc.
 //!
-//! Its `unsafe` blocks share one argument: the engine passes only live allocations and ranges inside them,
-//! and every method but `launch` and `set_multiplier` waits for the GPU before it returns.
+//! Its `unsafe` blocks share one argument: every address comes from a borrowed `Memory`, which has checked the range.
+//! Every method but `launch` waits for the GPU before it returns, and a `Memory` waits for it before it is freed.
 #![expect(unsafe_code, reason = "passes addresses to the driver")]
 
+mod allocation;
 pub mod block;
 pub mod device;
 pub mod driver;
@@ -15,6 +16,7 @@ mod timeline;
 
 use std::time::Duration;
 
+pub(super) use self::allocation::Allocation;
 use self::driver::{Function, Stream};
 use self::kernels::{Kernels, ONE_THREAD};
 use self::memory::PinnedBytes;
@@ -22,7 +24,7 @@ use self::timeline::Timeline;
 use super::{
     Advice, Array, Backend, DeviceInfo, Error, HostBytes, Kernel, Kind, LaunchShape, Location, Memory, Result,
 };
-use crate::array::{DType, Scalar, Stats};
+use crate::array::{DType, Scalar, Shape, Stats};
 
 const SCRATCH_BYTES: usize = 1 << 20;
 
@@ -33,6 +35,8 @@ pub struct Cuda {
     timeline: Timeline,
     /// Where kernels leave results for the host, and the way in and out of heap memory.
     scratch: PinnedBytes,
+    /// What the `multiplier` symbol holds. It may be stale, so it is only ever compared.
+    multiplier: Option<u64>,
 }
 
 impl Cuda {
@@ -45,7 +49,7 @@ impl Cuda {
         let timeline = Timeline::new(kernels.hold)?;
         let scratch = PinnedBytes::zeroed(SCRATCH_BYTES)?;
         let resident_threads = attributes.multiprocessors * attributes.max_threads_per_multiprocessor;
-        Ok(Self { info, resident_threads, kernels, timeline, scratch })
+        Ok(Self { info, resident_threads, kernels, timeline, scratch, multiplier: None })
     }
 
     fn run(&mut self, function: Function, shape: LaunchShape, arguments: &[u64]) -> Result<()> {
@@ -74,10 +78,15 @@ impl Cuda {
         Ok(stream.synchronize()?)
     }
 
-    fn zero(&mut self, memory: Memory, len: u64) -> Result<()> {
-        let fill = Kernel::Fill { value: Scalar::new(0_u8) };
-        let call = self.kernels.call(Array { memory, dtype: DType::U8, len }, fill);
-        self.run(call.function, call.shape, &call.arguments)
+    /// Stores `address` in the symbol, in order with launches.
+    fn load_multiplier(&mut self, address: u64) -> Result<()> {
+        if self.multiplier.take() != Some(address) {
+            let call = self.kernels.store_in_multiplier(address);
+            // SAFETY: the symbol is one pointer wide and lives as long as its module.
+            unsafe { self.timeline.untimed().launch(call.function, call.shape, &call.arguments) }?;
+        }
+        self.multiplier = Some(address);
+        Ok(())
     }
 }
 
@@ -97,28 +106,18 @@ impl Backend for Cuda {
             Kind::Pinned => memory::alloc_pinned(bytes)?,
             Kind::Heap => self.heap_new(bytes)?,
         };
-        let memory = Memory { kind, address };
+        // SAFETY: the address is new, and is kept nowhere else.
+        let memory = Memory::on_gpu(unsafe { Allocation::adopt(kind, address, bytes, self.kernels.heap_delete) });
         // Freed memory comes back with its old contents, which may be another user's.
-        if let Err(error) = self.zero(memory, bytes) {
-            self.free(memory)?;
-            return Err(error);
-        }
+        let whole = Array { memory: &memory, dtype: DType::U8, len: bytes };
+        let zero = self.kernels.call(whole, Kernel::Fill { value: Scalar::new(0_u8) })?;
+        self.run(zero.function, zero.shape, &zero.arguments)?;
         Ok(memory)
     }
 
-    fn free(&mut self, memory: Memory) -> Result<()> {
-        match memory.kind {
-            // SAFETY: the engine has forgotten the allocation.
-            Kind::Device | Kind::Managed => Ok(unsafe { memory::free_device(memory.address) }?),
-            // SAFETY: as above.
-            Kind::Pinned => Ok(unsafe { memory::free_pinned(memory.address) }?),
-            Kind::Heap => self.run(self.kernels.heap_delete, ONE_THREAD, &[memory.address]),
-        }
-    }
-
-    fn write(&mut self, memory: Memory, offset_bytes: u64, bytes: &[u8]) -> Result<()> {
-        let start = memory.address + offset_bytes;
-        if memory.kind != Kind::Heap {
+    fn write(&mut self, memory: &Memory, offset_bytes: u64, bytes: &[u8]) -> Result<()> {
+        let start = memory.address(offset_bytes, bytes.len() as u64)?;
+        if memory.kind() != Kind::Heap {
             return self.driver_copy(start, bytes.as_ptr() as u64, bytes.len());
         }
         for (piece, to) in bytes.chunks(SCRATCH_BYTES).zip((start..).step_by(SCRATCH_BYTES)) {
@@ -128,9 +127,9 @@ impl Backend for Cuda {
         Ok(())
     }
 
-    fn read(&mut self, memory: Memory, offset_bytes: u64, bytes: &mut [u8]) -> Result<()> {
-        let start = memory.address + offset_bytes;
-        if memory.kind != Kind::Heap {
+    fn read(&mut self, memory: &Memory, offset_bytes: u64, bytes: &mut [u8]) -> Result<()> {
+        let start = memory.address(offset_bytes, bytes.len() as u64)?;
+        if memory.kind() != Kind::Heap {
             return self.driver_copy(bytes.as_mut_ptr() as u64, start, bytes.len());
         }
         for (piece, from) in bytes.chunks_mut(SCRATCH_BYTES).zip((start..).step_by(SCRATCH_BYTES)) {
@@ -140,10 +139,11 @@ impl Backend for Cuda {
         Ok(())
     }
 
-    fn copy(&mut self, from: Memory, to: Memory, bytes: u64) -> Result<Duration> {
+    fn copy(&mut self, from: &Memory, to: &Memory, bytes: u64) -> Result<Duration> {
         // The driver refuses heap addresses, and copies between two pinned buffers on the host, outside the events.
-        let by_kernel = [from.kind, to.kind].contains(&Kind::Heap) || [from.kind, to.kind] == [Kind::Pinned; 2];
-        let (to, from, heap_copy) = (to.address, from.address, self.kernels.heap_copy);
+        let kinds = [from.kind(), to.kind()];
+        let by_kernel = kinds.contains(&Kind::Heap) || kinds == [Kind::Pinned; 2];
+        let (to, from, heap_copy) = (to.address(0, bytes)?, from.address(0, bytes)?, self.kernels.heap_copy);
         let shape = self.kernels.streaming.shape(bytes);
         // SAFETY: see the module's note.
         let copy = |stream: &Stream| unsafe {
@@ -152,12 +152,14 @@ impl Backend for Cuda {
         Ok(self.timeline.time_one(bytes, copy)?)
     }
 
-    fn transpose(&mut self, from: Array, to: Memory, axes: &[[u64; 2]]) -> Result<()> {
-        let table = bytemuck::cast_slice(axes);
+    fn transpose(&mut self, from: &Memory, to: &Memory, dtype: DType, shape: &Shape) -> Result<()> {
+        let (len, axes) = (shape.len(), shape.column_major_axes());
+        let [to, from] = [to, from].map(|memory| Array { memory, dtype, len });
+        let table = bytemuck::cast_slice(&axes);
         self.scratch[..table.len()].copy_from_slice(table);
-        let arguments = [to.address, from.memory.address, from.len, self.scratch.address(), axes.len() as u64];
+        let arguments = [to.address()?, from.address()?, len, self.scratch.address(), axes.len() as u64];
         self.run(
-            self.kernels.transpose(from.dtype),
+            self.kernels.transpose(dtype),
             LaunchShape { grid: self.resident_threads / 256, block: 256 },
             &arguments,
         )
@@ -167,35 +169,30 @@ impl Backend for Cuda {
         Ok(Box::new(PinnedBytes::zeroed(bytes)?))
     }
 
-    fn prefetch(&mut self, memory: Memory, bytes: u64, to: Location) -> Result<Duration> {
-        Ok(self.timeline.time_one(bytes, |stream| stream.prefetch(memory.address, bytes, to))?)
+    fn prefetch(&mut self, memory: &Memory, bytes: u64, to: Location) -> Result<Duration> {
+        let address = memory.address(0, bytes)?;
+        Ok(self.timeline.time_one(bytes, |stream| stream.prefetch(address, bytes, to))?)
     }
 
-    fn advise(&mut self, memory: Memory, bytes: u64, advice: Advice) -> Result<()> {
-        Ok(memory::advise(memory.address, bytes, advice)?)
+    fn advise(&mut self, memory: &Memory, bytes: u64, advice: Advice) -> Result<()> {
+        Ok(memory::advise(memory.address(0, bytes)?, bytes, advice)?)
     }
 
     fn stats(&mut self, array: Array) -> Result<(Stats, Duration)> {
         let (function, shape) = (self.kernels.stats(array.dtype), stats::shape(array, self.resident_threads));
-        let arguments = [array.memory.address, array.len, self.scratch.address()];
+        let arguments = [array.address()?, array.len, self.scratch.address()];
         // SAFETY: see the module's note. The scratch holds the summaries of 26,000 blocks, or 2^44 elements.
         let launch = |stream: &Stream| unsafe { stream.launch(function, shape, &arguments) };
         let elapsed = self.timeline.time_one(array.bytes(), launch)?;
         Ok((stats::merge(array.dtype, &self.scratch, shape.grid), elapsed))
     }
 
-    fn set_multiplier(&mut self, memory: Option<Memory>) -> Result<()> {
-        // A kernel's arguments are captured at once, so unlike a copy this needs no host memory to stay put.
-        let symbol = Memory { kind: Kind::Device, address: self.kernels.multiplier_address };
-        let store = Kernel::Write { index: 0, value: Scalar::new(memory.map_or(0, |memory| memory.address)) };
-        let call = self.kernels.call(Array { memory: symbol, dtype: DType::U64, len: 1 }, store);
-        // SAFETY: the symbol is one pointer wide and lives as long as its module.
-        Ok(unsafe { self.timeline.untimed().launch(call.function, call.shape, &call.arguments) }?)
-    }
-
     fn launch(&mut self, array: Array, kernel: Kernel) -> Result<Option<LaunchShape>> {
-        let call = self.kernels.call(array, kernel);
-        // SAFETY: see the module's note. Nothing is freed before `finish`.
+        let call = self.kernels.call(array, kernel)?;
+        if let Kernel::MultiplyBySymbol { bound } = kernel {
+            self.load_multiplier(bound.address(0, array.bytes())?)?;
+        }
+        // SAFETY: see the module's note.
         let launch = |stream: &Stream| unsafe { stream.launch(call.function, call.shape, &call.arguments) };
         self.timeline.timed(array.bytes(), launch)?;
         Ok(Some(call.shape))

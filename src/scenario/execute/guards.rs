@@ -22,7 +22,7 @@ impl Guards {
         let fenced = Fenced::new(bytes)?;
         slack(&fenced, bytes).try_for_each(|range| paint(&range))?;
         driver::synchronize()?;
-        Ok(self.0.entry(fenced.address).or_insert((fenced, bytes, step)).0.address)
+        Ok(self.0.entry(fenced.address()).or_insert((fenced, bytes, step)).0.address())
     }
 
     /// `None` if the address is not one of these.
@@ -51,7 +51,7 @@ impl Guards {
                     .clone()
                     .zip(seen)
                     .filter(|(_, byte)| *byte != PATTERN)
-                    .map(|(at, _)| at.wrapping_sub(fenced.address) as i64);
+                    .map(|(at, _)| at.wrapping_sub(fenced.address()) as i64);
                 if let Some(offset) = changed.min_by_key(|offset| offset.abs()) {
                     overruns.push(Overrun { allocation: *step, offset });
                     paint(&range).and_then(|()| driver::synchronize())?;
@@ -63,8 +63,8 @@ impl Guards {
 }
 
 fn slack(fenced: &Fenced, bytes: u64) -> impl Iterator<Item = Range<u64>> + use<> {
-    let before = fenced.mapped.start.max(fenced.address - MOST_WATCHED_BYTES)..fenced.address;
-    [before, fenced.address + bytes..fenced.mapped.end].into_iter().filter(|range| !range.is_empty())
+    let before = fenced.mapped().start.max(fenced.address() - MOST_WATCHED_BYTES)..fenced.address();
+    [before, fenced.address() + bytes..fenced.mapped().end].into_iter().filter(|range| !range.is_empty())
 }
 
 fn paint(range: &Range<u64>) -> Result<()> {

@@ -1,0 +1,98 @@
+//! The table of buffers: who may name which, and when each was last used or changed.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use super::{BufferInfo, Error, Instance, Owner, Reservation, Result};
+use crate::backend::{Array, Memory};
+use crate::document::excerpt;
+
+pub struct Buffers {
+    instance: Instance,
+    by_id: HashMap<String, Buffer>,
+    made: u64,
+}
+
+pub struct Buffer {
+    pub info: BufferInfo,
+    // Dropped in this order: the charge stands until the memory is gone.
+    pub memory: Memory,
+    _charge: Reservation,
+    owner: Owner,
+    serial: u64,
+    last_used: Cell<Instant>,
+    version: Cell<Version>,
+}
+
+/// Changes whenever a buffer's contents may have.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub struct Version(u64);
+
+impl Buffers {
+    pub fn new(instance: Instance) -> Self {
+        Self { instance, by_id: HashMap::new(), made: 0 }
+    }
+
+    pub fn new_id(&self) -> String {
+        self.instance.new_id("buf")
+    }
+
+    pub fn insert(&mut self, owner: Owner, info: BufferInfo, memory: Memory, charge: Reservation) {
+        self.made += 1;
+        let buffer = Buffer {
+            info,
+            memory,
+            _charge: charge,
+            owner,
+            serial: self.made,
+            last_used: Instant::now().into(),
+            version: Default::default(),
+        };
+        self.by_id.insert(buffer.info.id.clone(), buffer);
+    }
+
+    /// Another owner's buffer is as unknown as one that never existed.
+    pub fn get(&self, owner: Owner, id: &str) -> Result<&Buffer> {
+        match self.by_id.get(id) {
+            Some(buffer) if buffer.owner == owner => {
+                buffer.last_used.set(Instant::now());
+                Ok(buffer)
+            }
+            _ => {
+                self.instance.check(id)?;
+                Err(Error::UnknownBuffer(excerpt(id)))
+            }
+        }
+    }
+
+    /// Oldest first.
+    pub fn owned_by(&self, owner: Owner) -> impl Iterator<Item = &BufferInfo> {
+        let mut buffers: Vec<&Buffer> = self.by_id.values().filter(|buffer| buffer.owner == owner).collect();
+        buffers.sort_unstable_by_key(|buffer| buffer.serial);
+        buffers.into_iter().map(|buffer| &buffer.info)
+    }
+
+    pub fn unused_for(&self, idle: Duration) -> impl Iterator<Item = &String> {
+        self.by_id.iter().filter(move |(_, buffer)| buffer.last_used.get().elapsed() > idle).map(|(id, _)| id)
+    }
+
+    pub fn free(&mut self, id: &str) -> Result<()> {
+        let Some(buffer) = self.by_id.remove(id) else { return Ok(()) };
+        Ok(buffer.memory.free()?)
+    }
+}
+
+impl Buffer {
+    pub fn array(&self) -> Array<'_> {
+        Array { memory: &self.memory, dtype: self.info.dtype, len: self.info.shape.len() }
+    }
+
+    pub fn version(&self) -> Version {
+        self.version.get()
+    }
+
+    pub fn note_change(&self) {
+        self.version.update(|Version(count)| Version(count + 1));
+    }
+}
