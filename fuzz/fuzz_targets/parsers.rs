@@ -7,3 +7,5 @@ pub mod array;
 pub mod decimal;
 #[path = "../../src/document/mod.rs"]
 pub mod document;
+#[path = "../../src/parallel.rs"]
+pub mod parallel;

@@ -2,19 +2,17 @@
 
 use std::fmt::{Display, Write};
 
-use rayon::prelude::*;
-
-use super::{DType, Element, Shape, Values, with_element};
-use crate::decimal;
+use super::{DType, Element, Shape, ValueError, Values, with_element};
 use crate::document::{Error, Raw};
+use crate::{decimal, parallel};
 
 /// Reads `array` as `dtype`. With none it is `i64` when every value is written as an integer, else `f64`.
 pub fn parse(array: Raw, dtype: Option<DType>) -> Result<(Values, Shape), Error> {
     let dtype = dtype.unwrap_or_else(|| natural_dtype(array.0));
-    let (bytes, dimensions) = with_element!(dtype, T => match parse_long_flat::<T>(array.0) {
+    let (bytes, dimensions) = match parse_long_flat(array.0, dtype) {
         Some(parsed) => parsed,
-        None => parse_nested::<T>(array.0)?,
-    });
+        None => parse_nested(array.0, dtype)?,
+    };
     let shape = Shape::new(dimensions, dtype).map_err(|error| Error::invalid("", error))?;
     Ok((Values { dtype, bytes }, shape))
 }
@@ -30,7 +28,7 @@ fn bare(token: &str) -> &str {
 }
 
 /// The common large case, on every core. It declines anything irregular, which `parse_nested` then explains.
-fn parse_long_flat<T: Element>(text: &str) -> Option<(Vec<u8>, Vec<u64>)> {
+fn parse_long_flat(text: &str, dtype: DType) -> Option<(Vec<u8>, Vec<u64>)> {
     const PIECE_BYTES: usize = 256 << 10;
     let mut rest = text.strip_prefix('[')?.strip_suffix(']').filter(|inner| inner.len() > PIECE_BYTES)?;
     let mut pieces = Vec::new();
@@ -39,15 +37,28 @@ fn parse_long_flat<T: Element>(text: &str) -> Option<(Vec<u8>, Vec<u64>)> {
         rest = &rest[PIECE_BYTES + comma + 1..];
     }
     pieces.push(rest);
-    let parse_piece = |piece: &&str| piece.split(',').map(|token| T::parse(bare(token)).ok()).collect();
-    let parsed: Vec<Vec<T>> = pieces.par_iter().map(parse_piece).collect::<Option<_>>()?;
-    let bytes = parsed.iter().map(|piece| bytemuck::cast_slice(piece)).collect::<Vec<&[u8]>>().concat();
-    let len = bytes.len() / size_of::<T>();
+    let parse_piece = with_element!(dtype, T => parse_numbers::<T>);
+    let bytes = parallel::map(pieces.into_iter(), parse_piece).into_iter().collect::<Option<Vec<_>>>()?.concat();
+    let len = bytes.len() / dtype.size() as usize;
     Some((bytes, vec![len as u64]))
 }
 
+fn parse_numbers<T: Element>(list: &str) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    for token in list.split(',') {
+        push_number::<T>(bare(token), &mut bytes).ok()?;
+    }
+    Some(bytes)
+}
+
+fn push_number<T: Element>(number: &str, bytes: &mut Vec<u8>) -> Result<(), ValueError> {
+    bytes.extend_from_slice(bytemuck::bytes_of(&T::parse(number)?));
+    Ok(())
+}
+
 /// The brackets and quotes of `text` are known to balance.
-fn parse_nested<T: Element>(text: &str) -> Result<(Vec<u8>, Vec<u64>), Error> {
+fn parse_nested(text: &str, dtype: DType) -> Result<(Vec<u8>, Vec<u64>), Error> {
+    let push = with_element!(dtype, T => push_number::<T>);
     let mut nesting = Nesting::default();
     let mut bytes = Vec::new();
     let (mut rest, mut last) = (text, b'[');
@@ -68,12 +79,11 @@ fn parse_nested<T: Element>(text: &str) -> Result<(Vec<u8>, Vec<u64>), Error> {
                     _ => rest.bytes().position(|byte| matches!(byte, b',' | b']')),
                 }
                 .unwrap_or(rest.len());
-                let value = match bare(&rest[..token_len]) {
+                match bare(&rest[..token_len]) {
                     "null" => return Err(nesting.error("null is not a number; write \"NaN\" for a missing float")),
-                    number => T::parse(number).map_err(|error| nesting.error(error))?,
-                };
+                    number => push(number, &mut bytes).map_err(|error| nesting.error(error))?,
+                }
                 nesting.number()?;
-                bytes.extend_from_slice(bytemuck::bytes_of(&value));
             }
         }
         rest = &rest[token_len..];

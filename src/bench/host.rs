@@ -5,11 +5,11 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use memmap2::MmapMut;
-use rayon::prelude::*;
 
 use super::Result;
 use super::region::{Chase, Faults, LINE_BYTES, MOST_LOGGED, Region, StreamKernel, Sweep, Walk};
 use crate::backend::cpu::map_zeroed;
+use crate::parallel;
 
 /// Elements that one core takes at a time.
 const PIECE: usize = 1 << 16;
@@ -60,9 +60,12 @@ impl Region for HostRegion {
             }
             faults
         };
-        let pieces = self.as_slice()[words.start as usize..words.end as usize].par_chunks_mut(PIECE).enumerate();
-        let found: Vec<Faults> =
-            if sweep.descending { pieces.rev().map(sweep_piece).collect() } else { pieces.map(sweep_piece).collect() };
+        let pieces = self.as_slice()[words.start as usize..words.end as usize].chunks_mut(PIECE).enumerate();
+        let found: Vec<Faults> = if sweep.descending {
+            parallel::map(pieces.rev(), sweep_piece)
+        } else {
+            parallel::map(pieces, sweep_piece)
+        };
         let count = found.iter().map(|faults| faults.count).sum();
         Ok((
             start.elapsed(),
@@ -82,8 +85,8 @@ impl Region for HostRegion {
     fn stream(&mut self, kernel: StreamKernel, len: u64, scalar: f64) -> Result<f64> {
         let (a, rest) = self.as_slice::<f64>().split_at_mut(len as usize);
         let (b, c) = rest.split_at_mut(len as usize);
-        let pieces = (a.par_chunks_mut(PIECE), b.par_chunks_mut(PIECE), c.par_chunks_mut(PIECE)).into_par_iter();
-        let run = |(a, b, c): (&mut [f64], &mut [f64], &mut [f64])| {
+        let pieces = a.chunks_mut(PIECE).zip(b.chunks_mut(PIECE)).zip(c.chunks_mut(PIECE));
+        let run = |((a, b), c): ((&mut [f64], &mut [f64]), &mut [f64])| {
             if kernel == StreamKernel::Dot {
                 return dot(a, b);
             }
@@ -96,14 +99,16 @@ impl Region for HostRegion {
             }
             0.0
         };
-        Ok(pieces.map(run).sum())
+        Ok(parallel::map(pieces, run).into_iter().sum())
     }
 
     fn number(&mut self, len: u64) -> Result<()> {
-        self.as_slice::<u32>()[..len as usize]
-            .par_iter_mut()
-            .enumerate()
-            .for_each(|(index, element)| *element = index as u32);
+        let pieces = self.as_slice::<u32>()[..len as usize].chunks_mut(PIECE).enumerate();
+        parallel::map(pieces, |(piece, elements)| {
+            for (at, element) in elements.iter_mut().enumerate() {
+                *element = (piece * PIECE + at) as u32;
+            }
+        });
         Ok(())
     }
 
@@ -112,7 +117,7 @@ impl Region for HostRegion {
         let sum_piece = |first: usize| {
             (first..count.min(first + PIECE)).map(|i| u64::from(elements[walk.index(i as u32) as usize])).sum::<u64>()
         };
-        let sum = (0..count).into_par_iter().step_by(PIECE).map(sum_piece).sum();
+        let sum = parallel::map((0..count).step_by(PIECE), sum_piece).into_iter().sum();
         Ok((start.elapsed(), sum))
     }
 
