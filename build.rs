@@ -1,6 +1,29 @@
-//! Folders are embedded whole, and rustc does not notice a file being added to one.
+//! Tells cargo what the build reads besides Rust, and tells the tests what this machine has.
+
+use std::env;
 
 fn main() {
+    // These folders are embedded whole, and rustc does not notice a file being added to one.
     println!("cargo::rerun-if-changed=experiments");
     println!("cargo::rerun-if-changed=web");
+
+    println!("cargo::rustc-check-cfg=cfg(has_gpu, has_nvrtc)");
+    // A release build is not incremental, so a change of variable would compile it all again.
+    if env::var("PROFILE").is_ok_and(|profile| profile == "debug") {
+        enable_tests();
+    }
+}
+
+/// A test that needs a GPU or NVRTC is ignored without its cfg.
+fn enable_tests() {
+    println!("cargo::rerun-if-env-changed=GPUMEM_TEST_BACKEND");
+    println!("cargo::rerun-if-env-changed=GPUMEM_TEST_NVRTC");
+    let has_gpu = env::var("GPUMEM_TEST_BACKEND").is_ok_and(|backend| backend == "cuda");
+    if has_gpu {
+        println!("cargo::rustc-cfg=has_gpu");
+    }
+    // On a GPU host, the toolkit's NVRTC is used.
+    if has_gpu || env::var_os("GPUMEM_TEST_NVRTC").is_some() {
+        println!("cargo::rustc-cfg=has_nvrtc");
+    }
 }

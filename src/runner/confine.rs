@@ -122,21 +122,36 @@ fn restrict_calls() -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    /// On a thread of its own, which is all that the restrictions then cover.
+    use std::net::{TcpListener, TcpStream};
+    use std::process::Command;
+    use std::{fs, thread};
+
+    use libc::{EACCES, ENOSYS};
+
+    /// Landlock answers EACCES, and our seccomp filter ENOSYS.
     #[test]
     fn a_confined_thread_has_no_files_network_or_processes() {
-        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("canary");
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
-        let confined = std::thread::spawn(move || {
-            if let Err(reason) = super::confine(true) {
-                return eprintln!("skipped: {reason}");
-            }
-            assert!(std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml")).is_err());
-            assert!(std::fs::write(std::env::temp_dir().join("gpumem-confined"), "").is_err());
-            assert!(std::net::TcpStream::connect(address).is_err());
-            assert!(std::process::Command::new("/bin/true").status().is_err());
-            assert!(std::fs::read("/proc/meminfo").is_ok());
-        });
-        confined.join().unwrap();
+        let errors = || {
+            let attempts = [
+                fs::write(&file, "tweet"),
+                fs::read(&file).map(drop),
+                TcpStream::connect(address).map(drop),
+                Command::new("true").status().map(drop),
+                fs::read("/proc/meminfo").map(drop),
+            ];
+            attempts.map(|attempt| attempt.map_or_else(|error| error.raw_os_error().unwrap(), |()| 0))
+        };
+        // On a thread of its own, which is all that the restrictions then cover.
+        let confined_errors = |gpu| {
+            let confined = || super::confine(gpu).map(|()| errors());
+            thread::scope(|scope| scope.spawn(confined).join().unwrap()).unwrap()
+        };
+        assert_eq!(errors(), [0; 5], "unconfined, all of these work");
+        assert_eq!(confined_errors(true), [EACCES, EACCES, ENOSYS, ENOSYS, 0], "the driver reads /proc/meminfo");
+        assert_eq!(confined_errors(false), [EACCES, EACCES, ENOSYS, ENOSYS, EACCES]);
     }
 }

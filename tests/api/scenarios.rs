@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::reports::{column, reads};
-use crate::support::{Client, Server, eventually, on_gpu};
+use crate::support::{Client, Server, eventually, require_gpu};
 
 /// Steps written as `op field: value, field: value`, separated by `;`.
 pub fn yaml(steps: &str) -> String {
@@ -315,10 +315,9 @@ fn a_scenario_that_cannot_be_understood_is_refused_by_step_and_field() {
 }
 
 #[test]
+#[cfg_attr(not(has_gpu), ignore = "needs a GPU: set GPUMEM_TEST_BACKEND=cuda")]
 fn a_runner_ends_at_its_deadline_and_with_its_server() {
-    if !on_gpu() {
-        return eprintln!("skipped: with no GPU, a scenario starts no runner");
-    }
+    require_gpu();
     let server = Server::with(&["--scenario-timeout", "0.3"]);
     let late = server.send("POST", "/scenarios", yaml("launch kernel: delay, ms: 2000; sync; sync")).ok();
     assert_eq!(

@@ -4,15 +4,11 @@ use serde_json::{Value, json};
 
 use crate::scenarios::{blame, yaml};
 use crate::support::reports::{column, reads};
-use crate::support::{Client, Reply, Server, on_gpu};
+use crate::support::{Client, Reply, Server, on_gpu, require_gpu};
 
-fn server(flags: &[&str]) -> Option<Server> {
+fn server(flags: &[&str]) -> Server {
     let nvrtc = std::env::var("GPUMEM_TEST_NVRTC").ok().map(|path| format!("--nvrtc={path}"));
-    if nvrtc.is_none() && !on_gpu() {
-        eprintln!("skipped: GPUMEM_TEST_NVRTC does not name NVRTC");
-        return None;
-    }
-    Some(Server::with(&[flags, &["--allow-kernel-source"], &Vec::from_iter(nvrtc.as_deref())].concat()))
+    Server::with(&[flags, &["--allow-kernel-source"], &Vec::from_iter(nvrtc.as_deref())].concat())
 }
 
 fn text(source: &str, steps: &str) -> String {
@@ -43,8 +39,9 @@ __global__ void unpack(int *out, const Doubles *object) { out[threadIdx.x] = obj
 "#;
 
 #[test]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC: set GPUMEM_TEST_NVRTC")]
 fn the_founding_cases_give_the_same_values_from_source() {
-    let Some(server) = server(&[]) else { return };
+    let server = server(&[]);
     let array = |name: &str, space: &str, dtype: &str, len: u32| {
         format!("alloc name: {name}, space: {space}, dtype: {dtype}, len: {len}")
     };
@@ -142,8 +139,9 @@ __global__ void blend(float *out, float offset, bool loud) {
 }"#;
 
 #[test]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC: set GPUMEM_TEST_NVRTC")]
 fn a_kernel_gets_its_dimensions_constants_and_options_and_reports_back() {
-    let Some(server) = server(&[]) else { return };
+    let server = server(&[]);
     let steps = format!(
         "{A}; write to: a, values: [1, 2]; copy to: weights, from: a; launch kernel: 'demo::blend', grid: [1, 1, 2], block: [1, 2], shared_bytes: 50000, args: [a, {{dtype: float, value: 0.5}}, true]; sync; read from: a"
     );
@@ -182,8 +180,9 @@ fn a_kernel_gets_its_dimensions_constants_and_options_and_reports_back() {
 }
 
 #[test]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC: set GPUMEM_TEST_NVRTC")]
 fn other_findings_still_apply_and_none_is_invented() {
-    let Some(server) = server(&[]) else { return };
+    let server = server(&[]);
     let source =
         "__global__ void twice(float *out, const float *in) { if (in) out[threadIdx.x] = 2 * in[threadIdx.x]; }";
     let start = format!("{A}; alloc name: b, space: managed, dtype: f32, len: 4; write to: b, fill: 1");
@@ -205,8 +204,9 @@ fn other_findings_still_apply_and_none_is_invented() {
 }
 
 #[test]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC: set GPUMEM_TEST_NVRTC")]
 fn ordinary_device_code_just_works() {
-    let Some(server) = server(&[]) else { return };
+    let server = server(&[]);
     let source = "\u{feff}#include <cmath>\r\n#include <cfloat>\r\nenum class Mode : unsigned char { Loud = 200 };\r\n__managed__ float root;\r\n\
                   __global__ void k(Mode mode) { if (mode == Mode::Loud && M_PI < FLT_MAX) root = std::sqrt(root); }";
     let report = send(
@@ -220,14 +220,19 @@ fn ordinary_device_code_just_works() {
 }
 
 #[test]
-fn bad_source_and_arguments_are_refused_with_their_place() {
+fn source_is_refused_without_the_flag_or_the_compiler() {
     send(&Server::start(), "", "sync").problem(403, "source_not_allowed", &["--allow-kernel-source"]);
     send(&Server::with(&["--allow-kernel-source", "--nvrtc", "/nowhere"]), "", "sync").problem(
         409,
         "unsupported",
         &["pip install", "--nvrtc"],
     );
-    let Some(server) = server(&[]) else { return };
+}
+
+#[test]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC: set GPUMEM_TEST_NVRTC")]
+fn bad_source_and_arguments_are_refused_with_their_place() {
+    let server = server(&[]);
     send(&server, "__global__ void k(int *a) {\n  a[0] = oops;\n}", "sync").problem(
         422,
         "compile_error",
@@ -248,8 +253,9 @@ fn bad_source_and_arguments_are_refused_with_their_place() {
 }
 
 #[test]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC: set GPUMEM_TEST_NVRTC")]
 fn the_compiler_cannot_be_made_to_show_a_file() {
-    let Some(server) = server(&[]) else { return };
+    let server = server(&[]);
     let canary = std::env::temp_dir().join(format!("gpumem_canary_{}", server.pid()));
     std::fs::write(&canary, "int tweet = yellow_bird_sings;\n").unwrap();
     let path = canary.display();
@@ -267,11 +273,9 @@ fn the_compiler_cannot_be_made_to_show_a_file() {
 }
 
 #[test]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC: set GPUMEM_TEST_NVRTC")]
 fn a_compile_that_eats_time_or_memory_is_stopped() {
-    let (Some(hasty), Some(patient)) = (server(&["--compile-timeout", "0.5"]), server(&["--compile-timeout", "120"]))
-    else {
-        return;
-    };
+    let (hasty, patient) = (server(&["--compile-timeout", "0.5"]), server(&["--compile-timeout", "120"]));
     let doubling: String = (1..40).map(|n| format!("#define M{n} M{0} M{0}\n", n - 1)).collect();
     send(&hasty, &format!("#define M0\n{doubling}M39"), "sync").problem(422, "over_limit", &["--compile-timeout"]);
     let growing: String = (1..30).map(|n| format!("#define G{n}(x) G{0}(G{0}(x))\n", n - 1)).collect();
@@ -285,10 +289,10 @@ fn a_compile_that_eats_time_or_memory_is_stopped() {
 }
 
 #[test]
+#[cfg_attr(not(has_gpu), ignore = "needs a GPU: set GPUMEM_TEST_BACKEND=cuda")]
 fn the_guard_catches_an_off_by_one_store_and_the_deadline_a_slow_kernel() {
-    let Some(server) = server(&["--scenario-timeout", "1"]).filter(|_| on_gpu()) else {
-        return eprintln!("skipped: it needs a GPU");
-    };
+    require_gpu();
+    let server = server(&["--scenario-timeout", "1"]);
     let source = "__global__ void number(int *a, int n) { if (threadIdx.x <= n) a[threadIdx.x] = 1; }";
     // Ten elements leave slack for the pattern to show in. Eight end at the unmapped page.
     for (len, outcome, words) in [(10, "ok", "element 10"), (8, "cuda_error", "candidates are `d`")] {

@@ -13,6 +13,12 @@ pub fn on_gpu() -> bool {
     backend() == "cuda"
 }
 
+/// For a test that is ignored with no GPU, should it be forced to run.
+#[track_caller]
+pub fn require_gpu() {
+    assert!(on_gpu(), "this test needs a GPU, and GPUMEM_TEST_BACKEND=cuda");
+}
+
 /// A `gpumem` beside this test binary wins, so that the two can be copied to a machine with no Rust.
 pub fn binary() -> PathBuf {
     let beside = std::env::current_exe().unwrap().with_file_name("gpumem");
