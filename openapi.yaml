@@ -3024,10 +3024,35 @@ components:
       type: object
       required:
       - op
+      - text
       - status
       properties:
         op:
           type: string
+        text:
+          type: string
+          description: The step on one line, with long values cut short.
+        line:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          description: Where the step starts in the submitted JSON or YAML, from 1. Absent for an experiment.
+          minimum: 0
+        note:
+          type:
+          - string
+          - 'null'
+          description: The step's own `note`, up to its first 1,000 characters.
+        fields:
+          type:
+          - object
+          - 'null'
+          description: 'With `?state=true`: the step''s other fields, in the order written, each as `text` shows it.'
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
         status:
           type: string
           description: '`ok`, the driver''s name for an error, a signal''s name, or `not_run`.'

@@ -4,7 +4,7 @@ import { get, post } from './api.js';
 import { legend } from './diagram.js';
 import { button, el, field, fill, form, option, problemBox, turns } from './dom.js';
 import { listingSwitch, player } from './player.js';
-import { outline, toYaml } from './scenario-text.js';
+import { toYaml } from './scenario-text.js';
 import { editorLink, sharedText } from './share.js';
 
 const STARTER = `steps:
@@ -51,7 +51,7 @@ export function editorView() {
     try {
       const report = await post('/scenarios?state=true', scenario);
       if (!isLatest()) return;
-      const shown = player({ title: 'Result', scenario, steps: outline(scenario, report), report, action: listing.root });
+      const shown = player({ title: 'Result', scenario, report, action: listing.root });
       fill(result, shown.root, legend());
       listing.control([shown]);
     } catch (error) {

@@ -54,7 +54,7 @@ export function experimentsView() {
     const players = ['Broken', 'Fixed'].map((title) => {
       const scenario = experiment[title.toLowerCase()];
       const action = el('a.end', { href: editorLink(toYaml(scenario)) }, `Edit ${title.toLowerCase()}`);
-      return player({ title, scenario, steps: scenario.steps, report: reports[title.toLowerCase()], action });
+      return player({ title, scenario, report: reports[title.toLowerCase()], action });
     });
     fill(body,
       el('div.pair', {}, players.map(({ root }) => root)),

@@ -11,15 +11,14 @@ import { caption, findingCard, prose, reading, stepItem, verdict } from './steps
  * @param {object} run
  * @param {string} run.title
  * @param {object | string} run.scenario as it was sent
- * @param {import('./scenario-text.js').Step[]} run.steps
  * @param {import('./steps.js').Report} run.report
  * @param {Node} [run.action] goes beside the controls
  * @returns {Player}
  */
-export function player({ title, scenario, steps, report, action }) {
+export function player({ title, scenario, report, action }) {
   const last = report.steps.length - 1;
   const memory = diagram(report.steps.flatMap(({ state }) => state ?? []));
-  const items = steps.map((step, index) => stepItem(report, index, step));
+  const items = report.steps.map((_, index) => stepItem(report, index));
   const stepList = el('ol.steps', {}, items);
   const cuda = cudaListing(scenario, report);
   const position = el('span.position', { 'aria-live': 'polite' });
@@ -43,7 +42,7 @@ export function player({ title, scenario, steps, report, action }) {
     // Not `disabled`, which would drop the keyboard's focus at either end.
     back.ariaDisabled = String(current === 0);
     next.ariaDisabled = String(current === last);
-    fill(position, `After step ${current}`, el('span.spoken', {}, ': ', caption(steps[current])));
+    fill(position, `After step ${current}`, el('span.spoken', {}, ': ', caption(report.steps[current])));
     fill(stepBesideCuda, el('li', { 'aria-current': 'true' }, items[current].firstChild.cloneNode(true)));
     const drawn = report.steps.findLastIndex(({ state }, at) => state && at <= current);
     if (drawn >= 0) memory.draw(report.steps[drawn].state, report.steps[drawn === current ? drawn - 1 : drawn]?.state);

@@ -5,7 +5,8 @@ import { show } from './json.js';
 
 /**
  * @typedef {{kind: string, severity: string, step: number, message: string, fix: string}} Finding
- * @typedef {{op: string, status: string, reason?: string, values?: any[], typical?: any[], may_also_be?: string[],
+ * @typedef {{op: string, note?: string, fields: Record<string, string>, status: string, reason?: string,
+ *   values?: any[], typical?: any[], may_also_be?: string[],
  *   undefined?: boolean, mismatch?: string, state?: import('./diagram.js').State}} StepReport
  * @typedef {{evidence: 'observed' | 'predicted', outcome: string, matches_model?: boolean, steps: StepReport[],
  *   findings: Finding[], notes?: string[], output?: string,
@@ -38,18 +39,21 @@ export function verdict({ evidence, outcome, findings, matches_model: matchesMod
   ];
 }
 
-/** @param {import('./scenario-text.js').Step} step */
-export function caption({ op, ...fields }) {
+/** A list comes as JSON, and reads better without its quotes. @param {string} value */
+const plain = (value) => (value.startsWith('[') ? value.replaceAll('"', '').replace(/([,:]) ?/g, '$1 ') : value);
+
+/** @param {StepReport} step */
+export function caption({ op, fields }) {
   const leading = LEADING[op] ?? { pointer: '' };
   const first = Object.entries(leading).filter(([key]) => key in fields)
-    .map(([key, word]) => `${word} ${show(fields[key])}`.trim());
-  const others = Object.entries(fields).filter(([key]) => key !== 'note' && !(key in leading))
-    .map(([key, value]) => (key === 'dtype' ? show(value) : `${key}=${show(value)}`));
+    .map(([key, word]) => `${word} ${plain(fields[key])}`.trim());
+  const others = Object.entries(fields).filter(([key]) => !(key in leading))
+    .map(([key, value]) => (key === 'dtype' ? value : `${key}=${plain(value)}`));
   return el('code.caption', {}, el('b', {}, op), ` ${first.join(' ')} `, el('span.muted', {}, others.join(' ')));
 }
 
-/** @param {Report} report @param {number} index @param {import('./scenario-text.js').Step} step */
-export function stepItem(report, index, step) {
+/** @param {Report} report @param {number} index */
+export function stepItem(report, index) {
   const result = report.steps[index];
   const tone = { ok: 'muted', not_run: 'warning' }[result.status] ?? 'bad';
   const remarks = [
@@ -61,7 +65,7 @@ export function stepItem(report, index, step) {
   return el('li', {},
     el('button.step', { type: 'button', tabindex: -1 },
       el('span.number', {}, index),
-      el('span', {}, caption(step), ' ', step.note && el('span.note', {}, step.note)),
+      el('span', {}, caption(result), ' ', result.note && el('span.note', {}, result.note)),
       el(`span.status.${tone}`, {}, result.status.replace('not_run', 'not run'))),
     result.values && el('p.detail', {}, reading(result, report.evidence)),
     remarks.filter(Boolean).map((remark) => el('p.detail.muted', {}, remark)),

@@ -1,5 +1,6 @@
 //! JSON arrays, flat or nested, parsed straight into a dtype with no tree of values.
 
+use std::borrow::Cow;
 use std::fmt::{Display, Write};
 
 use super::{DType, Element, Shape, ValueError, Values, with_element};
@@ -20,11 +21,16 @@ pub fn parse(array: Raw, dtype: Option<DType>) -> Result<(Values, Shape), Error>
 fn natural_dtype(text: &str) -> DType {
     let mut numbers = text.split(['[', ']', ',']).map(str::trim).filter(|token| !token.is_empty()).peekable();
     let any = numbers.peek().is_some();
-    if any && numbers.all(|token| decimal::is_written_as_integer(bare(token))) { DType::I64 } else { DType::F64 }
+    if any && numbers.all(|token| decimal::is_written_as_integer(bare(token).trim_ascii())) {
+        DType::I64
+    } else {
+        DType::F64
+    }
 }
 
-fn bare(token: &str) -> &str {
-    Raw(token.trim_ascii()).unquoted().trim_ascii()
+#[inline]
+fn bare(token: &str) -> Cow<'_, str> {
+    Raw(token.trim_ascii()).unquoted()
 }
 
 /// The common large case, on every core. It declines anything irregular, which `parse_nested` then explains.
@@ -79,7 +85,7 @@ fn parse_nested(text: &str, dtype: DType) -> Result<(Vec<u8>, Vec<u64>), Error> 
                     _ => rest.bytes().position(|byte| matches!(byte, b',' | b']')),
                 }
                 .unwrap_or(rest.len());
-                match bare(&rest[..token_len]) {
+                match bare(&rest[..token_len]).trim_ascii() {
                     "null" => return Err(nesting.error("null is not a number; write \"NaN\" for a missing float")),
                     number => push(number, &mut bytes).map_err(|error| nesting.error(error))?,
                 }

@@ -72,9 +72,9 @@ impl From<&str> for Literal {
 impl<'de> Deserialize<'de> for Literal {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let raw = Raw::deserialize(deserializer)?;
-        let text = raw.unquoted().trim();
+        let text = raw.unquoted().trim().to_owned();
         match text.parse::<f64>() {
-            Ok(_) => Ok(Self(text.to_owned())),
+            Ok(_) => Ok(Self(text)),
             Err(_) => Err(serde::de::Error::custom(raw.expected("a number"))),
         }
     }

@@ -124,7 +124,7 @@ pub(super) fn power_of_two_within(bytes: u64) -> u64 {
 impl<'de> Deserialize<'de> for Size {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let raw = Raw::deserialize(deserializer)?;
-        let bytes = raw.read().or_else(|_| crate::units::parse_size(raw.unquoted()));
+        let bytes = raw.read().or_else(|_| crate::units::parse_size(&raw.unquoted()));
         bytes.map(Self).map_err(|_| serde::de::Error::custom(raw.expected("a size such as 1048576 or \"64MiB\"")))
     }
 }

@@ -36,7 +36,7 @@ pub fn run(options: &Options) -> Result<Exit, Failure> {
     } else {
         let mut rows = vec![vec!["name".into(), "title".into()]];
         rows.extend(experiments.into_iter().map(|Summary { name, title }| vec![name, title]));
-        let mut page = Page::new();
+        let mut page = Page::default();
         page.table(&rows);
         page.line("\nRun one with `gpumem run NAME`.").print()?;
     }

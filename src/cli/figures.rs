@@ -8,7 +8,7 @@ use crate::bench::result::{Axis, Measurement, Verdict};
 use crate::units::Bytes;
 
 pub fn page(result: &BenchmarkResult) -> Page {
-    let mut page = Page::new();
+    let mut page = Page::default();
     page.styled(BOLD, result.suite.to_string());
     match &result.device.attributes {
         Some(gpu) => page.line(format!(": GPU {}, {} at {}", gpu.ordinal, result.device.name, gpu.pci_bus_id)),

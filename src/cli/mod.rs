@@ -3,11 +3,13 @@
 mod bench;
 mod check;
 mod client;
+mod diagnostic;
 mod exit;
 mod experiments;
 #[cfg(test)]
 mod fault_tests;
 mod figures;
+mod inert;
 mod job;
 mod logging;
 mod memory;
@@ -15,7 +17,6 @@ mod probe;
 mod report;
 mod run;
 mod serve;
-mod steps;
 mod target;
 mod terminal;
 

@@ -3,11 +3,14 @@
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::diagnostic::{Diagnostic, Place, Shown};
 use super::exit::Exit;
-use super::steps::Steps;
 use super::terminal::{BLUE, BOLD, GREEN, Page, RED, YELLOW};
+use crate::document;
 use crate::scenario::report::{NOT_RUN, OK};
-use crate::toolchain::Diagnostic;
+
+/// A longer line of the user's file is not quoted.
+const MOST_LINE_BYTES: usize = 200;
 
 /// Names stay as text, so that a newer server's kinds of finding are shown too.
 #[derive(Deserialize)]
@@ -24,6 +27,8 @@ pub struct Report {
 #[derive(Deserialize)]
 struct Step {
     op: String,
+    text: Option<String>,
+    line: Option<u32>,
     status: String,
     reason: Option<String>,
     values: Option<Vec<Value>>,
@@ -44,7 +49,15 @@ struct Finding {
 
 #[derive(Deserialize)]
 struct Source {
-    warnings: Vec<Diagnostic>,
+    warnings: Vec<Warning>,
+}
+
+#[derive(Deserialize)]
+struct Warning {
+    line: Option<u32>,
+    column: Option<u32>,
+    message: String,
+    text: Option<String>,
 }
 
 impl Report {
@@ -52,7 +65,8 @@ impl Report {
         if self.outcome == OK && !self.findings.iter().any(Finding::is_error) { Exit::Fine } else { Exit::Bad }
     }
 
-    pub fn write(&self, page: &mut Page, label: &str, steps: &Steps) {
+    /// `file` is the text that was submitted, if any was.
+    pub fn write(&self, page: &mut Page, label: &str, file: &str) {
         let evidence = if self.evidence == "observed" { "observed on a GPU" } else { "predicted by the model" };
         let colour = if self.exit() == Exit::Fine { GREEN } else { RED };
         page.styled(colour, label).line(format!(": {evidence}; outcome: {}", self.outcome));
@@ -62,7 +76,7 @@ impl Report {
             let is_repeat = step.status == NOT_RUN && step.reason.is_some() && step.reason == last_reason;
             last_reason.clone_from(&step.reason);
             if !is_repeat && (step.status != OK || step.values.is_some() || step.mismatch.is_some()) {
-                page.styled(BLUE, format!("  step {index}: ")).line(steps.text(index).as_ref().unwrap_or(&step.op));
+                page.styled(BLUE, format!("  step {index}: ")).line(step.text());
                 step.write(page);
             }
         }
@@ -75,18 +89,52 @@ impl Report {
         for note in self.notes.iter().flatten() {
             page.styled(BLUE, "  note: ").line(note);
         }
-        for Diagnostic { line, message, .. } in self.source.iter().flat_map(|source| &source.warnings) {
-            page.line("").styled(YELLOW, "warning[compiler]").styled(BOLD, format!(": {message}")).line("");
-            let line = line.map(|line| format!(", line {line}")).unwrap_or_default();
-            page.styled(BLUE, " --> ").line(format!("{label}: source{line}"));
+        for warning in self.source.iter().flat_map(|source| &source.warnings) {
+            page.line("").diagnostic(&warning.diagnostic(label));
         }
-        for finding in &self.findings {
-            finding.write(page.line(""), label, steps);
+        let lines: Vec<&str> = document::lines(file).collect();
+        for Finding { kind, severity, step, message, fix } in &self.findings {
+            let places = Vec::from_iter(self.place_of(*step, label, &lines));
+            page.line("").diagnostic(&Diagnostic { severity, kind, message, places, fix: Some(fix) });
         }
+    }
+
+    fn place_of<'a>(&'a self, index: usize, file: &str, lines: &[&'a str]) -> Option<Place<'a>> {
+        let step = self.steps.get(index)?;
+        let summary = Shown::Summary { number: step.line, text: Some(step.text()) };
+        let Some(number) = step.line else {
+            return Some(Place { file: format!("{file}: step {index}"), label: None, shown: summary });
+        };
+        let neighbours = [index.wrapping_sub(1), index + 1];
+        let shares_line = neighbours.iter().any(|&other| self.steps.get(other).is_some_and(|it| it.line == step.line));
+        let text = lines.get((number as usize).wrapping_sub(1)).map(|text| text.trim_end());
+        let (label, shown) = match text.filter(|text| !shares_line && text.len() <= MOST_LINE_BYTES) {
+            Some(text) if text.contains('}') => (format!("step {index}"), Shown::Line { number, text, column: None }),
+            // The step goes on below, and its first line says little.
+            Some(text) => (format!("step {index}: {}", step.text()), Shown::Line { number, text, column: None }),
+            None => (format!("step {index}"), summary),
+        };
+        Some(Place { file: file.into(), label: Some(label), shown })
+    }
+}
+
+impl Warning {
+    fn diagnostic(&self, file: &str) -> Diagnostic<'_> {
+        let shown = match (self.line, &self.text) {
+            (Some(number), Some(text)) => Shown::Line { number, text, column: self.column },
+            _ => Shown::Summary { number: self.line, text: None },
+        };
+        let places = vec![Place { file: format!("{file} (source)"), label: None, shown }];
+        Diagnostic { severity: "warning", kind: "compiler", message: &self.message, places, fix: None }
     }
 }
 
 impl Step {
+    /// An older server gives only the op.
+    fn text(&self) -> &str {
+        self.text.as_ref().unwrap_or(&self.op)
+    }
+
     fn write(&self, page: &mut Page) {
         if self.status != OK {
             let colour = if self.status == NOT_RUN { YELLOW } else { RED };
@@ -110,17 +158,6 @@ impl Step {
 impl Finding {
     fn is_error(&self) -> bool {
         self.severity == "error"
-    }
-
-    fn write(&self, page: &mut Page, label: &str, steps: &Steps) {
-        let Self { kind, severity, step, message, fix } = self;
-        page.styled(if self.is_error() { RED } else { YELLOW }, format!("{severity}[{kind}]"));
-        page.styled(BOLD, format!(": {message}")).line("");
-        page.styled(BLUE, " --> ").line(format!("{label}: step {step}"));
-        if let Some(text) = steps.text(*step) {
-            page.styled(BLUE, "  | ").line(text);
-        }
-        page.styled(BLUE, "  = ").styled(BOLD, "fix: ").line(fix);
     }
 }
 

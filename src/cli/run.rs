@@ -8,10 +8,11 @@ use serde::Deserialize;
 use super::Failure;
 use super::client::{self, Client};
 use super::exit::Exit;
+use super::inert::inert;
 use super::report::Report;
-use super::steps::Steps;
 use super::target::Target;
 use super::terminal::{self, BOLD, Page, print_json};
+use crate::document;
 use crate::scenario::catalogue::Experiment;
 use crate::scenario::limits;
 
@@ -76,8 +77,8 @@ fn run_scenario(client: &Client, label: &str, scenario: &[u8], options: &Options
     if options.json {
         print_json(&reply)?;
     } else {
-        let mut page = Page::new();
-        report.write(&mut page, label, &Steps::read(scenario));
+        let mut page = Page::default();
+        report.write(&mut page, label, &document::decode(scenario)?);
         page.print()?;
     }
     Ok(report.exit())
@@ -94,10 +95,10 @@ fn run_experiment(client: &Client, name: &str, options: &Options) -> Result<Exit
     if options.json {
         print_json(&reply)?;
     } else {
-        let mut page = Page::new();
+        let mut page = Page::default();
         page.styled(BOLD, &experiment.title).line("").line(&experiment.question).line("");
-        halves.broken.write(&mut page, "broken", &Steps::read(broken));
-        halves.fixed.write(page.line(""), "fixed", &Steps::read(fixed));
+        halves.broken.write(&mut page, "broken", "");
+        halves.fixed.write(page.line(""), "fixed", "");
         page.line("").line(&experiment.explanation).print()?;
     }
     // The broken half is meant to go wrong.
@@ -107,6 +108,6 @@ fn run_experiment(client: &Client, name: &str, options: &Options) -> Result<Exit
 fn export(client: &Client, scenario: &[u8]) -> Result<Exit, Failure> {
     let program = client.post("/scenarios/cuda", scenario)?;
     // A compiler must get the user's source unchanged.
-    terminal::print(&if io::stdout().is_terminal() { terminal::inert(&program) } else { program })?;
+    terminal::print(&if io::stdout().is_terminal() { inert(&program) } else { program })?;
     Ok(Exit::Fine)
 }

@@ -1,12 +1,14 @@
 //! Reads what people send (JSON, YAML, query strings) into typed requests, with errors that name the field.
 //! It knows nothing of HTTP or of what the fields mean.
 
+mod lines;
 mod reader;
 mod text;
 mod yaml;
 
 use std::fmt::Display;
 
+pub use lines::{LineFinder, lines};
 pub use reader::{Object, Raw};
 pub use text::{decode, quote_non_finite};
 pub use yaml::yaml_to_json;
@@ -52,8 +54,11 @@ pub fn unknown_name<S: AsRef<str>>(what: &str, given: &str, known: &[S]) -> Stri
 
 /// The start of a user's text, short enough to quote in a message.
 pub fn excerpt(text: &str) -> String {
-    const MOST_CHARS: usize = 64;
-    match text.char_indices().nth(MOST_CHARS) {
+    cut_short(text, 64)
+}
+
+pub fn cut_short(text: &str, most_chars: usize) -> String {
+    match text.char_indices().nth(most_chars) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.to_owned(),
     }

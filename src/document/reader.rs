@@ -3,6 +3,7 @@
 //! serde_json alone would round numbers through `f64` before their dtype is known, match enum values by exact case,
 //! and word its errors for programmers. Here each value stays text until its type asks for it.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt;
 
@@ -47,6 +48,11 @@ impl<'a> Object<'a> {
         Ok(Self { entries })
     }
 
+    /// In the order they were written.
+    pub fn entries(&self) -> impl Iterator<Item = (&str, Raw<'a>)> {
+        self.entries.iter().map(|(name, value)| (name.as_str(), Raw(value)))
+    }
+
     /// Reads and removes one field.
     pub fn take<T: Deserialize<'a>>(&mut self, name: &str) -> Result<Option<T>, Error> {
         let found = self.entries.iter().position(|(other, _)| other == name).map(|index| self.entries.remove(index));
@@ -63,9 +69,15 @@ impl<'a> Raw<'a> {
         T::deserialize(self)
     }
 
-    /// The text of a number, whether or not it was sent in quotes.
-    pub fn unquoted(self) -> &'a str {
-        self.0.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(self.0)
+    /// What a string holds, with its escapes undone, or else the value as it is written.
+    #[inline]
+    pub fn unquoted(self) -> Cow<'a, str> {
+        match self.0.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+            None => Cow::Borrowed(self.0),
+            // An escape that is no character stays as it is, for the caller to refuse.
+            Some(inner) if inner.contains('\\') => serde_json::from_str(self.0).map_or(inner.into(), Cow::Owned),
+            Some(inner) => Cow::Borrowed(inner),
+        }
     }
 
     pub fn expected(self, what: &str) -> Error {
@@ -77,7 +89,7 @@ impl<'a> Raw<'a> {
     }
 
     fn whole_number<T: TryFrom<i128>>(self, least: impl fmt::Display, most: impl fmt::Display) -> Result<T, Error> {
-        let number = decimal::parse_integer(self.unquoted()).ok().and_then(|number| T::try_from(number).ok());
+        let number = decimal::parse_integer(&self.unquoted()).ok().and_then(|number| T::try_from(number).ok());
         number.ok_or_else(|| self.expected(&format!("a whole number from {least} to {most}")))
     }
 }

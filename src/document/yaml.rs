@@ -13,6 +13,7 @@ const MOST_DEPTH: usize = 16;
 const MOST_NODES: usize = 400_000;
 const MOST_SCALAR_BYTES: usize = 8 << 20;
 
+/// A mapping in a list starts on the same line in the JSON as in the YAML, so one way of finding its line serves both.
 pub fn yaml_to_json(yaml: &str) -> Result<String, Error> {
     let options = serde_saphyr::options! {
         // Otherwise the names `y` and `n` would be booleans.
@@ -37,7 +38,7 @@ pub fn yaml_to_json(yaml: &str) -> Result<String, Error> {
         Error::Unreadable(format!("not valid YAML: {error}{hint}"))
     })?;
     let mut json = String::new();
-    write_json(&root, yaml, &mut json).expect("writing to a string cannot fail");
+    write_json(&root, yaml, &mut json, &mut 1).expect("writing to a string cannot fail");
     Ok(json)
 }
 
@@ -49,7 +50,8 @@ enum Node {
     Map(Vec<(String, Spanned<Node>)>),
 }
 
-fn write_json(node: &Spanned<Node>, yaml: &str, json: &mut String) -> fmt::Result {
+/// `line` is the one that `json` has reached.
+fn write_json(node: &Spanned<Node>, yaml: &str, json: &mut String, line: &mut u64) -> fmt::Result {
     match &node.value {
         Node::Scalar(text) => json.write_str(text),
         Node::Float(value) if !value.is_finite() => {
@@ -71,7 +73,11 @@ fn write_json(node: &Spanned<Node>, yaml: &str, json: &mut String) -> fmt::Resul
             json.push('[');
             for (index, item) in items.iter().enumerate() {
                 json.push_str(if index == 0 { "" } else { "," });
-                write_json(item, yaml, json)?;
+                while matches!(item.value, Node::Map(_)) && *line < item.referenced.line() {
+                    json.push('\n');
+                    *line += 1;
+                }
+                write_json(item, yaml, json, line)?;
             }
             json.write_char(']')
         }
@@ -79,7 +85,7 @@ fn write_json(node: &Spanned<Node>, yaml: &str, json: &mut String) -> fmt::Resul
             json.push('{');
             for (index, (name, value)) in entries.iter().enumerate() {
                 write!(json, "{}{}:", if index == 0 { "" } else { "," }, serde_json::json!(name))?;
-                write_json(value, yaml, json)?;
+                write_json(value, yaml, json, line)?;
             }
             json.write_char('}')
         }

@@ -54,5 +54,6 @@ pub fn find(name: &str) -> Result<&'static Experiment, String> {
 fn parse(path: &str, yaml: &str) -> Result<Experiment, Box<dyn std::error::Error>> {
     let (_, name) =
         path.strip_suffix(".yaml").and_then(|stem| stem.split_once('-')).ok_or("it is not named NN-name.yaml")?;
-    Ok(Experiment { name: name.to_owned(), ..serde_json::from_str(&yaml_to_json(yaml)?)? })
+    let json = yaml_to_json(yaml)?.replace('\n', "");
+    Ok(Experiment { name: name.to_owned(), ..serde_json::from_str(&json)? })
 }

@@ -12,6 +12,7 @@ mod model;
 mod overruns;
 pub mod plan;
 mod pointer;
+mod quote;
 pub mod report;
 mod syntax;
 

@@ -8,8 +8,11 @@ use utoipa::ToSchema;
 use super::finding::Finding;
 use super::model::{Analysis, Cell, MemoryState, Prediction};
 use super::plan::{Action, Plan, Type};
+use super::quote::Fields;
+use super::syntax;
 use crate::array::{Literal, Scalar};
 use crate::backend::BackendName;
+use crate::document::cut_short;
 use crate::toolchain::{Compiled, Diagnostic, Resources};
 
 pub const OK: &str = "ok";
@@ -77,6 +80,15 @@ pub enum Outcome {
 #[derive(Debug, Default, Serialize, ToSchema)]
 pub struct StepReport {
     pub op: &'static str,
+    /// The step on one line, with long values cut short.
+    pub text: String,
+    /// Where the step starts in the submitted JSON or YAML, from 1. Absent for an experiment.
+    pub line: Option<u32>,
+    /// The step's own `note`, up to its first 1,000 characters.
+    pub note: Option<String>,
+    /// With `?state=true`: the step's other fields, in the order written, each as `text` shows it.
+    #[schema(value_type = Option<BTreeMap<String, String>>)]
+    pub fields: Option<Fields>,
     /// `ok`, the driver's name for an error, a signal's name, or `not_run`.
     pub status: String,
     /// Why the step was not run.
@@ -138,6 +150,17 @@ pub enum Ending {
 }
 
 impl Report {
+    /// Gives each step its own words, so that no client has to read the scenario.
+    pub fn quote(&mut self, written: &[syntax::Step], with_fields: bool) {
+        const MOST_NOTE_CHARS: usize = 1000;
+        for (step, written) in self.steps.iter_mut().zip(written) {
+            step.text = written.quote.text();
+            step.line = written.quote.line;
+            step.note = written.note.as_deref().map(|note| cut_short(note, MOST_NOTE_CHARS));
+            step.fields = with_fields.then(|| written.quote.operands());
+        }
+    }
+
     pub fn predicted(analysis: Analysis, backend: BackendName) -> Self {
         let report = |prediction: Prediction| {
             let Prediction { op, status, reason, may_also_be, undefined, cells, state } = prediction;
@@ -153,8 +176,8 @@ impl Report {
                 typical: column(|cell| cell.usual.clone()).filter(|_| has_typical),
                 may_also_be: Some(may_also_be).filter(|others| !others.is_empty()),
                 undefined: undefined.then_some(true),
-                mismatch: None,
                 state,
+                ..StepReport::default()
             }
         };
         let mut steps: Vec<StepReport> = analysis.predictions.into_iter().map(report).collect();

@@ -7,10 +7,11 @@ use utoipa::ToSchema;
 
 use super::plan::{Direction, Space, Type};
 use super::pointer::{Name, Pointer, Written};
+use super::quote::Quote;
 use super::{Error, limits};
 use crate::array::{DType, Literal};
 use crate::backend::Location;
-use crate::document::{self, Object, Raw};
+use crate::document::{self, LineFinder, Object, Raw};
 use crate::toolchain;
 
 #[derive(Debug, Clone, ToSchema)]
@@ -47,6 +48,8 @@ pub struct Step {
     pub op: Op,
     /// Becomes a comment in the exported program.
     pub note: Option<String>,
+    #[serde(skip)]
+    pub quote: Quote,
 }
 
 impl Scenario {
@@ -54,20 +57,29 @@ impl Scenario {
         limits::TEXT.check("", bytes.len() as u64)?;
         let text = document::decode(bytes)?;
         if format == Format::Yaml {
-            return Self::from_json(&document::yaml_to_json(&text)?);
+            return Self::from_submitted(&document::yaml_to_json(&text)?);
         }
-        match Self::from_json(&document::quote_non_finite(&text)) {
+        match Self::from_submitted(&document::quote_non_finite(&text)) {
             // What opens like JSON and is broken was meant as JSON, and YAML's looser reading would hide the slip.
             Err(Error::Invalid(document::Error::Unreadable(_)))
                 if format == Format::Either && !opens_like_json(&text) =>
             {
-                Self::from_json(&document::yaml_to_json(&text)?)
+                Self::from_submitted(&document::yaml_to_json(&text)?)
             }
             result => result,
         }
     }
 
+    /// For JSON that the caller did not write, so its steps have no lines.
     pub fn from_json(json: &str) -> Result<Self, Error> {
+        Self::read(json, None)
+    }
+
+    fn from_submitted(json: &str) -> Result<Self, Error> {
+        Self::read(json, Some(LineFinder::new(json)))
+    }
+
+    fn read(json: &str, mut lines: Option<LineFinder>) -> Result<Self, Error> {
         #[derive(Deserialize)]
         struct Outline<'a> {
             title: Option<String>,
@@ -79,7 +91,10 @@ impl Scenario {
         }
         let Outline { title, steps, source, options, guard_allocations } = Object::parse(json)?.read()?;
         limits::STEPS.check("steps", steps.len() as u64)?;
-        let read = |(index, step)| Step::read(step).map_err(|error| Error::from(error).in_step(index));
+        let read = |(index, step): (usize, Raw)| {
+            let line = lines.as_mut().map(|lines| lines.line_of(step.0));
+            Step::read(step, line).map_err(|error| Error::from(error).in_step(index))
+        };
         limits::SOURCE
             .check("source", source.iter().chain(options.iter().flatten()).map(|text| text.len() as u64).sum())?;
         for (index, option) in options.iter().flatten().enumerate() {
@@ -131,19 +146,20 @@ macro_rules! ops {
         }
 
         impl Step {
-            fn read(step: Raw) -> Result<Self, document::Error> {
+            fn read(step: Raw, line: Option<u32>) -> Result<Self, document::Error> {
                 #[derive(Deserialize)]
                 #[serde(rename_all = "lowercase")]
                 enum OpName {
                     $($Op,)*
                 }
                 let mut fields = Object::parse(step.0)?;
+                let quote = Quote::new(&fields, line);
                 let name = fields.take("op")?.ok_or_else(|| serde::de::Error::missing_field("op"));
                 let note = fields.take("note")?;
                 let op = match name? {
                     $(OpName::$Op => Op::$Op(fields.read()?),)*
                 };
-                Ok(Self { op, note })
+                Ok(Self { op, note, quote })
             }
         }
     };

@@ -68,6 +68,7 @@ impl Scenarios {
         } else {
             self.observe(owner, analysis).await?
         };
+        report.quote(&scenario.steps, options.with_state);
         report.source = compilation.map(|it| SourceReport::new(&it.compiled, self.architecture(), it.was_cached));
         Ok(report)
     }

@@ -62,7 +62,7 @@ fn experiments_are_listed_run_and_exported() {
         gpumem("experiments", "").gave(0, &["double-free", "Fresh memory is not zero"]);
         assert!(column(&gpumem("experiments --json", "").json(0), "experiments", "name").len() > 20);
         let evidence = if on_gpu() { "observed" } else { "predicted" };
-        gpumem("run managed-is-a-new-allocation", "").gave(0, &[evidence, "[123]", "[555]", " --> broken: step 3"]);
+        gpumem("run managed-is-a-new-allocation", "").gave(0, &[evidence, "[123]", "[555]", "--> broken: step 3"]);
         gpumem("run fresh-memory-is-not-zero --predict", "").gave(0, &["predicted", "[?, ?, ?, ?]"]);
         assert_eq!(gpumem("run double-free --json", "").json(0)["fixed"]["evidence"], evidence);
         let broken = gpumem("run double-free --cuda", "").gave(0, &["int main"]);
@@ -85,7 +85,8 @@ fn a_scenario_gives_exact_values_diagnostics_and_an_exit_code() {
     both_ways(|gpumem| {
         gpumem("run -", clean).gave(0, &["<stdin>", "[18446744073709551615]"]);
         assert_eq!(gpumem("run - --json", clean).json(0)["steps"][2]["values"][0], u64::MAX);
-        let (place, step) = (format!(" --> {path}: step 1"), r"| {op: read, from: a, note: \u001b[2J\u009b}");
+        let place = format!(" --> {path}:2:9");
+        let step = r"step 1: {op: read, from: a, note: \u001b[2J\u009b}";
         let words = ["SIGSEGV", "error[host_access_to_device_memory]: ", &place, step, "= fix: "];
         gpumem(&format!("run {path}"), "").gave(1, &words);
         assert_eq!(gpumem("run - --json", bad).json(1)["outcome"], "host_crash");
@@ -93,6 +94,27 @@ fn a_scenario_gives_exact_values_diagnostics_and_an_exit_code() {
         gpumem("run -", "{source: x, steps: [{op: sync}]}").gave(4, &["--allow-kernel-source"]);
         gpumem("run missing.yaml", "").gave(4, &["cannot read missing.yaml"]);
     });
+}
+
+#[test]
+fn a_finding_is_shown_on_its_line_where_that_helps() {
+    let alloc = "{op: alloc, name: a, space: device, dtype: i32, len: 1}";
+    let padding = "x".repeat(100_000);
+    for (scenario, shown) in [
+        (
+            format!("steps:\r\n- {alloc}\r\n- {{op: read, from: a}} # \u{202e}\r\n"),
+            " --> <stdin>:3:1\n  |\n3 | - {op: read, from: a} # \\u202e\n  | ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^ step 1\n",
+        ),
+        (
+            format!("steps:\n- {alloc}\n- op: read\n  from: a"),
+            "3 | - op: read\n  | ^^^^^^^^^^ step 1: {op: read, from: a}\n",
+        ),
+        (format!("steps: [{alloc}, {{op: read, from: a}}]"), "= step 1: {op: read, from: a}\n"),
+        (format!("steps:\n- {alloc}\n- {{op: read, from: a}} # {padding}"), "--> <stdin>:3\n"),
+    ] {
+        let ran = run(command().args(["run", "-"]), &scenario).gave(1, &[shown]);
+        assert!(ran.out.len() < 1000, "{}", ran.out);
+    }
 }
 
 #[test]
