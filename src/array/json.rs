@@ -52,7 +52,7 @@ fn parse_long_flat(text: &str, dtype: DType) -> Option<(Vec<u8>, Vec<u64>)> {
 fn parse_numbers<T: Element>(list: &str) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
     for token in list.split(',') {
-        push_number::<T>(&bare(token).trim_ascii(), &mut bytes).ok()?;
+        push_number::<T>(bare(token).trim_ascii(), &mut bytes).ok()?;
     }
     Some(bytes)
 }
