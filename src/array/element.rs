@@ -1,8 +1,8 @@
 //! What every element type can do. This arithmetic is the reference for the GPU's kernels.
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
-use super::{DType, Scalar, Stats, Sum};
+use super::DType;
 use crate::decimal::{self, NotAnInteger};
 use crate::document::excerpt;
 
@@ -16,9 +16,40 @@ pub trait Element: bytemuck::Pod + PartialOrd + Send + Sync {
     fn from_index(index: u64) -> Self;
     fn times(self, other: Self) -> Self;
     fn plus(self, other: Self) -> Self;
-    fn stats(values: &[Self]) -> Stats;
+    fn summarize(values: &[Self]) -> Summary<Self>;
     /// Orders `-0.0` before `0.0`, as the GPU's minimum does.
     fn order(&self, other: &Self) -> std::cmp::Ordering;
+}
+
+/// `Stats` in the elements' own type.
+pub struct Summary<T> {
+    pub extremes: Option<(T, T)>,
+    pub sum: Sum,
+    pub nan_count: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Sum {
+    Exact(i128),
+    Rounded(f64),
+}
+
+impl Sum {
+    pub(super) fn to_f64(self) -> f64 {
+        match self {
+            Self::Exact(sum) => sum as f64,
+            Self::Rounded(sum) => sum,
+        }
+    }
+}
+
+impl Serialize for Sum {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match *self {
+            Self::Exact(sum) => serializer.serialize_i128(sum),
+            Self::Rounded(sum) => sum.printable().serialize(serializer),
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -28,7 +59,7 @@ pub enum ValueError {
     #[error("{text} is not a whole number, so {dtype} cannot hold it; use a float dtype such as f32 or f64")]
     NotWhole { text: String, dtype: DType },
     #[error("{text} is out of range for {dtype}, which holds {} to {}", range.0, range.1)]
-    OutOfRange { text: String, dtype: DType, range: (Scalar, Scalar) },
+    OutOfRange { text: String, dtype: DType, range: (String, String) },
 }
 
 impl ValueError {
@@ -37,7 +68,8 @@ impl ValueError {
     }
 
     pub(super) fn out_of_range<T: Element>(text: &str, least: T, most: T) -> Self {
-        Self::OutOfRange { text: excerpt(text), dtype: T::DTYPE, range: (Scalar::new(least), Scalar::new(most)) }
+        let print = |value: T| serde_json::to_string(&value.printable()).unwrap_or_default();
+        Self::OutOfRange { text: excerpt(text), dtype: T::DTYPE, range: (print(least), print(most)) }
     }
 }
 
@@ -72,10 +104,9 @@ macro_rules! integer_elements {
                 self.wrapping_add(other)
             }
 
-            fn stats(values: &[Self]) -> Stats {
-                let extremes = values.iter().min().zip(values.iter().max());
-                Stats {
-                    extremes: extremes.map(|(&min, &max)| (Scalar::new(min), Scalar::new(max))),
+            fn summarize(values: &[Self]) -> Summary<Self> {
+                Summary {
+                    extremes: values.iter().min().copied().zip(values.iter().max().copied()),
                     sum: Sum::Exact(values.iter().map(|&value| i128::from(value)).sum()),
                     nan_count: 0,
                 }

@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use half::{bf16, f16};
 use serde::{Serialize, Serializer};
 
-use super::{DType, Element, Scalar, Stats, Sum, ValueError};
+use super::element::Summary;
+use super::{DType, Element, Sum, ValueError};
 
 /// What differs between the float types.
 trait Float: Copy {
@@ -83,11 +84,10 @@ macro_rules! float_elements {
                 self + other
             }
 
-            fn stats(values: &[Self]) -> Stats {
+            fn summarize(values: &[Self]) -> Summary<Self> {
                 let numbers = || values.iter().copied().filter(|value| !value.is_nan());
-                let extremes = numbers().min_by(Self::order).zip(numbers().max_by(Self::order));
-                Stats {
-                    extremes: extremes.map(|(min, max)| (Scalar::new(min), Scalar::new(max))),
+                Summary {
+                    extremes: numbers().min_by(Self::order).zip(numbers().max_by(Self::order)),
                     sum: Sum::Rounded(numbers().fold(0.0, |sum, value| sum + f64::from(value))),
                     nan_count: (values.len() - numbers().count()) as u64,
                 }

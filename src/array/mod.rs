@@ -14,10 +14,10 @@ use serde::ser::{Serialize, Serializer};
 
 pub use dtype::DType;
 pub(crate) use dtype::with_element;
-pub use element::{Element, ValueError};
+pub use element::{Element, Sum, ValueError};
 pub use scalar::{Literal, Scalar};
 pub use shape::Shape;
-pub use stats::{Stats, Sum};
+pub use stats::Stats;
 
 /// A flat run of little-endian elements. Serialises as a JSON array, straight from the dtype.
 #[derive(Debug, Clone, PartialEq)]

@@ -1,8 +1,7 @@
 //! Summaries of parts of an array, and how they combine. Both back ends summarise in parts.
 
-use serde::{Serialize, Serializer};
-
-use super::{DType, Element, Scalar};
+use super::element::Summary;
+use super::{DType, Element, Scalar, Sum};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Stats {
@@ -12,13 +11,12 @@ pub struct Stats {
     pub nan_count: u64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Sum {
-    Exact(i128),
-    Rounded(f64),
-}
-
 impl Stats {
+    pub fn of<T: Element>(values: &[T]) -> Self {
+        let Summary { extremes, sum, nan_count } = T::summarize(values);
+        Self { extremes: extremes.map(|(min, max)| (Scalar::new(min), Scalar::new(max))), sum, nan_count }
+    }
+
     pub fn empty(dtype: DType) -> Self {
         let sum = if dtype.is_float() { Sum::Rounded(0.0) } else { Sum::Exact(0) };
         Self { extremes: None, sum, nan_count: 0 }
@@ -41,23 +39,5 @@ impl Stats {
     /// The mean of the numbers among `len` elements.
     pub fn mean(&self, len: u64) -> Option<Scalar> {
         self.extremes.map(|_| Scalar::new(self.sum.to_f64() / (len - self.nan_count) as f64))
-    }
-}
-
-impl Sum {
-    fn to_f64(self) -> f64 {
-        match self {
-            Self::Exact(sum) => sum as f64,
-            Self::Rounded(sum) => sum,
-        }
-    }
-}
-
-impl Serialize for Sum {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match *self {
-            Self::Exact(sum) => serializer.serialize_i128(sum),
-            Self::Rounded(sum) => sum.printable().serialize(serializer),
-        }
     }
 }

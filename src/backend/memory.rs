@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use memmap2::MmapMut;
 
-use super::{Error, Kind, Result, cuda};
+use super::{Error, Kind, Result};
 use crate::array::DType;
 
 /// Freed when dropped, once the kernels that are queued have ended. It cannot leave the thread that made it.
@@ -17,7 +17,15 @@ pub struct Memory {
 
 enum Storage {
     Cpu(RefCell<MmapMut>),
-    Cuda(cuda::Allocation),
+    Cuda(Box<dyn GpuAllocation>),
+}
+
+/// The CUDA back end's side of a `Memory`. Dropping it frees it.
+pub(super) trait GpuAllocation {
+    fn kind(&self) -> Kind;
+    fn address(&self) -> u64;
+    fn bytes(&self) -> u64;
+    fn free(self: Box<Self>) -> Result<()>;
 }
 
 /// The start of some memory, seen as elements.
@@ -49,8 +57,8 @@ impl Memory {
         Self { kind, bytes: mapping.len() as u64, storage: Storage::Cpu(RefCell::new(mapping)) }
     }
 
-    pub(super) fn on_gpu(allocation: cuda::Allocation) -> Self {
-        Self { kind: allocation.kind(), bytes: allocation.bytes(), storage: Storage::Cuda(allocation) }
+    pub(super) fn on_gpu(allocation: impl GpuAllocation + 'static) -> Self {
+        Self { kind: allocation.kind(), bytes: allocation.bytes(), storage: Storage::Cuda(Box::new(allocation)) }
     }
 
     /// Where `bytes` at `offset_bytes` are, for the GPU.

@@ -85,7 +85,7 @@ pub fn transpose(dtype: DType, to: &mut [u8], from: &[u8], axes: &[[u64; 2]]) {
 
 pub fn stats(dtype: DType, bytes: &[u8]) -> Stats {
     let pieces =
-        parallel::map(bytes.chunks(PIECE_BYTES), |piece| with_element!(dtype, T => T::stats(cast_slice(piece))));
+        parallel::map(bytes.chunks(PIECE_BYTES), |piece| with_element!(dtype, T => Stats::of::<T>(cast_slice(piece))));
     // Merged in order, so that a float sum is the same on every run.
     pieces.into_iter().fold(Stats::empty(dtype), Stats::merge)
 }

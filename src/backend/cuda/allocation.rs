@@ -6,6 +6,7 @@ use std::mem::ManuallyDrop;
 use super::driver::{self, Function, Stream};
 use super::kernels::ONE_THREAD;
 use super::memory;
+use crate::backend::memory::GpuAllocation;
 use crate::backend::{Kind, Result};
 
 pub struct Allocation {
@@ -24,23 +25,6 @@ impl Allocation {
         Self { kind, address, bytes, heap_delete }
     }
 
-    pub fn kind(&self) -> Kind {
-        self.kind
-    }
-
-    pub fn address(&self) -> u64 {
-        self.address
-    }
-
-    pub fn bytes(&self) -> u64 {
-        self.bytes
-    }
-
-    pub fn free(self) -> Result<()> {
-        // SAFETY: the allocation is consumed, and is not dropped.
-        Ok(unsafe { ManuallyDrop::new(self).release() }?)
-    }
-
     /// # Safety
     /// Nothing may use `self` afterwards.
     unsafe fn release(&self) -> driver::Result<()> {
@@ -57,6 +41,25 @@ impl Allocation {
                 }
             }
         }
+    }
+}
+
+impl GpuAllocation for Allocation {
+    fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    fn address(&self) -> u64 {
+        self.address
+    }
+
+    fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    fn free(self: Box<Self>) -> Result<()> {
+        // SAFETY: the allocation is consumed, and is not dropped.
+        Ok(unsafe { ManuallyDrop::new(*self).release() }?)
     }
 }
 

@@ -16,7 +16,7 @@ mod timeline;
 
 use std::time::Duration;
 
-pub(super) use self::allocation::Allocation;
+use self::allocation::Allocation;
 use self::driver::{Function, Stream};
 use self::kernels::{Kernels, ONE_THREAD};
 use self::memory::PinnedBytes;
