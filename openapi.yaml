@@ -1734,6 +1734,11 @@ components:
           description: '`error` or `warning`.'
         message:
           type: string
+        text:
+          type:
+          - string
+          - 'null'
+          description: That line of the source, unless it is over 400 bytes.
     Dimensions:
       description: A number or, for a kernel of `source`, `[x, y, z]`.
     Direction:

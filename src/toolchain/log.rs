@@ -1,36 +1,70 @@
-//! Reads what the compiler writes for people: its messages, ptxas's resource report, and the variables in the PTX.
+//! Reads what the compiler writes for people: its messages, and ptxas's report of resources.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
-use super::{Diagnostic, FILE_NAME, Resources, Variable};
+use super::diagnostic::Position;
+use super::{Diagnostic, Resources, symbols};
+use crate::document::cut_short;
 
-const MOST_DIAGNOSTICS: usize = 20;
+/// The name that messages give the user's text.
+pub const FILE_NAME: &str = "source.cu";
+
+/// More than any reply shows, and few enough that a flood of them costs little.
+const MOST_READ: usize = 200;
 const MOST_MESSAGE_CHARS: usize = 400;
+/// Messages that are about our own code, that add nothing, or that `limits` puts better.
+const LEFT_OUT: [&str; 4] =
+    ["__gpumem", "assembly aborted", "uses too much shared data", "uses too much global constant data"];
 
 pub fn diagnostics(log: &str, source: &str) -> Vec<Diagnostic> {
     let lines: Vec<&str> = log.lines().collect();
     let read = |(index, text): (usize, &&str)| {
-        let (place, rest) = text.split_once("): ").or_else(|| text.strip_prefix("ptxas ").map(|rest| ("", rest)))?;
-        let (label, message) = rest.split_once(':')?;
-        let severity = if label.contains("error") || label.contains("fatal") {
-            "error"
-        } else {
-            label.contains("warning").then_some("warning")?
+        let (place, severity, message) = split(text).filter(|_| !LEFT_OUT.iter().any(|words| text.contains(words)))?;
+        let at = match place.strip_prefix(FILE_NAME).and_then(|rest| rest.strip_prefix('(')?.parse::<u32>().ok()) {
+            Some(line) => {
+                let written = source.lines().nth(line.saturating_sub(1) as usize).unwrap_or_default();
+                Some(Position { line, column: column(written, message, &lines[index + 1..]) })
+            }
+            None => symbols::mangled_in(message).next().and_then(|symbol| symbols::find_function(symbol, source)),
         };
-        let line = place.strip_prefix(FILE_NAME).and_then(|rest| rest.strip_prefix('(')?.parse::<u32>().ok());
-        let written = line.and_then(|line| source.lines().nth(line.checked_sub(1)? as usize)).unwrap_or_default();
-        let column = line.map(|_| column(written, message, &lines[index + 1..]));
-        Some(Diagnostic { line, column, severity: severity.into(), message: advise(message.trim()) })
+        Some(Diagnostic::new(severity, advise(&symbols::demangle_all(message)), at, source))
     };
-    lines.iter().enumerate().filter_map(read).take(MOST_DIAGNOSTICS).collect()
+    lines.iter().enumerate().filter_map(read).take(MOST_READ).collect()
 }
 
-/// Replaces the compiler's advice where a user here could not follow it.
+/// The place, the severity and the message, if this line of the log is an error or a warning.
+fn split(text: &str) -> Option<(&str, &'static str, &str)> {
+    let (place, rest) = match text.strip_prefix("ptxas ") {
+        Some(rest) => ("", rest),
+        // Echoed source is indented, and may hold anything.
+        None if text.starts_with(' ') => return None,
+        None => text.split_once("): ").or_else(|| text.split_once(": "))?,
+    };
+    let (label, message) = rest.split_once(':')?;
+    let label = label.to_lowercase();
+    let severity = if label.contains("error") || label.contains("fatal") {
+        "error"
+    } else {
+        label.contains("warning").then_some("warning")?
+    };
+    Some((place, severity, message.trim()))
+}
+
+/// Replaces the compiler's words where a user here could not act on them.
 fn advise(message: &str) -> String {
+    if let Some(rest) = message.strip_prefix("Formal parameter space overflowed")
+        && let Some((bytes, most)) = number_before(rest, " bytes required").zip(number_before(rest, " bytes allowed"))
+        && let Some((_, kernel)) = rest.split_once(" in function ")
+    {
+        let kernel = cut_short(kernel, MOST_MESSAGE_CHARS);
+        return format!(
+            "the parameters of kernel `{kernel}` take {bytes} bytes, over the limit of {most}; pass large data through a pointer"
+        );
+    }
     if message.contains("default-device") {
         return "host code is not allowed; keep the __global__ and __device__ parts, since the steps do the host's work".into();
     }
-    let message: String = message.chars().take(MOST_MESSAGE_CHARS).collect();
+    let message = cut_short(message, MOST_MESSAGE_CHARS);
     if message.contains("open source file") {
         return format!(
             "{message}; only cuda_runtime.h and the usual C headers, such as stdio.h and math.h, can be included"
@@ -56,11 +90,9 @@ fn column(written: &str, message: &str, after: &[&str]) -> u32 {
 }
 
 /// By lowered name.
-pub fn resources(log: &str) -> HashMap<String, Resources> {
+pub fn resources(log: &str) -> BTreeMap<String, Resources> {
     let kernel = |section: &str| {
-        let number = |unit: &str| {
-            section.split_once(unit).and_then(|(before, _)| before.rsplit(' ').next()?.parse().ok()).unwrap_or(0)
-        };
+        let number = |unit| number_before(section, unit).unwrap_or(0);
         let resources = Resources {
             registers: number(" registers"),
             shared_bytes: number(" bytes smem"),
@@ -73,25 +105,13 @@ pub fn resources(log: &str) -> HashMap<String, Resources> {
     log.split("Compiling entry function '").skip(1).filter_map(kernel).collect()
 }
 
-/// From lines such as `.const .align 4 .b8 weights[12] = {0, 0, 128};`.
-pub fn variables(ptx: &str) -> Vec<Variable> {
-    let variable = |line: &str| {
-        let line = line.strip_prefix(".visible ").unwrap_or(line);
-        let declaration = line.strip_prefix(".global ").or(line.strip_prefix(".const "))?.split(['=', ';']).next()?;
-        let mut words = declaration.split_whitespace().rev();
-        let (name, bits) = (words.next()?, words.next()?.get(2..)?.parse::<u64>().ok()?);
-        let (name, count) = name
-            .split_once('[')
-            .map_or((name, Some(1)), |(name, count)| (name, count.trim_end_matches(']').parse::<u64>().ok()));
-        let is_the_users = !name.contains('$') && !name.starts_with("_Z") && !name.starts_with("__");
-        is_the_users.then_some(Variable {
-            name: name.into(),
-            bytes: count?.saturating_mul(bits / 8),
-            has_initializer: line.contains('='),
-            is_managed: line.contains(".managed"),
-        })
-    };
-    ptx.lines().filter_map(variable).collect()
+/// What the whole source has in constant memory, padding included.
+pub fn constant_bytes(log: &str) -> u64 {
+    number_before(log, " bytes cmem[3]").unwrap_or(0)
+}
+
+fn number_before(text: &str, unit: &str) -> Option<u64> {
+    text.split_once(unit)?.0.rsplit([' ', '(']).next()?.parse().ok()
 }
 
 #[cfg(test)]

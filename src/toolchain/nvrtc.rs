@@ -23,7 +23,11 @@ pub struct Nvrtc {
     version: (c_int, c_int),
 }
 
+/// As much as there is. When only ptxas failed, that includes the PTX.
+#[derive(Default)]
 pub struct Output {
+    /// Zero for success.
+    pub status: c_int,
     pub log: String,
     pub ptx: String,
     pub cubin: Vec<u8>,
@@ -64,14 +68,8 @@ impl Nvrtc {
         format!("NVRTC {}.{}", self.version.0, self.version.1)
     }
 
-    /// On failure, gives the log. The program is not destroyed, since the process ends with its job.
-    pub(super) fn run(
-        &self,
-        text: &str,
-        headers: &[(&str, &str)],
-        names: &[String],
-        options: &[String],
-    ) -> Result<Output, String> {
+    /// The program is not destroyed, since the process ends with its job.
+    pub(super) fn run(&self, text: &str, headers: &[(&str, &str)], names: &[String], options: &[String]) -> Output {
         let (text, file_name) = (c_string(text), c_string("prelude.cu"));
         let header_names = CStrings::new(headers.iter().map(|header| header.0));
         let header_texts = CStrings::new(headers.iter().map(|header| header.1));
@@ -88,16 +86,16 @@ impl Nvrtc {
                 Strings,
                 Strings,
             ) -> c_int>("nvrtcCreateProgram");
-            if create(
+            let status = create(
                 &mut program,
                 text.as_ptr(),
                 file_name.as_ptr(),
                 headers.len() as c_int,
                 header_texts.pointers.as_ptr(),
                 header_names.pointers.as_ptr(),
-            ) != 0
-            {
-                return Err("NVRTC could not take the program".into());
+            );
+            if status != 0 {
+                return Output { status, ..Output::default() };
             }
             for &name in &names.pointers {
                 self.function::<unsafe extern "C" fn(Program, *const c_char) -> c_int>("nvrtcAddNameExpression")(
@@ -109,7 +107,7 @@ impl Nvrtc {
             let status = compile(program, options.pointers.len() as c_int, options.pointers.as_ptr());
             let as_text = |what| String::from_utf8_lossy(&self.fetch(program, what)).trim_end_matches('\0').to_owned();
             if status != 0 {
-                return Err(format!("{}\nNVRTC's status is {status}", as_text("ProgramLog")));
+                return Output { status, log: as_text("ProgramLog"), ptx: as_text("PTX"), ..Output::default() };
             }
             let lower = self.function::<unsafe extern "C" fn(Program, *const c_char, *mut *const c_char) -> c_int>(
                 "nvrtcGetLoweredName",
@@ -119,12 +117,13 @@ impl Nvrtc {
                 lower(program, name, &mut lowered);
                 CStr::from_ptr(lowered).to_string_lossy().into_owned()
             });
-            Ok(Output {
+            Output {
+                status,
                 log: as_text("ProgramLog"),
                 ptx: as_text("PTX"),
                 cubin: self.fetch(program, "CUBIN"),
                 lowered_names: lowered_names.collect(),
-            })
+            }
         }
     }
 

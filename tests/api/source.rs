@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::scenarios::{blame, yaml};
 use crate::support::reports::{column, reads};
-use crate::support::{Client, Reply, Server, on_gpu, require_gpu};
+use crate::support::{Client, Reply, Server, command, on_gpu, require_gpu};
 
 fn server(flags: &[&str]) -> Server {
     let nvrtc = std::env::var("GPUMEM_TEST_NVRTC").ok().map(|path| format!("--nvrtc={path}"));
@@ -250,6 +250,85 @@ fn bad_source_and_arguments_are_refused_with_their_place() {
     }
     let scenario = json!({"source": source, "options": ["--pre-include=/etc/hostname"], "steps": []});
     server.post("/scenarios", scenario).problem(422, "invalid_value", &["`options[0]`", "not allowed"]);
+}
+
+#[test]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC: set GPUMEM_TEST_NVRTC")]
+fn a_source_over_a_limit_is_told_the_limit_the_amount_and_the_culprit() {
+    let server = server(&[]);
+    let uses_tile = "tile[threadIdx.x] = *a; __syncthreads(); *a = tile[threadIdx.y];";
+    for (source, kernel, words) in [
+        (
+            "// __constant__ table\n__constant__ float table[16385];\n__global__ void k(float *a) { *a = table[1]; }"
+                .into(),
+            "k",
+            &["line 2, column 20", "65540 bytes", "65536 (64 KiB)", "`table` takes 65540"][..],
+        ),
+        (
+            "static __constant__ float low[8000];\nnamespace n { __constant__ float high[9000]; }\n\
+             __global__ void k(float *a) { *a = low[threadIdx.x] + n::high[threadIdx.x]; }"
+                .into(),
+            "k",
+            &["line 2,", "68000 bytes", "`high` takes 36000, `low` takes 32000"],
+        ),
+        (
+            format!(
+                "__global__ void small(float *a) {{ __shared__ float tile[8]; {uses_tile} }}\n\
+                 template <class T> __global__ void big(T *a) {{\n  __shared__ T tile[12289]; {uses_tile} }}"
+            ),
+            "big<float>",
+            &["line 3, column 16", "`big<float>`", "49156 bytes", "49152 (48 KiB): `tile` takes 49156;"],
+        ),
+        (
+            format!("__shared__ float tile[20000];\nextern \"C\" __global__ void f(float *a) {{ {uses_tile} }}"),
+            "f",
+            &["line 1,", "kernel `f`", "`tile` takes 80000"],
+        ),
+        (
+            "struct Big { float v[9000]; };\n__global__ void k(Big big, float *a) { *a = big.v[threadIdx.x]; }".into(),
+            "k",
+            &["line 2,", "parameters of kernel `k` take 36008 bytes, over the limit of "],
+        ),
+        (
+            "\n__device__ float f(float);\ntemplate <class T> __global__ void k(T *a) { *a = f(*a); }".into(),
+            "k<float>",
+            &["line 2,", "Unresolved extern function 'f'"],
+        ),
+        ("__global__ void k(float *a) { asm(\"bogus;\"); }".into(), "k", &["bogus"]),
+        ("__global__ void k(float *a) { *a = 1;".into(), "k", &["expected a"]),
+    ] {
+        let reply = send(&server, &source, &format!("{A}; launch kernel: '{kernel}', args: [a]"));
+        reply.problem(422, "compile_error", words);
+        for chatter in ["ptxas", "info", "_Z", "__gpumem", "__nv", "_INTERNAL"] {
+            assert!(!reply.text().contains(chatter), "{}", reply.text());
+        }
+    }
+    let at_the_limits = format!(
+        "__constant__ float table[16384];\n\
+         __global__ void k(float *a) {{ __shared__ float tile[12288]; {uses_tile} *a += table[1]; }}"
+    );
+    assert_eq!(send(&server, &at_the_limits, "sync").ok()["source"]["warnings"], json!([]));
+}
+
+#[test]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC: set GPUMEM_TEST_NVRTC")]
+fn warnings_name_the_users_kernel_and_its_line() {
+    let server = server(&[]);
+    let source = "\n__global__ void deep(float *a) {\n  float big[200000];\n  for (int i = 0; i < 200000; ++i) big[i] = a[i];\n  \
+                  *a = big[threadIdx.x];\n}\n__global__ void __launch_bounds__(1024, 64) bounded(float *a) { *a = 1; }";
+    let report = send(&server, source, "sync").ok();
+    let warnings = &report["source"]["warnings"];
+    for (index, line, words) in [(0, 2, "`deep` comes to 800000 bytes, over the limit of 524288"), (1, 7, " bounded ")]
+    {
+        assert!(warnings[index]["message"].as_str().unwrap().contains(words), "{warnings}");
+        assert_eq!(warnings[index]["line"], line);
+    }
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, text(source, "sync")).unwrap();
+    let printed = command().arg("run").arg(file.path()).args(["--url", &server.address]).output().unwrap().stdout;
+    let shown = " (source):2:17\n  |\n2 | __global__ void deep(float *a) {\n  |                 ^^^^\n";
+    assert!(String::from_utf8_lossy(&printed).contains(shown), "{}", printed.escape_ascii());
 }
 
 #[test]

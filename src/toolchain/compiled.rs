@@ -1,0 +1,44 @@
+//! What a compile gives.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Diagnostic, Parameter};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Compiled {
+    #[serde(with = "serde_bytes")]
+    pub cubin: Vec<u8>,
+    pub compiler: String,
+    pub warnings: Vec<Diagnostic>,
+    pub kernels: BTreeMap<String, Kernel>,
+    pub variables: Vec<Variable>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Kernel {
+    pub lowered_name: String,
+    pub parameters: Vec<Parameter>,
+    pub resources: Resources,
+}
+
+/// What one thread, or for shared memory one block, uses.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Resources {
+    pub registers: u64,
+    pub shared_bytes: u64,
+    pub stack_bytes: u64,
+    pub spill_store_bytes: u64,
+    pub spill_load_bytes: u64,
+}
+
+/// A `__device__` or `__constant__` variable outside any namespace.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Variable {
+    pub name: String,
+    pub bytes: u64,
+    pub has_initializer: bool,
+    pub is_managed: bool,
+}

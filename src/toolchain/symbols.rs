@@ -1,0 +1,96 @@
+//! From the compiler's symbols back to the user's names, and to where the source declares them.
+
+use cpp_demangle::{DemangleOptions, Symbol};
+
+use super::diagnostic::Position;
+
+/// With its namespaces and template arguments, but no parameters.
+pub fn demangle(symbol: &str) -> String {
+    let options = DemangleOptions::new().no_params().no_return_type();
+    // A plain name such as `f` would read as the mangled type `float`.
+    let parsed = Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"));
+    let name = parsed.and_then(|parsed| parsed.demangle_with_options(&options).ok()).unwrap_or_else(|| symbol.into());
+    // The compiler wraps what is static in a namespace of its own.
+    let parts = name.split("::").filter(|part| !part.starts_with("_INTERNAL_") && *part != "(anonymous namespace)");
+    parts.collect::<Vec<_>>().join("::")
+}
+
+pub fn mangled_in(message: &str) -> impl Iterator<Item = &str> {
+    message.split(|c| !is_in_name(c)).filter(|word| word.starts_with("_Z"))
+}
+
+pub fn demangle_all(message: &str) -> String {
+    mangled_in(message).fold(message.into(), |text, symbol| text.replacen(symbol, &demangle(symbol), 1))
+}
+
+/// As it is written where it is declared.
+pub fn own_name(symbol: &str) -> String {
+    path(symbol).pop().unwrap_or_default()
+}
+
+pub fn find_function(symbol: &str, source: &str) -> Option<Position> {
+    let code = without_comments(source);
+    let name = own_name(symbol);
+    let at = ["__global__", "__device__"].iter().find_map(|qualifier| declared(&code, &name, qualifier, 0))?;
+    Some(position(source, at))
+}
+
+/// `qualifier` is as in `__shared__`.
+pub fn find_variable(symbol: &str, qualifier: &str, source: &str) -> Option<Position> {
+    let code = without_comments(source);
+    let mut path = path(symbol);
+    let name = path.pop()?;
+    // Two kernels may each have a `tile`.
+    let owner = path
+        .pop()
+        .and_then(|owner| declared(&code, &owner, "__global__", 0).or(declared(&code, &owner, "__device__", 0)));
+    declared(&code, &name, qualifier, owner.unwrap_or(0)).map(|at| position(source, at))
+}
+
+/// The names that lead to a symbol: `blur<float>(float*)::tile` gives `blur` and `tile`.
+fn path(symbol: &str) -> Vec<String> {
+    let (mut outside_brackets, mut depth) = (String::new(), 0);
+    for c in demangle(symbol).chars() {
+        match c {
+            '<' | '(' => depth += 1,
+            '>' | ')' => depth -= 1,
+            _ if depth == 0 => outside_brackets.push(c),
+            _ => {}
+        }
+    }
+    outside_brackets.split("::").filter_map(|part| part.split_whitespace().last().map(String::from)).collect()
+}
+
+/// The offset of the first `name`, from `start` on, that follows `qualifier` in one statement.
+fn declared(code: &str, name: &str, qualifier: &str, start: usize) -> Option<usize> {
+    let is_whole = |at: usize| !code[..at].ends_with(is_in_name) && !code[at + name.len()..].starts_with(is_in_name);
+    code[start..].match_indices(qualifier).find_map(|(offset, _)| {
+        let statement = code[start + offset..].split([';', '{']).next()?;
+        statement.match_indices(name).map(|(at, _)| start + offset + at).find(|&at| is_whole(at))
+    })
+}
+
+/// Comments become spaces, so that offsets stay the same.
+fn without_comments(source: &str) -> String {
+    let (mut code, mut rest) = (String::new(), source);
+    while let Some((before, after)) = rest.split_once('/') {
+        let length = match after.chars().next() {
+            Some('/') => after.find('\n').unwrap_or(after.len()),
+            Some('*') => after.find("*/").map_or(after.len(), |end| end + 2),
+            _ => 0,
+        };
+        code.extend([before, &" ".repeat(1 + length)]);
+        rest = &after[length..];
+    }
+    code + rest
+}
+
+fn position(source: &str, offset: usize) -> Position {
+    let before = &source[..offset];
+    let column = before.chars().rev().take_while(|&c| c != '\n').count();
+    Position { line: before.matches('\n').count() as u32 + 1, column: column as u32 + 1 }
+}
+
+fn is_in_name(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
