@@ -1,6 +1,5 @@
 //! JSON arrays, flat or nested, parsed straight into a dtype with no tree of values.
 
-use std::borrow::Cow;
 use std::fmt::{Display, Write};
 
 use super::{DType, Element, Shape, ValueError, Values, with_element};
@@ -21,19 +20,20 @@ pub fn parse(array: Raw, dtype: Option<DType>) -> Result<(Values, Shape), Error>
 fn natural_dtype(text: &str) -> DType {
     let mut numbers = text.split(['[', ']', ',']).map(str::trim).filter(|token| !token.is_empty()).peekable();
     let any = numbers.peek().is_some();
-    if any && numbers.all(|token| decimal::is_written_as_integer(bare(token).trim_ascii())) {
-        DType::I64
-    } else {
-        DType::F64
-    }
+    let is_integer = |token| {
+        decimal::is_written_as_integer(bare(token))
+            || decimal::is_written_as_integer(Raw(token).unquoted().trim_ascii())
+    };
+    if any && numbers.all(is_integer) { DType::I64 } else { DType::F64 }
 }
 
-#[inline]
-fn bare(token: &str) -> Cow<'_, str> {
-    Raw(token.trim_ascii()).unquoted()
+/// Quicker than `Raw::unquoted`, since it leaves escapes in. A token with one then reads as no number.
+fn bare(token: &str) -> &str {
+    let token = token.trim_ascii();
+    token.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).map_or(token, str::trim_ascii)
 }
 
-/// The common large case, on every core. It declines anything irregular, which `parse_nested` then explains.
+/// The common large case, on every core. It declines anything irregular, which `parse_nested` then reads or explains.
 fn parse_long_flat(text: &str, dtype: DType) -> Option<(Vec<u8>, Vec<u64>)> {
     const PIECE_BYTES: usize = 256 << 10;
     let mut rest = text.strip_prefix('[')?.strip_suffix(']').filter(|inner| inner.len() > PIECE_BYTES)?;
@@ -52,7 +52,7 @@ fn parse_long_flat(text: &str, dtype: DType) -> Option<(Vec<u8>, Vec<u64>)> {
 fn parse_numbers<T: Element>(list: &str) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
     for token in list.split(',') {
-        push_number::<T>(bare(token).trim_ascii(), &mut bytes).ok()?;
+        push_number::<T>(bare(token), &mut bytes).ok()?;
     }
     Some(bytes)
 }
@@ -85,7 +85,7 @@ fn parse_nested(text: &str, dtype: DType) -> Result<(Vec<u8>, Vec<u64>), Error> 
                     _ => rest.bytes().position(|byte| matches!(byte, b',' | b']')),
                 }
                 .unwrap_or(rest.len());
-                match bare(&rest[..token_len]).trim_ascii() {
+                match Raw(rest[..token_len].trim_ascii()).unquoted().trim_ascii() {
                     "null" => return Err(nesting.error("null is not a number; write \"NaN\" for a missing float")),
                     number => push(number, &mut bytes).map_err(|error| nesting.error(error))?,
                 }

@@ -70,7 +70,6 @@ impl<'a> Raw<'a> {
     }
 
     /// What a string holds, with its escapes undone, or else the value as it is written.
-    #[inline]
     pub fn unquoted(self) -> Cow<'a, str> {
         match self.0.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
             None => Cow::Borrowed(self.0),
