@@ -1,5 +1,7 @@
 //! Response bodies, and work too long for an async thread.
 
+use std::any::Any;
+
 use axum::http::HeaderValue;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
@@ -39,6 +41,12 @@ pub async fn compute<T: Send + 'static>(bytes: usize, work: impl FnOnce() -> T +
     if bytes <= QUICK_BYTES {
         return work();
     }
+    let result = compute_elsewhere(Box::new(|| Box::new(work()))).await;
+    *result.downcast().expect("it is what `work` returned")
+}
+
+/// Takes and gives boxes, since tokio's task machinery is compiled again for every type that it is given.
+async fn compute_elsewhere(work: Box<dyn FnOnce() -> Box<dyn Any + Send> + Send>) -> Box<dyn Any + Send> {
     match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
         Ok(result) => result,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
