@@ -1,6 +1,6 @@
-//! How a message crosses the pipe: its length in four little-endian bytes, then MessagePack.
+//! How a message crosses the pipe: two lengths of four little-endian bytes each, its JSON, then its cubin as bytes.
 //!
-//! MessagePack describes itself, so any type that survives JSON survives this, optional fields and untagged enums too.
+//! The JSON readers and writers are mostly compiled already, for HTTP. A second serde format would double them.
 
 use std::io::{self, Read};
 
@@ -10,47 +10,61 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 /// A runner may have been taken over by the code that it runs, so the length that it claims is not believed.
 const MOST_BYTES: usize = 64 << 20;
-/// Far deeper than any message, and far too shallow to overflow the stack.
-const MOST_DEPTH: usize = 32;
 
-pub fn encode(message: &impl Serialize) -> Vec<u8> {
-    let mut frame = vec![0; 4];
-    rmp_serde::encode::write_named(&mut frame, message).expect("writing to memory cannot fail");
-    let length = u32::try_from(frame.len() - 4).unwrap_or(u32::MAX);
-    frame[..4].copy_from_slice(&length.to_le_bytes());
-    frame
+/// A message that may hold a cubin, which its JSON leaves out.
+pub trait Framed: Serialize + DeserializeOwned {
+    fn cubin(&self) -> Option<&[u8]>;
+    fn cubin_mut(&mut self) -> Option<&mut Vec<u8>>;
+}
+
+type Header = [[u8; 4]; 2];
+
+pub fn encode(message: &impl Framed) -> Vec<u8> {
+    let json = serde_json::to_vec(message).expect("messages have only string keys");
+    framed(&json, message.cubin().unwrap_or_default())
 }
 
 /// The error is `InvalidData` for a garbled frame, and `UnexpectedEof` when the sender has gone.
-pub fn read<T: DeserializeOwned>(pipe: &mut impl Read) -> io::Result<T> {
-    let mut header = [0; 4];
-    pipe.read_exact(&mut header)?;
-    let mut body = vec![0; body_length(header)?];
-    pipe.read_exact(&mut body)?;
-    decode(&body)
+pub fn read<T: Framed>(pipe: &mut impl Read) -> io::Result<T> {
+    let mut header = Header::default();
+    pipe.read_exact(header.as_flattened_mut())?;
+    let (mut json, mut cubin) = make_room(header)?;
+    pipe.read_exact(&mut json)?;
+    pipe.read_exact(&mut cubin)?;
+    decode(&json, cubin)
 }
 
 /// As `read`.
-pub async fn receive<T: DeserializeOwned>(pipe: &mut (impl AsyncRead + Unpin)) -> io::Result<T> {
-    let mut header = [0; 4];
-    pipe.read_exact(&mut header).await?;
-    let mut body = vec![0; body_length(header)?];
-    pipe.read_exact(&mut body).await?;
-    decode(&body)
+pub async fn receive<T: Framed>(pipe: &mut (impl AsyncRead + Unpin)) -> io::Result<T> {
+    let mut header = Header::default();
+    pipe.read_exact(header.as_flattened_mut()).await?;
+    let (mut json, mut cubin) = make_room(header)?;
+    pipe.read_exact(&mut json).await?;
+    pipe.read_exact(&mut cubin).await?;
+    decode(&json, cubin)
 }
 
-fn body_length(header: [u8; 4]) -> io::Result<usize> {
-    let length = u32::from_le_bytes(header) as usize;
+fn framed(json: &[u8], cubin: &[u8]) -> Vec<u8> {
+    let header: Header = [json, cubin].map(|part| u32::try_from(part.len()).unwrap_or(u32::MAX).to_le_bytes());
+    [header.as_flattened(), json, cubin].concat()
+}
+
+fn make_room(header: Header) -> io::Result<(Vec<u8>, Vec<u8>)> {
+    let [json_bytes, cubin_bytes] = header.map(|length| u32::from_le_bytes(length) as usize);
+    let length = json_bytes.saturating_add(cubin_bytes);
     if length > MOST_BYTES {
         return Err(garbled(format!("a message of {length} bytes is over the limit of {MOST_BYTES}")));
     }
-    Ok(length)
+    Ok((vec![0; json_bytes], vec![0; cubin_bytes]))
 }
 
-fn decode<T: DeserializeOwned>(body: &[u8]) -> io::Result<T> {
-    let mut decoder = rmp_serde::Deserializer::from_read_ref(body);
-    decoder.set_max_depth(MOST_DEPTH);
-    T::deserialize(&mut decoder).map_err(|error| garbled(error.to_string()))
+fn decode<T: Framed>(json: &[u8], cubin: Vec<u8>) -> io::Result<T> {
+    let json = str::from_utf8(json).map_err(|error| garbled(error.to_string()))?;
+    let mut message: T = serde_json::from_str(json).map_err(|error| garbled(error.to_string()))?;
+    if let Some(place) = message.cubin_mut() {
+        *place = cubin;
+    }
+    Ok(message)
 }
 
 fn garbled(reason: String) -> io::Error {
@@ -61,13 +75,18 @@ fn garbled(reason: String) -> io::Error {
 mod tests {
     use std::io::ErrorKind::{InvalidData, UnexpectedEof};
 
-    use super::super::protocol::Message;
+    use super::super::protocol::{Assignment, Job, Message};
     use super::*;
     use crate::scenario::plan::{Plan, Source};
     use crate::scenario::{Platform, analyze, catalogue};
 
-    fn framed(body: &[u8]) -> Vec<u8> {
-        [&(body.len() as u32).to_le_bytes(), body].concat()
+    /// The plan as it arrives, and the size of its frame.
+    fn send(plan: Plan) -> (Plan, usize) {
+        let frame = encode(&Assignment { job: Job::Scenario(plan), needs: Default::default(), other_managed_bytes: 0 });
+        match read::<Assignment>(&mut frame.as_slice()).unwrap().job {
+            Job::Scenario(plan) => (plan, frame.len()),
+            _ => panic!("another job arrived"),
+        }
     }
 
     /// With no GPU no plan is ever sent, so only this shows that they can be.
@@ -77,7 +96,7 @@ mod tests {
             for half in [&experiment.broken, &experiment.fixed] {
                 let scenario = crate::scenario::Scenario::from_json(half.get()).unwrap();
                 let sent = analyze(&scenario, None, Platform::of(None), false).unwrap().plan;
-                let received: Plan = read(&mut encode(&sent).as_slice()).unwrap();
+                let (received, _) = send(sent.clone());
                 assert_eq!(format!("{received:?}"), format!("{sent:?}"));
             }
         }
@@ -86,23 +105,25 @@ mod tests {
     #[test]
     fn a_cubin_goes_as_bytes() {
         let cubin = vec![0xff; 100_000];
-        let frame = encode(&Source { text: String::new(), options: Vec::new(), cubin, variables: Vec::new() });
-        assert!(frame.len() < 100_100, "{}", frame.len());
-        assert_eq!(read::<Source>(&mut frame.as_slice()).unwrap().cubin, [0xff; 100_000]);
+        let source = Source { text: String::new(), options: Vec::new(), cubin, variables: Vec::new() };
+        let (received, frame_bytes) =
+            send(Plan { title: None, source: Some(source), guard_allocations: false, steps: Vec::new() });
+        assert!(frame_bytes < 100_500, "{frame_bytes}");
+        assert_eq!(received.source.unwrap().cubin, [0xff; 100_000]);
     }
 
     #[tokio::test]
     async fn a_bad_frame_is_told_from_a_sender_that_died() {
         let whole = encode(&Message::Progress(0.5));
-        let deep = [b"\x81\xa4Step\x81\xa1x".as_slice(), &[0x91; 100_000]].concat();
+        let deep = [br#"{"Step":{"x":"#.as_slice(), &[b'['; 100_000]].concat();
         for (frame, expected) in [
             (Vec::new(), UnexpectedEof),
             (whole[..whole.len() - 1].to_vec(), UnexpectedEof),
-            (vec![0xff; 4], InvalidData),
-            (framed(b""), InvalidData),
-            (framed(b"\xa7Unknown"), InvalidData),
-            (framed(b"\x81\xa4Step\x81\xa8elements\xdd\xff\xff\xff\xff"), InvalidData),
-            (framed(&deep), InvalidData),
+            (vec![0xff; 8], InvalidData),
+            (framed(b"", b""), InvalidData),
+            (framed(br#""Unknown""#, b""), InvalidData),
+            (framed(b"\"\xff\"", b""), InvalidData),
+            (framed(&deep, b""), InvalidData),
         ] {
             let error = receive::<Message>(&mut frame.as_slice()).await.err().unwrap();
             assert_eq!(error.kind(), expected, "{error}");

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::frame::Framed;
 use crate::backend::Needs;
 use crate::bench::{self, BenchmarkResult};
 use crate::scenario::StepResult;
@@ -57,4 +58,28 @@ pub enum Message {
     Measured(Box<BenchmarkResult>),
     OutOfMemory(String),
     Failed(String),
+}
+
+impl Framed for Assignment {
+    fn cubin(&self) -> Option<&[u8]> {
+        let Job::Scenario(plan) = &self.job else { return None };
+        Some(&plan.source.as_ref()?.cubin)
+    }
+
+    fn cubin_mut(&mut self) -> Option<&mut Vec<u8>> {
+        let Job::Scenario(plan) = &mut self.job else { return None };
+        Some(&mut plan.source.as_mut()?.cubin)
+    }
+}
+
+impl Framed for Message {
+    fn cubin(&self) -> Option<&[u8]> {
+        let Self::Compiled(Ok(compiled)) = self else { return None };
+        Some(&compiled.cubin)
+    }
+
+    fn cubin_mut(&mut self) -> Option<&mut Vec<u8>> {
+        let Self::Compiled(Ok(compiled)) = self else { return None };
+        Some(&mut compiled.cubin)
+    }
 }

@@ -31,7 +31,8 @@ pub struct Plan {
 pub struct Source {
     pub text: String,
     pub options: Vec<String>,
-    #[serde(with = "serde_bytes")]
+    /// It crosses to a runner as bytes, beside the rest.
+    #[serde(skip)]
     pub cubin: Vec<u8>,
     pub variables: Vec<crate::toolchain::Variable>,
 }

@@ -9,7 +9,8 @@ use super::{Diagnostic, Parameter};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Compiled {
-    #[serde(with = "serde_bytes")]
+    /// It crosses from a runner as bytes, beside the rest.
+    #[serde(skip)]
     pub cubin: Vec<u8>,
     pub compiler: String,
     pub warnings: Vec<Diagnostic>,
