@@ -19,6 +19,7 @@ mod readme;
 mod refusals;
 mod scenarios;
 mod service;
+mod snapshots;
 mod soak;
 mod source;
 mod support;

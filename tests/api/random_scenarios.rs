@@ -156,7 +156,7 @@ impl Writer {
     }
 }
 
-fn scenario(seed: u64) -> Value {
+pub fn scenario(seed: u64) -> Value {
     let steps = vec![
         json!({"op": "stream", "name": "blocking"}),
         json!({"op": "stream", "name": "apart", "blocking": false}),

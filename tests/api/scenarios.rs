@@ -38,6 +38,16 @@ const M: &str = "alloc name: m, space: managed, dtype: i32, len: 4";
 const D: &str = "alloc name: d, space: device, dtype: i32, len: 4";
 const H: &str = "alloc name: h, space: host, dtype: i32, len: 4";
 
+/// Each with the kind of finding that it stands under.
+pub fn examples_in_the_manual() -> Vec<(Option<&'static str>, &'static str)> {
+    let mut examples = Vec::new();
+    for section in include_str!("../../docs/scenarios.md").split("\n#") {
+        let kind = section.strip_prefix("## `").map(|rest| rest.split('`').next().unwrap());
+        examples.extend(section.split("```yaml\n").skip(1).map(|rest| (kind, rest.split("```").next().unwrap())));
+    }
+    examples
+}
+
 #[test]
 fn every_example_in_the_manual_shows_the_finding_that_it_stands_under() {
     let server = Server::start();

@@ -1,6 +1,7 @@
 //! Reading scenario reports, and holding an observed one against a predicted one without the server's help.
 
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 pub fn column(report: &Value, list: &str, field: &str) -> Vec<Value> {
     report[list].as_array().unwrap().iter().map(|item| item[field].clone()).collect()
@@ -9,6 +10,11 @@ pub fn column(report: &Value, list: &str, field: &str) -> Vec<Value> {
 /// The values of each `read` that ran.
 pub fn reads(report: &Value) -> Value {
     column(report, "steps", "values").into_iter().filter(Value::is_array).collect()
+}
+
+/// Short, and the same on every machine.
+pub fn digest(text: &str) -> String {
+    Sha256::digest(text)[..6].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// The first status or value in `observed` that `predicted` rules out.
