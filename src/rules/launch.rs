@@ -1,0 +1,80 @@
+//! Which launches the driver refuses.
+
+use super::platform::Platform;
+
+/// These four are the same on every GPU since 2012.
+pub const MOST_BLOCK_THREADS: u64 = 1024;
+pub const MOST_BLOCK_DEPTH: u32 = 64;
+pub const MOST_GRID_BLOCKS: u64 = (1 << 31) - 1;
+pub const MOST_GRID_HEIGHT: u32 = 65_535;
+/// A block gets more shared memory than this, static and dynamic together, only if its kernel opts in.
+pub const USUAL_SHARED_BYTES: u64 = 48 << 10;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Shape {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub static_shared_bytes: u64,
+    pub dynamic_shared_bytes: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum BadLaunch {
+    /// A grid's y or z, or a block's z.
+    LongAxis,
+    TooManyThreads,
+    Empty,
+    TooManyBlocks,
+    /// More than even a kernel that has opted in can have. With no GPU to ask, `most_bytes` is the most of any.
+    TooMuchShared {
+        most_bytes: u64,
+        is_of_this_gpu: bool,
+    },
+}
+
+impl Shape {
+    pub fn linear(grid: u32, block: u32) -> Self {
+        Self { grid: [grid, 1, 1], block: [block, 1, 1], static_shared_bytes: 0, dynamic_shared_bytes: 0 }
+    }
+
+    pub fn blocks(self) -> u64 {
+        volume(self.grid)
+    }
+
+    pub fn block_threads(self) -> u64 {
+        volume(self.block)
+    }
+
+    pub fn threads(self) -> u64 {
+        self.blocks().saturating_mul(self.block_threads())
+    }
+
+    pub fn shared_bytes(self) -> u64 {
+        self.static_shared_bytes + self.dynamic_shared_bytes
+    }
+
+    pub fn needs_shared_opt_in(self) -> bool {
+        self.shared_bytes() > USUAL_SHARED_BYTES
+    }
+
+    pub fn refusal(self, platform: Platform) -> Option<BadLaunch> {
+        if self.grid[1].max(self.grid[2]) > MOST_GRID_HEIGHT || self.block[2] > MOST_BLOCK_DEPTH {
+            Some(BadLaunch::LongAxis)
+        } else if self.block_threads() > MOST_BLOCK_THREADS {
+            Some(BadLaunch::TooManyThreads)
+        } else if self.threads() == 0 {
+            Some(BadLaunch::Empty)
+        } else if u64::from(self.grid[0]) > MOST_GRID_BLOCKS {
+            Some(BadLaunch::TooManyBlocks)
+        } else if self.shared_bytes() > platform.shared_limit_bytes() {
+            let is_of_this_gpu = platform.most_shared_bytes.is_some();
+            Some(BadLaunch::TooMuchShared { most_bytes: platform.shared_limit_bytes(), is_of_this_gpu })
+        } else {
+            None
+        }
+    }
+}
+
+fn volume(extents: [u32; 3]) -> u64 {
+    extents.into_iter().map(u64::from).fold(1, u64::saturating_mul)
+}

@@ -1,0 +1,154 @@
+//! Which work is known to come before which: vector clocks over the streams and the host.
+
+use super::ids::{Site, StreamId};
+use super::waits::{Until, Waiter};
+
+/// One piece of queued work.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Ticket {
+    pub stream: StreamId,
+    /// Counted from 1 along its stream.
+    position: u32,
+    pub queued_at: Site,
+}
+
+/// The work that has ended by some moment.
+#[derive(Debug, Clone, Default)]
+pub struct Clock {
+    promised: Progress,
+    /// This also counts the waits that drivers make though CUDA does not promise them.
+    usual: Progress,
+}
+
+/// For each stream, how much of its work has ended.
+#[derive(Debug, Clone, Default, PartialEq)]
+struct Progress(Vec<u32>);
+
+pub struct Order {
+    streams: Vec<Stream>,
+    host: Clock,
+    /// Each call that waited for more than it promises, and what the host had then seen.
+    unpromised_waits: Vec<(Site, Waiter, Progress)>,
+}
+
+struct Stream {
+    is_blocking: bool,
+    /// What will have ended once this stream is empty.
+    tail: Clock,
+}
+
+impl Progress {
+    fn includes(&self, ticket: Ticket) -> bool {
+        self.0.get(ticket.stream.0).is_some_and(|&ended| ended >= ticket.position)
+    }
+
+    fn covers(&self, other: &Self) -> bool {
+        other.0.iter().enumerate().all(|(stream, &ended)| self.0.get(stream).copied().unwrap_or(0) >= ended)
+    }
+
+    fn join(&mut self, other: &Self) {
+        self.0.resize(self.0.len().max(other.0.len()), 0);
+        self.0.iter_mut().zip(&other.0).for_each(|(mine, theirs)| *mine = (*mine).max(*theirs));
+    }
+
+    fn add(&mut self, ticket: Ticket) {
+        self.0.resize(self.0.len().max(ticket.stream.0 + 1), 0);
+        self.0[ticket.stream.0] = ticket.position;
+    }
+}
+
+impl Clock {
+    /// Whether the work has ended on the drivers that exist.
+    pub fn has_seen(&self, ticket: Ticket) -> bool {
+        self.usual.includes(ticket)
+    }
+
+    /// Whether CUDA promises that it has.
+    pub fn is_sure_of(&self, ticket: Ticket) -> bool {
+        self.promised.includes(ticket)
+    }
+
+    fn join(&mut self, other: &Self) {
+        self.promised.join(&other.promised);
+        self.usual.join(&other.usual);
+    }
+}
+
+impl Default for Order {
+    fn default() -> Self {
+        let default_stream = Stream { is_blocking: true, tail: Clock::default() };
+        Self { streams: vec![default_stream], host: Clock::default(), unpromised_waits: Vec::new() }
+    }
+}
+
+impl Order {
+    pub fn add_stream(&mut self, is_blocking: bool) -> StreamId {
+        self.streams.push(Stream { is_blocking, tail: Clock::default() });
+        StreamId(self.streams.len() - 1)
+    }
+
+    /// What the host has waited for.
+    pub fn host(&self) -> &Clock {
+        &self.host
+    }
+
+    /// What new work on `stream` would wait for. The default stream and the blocking streams wait for each other.
+    pub fn before(&self, stream: StreamId) -> Clock {
+        let mut clock = self.once_empty(stream);
+        if stream == StreamId::DEFAULT {
+            self.streams.iter().filter(|other| other.is_blocking).for_each(|other| clock.join(&other.tail));
+        } else if self.streams[stream.0].is_blocking {
+            clock.join(&self.streams[StreamId::DEFAULT.0].tail);
+        }
+        clock
+    }
+
+    /// What will have ended once `stream` is empty, without what new work on it would also wait for.
+    pub fn once_empty(&self, stream: StreamId) -> Clock {
+        let mut clock = self.host.clone();
+        clock.join(&self.streams[stream.0].tail);
+        clock
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.streams.iter().all(|stream| self.host.usual.covers(&stream.tail.usual))
+    }
+
+    /// The first call that waited for this work without promising to.
+    pub fn unpromised_wait_for(&self, ticket: Ticket) -> Option<(Site, Waiter)> {
+        let first = self.unpromised_waits.partition_point(|(.., seen)| !seen.includes(ticket));
+        self.unpromised_waits.get(first).map(|&(at, waiter, _)| (at, waiter))
+    }
+
+    pub(super) fn enqueue(&mut self, stream: StreamId, at: Site) -> Ticket {
+        let mut tail = self.before(stream);
+        let position = tail.usual.0.get(stream.0).map_or(1, |ended| ended + 1);
+        let ticket = Ticket { stream, position, queued_at: at };
+        tail.promised.add(ticket);
+        tail.usual.add(ticket);
+        self.streams[stream.0].tail = tail;
+        ticket
+    }
+
+    /// `earlier` is what `before` gave for `stream` as the call began.
+    pub(super) fn wait(&mut self, at: Site, waiter: Waiter, stream: StreamId, earlier: &Clock) {
+        let wait = waiter.wait();
+        let [promised, usual] = [wait.promised, wait.usual].map(|until| match until {
+            Until::Nothing => Clock::default(),
+            Until::EarlierWork => earlier.clone(),
+            Until::StreamIsEmpty => self.once_empty(stream),
+            Until::DeviceIsIdle => self.once_idle(),
+        });
+        self.host.join(&promised);
+        if !self.host.usual.covers(&usual.usual) {
+            self.host.usual.join(&usual.usual);
+            self.unpromised_waits.push((at, waiter, self.host.usual.clone()));
+        }
+    }
+
+    fn once_idle(&self) -> Clock {
+        let mut clock = Clock::default();
+        self.streams.iter().for_each(|stream| clock.join(&stream.tail));
+        clock
+    }
+}
