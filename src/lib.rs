@@ -10,6 +10,7 @@ mod document;
 mod engine;
 mod http;
 mod parallel;
+mod rules;
 mod runner;
 mod scenario;
 mod service;

@@ -1,0 +1,51 @@
+//! CUDA's memory rules: what is allocated, what is ordered before what, and which calls and accesses are mistakes.
+//! It knows no syntax, no names, no contents of memory and no words.
+//!
+//! A front end holds a `Context`. For each call it asks `Call::check` what would happen, and then, unless the call
+//! fails or the front end declines to make it, has `Call::apply` make it happen. Loads and stores go through
+//! `check_access`. Checks never change the context.
+//!
+//! After a kernel's fault the context carries on as if later calls worked, so that separate mistakes are still found.
+//! Only `Errors` knows that they all fail.
+
+mod access;
+mod allocation;
+mod call;
+mod checks;
+mod context;
+mod copies;
+mod effect;
+mod errors;
+mod ids;
+mod launch;
+mod lifetime;
+mod mistake;
+mod order;
+mod pending;
+mod placement;
+mod platform;
+mod status;
+#[cfg(test)]
+mod tests;
+mod waits;
+
+pub use access::{Access, Agent, Base, Intent, Place, Pointer, Type, intersection};
+pub use allocation::{Allocation, Allocations, GRANULE_BYTES, Life, Made, Origin, Space};
+pub use call::{Call, Queued};
+pub use checks::check_access;
+pub use context::Context;
+pub use copies::{Direction, Transfer};
+pub use effect::Effect;
+pub use errors::Statuses;
+pub use ids::{AllocationId, Operand, Site, StreamId};
+pub use launch::{
+    BadLaunch, MOST_BLOCK_DEPTH, MOST_BLOCK_THREADS, MOST_GRID_BLOCKS, MOST_GRID_HEIGHT, Shape, USUAL_SHARED_BYTES,
+};
+pub use lifetime::{HEAP_BYTES, allocate};
+pub use mistake::{AfterFree, BadFree, Loss, Missing, Mistake, Overrun};
+pub use order::{Clock, Ticket};
+pub use pending::Conflict;
+pub use placement::neighbour_at;
+pub use platform::Platform;
+pub use status::{Odds, Status};
+pub use waits::Waiter;
