@@ -8,6 +8,7 @@ mod cli;
 mod decimal;
 mod document;
 mod engine;
+mod explain;
 mod http;
 mod parallel;
 mod rules;

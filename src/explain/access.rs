@@ -1,0 +1,176 @@
+//! The words for a load, a store or a copy that goes where it may not.
+
+use std::ops::Range;
+
+use super::finding::Words;
+use super::names::{Scene, doing};
+use crate::rules::{Access, AfterFree, Agent, AllocationId, Overrun, Site, Space, Type};
+
+const CHECK_INDICES: &str = "Check the kernel's indices against the allocation's length. The usual slips are <= for <, and no bounds test in the last block.";
+
+pub fn null_pointer(scene: Scene, access: &Access) -> Words {
+    let effect = match access.agent {
+        Agent::Host => "The process crashes.",
+        Agent::Kernel => {
+            "The launch itself succeeds. The fault surfaces at the next call that waits, and every CUDA call after that fails too."
+        }
+        Agent::Driver => "It fails, and nothing is written.",
+    };
+    let (operand, doing) = (scene.names.operand(access.pointer.operand), doing(access));
+    let Some(variable) = operand.held_by_variable.map(|id| scene.name(id)) else {
+        let text = &operand.text;
+        return Words::new(
+            format!("{doing} through `{text}`, which is null or was never set. {effect}"),
+            format!("Point `{text}` at an allocation before this step."),
+        );
+    };
+    Words::new(
+        format!(
+            "{doing} through the __device__ pointer `{variable}`, which is null. It lives on the device, so allocating memory or setting a pointer on the host does not change it. {effect}"
+        ),
+        format!(
+            "Copy the allocation's address into it before the launch: a `bind` step, or cudaMemcpyToSymbol({variable}, &pointer, sizeof pointer)."
+        ),
+    )
+}
+
+pub fn use_after_free(scene: Scene, access: &Access, freed_at: Site, then: AfterFree) -> Words {
+    let effect = match then {
+        AfterFree::StillInHostHeap => "It often seems to work, until the allocator hands the memory out again.",
+        AfterFree::StillMapped => {
+            "While the page stays mapped there is no error, and the old values are often still there, until a later allocation takes the same address."
+        }
+        AfterFree::Refused => "The driver refuses, unless a later allocation has taken the same address.",
+        AfterFree::Unknown => "The address may be unmapped by now, or belong to something else.",
+    };
+    let (text, freed_at) = (scene.text(access.pointer), scene.site(freed_at));
+    Words::new(
+        format!("{} `{text}`, which {freed_at} freed. Freeing does not change the pointer. {effect}", doing(access)),
+        format!("Move the free of {freed_at} after the last use of `{text}`."),
+    )
+}
+
+pub fn host_access_to_device_memory(scene: Scene, access: &Access, id: AllocationId) -> Words {
+    let fix = match scene.allocations[id].space {
+        Space::Heap => "Have a kernel store the values in ordinary device memory, and copy that to the host.",
+        _ => {
+            "Do the work in a kernel, and copy the results to host memory before reading them. Or allocate it as managed memory."
+        }
+    };
+    let what = pointing_into(scene, access, id);
+    Words::new(
+        format!("{what} That address means nothing to the CPU, so the process crashes with a segmentation fault."),
+        fix,
+    )
+}
+
+pub fn device_access_to_host_memory(scene: Scene, access: &Access, id: AllocationId, works_here: bool) -> Words {
+    let effect = if works_here {
+        "That works on this machine, which has HMM or ATS, but faults on most others."
+    } else {
+        "The GPU cannot reach ordinary host memory, unless the system has HMM or ATS. The launch succeeds, the kernel faults, and the error surfaces at the next call that waits."
+    };
+    Words::new(
+        format!("{} {effect}", pointing_into(scene, access, id)),
+        "Copy the data to device memory and pass that pointer. Or allocate it as managed or pinned memory, or register it.",
+    )
+}
+
+fn pointing_into(scene: Scene, access: &Access, id: AllocationId) -> String {
+    format!("{} through `{}`, which points into {}.", doing(access), scene.text(access.pointer), scene.memory(id))
+}
+
+pub fn heap_pointer_in_copy(scene: Scene, access: &Access, id: AllocationId) -> Words {
+    Words::new(
+        format!(
+            "`{}` points into {}, which `new` made inside a kernel. Later kernels may use that pointer, but no call from the host may: cudaMemcpy refuses it, and cudaMemset on it is undefined.",
+            scene.text(access.pointer),
+            scene.memory(id)
+        ),
+        "Pass the pointer to a kernel that stores the values in ordinary device memory, and copy that.",
+    )
+}
+
+pub fn out_of_bounds(scene: Scene, access: &Access, id: AllocationId, then: Overrun) -> Words {
+    let (allocation, name, Range { start, end }) = (&scene.allocations[id], scene.name(id), access.range());
+    let element_bytes = access.dtype.map(|dtype| dtype.size() as i64);
+    let extent = match element_bytes.filter(|size| start % size == 0) {
+        Some(size) if end - start == size => format!("element {}", start / size),
+        Some(size) => format!("elements {} to {}", start / size, end / size - 1),
+        None => format!("bytes {start} to {}", end - 1),
+    };
+    let effect = match then {
+        Overrun::Refused => "The driver knows the allocation's size, so it refuses and writes nothing.".into(),
+        Overrun::RefusedUnlessAllocated => {
+            "The driver refuses, unless the address happens to lie in another allocation.".into()
+        }
+        Overrun::InHostMemory => {
+            "Nothing checks host memory: this corrupts or reads whatever lies there, or crashes.".into()
+        }
+        Overrun::KernelInPadding => format!(
+            "There is usually no error, because the allocation is padded to {} bytes, so the bug stays hidden until the sizes change.",
+            allocation.padded_bytes()
+        ),
+        Overrun::HostInPadding => "Nothing checks this, so there is usually no error.".into(),
+        Overrun::InDeviceMemory { neighbour: Some(other) } => format!(
+            "The GPU checks pages and not allocations, so there is no error, and it most likely lands in {}.",
+            scene.memory(other)
+        ),
+        Overrun::InDeviceMemory { neighbour: None } => {
+            "The GPU checks pages and not allocations: this hits whatever lies there, and faults only if nothing does."
+                .into()
+        }
+        Overrun::Unknown => "That hits whatever lies there.".into(),
+    };
+    let fix = match (element_bytes, access.agent) {
+        (Some(size @ 2..), _) if end == allocation.bytes * size => {
+            format!("`{name}` was allocated with the number of elements as its size in bytes. Multiply that by {size}.")
+        }
+        (_, Agent::Kernel) => "Keep every index inside the allocation: test `if (i < len)` in the kernel, and check `len` and the pointer's offset.".into(),
+        _ => "Make the size and the offset fit the allocation. Offsets and `bytes` count bytes; `len` counts elements.".into(),
+    };
+    Words::new(format!("{} {extent} of `{name}`, which has {}. {effect}", doing(access), scene.size(id)), fix)
+}
+
+pub fn misaligned(scene: Scene, access: &Access, dtype: Type) -> Words {
+    let effect = match access.agent {
+        Agent::Kernel => "A GPU cannot do that: the kernel faults, and every CUDA call after the next wait fails.",
+        Agent::Host | Agent::Driver => "Most CPUs allow it, but it is undefined in C++, and a kernel would fault.",
+    };
+    let (size, text, offset) = (dtype.size(), scene.text(access.pointer), access.range().start);
+    Words::new(
+        format!(
+            "{} {dtype} at `{text}`, byte {offset} of its allocation, which is not a multiple of {size}. {effect}",
+            doing(access)
+        ),
+        format!("Keep offsets to multiples of {size}. They count bytes, so the second element is at +{size}."),
+    )
+}
+
+pub fn guard_changed(scene: Scene, id: AllocationId, offset: i64) -> Words {
+    let dtype = scene.names.allocation(id).dtype;
+    let element = dtype.map(|dtype| format!(", which is element {}", offset.div_euclid(dtype.size() as i64)));
+    Words::new(
+        format!(
+            "The kernel stored outside `{}`, which has {} bytes: the guard pattern changed at byte {offset}{}. Without the guard there would be no error.",
+            scene.name(id),
+            scene.allocations[id].bytes,
+            element.unwrap_or_default()
+        ),
+        CHECK_INDICES,
+    )
+}
+
+pub fn guard_hit(scene: Scene, passed: &[AllocationId]) -> Words {
+    let describe = |&id: &AllocationId| format!("`{}` ({} bytes)", scene.name(id), scene.allocations[id].bytes);
+    let candidates = match passed {
+        [] => "It was given no guarded allocation".into(),
+        _ => format!("The candidates are {}", Vec::from_iter(passed.iter().map(describe)).join(", ")),
+    };
+    Words::new(
+        format!(
+            "The kernel touched unmapped memory, most likely just outside an allocation. The driver does not say where. {candidates}."
+        ),
+        CHECK_INDICES,
+    )
+}

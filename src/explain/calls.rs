@@ -1,0 +1,181 @@
+//! The words for a call that is given the wrong thing.
+
+use super::finding::Words;
+use super::names::{Scene, deallocator};
+use crate::rules::{AllocationId, BadFree, Direction, HEAP_BYTES, Missing, Pointer, Site, Space};
+
+pub fn empty_allocation(scene: Scene, id: AllocationId) -> Words {
+    Words::new(
+        format!(
+            "This asks for 0 bytes. The driver refuses, the runtime API succeeds, and either way `{}` is null.",
+            scene.name(id)
+        ),
+        "Allocate at least one element, or skip the empty case.",
+    )
+}
+
+pub fn heap_exhausted(scene: Scene, id: AllocationId, used_bytes: u64) -> Words {
+    let in_use = if used_bytes > 0 { format!(", and {used_bytes} of them are in use") } else { String::new() };
+    Words::new(
+        format!(
+            "`new` in a kernel asks for {} bytes, but the device heap has only {HEAP_BYTES} (8 MiB), however large the GPU is{in_use}. It returns null with no error, so `{}` is null.",
+            scene.allocations[id].bytes,
+            scene.name(id)
+        ),
+        "Allocate large arrays from the host, as device memory. Or raise cudaLimitMallocHeapSize before the first kernel, and test what `new` returns.",
+    )
+}
+
+pub fn bad_free(scene: Scene, pointer: Pointer, used: Space, why: BadFree) -> Words {
+    let text = scene.text(pointer);
+    match why {
+        BadFree::NeverAllocated => Words::new(
+            format!("`{text}` is not an address that any allocator returned."),
+            "Free the pointer that the allocation gave.",
+        ),
+        BadFree::Variable(id) => Words::new(
+            format!(
+                "`{text}` points to {}, which no allocator made. It lasts as long as the program, and cannot be freed.",
+                scene.memory(id)
+            ),
+            "Drop this step. If the variable holds a pointer, free the allocation that it points to.",
+        ),
+        BadFree::Again { first_at, may_be_reused } => {
+            let risk = if may_be_reused {
+                "A later allocation may have the same address, and then this frees that one."
+            } else {
+                "Had a later allocation taken the same address, this would free that one."
+            };
+            Words::new(
+                format!(
+                    "{} already freed `{text}`. Freeing does not change the pointer. {risk}",
+                    scene.site_first(first_at)
+                ),
+                "Free each allocation once. Setting the pointer to null afterwards makes a second free harmless.",
+            )
+        }
+        BadFree::WrongDeallocator(id) => {
+            let space = scene.allocations[id].space;
+            Words::new(
+                format!(
+                    "`{text}` points to {}, which needs {}, but this step uses {}. The memory stays allocated.",
+                    scene.memory(id),
+                    deallocator(space),
+                    deallocator(used)
+                ),
+                format!("Use {}, which is `as: {space}`.", deallocator(space)),
+            )
+        }
+        BadFree::Interior(id) => Words::new(
+            format!(
+                "`{text}` is {} bytes from the start of {}. Only the very pointer that was allocated can be freed.",
+                pointer.place.offset,
+                scene.memory(id)
+            ),
+            format!("Free `{}` itself, with no offset.", scene.name(id)),
+        ),
+    }
+}
+
+pub fn free_while_registered(scene: Scene, id: AllocationId, registered_at: Site) -> Words {
+    let name = scene.name(id);
+    Words::new(
+        format!(
+            "`{name}` is freed while still pinned by {}. The pages stay locked, and a later allocation at this address cannot be registered.",
+            scene.site(registered_at)
+        ),
+        format!("Unregister `{name}` before freeing it."),
+    )
+}
+
+pub fn no_memory(scene: Scene, pointer: Pointer, why: Missing) -> Words {
+    let what = match why {
+        Missing::Null => "is null or was never set".into(),
+        Missing::Freed(at) => format!("was freed by {}", scene.site(at)),
+        Missing::Outside(id) => format!("is outside {}", scene.memory(id)),
+    };
+    Words::new(
+        format!("`{}` {what}, so this step has no memory to act on.", scene.text(pointer)),
+        "Pass a pointer into a live allocation.",
+    )
+}
+
+pub fn register_of_cuda_memory(scene: Scene, pointer: Pointer, id: AllocationId) -> Words {
+    Words::new(
+        format!(
+            "`{}` points to {}, which CUDA already knows. Only ordinary host memory can be registered.",
+            scene.text(pointer),
+            scene.memory(id)
+        ),
+        "Drop this step: kernels can use that memory as it is.",
+    )
+}
+
+pub fn registered_twice(scene: Scene, id: AllocationId, first_at: Site) -> Words {
+    Words::new(
+        format!(
+            "{} already registered this part of `{}`. Registrations cannot overlap, and are not counted.",
+            scene.site_first(first_at),
+            scene.name(id)
+        ),
+        "Register it once, or unregister it first.",
+    )
+}
+
+pub fn not_registered(scene: Scene, pointer: Pointer) -> Words {
+    Words::new(
+        format!("`{}` is not the start of registered memory, so there is nothing to unregister.", scene.text(pointer)),
+        "Unregister the very pointer that was registered, once.",
+    )
+}
+
+pub fn not_managed(scene: Scene, pointer: Pointer, id: AllocationId) -> Words {
+    Words::new(
+        format!("`{}` points to {}. Only managed memory can be prefetched.", scene.text(pointer), scene.memory(id)),
+        "Allocate it as managed memory, or move the data with a copy.",
+    )
+}
+
+pub fn memset_of_pageable_memory(scene: Scene, pointer: Pointer) -> Words {
+    Words::new(
+        format!(
+            "cudaMemset runs on the GPU, but `{}` is ordinary host memory. The driver refuses, and nothing is set.",
+            scene.text(pointer)
+        ),
+        "Use a `write` with `fill` (plain memset) for host memory.",
+    )
+}
+
+pub fn wrong_direction(
+    scene: Scene,
+    [marked, real]: [Direction; 2],
+    wrong_end: Pointer,
+    is_refused: bool,
+    unwritten_source: Option<Pointer>,
+) -> Words {
+    let effect = if is_refused {
+        "The driver refuses, and nothing is copied."
+    } else {
+        "That is undefined: a driver may refuse, or go by the addresses and copy anyway."
+    };
+    let space = scene.allocations.of(wrong_end.place).map_or(Space::Device, |allocation| allocation.space);
+    let fix = match unwritten_source {
+        Some(source) => format!(
+            "Swap the pointers: the destination comes first in cudaMemcpy, and nothing has been written to `{}` yet.",
+            scene.text(source)
+        ),
+        None => format!("Use {real}, or let CUDA infer it (cudaMemcpyDefault)."),
+    };
+    Words::new(format!("The copy is marked {marked}, but `{}` is {space} memory. {effect}", scene.text(wrong_end)), fix)
+}
+
+pub fn overlapping_copy(scene: Scene, to: Pointer, from: Pointer, bytes: u64) -> Words {
+    Words::new(
+        format!(
+            "The {bytes} bytes at `{}` overlap those at `{}`. A copy moves its parts in no set order, so the result is undefined.",
+            scene.text(from),
+            scene.text(to)
+        ),
+        "Copy through a second buffer.",
+    )
+}

@@ -1,0 +1,100 @@
+//! The one pass that keeps root causes, and drops repeats and mere consequences.
+
+use std::collections::{HashMap, HashSet};
+
+use super::finding::{FindingKind, Severity, classify};
+use super::names::{Lineage, Names};
+use crate::rules::{AllocationId, Missing, Mistake, Operand, Site};
+
+#[derive(Default)]
+pub struct RootCauses {
+    kept: Vec<(Site, Mistake)>,
+    /// The gravest that each subject has been told so far.
+    told: HashMap<(FindingKind, Subject), Severity>,
+    left_unwritten: HashSet<AllocationId>,
+}
+
+/// What a mistake is about. Two of one kind about the same thing are one mistake.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+enum Subject {
+    Site(Site),
+    Allocation(AllocationId),
+    Lineage(Lineage),
+    /// An allocation, and where an access to it ends.
+    Overrun(AllocationId, i64),
+}
+
+impl RootCauses {
+    /// `at` is where it was caused.
+    pub fn record(&mut self, at: Site, mistake: Mistake, names: &Names) {
+        if self.is_consequence(&mistake) {
+            return;
+        }
+        let (kind, severity) = classify(&mistake);
+        let key = (kind, subject(at, &mistake, names));
+        let is_news = match self.told.get(&key) {
+            None => true,
+            Some(&told) => (told, severity) == (Severity::Warning, Severity::Error),
+        };
+        if is_news {
+            self.told.insert(key, severity);
+            self.kept.push((at, mistake));
+        }
+    }
+
+    /// A mistake kept something from writing this allocation, so to read it unwritten is only a consequence.
+    pub fn note_left_unwritten(&mut self, allocation: AllocationId) {
+        self.left_unwritten.insert(allocation);
+    }
+
+    pub fn explains_unwritten(&self, allocation: AllocationId) -> bool {
+        self.left_unwritten.contains(&allocation)
+    }
+
+    /// For a cause that only shows after its consequence.
+    pub fn withdraw_uninitialized_read(&mut self, at: Site) {
+        self.kept.retain(|(site, mistake)| *site != at || !matches!(mistake, Mistake::UninitializedRead { .. }));
+    }
+
+    pub fn count(&self) -> usize {
+        self.kept.len()
+    }
+
+    /// In the order that they were found.
+    pub fn into_kept(self) -> Vec<(Site, Mistake)> {
+        self.kept
+    }
+
+    fn is_consequence(&self, mistake: &Mistake) -> bool {
+        match mistake {
+            // The allocation that gave null is the cause.
+            Mistake::NullPointer(access) => access.allocation().is_some(),
+            Mistake::NoMemory { pointer, why: Missing::Null } => pointer.place.allocation().is_some(),
+            Mistake::UninitializedRead { access, origin, .. } => {
+                access.allocation().into_iter().chain([*origin]).any(|id| self.explains_unwritten(id))
+            }
+            _ => false,
+        }
+    }
+}
+
+fn subject(at: Site, mistake: &Mistake, names: &Names) -> Subject {
+    let lineage = |operand: Operand| Subject::Lineage(names.operand(operand).lineage);
+    match *mistake {
+        Mistake::NullPointer(access) => lineage(access.pointer.operand),
+        Mistake::NullArgument(pointer) => lineage(pointer.operand),
+        Mistake::CopyStillNull { other, .. } | Mistake::CopyStillOld { other, .. } => lineage(other),
+        Mistake::UseAfterFree { freed: allocation, .. }
+        | Mistake::HostAccessToDeviceMemory { allocation, .. }
+        | Mistake::DeviceAccessToHostMemory { allocation, .. }
+        | Mistake::UninitializedRead { origin: allocation, .. }
+        | Mistake::Reinterpreted { allocation, .. }
+        | Mistake::Leak { allocation, .. } => Subject::Allocation(allocation),
+        Mistake::CopyBetweenTypes { to, .. } => to.place.allocation().map_or(Subject::Site(at), Subject::Allocation),
+        Mistake::OutOfBounds { access, allocation, .. } => Subject::Overrun(allocation, access.range().end),
+        Mistake::Unordered { with: work, .. }
+        | Mistake::OrderedByHabit { with: work, .. }
+        | Mistake::EarlyUpload { writer: work, .. } => Subject::Site(work.queued_at),
+        _ => Subject::Site(at),
+    }
+}

@@ -1,0 +1,137 @@
+//! The words for memory, or a pointer, that does not hold what the program takes it to.
+
+use std::ops::Range;
+
+use super::finding::Words;
+use super::names::{Scene, doing};
+use crate::array::{DType, Scalar};
+use crate::rules::{Access, AllocationId, Loss, Operand, Pointer, Site, Type};
+
+pub fn uninitialized_read(scene: Scene, access: &Access, bytes: &Range<i64>, origin: AllocationId) -> Words {
+    let size = access.dtype.map_or(1, Type::size) as i64;
+    let (first, last) = (bytes.start / size, (bytes.end - 1) / size);
+    let elements = if first == last { format!("element {first}") } else { format!("elements {first} to {last}") };
+    let history = if access.allocation() == Some(origin) {
+        "nothing has written there since it was allocated".into()
+    } else {
+        format!("that came from {}, where nothing had been written", scene.memory(origin))
+    };
+    Words::new(
+        format!(
+            "{} {elements} at `{}`, but {history}. Fresh memory is not zero: it holds whatever was there before, which may be NaN.",
+            doing(access),
+            scene.text(access.pointer)
+        ),
+        format!("Give `{}` its values first, with a write, a copy, a memset or a kernel.", scene.name(origin)),
+    )
+}
+
+pub fn reinterpreted(scene: Scene, pointer: Pointer, id: AllocationId, declared: Type, used_as: Type) -> Words {
+    Words::new(
+        format!(
+            "`{}` holds {declared}, but this step treats it as {used_as}. Nothing converts the values: the same bytes are read another way.",
+            scene.text(pointer)
+        ),
+        format!("Use {declared} here, or allocate `{}` as {used_as}.", scene.name(id)),
+    )
+}
+
+pub fn copy_between_types(scene: Scene, (to, to_type): (Pointer, Type), (from, from_type): (Pointer, Type)) -> Words {
+    Words::new(
+        format!(
+            "`{}` holds {from_type} and `{}` holds {to_type}. A copy moves bytes and converts nothing, so the values arrive scrambled.",
+            scene.text(from),
+            scene.text(to)
+        ),
+        format!("Give both the same dtype, or convert the {from_type} values in a loop or a kernel."),
+    )
+}
+
+pub fn numbers_as_pointer(scene: Scene, slot: Pointer) -> Words {
+    Words::new(
+        format!(
+            "The 8 bytes at `{}` are used as a pointer, but they were written as numbers. They are not the address of anything.",
+            scene.text(slot)
+        ),
+        "Store a pointer there, with dtype ptr, before following it.",
+    )
+}
+
+pub fn elements_for_bytes(scene: Scene, counted: Pointer, dtype: Type, bytes: u64, is_memset: bool) -> Words {
+    let (size, call) = (dtype.size(), if is_memset { "memset" } else { "copy" });
+    Words::new(
+        format!(
+            "`{}` has {bytes} elements of {dtype}, and this {call} is of {bytes} bytes. The size is in bytes, so it covers only {} of the {bytes} elements, with no error.",
+            scene.text(counted),
+            bytes / size
+        ),
+        format!("Multiply by the element's size: {bytes} * {size} = {} bytes.", bytes * size),
+    )
+}
+
+pub fn partly_filled(scene: Scene, id: AllocationId, bytes: u64, needed_at: Site) -> Words {
+    let size = scene.names.allocation(id).dtype.map_or(1, Type::size);
+    Words::new(
+        format!(
+            "This step fills {bytes} bytes of `{}`, which is {} of its {}. {} then reads elements that never arrived, with no error.",
+            scene.name(id),
+            bytes / size,
+            scene.size(id),
+            scene.site_first(needed_at)
+        ),
+        format!("Give the size in bytes: the number of elements times {size}. The sizeof a pointer is always 8."),
+    )
+}
+
+pub fn memset_is_bytewise(scene: Scene, to: Pointer, dtype: DType, value: i64) -> Words {
+    let byte = value as u8;
+    Words::new(
+        format!(
+            "A memset fills bytes, not elements. Every byte of `{}` becomes {byte:#04x}, so each {dtype} reads {}, not {value}.",
+            scene.text(to),
+            Scalar::from_bytes(dtype, &[byte; 8])
+        ),
+        format!("To set each element to {value}, use the `fill` kernel. Keep memset for zero."),
+    )
+}
+
+pub fn copy_still_null(scene: Scene, fresh: AllocationId, other: Operand, used_at: Site) -> Words {
+    let (name, other) = (scene.name(fresh), &scene.names.operand(other).text);
+    Words::new(
+        format!(
+            "This allocation changes `{name}` alone. `{other}` is a separate copy of that pointer, made earlier, so it is still null when {} uses it. This is what happens when a function allocates into a pointer that it took by value.",
+            scene.site(used_at)
+        ),
+        format!(
+            "Hand the new pointer on: set `{other}` from `{name}` after the allocation. In C++, return it, or take a pointer to the pointer."
+        ),
+    )
+}
+
+pub fn copy_still_old(scene: Scene, fresh: AllocationId, other: Operand, used_at: Site) -> Words {
+    let (name, other) = (scene.name(fresh), &scene.names.operand(other).text);
+    Words::new(
+        format!(
+            "An allocator does not convert the memory that `{name}` pointed to: it makes new {} memory and re-points `{name}` at it. `{other}` still points at the old memory, so {} and the steps that use `{name}` work on two different places, with no error.",
+            scene.allocations[fresh].space,
+            scene.site(used_at)
+        ),
+        format!("Allocate first, and then use `{name}` for every access, on the host and in kernels."),
+    )
+}
+
+pub fn leak(scene: Scene, id: AllocationId, how: Loss) -> Words {
+    let cause = match how {
+        Loss::Repointed(variable) => format!("re-points `{}`, which was", scene.names.operand(variable).text),
+        Loss::HolderFreed(holder) => format!("frees `{}`, which held", scene.name(holder)),
+        Loss::HolderOverwritten(holder) => format!("overwrites `{}`, which held", scene.name(holder)),
+    };
+    Words::new(
+        format!(
+            "This step {cause} the last pointer to {}, {}. Nothing can free that memory now.",
+            scene.memory(id),
+            scene.size(id)
+        ),
+        format!("Free `{}` before this step, or keep another pointer to it.", scene.name(id)),
+    )
+}

@@ -1,0 +1,156 @@
+//! A picture of memory after each call, for a diagram to be drawn from. It is the model's, and never an observation.
+//!
+//! Two rules hold throughout. A value is what memory will hold once the queued work has ended, with what it holds until
+//! then beside it. And a call that fails changes nothing.
+
+use std::collections::HashMap;
+
+use super::names::Names;
+use crate::rules::{Allocation, AllocationId, Base, Context, Life, Made, Origin, Place, Space, Type};
+
+/// More than this is of no use to anyone.
+const MOST_ITEMS: usize = 32;
+const MOST_VALUES: u64 = 16;
+
+#[derive(Debug, Clone)]
+pub struct MemoryState {
+    /// By name.
+    pub variables: Vec<(String, Place)>,
+    pub allocations: Vec<AllocationState>,
+}
+
+#[derive(Debug, Clone)]
+pub struct AllocationState {
+    pub id: AllocationId,
+    pub name: String,
+    pub space: Space,
+    pub dtype: Option<Type>,
+    pub bytes: i64,
+    pub len: u64,
+    pub is_variable: bool,
+    pub is_freed: bool,
+    pub is_registered: bool,
+    /// Queued work may still touch it.
+    pub is_pending: bool,
+    pub values: Vec<ValueState>,
+}
+
+#[derive(Debug, Clone)]
+pub struct ValueState {
+    pub text: Option<String>,
+    pub certainty: Certainty,
+    /// Where it points, if it is a pointer.
+    pub target: Place,
+    /// While a write to it is queued: what is usually there until that has run.
+    pub until_then: Option<(Option<String>, Certainty)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub enum Certainty {
+    Known,
+    Typical,
+    Unknown,
+    Uninitialized,
+}
+
+#[derive(Default)]
+pub struct Diagram {
+    /// Allocations that would only be in the way.
+    pub hidden: Vec<AllocationId>,
+    /// The rules carry on after a sticky error as if calls worked, so what those calls touch is drawn as it last was.
+    last_drawn: HashMap<AllocationId, AllocationState>,
+}
+
+impl Diagram {
+    /// The allocations to draw, and how many elements of each.
+    pub fn shown(&self, cuda: &Context, names: &Names) -> Vec<(AllocationId, u64)> {
+        let latest = cuda.allocations.iter().rev().take(MOST_ITEMS).rev();
+        let shown = latest.filter(|(id, allocation)| exists(allocation) && !self.hidden.contains(id));
+        shown.map(|(id, _)| (id, len(cuda, names, id).min(MOST_VALUES))).collect()
+    }
+
+    /// `values` are those that `shown` asks for.
+    pub fn draw(
+        &mut self,
+        cuda: &Context,
+        names: &Names,
+        mut variables: Vec<(String, Place)>,
+        values: Vec<(AllocationId, Vec<ValueState>)>,
+    ) -> MemoryState {
+        variables.sort_by(|a, b| a.0.cmp(&b.0));
+        variables.truncate(MOST_ITEMS);
+        variables.iter_mut().for_each(|(_, place)| *place = real_place(cuda, *place));
+
+        let mut allocations = Vec::new();
+        for (id, values) in values {
+            let (allocation, mut state) =
+                (&cuda.allocations[id], AllocationState { values, ..describe(cuda, names, id) });
+            state.values.iter_mut().for_each(|value| value.target = real_place(cuda, value.target));
+            if cuda.errors.sticky_error().is_some() {
+                self.undo_what_never_happens(cuda, allocation, &mut state);
+            }
+            self.last_drawn.insert(id, state.clone());
+            allocations.push(state);
+        }
+        MemoryState { variables, allocations }
+    }
+
+    fn undo_what_never_happens(&self, cuda: &Context, allocation: &Allocation, state: &mut AllocationState) {
+        let is_on_device = !allocation.space.is_host_visible();
+        if is_on_device && allocation.origin != Origin::Variable {
+            for value in state.values.iter_mut().filter(|value| value.certainty != Certainty::Uninitialized) {
+                *value =
+                    ValueState { text: None, certainty: Certainty::Unknown, target: Place::UNKNOWN, until_then: None };
+            }
+        }
+        if allocation.space == Space::Managed {
+            // After a fault the driver may drop managed pages.
+            let known = state.values.iter_mut().filter(|value| value.certainty == Certainty::Known);
+            known.for_each(|value| value.certainty = Certainty::Typical);
+        }
+        let has_surfaced = cuda.errors.has_struck_by(cuda.order.host());
+        let Some(last) = self.last_drawn.get(&state.id).filter(|_| has_surfaced) else { return };
+        state.is_pending = false;
+        state.is_registered = last.is_registered;
+        let free_has_failed = allocation.space != Space::Host && state.is_freed && !last.is_freed;
+        state.is_freed &= !free_has_failed;
+        if is_on_device || free_has_failed {
+            state.values.clone_from(&last.values);
+        }
+        state.values.iter_mut().for_each(|value| value.until_then = None);
+    }
+}
+
+fn describe(cuda: &Context, names: &Names, id: AllocationId) -> AllocationState {
+    let (allocation, name) = (&cuda.allocations[id], names.allocation(id));
+    AllocationState {
+        id,
+        name: name.name.clone(),
+        space: allocation.space,
+        dtype: name.dtype,
+        bytes: allocation.bytes,
+        len: len(cuda, names, id),
+        is_variable: allocation.origin == Origin::Variable,
+        is_freed: !allocation.is_live(),
+        is_registered: !allocation.registered.is_empty(),
+        is_pending: cuda.pending.users(id).any(|(ticket, _)| !cuda.order.host().has_seen(ticket)),
+        values: Vec::new(),
+    }
+}
+
+fn len(cuda: &Context, names: &Names, id: AllocationId) -> u64 {
+    cuda.allocations[id].bytes as u64 / names.allocation(id).dtype.map_or(1, Type::size)
+}
+
+fn exists(allocation: &Allocation) -> bool {
+    allocation.life != Life::Null && allocation.made != Made::Never
+}
+
+/// A pointer to an allocation that failed is null.
+fn real_place(cuda: &Context, place: Place) -> Place {
+    match cuda.allocations.of(place) {
+        Some(allocation) if !exists(allocation) => Place { base: Base::Null, ..place },
+        _ => place,
+    }
+}

@@ -1,0 +1,141 @@
+//! What a front end calls the things that the rules only number, and the phrases that findings build from that.
+
+use std::collections::HashMap;
+
+use crate::rules::{
+    Access, Agent, AllocationId, Allocations, Intent, Operand, Origin, Pointer, Site, Space, StreamId, Type,
+};
+
+pub struct Names {
+    /// As in "step 3".
+    describe_site: fn(Site) -> String,
+    allocations: HashMap<AllocationId, AllocationName>,
+    operands: Vec<OperandName>,
+    streams: HashMap<StreamId, String>,
+}
+
+pub struct AllocationName {
+    pub name: String,
+    /// `None` for untyped bytes.
+    pub dtype: Option<Type>,
+}
+
+pub struct OperandName {
+    pub text: String,
+    pub lineage: Lineage,
+    /// The `__device__` variable that the pointer was loaded from, if it was.
+    pub held_by_variable: Option<AllocationId>,
+}
+
+/// Shared by all copies of one pointer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Lineage(pub usize);
+
+/// All that it takes to word a mistake.
+#[derive(Clone, Copy)]
+pub struct Scene<'a> {
+    pub names: &'a Names,
+    pub allocations: &'a Allocations,
+}
+
+impl Names {
+    pub fn new(describe_site: fn(Site) -> String) -> Self {
+        Self { describe_site, allocations: HashMap::new(), operands: Vec::new(), streams: HashMap::new() }
+    }
+
+    pub fn name_allocation(&mut self, id: AllocationId, name: AllocationName) {
+        self.allocations.insert(id, name);
+    }
+
+    pub fn name_stream(&mut self, id: StreamId, name: &str) {
+        self.streams.insert(id, name.to_owned());
+    }
+
+    pub fn add_operand(&mut self, name: OperandName) -> Operand {
+        self.operands.push(name);
+        Operand(self.operands.len() - 1)
+    }
+
+    pub fn allocation(&self, id: AllocationId) -> &AllocationName {
+        &self.allocations[&id]
+    }
+
+    pub fn operand(&self, operand: Operand) -> &OperandName {
+        &self.operands[operand.0]
+    }
+}
+
+impl<'a> Scene<'a> {
+    /// As in "step 3".
+    pub(super) fn site(self, site: Site) -> String {
+        (self.names.describe_site)(site)
+    }
+
+    /// The same, to open a sentence.
+    pub(super) fn site_first(self, site: Site) -> String {
+        let mut text = self.site(site);
+        text[..1].make_ascii_uppercase();
+        text
+    }
+
+    pub(super) fn text(self, pointer: Pointer) -> &'a str {
+        &self.names.operand(pointer.operand).text
+    }
+
+    pub(super) fn name(self, id: AllocationId) -> &'a str {
+        &self.names.allocation(id).name
+    }
+
+    /// As in "the device memory `a` from step 0".
+    pub fn memory(self, id: AllocationId) -> String {
+        let (allocation, name) = (&self.allocations[id], self.name(id));
+        match allocation.origin {
+            Origin::Allocated(at) => format!("the {} memory `{name}` from {}", allocation.space, self.site(at)),
+            Origin::Variable if allocation.space == Space::Managed => format!("the __managed__ variable `{name}`"),
+            Origin::Variable => format!("the __device__ variable `{name}`"),
+        }
+    }
+
+    /// As in "10 i32 (40 bytes)".
+    pub(super) fn size(self, id: AllocationId) -> String {
+        let bytes = self.allocations[id].bytes as u64;
+        match self.names.allocation(id).dtype {
+            Some(dtype) => format!("{} {dtype} ({bytes} bytes)", bytes / dtype.size()),
+            None => format!("{bytes} bytes"),
+        }
+    }
+
+    pub(super) fn stream(self, id: StreamId) -> String {
+        if id == StreamId::DEFAULT {
+            "the default stream".into()
+        } else {
+            format!("stream `{}`", self.names.streams[&id])
+        }
+    }
+}
+
+/// As in "The kernel writes".
+pub fn doing(access: &Access) -> String {
+    let subject = match access.agent {
+        Agent::Host => "The host",
+        Agent::Kernel => "The kernel",
+        Agent::Driver => "The call",
+    };
+    format!("{subject} {}", verb(access.intent))
+}
+
+pub fn verb(intent: Intent) -> &'static str {
+    match intent {
+        Intent::Read => "reads",
+        Intent::Write => "writes",
+    }
+}
+
+pub fn deallocator(space: Space) -> &'static str {
+    match space {
+        Space::Host => "free",
+        Space::Pinned => "cudaFreeHost",
+        Space::Device | Space::Managed => "cudaFree",
+        Space::Heap => "delete[] in a kernel",
+    }
+}
