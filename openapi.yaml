@@ -1089,7 +1089,7 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/ValueState'
-          description: The first 16 elements.
+          description: The first 16 elements, as they will be once the queued work has ended.
     Argument:
       description: 'A pointer, a number, or a typed number: `{dtype: f32, value: 2.5}`.'
     Attributes:
@@ -1132,6 +1132,13 @@ components:
         max_threads_per_multiprocessor:
           type: integer
           format: int32
+          minimum: 0
+        max_shared_bytes_per_block:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          description: What a block may have once its kernel has opted in. Null in results saved before this was recorded.
           minimum: 0
         l2_cache_bytes:
           type: integer
@@ -1748,6 +1755,17 @@ components:
       - device_to_host
       - device_to_device
       - host_to_host
+    EarlierValue:
+      type: object
+      required:
+      - certainty
+      properties:
+        text:
+          type:
+          - string
+          - 'null'
+        certainty:
+          $ref: '#/components/schemas/Certainty'
     Evidence:
       type: string
       enum:
@@ -2486,7 +2504,6 @@ components:
       description: 'A number, or a string: a decimal, `NaN`, `Infinity` or `-Infinity`. Integers are exact.'
     Outcome:
       type: string
-      description: The first of these that applies.
       enum:
       - timeout
       - host_crash
@@ -2633,11 +2650,18 @@ components:
           $ref: '#/components/schemas/Evidence'
         outcome:
           $ref: '#/components/schemas/Outcome'
+          description: The first that applies of `timeout`, `host_crash`, `cuda_error` and `ok`.
         matches_model:
           type:
           - boolean
           - 'null'
-          description: 'Only when observed: whether every status and value is one that the model allows.'
+          description: 'Only when observed: whether every status and value of the compared steps is one that the model allows.'
+        compared_steps:
+          type:
+          - integer
+          - 'null'
+          description: 'Only when observed: how many steps, from the first, were held against the model. If not all, `notes` says why.'
+          minimum: 0
         steps:
           type: array
           items:
@@ -2662,7 +2686,7 @@ components:
           - 'null'
           items:
             type: string
-          description: How this run differs from running the steps as written.
+          description: How this run differs from running the steps as written, and what was not compared.
     Resources:
       type: object
       description: What one thread, or for shared memory one block, uses.
@@ -3074,7 +3098,7 @@ components:
             oneOf:
             - $ref: '#/components/schemas/Number'
             - type: 'null'
-          description: What a `read` gave. Observed values are always real. Predicted ones are null where CUDA promises nothing.
+          description: What a `read` gave. Observed values are always real. Predicted ones are null where they could be anything.
         typical:
           type:
           - array
@@ -3096,6 +3120,11 @@ components:
           - boolean
           - 'null'
           description: 'Predicted only: after an earlier mistake anything may happen here, and `status` is merely the usual result.'
+        uncertain:
+          type:
+          - string
+          - 'null'
+          description: 'Predicted only: why `status` is merely the usual result, though no mistake has made it so.'
         mismatch:
           type:
           - string
@@ -3193,6 +3222,11 @@ components:
           oneOf:
           - $ref: '#/components/schemas/Place'
             description: Where it points, if it is a known pointer.
+          - type: 'null'
+        until_then:
+          oneOf:
+          - $ref: '#/components/schemas/EarlierValue'
+            description: 'Only while a write to it is queued: what is usually there until that has run.'
           - type: 'null'
     VariableState:
       type: object

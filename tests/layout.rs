@@ -22,8 +22,6 @@ const LAYERS: [&[&str]; 11] = [
     &["decimal", "parallel", "units"],
 ];
 
-const MAY_HAVE_CIRCLES: &[&str] = &["scenario::model", "scenario"];
-
 /// Here `mod.rs` both defines what its files share, such as their error, and puts those files together. So its own
 /// imports of them do not count. Elsewhere it is a file like any other.
 const SHARE_THROUGH_MOD_RS: &[&str] = &[
@@ -34,7 +32,6 @@ const SHARE_THROUGH_MOD_RS: &[&str] = &[
     "document",
     "engine",
     "http",
-    "scenario",
     "scenario::execute",
     "scenario::export",
     "worker",
@@ -162,7 +159,7 @@ impl Crate {
             folders.entry(folder).or_default().entry(member(from)).or_default().insert(member(to));
         }
         let mut circles = Vec::new();
-        for (folder, graph) in folders.iter().filter(|(folder, _)| !MAY_HAVE_CIRCLES.contains(&folder.as_str())) {
+        for (folder, graph) in &folders {
             let found = graph.keys().filter_map(|start| shortest_circle(graph, start));
             // Each circle is found once from each of its members.
             let distinct = found.filter(|circle| circle.iter().min() == circle.first());

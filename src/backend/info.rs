@@ -31,6 +31,8 @@ pub struct Attributes {
     pub multiprocessors: u32,
     pub max_threads_per_block: u32,
     pub max_threads_per_multiprocessor: u32,
+    /// What a block may have once its kernel has opted in. Null in results saved before this was recorded.
+    pub max_shared_bytes_per_block: Option<u32>,
     pub l2_cache_bytes: u64,
     pub clock_mhz: u32,
     pub memory_clock_mhz: u32,

@@ -7,7 +7,9 @@ use super::diagnostic::{Diagnostic, Place, Shown};
 use super::exit::Exit;
 use super::terminal::{BLUE, BOLD, GREEN, Page, RED, YELLOW};
 use crate::document;
-use crate::scenario::report::{NOT_RUN, OK};
+
+const OK: &str = "ok";
+const NOT_RUN: &str = "not_run";
 
 /// A longer line of the user's file is not quoted.
 const MOST_LINE_BYTES: usize = 200;
@@ -35,6 +37,7 @@ struct Step {
     typical: Option<Vec<Value>>,
     may_also_be: Option<Vec<String>>,
     undefined: Option<bool>,
+    uncertain: Option<String>,
     mismatch: Option<String>,
 }
 
@@ -148,6 +151,9 @@ impl Step {
         }
         if self.undefined == Some(true) {
             page.line("    after an earlier mistake, anything may happen here");
+        }
+        if let Some(why) = &self.uncertain {
+            page.line(format!("    this is only the usual result: {why}"));
         }
         if let Some(mismatch) = &self.mismatch {
             page.styled(YELLOW, "    unexpected: ").line(mismatch);

@@ -10,9 +10,10 @@ use utoipa_axum::routes;
 use super::extract::{self, Caller, Query, Whole};
 use super::problem::{Code, Problem};
 use super::reply::{Json, typed};
+use super::report::Report;
 use super::{Result, Routes, Shared, State};
 use crate::scenario::catalogue::{self, Experiment};
-use crate::scenario::{Format, Report, Scenario, limits};
+use crate::scenario::{Format, Scenario, limits};
 use crate::service::{ReadScenario, RunOptions};
 
 pub fn routes() -> Routes {
@@ -80,7 +81,8 @@ async fn run_scenario(
     Query(query): Query<RunQuery>,
     text: ScenarioText,
 ) -> Result<Json<Report>> {
-    Ok(Json(app.service.scenarios.run(*caller, text.reader(), query.into()).await?))
+    let options = RunOptions::from(query);
+    Ok(Json(Report::new(app.service.scenarios.run(*caller, text.reader(), options).await?, options.with_state)))
 }
 
 /// Export a scenario as CUDA C++
@@ -135,10 +137,12 @@ async fn run_experiment(
     Query(query): Query<RunQuery>,
 ) -> Result<Json<ExperimentRun>> {
     let experiment = find(&name)?;
+    let options = RunOptions::from(query);
     let run = |json: &'static RawValue| {
-        app.service.scenarios.run(*caller, Box::new(|| Scenario::from_json(json.get())), query.into())
+        app.service.scenarios.run(*caller, Box::new(|| Scenario::from_json(json.get())), options)
     };
     let (broken, fixed) = tokio::try_join!(run(&experiment.broken), run(&experiment.fixed))?;
+    let [broken, fixed] = [broken, fixed].map(|report| Report::new(report, options.with_state));
     Ok(Json(ExperimentRun { broken, fixed }))
 }
 

@@ -78,7 +78,7 @@ mod tests {
     use super::super::protocol::{Assignment, Job, Message};
     use super::*;
     use crate::scenario::plan::{Plan, Source};
-    use crate::scenario::{Platform, analyze, catalogue};
+    use crate::scenario::{analyze, catalogue, platform_of};
 
     /// The plan as it arrives, and the size of its frame.
     fn send(plan: Plan) -> (Plan, usize) {
@@ -95,7 +95,7 @@ mod tests {
         for experiment in catalogue::experiments() {
             for half in [&experiment.broken, &experiment.fixed] {
                 let scenario = crate::scenario::Scenario::from_json(half.get()).unwrap();
-                let sent = analyze(&scenario, None, Platform::of(None), false).unwrap().plan;
+                let sent = analyze(&scenario, None, platform_of(None), false).unwrap().plan;
                 let (received, _) = send(sent.clone());
                 assert_eq!(format!("{received:?}"), format!("{sent:?}"));
             }

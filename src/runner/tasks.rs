@@ -11,8 +11,9 @@ use super::{Error, Result, Runners};
 use crate::backend::Needs;
 use crate::bench::{self, BenchmarkResult};
 use crate::engine::Owner;
-use crate::scenario::plan::{Plan, Space};
-use crate::scenario::{Ending, Observation};
+use crate::rules::Space;
+use crate::scenario::plan::Plan;
+use crate::scenario::{Ending, Observation, StepStatus};
 use crate::toolchain::{Compiled, Unit};
 use crate::units::Bytes;
 
@@ -50,7 +51,7 @@ impl Runners {
                     Event::Said(Message::Step(result)) => steps.push(result),
                     Event::Said(_) => return Ok(Ending::Finished),
                     Event::Died(signal) if matches!(&*signal, "SIGSEGV" | "SIGBUS" | "SIGABRT") => {
-                        return Ok(Ending::Signal(signal));
+                        return Ok(Ending::Crash(StepStatus::named(&signal)));
                     }
                     // No step can cause that, so it would be wrong to blame one.
                     Event::Died(how) => {

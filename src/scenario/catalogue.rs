@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::Scenario;
+use super::syntax::Scenario;
 use crate::document::{unknown_name, yaml_to_json};
 
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/experiments");

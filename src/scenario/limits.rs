@@ -1,6 +1,6 @@
 //! How large a scenario may be. They keep the model quick, and every built-in kernel to a few seconds.
 
-use super::Error;
+use super::error::Error;
 use crate::document;
 
 pub struct Limit {

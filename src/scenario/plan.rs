@@ -3,21 +3,21 @@
 use std::fmt;
 use std::ops::Range;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use utoipa::ToSchema;
+use serde::{Deserialize, Serialize};
 
 pub use super::pointer::Pointer;
 use crate::array::DType;
 use crate::backend::{LaunchShape, Location};
+use crate::rules::{Direction, Shape, Site, Space, Type};
 
 /// The one `__device__` pointer of the built-in kernels.
 pub const MULTIPLIER: &str = "multiplier";
 /// Unmapped bytes on each side of a scenario's host allocation.
 pub const HOST_GUARD_BYTES: i64 = 16 << 20;
-/// A block gets more shared memory than this only if its kernel is told first.
-pub const USUAL_SHARED_BYTES: u32 = 48 << 10;
-/// The driver rounds allocations up to this, so the bytes up to the next multiple belong to nobody else.
-pub const GRANULE_BYTES: u64 = 512;
+
+/// A step's place in its scenario, from 0.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct StepId(pub usize);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Plan {
@@ -45,7 +45,9 @@ pub struct SourceLaunch {
     pub arguments: Vec<Argument>,
     pub grid: [u32; 3],
     pub block: [u32; 3],
+    /// Dynamic shared memory.
     pub shared_bytes: u32,
+    pub static_shared_bytes: u64,
     pub stream: StreamName,
 }
 
@@ -55,17 +57,12 @@ pub enum Argument {
     Pointer {
         pointer: Pointer,
         to: Option<Type>,
+        is_const: bool,
     },
     Number {
         dtype: DType,
         bits: u64,
     },
-}
-
-impl Action {
-    pub fn is_launch(&self) -> bool {
-        matches!(self, Self::Launch(_) | Self::LaunchSource(_))
-    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -80,8 +77,8 @@ pub struct Step {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Reach {
-    /// The step that made the allocation; `None` for null.
-    pub allocation: Option<usize>,
+    /// `None` for bytes counted from null.
+    pub allocated_by: Option<StepId>,
     pub bytes: Range<i64>,
 }
 
@@ -117,21 +114,8 @@ pub enum Action {
         dtype: Type,
         len: u64,
     },
-    /// `counted_in` is the element type when the size was given, or defaulted, in whole elements.
-    Copy {
-        to: Pointer,
-        from: Pointer,
-        bytes: u64,
-        counted_in: Option<Type>,
-        direction: Direction,
-        is_async: bool,
-        stream: StreamName,
-    },
-    Memset {
-        to: Pointer,
-        value: i64,
-        bytes: u64,
-    },
+    Copy(Copy),
+    Memset(Memset),
     Bind {
         symbol: String,
         value: Pointer,
@@ -169,6 +153,29 @@ pub enum Action {
         pointer: Pointer,
         deallocator: Space,
     },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Copy {
+    pub to: Pointer,
+    pub from: Pointer,
+    pub bytes: u64,
+    pub is_sized_in_bytes: bool,
+    /// The element type, when the size was given, or defaulted, in whole elements.
+    pub counted_in: Option<Type>,
+    pub direction: Direction,
+    pub is_async: bool,
+    pub stream: StreamName,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Memset {
+    pub to: Pointer,
+    pub value: i64,
+    pub bytes: u64,
+    pub is_sized_in_bytes: bool,
+    /// What the program takes the elements to be.
+    pub dtype: Option<Type>,
 }
 
 /// A built-in kernel. The kernel itself loads any `*a` among its pointers.
@@ -232,103 +239,69 @@ pub enum Value {
     Pointer(Pointer),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Space {
-    Host,
-    Pinned,
-    Device,
-    Managed,
-    Heap,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Direction {
-    HostToDevice,
-    DeviceToHost,
-    DeviceToDevice,
-    HostToHost,
-}
-
-impl Direction {
-    pub fn between(from: Location, to: Location) -> Self {
-        match (from, to) {
-            (Location::Host, Location::Device) => Self::HostToDevice,
-            (Location::Device, Location::Host) => Self::DeviceToHost,
-            (Location::Device, Location::Device) => Self::DeviceToDevice,
-            (Location::Host, Location::Host) => Self::HostToHost,
-        }
-    }
-
-    /// The source's side, then the destination's.
-    pub fn ends(self) -> (Location, Location) {
-        match self {
-            Self::HostToDevice => (Location::Host, Location::Device),
-            Self::DeviceToHost => (Location::Device, Location::Host),
-            Self::DeviceToDevice => (Location::Device, Location::Device),
-            Self::HostToHost => (Location::Host, Location::Host),
-        }
+impl From<StepId> for Site {
+    fn from(step: StepId) -> Self {
+        Self(step.0)
     }
 }
 
-/// An element type in a scenario.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Type {
-    Number(DType),
-    Ptr,
-}
-
-impl Type {
-    pub fn size(self) -> u64 {
-        self.stored_as().size()
-    }
-
-    pub fn stored_as(self) -> DType {
-        match self {
-            Self::Number(dtype) => dtype,
-            Self::Ptr => DType::U64,
-        }
+impl From<Site> for StepId {
+    fn from(site: Site) -> Self {
+        Self(site.0)
     }
 }
 
-impl fmt::Display for Type {
+impl fmt::Display for StepId {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Plan {
+    /// The bytes that the scenario asks for in `space`, in all.
+    pub fn bytes_in(&self, space: Space) -> u64 {
+        let is_guarded = space == Space::Device && self.guard_allocations;
+        let bytes = |step: &Step| match step.action {
+            Action::Alloc { space: of, .. } if of != space => 0,
+            // A guarded allocation takes whole mappings of 2 MiB.
+            Action::Alloc { bytes, .. } if is_guarded => bytes.next_multiple_of(2 << 20),
+            Action::Alloc { bytes, .. } => bytes,
+            _ => 0,
+        };
+        let variables = self.source.iter().filter(|_| space == Space::Device).flat_map(|source| &source.variables);
+        self.steps.iter().map(bytes).chain(variables.map(|variable| variable.bytes)).sum()
+    }
+}
+
+impl Action {
+    pub fn is_launch(&self) -> bool {
+        matches!(self, Self::Launch(_) | Self::LaunchSource(_))
+    }
+
+    /// False for plain host code.
+    pub fn calls_cuda(&self) -> bool {
         match self {
-            Self::Number(dtype) => dtype.fmt(f),
-            Self::Ptr => f.write_str("ptr"),
+            Self::Let { .. } | Self::Write { .. } | Self::Fill { .. } | Self::Read { .. } => false,
+            Self::Alloc { space, .. } | Self::Free { deallocator: space, .. } => *space != Space::Host,
+            _ => true,
         }
     }
 }
 
-impl Serialize for Type {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+impl SourceLaunch {
+    pub fn shape(&self) -> Shape {
+        let Self { grid, block, static_shared_bytes, .. } = *self;
+        Shape { grid, block, static_shared_bytes, dynamic_shared_bytes: self.shared_bytes.into() }
     }
 }
 
-impl<'de> Deserialize<'de> for Type {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match String::deserialize(deserializer)? {
-            name if ["ptr", "pointer"].iter().any(|ptr| name.trim().eq_ignore_ascii_case(ptr)) => Ok(Self::Ptr),
-            name => {
-                name.parse().map(Self::Number).map_err(|error| serde::de::Error::custom(format!("{error}, or ptr")))
-            }
+impl Bounds {
+    /// How many indices a launch handles, from 0 up.
+    pub fn covered(self, threads: u64, len: u64) -> u64 {
+        match self {
+            Self::Guarded => threads.min(len),
+            Self::Loop if threads > 0 => len,
+            Self::Loop | Self::Unguarded => threads,
         }
-    }
-}
-
-impl utoipa::PartialSchema for Type {
-    fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
-        let names = <DType as strum::VariantNames>::VARIANTS.iter().copied().chain(["ptr"]);
-        utoipa::openapi::ObjectBuilder::new().schema_type(utoipa::openapi::Type::String).enum_values(Some(names)).into()
-    }
-}
-
-impl ToSchema for Type {
-    fn name() -> std::borrow::Cow<'static, str> {
-        "ScenarioDType".into()
     }
 }

@@ -1,7 +1,5 @@
 //! A step as its author wrote it, cut short, for reports to quote.
 
-use serde::{Serialize, Serializer};
-
 use crate::document::{Object, Raw, excerpt};
 
 #[derive(Debug, Clone, Default)]
@@ -13,7 +11,7 @@ pub struct Quote {
 
 /// Names and values, in the order they were written. Each value is one short line.
 #[derive(Debug, Clone, Default)]
-pub struct Fields(Vec<(String, String)>);
+pub struct Fields(pub Vec<(String, String)>);
 
 impl Quote {
     pub fn new(step: &Object, line: Option<u32>) -> Self {
@@ -37,10 +35,4 @@ fn one_line(value: Raw) -> String {
     // More than an excerpt has room for, so that a long list is not copied only to be cut.
     const MOST_WORDS: usize = 40;
     excerpt(&value.unquoted().split_whitespace().take(MOST_WORDS).collect::<Vec<_>>().join(" "))
-}
-
-impl Serialize for Fields {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|(name, value)| (name, value)))
-    }
 }

@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Deserializer};
 use utoipa::ToSchema;
 
-use super::plan::{Direction, Space, Type};
+use super::error::Error;
+use super::limits;
 use super::pointer::{Name, Pointer, Written};
 use super::quote::Quote;
-use super::{Error, limits};
 use crate::array::{DType, Literal};
 use crate::backend::Location;
 use crate::document::{self, LineFinder, Object, Raw};
+use crate::rules::{Direction, Space, Type};
 use crate::toolchain;
 
 #[derive(Debug, Clone, ToSchema)]
@@ -341,6 +342,35 @@ impl Launch {
     /// Every built-in kernel needs `buffer` or `ms`, so a source may reuse their names.
     pub fn could_be_of_source(&self) -> bool {
         self.args.is_some() || (self.buffer.is_none() && self.ms.is_none())
+    }
+
+    /// Every kernel takes `grid`, `block` and `stream`.
+    pub fn check_fields(&self, allowed: &[&str]) -> Result<(), Error> {
+        let given = [
+            ("buffer", self.buffer.is_some()),
+            ("factor", self.factor.is_some()),
+            ("addend", self.addend.is_some()),
+            ("by", self.by.is_some()),
+            ("symbol", self.symbol.is_some()),
+            ("value", self.value.is_some()),
+            ("index", self.index.is_some()),
+            ("start", self.start.is_some()),
+            ("step", self.step.is_some()),
+            ("from", self.from.is_some()),
+            ("atomic", self.atomic.is_some()),
+            ("ms", self.ms.is_some()),
+            ("len", self.len.is_some()),
+            ("dtype", self.dtype.is_some()),
+            ("guard", self.guard.is_some()),
+            ("loop", self.r#loop.is_some()),
+            ("args", self.args.is_some()),
+            ("shared_bytes", self.shared_bytes.is_some()),
+        ];
+        let Some((field, _)) = given.into_iter().find(|(field, is_given)| *is_given && !allowed.contains(field)) else {
+            return Ok(());
+        };
+        let takes = allowed.join(", ");
+        Err(Error::invalid(field, format!("the kernel `{}` takes no such field; it takes {takes}", self.kernel)))
     }
 }
 

@@ -9,7 +9,7 @@ use super::{Error, Outcomes, Result};
 use crate::backend::DeviceInfo;
 use crate::engine::Owner;
 use crate::runner::{self, Runners};
-use crate::scenario::{self, Analysis, Platform, Report, Scenario, SourceReport};
+use crate::scenario::{self, Analysis, Report, Scenario, SourceReport, platform_of};
 use crate::toolchain::Rejection;
 
 /// With no GPU to ask: the oldest that NVRTC 13 still has.
@@ -63,14 +63,16 @@ impl Scenarios {
         let scenario = Arc::new(self.compute(read).await?);
         let compilation = self.compile(owner, &scenario).await?;
         let analysis = self.analyze(scenario.clone(), compilation.as_ref(), options.with_state).await?;
-        let mut report = if self.device.attributes.is_none() || options.predict {
-            Report::predicted(analysis, self.device.backend)
+        let steps = scenario.steps.as_slice();
+        let report = if self.device.attributes.is_none() || options.predict {
+            Report::predicted(steps, analysis, self.device.backend)
         } else {
-            self.observe(owner, analysis).await?
+            self.observe(owner, &scenario, analysis).await?
         };
-        report.quote(&scenario.steps, options.with_state);
-        report.source = compilation.map(|it| SourceReport::new(&it.compiled, self.architecture(), it.was_cached));
-        Ok(report)
+        let architecture = self.architecture();
+        let source =
+            compilation.map(|it| SourceReport { compiled: it.compiled, architecture, was_cached: it.was_cached });
+        Ok(Report { source, ..report })
     }
 
     /// The scenario as a CUDA C++ program.
@@ -104,13 +106,13 @@ impl Scenarios {
         with_state: bool,
     ) -> Result<Analysis> {
         let compiled = compilation.map(|compilation| compilation.compiled.clone());
-        let platform = Platform::of(self.device.attributes.as_ref());
+        let platform = platform_of(self.device.attributes.as_ref());
         Ok(self.compute(move || scenario::analyze(&scenario, compiled, platform, with_state)).await?)
     }
 
-    async fn observe(&self, owner: Owner, analysis: Analysis) -> Result<Report> {
+    async fn observe(&self, owner: Owner, scenario: &Scenario, analysis: Analysis) -> Result<Report> {
         let observation = self.runners.observe(owner, &analysis.plan).await;
-        let report = observation.map(|observation| Report::observed(analysis, observation));
+        let report = observation.map(|observation| Report::observed(&scenario.steps, analysis, observation));
         self.outcomes.count("scenario", report.as_ref().map_or("failed", |report| report.outcome.into()));
         Ok(report?)
     }

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
 use super::{Diagnostic, Parameter};
 
@@ -26,7 +25,7 @@ pub struct Kernel {
 }
 
 /// What one thread, or for shared memory one block, uses.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Resources {
     pub registers: u64,
     pub shared_bytes: u64,

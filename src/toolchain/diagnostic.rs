@@ -1,7 +1,6 @@
 //! What the compiler has to say about a user's source.
 
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
 const MOST_QUOTED_BYTES: usize = 400;
 
@@ -12,7 +11,7 @@ pub struct Position {
     pub column: u32,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Diagnostic {
     /// From 1. Null for a message about no place in the source.
     pub line: Option<u32>,

@@ -7,7 +7,8 @@ use crate::backend::Location;
 use crate::backend::cuda::driver::{self, Result};
 use crate::backend::cuda::fenced::Fenced;
 use crate::backend::cuda::memory;
-use crate::scenario::report::Overrun;
+use crate::scenario::observation::Overrun;
+use crate::scenario::plan::StepId;
 
 const PATTERN: u8 = 0xa5;
 /// The slack before an allocation can be megabytes. Only the nearest part is watched.
@@ -15,10 +16,10 @@ const MOST_WATCHED_BYTES: u64 = 64 << 10;
 
 /// By address: the memory, its size, and the step that made it.
 #[derive(Default)]
-pub struct Guards(BTreeMap<u64, (Fenced, u64, usize)>);
+pub struct Guards(BTreeMap<u64, (Fenced, u64, StepId)>);
 
 impl Guards {
-    pub fn alloc(&mut self, bytes: u64, step: usize) -> Result<u64> {
+    pub fn alloc(&mut self, bytes: u64, step: StepId) -> Result<u64> {
         let fenced = Fenced::new(bytes)?;
         slack(&fenced, bytes).try_for_each(|range| paint(&range))?;
         driver::synchronize()?;
@@ -53,7 +54,7 @@ impl Guards {
                     .filter(|(_, byte)| *byte != PATTERN)
                     .map(|(at, _)| at.wrapping_sub(fenced.address()) as i64);
                 if let Some(offset) = changed.min_by_key(|offset| offset.abs()) {
-                    overruns.push(Overrun { allocation: *step, offset });
+                    overruns.push(Overrun { allocated_by: *step, offset });
                     paint(&range).and_then(|()| driver::synchronize())?;
                 }
             }

@@ -8,9 +8,7 @@ use crate::backend::cuda::driver::{self, Function, Module, Stream};
 use crate::backend::cuda::kernels::{ONE_THREAD, load_ptx};
 use crate::backend::cuda::memory::{self, PinnedBytes};
 use crate::backend::{LaunchShape, Location};
-use crate::scenario::plan::{
-    Action, Argument, Kernel, Launch, MULTIPLIER, Plan, Pointer, SourceLaunch, USUAL_SHARED_BYTES, Value,
-};
+use crate::scenario::plan::{Action, Argument, Kernel, Launch, MULTIPLIER, Plan, Pointer, SourceLaunch, Value};
 
 #[repr(u64)]
 enum Op {
@@ -109,7 +107,7 @@ impl Stage {
             }
         };
         let arguments: Vec<u64> = launch.arguments.iter().map(evaluate).collect::<Result<_>>()?;
-        if launch.shared_bytes > USUAL_SHARED_BYTES {
+        if launch.shape().needs_shared_opt_in() {
             function.allow_shared_bytes(launch.shared_bytes)?;
         }
         // SAFETY: the arguments match the signature. The kernel itself may do anything, which is why the runner is confined.

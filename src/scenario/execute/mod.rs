@@ -12,11 +12,13 @@ use std::collections::HashMap;
 
 use self::launch::Kernels;
 use self::territory::Territory;
-use super::plan::{Action, Plan, Pointer, Space, Step, StreamName, Type, Value};
-use super::report::{NOT_RUN, OK, StepResult};
+use super::observation::StepResult;
+use super::plan::{Action, Copy, Memset, Plan, Pointer, Step, StepId, StreamName, Value};
+use super::status::StepStatus;
 use crate::backend::cuda::driver::{self, DriverError, Stream};
 use crate::backend::cuda::memory;
 use crate::backend::{self, Attributes};
+use crate::rules::{Space, Type};
 
 /// A context with every kernel loaded, ready for one scenario.
 pub struct Stage {
@@ -70,9 +72,9 @@ impl Stage {
                 self.variables.insert(name.clone(), result.address);
             }
             result.status = match outcome {
-                Ok(()) => OK.into(),
-                Err(Stop::Driver(error)) => error.to_string(),
-                Err(Stop::Withheld) => NOT_RUN.into(),
+                Ok(()) => StepStatus::OK,
+                Err(Stop::Driver(error)) => StepStatus::named(&error.to_string()),
+                Err(Stop::Withheld) => StepStatus::NotRun,
             };
             self.addresses.push(result.address);
             report(result);
@@ -85,7 +87,7 @@ impl Stage {
             return Err(Stop::Withheld);
         }
         for reach in &step.reach {
-            let base = reach.allocation.map_or(0, |step| self.addresses[step]);
+            let base = reach.allocated_by.map_or(0, |step| self.addresses[step.0]);
             self.territory.admit_kernel(
                 base.wrapping_add_signed(reach.bytes.start),
                 reach.bytes.end.abs_diff(reach.bytes.start),
@@ -102,7 +104,7 @@ impl Stage {
                 self.store(to, *dtype, *len, std::iter::repeat(self.bits(value)?))?
             }
             Action::Read { from, dtype, len } => result.elements = self.load(self.address(from)?, *dtype, *len)?,
-            Action::Copy { to, from, bytes, direction, is_async, stream, .. } => {
+            Action::Copy(Copy { to, from, bytes, direction, is_async, stream, .. }) => {
                 let (to, from) = (self.address(to)?, self.address(from)?);
                 self.territory.admit_driver(to, *bytes)?;
                 self.territory.admit_driver(from, *bytes)?;
@@ -111,7 +113,7 @@ impl Stage {
                     memory::copy_between(direction.ends(), to, from, *bytes, is_async.then(|| self.stream(stream)))
                 }?;
             }
-            Action::Memset { to, value, bytes } => {
+            Action::Memset(Memset { to, value, bytes, .. }) => {
                 let to = self.address(to)?;
                 self.territory.admit_driver(to, *bytes)?;
                 // SAFETY: see the module's note.
@@ -153,7 +155,7 @@ impl Stage {
             Space::Host => return Ok(self.territory.map_host(bytes)),
             Space::Pinned => memory::alloc_pinned(bytes)?,
             Space::Device => match &mut self.guards {
-                Some(guards) if bytes > 0 => guards.alloc(bytes, self.addresses.len())?,
+                Some(guards) if bytes > 0 => guards.alloc(bytes, StepId(self.addresses.len()))?,
                 _ => memory::alloc_device(bytes)?,
             },
             Space::Managed => memory::alloc_managed(bytes)?,

@@ -8,7 +8,8 @@ use rangemap::RangeSet;
 use rustix::mm::{MapFlags, MprotectFlags, ProtFlags, mmap_anonymous, mprotect};
 
 use super::{Result, Stop};
-use crate::scenario::plan::{GRANULE_BYTES, HOST_GUARD_BYTES, Space};
+use crate::rules::{GRANULE_BYTES, Space};
+use crate::scenario::plan::HOST_GUARD_BYTES;
 
 pub struct Territory {
     kernels_reach_host: bool,

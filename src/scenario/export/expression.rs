@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::array::{DType, Scalar};
-use crate::scenario::plan::Type;
+use crate::rules::Type;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CType {

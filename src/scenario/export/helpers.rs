@@ -2,7 +2,7 @@
 
 use super::expression::CType;
 use crate::array::DType;
-use crate::scenario::plan::Type;
+use crate::rules::Type;
 
 /// In the order in which they are printed.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]

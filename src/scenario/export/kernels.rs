@@ -5,7 +5,8 @@ use super::helpers::Helper;
 use super::{INDENT, Program, function};
 use crate::array::DType;
 use crate::backend::LaunchShape;
-use crate::scenario::plan::{Bounds, Kernel, Launch, MULTIPLIER, Pointer, StreamName, Type, Value};
+use crate::rules::Type;
+use crate::scenario::plan::{Bounds, Kernel, Launch, MULTIPLIER, Pointer, StreamName, Value};
 
 const ONE_THREAD: LaunchShape = LaunchShape { grid: 1, block: 1 };
 const THREAD_INDEX: &str = "size_t i = (size_t)blockIdx.x * blockDim.x + threadIdx.x;";

@@ -5,7 +5,7 @@ use super::expression::{CType, literal};
 use super::helpers::Helper;
 use super::variables::Variable;
 use crate::array::Scalar;
-use crate::scenario::plan::{Action, Argument, Plan, SourceLaunch, USUAL_SHARED_BYTES};
+use crate::scenario::plan::{Action, Argument, Plan, SourceLaunch};
 
 impl<'a> Program<'a> {
     /// Keeps `main` from hiding the source's names, and declares a pointer to each of its variables.
@@ -44,23 +44,24 @@ impl<'a> Program<'a> {
         let stream = self.stream(&launch.stream);
         let mut argument = |argument: &Argument| match argument {
             Argument::Number { dtype, bits } => literal(Scalar { dtype: *dtype, bits: *bits }),
-            Argument::Pointer { pointer, to } => match (pointer.slot(), to.filter(|to| to.size() < 8 && to.size() > 1))
-            {
-                (None, Some(to)) => self.typed(pointer, CType::of(to)).to_string(),
-                (None, None) => {
-                    self.helpers.insert(Helper::AnyPointer);
-                    format!("Pointer{{{}}}", self.address(pointer))
+            Argument::Pointer { pointer, to, .. } => {
+                match (pointer.slot(), to.filter(|to| to.size() < 8 && to.size() > 1)) {
+                    (None, Some(to)) => self.typed(pointer, CType::of(to)).to_string(),
+                    (None, None) => {
+                        self.helpers.insert(Helper::AnyPointer);
+                        format!("Pointer{{{}}}", self.address(pointer))
+                    }
+                    (Some(slot), _) => {
+                        self.helpers.extend([Helper::AnyPointer, Helper::Fetch]);
+                        format!(
+                            "Pointer{{fetch({}, {}) + {}}}",
+                            self.address(&slot),
+                            stream.as_deref().unwrap_or("0"),
+                            pointer.offset
+                        )
+                    }
                 }
-                (Some(slot), _) => {
-                    self.helpers.extend([Helper::AnyPointer, Helper::Fetch]);
-                    format!(
-                        "Pointer{{fetch({}, {}) + {}}}",
-                        self.address(&slot),
-                        stream.as_deref().unwrap_or("0"),
-                        pointer.offset
-                    )
-                }
-            },
+            }
         };
         let arguments: Vec<String> = launch.arguments.iter().map(&mut argument).collect();
         let extents =
@@ -68,7 +69,7 @@ impl<'a> Program<'a> {
         let mut shape = vec![extents(launch.grid), extents(launch.block)];
         shape.extend((*shared_bytes > 0 || stream.is_some()).then(|| shared_bytes.to_string()));
         shape.extend(stream);
-        if *shared_bytes > USUAL_SHARED_BYTES {
+        if launch.shape().needs_shared_opt_in() {
             self.main.push(format!(
                 "cudaFuncSetAttribute({kernel}, cudaFuncAttributeMaxDynamicSharedMemorySize, {shared_bytes});"
             ));

@@ -4,7 +4,8 @@ use super::expression::{CType, Expression};
 use super::helpers::Helper;
 use super::{INDENT, Program};
 use crate::backend::Location;
-use crate::scenario::plan::{Action, Direction, Pointer, Space, StreamName, Type, Value};
+use crate::rules::{Direction, Space, Type};
+use crate::scenario::plan::{Action, Copy, Memset, Pointer, StreamName, Value};
 
 /// More values than this are written as an array.
 const MOST_SINGLE_STORES: usize = 4;
@@ -42,7 +43,7 @@ impl Program<'_> {
                 self.helpers.insert(Helper::print(*dtype));
                 self.main.push(format!("print({step}, {from}, {len});"));
             }
-            Action::Copy { to, from, bytes, counted_in, direction, is_async, stream } => {
+            Action::Copy(Copy { to, from, bytes, counted_in, direction, is_async, stream, .. }) => {
                 let (to, from) = (self.address(to), self.address(from));
                 let size = self.uses(counted_in.map_or(CType::VOID, CType::of)).size_of(*bytes);
                 let arguments = format!("{to}, {from}, {size}, {}", copy_kind(*direction));
@@ -52,7 +53,7 @@ impl Program<'_> {
                     format!("cudaMemcpy({arguments})")
                 });
             }
-            Action::Memset { to, value, bytes } => {
+            Action::Memset(Memset { to, value, bytes, .. }) => {
                 // Only the low byte counts, so a value too wide for an `int` loses nothing.
                 return Some(format!("cudaMemset({}, {}, {bytes})", self.address(to), *value as i32));
             }

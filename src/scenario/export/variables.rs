@@ -7,7 +7,8 @@ use std::collections::HashMap;
 use super::Program;
 use super::expression::{CType, Expression, literal};
 use crate::array::Scalar;
-use crate::scenario::plan::{Action, Kernel, Launch, Plan, Pointer, Type, Value};
+use crate::rules::Type;
+use crate::scenario::plan::{Action, Kernel, Launch, Plan, Pointer, Value};
 
 pub struct Variable {
     pub identifier: String,

@@ -6,8 +6,10 @@ use std::ops::Range;
 
 use rangemap::RangeMap;
 
-use super::pointers::PointerValue;
+use super::scope::PointerValue;
 use crate::array::{DType, Element, Scalar, with_element};
+use crate::rules::{AllocationId, Base, Place, Site, intersection};
+use crate::scenario::limits::MODEL_WORK;
 
 const CHUNK_BYTES: i64 = 256;
 /// A chunk costs about as much time and memory as this many ranges.
@@ -18,6 +20,8 @@ const CHUNK_WORK: u64 = 4;
 pub struct View {
     recipe: usize,
     shift: i64,
+    /// A copy or memset that seems meant to have replaced these bytes.
+    pub left_out_by: Option<Site>,
 }
 
 /// Gaps are unknown.
@@ -29,7 +33,7 @@ pub type Snapshot = Vec<(Range<i64>, View)>;
 pub enum Recipe {
     /// Never written since the allocation `origin` was made. `residue` is what was probably there before.
     Uninitialized {
-        origin: usize,
+        origin: AllocationId,
         residue: Snapshot,
     },
     /// What hardware usually shows, though CUDA does not promise it.
@@ -78,7 +82,8 @@ impl Store {
     /// `bytes` of a new recipe.
     pub fn make(&mut self, recipe: Recipe, bytes: i64) -> Snapshot {
         self.recipes.push(recipe);
-        if bytes > 0 { vec![(0..bytes, View { recipe: self.recipes.len() - 1, shift: 0 })] } else { Vec::new() }
+        let view = View { recipe: self.recipes.len() - 1, shift: 0, left_out_by: None };
+        if bytes > 0 { vec![(0..bytes, view)] } else { Vec::new() }
     }
 
     pub fn typical(&mut self, snapshot: Snapshot, bytes: i64) -> Snapshot {
@@ -102,7 +107,7 @@ impl Store {
     }
 
     /// The parts that were never written, and the allocation that each came from.
-    pub fn uninitialized(&self, snapshot: &Snapshot) -> impl Iterator<Item = (Range<i64>, usize)> {
+    pub fn uninitialized(&self, snapshot: &Snapshot) -> impl Iterator<Item = (Range<i64>, AllocationId)> {
         snapshot.iter().filter_map(|(range, view)| match self.recipes[view.recipe] {
             Recipe::Uninitialized { origin, .. } => Some((range.clone(), origin)),
             _ => None,
@@ -124,6 +129,12 @@ impl Store {
         sure.map(|(part, _)| part.end - part.start).sum::<i64>() < bytes
     }
 
+    /// Whether the eight bytes from `at` are surely zeros.
+    pub fn is_null(&mut self, snapshot: &Snapshot, at: i64) -> bool {
+        let (value, certainty) = self.elements(&slice(snapshot, &(at..at + 8)), DType::U64, 1)[0];
+        certainty == Certainty::Known && value.bits == 0
+    }
+
     /// The pointer that was stored, whole, at byte `at`.
     pub fn pointer(&self, snapshot: &Snapshot, at: i64) -> Option<PointerValue> {
         let [(ref part, view)] = slice(snapshot, &(at..at + 8))[..] else { return None };
@@ -135,18 +146,12 @@ impl Store {
         }
     }
 
-    /// The first `len` elements. It gives up, with unknowns, once `work` passes `most_work`.
-    pub fn elements(
-        &mut self,
-        snapshot: &Snapshot,
-        dtype: DType,
-        len: u64,
-        most_work: u64,
-    ) -> Vec<(Scalar, Certainty)> {
+    /// The first `len` elements. It gives up, with unknowns, once `work` passes the limit.
+    pub fn elements(&mut self, snapshot: &Snapshot, dtype: DType, len: u64) -> Vec<(Scalar, Certainty)> {
         let range = 0..(len * dtype.size()) as i64;
         // A stack of our own, since a chain of recipes can be as long as the scenario.
         let mut wanted = self.missing_chunks(snapshot, &range);
-        while let Some(&(recipe, chunk)) = wanted.last().filter(|_| self.work <= most_work) {
+        while let Some(&(recipe, chunk)) = wanted.last().filter(|_| self.work <= MODEL_WORK.most) {
             let bytes = chunk * CHUNK_BYTES..(chunk + 1) * CHUNK_BYTES;
             let missing: Vec<_> =
                 self.recipes[recipe].inputs().flat_map(|input| self.missing_chunks(input, &bytes)).collect();
@@ -164,7 +169,7 @@ impl Store {
     }
 
     fn missing_chunks(&self, snapshot: &Snapshot, range: &Range<i64>) -> Vec<(usize, i64)> {
-        let chunks = slice(snapshot, range).into_iter().flat_map(|(part, View { recipe, shift })| {
+        let chunks = slice(snapshot, range).into_iter().flat_map(|(part, View { recipe, shift, .. })| {
             ((part.start + shift) / CHUNK_BYTES..=(part.end - 1 + shift) / CHUNK_BYTES)
                 .map(move |chunk| (recipe, chunk))
         });
@@ -173,7 +178,7 @@ impl Store {
 
     fn gather(&self, snapshot: &Snapshot, range: &Range<i64>) -> Vec<Byte> {
         let mut bytes = vec![UNKNOWN; (range.end - range.start) as usize];
-        for (mut part, View { recipe, shift }) in slice(snapshot, range) {
+        for (mut part, View { recipe, shift, .. }) in slice(snapshot, range) {
             while !part.is_empty() {
                 let (chunk, from) = ((part.start + shift) / CHUNK_BYTES, (part.start + shift) % CHUNK_BYTES);
                 let count = (CHUNK_BYTES - from).min(part.end - part.start);
@@ -201,8 +206,8 @@ impl Store {
                 range.clone().map(|at| (bytes[at as usize % bytes.len()], Certainty::Known)).collect()
             }
             Recipe::Pointers(list) => {
-                let byte = |at: usize| match list[at / 8 % list.len()] {
-                    PointerValue { allocation: None, offset, .. } => (offset.to_le_bytes()[at % 8], Certainty::Known),
+                let byte = |at: usize| match list[at / 8 % list.len()].place {
+                    Place { base: Base::Null, offset } => (offset.to_le_bytes()[at % 8], Certainty::Known),
                     _ => UNKNOWN,
                 };
                 range.clone().map(|at| byte(at as usize)).collect()
@@ -243,11 +248,6 @@ impl Recipe {
 pub fn slice(snapshot: &Snapshot, range: &Range<i64>) -> Snapshot {
     let first = snapshot.partition_point(|(part, _)| part.end <= range.start);
     clip(snapshot[first..].iter().take_while(|(part, _)| part.start < range.end).cloned(), range)
-}
-
-pub fn intersection(a: &Range<i64>, b: &Range<i64>) -> Range<i64> {
-    let start = a.start.max(b.start);
-    start..a.end.min(b.end).max(start)
 }
 
 fn clip(parts: impl Iterator<Item = (Range<i64>, View)>, range: &Range<i64>) -> Snapshot {

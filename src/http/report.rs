@@ -1,0 +1,223 @@
+//! A scenario's report on the wire.
+
+use std::collections::BTreeMap;
+
+use serde::{Serialize, Serializer};
+use utoipa::ToSchema;
+
+use super::state::MemoryState;
+use crate::array::Literal;
+use crate::backend::BackendName;
+use crate::document::cut_short;
+use crate::explain::{self, FindingKind, Severity};
+use crate::scenario::by_name::written_by_name;
+use crate::scenario::plan::StepId;
+use crate::scenario::{self, Doubt, Fields, Outcome, Shown, StepStatus};
+use crate::toolchain;
+
+const MOST_NOTE_CHARS: usize = 1000;
+
+written_by_name!(FindingKind, "FindingKind");
+written_by_name!(Severity, "Severity");
+written_by_name!(Outcome, "Outcome");
+
+#[serde_with::skip_serializing_none]
+#[derive(Serialize, ToSchema)]
+pub struct Report {
+    backend: BackendName,
+    evidence: Evidence,
+    /// The first that applies of `timeout`, `host_crash`, `cuda_error` and `ok`.
+    outcome: Outcome,
+    /// Only when observed: whether every status and value of the compared steps is one that the model allows.
+    matches_model: Option<bool>,
+    /// Only when observed: how many steps, from the first, were held against the model. If not all, `notes` says why.
+    compared_steps: Option<usize>,
+    steps: Vec<StepReport>,
+    findings: Vec<Finding>,
+    /// Only with `source`.
+    source: Option<SourceReport>,
+    /// What the kernels printed, if anything. It is delivered when the host next waits.
+    output: Option<String>,
+    /// How this run differs from running the steps as written, and what was not compared.
+    notes: Option<Vec<String>>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+enum Evidence {
+    Observed,
+    Predicted,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Finding {
+    kind: FindingKind,
+    severity: Severity,
+    /// The zero-based step that caused it, which is often not where it surfaced.
+    step: usize,
+    message: String,
+    fix: String,
+}
+
+#[derive(Serialize, ToSchema)]
+struct SourceReport {
+    compiler: String,
+    architecture: String,
+    cached: bool,
+    warnings: Vec<Diagnostic>,
+    /// For each kernel that a step launches.
+    kernels: BTreeMap<String, Resources>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Diagnostic {
+    /// From 1. Null for a message about no place in the source.
+    line: Option<u32>,
+    column: Option<u32>,
+    /// `error` or `warning`.
+    severity: String,
+    message: String,
+    /// That line of the source, unless it is over 400 bytes.
+    text: Option<String>,
+}
+
+/// What one thread, or for shared memory one block, uses.
+#[derive(Serialize, ToSchema)]
+struct Resources {
+    registers: u64,
+    shared_bytes: u64,
+    stack_bytes: u64,
+    spill_store_bytes: u64,
+    spill_load_bytes: u64,
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Serialize, ToSchema)]
+struct StepReport {
+    op: &'static str,
+    /// The step on one line, with long values cut short.
+    text: String,
+    /// Where the step starts in the submitted JSON or YAML, from 1. Absent for an experiment.
+    line: Option<u32>,
+    /// The step's own `note`, up to its first 1,000 characters.
+    note: Option<String>,
+    /// With `?state=true`: the step's other fields, in the order written, each as `text` shows it.
+    #[schema(value_type = Option<BTreeMap<String, String>>)]
+    fields: Option<Fields>,
+    /// `ok`, the driver's name for an error, a signal's name, or `not_run`.
+    #[schema(value_type = String)]
+    status: StepStatus,
+    /// Why the step was not run.
+    reason: Option<String>,
+    /// What a `read` gave. Observed values are always real. Predicted ones are null where they could be anything.
+    #[schema(value_type = Option<Vec<Option<Literal>>>)]
+    values: Option<Vec<Option<Shown>>>,
+    /// Predicted only: what hardware usually shows in place of those nulls, where the model can tell.
+    #[schema(value_type = Option<Vec<Option<Literal>>>)]
+    typical: Option<Vec<Option<Shown>>>,
+    /// Predicted only: other statuses that CUDA allows here.
+    may_also_be: Option<Vec<String>>,
+    /// Predicted only: after an earlier mistake anything may happen here, and `status` is merely the usual result.
+    undefined: Option<bool>,
+    /// Predicted only: why `status` is merely the usual result, though no mistake has made it so.
+    uncertain: Option<String>,
+    /// Observed only: how this step differs from the model.
+    mismatch: Option<String>,
+    /// With `?state=true`, for the first 200 steps: the model's memory after this step.
+    state: Option<MemoryState>,
+}
+
+impl Report {
+    pub fn new(report: scenario::Report, with_fields: bool) -> Self {
+        let (evidence, compared_steps) = match report.evidence {
+            scenario::Evidence::Predicted => (Evidence::Predicted, None),
+            scenario::Evidence::Observed { compared_steps } => (Evidence::Observed, Some(compared_steps)),
+        };
+        Self {
+            backend: report.backend,
+            evidence,
+            outcome: report.outcome,
+            matches_model: compared_steps.map(|_| report.steps.iter().all(|step| step.mismatch.is_none())),
+            compared_steps,
+            steps: report.steps.into_iter().map(|step| StepReport::new(step, with_fields)).collect(),
+            findings: report.findings.into_iter().map(Finding::from).collect(),
+            source: report.source.map(SourceReport::from),
+            output: Some(report.output).filter(|text| !text.is_empty()),
+            notes: Some(report.notes).filter(|notes| !notes.is_empty()),
+        }
+    }
+}
+
+impl StepReport {
+    fn new(step: scenario::StepReport, with_fields: bool) -> Self {
+        let mut may_also_be = Vec::from_iter(step.may_also_be.iter().map(StepStatus::to_string));
+        may_also_be.sort_unstable();
+        let is_undefined = matches!(step.doubt, Some(Doubt::Mistake(_)));
+        Self {
+            op: step.op,
+            text: step.quote.text(),
+            line: step.quote.line,
+            note: step.note.map(|note| cut_short(&note, MOST_NOTE_CHARS)),
+            fields: with_fields.then(|| step.quote.operands()),
+            status: step.status,
+            reason: step.reason,
+            values: step.values,
+            typical: step.typical,
+            may_also_be: Some(may_also_be).filter(|others| !others.is_empty()),
+            undefined: is_undefined.then_some(true),
+            uncertain: step.doubt.filter(|_| !is_undefined).map(|doubt| doubt.to_string()),
+            mismatch: step.mismatch,
+            state: step.state.map(MemoryState::from),
+        }
+    }
+}
+
+impl From<explain::Finding> for Finding {
+    fn from(explain::Finding { kind, severity, at, message, fix }: explain::Finding) -> Self {
+        Self { kind, severity, step: StepId::from(at).0, message, fix }
+    }
+}
+
+impl From<scenario::SourceReport> for SourceReport {
+    fn from(scenario::SourceReport { compiled, architecture, was_cached }: scenario::SourceReport) -> Self {
+        Self {
+            compiler: compiled.compiler.clone(),
+            architecture,
+            cached: was_cached,
+            warnings: compiled.warnings.iter().cloned().map(Diagnostic::from).collect(),
+            kernels: compiled
+                .kernels
+                .iter()
+                .map(|(name, kernel)| (name.clone(), Resources::from(&kernel.resources)))
+                .collect(),
+        }
+    }
+}
+
+impl From<toolchain::Diagnostic> for Diagnostic {
+    fn from(toolchain::Diagnostic { line, column, severity, message, text }: toolchain::Diagnostic) -> Self {
+        Self { line, column, severity, message, text }
+    }
+}
+
+impl From<&toolchain::Resources> for Resources {
+    fn from(used: &toolchain::Resources) -> Self {
+        let toolchain::Resources { registers, shared_bytes, stack_bytes, spill_store_bytes, spill_load_bytes } = *used;
+        Self { registers, shared_bytes, stack_bytes, spill_store_bytes, spill_load_bytes }
+    }
+}
+
+impl Serialize for Shown {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Number(number) => number.serialize(serializer),
+            Self::Pointer(text) => text.serialize(serializer),
+        }
+    }
+}
+
+impl Serialize for Fields {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(name, value)| (name, value)))
+    }
+}

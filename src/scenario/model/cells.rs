@@ -1,0 +1,96 @@
+//! Memory as a report shows it: element by element.
+
+use std::fmt;
+
+use super::contents::{self, Snapshot};
+use super::machine::Machine;
+use super::memory::racing;
+use crate::array::{DType, Scalar};
+use crate::explain::{Certainty, ValueState};
+use crate::rules::{Access, Agent, AllocationId, Life, Made, Place, Type, intersection};
+use crate::scenario::plan::{Pointer, StepId};
+
+/// One element of a `read`.
+#[derive(Debug, Clone)]
+pub struct Cell {
+    pub usual: Option<Shown>,
+    pub is_promised: bool,
+    /// For a pointer: the step that made its allocation, and its offset.
+    pub points_to: Option<(StepId, i64)>,
+}
+
+/// A number, or a pointer as a scenario would write it.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Shown {
+    Number(Scalar),
+    Pointer(String),
+}
+
+impl fmt::Display for Shown {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Pointer(text) => text.fmt(f),
+        }
+    }
+}
+
+pub fn cells(machine: &mut Machine, contents: &Snapshot, dtype: Type, len: u64) -> Vec<Cell> {
+    let Type::Number(dtype) = dtype else {
+        return (0..len as i64).map(|index| pointer_cell(machine, contents, index * 8)).collect();
+    };
+    let cell = |(value, certainty)| Cell {
+        usual: (certainty != contents::Certainty::Unknown).then_some(Shown::Number(value)),
+        is_promised: certainty == contents::Certainty::Known,
+        points_to: None,
+    };
+    machine.memory.store.elements(contents, dtype, len).into_iter().map(cell).collect()
+}
+
+fn pointer_cell(machine: &mut Machine, contents: &Snapshot, at: i64) -> Cell {
+    let Some(Place { offset, .. }) = machine.pointer_in(contents, at).map(|pointer| pointer.place) else {
+        return Cell { usual: None, is_promised: false, points_to: None };
+    };
+    let id = machine.memory.store.pointer(contents, at).and_then(|pointer| pointer.place.allocation());
+    let id = id.filter(|&id| machine.cuda.allocations[id].life != Life::Null);
+    let allocation = id.map(|id| &machine.cuda.allocations[id]);
+    let text = Pointer { variable: id.map(|id| machine.names.allocation(id).name.clone()), load_at: None, offset };
+    Cell {
+        usual: Some(Shown::Pointer(text.to_string())),
+        is_promised: allocation.map_or(offset >= 0, |allocation| allocation.made == Made::Surely),
+        points_to: allocation.and_then(|allocation| Some((allocation.allocated_at()?.into(), offset))),
+    }
+}
+
+/// The first `len` elements of an allocation, for the diagram.
+pub fn drawn_values(machine: &mut Machine, id: AllocationId, len: u64) -> Vec<ValueState> {
+    let dtype = machine.names.allocation(id).dtype.unwrap_or(Type::Number(DType::U8));
+    let access = Access::read(Agent::Host, machine.start_of(id), len * dtype.size());
+    let host = machine.cuda.order.host();
+    let queued_writes = racing(&machine.cuda.pending.conflicts(&access, host), host);
+    let is_sure = machine.cuda.allocations[id].is_live() && !machine.course.is_in_doubt();
+
+    let eventual = machine.memory.eventual(id, &access.range());
+    let replaced = machine.memory.replaced(id, &access.range());
+    let pairs = cells(machine, &eventual, dtype, len).into_iter().zip(cells(machine, &replaced, dtype, len));
+    let mut values = Vec::new();
+    for (index, (new, old)) in pairs.enumerate() {
+        let bytes = Place::start_of(id).moved(index as i64 * dtype.size() as i64).range(dtype.size());
+        let is_queued = queued_writes.iter().any(|write| !intersection(&write.bytes, &bytes).is_empty());
+        let draw = |contents: &Snapshot, cell: Cell| {
+            let certainty = match cell.usual {
+                _ if machine.memory.store.uninitialized(contents).any(|(part, _)| part.contains(&bytes.start)) => {
+                    Certainty::Uninitialized
+                }
+                None => Certainty::Unknown,
+                Some(_) if cell.is_promised && is_sure && !is_queued => Certainty::Known,
+                Some(_) => Certainty::Typical,
+            };
+            (cell.usual.map(|shown| shown.to_string()), certainty)
+        };
+        let ((text, certainty), until_then) = (draw(&eventual, new), is_queued.then(|| draw(&replaced, old)));
+        let pointer = (dtype == Type::Ptr).then(|| machine.pointer_in(&eventual, bytes.start)).flatten();
+        values.push(ValueState { text, certainty, target: pointer.map_or(Place::UNKNOWN, |it| it.place), until_then });
+    }
+    values
+}

@@ -1,0 +1,75 @@
+//! A copy or memset whose `bytes` were meant as elements. Part of an array may be moved on purpose, so it is only a
+//! mistake once a later step needs the part that was left out.
+
+use std::collections::HashMap;
+
+use super::types::declared;
+use crate::explain::Names;
+use crate::rules::{AllocationId, Context, Mistake, Pointer, Site};
+use crate::scenario::model::contents::Snapshot;
+use crate::scenario::model::memory::Memory;
+
+#[derive(Default)]
+pub struct ShortCopies {
+    /// Those whose size is an array's number of elements, each with its destination. The bytes left out are marked.
+    counted_in_elements: HashMap<Site, (AllocationId, Mistake)>,
+    /// For each allocation, the last one that left room for as many elements as it moved bytes, and its size.
+    partial: HashMap<AllocationId, (Site, u64)>,
+}
+
+/// A copy, or with no `from` a memset, whose size was given in bytes.
+pub struct Sized {
+    pub at: Site,
+    pub to: Pointer,
+    pub from: Option<Pointer>,
+    pub bytes: u64,
+}
+
+impl ShortCopies {
+    pub fn note(&mut self, call: &Sized, cuda: &Context, names: &Names, memory: &mut Memory) {
+        let Sized { at, to, from, bytes } = *call;
+        let Some(destination) = to.place.allocation() else { return };
+        let ends = || from.into_iter().chain([to]);
+        let rest = |end: Pointer| cuda.allocations.of(end.place).map(|it| it.bytes - end.place.offset);
+        // The element type, if it is one that `bytes` could have been counting.
+        let could_count = |end: Pointer| {
+            let dtype = declared(names, end.place).filter(|dtype| dtype.size() > 1)?;
+            ends().all(|end| rest(end) >= Some((bytes * dtype.size()) as i64)).then_some(dtype)
+        };
+        let counts_all_of = |end: Pointer| {
+            could_count(end).filter(|dtype| rest(end) == Some((bytes * dtype.size()) as i64)).map(|dtype| (end, dtype))
+        };
+        if let Some((counted, dtype)) = ends().find_map(counts_all_of) {
+            let left_out = |end: Pointer| end.place.moved(bytes as i64).range(bytes * (dtype.size() - 1));
+            let source_has_more = from.is_none_or(|from| {
+                let Some(source) = from.place.allocation() else { return false };
+                let (theirs, ours) =
+                    (memory.eventual(source, &left_out(from)), memory.eventual(destination, &left_out(to)));
+                let is_unwritten = !theirs.is_empty() && memory.store.uninitialized(&theirs).count() == theirs.len();
+                !is_unwritten && (theirs.is_empty() || theirs != ours)
+            });
+            if source_has_more {
+                memory.mark_left_out(destination, &left_out(to), at);
+                let mistake = Mistake::ElementsForBytes { counted, dtype, bytes, is_memset: from.is_none() };
+                self.counted_in_elements.insert(at, (destination, mistake));
+                return;
+            }
+        }
+        if could_count(to).is_some() {
+            self.partial.insert(destination, (at, bytes));
+        }
+    }
+
+    /// The copy that left out some of `needed`, if one did: its step, its destination and its mistake.
+    pub fn blame_left_out(&self, needed: &Snapshot) -> Option<(Site, AllocationId, Mistake)> {
+        let at = needed.iter().find_map(|(_, view)| view.left_out_by)?;
+        let (destination, mistake) = self.counted_in_elements[&at].clone();
+        Some((at, destination, mistake))
+    }
+
+    /// The copy that filled only part of an allocation whose unwritten rest is needed, if one did.
+    pub fn blame_unwritten(&self, allocation: AllocationId, needed_at: Site) -> Option<(Site, Mistake)> {
+        let &(at, bytes) = self.partial.get(&allocation)?;
+        Some((at, Mistake::PartlyFilled { allocation, bytes, needed_at }))
+    }
+}

@@ -1,0 +1,157 @@
+//! What each allocation holds, now and once its queued writes have run.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use rangemap::RangeSet;
+
+use super::contents::{Contents, Recipe, Snapshot, Store, slice};
+use crate::rules::{
+    Access, Agent, AllocationId, Clock, Conflict, Context, Intent, Made, Site, Space, Ticket, intersection,
+};
+
+#[derive(Default)]
+pub struct Memory {
+    pub store: Store,
+    blocks: HashMap<AllocationId, Block>,
+    /// What queued work writes, in case its inputs turn out to be racy.
+    queued_outputs: Vec<(Ticket, AllocationId, Range<i64>)>,
+    /// The `delay` kernels that the host has not waited for.
+    delays: Vec<Ticket>,
+}
+
+#[derive(Default)]
+struct Block {
+    /// Once all queued work has run.
+    contents: Contents,
+    /// What the queued writes replace, and so what a read that comes too early usually sees.
+    replaced: Contents,
+}
+
+impl Memory {
+    /// `residue` is what was probably there before.
+    pub fn add_unwritten(&mut self, id: AllocationId, bytes: i64, residue: Snapshot) {
+        let unwritten = self.store.make(Recipe::Uninitialized { origin: id, residue }, bytes);
+        self.add(id, unwritten);
+    }
+
+    pub fn add(&mut self, id: AllocationId, contents: Snapshot) {
+        self.blocks.insert(id, Block { contents: contents.into_iter().collect(), replaced: Contents::new() });
+    }
+
+    /// The contents once all queued work has run.
+    pub fn eventual(&mut self, id: AllocationId, range: &Range<i64>) -> Snapshot {
+        self.store.snapshot(&self.blocks[&id].contents, range)
+    }
+
+    /// The host usually gets there before the writes in `racing`. Between two streams it could go either way.
+    fn racing_with(&mut self, agent: Agent, id: AllocationId, range: &Range<i64>, racing: &[Conflict]) -> Snapshot {
+        let eventual = self.eventual(id, range);
+        if racing.is_empty() {
+            return eventual;
+        }
+        let mut seen: Contents = eventual.into_iter().collect();
+        for Conflict { bytes, .. } in racing {
+            let old = if agent == Agent::Host { self.replaced(id, bytes) } else { Snapshot::new() };
+            let old = self.store.typical(old, bytes.end - bytes.start);
+            self.store.paste(&mut seen, &(bytes.start - range.start..bytes.end - range.start), &old);
+        }
+        seen.into_iter().collect()
+    }
+
+    pub fn replaced(&mut self, id: AllocationId, range: &Range<i64>) -> Snapshot {
+        self.store.snapshot(&self.blocks[&id].replaced, range)
+    }
+
+    /// What a load gets, given the writes that it races with.
+    pub fn load(&mut self, cuda: &Context, access: &Access, racing: &[Conflict]) -> Snapshot {
+        let Some(id) = access.allocation().filter(|_| access.bytes > 0) else { return Snapshot::new() };
+        let snapshot = self.racing_with(access.agent, id, &access.range(), racing);
+        let allocation = &cuda.allocations[id];
+        let may_be_dropped =
+            access.agent == Agent::Host && allocation.space == Space::Managed && cuda.errors.sticky_error().is_some();
+        let is_promised = allocation.is_live() && allocation.made == Made::Surely && !may_be_dropped;
+        if is_promised { snapshot } else { self.store.typical(snapshot, access.bytes as i64) }
+    }
+
+    pub fn write(&mut self, id: AllocationId, range: &Range<i64>, contents: &Snapshot) {
+        let block = self.blocks.entry(id).or_default();
+        self.store.paste(&mut block.contents, range, contents);
+    }
+
+    /// Keeps what a queued write is about to replace. Call it before `write`.
+    pub fn note_queued(&mut self, id: AllocationId, range: &Range<i64>, ticket: Ticket) {
+        let block = self.blocks.entry(id).or_default();
+        for gap in block.replaced.gaps(range).collect::<Vec<_>>() {
+            let old = self.store.snapshot(&block.contents, &gap);
+            self.store.paste(&mut block.replaced, &gap, &old);
+        }
+        self.queued_outputs.push((ticket, id, range.clone()));
+    }
+
+    /// Forgets what was replaced by writes that the host has waited for, wherever `store` is about to write.
+    pub fn settle(&mut self, cuda: &Context, store: &Access) {
+        let (Some(id), host) = (store.allocation(), cuda.order.host()) else { return };
+        let as_read = Access { intent: Intent::Read, atomic: None, ..*store };
+        let still_queued = racing(&cuda.pending.conflicts(&as_read, host), host);
+        self.store.work += still_queued.len() as u64;
+        let still_queued: RangeSet<i64> = still_queued.into_iter().map(|write| write.bytes).collect();
+        let replaced = &mut self.blocks.entry(id).or_default().replaced;
+        still_queued.gaps(&store.range()).for_each(|settled| replaced.remove(settled));
+    }
+
+    pub fn note_delay(&mut self, delay: Ticket) {
+        self.delays.push(delay);
+    }
+
+    /// Makes `range` merely typical, since a stray store may have hit it.
+    pub fn doubt(&mut self, id: AllocationId, range: &Range<i64>) {
+        let usual = self.usually_unchanged(id, range);
+        self.write(id, range, &usual);
+    }
+
+    pub fn usually_unchanged(&mut self, id: AllocationId, range: &Range<i64>) -> Snapshot {
+        let old = self.eventual(id, range);
+        self.store.typical(old, range.end - range.start)
+    }
+
+    /// The part of a store to `range` that overruns into the allocation at `start`, which has `bytes`.
+    pub fn spill(&mut self, (id, start, bytes): (AllocationId, i64, i64), range: &Range<i64>, contents: &Snapshot) {
+        let part = intersection(range, &(start..start + bytes));
+        let landed = slice(contents, &(part.start - range.start..part.end - range.start));
+        let landed = self.store.typical(landed, part.end - part.start);
+        self.write(id, &(part.start - start..part.end - start), &landed);
+    }
+
+    /// Work that is not ordered before a racing store may read the old value or the new, so nothing that it, or work
+    /// behind it, produces is known.
+    pub fn forget_outputs_not_before(&mut self, store: &Clock) {
+        self.store.work += self.queued_outputs.len() as u64;
+        for (_, id, range) in self.queued_outputs.extract_if(.., |(ticket, ..)| !store.has_seen(*ticket)) {
+            self.blocks.entry(id).or_default().contents.remove(range);
+        }
+    }
+
+    pub fn end_step(&mut self, cuda: &Context) {
+        // While the host waits out a delay, other streams' work may well run too, so no old value is typical any more.
+        if self.delays.extract_if(.., |delay| cuda.order.host().has_seen(*delay)).count() > 0 {
+            for (_, id, _) in &self.queued_outputs {
+                self.blocks.entry(*id).or_default().replaced.clear();
+            }
+        }
+        if cuda.order.is_idle() {
+            self.queued_outputs.clear();
+        }
+    }
+
+    pub fn mark_left_out(&mut self, id: AllocationId, range: &Range<i64>, by: Site) {
+        let mut contents = self.eventual(id, range);
+        contents.iter_mut().for_each(|(_, view)| view.left_out_by = Some(by));
+        self.write(id, range, &contents);
+    }
+}
+
+/// The conflicts whose work has usually not ended by `after`.
+pub fn racing(conflicts: &[Conflict], after: &Clock) -> Vec<Conflict> {
+    conflicts.iter().filter(|conflict| !after.has_seen(conflict.with)).cloned().collect()
+}

@@ -1,0 +1,318 @@
+//! One step under way: its checks, its loads, and the stores that wait until it is known to happen.
+
+use std::ops::Range;
+
+use super::contents::{Snapshot, slice};
+use super::course::{Doubt, Expected};
+use super::lints::types;
+use super::machine::Machine;
+use super::memory::racing;
+use super::safety::{self, Danger, Verdict};
+use crate::explain::Scene;
+use crate::rules::{
+    Access, Agent, AllocationId, Base, Call, Clock, Conflict, Context, Effect, Intent, Life, Mistake, Odds, Origin,
+    Pointer, Queued, Site, Ticket, check_access, intersection, neighbour_at,
+};
+use crate::scenario::plan::{Reach, StepId};
+use crate::scenario::status::StepStatus;
+
+pub struct Step<'m> {
+    pub machine: &'m mut Machine,
+    pub at: Site,
+    pub effect: Effect,
+    /// Where its kernel loads pointers from.
+    pub followed: Vec<Access>,
+    verdict: Verdict,
+    used: Vec<Pointer>,
+    reach: Vec<Reach>,
+    kernel_accesses: Vec<Access>,
+    stores: Vec<(Access, Snapshot)>,
+    /// It stores where queued work may yet read.
+    races_with_reader: bool,
+}
+
+/// What the plan and the prediction keep of a step.
+pub struct Ended {
+    pub expected: Expected,
+    pub is_withheld: bool,
+    pub reach: Vec<Reach>,
+}
+
+impl<'m> Step<'m> {
+    pub fn begin(machine: &'m mut Machine, id: StepId) -> Self {
+        Self {
+            machine,
+            at: id.into(),
+            effect: Effect::default(),
+            followed: Vec::new(),
+            verdict: Verdict::Safe,
+            used: Vec::new(),
+            reach: Vec::new(),
+            kernel_accesses: Vec::new(),
+            stores: Vec::new(),
+            races_with_reader: false,
+        }
+    }
+
+    pub fn end(self, calls_cuda: bool) -> Ended {
+        let Machine { cuda, course, lints, names, memory, .. } = self.machine;
+        lints.repointings.note_used_together(&self.used, names);
+        memory.end_step(cuda);
+        let mut expected = match self.verdict {
+            Verdict::Withheld(danger) => {
+                course.skip_step(danger.reason(Scene { names, allocations: &cuda.allocations }))
+            }
+            _ => course.run_step(self.at.into(), cuda, &self.effect, calls_cuda),
+        };
+        if matches!(self.verdict, Verdict::RunnerDecides) && expected.status != StepStatus::NotRun {
+            expected.may_also_be.push(StepStatus::NotRun);
+        }
+        Ended { expected, is_withheld: matches!(self.verdict, Verdict::Withheld(_)), reach: self.reach }
+    }
+
+    /// False once the step is known to fail, or to be withheld.
+    pub fn goes_ahead(&self) -> bool {
+        self.effect.failure.is_none() && !matches!(self.verdict, Verdict::Withheld(_))
+    }
+
+    pub fn host_clock(&self) -> Clock {
+        self.machine.cuda.order.host().clone()
+    }
+
+    /// Runs one of the rules' checks, and takes in what it finds.
+    pub fn ask(&mut self, check: impl FnOnce(&Context, &mut Effect)) {
+        let had_crashed = self.effect.crashes_host();
+        check(&self.machine.cuda, &mut self.effect);
+        for mistake in std::mem::take(&mut self.effect.mistakes) {
+            self.take_in(mistake, had_crashed);
+        }
+    }
+
+    pub fn report(&mut self, mistake: impl Into<Option<Mistake>>) {
+        if let Some(mistake) = mistake.into() {
+            self.take_in(mistake, self.effect.crashes_host());
+        }
+    }
+
+    fn take_in(&mut self, mistake: Mistake, had_crashed: bool) {
+        match (self.verdict, safety::review(&self.machine.cuda, &mistake)) {
+            (Verdict::Withheld(_), _) | (_, Verdict::Safe) => {}
+            // A step that has crashed gets no further.
+            (_, Verdict::Withheld(_)) if had_crashed => {}
+            (_, verdict) => self.verdict = verdict,
+        }
+        let Machine { lints, names, causes, .. } = self.machine;
+        let repointing = match mistake {
+            Mistake::NullPointer(Access { pointer, .. }) | Mistake::NullArgument(pointer)
+                if pointer.place.base == Base::Null =>
+            {
+                lints.repointings.blame_null(pointer, self.at, names)
+            }
+            _ => None,
+        };
+        let (at, mistake) = repointing.unwrap_or((self.at, mistake));
+        causes.record(at, mistake, names);
+    }
+
+    pub fn withhold(&mut self, danger: Danger) {
+        if !self.effect.crashes_host() && !matches!(self.verdict, Verdict::Withheld(_)) {
+            self.verdict = Verdict::Withheld(danger);
+        }
+    }
+
+    /// Only a user's kernel has good reason to make a pointer that the model does not know. Such a scenario runs
+    /// confined, and its runner still checks the real address.
+    pub fn follow_unknown(&mut self, danger: Danger) {
+        // A kernel that faults at the load itself never gets a value to follow.
+        let faults_first = self.effect.fault.is_some_and(|(_, odds)| odds == Odds::Certain);
+        if !self.machine.kernels.opaque.is_empty() {
+            self.machine.course.raise(Doubt::UnknownPointer(self.at.into()));
+        } else if !faults_first {
+            self.withhold(danger);
+        }
+    }
+
+    /// Notes an access that a call's own check covers.
+    pub fn note_use(&mut self, access: &Access) {
+        if access.pointer.place.base == Base::Unknown {
+            return self.follow_unknown(Danger::UnknownPlace(access.pointer));
+        }
+        let Machine { cuda, lints, names, .. } = self.machine;
+        lints.repointings.note_use(self.at.into(), access, cuda, names);
+        self.used.push(access.pointer);
+        let allocated_by = match cuda.allocations.of(access.pointer.place).map(|allocation| allocation.origin) {
+            Some(Origin::Variable) => return,
+            Some(Origin::Allocated(at)) => Some(at.into()),
+            None => None,
+        };
+        if access.agent == Agent::Kernel {
+            self.reach.push(Reach { allocated_by, bytes: access.range() });
+        }
+    }
+
+    pub fn check(&mut self, access: &Access) {
+        if access.bytes > 0 {
+            self.note_use(access);
+            self.ask(|cuda, effect| check_access(cuda, access, effect));
+        }
+        self.report(types::reinterpreted(&self.machine.names, access));
+    }
+
+    /// What `access` gets, once the work in `after` has ended.
+    pub fn load(&mut self, access: &Access, after: &Clock) -> Snapshot {
+        let racing = self.check_order(access, after);
+        self.machine.memory.load(&self.machine.cuda, access, &racing)
+    }
+
+    /// Holds a store until `commit`.
+    pub fn store(&mut self, access: &Access, contents: Snapshot, after: &Clock) {
+        if access.allocation().is_none() || access.bytes == 0 {
+            return;
+        }
+        self.machine.memory.settle(&self.machine.cuda, access);
+        self.stores.push((*access, contents));
+        for conflict in self.check_order(access, after) {
+            if conflict.intent == Intent::Read {
+                self.races_with_reader = true;
+            } else {
+                // Whichever store lands last wins.
+                let mut contested = Access { bytes: conflict.bytes.end.abs_diff(conflict.bytes.start), ..*access };
+                contested.pointer.place.offset = conflict.bytes.start;
+                self.stores.push((contested, Snapshot::new()));
+            }
+        }
+    }
+
+    /// Reports what nothing orders `access` after, and gives the work that it really races with.
+    fn check_order(&mut self, access: &Access, after: &Clock) -> Vec<Conflict> {
+        if access.agent == Agent::Kernel {
+            self.kernel_accesses.push(*access);
+        }
+        let conflicts = self.machine.cuda.pending.conflicts(access, after);
+        self.machine.memory.store.work += conflicts.len() as u64;
+        let racing = racing(&conflicts, after);
+        if self.goes_ahead() {
+            let is_sure = |conflict: &&Conflict| self.is_sure(access, conflict);
+            let mistake = match racing.iter().find(is_sure) {
+                Some(race) => Some(Mistake::Unordered { access: *access, with: race.with, theirs: race.intent }),
+                None => conflicts.iter().find(is_sure).and_then(|it| self.machine.cuda.ordered_by_habit(access, it)),
+            };
+            self.report(mistake);
+        }
+        racing
+    }
+
+    /// A user's kernel is only known to touch the very bytes that its pointers name, so no other overlap is reported.
+    fn is_sure(&self, access: &Access, conflict: &Conflict) -> bool {
+        let (opaque, base) = (&self.machine.kernels.opaque, access.pointer.place.base);
+        match (opaque.get(&self.at), opaque.get(&conflict.with.queued_at)) {
+            (None, None) => true,
+            (Some(mine), Some(theirs)) => mine.iter().any(|place| place.base == base && theirs.contains(place)),
+            (Some(places), None) | (None, Some(places)) => {
+                places.iter().any(|place| place.base == base && conflict.bytes.contains(&place.offset))
+            }
+        }
+    }
+
+    /// Reports a value that is needed but was never written, or that a short copy left out.
+    pub fn need(&mut self, access: &Access, contents: &Snapshot) {
+        let Some(id) = access.allocation() else { return };
+        if self.machine.cuda.allocations[id].life != Life::Live || !self.goes_ahead() {
+            return;
+        }
+        let Machine { lints, causes, names, memory, .. } = self.machine;
+        if let Some((at, destination, mistake)) = lints.short_copies.blame_left_out(contents) {
+            causes.record(at, mistake, names);
+            causes.note_left_unwritten(destination);
+        }
+        let unwritten = memory.store.uninitialized(contents).find(|(_, origin)| !causes.explains_unwritten(*origin));
+        let Some((bytes, origin)) = unwritten.filter(|_| !causes.explains_unwritten(id)) else { return };
+        if let Some((at, mistake)) = lints.short_copies.blame_unwritten(origin, self.at) {
+            causes.record(at, mistake, names);
+            causes.note_left_unwritten(origin);
+        } else {
+            causes.record(self.at, Mistake::UninitializedRead { access: *access, bytes, origin }, names);
+            lints.repointings.note_read_unwritten(origin, self.at.into());
+        }
+    }
+
+    /// The live allocations that the step's stray stores may hit.
+    pub fn exposed(&self) -> Vec<AllocationId> {
+        if self.effect.stray_stores.is_empty() {
+            return Vec::new();
+        }
+        let live = self.machine.cuda.allocations.iter().filter(|(_, allocation)| allocation.is_live());
+        let hit =
+            live.filter(|&(id, allocation)| self.effect.stray_stores.iter().any(|it| it.includes(id, allocation)));
+        hit.map(|(id, _)| id).collect()
+    }
+
+    /// Makes the step happen, unless it fails or is withheld. With no `call`, the stores are the host's own.
+    pub fn commit(&mut self, call: Option<Call>) -> Option<Ticket> {
+        let (stores, exposed) = (std::mem::take(&mut self.stores), self.exposed());
+        if self.races_with_reader || !exposed.is_empty() {
+            self.protect_followed_pointers();
+        }
+        if !self.goes_ahead() {
+            let targets = stores.iter().filter_map(|(access, _)| access.allocation());
+            targets.for_each(|id| self.machine.causes.note_left_unwritten(id));
+            return None;
+        }
+        let host = self.host_clock();
+        let Machine { cuda, memory, kernels, .. } = self.machine;
+        let queued = call.and_then(|call| call.apply(self.at, cuda, &mut self.effect));
+        if let Some(queued) = &queued {
+            self.kernel_accesses.iter().for_each(|access| queued.note(cuda, access));
+            if !self.followed.is_empty() {
+                kernels.following_pointers.retain(|other| other.stream != queued.ticket.stream);
+                kernels.following_pointers.push(queued.ticket);
+            }
+        }
+        if self.races_with_reader {
+            memory.forget_outputs_not_before(queued.as_ref().map_or(&host, |queued| &queued.after));
+        }
+        exposed.into_iter().for_each(|id| memory.doubt(id, &cuda.allocations[id].whole()));
+        for (access, contents) in stores {
+            self.land(&access, &contents, queued.as_ref());
+        }
+        queued.map(|queued| queued.ticket)
+    }
+
+    /// A queued kernel has yet to load its pointer, so a racing or stray store could hand it any address.
+    fn protect_followed_pointers(&mut self) {
+        let host = self.machine.cuda.order.host();
+        if let Some(&kernel) = self.machine.kernels.following_pointers.iter().find(|it| !host.has_seen(**it)) {
+            self.withhold(Danger::OverwritesPointerOf(kernel));
+        }
+    }
+
+    fn land(&mut self, access: &Access, contents: &Snapshot, queued: Option<&Queued>) {
+        let Machine { cuda, memory, causes, lints, .. } = self.machine;
+        let (Some(id), range) = (access.allocation(), access.range()) else { return };
+        let neighbour = neighbour_at(&cuda.allocations, &cuda.placement, id, range.end - 1);
+        if let Some((other, start)) = neighbour.filter(|_| queued.is_some()) {
+            memory.spill((other, start, cuda.allocations[other].bytes), &range, contents);
+        }
+        let inside: Range<i64> = intersection(&range, &cuda.allocations[id].whole());
+        if inside.is_empty() {
+            return;
+        }
+        let mut contents = slice(contents, &(inside.start - range.start..inside.end - range.start));
+        match queued {
+            None => cuda.note_store(self.at, access),
+            Some(queued) => {
+                if cuda.errors.sticky_error().is_some() && cuda.allocations[id].space.is_host_visible() {
+                    causes.note_left_unwritten(id);
+                    if queued.is_seen_not_to_run(cuda, access) {
+                        return;
+                    }
+                    contents = memory.usually_unchanged(id, &inside);
+                }
+                memory.note_queued(id, &inside, queued.ticket);
+            }
+        }
+        memory.write(id, &inside, &contents);
+        let held = memory.store.pointers(&contents).filter_map(|pointer| pointer.place.allocation());
+        held.for_each(|held| lints.leaks.note_stored(held, id));
+    }
+}
