@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
 
-use crate::support::reports::{column, disagreement, reads};
+use crate::support::reports::{column, disagreement, reads, typical};
 use crate::support::{Client, Server, eventually, on_gpu};
 
 pub fn names(client: &Client) -> Vec<String> {
@@ -86,6 +86,7 @@ fn the_model_agrees_with_the_reports_recorded_on_an_h100() {
     let recorded: Vec<Value> =
         include_str!("../fixtures/h100-reports.jsonl").lines().map(|line| line.parse().unwrap()).collect();
     assert_eq!(recorded.iter().map(|line| line["name"].as_str().unwrap()).collect::<Vec<_>>(), names(&server));
+    let mut typical_values = 0;
     for observed in recorded {
         let name = observed["name"].as_str().unwrap();
         let predicted = run(&server, name, "?predict=true");
@@ -94,6 +95,10 @@ fn the_model_agrees_with_the_reports_recorded_on_an_h100() {
             assert_eq!((&predicted["evidence"], &observed["evidence"]), (&json!("predicted"), &json!("observed")));
             assert_eq!(disagreement(predicted, observed), None, "{name}, {side}");
             assert_eq!(predicted["outcome"], observed["outcome"], "{name}, {side}");
+            let tally = typical(predicted, observed);
+            assert_eq!(tally.held, tally.claimed, "{name}, {side}");
+            typical_values += tally.claimed;
         }
     }
+    assert!(typical_values >= 10, "only {typical_values} typical values were compared");
 }

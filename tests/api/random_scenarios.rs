@@ -1,5 +1,5 @@
-//! Seeded random scenarios, held against the model on a GPU. They make quiet mistakes (races, reinterpreted bytes,
-//! refused calls) and never a fault: any that the model thinks might fault is dropped unrun.
+//! Seeded random scenarios, with the model held to a GPU's run of each. Most make only quiet mistakes: races,
+//! reinterpreted bytes and refused calls. A fixed few may fault or crash.
 
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
@@ -7,11 +7,14 @@ use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
 use crate::support::oracle::{DTYPES, DType};
-use crate::support::reports::{column, disagreement, reads};
-use crate::support::{Server, on_gpu};
+use crate::support::reports::{Typical, column, disagreement, reads, typical};
+use crate::support::{Server, h100, on_gpu};
 
-const SCENARIOS: usize = 300;
-/// Starting a runner takes far longer than a scenario, and these leave nothing behind, so they share runners.
+const QUIET_SCENARIOS: usize = 300;
+const SLOW_SCENARIOS: usize = 24;
+/// Of each sort: with a fault put in, and those that the model thinks may go wrong by themselves.
+const FAULTING_SCENARIOS: usize = 36;
+/// Starting a runner takes far longer than a scenario, and the quiet ones leave nothing behind, so they share runners.
 const SCENARIOS_A_RUNNER: usize = 10;
 
 #[derive(Clone)]
@@ -183,43 +186,107 @@ pub fn scenario(seed: u64) -> Value {
     json!({"steps": writer.steps})
 }
 
+/// The same, with one of the catalogue's faults among its steps.
+fn with_fault(seed: u64) -> Value {
+    let mut scenario = scenario(seed);
+    let (space, buffer) = [("device", "null"), ("device", "victim+1"), ("host", "victim")][seed as usize % 3];
+    let stream = [None, Some("blocking"), Some("apart")][seed as usize / 3 % 3];
+    let steps = scenario["steps"].as_array_mut().unwrap();
+    let middle = steps.len() / 2;
+    let fault = [
+        json!({"op": "alloc", "name": "victim", "space": space, "dtype": "i32", "len": 4}),
+        json!({"op": "launch", "kernel": "write", "buffer": buffer, "dtype": "i32", "value": 1, "stream": stream}),
+    ];
+    steps.splice(middle..middle, fault);
+    scenario
+}
+
+/// The same, with a delay before all the work that is queued.
+fn slowed(seed: u64) -> Value {
+    let mut steps = Vec::new();
+    for step in scenario(seed)["steps"].as_array().unwrap() {
+        if ["launch", "copy", "memset"].iter().any(|op| step["op"] == *op) {
+            steps.push(json!({"op": "launch", "kernel": "delay", "ms": 20, "stream": step["stream"]}));
+        }
+        steps.push(step.clone());
+    }
+    json!({"steps": steps})
+}
+
+struct Case {
+    scenario: Value,
+    predicted: Value,
+}
+
+impl Case {
+    fn new(server: &Server, scenario: Value) -> Self {
+        Self { predicted: server.post("/scenarios?predict=true", scenario.clone()).ok(), scenario }
+    }
+
+    fn leaves_nothing_behind(&self) -> bool {
+        let text = self.predicted["steps"].to_string();
+        !["_ADDRESS", "SIG", "not_run", "undefined"].iter().any(|word| text.contains(word))
+    }
+}
+
+/// Holds each case to a GPU, with `batch` of them to a runner. Gives the tally of typical values.
+fn hold_to_gpu(server: &Server, cases: &[Case], batch: usize) -> Typical {
+    let (mut failures, mut tally) = (Vec::new(), Typical::default());
+    for batch in cases.chunks(batch) {
+        let steps: Value = batch.iter().flat_map(|case| case.scenario["steps"].as_array().unwrap().clone()).collect();
+        let live = on_gpu().then(|| server.post("/scenarios", json!({"steps": steps})).ok());
+        let mut live = live.as_ref().map(|report| report["steps"].as_array().unwrap().iter());
+        for Case { scenario, predicted } in batch {
+            let count = predicted["steps"].as_array().unwrap().len();
+            let own = live.as_mut().map(|steps| json!({"steps": steps.take(count).collect::<Vec<_>>()}));
+            let observed = h100::observation(&scenario.to_string(), own.as_ref(), predicted);
+            failures.extend(disagreement(predicted, &observed).map(|difference| format!("{difference}\n{scenario}")));
+            let Typical { claimed, held } = typical(predicted, &observed);
+            tally = Typical { claimed: tally.claimed + claimed, held: tally.held + held };
+        }
+    }
+    assert!(failures.is_empty(), "{} of {} differ:\n{}", failures.len(), cases.len(), failures.join("\n"));
+    println!("{} of {} typical values held", tally.held, tally.claimed);
+    tally
+}
+
 #[test]
 fn random_scenarios_do_what_the_model_says() {
     let server = Server::start();
-    let is_harmless = |report: &Value| {
-        let text = report["steps"].to_string();
-        !["_ADDRESS", "SIG", "not_run", "undefined"].iter().any(|word| text.contains(word))
-    };
-    let predicted = (0..).map(|seed| (seed, server.post("/scenarios?predict=true", scenario(seed)).ok()));
-    let cases: Vec<(u64, Value)> = predicted.filter(|(_, report)| is_harmless(report)).take(SCENARIOS).collect();
+    let all = (0..).map(|seed| Case::new(&server, scenario(seed)));
+    let cases: Vec<Case> = all.filter(Case::leaves_nothing_behind).take(QUIET_SCENARIOS).collect();
 
-    let values: Vec<Value> = cases
-        .iter()
-        .flat_map(|(_, report)| reads(report).as_array().unwrap().clone())
-        .flat_map(|read| read.as_array().unwrap().clone())
-        .collect();
+    let all_reads = cases.iter().flat_map(|case| reads(&case.predicted).as_array().unwrap().clone());
+    let values: Vec<Value> = all_reads.flat_map(|read| read.as_array().unwrap().clone()).collect();
     let known = values.iter().filter(|value| !value.is_null()).count();
     assert!(known > values.len() / 2, "the model claims only {known} of {} values", values.len());
-    assert!(
-        cases.iter().filter(|(_, report)| column(report, "findings", "kind").contains(&json!("missing_sync"))).count()
-            > 50
-    );
-    if !on_gpu() {
-        return;
-    }
+    let races = |case: &&Case| column(&case.predicted, "findings", "kind").contains(&json!("missing_sync"));
+    assert!(cases.iter().filter(races).count() > 50);
 
-    let mut failures = Vec::new();
-    for batch in cases.chunks(SCENARIOS_A_RUNNER) {
-        let steps: Vec<Value> =
-            batch.iter().flat_map(|(seed, _)| scenario(*seed)["steps"].as_array().unwrap().clone()).collect();
-        let observed = server.post("/scenarios", json!({"steps": steps})).ok();
-        let mut observed = observed["steps"].as_array().unwrap().iter();
-        for (seed, predicted) in batch {
-            let own: Vec<&Value> = observed.by_ref().take(predicted["steps"].as_array().unwrap().len()).collect();
-            let difference = disagreement(predicted, &json!({"steps": own}));
-            failures.extend(difference.map(|difference| format!("seed {seed}: {difference}\n{}", scenario(*seed))));
-        }
-    }
-    assert!(failures.is_empty(), "{} of {SCENARIOS} differ:\n{}", failures.len(), failures.join("\n"));
-    println!("{known} of {} values were claimed, and all held", values.len());
+    hold_to_gpu(&server, &cases, SCENARIOS_A_RUNNER);
+}
+
+/// A runner pauses after each step, to report it, so only slow work is sure to lose a race with the host.
+#[test]
+fn typical_values_are_seen_when_the_gpu_is_slow() {
+    let server = Server::start();
+    let has_typical = |case: &Case| column(&case.predicted, "steps", "typical").iter().any(Value::is_array);
+    let all = (0..).map(|seed| Case::new(&server, slowed(seed)));
+    let cases: Vec<Case> = all.filter(Case::leaves_nothing_behind).filter(has_typical).take(SLOW_SCENARIOS).collect();
+    let Typical { claimed, held } = hold_to_gpu(&server, &cases, 1);
+    assert!(claimed > 100 && held * 10 >= claimed * 9, "{held} of {claimed}");
+}
+
+#[test]
+fn so_do_those_that_may_fault() {
+    let server = Server::start();
+    let planted: Vec<Case> = (0..FAULTING_SCENARIOS as u64).map(|seed| Case::new(&server, with_fault(seed))).collect();
+    let faults =
+        |case: &&Case| column(&case.predicted, "steps", "status").iter().any(|it| it.to_string().contains("_ADDRESS"));
+    assert!(planted.iter().filter(faults).count() > FAULTING_SCENARIOS * 3 / 4);
+    hold_to_gpu(&server, &planted, 1);
+
+    let all = (0..).map(|seed| Case::new(&server, scenario(seed)));
+    let risky: Vec<Case> = all.filter(|case| !case.leaves_nothing_behind()).take(FAULTING_SCENARIOS).collect();
+    hold_to_gpu(&server, &risky, 1);
 }

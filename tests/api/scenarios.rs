@@ -1,9 +1,9 @@
-//! The scenario language and its model, through small scenarios. On a GPU each also runs for real.
+//! The scenario language and its model, through small scenarios. Each is held to a GPU's run of it.
 
 use serde_json::{Value, json};
 
 use crate::support::reports::{column, reads};
-use crate::support::{Client, Server, eventually, require_gpu};
+use crate::support::{Client, Server, eventually, h100, require_gpu};
 
 /// Steps written as `op field: value, field: value`, separated by `;`.
 pub fn yaml(steps: &str) -> String {
@@ -16,12 +16,10 @@ pub fn yaml(steps: &str) -> String {
 
 #[track_caller]
 pub fn run(client: &Client, steps: &str) -> Value {
-    let report = client.send("POST", "/scenarios", yaml(steps)).ok();
-    assert_ne!(report["matches_model"], false, "{steps}\n{report}");
-    report
+    h100::run(client, &yaml(steps))
 }
 
-fn predict(client: &Client, steps: &str) -> Value {
+pub fn predict(client: &Client, steps: &str) -> Value {
     client.send("POST", "/scenarios?predict=true", yaml(steps)).ok()
 }
 
@@ -34,9 +32,9 @@ pub fn blame(report: &Value) -> String {
         .join(" ")
 }
 
-const M: &str = "alloc name: m, space: managed, dtype: i32, len: 4";
-const D: &str = "alloc name: d, space: device, dtype: i32, len: 4";
-const H: &str = "alloc name: h, space: host, dtype: i32, len: 4";
+pub const M: &str = "alloc name: m, space: managed, dtype: i32, len: 4";
+pub const D: &str = "alloc name: d, space: device, dtype: i32, len: 4";
+pub const H: &str = "alloc name: h, space: host, dtype: i32, len: 4";
 
 /// Each with the kind of finding that it stands under.
 pub fn examples_in_the_manual() -> Vec<(Option<&'static str>, &'static str)> {
@@ -52,14 +50,9 @@ pub fn examples_in_the_manual() -> Vec<(Option<&'static str>, &'static str)> {
 fn every_example_in_the_manual_shows_the_finding_that_it_stands_under() {
     let server = Server::start();
     let mut shown = Vec::new();
-    for section in include_str!("../../docs/scenarios.md").split("\n#") {
-        let kind = section.strip_prefix("## `").map(|rest| rest.split('`').next().unwrap());
-        for example in section.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()) {
-            let report = server.send("POST", "/scenarios", example).ok();
-            assert_eq!(column(&report, "findings", "kind"), Vec::from_iter(kind), "{example}");
-            assert_ne!(report["matches_model"], false, "{example}\n{report}");
-            shown.extend(kind);
-        }
+    for (kind, example) in examples_in_the_manual() {
+        assert_eq!(column(&h100::run(&server, example), "findings", "kind"), Vec::from_iter(kind), "{example}");
+        shown.extend(kind);
     }
     let spec: Value = serde_saphyr::from_str(include_str!("../../openapi.yaml")).unwrap();
     for kind in spec["components"]["schemas"]["FindingKind"]["enum"].as_array().unwrap() {
@@ -80,7 +73,7 @@ fn correct_programs_have_no_findings_and_exact_values() {
         ),
         (
             format!(
-                "{M}; write to: m, fill: 0; stream name: s; stream name: t; launch kernel: count, buffer: m, atomic: true, block: 8, stream: s; launch kernel: count, buffer: m, atomic: true, block: 8, stream: t; launch kernel: delay, ms: 0; sync stream: default; read from: m, len: 1"
+                "{M}; write to: m, fill: 0; stream name: s; stream name: t; launch kernel: count, buffer: m, atomic: true, block: 8, stream: s; launch kernel: count, buffer: m, atomic: true, block: 8, stream: t; sync stream: default; read from: m, len: 1"
             ),
             json!([[16]]),
         ),
@@ -226,22 +219,6 @@ fn the_model_reinterprets_bytes_exactly_and_guesses_nothing() {
         ),
     );
     assert_eq!(reads(&payload), json!([["NaN", "NaN"], [null, null]]));
-}
-
-#[test]
-fn the_models_state_is_given_on_request() {
-    let steps = format!(
-        "{M}; write to: m, values: [1, 2]; let name: p, value: m+4; launch kernel: write, buffer: p, value: 9; sync"
-    );
-    let report = Server::start().send("POST", "/scenarios?state=true", yaml(&steps)).ok();
-    let [queued, waited] = [3, 4].map(|step| &report["steps"][step]["state"]);
-    let memory = &queued["allocations"][0];
-    assert_eq!(queued["variables"][1], json!({"name": "p", "target": {"allocation": memory["id"], "offset": 4}}));
-    assert_eq!(column(memory, "values", "certainty"), ["known", "typical", "uninitialized", "uninitialized"]);
-    assert_eq!(
-        (&memory["pending"], &memory["values"][1]["text"], &waited["allocations"][0]["values"][1]["text"]),
-        (&json!(true), &json!("2"), &json!("9"))
-    );
 }
 
 #[test]

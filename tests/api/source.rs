@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::scenarios::{blame, yaml};
 use crate::support::reports::{column, reads};
-use crate::support::{Client, Reply, Server, command, on_gpu, require_gpu};
+use crate::support::{Client, Reply, Server, command, h100, on_gpu, require_gpu};
 
 fn server(flags: &[&str]) -> Server {
     let nvrtc = std::env::var("GPUMEM_TEST_NVRTC").ok().map(|path| format!("--nvrtc={path}"));
@@ -87,6 +87,14 @@ fn the_founding_cases_give_the_same_values_from_source() {
             "ok",
             json!([[123], [555]]),
         ),
+        (
+            format!(
+                "{number}; let name: p, value: number; write to: p, fill: 123; {pointer}; launch kernel: store, args: [p]; sync; read from: number"
+            ),
+            "pointer_repointed@3",
+            "ok",
+            json!([[123]]),
+        ),
         (format!("{doubles}; {multiply}"), "", "cuda_error", json!([[1.0, 1.0]])),
         (format!("{doubles}; bind symbol: c, value: c; {multiply}"), "", "ok", json!([[2.0, 2.0]])),
         (format!("{ones}; {numbering}"), "pointer_repointed@4", "cuda_error", json!([vec![1; 25]])),
@@ -111,7 +119,7 @@ fn the_founding_cases_give_the_same_values_from_source() {
             steps_of(2, 10),
         ),
     ] {
-        let report = send(&server, FOUNDING, &steps).ok();
+        let report = h100::run(&server, &text(FOUNDING, &steps));
         assert_eq!(blame(&report), findings, "{steps}");
         if on_gpu() {
             assert_eq!(
@@ -197,9 +205,42 @@ fn other_findings_still_apply_and_none_is_invented() {
         ("launch kernel: twice, block: [32, 33], args: [a, b]", "invalid_launch@3"),
         ("alloc name: c, space: device, dtype: f64, len: 4; launch kernel: twice, args: [c, b]", "type_mismatch@4"),
     ] {
-        let report = send(&server, source, &format!("{start}; {steps}")).ok();
+        let report = h100::run(&server, &text(source, &format!("{start}; {steps}")));
         assert_eq!(blame(&report), findings, "{steps}");
-        assert_ne!(report["matches_model"], false, "{report}");
+    }
+}
+
+#[test]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC: set GPUMEM_TEST_NVRTC")]
+fn a_variable_cannot_be_freed() {
+    let server = server(&[]);
+    let source = "__device__ float fixed[4]; __constant__ float table[4]; __managed__ float shared[4];";
+    for name in ["fixed", "table", "shared"] {
+        let report = h100::run(
+            &server,
+            &text(source, &format!("{A}; write to: a, fill: 1; free pointer: {name}; copy to: {name}, from: a")),
+        );
+        assert_eq!(blame(&report), "invalid_free@2");
+        assert_eq!(column(&report, "steps", "status")[2..], ["CUDA_ERROR_INVALID_VALUE", "ok"]);
+    }
+}
+
+#[test]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC: set GPUMEM_TEST_NVRTC")]
+fn shared_memory_is_limited_and_opting_in_is_noted() {
+    let server = server(&[]);
+    let source = "__global__ void k(float *a) { __shared__ float own[64]; own[threadIdx.x] = 1; __syncthreads(); *a = own[blockIdx.x]; }";
+    // The kernel's own 256 bytes count too.
+    for (bytes, findings, opts_in) in [
+        (48 * 1024 - 256, "", false),
+        (48 * 1024 - 255, "", true),
+        (227 * 1024 - 255, "invalid_launch@1", false),
+        (1_000_000, "invalid_launch@1", false),
+    ] {
+        let steps = format!("{A}; launch kernel: k, shared_bytes: {bytes}, args: [a]; sync");
+        let report = h100::run(&server, &text(source, &steps));
+        assert_eq!((blame(&report).as_str(), report["notes"].to_string().contains("opts in")), (findings, opts_in));
+        assert_eq!(report["outcome"], if findings.is_empty() { "ok" } else { "cuda_error" }, "{bytes}");
     }
 }
 
