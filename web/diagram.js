@@ -5,7 +5,8 @@ import { el, fill } from './dom.js';
 
 /**
  * @typedef {{allocation: number | null, offset: number} | null} Target
- * @typedef {{text: string | null, certainty: string, target: Target}} Value
+ * @typedef {{text: string | null, certainty: string, target: Target,
+ *   until_then?: {text: string | null, certainty: string}}} Value
  * @typedef {{id: number, name: string, space: string, dtype: string | null, bytes: number, len: number,
  *   is_symbol: boolean, freed: boolean, registered: boolean, pending: boolean, values: Value[]}} Allocation
  * @typedef {{variables: {name: string, target: Target}[], allocations: Allocation[]}} State
@@ -85,6 +86,8 @@ export function legend() {
   return el('div.legend.muted', {},
     sample('7', 'known', 'changed', true),
     sample('7', 'typical', 'usual, not promised'),
+    el('span.key', {}, cell({ text: '7', certainty: 'typical', target: null, until_then: { text: '1', certainty: 'known' } }, false),
+      'once queued work has run'),
     sample(null, 'unknown', 'unknown'),
     sample(null, 'uninitialized', 'uninitialised'),
     el('span.key', {}, el('span.tag', {}, 'pending'), 'queued GPU work may touch it'),
@@ -109,9 +112,11 @@ function allocationBox(allocation, cells) {
 }
 
 /** @param {Value} value @param {boolean} changed */
-function cell({ text, certainty }, changed) {
-  const shown = certainty === 'uninitialized' ? '·' : `${certainty === 'typical' ? '~' : ''}${text ?? '?'}`;
-  return el(`span.cell.${certainty}.${changed ? 'changed' : ''}`, { title: certainty }, shown);
+function cell(value, changed) {
+  const { certainty, until_then: old } = value;
+  const plain = ({ text, certainty }) => (certainty === 'uninitialized' ? '·' : text ?? '?');
+  const shown = old ? `${plain(old)}→${plain(value)}` : `${certainty === 'typical' ? '~' : ''}${plain(value)}`;
+  return el(`span.cell.${certainty}.${changed ? 'changed' : ''}`, { title: old ? 'queued' : certainty }, shown);
 }
 
 /** What an arrow cannot say about a pointer. @param {Target | undefined} target */

@@ -7,7 +7,7 @@ import { show } from './json.js';
  * @typedef {{kind: string, severity: string, step: number, message: string, fix: string}} Finding
  * @typedef {{op: string, note?: string, fields: Record<string, string>, status: string, reason?: string,
  *   values?: any[], typical?: any[], may_also_be?: string[],
- *   undefined?: boolean, mismatch?: string, state?: import('./diagram.js').State}} StepReport
+ *   undefined?: boolean, uncertain?: string, mismatch?: string, state?: import('./diagram.js').State}} StepReport
  * @typedef {{evidence: 'observed' | 'predicted', outcome: string, matches_model?: boolean, steps: StepReport[],
  *   findings: Finding[], notes?: string[], output?: string,
  *   source?: {warnings: {line?: number, message: string}[]}}} Report
@@ -60,6 +60,7 @@ export function stepItem(report, index) {
     result.reason,
     result.may_also_be?.length && `May also be ${result.may_also_be.join(' or ')}.`,
     result.undefined && 'Undefined: this is only the usual result.',
+    result.uncertain && `This is only the usual result: ${result.uncertain}.`,
     result.mismatch && `Differs from the model: ${result.mismatch}`,
   ];
   return el('li', {},
