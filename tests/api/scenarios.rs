@@ -282,6 +282,16 @@ fn a_scenario_that_cannot_be_understood_is_refused_by_step_and_field() {
         ("alloc name: a, space: managed, bytes: 67108865".into(), "over_limit", &["managed"]),
         (format!("{M}; launch kernel: iota, buffer: m, grid: 2000000, block: 1024"), "over_limit", &["threads"]),
         (
+            format!(
+                "{M}; alloc name: h, space: host, dtype: ptr, len: 20000; alloc name: d, space: device, dtype: ptr, len: 20000; \
+                write to: h, values: [{}]{}",
+                "m,".repeat(20_000),
+                "; copy to: d, from: h".repeat(1000)
+            ),
+            "over_limit",
+            &["the model's work"],
+        ),
+        (
             "launch kernel: delay, ms: 3000; launch kernel: delay, ms: 3000".into(),
             "over_limit",
             &["`steps[1].ms`", "5000"],

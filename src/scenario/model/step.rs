@@ -16,6 +16,9 @@ use crate::rules::{
 use crate::scenario::plan::{Reach, StepId};
 use crate::scenario::status::StepStatus;
 
+/// Noting this many stored pointers costs about as much time as copying one range.
+const POINTERS_PER_WORK: u64 = 8;
+
 pub struct Step<'m> {
     pub machine: &'m mut Machine,
     pub at: Site,
@@ -312,7 +315,9 @@ impl<'m> Step<'m> {
             }
         }
         memory.write(id, &inside, &contents);
-        let held = memory.store.pointers(&contents).filter_map(|pointer| pointer.place.allocation());
-        held.for_each(|held| lints.leaks.note_stored(held, id));
+        let mut held: Vec<_> = memory.store.pointers(&contents).map(|pointer| pointer.place.allocation()).collect();
+        memory.store.work += held.len() as u64 / POINTERS_PER_WORK;
+        held.dedup();
+        held.into_iter().flatten().for_each(|held| lints.leaks.note_stored(held, id));
     }
 }
