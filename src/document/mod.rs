@@ -1,79 +1,16 @@
 //! Reads what people send (JSON, YAML, query strings) into typed requests, with errors that name the field.
 //! It knows nothing of HTTP or of what the fields mean.
 
+mod error;
 mod lines;
 mod reader;
 mod text;
+mod words;
 mod yaml;
 
-use std::fmt::Display;
-
+pub use error::Error;
 pub use lines::{LineFinder, lines};
 pub use reader::{Object, Raw};
 pub use text::{decode, quote_non_finite};
+pub use words::{cut_short, excerpt, unknown_name};
 pub use yaml::yaml_to_json;
-
-#[derive(Debug, Clone, thiserror::Error)]
-pub enum Error {
-    /// The text is not a document at all.
-    #[error("{0}")]
-    Unreadable(String),
-    #[error("{}", locate(path, reason))]
-    Invalid { path: String, reason: String },
-}
-
-impl Error {
-    pub fn invalid(path: impl Into<String>, reason: impl Display) -> Self {
-        Self::Invalid { path: path.into(), reason: reason.to_string() }
-    }
-
-    /// Prefixes the path with the field or `[index]` that holds the faulty value.
-    pub fn within(self, parent: &str) -> Self {
-        let Self::Invalid { path, reason } = self else { return self };
-        let dot = if path.is_empty() || path.starts_with('[') { "" } else { "." };
-        Self::Invalid { path: format!("{parent}{dot}{path}"), reason }
-    }
-}
-
-/// Says that `given` is none of `known`, and which of them it most resembles.
-pub fn unknown_name<S: AsRef<str>>(what: &str, given: &str, known: &[S]) -> String {
-    const MOST_LISTED: usize = 24;
-    let given = excerpt(given);
-    let lower = given.to_lowercase();
-    let likeness = |name: &&str| strsim::jaro_winkler(&lower, &name.to_lowercase());
-    let names = || known.iter().map(AsRef::as_ref);
-    let Some(nearest) = names().rev().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) else {
-        return format!("unknown {what} `{given}`; there is none to choose from here");
-    };
-    let mut message = format!("unknown {what} `{given}`; the nearest is `{nearest}`");
-    if (2..=MOST_LISTED).contains(&known.len()) {
-        message += &format!(" (known: {})", names().collect::<Vec<_>>().join(", "));
-    }
-    message
-}
-
-/// The start of a user's text, short enough to quote in a message.
-pub fn excerpt(text: &str) -> String {
-    cut_short(text, 64)
-}
-
-pub fn cut_short(text: &str, most_chars: usize) -> String {
-    match text.char_indices().nth(most_chars) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
-}
-
-fn locate(path: &str, reason: &str) -> String {
-    if path.is_empty() { reason.to_owned() } else { format!("`{path}`: {reason}") }
-}
-
-impl serde::de::Error for Error {
-    fn custom<T: Display>(reason: T) -> Self {
-        Self::invalid("", reason)
-    }
-
-    fn missing_field(field: &'static str) -> Self {
-        Self::invalid(field, "this field is required")
-    }
-}
