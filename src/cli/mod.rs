@@ -6,6 +6,7 @@ mod client;
 mod diagnostic;
 mod exit;
 mod experiments;
+mod failure;
 #[cfg(test)]
 mod fault_tests;
 mod figures;
@@ -26,8 +27,7 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::exit::Exit;
-
-type Failure = Box<dyn std::error::Error>;
+use self::failure::Failure;
 
 /// Run GPU memory experiments over HTTP. With no subcommand, gpumem serves.
 #[derive(Parser)]
