@@ -1,41 +1,18 @@
 //! Owns the picture of a result: one standalone SVG with a heading, a panel for each chart, and the notes.
 
 mod bars;
+mod block;
 mod canvas;
 mod lines;
 mod scale;
 
 use plotters::prelude::*;
-use plotters::style::text_anchor::HPos;
 
-use self::canvas::{Area, Drawn, GREY, INK, MARGIN, PALETTE, Pen, WIDTH};
+use self::block::Block;
+use self::canvas::{Drawn, GREY, INK, PALETTE, Pen, WIDTH};
 use super::result::{BenchmarkResult, Chart, Measurement, Verdict};
 
 const WARNING: RGBColor = RGBColor(0xA8, 0x48, 0x00);
-
-/// A strip of the page. An SVG states its height first, so all are measured before any is drawn.
-struct Block<'a> {
-    height: i32,
-    draw: Box<dyn Fn(&Area) -> Drawn + 'a>,
-}
-
-impl<'a> Block<'a> {
-    fn new(height: i32, draw: impl Fn(&Area) -> Drawn + 'a) -> Self {
-        Self { height, draw: Box::new(draw) }
-    }
-
-    fn gap(height: i32) -> Self {
-        Self::new(height, |_| Ok(()))
-    }
-
-    fn paragraph(text: &str, pen: Pen) -> Self {
-        let (lines, leading) = (pen.wrap(text, WIDTH - 2 * MARGIN), pen.size * 7 / 5);
-        Self::new(lines.len() as i32 * leading + 5, move |area| {
-            let mut rows = (0..).zip(&lines);
-            rows.try_for_each(|(row, line)| pen.write(area, line, (MARGIN, row * leading + leading / 2), HPos::Left))
-        })
-    }
-}
 
 pub fn to_svg(result: &BenchmarkResult) -> String {
     let mut blocks = vec![

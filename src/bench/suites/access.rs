@@ -3,9 +3,9 @@
 use super::{GIB, MIB};
 use crate::backend::Needs;
 use crate::bench::meter::{Case, Meter};
-use crate::bench::options::power_of_two_within;
 use crate::bench::region::{Region, Walk};
 use crate::bench::result::Unit;
+use crate::bench::settings::power_of_two_within;
 use crate::bench::{Body, Definition, Knob, Result, Settings};
 
 const STRIDES: [u32; 7] = [1, 2, 4, 8, 16, 32, 64];

@@ -5,9 +5,9 @@ use crate::backend::Needs;
 use crate::backend::cuda::block::{Block, Source};
 use crate::bench::gpu::{Gpu, Span};
 use crate::bench::meter::{Case, Meter, wall_clock};
-use crate::bench::options::power_of_two_within;
 use crate::bench::region::{Pattern, Sweep};
 use crate::bench::result::Unit;
+use crate::bench::settings::power_of_two_within;
 use crate::bench::{Body, Definition, Knob, Result, Settings};
 
 /// Half of the default device heap.

@@ -8,9 +8,9 @@ use rand::{RngExt, SeedableRng};
 use super::{GIB, KIB, MIB};
 use crate::backend::Needs;
 use crate::bench::meter::{Case, Meter};
-use crate::bench::options::power_of_two_within;
 use crate::bench::region::{Chase, LINE_BYTES, Region};
 use crate::bench::result::{Level, Unit};
+use crate::bench::settings::power_of_two_within;
 use crate::bench::{Body, Definition, Knob, Result, Settings};
 use crate::units::Bytes;
 

@@ -7,9 +7,9 @@ use strum::VariantArray;
 use super::MIB;
 use crate::backend::Needs;
 use crate::bench::meter::{Case, Meter, wall_clock};
-use crate::bench::options::power_of_two_within;
 use crate::bench::region::{Pattern, Region, StreamKernel, Sweep};
 use crate::bench::result::Unit;
+use crate::bench::settings::power_of_two_within;
 use crate::bench::{Body, Definition, Knob, Result, Settings};
 
 /// With this scalar the values shrink by 4% a round, so a thousand rounds stay far from underflow.
