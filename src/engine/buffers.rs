@@ -4,8 +4,9 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use super::{BufferInfo, Error, Instance, Owner, Reservation, Result};
-use crate::backend::{Array, Memory};
+use super::{Error, Instance, Owner, Reservation, Result};
+use crate::array::{DType, Shape};
+use crate::backend::{Array, Kind, Memory};
 use crate::document::excerpt;
 
 pub struct Buffers {
@@ -23,6 +24,14 @@ pub struct Buffer {
     serial: u64,
     last_used: Cell<Instant>,
     version: Cell<Version>,
+}
+
+#[derive(Debug, Clone)]
+pub struct BufferInfo {
+    pub id: String,
+    pub kind: Kind,
+    pub dtype: DType,
+    pub shape: Shape,
 }
 
 /// Changes whenever a buffer's contents may have.
@@ -80,6 +89,12 @@ impl Buffers {
     pub fn free(&mut self, id: &str) -> Result<()> {
         let Some(buffer) = self.by_id.remove(id) else { return Ok(()) };
         Ok(buffer.memory.free()?)
+    }
+}
+
+impl BufferInfo {
+    pub fn bytes(&self) -> u64 {
+        self.shape.len() * self.dtype.size()
     }
 }
 

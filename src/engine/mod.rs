@@ -1,152 +1,26 @@
 //! Handles, symbols and budgets: every rule, written once, above both back ends.
 //! It is synchronous, runs on the worker thread alone, and checks a request in full before it changes anything.
 
+mod alike;
 mod buffers;
 mod contents;
 mod error;
+mod handles;
 mod ids;
 mod launch;
 mod ledger;
 mod managed;
+mod state;
 mod transfer;
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
-
+pub use buffers::BufferInfo;
 pub use contents::{Page, Timed};
 pub use error::{Error, Result};
+pub use handles::Draft;
 pub use ids::{ForeignId, Instance};
 pub use launch::{KernelCall, Queued};
 pub use ledger::{Budget, Ledger, OverBudget, Owner, Pool, Reservation};
 pub use managed::MANAGED_HEADROOM_BYTES;
+pub use state::Engine;
 
-use self::buffers::Buffers;
-use crate::array::{DType, Shape};
-use crate::backend::{self, Array, Backend, Kind};
-
-pub struct Engine {
-    backend: Box<dyn Backend>,
-    ledger: Arc<Ledger>,
-    buffers: Buffers,
-    drafts: Vec<(String, Arc<AtomicBool>)>,
-    /// Each owner's binding of `multiplier`.
-    bindings: HashMap<Owner, String>,
-}
-
-#[derive(Debug, Clone)]
-pub struct BufferInfo {
-    pub id: String,
-    pub kind: Kind,
-    pub dtype: DType,
-    pub shape: Shape,
-}
-
-impl BufferInfo {
-    pub fn bytes(&self) -> u64 {
-        self.shape.len() * self.dtype.size()
-    }
-}
-
-/// A new buffer that nobody knows of yet. Unless it is kept, the engine frees it once this is dropped.
-#[derive(Debug)]
-pub struct Draft {
-    pub info: BufferInfo,
-    kept: Arc<AtomicBool>,
-}
-
-impl Draft {
-    pub fn keep(&self) {
-        self.kept.store(true, Ordering::Release);
-    }
-}
-
-impl Engine {
-    pub fn new(backend: Box<dyn Backend>, ledger: Arc<Ledger>, instance: Instance) -> Self {
-        Self { backend, ledger, buffers: Buffers::new(instance), drafts: Vec::new(), bindings: HashMap::new() }
-    }
-
-    pub fn free_bytes(&self) -> Result<u64> {
-        Ok(self.backend.free_bytes()?)
-    }
-
-    /// Allocates a buffer of zeros.
-    pub fn create(&mut self, owner: Owner, kind: Kind, dtype: DType, shape: Shape) -> Result<Draft> {
-        let bytes = shape.len() * dtype.size();
-        let charge = self.ledger.reserve(Some(owner), &[(kind.into(), bytes), (Pool::Buffers, 1)])?;
-        self.check_room(kind, bytes)?;
-        // The driver refuses to allocate nothing, and an empty buffer still needs an address to bind.
-        let memory = self.backend.alloc(kind, bytes.max(1)).map_err(|error| match (error, kind) {
-            (backend::Error::OutOfMemory, Kind::Heap) => {
-                Error::HeapExhausted { bytes, heap_bytes: self.ledger.gauge(Pool::Heap).limit }
-            }
-            (backend::Error::OutOfMemory, _) => Error::OutOfMemory { kind, bytes },
-            (other, _) => other.into(),
-        })?;
-        let info = BufferInfo { id: self.buffers.new_id(), kind, dtype, shape };
-        self.buffers.insert(owner, info.clone(), memory, charge);
-        let kept = Arc::new(AtomicBool::new(false));
-        self.drafts.push((info.id.clone(), kept.clone()));
-        Ok(Draft { info, kept })
-    }
-
-    /// Frees the drafts that were dropped without being kept.
-    pub fn settle_drafts(&mut self) -> Result<()> {
-        let settled: Vec<_> = self.drafts.extract_if(.., |(_, kept)| Arc::get_mut(kept).is_some()).collect();
-        settled.iter().filter(|(_, kept)| !kept.load(Ordering::Acquire)).try_for_each(|(id, _)| self.remove(id))
-    }
-
-    /// The owner's buffers, oldest first.
-    pub fn list(&self, owner: Owner) -> Vec<BufferInfo> {
-        let unfinished =
-            |id: &str| self.drafts.iter().any(|(draft, kept)| draft == id && !kept.load(Ordering::Acquire));
-        self.buffers.owned_by(owner).filter(|info| !unfinished(&info.id)).cloned().collect()
-    }
-
-    pub fn info(&self, owner: Owner, id: &str) -> Result<BufferInfo> {
-        Ok(self.buffers.get(owner, id)?.info.clone())
-    }
-
-    pub fn delete(&mut self, owner: Owner, id: &str) -> Result<()> {
-        self.buffers.get(owner, id)?;
-        self.remove(id)
-    }
-
-    pub fn expire(&mut self, idle: Duration) -> Result<()> {
-        let is_settled = |id: &&String| self.drafts.iter().all(|(draft, _)| draft != *id);
-        let expired: Vec<String> = self.buffers.unused_for(idle).filter(is_settled).cloned().collect();
-        expired.iter().inspect(|id| tracing::info!(id, "an idle buffer expired")).try_for_each(|id| self.remove(id))
-    }
-
-    pub fn binding(&self, owner: Owner) -> Option<String> {
-        self.bindings.get(&owner).cloned()
-    }
-
-    pub fn bind(&mut self, owner: Owner, id: &str) -> Result<()> {
-        self.buffers.get(owner, id)?;
-        self.bindings.insert(owner, id.to_owned());
-        Ok(())
-    }
-
-    pub fn unbind(&mut self, owner: Owner) -> Result<()> {
-        self.bindings.remove(&owner);
-        Ok(())
-    }
-
-    fn remove(&mut self, id: &str) -> Result<()> {
-        self.bindings.retain(|_, bound| bound != id);
-        self.buffers.free(id)
-    }
-}
-
-/// Holds the array named by `field` to the dtype and length of the one named by `other`.
-fn check_alike((field, actual): (&'static str, Array), (other, expected): (&'static str, Array)) -> Result<()> {
-    if actual.dtype != expected.dtype {
-        Err(Error::DTypeMismatch { field, actual: actual.dtype, other, expected: expected.dtype })
-    } else if actual.len != expected.len {
-        Err(Error::LengthMismatch { field, actual: actual.len, other, expected: expected.len })
-    } else {
-        Ok(())
-    }
-}
+use self::alike::check_alike;

@@ -1,0 +1,92 @@
+//! Making, listing, binding and deleting buffers.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use super::{BufferInfo, Engine, Error, Owner, Pool, Result};
+use crate::array::{DType, Shape};
+use crate::backend::{self, Kind};
+
+/// A new buffer that nobody knows of yet. Unless it is kept, the engine frees it once this is dropped.
+#[derive(Debug)]
+pub struct Draft {
+    pub info: BufferInfo,
+    kept: Arc<AtomicBool>,
+}
+
+impl Draft {
+    pub fn keep(&self) {
+        self.kept.store(true, Ordering::Release);
+    }
+}
+
+impl Engine {
+    /// Allocates a buffer of zeros.
+    pub fn create(&mut self, owner: Owner, kind: Kind, dtype: DType, shape: Shape) -> Result<Draft> {
+        let bytes = shape.len() * dtype.size();
+        let charge = self.ledger.reserve(Some(owner), &[(kind.into(), bytes), (Pool::Buffers, 1)])?;
+        self.check_room(kind, bytes)?;
+        // The driver refuses to allocate nothing, and an empty buffer still needs an address to bind.
+        let memory = self.backend.alloc(kind, bytes.max(1)).map_err(|error| match (error, kind) {
+            (backend::Error::OutOfMemory, Kind::Heap) => {
+                Error::HeapExhausted { bytes, heap_bytes: self.ledger.gauge(Pool::Heap).limit }
+            }
+            (backend::Error::OutOfMemory, _) => Error::OutOfMemory { kind, bytes },
+            (other, _) => other.into(),
+        })?;
+        let info = BufferInfo { id: self.buffers.new_id(), kind, dtype, shape };
+        self.buffers.insert(owner, info.clone(), memory, charge);
+        let kept = Arc::new(AtomicBool::new(false));
+        self.drafts.push((info.id.clone(), kept.clone()));
+        Ok(Draft { info, kept })
+    }
+
+    /// Frees the drafts that were dropped without being kept.
+    pub fn settle_drafts(&mut self) -> Result<()> {
+        let settled: Vec<_> = self.drafts.extract_if(.., |(_, kept)| Arc::get_mut(kept).is_some()).collect();
+        settled.iter().filter(|(_, kept)| !kept.load(Ordering::Acquire)).try_for_each(|(id, _)| self.remove(id))
+    }
+
+    /// The owner's buffers, oldest first.
+    pub fn list(&self, owner: Owner) -> Vec<BufferInfo> {
+        let unfinished =
+            |id: &str| self.drafts.iter().any(|(draft, kept)| draft == id && !kept.load(Ordering::Acquire));
+        self.buffers.owned_by(owner).filter(|info| !unfinished(&info.id)).cloned().collect()
+    }
+
+    pub fn info(&self, owner: Owner, id: &str) -> Result<BufferInfo> {
+        Ok(self.buffers.get(owner, id)?.info.clone())
+    }
+
+    pub fn delete(&mut self, owner: Owner, id: &str) -> Result<()> {
+        self.buffers.get(owner, id)?;
+        self.remove(id)
+    }
+
+    pub fn expire(&mut self, idle: Duration) -> Result<()> {
+        let is_settled = |id: &&String| self.drafts.iter().all(|(draft, _)| draft != *id);
+        let expired: Vec<String> = self.buffers.unused_for(idle).filter(is_settled).cloned().collect();
+        expired.iter().inspect(|id| tracing::info!(id, "an idle buffer expired")).try_for_each(|id| self.remove(id))
+    }
+
+    pub fn binding(&self, owner: Owner) -> Option<String> {
+        self.bindings.get(&owner).cloned()
+    }
+
+    pub fn bind(&mut self, owner: Owner, id: &str) -> Result<()> {
+        self.buffers.get(owner, id)?;
+        self.bindings.insert(owner, id.to_owned());
+        Ok(())
+    }
+
+    pub fn unbind(&mut self, owner: Owner) -> Result<()> {
+        self.bindings.remove(&owner);
+        Ok(())
+    }
+
+    fn remove(&mut self, id: &str) -> Result<()> {
+        self.bindings.retain(|_, bound| bound != id);
+        self.buffers.free(id)
+    }
+}
