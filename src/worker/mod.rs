@@ -1,5 +1,6 @@
 //! The async handle to the one thread that owns the CUDA context. No device pointer crosses the channel.
 
+mod command;
 mod health;
 mod staging;
 mod thread;
@@ -10,11 +11,13 @@ use std::time::{Duration, Instant};
 use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{mpsc, oneshot};
 
+pub use command::Launched;
 pub use health::Health;
 pub use staging::PIECE_BYTES;
 
-use crate::backend::{self, Backend, DeviceInfo, LaunchShape};
-use crate::engine::{self, Budget, BufferInfo, Draft, Engine, Instance, KernelCall, Ledger, Owner, Timed};
+use self::command::{Command, Envelope};
+use crate::backend::{self, Backend, DeviceInfo};
+use crate::engine::{self, Budget, BufferInfo, Draft, Engine, Instance, KernelCall, Ledger, Owner};
 
 const SMALL_LAUNCH: Duration = Duration::from_micros(60);
 
@@ -42,28 +45,6 @@ pub struct Worker {
     pub staging: Arc<staging::Ring>,
     pub instance: Instance,
 }
-
-#[derive(Debug, Clone, Copy)]
-pub struct Launched {
-    pub timed: Timed,
-    pub shape: Option<LaunchShape>,
-}
-
-struct Envelope {
-    command: Command,
-    span: tracing::Span,
-    queued_at: Instant,
-}
-
-enum Command {
-    /// Queued on the GPU with its neighbours, and answered after one wait for them all.
-    Launch { owner: Owner, buffer: String, call: KernelCall, reply: Reply<Launched> },
-    /// Runs alone, after everything before it has ended. It sends its own reply.
-    Call(Work),
-}
-
-type Work = Box<dyn FnOnce(&mut Engine, &Health) + Send>;
-type Reply<T> = oneshot::Sender<engine::Result<T>>;
 
 impl Worker {
     pub async fn start(open: OpenBackend, budget: Budget, queue_depth: usize) -> backend::Result<Self> {
@@ -198,26 +179,5 @@ impl Drop for Wake {
         if let Some(worker) = &self.0 {
             let _ = worker.send(Command::Call(Box::new(|_, _| {})));
         }
-    }
-}
-
-impl Command {
-    fn call<T: Send + 'static>(
-        work: impl FnOnce(&mut Engine) -> engine::Result<T> + Send + 'static,
-    ) -> (Self, oneshot::Receiver<engine::Result<T>>) {
-        let (reply, answer) = oneshot::channel();
-        let run = move |engine: &mut Engine, health: &Health| {
-            // Nobody is waiting for a command whose client has gone.
-            if !reply.is_closed() {
-                thread::answer(reply, work(engine), health);
-            }
-        };
-        (Self::Call(Box::new(run)), answer)
-    }
-}
-
-impl From<Command> for Envelope {
-    fn from(command: Command) -> Self {
-        Self { command, span: tracing::Span::current(), queued_at: Instant::now() }
     }
 }

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc::Receiver;
 
-use super::{Command, Envelope, Health, Launched, Reply};
-use crate::backend;
-use crate::engine::{self, Engine, Queued, Timed};
+use super::Health;
+use super::command::{Command, Envelope, Launched, Reply, answer, note_lost_context};
+use crate::engine::{Engine, Queued, Timed};
 
 /// Bounds how long the first launch of a batch waits for its answer.
 const MOST_IN_BATCH: usize = 32;
@@ -36,20 +36,6 @@ pub(super) fn serve(engine: Engine, mut commands: Receiver<Envelope>, health: &H
     if let Err(panic) = served {
         let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         health.fail(format!("it panicked: {}", message.unwrap_or("no message")));
-    }
-}
-
-/// Publishes a lost context before the client can hear of it, so that readiness never lags behind a reply.
-pub(super) fn answer<T>(reply: Reply<T>, result: engine::Result<T>, health: &Health) {
-    if let Err(error) = &result {
-        note_lost_context(error, health);
-    }
-    let _ = reply.send(result);
-}
-
-fn note_lost_context(error: &engine::Error, health: &Health) {
-    if let engine::Error::Backend(backend::Error::Lost(_)) = error {
-        health.fail(error.to_string());
     }
 }
 
