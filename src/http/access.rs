@@ -2,17 +2,14 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use axum::extract::Request;
-use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, X_CONTENT_TYPE_OPTIONS};
+use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue};
-use axum::middleware::Next;
-use axum::response::Response;
 use clap::builder::BoolishValueParser;
 
+use super::Result;
 use super::problem::Code;
 use super::tokens::Tokens;
-use super::{Result, State};
 use crate::document::excerpt;
 use crate::engine::Owner;
 
@@ -63,7 +60,7 @@ impl Access {
         self.tokens.count().max(1)
     }
 
-    fn check_browser_rules(&self, headers: &HeaderMap) -> Result<()> {
+    pub(super) fn check_browser_rules(&self, headers: &HeaderMap) -> Result<()> {
         let text = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
         let host = headers.get(HOST).map(text);
         if let Some(origin) = headers.get(ORIGIN).map(text) {
@@ -93,7 +90,7 @@ impl Access {
         })
     }
 
-    fn authenticate(&self, headers: &HeaderMap) -> Result<Owner> {
+    pub(super) fn authenticate(&self, headers: &HeaderMap) -> Result<Owner> {
         if self.tokens.count() == 0 {
             return Ok(Owner(0));
         }
@@ -115,17 +112,6 @@ pub fn needs_no_token(path: &str) -> bool {
     matches!(path, "/" | "/openapi.yaml" | "/docs" | "/health/live" | "/health/ready")
         || path.starts_with("/docs/")
         || path.starts_with("/web/")
-}
-
-pub async fn guard(app: State, mut request: Request, next: Next) -> Result<Response> {
-    app.access.check_browser_rules(request.headers())?;
-    if !needs_no_token(request.uri().path()) {
-        let owner = app.access.authenticate(request.headers())?;
-        request.extensions_mut().insert(owner);
-    }
-    let mut response = next.run(request).await;
-    response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    Ok(response)
 }
 
 fn host_name(host: &str) -> Option<String> {

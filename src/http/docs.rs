@@ -16,7 +16,7 @@ use utoipa_swagger_ui::Config;
 
 use super::problem::{PROBLEM_JSON, Problem};
 use super::reply::typed;
-use super::{Shared, access};
+use super::{Shared, access, api};
 
 #[derive(OpenApi)]
 #[openapi(info(title = "gpumem"), components(schemas(Problem)))]
@@ -32,7 +32,7 @@ pub fn routes() -> Router<Shared> {
 
 pub fn openapi_yaml() -> &'static str {
     static YAML: LazyLock<String> = LazyLock::new(|| {
-        let mut spec = Root::openapi().merge_from(super::api().into_openapi());
+        let mut spec = Root::openapi().merge_from(api::routes().into_openapi());
         let components = spec.components.get_or_insert_default();
         components.add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
         let content = Content::new(Some(Ref::from_schema_name("Problem")));

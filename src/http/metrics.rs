@@ -8,28 +8,15 @@ use axum::response::Response;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
-use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use strum::VariantArray;
 use utoipa_axum::routes;
 
 use super::reply::typed;
+use super::requests::Labels;
 use super::{App, Routes, State};
 use crate::bench::result::Verdict;
 use crate::engine::Pool;
-
-type Labels<const N: usize> = [(&'static str, String); N];
-
-pub struct Metrics {
-    requests: Family<Labels<3>, Counter>,
-    durations: Histogram,
-}
-
-impl Default for Metrics {
-    fn default() -> Self {
-        Self { requests: Family::default(), durations: Histogram::new(exponential_buckets(25e-6, 4.0, 11)) }
-    }
-}
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(get_metrics))

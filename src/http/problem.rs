@@ -13,6 +13,8 @@ use crate::document::{self, excerpt};
 use crate::engine::Pool;
 use crate::{backend, engine, runner, scenario, service, worker};
 
+pub type Result<T, E = Problem> = std::result::Result<T, E>;
+
 pub const PROBLEM_JSON: &str = "application/problem+json";
 
 /// Why a request was refused. Codes never change, though more may be added.

@@ -13,6 +13,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::Shared;
+use super::router::{refusing_router, router};
 use super::stall::Impatient;
 
 /// Leaves time to end the runners within the 10 s that Docker allows before it kills.
@@ -30,9 +31,9 @@ struct Timeouts {
 
 /// Serves until `stop`, or until the worker fails, which is an error.
 pub async fn serve(listener: TcpListener, app: Shared, stop: impl Future<Output = ()>) -> Result<(), String> {
-    let routes = super::router(app.clone());
+    let routes = router(app.clone());
     let most = app.limits.max_connections;
-    let refusal = super::refusing_router(app.clone());
+    let refusal = refusing_router(app.clone());
     let timeouts = Timeouts { header: app.limits.header_timeout, body: app.limits.body_timeout };
     let (closing, closed) = watch::channel(false);
     let (mut served, mut refused) = (JoinSet::new(), JoinSet::new());

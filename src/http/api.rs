@@ -1,0 +1,19 @@
+//! The routes that the OpenAPI document describes.
+
+use super::{Routes, benchmarks, buffers, download, kernels, metrics, operations, scenarios, symbols, system};
+
+pub fn routes() -> Routes {
+    [
+        buffers::routes(),
+        download::routes(),
+        operations::routes(),
+        symbols::routes(),
+        kernels::routes(),
+        scenarios::routes(),
+        benchmarks::routes(),
+        system::routes(),
+        metrics::routes(),
+    ]
+    .into_iter()
+    .fold(Routes::new(), Routes::merge)
+}
