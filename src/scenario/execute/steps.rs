@@ -1,0 +1,133 @@
+//! Makes the calls of each step.
+
+use super::{Result, Stage, Stop};
+use crate::backend;
+use crate::backend::cuda::driver::{self, Stream};
+use crate::backend::cuda::memory;
+use crate::rules::Space;
+use crate::scenario::observation::StepResult;
+use crate::scenario::plan::{Action, Copy, Memset, Plan, Pointer, Step, StepId};
+use crate::scenario::status::StepStatus;
+
+impl Stage {
+    /// Calls `report` as each step ends, so that what came before a crash survives it.
+    pub fn run(&mut self, plan: &Plan, mut report: impl FnMut(StepResult)) -> backend::Result<()> {
+        self.guards = plan.guard_allocations.then(Default::default);
+        for (name, address, bytes) in self.kernels.load_source(plan)? {
+            self.territory.claim(address, bytes, Space::Heap);
+            self.variables.insert(name, address);
+        }
+        for step in &plan.steps {
+            let mut result = StepResult::default();
+            let outcome = self.perform(step, &mut result);
+            // A name whose step fails is null afterwards.
+            if let Action::Alloc { name, .. } | Action::Let { name, .. } = &step.action {
+                self.variables.insert(name.clone(), result.address);
+            }
+            result.status = match outcome {
+                Ok(()) => StepStatus::OK,
+                Err(Stop::Driver(error)) => StepStatus::named(&error.to_string()),
+                Err(Stop::Withheld) => StepStatus::NotRun,
+            };
+            self.addresses.push(result.address);
+            report(result);
+        }
+        Ok(())
+    }
+
+    fn perform(&mut self, step: &Step, result: &mut StepResult) -> Result<()> {
+        if step.withheld {
+            return Err(Stop::Withheld);
+        }
+        for reach in &step.reach {
+            let base = reach.allocated_by.map_or(0, |step| self.addresses[step.0]);
+            self.territory.admit_kernel(
+                base.wrapping_add_signed(reach.bytes.start),
+                reach.bytes.end.abs_diff(reach.bytes.start),
+            )?;
+        }
+        match &step.action {
+            Action::Alloc { space, bytes, .. } => result.address = self.alloc(*space, *bytes)?,
+            Action::Let { value, .. } => result.address = self.address(value.as_ref().unwrap_or(&Pointer::NULL))?,
+            Action::Write { to, dtype, values } => {
+                let bits: Vec<u64> = values.iter().map(|value| self.bits(value)).collect::<Result<_>>()?;
+                self.store(to, *dtype, bits.len() as u64, bits.into_iter())?;
+            }
+            Action::Fill { to, dtype, value, len } => {
+                self.store(to, *dtype, *len, std::iter::repeat(self.bits(value)?))?
+            }
+            Action::Read { from, dtype, len } => result.elements = self.load(self.address(from)?, *dtype, *len)?,
+            Action::Copy(Copy { to, from, bytes, direction, is_async, stream, .. }) => {
+                let (to, from) = (self.address(to)?, self.address(from)?);
+                self.territory.admit_driver(to, *bytes)?;
+                self.territory.admit_driver(from, *bytes)?;
+                // SAFETY: see the module's note.
+                unsafe {
+                    memory::copy_between(direction.ends(), to, from, *bytes, is_async.then(|| self.stream(stream)))
+                }?;
+            }
+            Action::Memset(Memset { to, value, bytes, .. }) => {
+                let to = self.address(to)?;
+                self.territory.admit_driver(to, *bytes)?;
+                // SAFETY: see the module's note.
+                unsafe { memory::memset(to, *value as u8, *bytes) }?;
+            }
+            Action::Bind { symbol, value } => self.kernels.bind(symbol, self.address(value)?)?,
+            Action::Launch(launch) => self.launch(launch)?,
+            Action::LaunchSource(launch) => self.launch_source(launch)?,
+            Action::Delay { ms, shape, stream } => self.kernels.delay(self.stream(stream), *shape, *ms)?,
+            Action::Stream { name, blocking } => self.streams.push((Some(name.clone()), Stream::new(*blocking)?)),
+            Action::Sync { stream: None } => driver::synchronize()?,
+            Action::Sync { stream } => self.stream(stream).synchronize()?,
+            Action::Register { pointer, bytes } => {
+                let address = self.address(pointer)?;
+                self.territory.admit_host(address, *bytes)?;
+                // SAFETY: see the module's note. A scenario's host memory is never unmapped.
+                unsafe { memory::register(address, *bytes) }?;
+            }
+            // SAFETY: see the module's note. The runner registers nothing of its own.
+            Action::Unregister { pointer } => unsafe { memory::unregister(self.address(pointer)?) }?,
+            Action::Prefetch { pointer, bytes, to, stream } => {
+                self.stream(stream).prefetch(self.address(pointer)?, *bytes, *to)?
+            }
+            Action::Free { pointer, deallocator } => self.free(self.address(pointer)?, *deallocator)?,
+        }
+        if let Some(guards) = self.guards.as_ref().filter(|_| step.action.is_launch()) {
+            result.overruns = guards.inspect()?;
+        }
+        Ok(())
+    }
+
+    fn alloc(&mut self, space: Space, bytes: u64) -> Result<u64> {
+        let address = match space {
+            Space::Host => return Ok(self.territory.map_host(bytes)),
+            Space::Pinned => memory::alloc_pinned(bytes)?,
+            Space::Device => match &mut self.guards {
+                Some(guards) if bytes > 0 => guards.alloc(bytes, StepId(self.addresses.len()))?,
+                _ => memory::alloc_device(bytes)?,
+            },
+            Space::Managed => memory::alloc_managed(bytes)?,
+            Space::Heap => self.kernels.heap_new(bytes)?,
+        };
+        self.territory.claim(address, bytes, space);
+        Ok(address)
+    }
+
+    fn free(&mut self, address: u64, deallocator: Space) -> Result<()> {
+        self.territory.admit_free(address)?;
+        match deallocator {
+            // The pages stay mapped with their contents, as they do when malloc takes back a small block.
+            Space::Host => return Ok(()),
+            // SAFETY: see the module's note.
+            Space::Pinned => unsafe { memory::free_pinned(address) }?,
+            Space::Device | Space::Managed => match self.guards.as_mut().and_then(|guards| guards.free(address)) {
+                Some(freed) => freed?,
+                // SAFETY: see the module's note.
+                None => unsafe { memory::free_device(address) }?,
+            },
+            Space::Heap => self.kernels.heap_delete(address)?,
+        }
+        self.territory.release(address);
+        Ok(())
+    }
+}
