@@ -6,19 +6,16 @@ mod expression;
 mod helpers;
 mod kernels;
 mod names;
+mod program;
 mod source;
 mod steps;
+mod text;
 mod variables;
 
-use std::collections::{BTreeSet, HashMap};
-
-use self::expression::{CType, Expression};
 use self::helpers::Helper;
-use self::names::Names;
-use self::variables::Variable;
+use self::program::Program;
+use self::text::{INDENT, comment, function};
 use super::plan::{Action, MULTIPLIER, Plan};
-
-const INDENT: &str = "    ";
 
 pub fn to_cuda(plan: &Plan) -> String {
     let mut program = Program::new(plan);
@@ -30,26 +27,6 @@ pub fn to_cuda(plan: &Plan) -> String {
         program.step(index, &step.action);
     }
     program.finish(plan)
-}
-
-#[derive(Default)]
-struct Program<'a> {
-    names: Names,
-    variables: HashMap<&'a str, Variable>,
-    /// The identifier of each stream, and whether it is declared yet.
-    streams: HashMap<&'a str, (String, bool)>,
-    /// What the `__device__` pointer points to, if the scenario uses it.
-    multiplier: Option<CType>,
-    registers_memory: bool,
-    /// For each variable of the user's source, the identifier of a pointer to it.
-    source_variables: HashMap<&'a str, String>,
-
-    headers: BTreeSet<&'static str>,
-    helpers: BTreeSet<Helper>,
-    /// Each kernel's identifier, by its source under its usual name, so that like launches share one.
-    kernel_names: HashMap<String, String>,
-    kernels: Vec<String>,
-    main: Vec<String>,
 }
 
 impl<'a> Program<'a> {
@@ -98,32 +75,4 @@ impl<'a> Program<'a> {
         parts.retain(|part| !part.is_empty());
         parts.join("\n\n") + "\n"
     }
-
-    /// Includes the header that defines the type.
-    fn uses(&mut self, ctype: CType) -> CType {
-        self.headers.extend(ctype.header);
-        ctype
-    }
-
-    fn cast(&mut self, expression: Expression, pointee: CType) -> Expression {
-        expression.cast(self.uses(pointee))
-    }
-}
-
-fn function(signature: &str, body: &[String]) -> String {
-    let indented = |line: &String| if line.is_empty() { "\n".into() } else { format!("{INDENT}{line}\n") };
-    format!("{signature} {{\n{}}}", body.iter().map(indented).collect::<String>())
-}
-
-/// Line comments that no text can escape from.
-fn comment(text: &str) -> Vec<String> {
-    // Separators and direction marks would make an editor show something other than what the compiler reads.
-    let is_invisible = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let line = |line: &str| {
-        let line = format!("// {}", line.replace(is_invisible, " "));
-        let line = line.trim_end();
-        // A final backslash, or the trigraph for one, would pull the next line into the comment.
-        if line.ends_with('\\') || line.ends_with("??/") { format!("{line} //") } else { line.to_owned() }
-    };
-    text.trim().lines().flat_map(|line| line.split('\r')).map(line).collect()
 }

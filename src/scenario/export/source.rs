@@ -1,9 +1,8 @@
 //! The user's own source: its variables, and launches of its kernels.
 
-use super::Program;
 use super::expression::{CType, literal};
 use super::helpers::Helper;
-use super::variables::Variable;
+use super::program::{Program, Variable};
 use crate::array::Scalar;
 use crate::scenario::plan::{Action, Argument, Plan, SourceLaunch};
 

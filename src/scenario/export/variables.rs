@@ -4,19 +4,11 @@
 
 use std::collections::HashMap;
 
-use super::Program;
 use super::expression::{CType, Expression, literal};
+use super::program::{Program, Variable};
 use crate::array::Scalar;
 use crate::rules::Type;
 use crate::scenario::plan::{Action, Kernel, Launch, Plan, Pointer, Value};
-
-pub struct Variable {
-    pub identifier: String,
-    pub pointee: CType,
-    /// The line of `main` that declares it, once there is one.
-    pub declared_at: Option<usize>,
-    pub is_used: bool,
-}
 
 impl<'a> Program<'a> {
     /// Runs before any kernel is named, so that the user's names come first.
