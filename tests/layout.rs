@@ -22,21 +22,6 @@ const LAYERS: [&[&str]; 11] = [
     &["decimal", "parallel", "units"],
 ];
 
-/// Here `mod.rs` both defines what its files share, such as their error, and puts those files together. So its own
-/// imports of them do not count. Elsewhere it is a file like any other.
-const SHARE_THROUGH_MOD_RS: &[&str] = &[
-    "backend",
-    "bench",
-    "bench::plot",
-    "cli",
-    "document",
-    "engine",
-    "http",
-    "scenario::execute",
-    "scenario::export",
-    "worker",
-];
-
 /// What `rules` may not name.
 const IMPURE: [&str; 10] = [
     "serde",
@@ -153,9 +138,6 @@ impl Crate {
             let depth = from.iter().zip(to).take_while(|(a, b)| a == b).count();
             let member = |module: &Name| module.get(depth).cloned().unwrap_or("mod.rs".into());
             let folder = from[..depth].join("::");
-            if from.len() == depth && SHARE_THROUGH_MOD_RS.contains(&folder.as_str()) {
-                continue;
-            }
             folders.entry(folder).or_default().entry(member(from)).or_default().insert(member(to));
         }
         let mut circles = Vec::new();
@@ -280,7 +262,10 @@ impl Reader<'_> {
                 if is_import {
                     self.file.imports.insert(known_as, path.clone());
                 }
-                self.file.paths.push(path);
+                // `a::{self}` only shortens later paths, and those are read where they are used.
+                if segment != "self" {
+                    self.file.paths.push(path);
+                }
                 rest
             }
             // A glob, or generic arguments.
