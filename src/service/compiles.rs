@@ -55,6 +55,6 @@ struct BySize;
 
 impl Weighter<Unit, Arc<Compiled>> for BySize {
     fn weight(&self, unit: &Unit, compiled: &Arc<Compiled>) -> u64 {
-        (unit.text.len() + compiled.cubin.len()) as u64 + ENTRY_BYTES
+        (unit.text.len() + compiled.cubin.len() + compiled.ptx.len()) as u64 + ENTRY_BYTES
     }
 }

@@ -4,8 +4,13 @@ use super::headers::HEADERS;
 use super::log::{self, FILE_NAME};
 use super::nvrtc::Output;
 use super::{Compiled, Diagnostic, Kernel, Nvrtc, Rejection, Unit, limits, ptx, signature};
+use crate::units::Bytes;
 
 const MOST_DIAGNOSTICS: usize = 20;
+/// So that it fits in one message from a runner, escaped and beside the largest cubin.
+const MOST_PTX_BYTES: u64 = 8 << 20;
+/// The architecture whose instructions the emulator knows.
+const EMULATED: &str = "75";
 
 impl Nvrtc {
     pub fn compile(&self, unit: &Unit) -> Result<Compiled, Rejection> {
@@ -23,7 +28,10 @@ impl Nvrtc {
             let parameters = signature::decode(&lowered[1]);
             (name.clone(), Kernel { lowered_name: lowered[0].clone(), parameters, resources })
         };
+        let ptx = self.ptx_to_emulate(unit, &output);
         Ok(Compiled {
+            why_no_ptx: ptx.as_ref().err().cloned(),
+            ptx: ptx.unwrap_or_default(),
             compiler: self.name(),
             warnings: diagnostics,
             kernels: unit.kernels.iter().zip(output.lowered_names.chunks(2)).map(kernel).collect(),
@@ -32,13 +40,43 @@ impl Nvrtc {
         })
     }
 
+    /// Source that needs a newer GPU still runs on one, so a failure here rejects nothing.
+    fn ptx_to_emulate(&self, unit: &Unit, first: &Output) -> Result<String, String> {
+        let ptx = if is_emulated(unit) {
+            first.ptx.clone()
+        } else {
+            let architecture = format!("compute_{EMULATED}");
+            let second = self.compile_with(&Unit { architecture, ..unit.clone() }, &unit.kernels);
+            if second.status != 0 {
+                let error = log::diagnostics(&second.log, source(unit)).into_iter().find(Diagnostic::is_error);
+                let error = error.map(|error| format!(" ({error})")).unwrap_or_default();
+                return Err(format!("the source does not compile for sm_{EMULATED}{error}"));
+            }
+            second.ptx
+        };
+        if ptx.len() as u64 > MOST_PTX_BYTES {
+            return Err(format!("its PTX comes to {} bytes, over the limit of {}", ptx.len(), Bytes(MOST_PTX_BYTES)));
+        }
+        Ok(ptx)
+    }
+
     fn compile_with(&self, unit: &Unit, kernels: &[String]) -> Output {
         let names: Vec<String> = kernels.iter().flat_map(|kernel| [kernel.clone(), signature::probe(kernel)]).collect();
         let mut options = vec![format!("--gpu-architecture={}", unit.architecture), "--ptxas-options=-v".into()];
-        options.extend(unit.options.iter().cloned());
+        // -G gives lines too, and the two together give a warning.
+        if is_emulated(unit) && !unit.options.iter().any(|option| option == "-G") {
+            options.push("-lineinfo".into());
+        }
+        let mut macros = String::new();
+        for option in &unit.options {
+            match definition(option) {
+                Some(line) => macros += &line,
+                None => options.push(option.clone()),
+            }
+        }
         let headers: Vec<(&str, &str)> =
             HEADERS.iter().flat_map(|(names, text)| names.split(' ').map(|name| (name, *text))).collect();
-        let text = format!("{}\n#line 1 \"{FILE_NAME}\"\n{}\n", signature::PRELUDE, source(unit));
+        let text = format!("{}\n{macros}#line 1 \"{FILE_NAME}\"\n{}\n", signature::PRELUDE, source(unit));
         self.run(&text, &headers, &names, &options)
     }
 
@@ -66,6 +104,60 @@ impl Nvrtc {
     }
 }
 
+fn is_emulated(unit: &Unit) -> bool {
+    unit.architecture.split_once('_').is_some_and(|(_, number)| number == EMULATED)
+}
+
+/// A `-D` option as a line of source. As an option, `-DT=float` would also rewrite NVRTC's own header and our prelude.
+fn definition(option: &str) -> Option<String> {
+    let definition = option.strip_prefix("-D")?;
+    let (name, value) = definition.split_once('=').unwrap_or((definition, "1"));
+    let is_for_nvrtc = name == "NDEBUG" || name.starts_with("__");
+    (!is_for_nvrtc).then(|| format!("#define {name} {value}\n"))
+}
+
 fn source(unit: &Unit) -> &str {
     unit.text.trim_start_matches('\u{feff}')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn compile(text: &str, options: &[&str], architecture: &str) -> Compiled {
+        let path = std::env::var_os("GPUMEM_TEST_NVRTC").map(std::path::PathBuf::from);
+        let options = options.iter().map(ToString::to_string).collect();
+        let unit = Unit { text: text.into(), options, kernels: vec!["k".into()], architecture: architecture.into() };
+        Nvrtc::load(path.as_deref()).unwrap().compile(&unit).unwrap()
+    }
+
+    #[test]
+    #[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC: set GPUMEM_TEST_NVRTC")]
+    fn the_ptx_is_for_the_emulator_and_has_the_users_lines() {
+        let source = "__device__ int seen[3];\n__global__ void k(int *a) {\n  seen[1] = *a;\n}";
+        for (options, architecture) in [(&[][..], "sm_75"), (&[], "sm_90"), (&["-G"], "sm_75"), (&["-G"], "sm_90")] {
+            let Compiled { ptx, kernels, variables, warnings, cubin, .. } = compile(source, options, architecture);
+            let file = ptx.lines().find(|line| line.contains(".file") && line.contains("source.cu\"")).expect(&ptx);
+            let number = file.split_whitespace().nth(1).unwrap();
+            assert!(ptx.contains(".target sm_75") && ptx.contains(&format!(".loc\t{number} 3 ")), "{ptx}");
+            assert!(ptx.contains(&kernels["k"].lowered_name) && kernels["k"].resources.registers > 0);
+            assert_eq!((variables.len(), variables[0].bytes, warnings, cubin.is_empty()), (1, 12, vec![], false));
+        }
+    }
+
+    #[test]
+    #[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC: set GPUMEM_TEST_NVRTC")]
+    fn source_for_a_newer_gpu_compiles_and_says_why_it_has_no_ptx() {
+        let compiled = compile("__global__ void k(int *a) { *a = __reduce_add_sync(~0u, *a); }", &[], "sm_90");
+        assert!(compiled.ptx.is_empty() && compiled.why_no_ptx.unwrap().contains("__reduce_add_sync"));
+    }
+
+    #[test]
+    #[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC: set GPUMEM_TEST_NVRTC")]
+    fn macros_reach_only_the_users_source() {
+        let source = "#include <assert.h>\n__global__ void k(T *a) { assert(*a); *a = A + size + value + probe; }";
+        let options = ["-DT=float", "-DA", "-Dsize=2", "-Dvalue=3", "-Dprobe=4", "-Dx=5", "-DNDEBUG"];
+        let ptx = compile(source, &options, "sm_75").ptx;
+        assert!(ptx.contains("1092616192") && !ptx.contains("__assertfail"), "10.0 and no assertion: {ptx}");
+    }
 }

@@ -11,6 +11,10 @@ pub struct Compiled {
     /// It crosses from a runner as bytes, beside the rest.
     #[serde(skip)]
     pub cubin: Vec<u8>,
+    /// For the emulator: `compute_75`, with lines. The user's are in the `.file` whose name ends in `source.cu`.
+    pub ptx: String,
+    /// Why `ptx` is empty, if it is. The cubin is still good.
+    pub why_no_ptx: Option<String>,
     pub compiler: String,
     pub warnings: Vec<Diagnostic>,
     pub kernels: BTreeMap<String, Kernel>,

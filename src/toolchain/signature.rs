@@ -26,8 +26,8 @@ template <class T> struct code<volatile T> : code<T> {};
 template <class T> struct code<T*> { static constexpr code_t value = 7 + 16 * code<T>::value; };
 template <class T> struct code<const T*> { static constexpr code_t value = 15 + 16 * code<T>::value; };
 template <code_t...> struct codes {};
-template <class... A> __device__ codes<code<A>::value...> describe(void (*)(A...));
-template <class> __global__ void probe() {}
+template <class... A> __device__ codes<code<A>::value...> __describe(void (*)(A...));
+template <class> __global__ void __probe() {}
 }";
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -46,8 +46,9 @@ pub enum ValueType {
     },
 }
 
+/// It is read after the source, so its names are ones that no user's macro has.
 pub fn probe(kernel: &str) -> String {
-    format!("__gpumem::probe<decltype(__gpumem::describe(&{kernel}))>")
+    format!("__gpumem::__probe<decltype(__gpumem::__describe(&{kernel}))>")
 }
 
 /// Each code is mangled as `Lm<digits>E`.
