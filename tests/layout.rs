@@ -74,6 +74,9 @@ fn each_kind_of_breach_is_caught() {
         ("http::c", "mod tests { use super::super::a::g; }"),
         ("service", "mod a; struct Shared(a::Part);"),
         ("service::a", "use super::Shared;"),
+        ("engine", "mod a; mod b; use a::Part; pub use b::Shared;"),
+        ("engine::a", "use crate::engine::{self}; struct Part(engine::Shared);"),
+        ("engine::b", "pub struct Shared;"),
         ("rules", "use std::{fmt, io::Write}; #[derive(serde::Serialize)] struct S(crate::http::Other);"),
     ]);
     assert_eq!(sample.upward_imports(), ["rules imports http::c"]);

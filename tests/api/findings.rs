@@ -30,6 +30,21 @@ fn a_short_copy_is_a_mistake_only_when_the_rest_is_needed() {
 }
 
 #[test]
+fn an_array_may_be_set_in_two_parts_in_either_order() {
+    let server = Server::start();
+    let (start, scale) = (format!("{D}; {H}; write to: h, fill: 1"), "launch kernel: scale, buffer: d, factor: 2");
+    for first in ["memset to: d, value: 0, bytes: 4", "copy to: d, from: h, bytes: 4"] {
+        for rest in ["memset to: d+4, value: 0, bytes: 12", "launch kernel: iota, buffer: d+4"] {
+            for steps in [format!("{first}; {rest}"), format!("{rest}; {first}")] {
+                assert_eq!(blame(&predict(&server, &format!("{start}; {steps}; {scale}"))), "", "{steps}");
+            }
+        }
+    }
+    let leaves_a_gap = format!("{start}; memset to: d+4, value: 0, bytes: 8; copy to: d, from: h, bytes: 4; {scale}");
+    assert_eq!(blame(&predict(&server, &leaves_a_gap)), "short_copy@4");
+}
+
+#[test]
 fn a_warning_hides_no_later_error() {
     let server = Server::start();
     for (steps, expected) in [

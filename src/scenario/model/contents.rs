@@ -244,6 +244,11 @@ impl Recipe {
     }
 }
 
+/// Whether one step wrote all these `bytes`, and began its work at the first of them.
+pub fn was_written_apart(snapshot: &Snapshot, bytes: i64) -> bool {
+    matches!(&snapshot[..], [(part, view)] if *part == (0..bytes) && view.shift == 0)
+}
+
 /// The part of `snapshot` in `range`, counted from the range's start.
 pub fn slice(snapshot: &Snapshot, range: &Range<i64>) -> Snapshot {
     let first = snapshot.partition_point(|(part, _)| part.end <= range.start);

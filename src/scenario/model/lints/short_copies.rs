@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use super::types::declared;
 use crate::explain::Names;
 use crate::rules::{AllocationId, Context, Mistake, Pointer, Site};
-use crate::scenario::model::contents::Snapshot;
+use crate::scenario::model::contents::{Snapshot, was_written_apart};
 use crate::scenario::model::memory::Memory;
 
 #[derive(Default)]
@@ -41,14 +41,16 @@ impl ShortCopies {
         };
         if let Some((counted, dtype)) = ends().find_map(counts_all_of) {
             let left_out = |end: Pointer| end.place.moved(bytes as i64).range(bytes * (dtype.size() - 1));
+            let ours = memory.eventual(destination, &left_out(to));
+            // A step that began just where this one ends shows that the split is meant.
+            let is_meant = was_written_apart(&ours, (bytes * (dtype.size() - 1)) as i64);
             let source_has_more = from.is_none_or(|from| {
                 let Some(source) = from.place.allocation() else { return false };
-                let (theirs, ours) =
-                    (memory.eventual(source, &left_out(from)), memory.eventual(destination, &left_out(to)));
+                let theirs = memory.eventual(source, &left_out(from));
                 let is_unwritten = !theirs.is_empty() && memory.store.uninitialized(&theirs).count() == theirs.len();
                 !is_unwritten && (theirs.is_empty() || theirs != ours)
             });
-            if source_has_more {
+            if source_has_more && !is_meant {
                 memory.mark_left_out(destination, &left_out(to), at);
                 let mistake = Mistake::ElementsForBytes { counted, dtype, bytes, is_memset: from.is_none() };
                 self.counted_in_elements.insert(at, (destination, mistake));
