@@ -1,0 +1,122 @@
+//! The three float formats: reading them, rounding to them, and their NaNs.
+//!
+//! All float arithmetic is done in `f64` and then rounded to its format. Rounding twice is harmless there: in one
+//! direction always, and to nearest because `f64` has over twice the digits. `fma.rn.f32` is the one exception.
+
+use half::f16;
+
+use super::modifiers::{Modifiers, Rounding};
+use super::types::Type;
+
+pub const F32_NAN: u64 = 0x7fff_ffff;
+pub const F16_NAN: u64 = 0x7fff;
+/// What an invalid `f64` operation gives.
+const F64_NAN: u64 = 0xfff8_0000_0000_0000;
+pub const F64_QUIET_BIT: u64 = 1 << 51;
+
+/// The constants of a float type.
+pub struct Format {
+    pub fraction_bits: u32,
+    pub min_normal: f64,
+    pub max: f64,
+}
+
+impl Format {
+    pub fn of(dtype: Type) -> Self {
+        match dtype {
+            Type::F64 => Self { fraction_bits: 52, min_normal: f64::MIN_POSITIVE, max: f64::MAX },
+            Type::F32 => Self { fraction_bits: 23, min_normal: f32::MIN_POSITIVE.into(), max: f32::MAX.into() },
+            _ => Self { fraction_bits: 10, min_normal: 1.0 / 16384.0, max: 65504.0 },
+        }
+    }
+
+    /// To this format's precision, with no upper limit. Below `floor` the spacing stops shrinking.
+    fn round(&self, value: f64, floor: f64, rounding: Rounding) -> f64 {
+        let power_of_two = f64::from_bits(value.to_bits() & f64::INFINITY.to_bits()).max(floor);
+        let spacing = power_of_two / (1u64 << self.fraction_bits) as f64;
+        round_to_integer(value / spacing, rounding) * spacing
+    }
+}
+
+/// A register's value, exactly. With `ftz`, a subnormal is a zero of its sign.
+pub fn read(dtype: Type, register: u64, ftz: bool) -> f64 {
+    let value = match dtype {
+        Type::F64 => f64::from_bits(register),
+        Type::F32 => f32::from_bits(register as u32).into(),
+        _ => f16::from_bits(register as u16).to_f64(),
+    };
+    if ftz && value.abs() < Format::of(dtype).min_normal { 0f64.copysign(value) } else { value }
+}
+
+/// Rounds to `dtype`, with `.ftz` and `.sat`. Only `f64` keeps a NaN's payload.
+pub fn write(m: &Modifiers, value: f64) -> u64 {
+    let value = if m.sat { saturate(value) } else { value };
+    match m.dtype {
+        Type::F64 => value.to_bits(),
+        Type::F32 if value.is_nan() => F32_NAN,
+        Type::F32 if m.rounding == Rounding::Nearest && !m.ftz => (value as f32).to_bits().into(),
+        Type::F32 => (narrow(m, value) as f32).to_bits().into(),
+        _ if value.is_nan() => F16_NAN,
+        _ => f16::from_f64(narrow(m, value)).to_bits().into(),
+    }
+}
+
+/// An `f64` result, with the hardware's NaN in place of the host's: the first NaN of `sources`, made quiet.
+#[inline]
+pub fn propagate_nan(result: f64, sources: [u64; 3]) -> u64 {
+    let mut nan = F64_NAN;
+    for source in [sources[2], sources[1], sources[0]] {
+        if f64::from_bits(source).is_nan() {
+            nan = source | F64_QUIET_BIT;
+        }
+    }
+    if result.is_nan() { nan } else { result.to_bits() }
+}
+
+pub fn round_to_integer(value: f64, rounding: Rounding) -> f64 {
+    match rounding {
+        Rounding::Nearest => value.round_ties_even(),
+        Rounding::Zero => value.trunc(),
+        Rounding::Down => value.floor(),
+        Rounding::Up => value.ceil(),
+    }
+}
+
+/// Runs a scalar instruction once, or on each half of `f16x2` sources.
+pub fn each_half(m: &Modifiers, sources: [u64; 4], scalar: impl Fn(&Modifiers, [u64; 4]) -> u64) -> u64 {
+    if m.dtype != Type::F16x2 {
+        return scalar(m, sources);
+    }
+    let half = Modifiers { dtype: Type::F16, ..*m };
+    let low = scalar(&half, sources.map(|source| source & 0xffff));
+    let high = scalar(&half, sources.map(|source| (source >> 16) & 0xffff));
+    (high << 16) | low
+}
+
+/// NaN and -0 become +0.
+fn saturate(value: f64) -> f64 {
+    if value > 0.0 { value.min(1.0) } else { 0.0 }
+}
+
+/// Gives a value that `dtype` holds exactly.
+fn narrow(m: &Modifiers, value: f64) -> f64 {
+    if value.is_infinite() || value == 0.0 {
+        return value;
+    }
+    let format = Format::of(m.dtype);
+    // A result is tiny if it would be so with an unlimited exponent.
+    if m.ftz && format.round(value, format.min_normal / 2.0, m.rounding).abs() < format.min_normal {
+        return 0f64.copysign(value);
+    }
+    let rounded = format.round(value, format.min_normal, m.rounding);
+    if rounded.abs() <= format.max {
+        return rounded;
+    }
+    let overflows_to_infinity = match m.rounding {
+        Rounding::Nearest => true,
+        Rounding::Zero => false,
+        Rounding::Down => value < 0.0,
+        Rounding::Up => value > 0.0,
+    };
+    if overflows_to_infinity { f64::INFINITY } else { format.max }.copysign(value)
+}
