@@ -1091,7 +1091,7 @@ components:
             $ref: '#/components/schemas/ValueState'
           description: The first 16 elements, as they will be once the queued work has ended.
     Argument:
-      description: 'A pointer, a number, or a typed number: `{dtype: f32, value: 2.5}`.'
+      description: 'A pointer, a number, or a typed number: `{dtype: f32, value: 2.5}`. A struct or a vector is its fields in order: `[a, 100]` or `{x: 1, y: 2}`.'
     Attributes:
       type: object
       required:

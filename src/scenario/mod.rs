@@ -3,6 +3,7 @@
 //! `syntax` reads one. The `model` then walks it once, and gives a prediction, the findings, and a `Plan` with every
 //! default filled in. `execute` runs the plan for real inside a runner, and `export` prints it as CUDA C++.
 
+mod argument;
 pub mod by_name;
 pub mod catalogue;
 mod comparison;

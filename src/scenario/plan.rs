@@ -63,6 +63,11 @@ pub enum Argument {
         dtype: DType,
         bits: u64,
     },
+    /// Each field is a pointer or a number, at its offset. The bytes between them are zero.
+    Struct {
+        bytes: u64,
+        fields: Vec<(u64, Argument)>,
+    },
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -284,6 +289,24 @@ impl Action {
             Self::Let { .. } | Self::Write { .. } | Self::Fill { .. } | Self::Read { .. } => false,
             Self::Alloc { space, .. } | Self::Free { deallocator: space, .. } => *space != Space::Host,
             _ => true,
+        }
+    }
+}
+
+impl Argument {
+    pub fn bytes(&self) -> u64 {
+        match self {
+            Self::Pointer { .. } => 8,
+            Self::Number { dtype, .. } => dtype.size(),
+            Self::Struct { bytes, .. } => *bytes,
+        }
+    }
+
+    /// Its pointers and numbers, each with its offset.
+    pub fn scalars(&self) -> Vec<(u64, &Self)> {
+        match self {
+            Self::Struct { fields, .. } => fields.iter().map(|(offset, field)| (*offset, field)).collect(),
+            _ => vec![(0, self)],
         }
     }
 }

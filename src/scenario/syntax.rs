@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Deserializer};
 use utoipa::ToSchema;
 
+use super::argument::Argument;
 use super::error::Error;
 use super::limits;
-use super::pointer::{Name, Pointer, Written};
+use super::pointer::{Name, Written};
 use super::quote::Quote;
-use crate::array::{DType, Literal};
+use crate::array::Literal;
 use crate::backend::Location;
 use crate::document::{self, LineFinder, Object, Raw};
 use crate::rules::{Direction, Space, Type};
@@ -389,49 +390,3 @@ impl<'de> Deserialize<'de> for Dimensions {
         Ok(Self(std::array::from_fn(|axis| extents.get(axis).copied().unwrap_or(1))))
     }
 }
-
-#[derive(Debug, Clone)]
-pub enum Argument {
-    Pointer(Pointer),
-    /// With no dtype it takes the parameter's.
-    Number {
-        dtype: Option<DType>,
-        value: Literal,
-    },
-}
-
-impl<'de> Deserialize<'de> for Argument {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        struct Typed {
-            dtype: DType,
-            value: Literal,
-        }
-        let raw = Raw::deserialize(deserializer)?;
-        match raw.0 {
-            "true" | "false" => {
-                Ok(Self::Number { dtype: None, value: Literal::from(if raw.0 == "true" { "1" } else { "0" }) })
-            }
-            object if object.starts_with('{') => {
-                raw.read().map(|Typed { dtype, value }| Self::Number { dtype: Some(dtype), value })
-            }
-            _ => raw
-                .read()
-                .map(|value| Self::Number { dtype: None, value })
-                .or_else(|_| raw.read().map(|Written(pointer)| Self::Pointer(pointer))),
-        }
-        .map_err(serde::de::Error::custom)
-    }
-}
-
-impl utoipa::PartialSchema for Argument {
-    fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
-        let description = "A pointer, a number, or a typed number: `{dtype: f32, value: 2.5}`.";
-        utoipa::openapi::ObjectBuilder::new()
-            .schema_type(utoipa::openapi::schema::SchemaType::AnyValue)
-            .description(Some(description))
-            .into()
-    }
-}
-
-impl ToSchema for Argument {}

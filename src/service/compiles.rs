@@ -55,6 +55,8 @@ struct BySize;
 
 impl Weighter<Unit, Arc<Compiled>> for BySize {
     fn weight(&self, unit: &Unit, compiled: &Arc<Compiled>) -> u64 {
-        (unit.text.len() + compiled.cubin.len() + compiled.ptx.len()) as u64 + ENTRY_BYTES
+        let fields = compiled.kernels.values().flat_map(|kernel| kernel.layouts.values().flatten().flatten());
+        let field_bytes: usize = fields.map(|field| size_of_val(field) + field.path.len()).sum();
+        (unit.text.len() + compiled.cubin.len() + compiled.ptx.len() + field_bytes) as u64 + ENTRY_BYTES
     }
 }

@@ -1,9 +1,12 @@
 //! One compile: what NVRTC is given, and what is made of its answer.
 
+use std::cell::LazyCell;
+
 use super::headers::HEADERS;
+use super::layout::DebugInfo;
 use super::log::{self, FILE_NAME};
 use super::nvrtc::Output;
-use super::{Compiled, Diagnostic, Kernel, Nvrtc, Rejection, Unit, limits, ptx, signature};
+use super::{Compiled, Diagnostic, Kernel, Nvrtc, Parameter, Rejection, Unit, ValueType, limits, ptx, signature};
 use crate::units::Bytes;
 
 const MOST_DIAGNOSTICS: usize = 20;
@@ -23,10 +26,13 @@ impl Nvrtc {
         }
         diagnostics.truncate(MOST_DIAGNOSTICS);
         let resources = log::resources(&output.log);
+        let debug_info = LazyCell::new(|| self.debug_info(unit));
         let kernel = |(name, lowered): (&String, &[String])| {
             let resources = resources.get(&lowered[0]).cloned().unwrap_or_default();
             let parameters = signature::decode(&lowered[1]);
-            (name.clone(), Kernel { lowered_name: lowered[0].clone(), parameters, resources })
+            let takes_struct = parameters.iter().any(|it| matches!(it, Parameter::Value(ValueType::Other { .. })));
+            let layouts = if takes_struct { debug_info.layouts(&lowered[0], &parameters) } else { Default::default() };
+            (name.clone(), Kernel { lowered_name: lowered[0].clone(), parameters, layouts, resources })
         };
         let ptx = self.ptx_to_emulate(unit, &output);
         Ok(Compiled {
@@ -38,6 +44,14 @@ impl Nvrtc {
             variables: ptx::variables(&output.ptx),
             cubin: output.cubin,
         })
+    }
+
+    /// A compile of its own, which only kernels that take a struct pay for.
+    fn debug_info(&self, unit: &Unit) -> DebugInfo {
+        let mut unit = Unit { architecture: unit.architecture.replace("sm_", "compute_"), ..unit.clone() };
+        unit.options.retain(|option| option != "-G");
+        unit.options.push("-G".into());
+        DebugInfo::new(&self.compile_with(&unit, &unit.kernels).ptx)
     }
 
     /// Source that needs a newer GPU still runs on one, so a failure here rejects nothing.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Diagnostic, Parameter};
+use super::{Diagnostic, Layout, Parameter};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Compiled {
@@ -25,6 +25,8 @@ pub struct Compiled {
 pub struct Kernel {
     pub lowered_name: String,
     pub parameters: Vec<Parameter>,
+    /// Of each struct among the parameters, by its index.
+    pub layouts: BTreeMap<usize, Layout>,
     pub resources: Resources,
 }
 

@@ -4,6 +4,7 @@ mod compile;
 mod compiled;
 mod diagnostic;
 mod headers;
+mod layout;
 mod limits;
 mod log;
 mod nvrtc;
@@ -14,6 +15,7 @@ mod unit;
 
 pub use compiled::{Compiled, Kernel, Resources, Variable};
 pub use diagnostic::{Diagnostic, Rejection};
+pub use layout::{Field, Layout};
 pub use nvrtc::Nvrtc;
 pub use signature::{Parameter, ValueType};
 pub use unit::{Unit, check_option};

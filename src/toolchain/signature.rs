@@ -9,6 +9,8 @@ use crate::array::DType;
 
 /// A code is kind + 8 * size. A pointer's is 7 + 8 * (is const) + 16 * (its pointee's code).
 pub const PRELUDE: &str = r"
+struct __half;
+struct __nv_bfloat16;
 namespace __gpumem {
 typedef unsigned long code_t;
 template <class T, class = void> struct size { static constexpr code_t value = 0; };
@@ -22,6 +24,10 @@ __GPUMEM_KIND(char, 1) __GPUMEM_KIND(signed char, 1) __GPUMEM_KIND(short, 1) __G
 __GPUMEM_KIND(long, 1) __GPUMEM_KIND(long long, 1) __GPUMEM_KIND(bool, 2) __GPUMEM_KIND(unsigned char, 2)
 __GPUMEM_KIND(unsigned short, 2) __GPUMEM_KIND(unsigned, 2) __GPUMEM_KIND(unsigned long, 2)
 __GPUMEM_KIND(unsigned long long, 2) __GPUMEM_KIND(float, 3) __GPUMEM_KIND(double, 3)
+template <> struct code<__half> { static constexpr code_t value = 3 + 8 * 2; };
+template <> struct code<__nv_bfloat16> { static constexpr code_t value = 4 + 8 * 2; };
+template <class T> struct code<T&> { static constexpr code_t value = 5; };
+template <class T> struct code<T&&> { static constexpr code_t value = 5; };
 template <class T> struct code<volatile T> : code<T> {};
 template <class T> struct code<T*> { static constexpr code_t value = 7 + 16 * code<T>::value; };
 template <class T> struct code<const T*> { static constexpr code_t value = 15 + 16 * code<T>::value; };
@@ -34,6 +40,7 @@ template <class> __global__ void __probe() {}
 pub enum Parameter {
     Value(ValueType),
     Pointer { to: ValueType, is_const: bool },
+    Reference,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -46,6 +53,23 @@ pub enum ValueType {
     },
 }
 
+impl Parameter {
+    pub fn bytes(&self) -> u64 {
+        match self {
+            Self::Value(ValueType::Number(dtype)) => dtype.size(),
+            Self::Value(ValueType::Other { bytes }) => *bytes,
+            Self::Value(ValueType::Pointer) | Self::Pointer { .. } | Self::Reference => 8,
+        }
+    }
+}
+
+impl ValueType {
+    /// `letter` is the first of a dtype's name.
+    pub(super) fn number(letter: char, bytes: u64) -> Self {
+        format!("{letter}{}", 8 * bytes).parse().map_or(Self::Other { bytes }, Self::Number)
+    }
+}
+
 /// It is read after the source, so its names are ones that no user's macro has.
 pub fn probe(kernel: &str) -> String {
     format!("__gpumem::__probe<decltype(__gpumem::__describe(&{kernel}))>")
@@ -55,6 +79,7 @@ pub fn probe(kernel: &str) -> String {
 pub fn decode(lowered_probe: &str) -> Vec<Parameter> {
     let codes = lowered_probe.split("Lm").skip(1).filter_map(|rest| rest.split_once('E')?.0.parse::<u64>().ok());
     let parameter = |code: u64| match code % 8 {
+        5 => Parameter::Reference,
         7 => Parameter::Pointer { to: value_type(code / 16), is_const: code & 8 != 0 },
         _ => Parameter::Value(value_type(code)),
     };
@@ -63,12 +88,12 @@ pub fn decode(lowered_probe: &str) -> Vec<Parameter> {
 
 fn value_type(code: u64) -> ValueType {
     let bytes = code / 8;
-    let letter = match code % 8 {
-        1 => "i",
-        2 => "u",
-        3 => "f",
-        7 => return ValueType::Pointer,
-        _ => return ValueType::Other { bytes },
-    };
-    format!("{letter}{}", 8 * bytes).parse().map_or(ValueType::Other { bytes }, ValueType::Number)
+    match code % 8 {
+        1 => ValueType::number('i', bytes),
+        2 => ValueType::number('u', bytes),
+        3 => ValueType::number('f', bytes),
+        4 => ValueType::Number(DType::Bf16),
+        7 => ValueType::Pointer,
+        _ => ValueType::Other { bytes },
+    }
 }

@@ -24,5 +24,6 @@ mod service;
 mod snapshots;
 mod soak;
 mod source;
+mod structs;
 mod support;
 mod waits;

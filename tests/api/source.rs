@@ -6,20 +6,20 @@ use crate::scenarios::{blame, yaml};
 use crate::support::reports::{column, reads};
 use crate::support::{Client, Reply, Server, command, h100, on_gpu, require_gpu};
 
-fn server(flags: &[&str]) -> Server {
+pub fn server(flags: &[&str]) -> Server {
     let nvrtc = std::env::var("GPUMEM_TEST_NVRTC").ok().map(|path| format!("--nvrtc={path}"));
     Server::with(&[flags, &["--allow-kernel-source"], &Vec::from_iter(nvrtc.as_deref())].concat())
 }
 
-fn text(source: &str, steps: &str) -> String {
+pub fn text(source: &str, steps: &str) -> String {
     format!("source: {}\n{}", json!(source), yaml(steps))
 }
 
-fn send(client: &Client, source: &str, steps: &str) -> Reply {
+pub fn send(client: &Client, source: &str, steps: &str) -> Reply {
     client.send("POST", "/scenarios", text(source, steps))
 }
 
-const A: &str = "alloc name: a, space: managed, dtype: f32, len: 4";
+pub const A: &str = "alloc name: a, space: managed, dtype: f32, len: 4";
 
 const FOUNDING: &str = r#"
 #include <cuda_runtime.h>
@@ -284,6 +284,7 @@ fn bad_source_and_arguments_are_refused_with_their_place() {
         ("kernel: scale, args: [a, {dtype: f64, value: 2}]", &["`steps[1].args[1]`", "f32", "f64"][..]),
         ("kernel: scale, args: [a]", &["`steps[1].args`", "takes 2"]),
         ("kernel: scale, args: [2, 2]", &["`steps[1].args[0]`", "a pointer"]),
+        ("kernel: scale, args: [a, [2]]", &["`steps[1].args[1]`", "a list of fields"]),
         ("kernel: scal, args: [a, 2]", &["`steps[1].kernel`", "`scal`"]),
         ("kernel: 'k)>;'", &["`steps[1].kernel`", "C++ name"]),
     ] {

@@ -139,7 +139,7 @@ impl Stream {
         unsafe { self.launch_with(function, [shape.grid, 1, 1], [shape.block, 1, 1], 0, &mut pointers) }
     }
 
-    /// Queues any kernel. Each argument is the low bytes of its `u64`.
+    /// Queues any kernel. Each argument is the bytes of its parameter.
     ///
     /// # Safety
     /// As for `launch`.
@@ -149,10 +149,10 @@ impl Stream {
         grid: [u32; 3],
         block: [u32; 3],
         shared_bytes: u32,
-        arguments: &[u64],
+        arguments: &[Vec<u8>],
     ) -> Result<()> {
         let mut pointers: Vec<*mut c_void> =
-            arguments.iter().map(|argument| std::ptr::from_ref(argument).cast_mut().cast()).collect();
+            arguments.iter().map(|argument| argument.as_ptr().cast_mut().cast()).collect();
         // SAFETY: the caller's promise.
         unsafe { self.launch_with(function, grid, block, shared_bytes, &mut pointers) }
     }

@@ -1,6 +1,7 @@
 //! Packs a launch's arguments: for `kernels/scenario.cu`, or for a kernel of the source.
 
 use super::{Result, Stage};
+use crate::backend::cuda::driver::Stream;
 use crate::scenario::plan::{Argument, Kernel, Launch, Pointer, SourceLaunch, Value};
 
 #[repr(u64)]
@@ -19,23 +20,35 @@ enum Op {
 impl Stage {
     pub(super) fn launch_source(&self, launch: &SourceLaunch) -> Result<()> {
         let (function, stream) = (self.kernels.of_source[&launch.lowered_name], self.stream(&launch.stream));
-        let evaluate = |argument: &Argument| match argument {
-            Argument::Number { bits, .. } => Ok(*bits),
-            Argument::Pointer { pointer, .. } if pointer.load_at.is_none() => self.address(pointer),
-            Argument::Pointer { pointer, .. } => {
-                self.territory.admit_driver(self.base(pointer), 8)?;
-                // SAFETY: see the note in `execute`. The mailbox holds one pointer, and the copy is waited for.
-                unsafe { stream.copy(self.kernels.mailbox.address(), self.base(pointer), 8) }?;
-                stream.synchronize()?;
-                Ok(bytemuck::pod_read_unaligned::<u64>(&self.kernels.mailbox).wrapping_add_signed(pointer.offset))
-            }
-        };
-        let arguments: Vec<u64> = launch.arguments.iter().map(evaluate).collect::<Result<_>>()?;
+        let arguments: Vec<_> = launch.arguments.iter().map(|it| self.evaluate(it, stream)).collect::<Result<_>>()?;
         if launch.shape().needs_shared_opt_in() {
             function.allow_shared_bytes(launch.shared_bytes)?;
         }
         // SAFETY: the arguments match the signature. The kernel itself may do anything, which is why the runner is confined.
         Ok(unsafe { stream.launch_any(function, launch.grid, launch.block, launch.shared_bytes, &arguments) }?)
+    }
+
+    fn evaluate(&self, argument: &Argument, stream: &Stream) -> Result<Vec<u8>> {
+        let bits = match argument {
+            Argument::Number { bits, .. } => *bits,
+            Argument::Pointer { pointer, .. } if pointer.load_at.is_none() => self.address(pointer)?,
+            Argument::Pointer { pointer, .. } => {
+                self.territory.admit_driver(self.base(pointer), 8)?;
+                // SAFETY: see the note in `execute`. The mailbox holds one pointer, and the copy is waited for.
+                unsafe { stream.copy(self.kernels.mailbox.address(), self.base(pointer), 8) }?;
+                stream.synchronize()?;
+                bytemuck::pod_read_unaligned::<u64>(&self.kernels.mailbox).wrapping_add_signed(pointer.offset)
+            }
+            Argument::Struct { bytes, fields } => {
+                let mut whole = vec![0; *bytes as usize];
+                for (offset, field) in fields {
+                    let field = self.evaluate(field, stream)?;
+                    whole[*offset as usize..][..field.len()].copy_from_slice(&field);
+                }
+                return Ok(whole);
+            }
+        };
+        Ok(bits.to_le_bytes()[..argument.bytes() as usize].to_vec())
     }
 
     pub(super) fn launch(&self, launch: &Launch) -> Result<()> {

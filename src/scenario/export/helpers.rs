@@ -13,6 +13,7 @@ pub enum Helper {
     Prefetch,
     HeapResult,
     AnyPointer,
+    AnyStruct,
     Fetch,
 }
 
@@ -42,6 +43,20 @@ struct Pointer {
     template <class T> operator T *() const { return (T *)address; }
 };";
 
+const ANY_STRUCT: &str = "// Converts to whatever struct a kernel takes. Each field is set at its offset.
+template <size_t Size> struct ByValue {
+    char bytes[Size] = {};
+    template <class Field> ByValue &at(size_t offset, Field value) {
+        memcpy(bytes + offset, &value, sizeof(value));
+        return *this;
+    }
+    template <class Struct> operator Struct() const {
+        static_assert(sizeof(Struct) == Size);
+        alignas(Struct) char aligned[Size];
+        return *(Struct *)memcpy(aligned, bytes, Size);
+    }
+};";
+
 const FETCH: &str = "char *fetch(void *slot, cudaStream_t stream) {
     char *stored = nullptr;
     cudaMemcpyAsync(&stored, slot, sizeof(stored), cudaMemcpyDefault, stream);
@@ -66,13 +81,18 @@ impl Helper {
     }
 
     pub fn header(&self) -> Option<&'static str> {
-        matches!(self, Self::Check | Self::Print(..)).then_some("cstdio")
+        match self {
+            Self::Check | Self::Print(..) => Some("cstdio"),
+            Self::AnyStruct => Some("cstring"),
+            _ => None,
+        }
     }
 
     pub fn source(&self) -> String {
         match self {
             Self::Check => CHECK.into(),
             Self::AnyPointer => ANY_POINTER.into(),
+            Self::AnyStruct => ANY_STRUCT.into(),
             Self::Fetch => FETCH.into(),
             Self::Prefetch => PREFETCH.into(),
             Self::HeapResult => HEAP_RESULT.into(),

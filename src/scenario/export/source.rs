@@ -4,7 +4,8 @@ use super::expression::{CType, literal};
 use super::helpers::Helper;
 use super::program::{Program, Variable};
 use crate::array::Scalar;
-use crate::scenario::plan::{Action, Argument, Plan, SourceLaunch};
+use crate::rules::Type;
+use crate::scenario::plan::{Action, Argument, Plan, Pointer, SourceLaunch};
 
 impl<'a> Program<'a> {
     /// Keeps `main` from hiding the source's names, and declares a pointer to each of its variables.
@@ -41,28 +42,7 @@ impl<'a> Program<'a> {
     pub(super) fn launch_source(&mut self, launch: &SourceLaunch) {
         let SourceLaunch { kernel, shared_bytes, .. } = launch;
         let stream = self.stream(&launch.stream);
-        let mut argument = |argument: &Argument| match argument {
-            Argument::Number { dtype, bits } => literal(Scalar { dtype: *dtype, bits: *bits }),
-            Argument::Pointer { pointer, to, .. } => {
-                match (pointer.slot(), to.filter(|to| to.size() < 8 && to.size() > 1)) {
-                    (None, Some(to)) => self.typed(pointer, CType::of(to)).to_string(),
-                    (None, None) => {
-                        self.helpers.insert(Helper::AnyPointer);
-                        format!("Pointer{{{}}}", self.address(pointer))
-                    }
-                    (Some(slot), _) => {
-                        self.helpers.extend([Helper::AnyPointer, Helper::Fetch]);
-                        format!(
-                            "Pointer{{fetch({}, {}) + {}}}",
-                            self.address(&slot),
-                            stream.as_deref().unwrap_or("0"),
-                            pointer.offset
-                        )
-                    }
-                }
-            }
-        };
-        let arguments: Vec<String> = launch.arguments.iter().map(&mut argument).collect();
+        let arguments: Vec<String> = launch.arguments.iter().map(|it| self.argument(it, stream.as_deref())).collect();
         let extents =
             |[x, y, z]: [u32; 3]| if (y, z) == (1, 1) { x.to_string() } else { format!("dim3({x}, {y}, {z})") };
         let mut shape = vec![extents(launch.grid), extents(launch.block)];
@@ -74,5 +54,39 @@ impl<'a> Program<'a> {
             ));
         }
         self.main.push(format!("{kernel}<<<{}>>>({});", shape.join(", "), arguments.join(", ")));
+    }
+
+    fn argument(&mut self, argument: &Argument, stream: Option<&str>) -> String {
+        match argument {
+            Argument::Number { dtype, bits } => literal(Scalar { dtype: *dtype, bits: *bits }),
+            Argument::Pointer { pointer, to, .. } => match to.filter(|to| to.size() < 8 && to.size() > 1) {
+                Some(to) if pointer.slot().is_none() => self.typed(pointer, CType::of(to)).to_string(),
+                _ => {
+                    self.helpers.insert(Helper::AnyPointer);
+                    format!("Pointer{{{}}}", self.passed_address(pointer, stream))
+                }
+            },
+            Argument::Struct { bytes, fields } => {
+                self.helpers.insert(Helper::AnyStruct);
+                let mut text = format!("ByValue<{bytes}>()");
+                for (offset, field) in fields {
+                    let (ctype, value) = match field {
+                        Argument::Pointer { pointer, .. } => (CType::POINTER, self.passed_address(pointer, stream)),
+                        Argument::Number { dtype, .. } => {
+                            (self.uses(CType::of(Type::Number(*dtype))), self.argument(field, stream))
+                        }
+                        Argument::Struct { .. } => unreachable!("a plan's structs are flat"),
+                    };
+                    text += &format!(".at<{}>({offset}, {value})", ctype.name);
+                }
+                text
+            }
+        }
+    }
+
+    fn passed_address(&mut self, pointer: &Pointer, stream: Option<&str>) -> String {
+        let Some(slot) = pointer.slot() else { return self.address(pointer).to_string() };
+        self.helpers.insert(Helper::Fetch);
+        format!("fetch({}, {}) + {}", self.address(&slot), stream.unwrap_or("0"), pointer.offset)
     }
 }

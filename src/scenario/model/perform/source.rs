@@ -20,7 +20,7 @@ pub fn launch(step: &mut Step, launch: &SourceLaunch) {
     step.effect.may_also_be.extend([Status::LaunchOutOfResources, Status::InvalidValue]);
 
     let mut passed = Vec::new();
-    for argument in &launch.arguments {
+    for (_, argument) in launch.arguments.iter().flat_map(Argument::scalars) {
         if let Argument::Pointer { pointer: written, to, is_const } = argument {
             let pointer = operands::pointer(step, written, &Loader::on(step, Agent::Driver, stream));
             if written.load_at.is_some() && step.goes_ahead() {
