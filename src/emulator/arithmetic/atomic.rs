@@ -16,7 +16,8 @@ pub fn atomic(operation: &str, dtype: &str, is_shared: bool) -> Option<fn(u64, u
         // Global memory has an adder of its own, which flushes subnormals. Shared memory loops on `cas`.
         ("add", "f32") if is_shared => |old, b, _| add_floats(Type::F32, false, old, b),
         ("add", "f32") => |old, b, _| add_floats(Type::F32, true, old, b),
-        ("add", "f64") => |old, b, _| add_floats(Type::F64, false, old, b),
+        ("add", "f64") if is_shared => |old, b, _| add_floats(Type::F64, false, b, old),
+        ("add", "f64") => |old, b, _| add_f64_in_global_memory(old, b),
         ("inc", "u32") => |old, b, _| if unsigned(old) >= unsigned(b) { 0 } else { unsigned(old) + 1 },
         ("dec", "u32") => |old, b, _| unsigned(old).wrapping_sub(1).min(unsigned(b)),
         ("min", "u32") => |old, b, _| unsigned(old).min(unsigned(b)),
@@ -44,6 +45,12 @@ pub fn atomic(operation: &str, dtype: &str, is_shared: bool) -> Option<fn(u64, u
 
 fn add_floats(dtype: Type, ftz: bool, old: u64, b: u64) -> u64 {
     each_half(&Modifiers { ftz, ..Modifiers::plain(dtype) }, [old, b, 0, 0], float::add)
+}
+
+/// It passes a NaN on as it is, even a signalling one.
+fn add_f64_in_global_memory(old: u64, b: u64) -> u64 {
+    let nan = [b, old].into_iter().find(|source| f64::from_bits(*source).is_nan());
+    nan.unwrap_or_else(|| add_floats(Type::F64, false, old, b))
 }
 
 fn unsigned(register: u64) -> u64 {

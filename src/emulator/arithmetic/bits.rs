@@ -71,23 +71,30 @@ fn fns(_: &Modifiers, [mask, base, offset, _]: [u64; 4]) -> u64 {
     let is_set = |position: &u64| mask.unbounded_shr(*position as u32) & 1 == 1;
     let offset = offset as i32;
     let found = match offset {
+        // The hardware's answer to an offset that it cannot negate.
+        i32::MIN => Some(0),
         _ if base > 31 => None,
         0 => Some(base).filter(is_set),
         1.. => (base..32).filter(is_set).nth(offset as usize - 1),
-        ..0 => (0..=base).rev().filter(is_set).nth(offset.unsigned_abs() as usize - 1),
+        _ => (0..=base).rev().filter(is_set).nth(offset.unsigned_abs() as usize - 1),
     };
     found.unwrap_or(NOT_FOUND)
 }
 
 fn bfe(m: &Modifiers, [a, position, length, _]: [u64; 4]) -> u64 {
-    let shifted = m.dtype.integer(a).unbounded_shr(position as u32 & 0xff);
-    szext(m, shifted as u64, (length & 0xff).min(64))
+    let shifted = m.dtype.integer(a).unbounded_shr(field_operand(m, position) as u32);
+    szext(m, shifted as u64, field_operand(m, length).min(64))
 }
 
-fn bfi(_: &Modifiers, [field, target, position, length]: [u64; 4]) -> u64 {
-    let (position, length) = (position & 0xff, length & 0xff);
+fn bfi(m: &Modifiers, [field, target, position, length]: [u64; 4]) -> u64 {
+    let (position, length) = (field_operand(m, position), field_operand(m, length));
     let mask = field_mask(position, length);
     (target & !mask) | (field.unbounded_shl(position as u32) & mask)
+}
+
+/// The manual says that only the low byte counts, but on the hardware that holds for the 32-bit forms alone.
+fn field_operand(m: &Modifiers, operand: u64) -> u64 {
+    if m.dtype.bits() == 32 { operand & 0xff } else { operand }
 }
 
 fn szext(m: &Modifiers, a: u64, length: u64) -> u64 {

@@ -4,7 +4,7 @@ use rustc_apfloat::Float;
 use rustc_apfloat::ieee::Double;
 
 use super::float::{directed, native};
-use super::ieee::{self, Format, propagate_nan, round_to_integer};
+use super::ieee::{self, F32_NAN, Format, propagate_nan, round_to_integer};
 use super::instruction::Operand::{A, D};
 use super::instruction::{Instruction, Operand};
 use super::modifiers::Modifiers;
@@ -70,10 +70,11 @@ fn float_to_whole_float(m: &Modifiers, [a, ..]: [u64; 4]) -> u64 {
 
 fn float_to_float(m: &Modifiers, [a, ..]: [u64; 4]) -> u64 {
     let value = read(m, a);
-    if m.dtype == m.atype && !m.ftz && !m.sat {
+    if m.dtype == m.atype && m.dtype != Type::F16 && !m.ftz && !m.sat {
         a
     } else if value.is_nan() && !m.sat && (m.dtype == Type::F64 || m.atype == Type::F64) {
-        convert_nan(m, a)
+        // Flushing is an `f32` operation of its own, which loses the payload.
+        convert_nan(m, if m.ftz && m.atype == Type::F32 { F32_NAN } else { a })
     } else {
         write(m, value)
     }
@@ -88,9 +89,9 @@ fn convert_nan(m: &Modifiers, a: u64) -> u64 {
     sign | exponent_and_quiet_bit | payload
 }
 
-/// Here `.ftz` applies to `f32` alone.
+/// Here `.ftz` applies to `f32` alone, and the hardware ignores it on the way to `f16`.
 fn read(m: &Modifiers, a: u64) -> f64 {
-    ieee::read(m.atype, a, m.ftz && m.atype == Type::F32)
+    ieee::read(m.atype, a, m.ftz && m.atype == Type::F32 && m.dtype != Type::F16)
 }
 
 fn write(m: &Modifiers, value: f64) -> u64 {

@@ -1,7 +1,8 @@
 //! The three float formats: reading them, rounding to them, and their NaNs.
 //!
 //! All float arithmetic is done in `f64` and then rounded to its format. Rounding twice is harmless there: in one
-//! direction always, and to nearest because `f64` has over twice the digits. `fma.rn.f32` is the one exception.
+//! direction always, and to nearest because `f64` has over twice the digits. Only `fma.rn.f32` and 64-bit
+//! integers need more care.
 
 use half::f16;
 
@@ -9,10 +10,10 @@ use super::modifiers::{Modifiers, Rounding};
 use super::types::Type;
 
 pub const F32_NAN: u64 = 0x7fff_ffff;
-pub const F16_NAN: u64 = 0x7fff;
+const F16_NAN: u64 = 0x7fff;
 /// What an invalid `f64` operation gives.
 const F64_NAN: u64 = 0xfff8_0000_0000_0000;
-pub const F64_QUIET_BIT: u64 = 1 << 51;
+const F64_QUIET_BIT: u64 = 1 << 51;
 
 /// The constants of a float type.
 pub struct Format {
@@ -62,6 +63,8 @@ pub fn write(m: &Modifiers, value: f64) -> u64 {
 }
 
 /// An `f64` result, with the hardware's NaN in place of the host's: the first NaN of `sources`, made quiet.
+///
+/// Where two sources are NaNs, the order is that of the machine's instruction, whose sources ptxas is free to swap.
 #[inline]
 pub fn propagate_nan(result: f64, sources: [u64; 3]) -> u64 {
     let mut nan = F64_NAN;
