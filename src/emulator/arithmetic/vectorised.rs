@@ -98,6 +98,9 @@ fn find_float(opcode: &str, names: &[&str]) -> Option<WarpLoop> {
         ("fma" | "mad", ["f32"]) => warp_loop!(|a, b, c| from_f32(to_f32(a).mul_add(to_f32(b), to_f32(c)))),
         ("neg", ["f32"]) => warp_loop!(|a, _, _| from_f32(-to_f32(a))),
         ("abs", ["f32"]) => warp_loop!(|a, _, _| from_f32(to_f32(a).abs())),
+        ("sqrt", ["f32"]) => warp_loop!(|a, _, _| from_f32(to_f32(a).sqrt())),
+        ("min", ["f32"]) => warp_loop!(|a, b, _| from_f32(min(to_f32(a), to_f32(b)))),
+        ("max", ["f32"]) => warp_loop!(|a, b, _| from_f32(-min(-to_f32(a), -to_f32(b)))),
         ("setp", [_, "f32"]) => warp_loop!(|m, a, b, _| m.comparison.holds(to_f32(a), to_f32(b)).into()),
         ("add", ["f64"]) => warp_loop!(|a, b, _| propagate_nan(to_f64(a) + to_f64(b), [b, a, 0])),
         ("sub", ["f64"]) => warp_loop!(|a, b, _| propagate_nan(to_f64(a) - to_f64(b), [b, a, 0])),
@@ -149,6 +152,12 @@ fn to_f32(register: u64) -> f32 {
 #[inline]
 fn from_f32(value: f32) -> u64 {
     if value.is_nan() { F32_NAN } else { value.to_bits().into() }
+}
+
+/// Unlike `f32::min`, it orders the zeros.
+#[inline]
+fn min(x: f32, y: f32) -> f32 {
+    if y.is_nan() | (x < y) | ((x == y) & x.is_sign_negative()) { x } else { y }
 }
 
 #[inline]
