@@ -17,6 +17,8 @@ mod instruction;
 mod integer;
 mod modifiers;
 mod operation;
+#[cfg(test)]
+mod tests;
 mod types;
 mod vectorised;
 mod video;
