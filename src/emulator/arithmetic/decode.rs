@@ -32,7 +32,7 @@ pub fn decode(opcode: &str, modifiers: &[&str]) -> Option<Decoded> {
     let mut decoded = decode_unvectorised(opcode, modifiers)?;
     let parsed = Modifiers::parse(modifiers)?;
     if let Some(warp_loop) = vectorised::find(opcode, modifiers, &parsed) {
-        decoded.result = Operation::whole_warp(warp_loop, parsed);
+        decoded.result = Operation::whole_warp(warp_loop);
     }
     Some(decoded)
 }

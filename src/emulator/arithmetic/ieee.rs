@@ -55,7 +55,6 @@ pub fn write(m: &Modifiers, value: f64) -> u64 {
     match m.dtype {
         Type::F64 => value.to_bits(),
         Type::F32 if value.is_nan() => F32_NAN,
-        Type::F32 if m.rounding == Rounding::Nearest && !m.ftz => (value as f32).to_bits().into(),
         Type::F32 => (narrow(m, value) as f32).to_bits().into(),
         _ if value.is_nan() => F16_NAN,
         _ => f16::from_f64(narrow(m, value)).to_bits().into(),
@@ -107,6 +106,9 @@ fn narrow(m: &Modifiers, value: f64) -> f64 {
         return value;
     }
     let format = Format::of(m.dtype);
+    if m.dtype == Type::F32 && m.rounding == Rounding::Nearest && value.abs() >= format.min_normal {
+        return (value as f32).into();
+    }
     // A result is tiny if it would be so with an unlimited exponent.
     if m.ftz && format.round(value, format.min_normal / 2.0, m.rounding).abs() < format.min_normal {
         return 0f64.copysign(value);

@@ -9,59 +9,54 @@ use super::vectorised::WarpLoop;
 pub type Lanes = [u64; 32];
 
 #[derive(Clone, Copy)]
-pub struct Operation {
-    method: Method,
-    modifiers: Modifiers,
-}
+pub struct Operation(Method);
 
 #[derive(Clone, Copy)]
 enum Method {
     WholeWarp(WarpLoop),
-    EachLane { compute: Compute, result: Type, sources: [Type; 4] },
+    EachLane(LaneLoop),
+}
+
+/// The one loop that every instruction without a vectorised form shares.
+#[derive(Clone, Copy)]
+struct LaneLoop {
+    compute: Compute,
+    modifiers: Modifiers,
+    result: Type,
+    sources: [Type; 4],
 }
 
 impl Operation {
     /// Lanes outside `active` may be computed or left alone, and may hold anything. Unused sources are any row.
     #[inline]
     pub fn run(&self, out: &mut Lanes, sources: [&Lanes; 4], active: u32) {
-        match &self.method {
-            Method::WholeWarp(warp_loop) => warp_loop.run(&self.modifiers, out, sources),
-            Method::EachLane { compute, result, sources: types } => {
-                self.run_each_lane(*compute, (out, *result), (sources, types), active);
-            }
+        match &self.0 {
+            Method::WholeWarp(warp_loop) => warp_loop.run(out, sources),
+            Method::EachLane(lane_loop) => lane_loop.run(out, sources, active),
         }
     }
 
-    pub(super) fn whole_warp(warp_loop: WarpLoop, modifiers: Modifiers) -> Self {
-        Self { method: Method::WholeWarp(warp_loop), modifiers }
+    pub(super) fn whole_warp(warp_loop: WarpLoop) -> Self {
+        Self(Method::WholeWarp(warp_loop))
     }
 
-    pub(super) fn each_lane(compute: Compute, result: Type, operands: &[Operand], modifiers: Modifiers) -> Self {
-        let sources = std::array::from_fn(|index| operands.get(index).map_or(Type::Pred, |of| of.resolve(&modifiers)));
-        Self { method: Method::EachLane { compute, result, sources }, modifiers }
+    pub(super) fn each_lane(compute: Compute, result: Type, sources: &[Operand], modifiers: Modifiers) -> Self {
+        let sources = std::array::from_fn(|index| sources.get(index).map_or(Type::Pred, |of| of.resolve(&modifiers)));
+        Self(Method::EachLane(LaneLoop { compute, modifiers, result, sources }))
     }
+}
 
+impl LaneLoop {
     #[inline(never)]
-    fn run_each_lane(
-        &self,
-        compute: Compute,
-        (out, result_type): (&mut Lanes, Type),
-        (sources, source_types): ([&Lanes; 4], &[Type; 4]),
-        active: u32,
-    ) {
-        let result = result_type.extension();
-        let [a, b, c, d] = source_types.map(Type::extension);
+    fn run(&self, out: &mut Lanes, sources: [&Lanes; 4], active: u32) {
+        let result = self.result.extension();
+        let extensions = self.sources.map(Type::extension);
         let mut remaining = active;
         while remaining != 0 {
             let lane = remaining.trailing_zeros() as usize;
             remaining &= remaining - 1;
-            let values = [
-                a.apply(sources[0][lane]),
-                b.apply(sources[1][lane]),
-                c.apply(sources[2][lane]),
-                d.apply(sources[3][lane]),
-            ];
-            out[lane] = result.apply(compute(&self.modifiers, values));
+            let source = |position: usize| extensions[position].apply(sources[position][lane]);
+            out[lane] = result.apply((self.compute)(&self.modifiers, [source(0), source(1), source(2), source(3)]));
         }
     }
 }

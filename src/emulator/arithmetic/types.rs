@@ -104,6 +104,17 @@ pub struct Extension {
 impl Extension {
     #[inline]
     pub fn apply(self, register: u64) -> u64 {
-        ((register & self.mask) ^ self.sign).wrapping_sub(self.sign)
+        (self.truncate(register) ^ self.sign).wrapping_sub(self.sign)
+    }
+
+    #[inline]
+    pub fn truncate(self, register: u64) -> u64 {
+        register & self.mask
+    }
+
+    /// Orders the type's values as `i64`, the only 64-bit comparison that AVX2 has.
+    #[inline]
+    pub fn rank(self, register: u64) -> i64 {
+        (self.truncate(register) ^ self.sign) as i64 ^ i64::MIN
     }
 }
