@@ -22,11 +22,13 @@ HEALTHCHECK --interval=10s --timeout=5s --start-period=30s CMD ["gpumem", "probe
 ENTRYPOINT ["gpumem"]
 
 FROM ${PYTHON_IMAGE} AS nvrtc-download
-RUN python3 -m pip install --no-cache-dir --target /download nvidia-cuda-nvrtc-cu12==12.6.85
+RUN python3 -m pip install --no-cache-dir --target /download \
+    nvidia-cuda-nvrtc-cu12==12.6.85 nvidia-cuda-runtime-cu12==12.6.77 nvidia-cuda-cccl-cu12==12.6.77
 
-# `--target nvrtc` adds the compiler that --allow-kernel-source needs.
+# `--target nvrtc` adds the compiler and headers that --allow-kernel-source needs.
 FROM base AS nvrtc
 COPY --from=nvrtc-download /download/nvidia/cuda_nvrtc/lib /opt/nvrtc
+COPY --from=nvrtc-download /download/nvidia/cuda_runtime/include /download/nvidia/cuda_cccl/include /opt/include/
 ENV GPUMEM_NVRTC=/opt/nvrtc
 
 # Last, so that it is the default.

@@ -1,20 +1,24 @@
 //! Tells cargo what the build reads besides Rust, and tells the tests what this machine has.
 
 use std::env;
+use std::path::PathBuf;
+
+#[path = "src/toolchain/toolkit.rs"]
+mod toolkit;
 
 fn main() {
     // These folders are embedded whole, and rustc does not notice a file being added to one.
     println!("cargo::rerun-if-changed=experiments");
     println!("cargo::rerun-if-changed=web");
 
-    println!("cargo::rustc-check-cfg=cfg(has_gpu, has_nvrtc)");
+    println!("cargo::rustc-check-cfg=cfg(has_gpu, has_nvrtc, has_headers)");
     // A release build is not incremental, so a change of variable would compile it all again.
     if env::var("PROFILE").is_ok_and(|profile| profile == "debug") {
         enable_tests();
     }
 }
 
-/// A test that needs a GPU or NVRTC is ignored without its cfg.
+/// A test that needs a GPU, NVRTC or the toolkit's headers is ignored without its cfg.
 fn enable_tests() {
     println!("cargo::rerun-if-env-changed=GPUMEM_TEST_BACKEND");
     println!("cargo::rerun-if-env-changed=GPUMEM_TEST_NVRTC");
@@ -23,7 +27,11 @@ fn enable_tests() {
         println!("cargo::rustc-cfg=has_gpu");
     }
     // On a GPU host, the toolkit's NVRTC is used.
-    if has_gpu || env::var_os("GPUMEM_TEST_NVRTC").is_some() {
+    let nvrtc = env::var_os("GPUMEM_TEST_NVRTC").or_else(|| has_gpu.then(|| "/usr/local/cuda/lib64".into()));
+    if let Some(folder) = nvrtc.map(PathBuf::from) {
         println!("cargo::rustc-cfg=has_nvrtc");
+        if !toolkit::include_folders(&folder).is_empty() {
+            println!("cargo::rustc-cfg=has_headers");
+        }
     }
 }

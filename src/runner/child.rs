@@ -74,7 +74,8 @@ fn wait_for_assignment(channel: &mut Channel) -> io::Result<Assignment> {
 
 fn compile(options: &Options, channel: &mut Channel) -> LastWord {
     set_limit(Resource::Data, COMPILER_BYTES)?;
-    let nvrtc = match Nvrtc::load(options.nvrtc.as_deref()).and_then(|nvrtc| confine(false).map(|()| nvrtc)) {
+    let confined = |nvrtc: Nvrtc| confine(false, nvrtc.include_folders()).map(|()| nvrtc);
+    let nvrtc = match Nvrtc::load(options.nvrtc.as_deref()).and_then(confined) {
         Ok(nvrtc) => nvrtc,
         Err(reason) => return Ok(Message::SourceUnsupported(reason)),
     };
@@ -87,7 +88,7 @@ fn compile(options: &Options, channel: &mut Channel) -> LastWord {
 
 fn serve(options: &Options, channel: &mut Channel, output: &mut Output) -> LastWord {
     // Scenarios with no source do not need confinement, so its absence only stops those that do.
-    let confined = if options.confine { confine(true) } else { Err("this runner is not confined".into()) };
+    let confined = if options.confine { confine(true, &[]) } else { Err("this runner is not confined".into()) };
     let (device, gpu) = match options.device.map(device::open).transpose()? {
         Some((device, gpu)) => (device, Some(gpu)),
         None => (cpu::describe(), None),

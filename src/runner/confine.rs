@@ -35,15 +35,15 @@ const DRIVER_READS: [&str; 16] = [
     "/proc/self",
 ];
 
-/// With no `gpu`, no file at all can be opened afterwards.
-pub fn confine(gpu: bool) -> std::result::Result<(), String> {
-    restrict_files(gpu).and_then(|()| restrict_calls()).map_err(|error| {
+/// With no `gpu`, no file can be opened afterwards but those in the `readable` folders.
+pub fn confine(gpu: bool, readable: &[PathBuf]) -> std::result::Result<(), String> {
+    restrict_files(gpu, readable).and_then(|()| restrict_calls()).map_err(|error| {
         format!("kernel source is refused, because a runner cannot be confined here (it takes Landlock, from Linux 5.13, and seccomp): {error}")
     })
 }
 
-fn restrict_files(gpu: bool) -> Result<()> {
-    let (mut readable, mut writable) = (Vec::new(), Vec::new());
+fn restrict_files(gpu: bool, readable: &[PathBuf]) -> Result<()> {
+    let (mut readable, mut writable) = (readable.to_vec(), Vec::new());
     if gpu {
         readable.extend(DRIVER_READS.map(PathBuf::from));
         let search_path = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
@@ -146,12 +146,15 @@ mod tests {
             attempts.map(|attempt| attempt.map_or_else(|error| error.raw_os_error().unwrap(), |()| 0))
         };
         // On a thread of its own, which is all that the restrictions then cover.
-        let confined_errors = |gpu| {
-            let confined = || super::confine(gpu).map(|()| errors());
+        let confined_errors = |gpu, readable: &[_]| {
+            let confined = || super::confine(gpu, readable).map(|()| errors());
             thread::scope(|scope| scope.spawn(confined).join().unwrap()).unwrap()
         };
         assert_eq!(errors(), [0; 5], "unconfined, all of these work");
-        assert_eq!(confined_errors(true), [EACCES, EACCES, ENOSYS, ENOSYS, 0], "the driver reads /proc/meminfo");
-        assert_eq!(confined_errors(false), [EACCES, EACCES, ENOSYS, ENOSYS, EACCES]);
+        assert_eq!(confined_errors(true, &[]), [EACCES, EACCES, ENOSYS, ENOSYS, 0], "the driver reads /proc/meminfo");
+        assert_eq!(confined_errors(false, &[]), [EACCES, EACCES, ENOSYS, ENOSYS, EACCES]);
+        let headers = tempfile::tempdir().unwrap();
+        assert_eq!(confined_errors(false, &[headers.path().into()]), [EACCES, EACCES, ENOSYS, ENOSYS, EACCES]);
+        assert_eq!(confined_errors(false, &[folder.path().into()]), [EACCES, 0, ENOSYS, ENOSYS, EACCES], "only read");
     }
 }

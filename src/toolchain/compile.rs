@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 
-use super::headers::HEADERS;
+use super::headers::Headers;
 use super::layout::DebugInfo;
 use super::log::{self, FILE_NAME};
 use super::nvrtc::Output;
@@ -81,15 +81,18 @@ impl Nvrtc {
         if is_emulated(unit) && !unit.options.iter().any(|option| option == "-G") {
             options.push("-lineinfo".into());
         }
-        let mut macros = String::new();
+        let (mut macros, mut defined) = (String::new(), Vec::new());
         for option in &unit.options {
-            match definition(option) {
-                Some(line) => macros += &line,
-                None => options.push(option.clone()),
+            if let Some((name, value)) = definition(option) {
+                macros += &format!("#define {name} {value}\n");
+                defined.push((name, value));
+            } else {
+                options.push(option.clone());
             }
         }
-        let headers: Vec<(&str, &str)> =
-            HEADERS.iter().flat_map(|(names, text)| names.split(' ').map(|name| (name, *text))).collect();
+        let headers = Headers::new(source(unit), &defined, self.include_folders());
+        options.extend(headers.options);
+        let headers = Vec::from_iter(headers.texts.iter().map(|(name, text)| (name.as_str(), text.as_str())));
         let text = format!("{}\n{macros}#line 1 \"{FILE_NAME}\"\n{}\n", signature::PRELUDE, source(unit));
         self.run(&text, &headers, &names, &options)
     }
@@ -122,12 +125,12 @@ fn is_emulated(unit: &Unit) -> bool {
     unit.architecture.split_once('_').is_some_and(|(_, number)| number == EMULATED)
 }
 
-/// A `-D` option as a line of source. As an option, `-DT=float` would also rewrite NVRTC's own header and our prelude.
-fn definition(option: &str) -> Option<String> {
+/// The name and value of a `-D` to define after the prelude. As an option, `-DT=float` would rewrite NVRTC's header too.
+fn definition(option: &str) -> Option<(&str, &str)> {
     let definition = option.strip_prefix("-D")?;
     let (name, value) = definition.split_once('=').unwrap_or((definition, "1"));
     let is_for_nvrtc = name == "NDEBUG" || name.starts_with("__");
-    (!is_for_nvrtc).then(|| format!("#define {name} {value}\n"))
+    (!is_for_nvrtc).then_some((name, value))
 }
 
 fn source(unit: &Unit) -> &str {

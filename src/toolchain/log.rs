@@ -1,6 +1,7 @@
 //! Reads what the compiler writes for people: its messages, and ptxas's report of resources.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use super::diagnostic::Position;
 use super::{Diagnostic, Resources, symbols};
@@ -16,10 +17,23 @@ const MOST_MESSAGE_CHARS: usize = 400;
 const LEFT_OUT: [&str; 4] =
     ["__gpumem", "assembly aborted", "uses too much shared data", "uses too much global constant data"];
 
+/// Stands for the folder of the toolkit's headers, which is no business of users.
+const TOOLKIT: &str = "<toolkit>/";
+/// How the names begin of the toolkit's headers that sources include, and of those that they include in turn.
+const TOOLKIT_HEADERS: [&str; 5] = ["cuda_fp16", "cuda_bf16", "cooperative_groups", "cuda/", "nv/"];
+
+pub fn mark_headers(log: String, folders: &[PathBuf]) -> String {
+    // A later folder may be inside an earlier one.
+    folders.iter().rev().fold(log, |log, folder| log.replace(&format!("{}/", folder.display()), TOOLKIT))
+}
+
 pub fn diagnostics(log: &str, source: &str) -> Vec<Diagnostic> {
     let lines: Vec<&str> = log.lines().collect();
     let read = |(index, text): (usize, &&str)| {
         let (place, severity, message) = split(text).filter(|_| !LEFT_OUT.iter().any(|words| text.contains(words)))?;
+        if let Some(header) = place.strip_prefix(TOOLKIT) {
+            return in_header(header, severity, message, &lines[index + 1..], source);
+        }
         let at = match place.strip_prefix(FILE_NAME).and_then(|rest| rest.strip_prefix('(')?.parse::<u32>().ok()) {
             Some(line) => {
                 let written = source.lines().nth(line.saturating_sub(1) as usize).unwrap_or_default();
@@ -30,6 +44,27 @@ pub fn diagnostics(log: &str, source: &str) -> Vec<Diagnostic> {
         Some(Diagnostic::new(severity, advise(&symbols::demangle_all(message)), at, source))
     };
     lines.iter().enumerate().filter_map(read).take(MOST_READ).collect()
+}
+
+/// A template's message goes on the user's line that instantiated it. A warning that no such line caused is dropped.
+fn in_header(place: &str, severity: &str, message: &str, after: &[&str], source: &str) -> Option<Diagnostic> {
+    let line = after.iter().take_while(|text| !text.is_empty()).find_map(|text| instantiated_at(text));
+    if line.is_none() && severity == "warning" {
+        return None;
+    }
+    let at = line.map(|line| {
+        let written = source.lines().nth(line.saturating_sub(1) as usize).unwrap_or_default();
+        Position { line, column: column(written, "", &[]) }
+    });
+    let header = place.split('(').next().unwrap_or(place);
+    Some(Diagnostic::new(severity, format!("in {header}: {}", advise(message)), at, source))
+}
+
+/// Older compilers write `source.cu(3): here`, and newer ones `at line 3 of source.cu`.
+fn instantiated_at(text: &str) -> Option<u32> {
+    let older = || text.strip_prefix(FILE_NAME)?.strip_prefix('(')?.strip_suffix("): here");
+    let newer = || Some(text.strip_suffix(FILE_NAME)?.strip_suffix(" of ")?.rsplit_once(" at line ")?.1);
+    older().or_else(newer)?.parse().ok()
 }
 
 /// The place, the severity and the message, if this line of the log is an error or a warning.
@@ -65,10 +100,14 @@ fn advise(message: &str) -> String {
         return "host code is not allowed; keep the __global__ and __device__ parts, since the steps do the host's work".into();
     }
     let message = cut_short(message, MOST_MESSAGE_CHARS);
-    if message.contains("open source file") {
-        return format!(
-            "{message}; only cuda_runtime.h and the usual C headers, such as stdio.h and math.h, can be included"
-        );
+    if let Some((_, name)) = message.split_once("open source file \"") {
+        let advice = if TOOLKIT_HEADERS.iter().any(|start| name.starts_with(start)) {
+            "the server has no such header; install the CUDA toolkit there, or beside NVRTC `pip install \
+             nvidia-cuda-runtime-cu12 nvidia-cuda-cccl-cu12` in its version (for CUDA 13, without `-cu12`)"
+        } else {
+            "only the usual C headers, such as stdio.h and math.h, and CUDA's own, such as cuda_fp16.h, can be included"
+        };
+        return format!("{message}; {advice}");
     }
     message
 }

@@ -11,11 +11,13 @@ mod nvrtc;
 mod ptx;
 mod signature;
 mod symbols;
+mod toolkit;
 mod unit;
 
 pub use compiled::{Compiled, Kernel, Resources, Variable};
 pub use diagnostic::{Diagnostic, Rejection};
 pub use layout::{Field, Layout};
+pub use log::FILE_NAME;
 pub use nvrtc::Nvrtc;
 pub use signature::{Parameter, ValueType};
 pub use unit::{Unit, check_option};

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use libloading::{Library, Symbol};
 
+use super::{log, toolkit};
+
 type Program = *mut c_void;
 type Strings = *const *const c_char;
 
@@ -21,6 +23,7 @@ pub struct Nvrtc {
     /// NVRTC opens this by name as it compiles, when no file can be opened any more. Being loaded, it is found.
     _builtins: Library,
     version: (c_int, c_int),
+    include_folders: Vec<PathBuf>,
 }
 
 /// As much as there is. When only ptxas failed, that includes the PTX.
@@ -54,14 +57,20 @@ impl Nvrtc {
         // SAFETY: the operator names NVIDIA's library, and the signature is that of nvrtc.h.
         unsafe {
             let library = Library::new(place).ok()?;
-            library.get::<unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int>("nvrtcVersion").ok()?(
-                &mut version.0,
-                &mut version.1,
-            );
+            let get_version =
+                *library.get::<unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int>("nvrtcVersion").ok()?;
+            get_version(&mut version.0, &mut version.1);
+            let folder = file_of(get_version as *const c_void).and_then(|file| Some(file.parent()?.to_owned()));
+            let include_folders = toolkit::include_folders(&folder.unwrap_or_else(|| "/".into()));
             let builtins =
                 Library::new(place.with_file_name(format!("libnvrtc-builtins.so.{}.{}", version.0, version.1))).ok()?;
-            (version.0 >= 12).then_some(Self { library, _builtins: builtins, version })
+            (version.0 >= 12).then_some(Self { library, _builtins: builtins, version, include_folders })
         }
+    }
+
+    /// The toolkit's headers, which are all that a compile needs to read.
+    pub fn include_folders(&self) -> &[PathBuf] {
+        &self.include_folders
     }
 
     pub fn name(&self) -> String {
@@ -106,8 +115,9 @@ impl Nvrtc {
                 self.function::<unsafe extern "C" fn(Program, c_int, Strings) -> c_int>("nvrtcCompileProgram");
             let status = compile(program, options.pointers.len() as c_int, options.pointers.as_ptr());
             let as_text = |what| String::from_utf8_lossy(&self.fetch(program, what)).trim_end_matches('\0').to_owned();
+            let log = log::mark_headers(as_text("ProgramLog"), &self.include_folders);
             if status != 0 {
-                return Output { status, log: as_text("ProgramLog"), ptx: as_text("PTX"), ..Output::default() };
+                return Output { status, log, ptx: as_text("PTX"), ..Output::default() };
             }
             let lower = self.function::<unsafe extern "C" fn(Program, *const c_char, *mut *const c_char) -> c_int>(
                 "nvrtcGetLoweredName",
@@ -119,7 +129,7 @@ impl Nvrtc {
             });
             Output {
                 status,
-                log: as_text("ProgramLog"),
+                log,
                 ptx: as_text("PTX"),
                 cubin: self.fetch(program, "CUBIN"),
                 lowered_names: lowered_names.collect(),
@@ -149,6 +159,16 @@ impl Nvrtc {
         // SAFETY: the caller gives the function's true type.
         unsafe { self.library.get(name) }.expect("every NVRTC since 12.0 has this function")
     }
+}
+
+/// The library that holds `address`. Only the loader knows where it found one that was asked for by name.
+fn file_of(address: *const c_void) -> Option<PathBuf> {
+    // SAFETY: all zeros is a valid `Dl_info`, and on success its name is a string that the loader keeps.
+    let name = unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        (libc::dladdr(address, &mut info) != 0).then(|| CStr::from_ptr(info.dli_fname))?
+    };
+    Path::new(name.to_str().ok()?).canonicalize().ok()
 }
 
 struct CStrings {

@@ -12,6 +12,7 @@ mod escapes;
 mod experiments;
 mod export;
 mod findings;
+mod headers;
 mod kernels;
 mod limits;
 mod properties;
