@@ -1542,6 +1542,39 @@ components:
       - over_budget
       - out_of_memory
       - heap_exhausted
+    CompilerMessage:
+      type: object
+      required:
+      - file
+      - severity
+      - message
+      properties:
+        file:
+          type: string
+          description: '`source.cu` for a scenario''s `source`.'
+        line:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          description: From 1. Null for a message about no place in the file.
+          minimum: 0
+        column:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          minimum: 0
+        severity:
+          type: string
+          description: '`error` or `warning`.'
+        message:
+          type: string
+        text:
+          type:
+          - string
+          - 'null'
+          description: That line of the file, unless it is over 400 bytes.
     Conditions:
       type: object
       description: Each field is null where the driver does not say.
@@ -2596,6 +2629,13 @@ components:
         detail:
           type: string
           description: Names the field, the value and the limit.
+        messages:
+          type:
+          - array
+          - 'null'
+          items:
+            $ref: '#/components/schemas/CompilerMessage'
+          description: 'Only with `compile_error`: what the compiler said, errors first.'
     ReadStep:
       type: object
       description: 'A plain host load: it never waits and never copies.'

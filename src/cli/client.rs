@@ -7,6 +7,7 @@ use serde_json::Value;
 use ureq::http::{Request, Uri};
 
 use super::Failure;
+use super::compiler::Rejection;
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 /// Well past the minute that a scenario may wait for a runner.
@@ -64,6 +65,9 @@ impl Client {
         let status = reply.status();
         if status.is_success() {
             return Ok(text);
+        }
+        if let Ok(rejection) = serde_json::from_str::<Rejection>(&text) {
+            return Err(rejection.into());
         }
         let problem: Value = serde_json::from_str(&text).unwrap_or_default();
         Err(match problem["detail"].as_str() {

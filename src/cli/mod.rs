@@ -3,6 +3,7 @@
 mod bench;
 mod check;
 mod client;
+mod compiler;
 mod diagnostic;
 mod exit;
 mod experiments;

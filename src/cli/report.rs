@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::compiler;
 use super::diagnostic::{Diagnostic, Place, Shown};
 use super::exit::Exit;
 use super::terminal::{BLUE, BOLD, GREEN, Page, RED, YELLOW};
@@ -52,15 +53,7 @@ struct Finding {
 
 #[derive(Deserialize)]
 struct Source {
-    warnings: Vec<Warning>,
-}
-
-#[derive(Deserialize)]
-struct Warning {
-    line: Option<u32>,
-    column: Option<u32>,
-    message: String,
-    text: Option<String>,
+    warnings: Vec<compiler::Message>,
 }
 
 impl Report {
@@ -118,17 +111,6 @@ impl Report {
             None => (format!("step {index}"), summary),
         };
         Some(Place { file: file.into(), label: Some(label), shown })
-    }
-}
-
-impl Warning {
-    fn diagnostic(&self, file: &str) -> Diagnostic<'_> {
-        let shown = match (self.line, &self.text) {
-            (Some(number), Some(text)) => Shown::Line { number, text, column: self.column },
-            _ => Shown::Summary { number: self.line, text: None },
-        };
-        let places = vec![Place { file: format!("{file} (source)"), label: None, shown }];
-        Diagnostic { severity: "warning", kind: "compiler", message: &self.message, places, fix: None }
     }
 }
 

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::Failure;
 use super::client::{self, Client};
+use super::compiler::show_messages;
 use super::exit::Exit;
 use super::inert::inert;
 use super::report::Report;
@@ -56,6 +57,7 @@ pub fn run(options: &Options) -> Result<Exit, Failure> {
     let label = if path == Path::new("-") { "<stdin>".into() } else { path.display().to_string() };
     let scenario = read(path).map_err(|error| format!("cannot read {label}: {error}"))?;
     run_scenario(&options.target.connect()?.client, &label, &scenario, options)
+        .map_err(|failure| show_messages(failure, &label))
 }
 
 fn read(path: &Path) -> io::Result<Vec<u8>> {

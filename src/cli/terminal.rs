@@ -60,6 +60,10 @@ impl Page {
     pub fn print(&self) -> Result<(), Failure> {
         write(&mut anstream::stdout(), &self.text)
     }
+
+    pub fn print_as_error(&self) {
+        let _ = write(&mut anstream::stderr(), &self.text);
+    }
 }
 
 /// Prints `text` just as it is.

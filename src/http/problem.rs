@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use super::reply::Json;
 use crate::document::{self, excerpt};
 use crate::engine::Pool;
-use crate::{backend, engine, runner, scenario, service, worker};
+use crate::{backend, engine, runner, scenario, service, toolchain, worker};
 
 pub type Result<T, E = Problem> = std::result::Result<T, E>;
 
@@ -85,7 +85,8 @@ impl Code {
     pub fn because(self, detail: impl ToString) -> Problem {
         let status = self.status();
         let title = status.canonical_reason().unwrap_or_default();
-        Problem { r#type: "about:blank", title, status: status.as_u16(), code: self, detail: detail.to_string() }
+        let detail = detail.to_string();
+        Problem { r#type: "about:blank", title, status: status.as_u16(), code: self, detail, messages: None }
     }
 }
 
@@ -98,6 +99,23 @@ pub struct Problem {
     code: Code,
     /// Names the field, the value and the limit.
     detail: String,
+    /// Only with `compile_error`: what the compiler said, errors first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    messages: Option<Vec<CompilerMessage>>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+struct CompilerMessage {
+    /// `source.cu` for a scenario's `source`.
+    file: String,
+    /// From 1. Null for a message about no place in the file.
+    line: Option<u32>,
+    column: Option<u32>,
+    /// `error` or `warning`.
+    severity: String,
+    message: String,
+    /// That line of the file, unless it is over 400 bytes.
+    text: Option<String>,
 }
 
 impl Problem {
@@ -186,11 +204,27 @@ impl From<runner::Error> for Problem {
             Busy(_) => Code::Busy,
             ExclusiveProcess | SourceUnsupported(_) => Code::Unsupported,
             SourceNotAllowed => Code::SourceNotAllowed,
-            Rejected(_) => Code::CompileError,
+            Rejected(rejection) => return rejection.into(),
             CompilerStopped(_) => Code::OverLimit,
             Failed(_) => Code::Unavailable,
         };
         code.because(error)
+    }
+}
+
+impl From<toolchain::Rejection> for Problem {
+    fn from(rejection: toolchain::Rejection) -> Self {
+        let problem = Code::CompileError.because(&rejection);
+        let toolchain::Rejection::Errors(diagnostics) = rejection else { return problem };
+        let message = |toolchain::Diagnostic { line, column, severity, message, text }| CompilerMessage {
+            file: toolchain::FILE_NAME.into(),
+            line,
+            column,
+            severity,
+            message,
+            text,
+        };
+        Self { messages: Some(diagnostics.into_iter().map(message).collect()), ..problem }
     }
 }
 

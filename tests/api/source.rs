@@ -375,6 +375,27 @@ fn warnings_name_the_users_kernel_and_its_line() {
 
 #[test]
 #[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC: set GPUMEM_TEST_NVRTC")]
+fn compile_errors_are_data_and_are_shown_on_their_line() {
+    let server = server(&[]);
+    let source = "__global__ void k(int *a) {\n  a[0] = oops;\n}";
+    let problem: Value = serde_json::from_str(&send(&server, source, "sync").text()).unwrap();
+    let expected = json!([{
+        "file": "source.cu", "line": 2, "column": 10, "severity": "error",
+        "message": "identifier \"oops\" is undefined", "text": "  a[0] = oops;"
+    }]);
+    assert_eq!(problem["messages"], expected);
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, text(source, "sync")).unwrap();
+    let output = command().arg("run").arg(file.path()).args(["--url", &server.address]).output().unwrap();
+    let printed = String::from_utf8_lossy(&output.stderr);
+    assert!(printed.starts_with("error[compiler]: identifier"), "{printed}");
+    assert!(printed.contains(" (source):2:10\n  |\n2 |   a[0] = oops;\n  |          ^^^^\n"), "{printed}");
+    assert_eq!(output.status.code(), Some(4));
+}
+
+#[test]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC: set GPUMEM_TEST_NVRTC")]
 fn the_compiler_cannot_be_made_to_show_a_file() {
     let server = server(&[]);
     let canary = std::env::temp_dir().join(format!("gpumem_canary_{}", server.pid()));
@@ -384,6 +405,9 @@ fn the_compiler_cannot_be_made_to_show_a_file() {
         format!("#include \"{path}\""),
         format!("#include <{path}>"),
         format!("#define TEXT(x) #x\n#include TEXT({path})"),
+        // With one of the toolkit's headers, their folders can be read.
+        format!("#include <cuda_fp16.h>\n#include \"{path}\""),
+        format!("#include <cuda_fp16.h>\n#include <{}{path}>", "../".repeat(20)),
         format!("#line 1 \"{path}\"\nerror here"),
     ] {
         let reply = send(&server, &source, "sync");
