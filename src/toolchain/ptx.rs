@@ -1,4 +1,4 @@
-//! The variables that a PTX module declares, and its debugging sections.
+//! The variables that a PTX module declares.
 
 use super::Variable;
 
@@ -35,22 +35,6 @@ pub fn variables(ptx: &str) -> Vec<Variable> {
 pub fn kernel_uses(ptx: &str, kernel: &str, symbol: &str) -> bool {
     let body = ptx.split_once(&format!(".entry {kernel}(")).and_then(|(_, rest)| rest.split("\n}\n").next());
     body.is_some_and(|body| body.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == symbol))
-}
-
-/// The bytes of a section such as `.debug_info`. A label among them reads as zero.
-pub fn section(ptx: &str, name: &str) -> Vec<u8> {
-    let lines = ptx.lines().skip_while(|line| !line.split_whitespace().eq([".section", name]));
-    let mut bytes = Vec::new();
-    for line in lines.take_while(|line| !line.contains('}')) {
-        let Some((bits, values)) = line.trim().strip_prefix(".b").and_then(|rest| rest.split_once(' ')) else {
-            continue;
-        };
-        let width = bits.parse().map_or(0, |bits: usize| bits / 8);
-        for value in values.split(',') {
-            bytes.extend(value.trim().parse::<i128>().unwrap_or(0).to_le_bytes().iter().take(width));
-        }
-    }
-    bytes
 }
 
 fn declaration(line: &str) -> Option<Declaration<'_>> {
