@@ -12,6 +12,8 @@ pub struct RootCauses {
     /// The gravest that each subject has been told so far.
     told: HashMap<(FindingKind, Subject), Severity>,
     left_unwritten: HashSet<AllocationId>,
+    /// To allocate nothing is only a warning, so to use what it gave is a mistake of its own.
+    empty: HashSet<AllocationId>,
 }
 
 /// What a mistake is about. Two of one kind about the same thing are one mistake.
@@ -29,6 +31,9 @@ impl RootCauses {
     pub fn record(&mut self, at: Site, mistake: Mistake, names: &Names) {
         if self.is_consequence(&mistake) {
             return;
+        }
+        if let Mistake::EmptyAllocation(id) = mistake {
+            self.empty.insert(id);
         }
         let (kind, severity) = classify(&mistake);
         let key = (kind, subject(at, &mistake, names));
@@ -51,6 +56,11 @@ impl RootCauses {
         self.left_unwritten.contains(&allocation)
     }
 
+    /// Of an allocation that gave null.
+    pub fn explains_null(&self, allocation: AllocationId) -> bool {
+        !self.empty.contains(&allocation)
+    }
+
     /// For a cause that only shows after its consequence.
     pub fn withdraw_uninitialized_read(&mut self, at: Site) {
         self.kept.retain(|(site, mistake)| *site != at || !matches!(mistake, Mistake::UninitializedRead { .. }));
@@ -68,8 +78,10 @@ impl RootCauses {
     fn is_consequence(&self, mistake: &Mistake) -> bool {
         match mistake {
             // The allocation that gave null is the cause.
-            Mistake::NullPointer(access) => access.allocation().is_some(),
-            Mistake::NoMemory { pointer, why: Missing::Null } => pointer.place.allocation().is_some(),
+            Mistake::NullPointer(access) => access.allocation().is_some_and(|id| self.explains_null(id)),
+            Mistake::NoMemory { pointer, why: Missing::Null } => {
+                pointer.place.allocation().is_some_and(|id| self.explains_null(id))
+            }
             Mistake::UninitializedRead { access, origin, .. } => {
                 access.allocation().into_iter().chain([*origin]).any(|id| self.explains_unwritten(id))
             }

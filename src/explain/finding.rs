@@ -102,7 +102,8 @@ pub fn classify(mistake: &Mistake) -> (FindingKind, Severity) {
             (Kind::TypeMismatch, warning_if(declared.size().min(used_as.size()) == 1))
         }
         Mistake::CopyBetweenTypes { .. } | Mistake::NumbersAsPointer(_) => (Kind::TypeMismatch, Error),
-        Mistake::ElementsForBytes { .. } | Mistake::PartlyFilled { .. } => (Kind::ShortCopy, Error),
+        Mistake::ElementsForBytes { may_be_update, .. } => (Kind::ShortCopy, warning_if(may_be_update)),
+        Mistake::PartlyFilled { .. } => (Kind::ShortCopy, Error),
         Mistake::MemsetIsBytewise { .. } => (Kind::MemsetIsBytewise, Warning),
         Mistake::IncompleteLaunch { .. } => (Kind::IncompleteLaunch, Error),
         Mistake::CopyStillNull { .. } | Mistake::CopyStillOld { .. } => (Kind::PointerRepointed, Error),

@@ -70,7 +70,7 @@ fn words(scene: Scene, mistake: &Mistake) -> Words {
             contents::copy_between_types(scene, (to, to_type), (from, from_type))
         }
         NumbersAsPointer(slot) => contents::numbers_as_pointer(scene, slot),
-        ElementsForBytes { counted, dtype, bytes, is_memset } => {
+        ElementsForBytes { counted, dtype, bytes, is_memset, .. } => {
             contents::elements_for_bytes(scene, counted, dtype, bytes, is_memset)
         }
         PartlyFilled { allocation, bytes, needed_at } => contents::partly_filled(scene, allocation, bytes, needed_at),

@@ -73,7 +73,11 @@ impl Transfer {
     pub fn scheduled_load(&self, cuda: &Context) -> (Access, Clock) {
         let is_staged = cuda.allocations.is_pageable(self.from.place) && self.is_upload(cuda);
         let agent = if is_staged { Agent::Host } else { Agent::Driver };
-        let after = if is_staged && self.is_async { cuda.order.host().clone() } else { cuda.order.before(self.stream) };
+        let after = if is_staged && self.is_async {
+            cuda.order.host_in_step_with(self.stream)
+        } else {
+            cuda.order.before(self.stream)
+        };
         (Access { agent, ..self.load() }, after)
     }
 

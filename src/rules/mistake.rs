@@ -155,6 +155,8 @@ pub enum Mistake {
         dtype: Type,
         bytes: u64,
         is_memset: bool,
+        /// It sets one whole element of an array that has its values, as an update would.
+        may_be_update: bool,
     },
     PartlyFilled {
         allocation: AllocationId,

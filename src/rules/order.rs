@@ -110,6 +110,16 @@ impl Order {
         clock
     }
 
+    /// What the host has waited for. Since `stream` would wait for its own earlier work anyway, whatever of that has
+    /// usually ended counts as promised.
+    pub fn host_in_step_with(&self, stream: StreamId) -> Clock {
+        let (mut clock, mut ordered) = (self.host.clone(), self.before(stream).promised);
+        ordered.0.resize(clock.usual.0.len(), 0);
+        ordered.0.iter_mut().zip(&clock.usual.0).for_each(|(ended, seen)| *ended = (*ended).min(*seen));
+        clock.promised.join(&ordered);
+        clock
+    }
+
     pub fn is_idle(&self) -> bool {
         self.streams.iter().all(|stream| self.host.usual.covers(&stream.tail.usual))
     }

@@ -6,7 +6,7 @@ use super::comparison::{Addresses, mismatch};
 use super::model::{Analysis, Cell, Doubt, Prediction, Shown};
 use super::observation::{Ending, Observation};
 use super::overruns::seen_by_guards;
-use super::plan::{Action, Plan, StepId};
+use super::plan::{self, Action, Plan, StepId};
 use super::quote::Quote;
 use super::status::StepStatus;
 use super::syntax;
@@ -187,7 +187,7 @@ fn differences(plan: &Plan, steps: &[StepReport]) -> Vec<String> {
     }
     let opted_in =
         plan.steps.iter().zip(steps).enumerate().find_map(|(index, (planned, step))| match &planned.action {
-            Action::LaunchSource(launch) if launch.shape().needs_shared_opt_in() && !step.status.is_cuda_error() => {
+            Action::LaunchSource(launch) if launch.shape().needs_shared_opt_in() && is_launched(planned, step) => {
                 Some((StepId(index), launch.shape().shared_bytes()))
             }
             _ => None,
@@ -198,6 +198,11 @@ fn differences(plan: &Plan, steps: &[StepReport]) -> Vec<String> {
         )
     }));
     notes
+}
+
+fn is_launched(planned: &plan::Step, step: &StepReport) -> bool {
+    let follows_crash = step.status == StepStatus::NotRun && step.may_also_be.is_empty();
+    !planned.withheld && !follows_crash && !step.status.is_cuda_error()
 }
 
 fn outcome(steps: &[StepReport]) -> Outcome {

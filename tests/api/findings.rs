@@ -45,6 +45,31 @@ fn an_array_may_be_set_in_two_parts_in_either_order() {
 }
 
 #[test]
+fn what_may_be_meant_is_no_error() {
+    let server = Server::start();
+    let temporary = "alloc name: t, space: managed, dtype: i32, len: 4; let name: a, value: t; write to: t, fill: 1; alloc name: t, space: device, dtype: i32, len: 4";
+    let local = "alloc name: c, space: host, dtype: i32, len: 1; let name: p, value: c; write to: p, fill: 123; alloc name: p, space: managed, dtype: i32, len: 1";
+    for (steps, expected) in [
+        (format!("{M}; write to: m, fill: 5; memset to: m, value: 0, bytes: 4; sync; read from: m"), &["warning"][..]),
+        (format!("{M}; memset to: m, value: 0, bytes: 4; sync; read from: m"), &["error"]),
+        (format!("{temporary}; let name: b, value: t; launch kernel: iota, buffer: b; sync; read from: a"), &[]),
+        (format!("{local}; launch kernel: write, buffer: p, value: 5; sync; read from: c; read from: p"), &["error"]),
+        (
+            format!(
+                "{D}; {H}; stream name: s; launch kernel: iota, buffer: d, stream: s; copy to: h, from: d, stream: s; copy to: d, from: h, stream: s"
+            ),
+            &[],
+        ),
+        (
+            "alloc name: a, space: device, dtype: i32, len: 0; launch kernel: write, buffer: a, value: 1".into(),
+            &["warning", "error"],
+        ),
+    ] {
+        assert_eq!(column(&predict(&server, &steps), "findings", "severity"), expected, "{steps}");
+    }
+}
+
+#[test]
 fn a_warning_hides_no_later_error() {
     let server = Server::start();
     for (steps, expected) in [

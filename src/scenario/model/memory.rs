@@ -1,13 +1,13 @@
 //! What each allocation holds, now and once its queued writes have run.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 
 use rangemap::RangeSet;
 
 use super::contents::{Contents, Recipe, Snapshot, Store, slice};
 use crate::rules::{
-    Access, Agent, AllocationId, Clock, Conflict, Context, Intent, Made, Site, Space, Ticket, intersection,
+    Access, Agent, AllocationId, Clock, Conflict, Context, Intent, Made, Site, Space, StreamId, Ticket, intersection,
 };
 
 #[derive(Default)]
@@ -16,8 +16,8 @@ pub struct Memory {
     blocks: HashMap<AllocationId, Block>,
     /// What queued work writes, in case its inputs turn out to be racy.
     queued_outputs: Vec<(Ticket, AllocationId, Range<i64>)>,
-    /// The `delay` kernels that the host has not waited for.
-    delays: Vec<Ticket>,
+    /// For each stream, the `delay` kernels that the host has not waited for.
+    delays: HashMap<StreamId, VecDeque<Ticket>>,
 }
 
 #[derive(Default)]
@@ -101,7 +101,7 @@ impl Memory {
     }
 
     pub fn note_delay(&mut self, delay: Ticket) {
-        self.delays.push(delay);
+        self.delays.entry(delay.stream).or_default().push_back(delay);
     }
 
     /// Makes `range` merely typical, since a stray store may have hit it.
@@ -134,7 +134,13 @@ impl Memory {
 
     pub fn end_step(&mut self, cuda: &Context) {
         // While the host waits out a delay, other streams' work may well run too, so no old value is typical any more.
-        if self.delays.extract_if(.., |delay| cuda.order.host().has_seen(*delay)).count() > 0 {
+        let mut has_waited = false;
+        for delays in self.delays.values_mut() {
+            while delays.pop_front_if(|delay| cuda.order.host().has_seen(*delay)).is_some() {
+                has_waited = true;
+            }
+        }
+        if has_waited {
             for (_, id, _) in &self.queued_outputs {
                 self.blocks.entry(*id).or_default().replaced.clear();
             }

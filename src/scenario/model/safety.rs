@@ -118,3 +118,23 @@ impl Danger {
         format!("{because}, so it could reach the runner's own memory")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::rules::Platform;
+    use crate::scenario::{Format, Scenario, analyze};
+
+    #[test]
+    fn where_kernels_reach_the_host_a_followed_pointer_needs_a_promised_wait() {
+        let text = "steps:
+          - {op: alloc, name: d, space: device, dtype: i32, len: 4}
+          - {op: stream, name: s, blocking: false}
+          - {op: bind, symbol: multiplier, value: d}
+          - {op: launch, kernel: multiply, buffer: d, symbol: multiplier, stream: s}";
+        let scenario = Scenario::parse(text.as_bytes(), Format::Yaml).unwrap();
+        for has_hmm in [false, true] {
+            let platform = Platform { pageable_access: Some(has_hmm), ..Platform::UNKNOWN };
+            assert_eq!(analyze(&scenario, None, platform, false).unwrap().plan.steps[3].withheld, has_hmm);
+        }
+    }
+}

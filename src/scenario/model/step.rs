@@ -32,6 +32,8 @@ pub struct Step<'m> {
     stores: Vec<(Access, Snapshot)>,
     /// It stores where queued work may yet read.
     races_with_reader: bool,
+    /// The same, but not counting on waits that CUDA does not promise.
+    may_race_with_reader: bool,
 }
 
 /// What the plan and the prediction keep of a step.
@@ -54,6 +56,7 @@ impl<'m> Step<'m> {
             kernel_accesses: Vec::new(),
             stores: Vec::new(),
             races_with_reader: false,
+            may_race_with_reader: false,
         }
     }
 
@@ -193,6 +196,7 @@ impl<'m> Step<'m> {
         }
         let conflicts = self.machine.cuda.pending.conflicts(access, after);
         self.machine.memory.store.work += conflicts.len() as u64;
+        self.may_race_with_reader |= conflicts.iter().any(|conflict| conflict.intent == Intent::Read);
         let racing = racing(&conflicts, after);
         if self.goes_ahead() {
             let is_sure = |conflict: &&Conflict| self.is_sure(access, conflict);
@@ -253,9 +257,7 @@ impl<'m> Step<'m> {
     /// Makes the step happen, unless it fails or is withheld. With no `call`, the stores are the host's own.
     pub fn commit(&mut self, call: Option<Call>) -> Option<Ticket> {
         let (stores, exposed) = (std::mem::take(&mut self.stores), self.exposed());
-        if self.races_with_reader || !exposed.is_empty() {
-            self.protect_followed_pointers();
-        }
+        self.protect_followed_pointers(!exposed.is_empty());
         if !self.goes_ahead() {
             let targets = stores.iter().filter_map(|(access, _)| access.allocation());
             targets.for_each(|id| self.machine.causes.note_left_unwritten(id));
@@ -282,9 +284,14 @@ impl<'m> Step<'m> {
     }
 
     /// A queued kernel has yet to load its pointer, so a racing or stray store could hand it any address.
-    fn protect_followed_pointers(&mut self) {
+    fn protect_followed_pointers(&mut self, strays: bool) {
         let host = self.machine.cuda.order.host();
-        if let Some(&kernel) = self.machine.kernels.following_pointers.iter().find(|it| !host.has_seen(**it)) {
+        let needs_promise = self.may_race_with_reader && self.machine.cuda.platform.kernels_reach_pageable_memory();
+        let is_at_risk = |kernel: &Ticket| {
+            (needs_promise && !host.is_sure_of(*kernel))
+                || ((strays || self.races_with_reader) && !host.has_seen(*kernel))
+        };
+        if let Some(kernel) = self.machine.kernels.following_pointers.iter().copied().find(is_at_risk) {
             self.withhold(Danger::OverwritesPointerOf(kernel));
         }
     }

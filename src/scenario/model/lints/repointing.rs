@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::explain::{Lineage, Names, RootCauses};
-use crate::rules::{Access, AllocationId, Context, Intent, Life, Mistake, Operand, Pointer, Site};
+use crate::rules::{Access, AllocationId, Context, Intent, Life, Mistake, Operand, Pointer, Site, Space};
 use crate::scenario::model::scope::PointerValue;
 use crate::scenario::plan::StepId;
 
@@ -12,6 +12,8 @@ pub struct Repointings {
     /// By the lineage that the re-pointed name belonged to.
     all: BTreeMap<Lineage, Repointing>,
     ever_read: HashSet<AllocationId>,
+    /// Those that `let` gave another name.
+    named_again: HashSet<AllocationId>,
     first_read_unwritten: HashMap<AllocationId, StepId>,
 }
 
@@ -64,6 +66,10 @@ impl Repointings {
         }
     }
 
+    pub fn note_named(&mut self, allocation: AllocationId) {
+        self.named_again.insert(allocation);
+    }
+
     pub fn note_maybe_read(&mut self, allocation: AllocationId) {
         self.ever_read.insert(allocation);
     }
@@ -86,7 +92,7 @@ impl Repointings {
             let fresh = repointing.fresh;
             if repointing.is_blamed {
                 explained.insert(fresh);
-            } else if let Some((other, used_at)) = self.confused_use(repointing, cuda) {
+            } else if let Some((other, used_at)) = self.confused_use(repointing, cuda, names) {
                 explained.insert(fresh);
                 if let Some(&step) = self.first_read_unwritten.get(&fresh) {
                     causes.withdraw_uninitialized_read(step.into());
@@ -98,13 +104,18 @@ impl Repointings {
     }
 
     /// Keeping the old block under a second name is a fair thing to do, so there must be a sign of confusion.
-    fn confused_use(&self, repointing: &Repointing, cuda: &Context) -> Option<(Operand, StepId)> {
+    fn confused_use(&self, repointing: &Repointing, cuda: &Context, names: &Names) -> Option<(Operand, StepId)> {
         let (other, used_at) = repointing.other_use.filter(|_| !repointing.is_deliberate)?;
         let (old, fresh) = (&cuda.allocations[repointing.old?], &cuda.allocations[repointing.fresh]);
         if matches!(old.life, Life::Freed { at, .. } if StepId::from(at) < used_at) {
             return None;
         }
-        let seems_converted = old.space != fresh.space && !self.ever_read.contains(&repointing.fresh);
+        // A name that hands each allocation on to another is a temporary.
+        let is_handed_on = self.named_again.contains(&repointing.fresh);
+        let is_borrowed = names.allocation(repointing.old?).name != names.allocation(repointing.fresh).name;
+        let seems_made_managed = is_borrowed && (old.space, fresh.space) == (Space::Host, Space::Managed);
+        let is_write_only = old.space != fresh.space && !self.ever_read.contains(&repointing.fresh);
+        let seems_converted = !is_handed_on && (seems_made_managed || is_write_only);
         let reads_old_for_new = repointing.read_stale && (repointing.was_unused_copy || seems_converted);
         let first_read = self.first_read_unwritten.get(&repointing.fresh);
         let writes_old_for_new = fresh.last_write.is_none() && first_read.is_some_and(|&step| step > used_at);

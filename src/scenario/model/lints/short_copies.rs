@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 
 use super::types::declared;
+use crate::backend::Location;
 use crate::explain::Names;
 use crate::rules::{AllocationId, Context, Mistake, Pointer, Site};
 use crate::scenario::model::contents::{Snapshot, was_written_apart};
@@ -52,7 +53,11 @@ impl ShortCopies {
             });
             if source_has_more && !is_meant {
                 memory.mark_left_out(destination, &left_out(to), at);
-                let mistake = Mistake::ElementsForBytes { counted, dtype, bytes, is_memset: from.is_none() };
+                let is_download = from.is_some() && cuda.allocations.side(to.place) == Some(Location::Host);
+                let is_written = memory.store.uninitialized(&ours).next().is_none();
+                let may_be_update = bytes == dtype.size() && is_written && !is_download;
+                let mistake =
+                    Mistake::ElementsForBytes { counted, dtype, bytes, is_memset: from.is_none(), may_be_update };
                 self.counted_in_elements.insert(at, (destination, mistake));
                 return;
             }

@@ -10,6 +10,7 @@ use crate::scenario::plan::{Pointer, Value};
 pub fn assign(step: &mut Step, name: &str, written: Option<&Pointer>) {
     let value = operands::value(step, written.unwrap_or(&Pointer::NULL), &Loader::host(step));
     let is_unused_copy = written.is_some_and(|pointer| pointer.variable.is_some());
+    value.place.allocation().into_iter().for_each(|id| step.machine.lints.repointings.note_named(id));
     operands::set_variable(step, name, Variable { value, is_unused_copy });
 }
 

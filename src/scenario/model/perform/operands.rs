@@ -83,7 +83,13 @@ fn load_pointer(step: &mut Step, slot: Pointer, loader: &Loader) -> PointerValue
     let stored = step.load(&access, &loader.after);
     step.need(&access, &stored);
     step.followed.extend((loader.agent == Agent::Kernel).then_some(access));
-    if let Some(loaded) = step.machine.pointer_in(&stored, 0).filter(|_| !step.machine.course.is_in_doubt()) {
+    // Where a kernel could reach the runner's own memory, a wait that drivers merely tend to make is not enough.
+    let cuda = &step.machine.cuda;
+    let may_be_stale = loader.agent == Agent::Kernel
+        && cuda.platform.kernels_reach_pageable_memory()
+        && !cuda.pending.conflicts(&access, &loader.after).is_empty();
+    let is_trusted = !may_be_stale && !step.machine.course.is_in_doubt();
+    if let Some(loaded) = step.machine.pointer_in(&stored, 0).filter(|_| is_trusted) {
         return loaded;
     }
     step.follow_unknown(Danger::UnknownStoredPointer { slot });
