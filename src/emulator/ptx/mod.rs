@@ -1,0 +1,10 @@
+//! Reads PTX text into its declarations and statements. It knows no instruction: each is an opcode, its modifiers and
+//! its operands, so one that the emulator lacks only stops a thread that reaches it.
+
+mod parser;
+mod syntax;
+mod tokens;
+
+pub use parser::parse;
+pub use syntax::{Function, Instruction, Operand, Space, Statement, Variable, type_bytes};
+pub use tokens::SyntaxError;

@@ -1,0 +1,303 @@
+//! PTX's grammar.
+
+use std::collections::HashMap;
+
+use super::syntax::{Function, Instruction, Module, Operand, Space, Statement, Variable, type_bytes};
+use super::tokens::{Result, Token, Tokens, integer};
+
+const MOST_NESTING: usize = 16;
+
+/// A file's number, a line and a column.
+type Position = [u64; 3];
+
+struct Parser<'a> {
+    tokens: Tokens<'a>,
+    users_file: Option<u64>,
+    /// The user's line that each position in a header was last inlined into.
+    inlined_into: HashMap<Position, u32>,
+    line: u32,
+}
+
+/// Lines are those of the `.file` whose name ends in `users_file`.
+pub fn parse<'a>(text: &'a str, users_file: &str) -> Result<Module<'a>> {
+    let mut parser = Parser {
+        tokens: Tokens::new(text),
+        users_file: file_number(text, users_file),
+        inlined_into: HashMap::new(),
+        line: 0,
+    };
+    let mut module = Module::default();
+    loop {
+        match parser.tokens.peek() {
+            Token::End => return Ok(module),
+            Token::Directive("entry" | "func") => module.functions.push(parser.function()?),
+            Token::Directive("section") => parser.tokens.skip_past('}')?,
+            Token::Directive(space) if space.parse::<Space>().is_ok() => {
+                module.variables.extend(parser.declaration()?);
+                parser.tokens.expect(';')?;
+            }
+            // Linkage, versions and file names.
+            _ => drop(parser.tokens.take()),
+        }
+    }
+}
+
+/// The files are listed last, after the lines that name them.
+fn file_number(text: &str, name: &str) -> Option<u64> {
+    text.lines().filter_map(|line| line.trim_start().strip_prefix(".file")).find_map(|rest| {
+        let mut tokens = Tokens::new(rest);
+        let number = tokens.count().ok()?;
+        matches!(tokens.take(), Token::Quoted(path) if path.ends_with(name)).then_some(number)
+    })
+}
+
+impl<'a> Parser<'a> {
+    fn function(&mut self) -> Result<Function<'a>> {
+        let is_kernel = self.tokens.take() == Token::Directive("entry");
+        let results = self.parameters()?;
+        let name = self.tokens.word()?;
+        let mut function =
+            Function { name, is_kernel, results, parameters: self.parameters()?, most_threads: None, body: None };
+        loop {
+            match self.tokens.take() {
+                Token::Punctuation(';') => return Ok(function),
+                Token::Punctuation('{') => return Ok(Function { body: Some(self.body()?), ..function }),
+                Token::Directive("pragma") => self.tokens.skip_past(';')?,
+                Token::Directive("maxntid") => {
+                    let mut threads = self.tokens.count()?;
+                    while self.tokens.skip(',') {
+                        threads = threads.saturating_mul(self.tokens.count()?);
+                    }
+                    function.most_threads = Some(threads);
+                }
+                Token::End => return Err(self.tokens.error("a function's body")),
+                _ => {}
+            }
+        }
+    }
+
+    fn parameters(&mut self) -> Result<Vec<Variable<'a>>> {
+        let mut parameters = Vec::new();
+        if self.tokens.skip('(') {
+            while !self.tokens.skip(')') {
+                let (common, element_bytes) = self.attributes()?;
+                parameters.push(self.declarator(common, element_bytes)?);
+                self.tokens.skip(',');
+            }
+        }
+        Ok(parameters)
+    }
+
+    fn body(&mut self) -> Result<Vec<Statement<'a>>> {
+        let (mut statements, mut depth) = (Vec::new(), 0_usize);
+        self.line = 0;
+        loop {
+            match self.tokens.peek() {
+                _ if self.tokens.skip(';') => {}
+                _ if self.tokens.skip('{') => {
+                    depth += 1;
+                    statements.push(Statement::OpenScope);
+                }
+                _ if self.tokens.skip('}') => {
+                    let Some(outer) = depth.checked_sub(1) else { return Ok(statements) };
+                    depth = outer;
+                    statements.push(Statement::CloseScope);
+                }
+                Token::Directive("loc") => self.location()?,
+                Token::Directive(space) if space.parse::<Space>().is_ok() => {
+                    statements.extend(self.declaration()?.into_iter().map(Statement::Declare));
+                }
+                Token::Directive(_) => self.tokens.skip_past(';')?,
+                _ => statements.push(self.label_or_instruction()?),
+            }
+        }
+    }
+
+    fn location(&mut self) -> Result<()> {
+        self.tokens.take();
+        let position = self.position()?;
+        let mut caller = None;
+        while self.tokens.skip(',') {
+            if self.tokens.word()? == "inlined_at" {
+                caller = Some(self.position()?);
+            } else {
+                self.operand(0)?;
+            }
+        }
+        let own = |[file, line, _]: Position| (Some(file) == self.users_file && line != 0).then_some(line as u32);
+        let line = own(position).or_else(|| caller.and_then(|at| own(at).or(self.inlined_into.get(&at).copied())));
+        // The compiler's own code has line 0, and belongs with what came before it.
+        self.line = line.unwrap_or(self.line);
+        self.inlined_into.insert(position, self.line);
+        Ok(())
+    }
+
+    fn position(&mut self) -> Result<Position> {
+        Ok([self.tokens.count()?, self.tokens.count()?, self.tokens.count()?])
+    }
+
+    fn declaration(&mut self) -> Result<Vec<Variable<'a>>> {
+        let (common, element_bytes) = self.attributes()?;
+        let mut variables = vec![self.declarator(common.clone(), element_bytes)?];
+        while self.tokens.skip(',') {
+            variables.push(self.declarator(common.clone(), element_bytes)?);
+        }
+        Ok(variables)
+    }
+
+    /// All that comes before the name, and the size of one element.
+    fn attributes(&mut self) -> Result<(Variable<'a>, u64)> {
+        let space = if let Token::Directive(space) = self.tokens.take() { space.parse().ok() } else { None };
+        let space = space.ok_or_else(|| self.tokens.error("a state space"))?;
+        let (mut dtype, mut width, mut alignment, mut is_managed, mut describes_pointee) = ("b64", 1, 0, false, false);
+        while let Token::Directive(attribute) = self.tokens.peek() {
+            self.tokens.take();
+            match attribute {
+                "align" if describes_pointee => drop(self.tokens.count()?),
+                "align" => alignment = self.tokens.count()?,
+                "ptr" => describes_pointee = true,
+                "v2" => width = 2,
+                "v4" => width = 4,
+                "attribute" => {
+                    self.tokens.expect('(')?;
+                    is_managed |= self.tokens.peek() == Token::Directive("managed");
+                    self.tokens.skip_past(')')?;
+                }
+                name if type_bytes(name).is_some() => dtype = name,
+                _ => {}
+            }
+        }
+        let element_bytes = width * type_bytes(dtype).unwrap_or(1);
+        let alignment = alignment.clamp(element_bytes, 1 << 16);
+        let common = Variable {
+            name: "",
+            space,
+            dtype,
+            bytes: 0,
+            alignment,
+            is_managed,
+            is_numbered: false,
+            initializer: Vec::new(),
+        };
+        Ok((common, element_bytes))
+    }
+
+    fn declarator(&mut self, common: Variable<'a>, element_bytes: u64) -> Result<Variable<'a>> {
+        let mut variable = Variable { name: self.tokens.word()?, bytes: element_bytes, ..common };
+        if self.tokens.skip('<') {
+            variable.is_numbered = true;
+            self.tokens.skip_past('>')?;
+        }
+        while self.tokens.skip('[') {
+            let count = if self.tokens.peek() == Token::Punctuation(']') { 0 } else { self.tokens.count()? };
+            variable.bytes = variable.bytes.saturating_mul(count);
+            self.tokens.expect(']')?;
+        }
+        if self.tokens.skip('=') {
+            flatten(self.operand(0)?, &mut variable.initializer);
+            if variable.bytes == 0 {
+                variable.bytes = variable.initializer.len() as u64 * element_bytes;
+            }
+        }
+        Ok(variable)
+    }
+
+    fn label_or_instruction(&mut self) -> Result<Statement<'a>> {
+        let guard = if self.tokens.skip('@') { Some(self.term(0)?) } else { None };
+        let word = self.tokens.word()?;
+        if self.tokens.skip(':') {
+            if self.tokens.peek() != Token::Directive("branchtargets") {
+                return Ok(Statement::Label(word));
+            }
+            self.tokens.take();
+            return Ok(Statement::BranchTargets(word, self.operands_until(';', 0)?));
+        }
+        let mut parts = word.split('.');
+        let (opcode, mut modifiers) = (parts.next().unwrap_or_default(), Vec::from_iter(parts));
+        while let Token::Directive(modifier) = self.tokens.peek() {
+            modifiers.push(modifier);
+            self.tokens.take();
+        }
+        let operands = self.operands_until(';', 0)?;
+        Ok(Statement::Instruction(Instruction { guard, opcode, modifiers, operands, line: self.line }))
+    }
+
+    fn operands_until(&mut self, end: char, depth: usize) -> Result<Vec<Operand<'a>>> {
+        let mut operands = Vec::new();
+        while !self.tokens.skip(end) {
+            operands.push(self.operand(depth)?);
+            self.tokens.skip(',');
+        }
+        Ok(operands)
+    }
+
+    fn operand(&mut self, depth: usize) -> Result<Operand<'a>> {
+        let mut operand = self.term(depth)?;
+        if self.tokens.skip('|') {
+            return Ok(match (operand, self.term(depth)?) {
+                (Operand::Integer(a), Operand::Integer(b)) => Operand::Integer(a | b),
+                (a, b) => Operand::List(vec![a, b]),
+            });
+        }
+        while self.tokens.skip('+') || self.tokens.peek() == Token::Punctuation('-') {
+            match (&mut operand, self.term(depth)?) {
+                (Operand::Name(_, sum) | Operand::Integer(sum), Operand::Integer(more)) => {
+                    *sum = sum.wrapping_add(more)
+                }
+                _ => return Err(self.tokens.error("a constant offset")),
+            }
+        }
+        Ok(operand)
+    }
+
+    fn term(&mut self, depth: usize) -> Result<Operand<'a>> {
+        if depth > MOST_NESTING {
+            return Err(self.tokens.error("less nesting"));
+        }
+        Ok(match self.tokens.take() {
+            Token::Punctuation('!') => Operand::Not(self.tokens.word()?),
+            Token::Punctuation('[') => Operand::Address(self.operands_until(']', depth + 1)?),
+            Token::Punctuation('{') => Operand::List(self.operands_until('}', depth + 1)?),
+            Token::Punctuation('(') => Operand::List(self.operands_until(')', depth + 1)?),
+            Token::Punctuation('-') => match self.term(depth + 1)? {
+                Operand::Integer(value) => Operand::Integer(value.wrapping_neg()),
+                Operand::F32(bits) => Operand::F32(bits ^ 1 << 31),
+                Operand::F64(bits) => Operand::F64(bits ^ 1 << 63),
+                _ => return Err(self.tokens.error("a number")),
+            },
+            // The emulator's global and constant addresses are generic already.
+            Token::Word("generic") if self.tokens.skip('(') => self.in_parentheses(depth)?,
+            Token::Word(name) => Operand::Name(name, 0),
+            Token::Number(text) => match number(text).ok_or_else(|| self.tokens.error("a number"))? {
+                Operand::Integer(mask) if self.tokens.skip('(') => {
+                    Operand::Masked(mask as u64, Box::new(self.in_parentheses(depth)?))
+                }
+                number => number,
+            },
+            _ => return Err(self.tokens.error("an operand")),
+        })
+    }
+
+    fn in_parentheses(&mut self, depth: usize) -> Result<Operand<'a>> {
+        let operand = self.operand(depth + 1)?;
+        self.tokens.expect(')').map(|()| operand)
+    }
+}
+
+fn number(text: &str) -> Option<Operand<'static>> {
+    Some(match text.as_bytes() {
+        [b'0', b'f' | b'F', ..] => Operand::F32(u32::from_str_radix(&text[2..], 16).ok()?),
+        [b'0', b'd' | b'D', ..] => Operand::F64(u64::from_str_radix(&text[2..], 16).ok()?),
+        _ => match integer(text) {
+            Some(value) => Operand::Integer(value as i64),
+            None => Operand::F64(text.parse::<f64>().ok()?.to_bits()),
+        },
+    })
+}
+
+fn flatten<'a>(operand: Operand<'a>, into: &mut Vec<Operand<'a>>) {
+    match operand {
+        Operand::List(items) => items.into_iter().for_each(|item| flatten(item, into)),
+        item => into.push(item),
+    }
+}
