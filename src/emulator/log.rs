@@ -1,0 +1,171 @@
+//! Collects a launch's mistakes, so that a million threads making one are one finding, and consequences are none.
+
+use std::collections::HashMap;
+use std::mem::discriminant;
+
+use super::bytes::Mark;
+use super::mistake::{Found, KernelMistake, Memory, Thread, UndefinedValue, Use, Verb};
+
+const MOST_ENTRIES: usize = 256;
+
+#[derive(Default)]
+pub struct Log {
+    found: Vec<Found>,
+    by_key: HashMap<Key, usize>,
+    /// Each is a `KernelMistake::Undefined`, but only becomes a mistake if it is used.
+    undefined: Vec<Found>,
+    undefined_by_key: HashMap<Key, usize>,
+}
+
+/// What makes two mistakes the same one. It is cheap to make, so that a repeat costs little.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Key {
+    pub instruction: usize,
+    /// Tells apart the mistakes of one instruction.
+    pub variety: u64,
+}
+
+impl Log {
+    /// Counts a mistake, and only describes it the first time.
+    pub fn note(&mut self, key: Key, times: u32, describe: impl FnOnce() -> Found) -> Option<&mut Found> {
+        if self.found.len() == MOST_ENTRIES && !self.by_key.contains_key(&key) {
+            return None;
+        }
+        let index = *self.by_key.entry(key).or_insert_with(|| {
+            self.found.push(describe());
+            self.found.len() - 1
+        });
+        self.found[index].count += u64::from(times);
+        Some(&mut self.found[index])
+    }
+
+    /// Counts a mistake if it is known already.
+    pub fn count_again(&mut self, key: Key) -> bool {
+        self.by_key.get(&key).map(|&index| self.found[index].count += 1).is_some()
+    }
+
+    /// Gives the mark that follows an undefined value from here on.
+    pub fn note_undefined(
+        &mut self,
+        key: Key,
+        times: u32,
+        describe: impl FnOnce() -> (UndefinedValue, u32, Thread),
+    ) -> Mark {
+        let index = *self.undefined_by_key.entry(key).or_insert_with(|| {
+            let (value, line, thread) = describe();
+            self.undefined.push(Found::new(
+                KernelMistake::Undefined { value, used_as: Use::Later, used_line: 0 },
+                line,
+                thread,
+            ));
+            self.undefined.len() - 1
+        });
+        self.undefined[index].count += u64::from(times);
+        Mark::from_value(index)
+    }
+
+    pub fn note_use(&mut self, mark: Mark, used_as: Use, used_line: u32, times: u32) {
+        let Some((index, first)) = mark.value().map(|index| (index, self.undefined[index].clone())) else { return };
+        let KernelMistake::Undefined { value, .. } = first.mistake else { return };
+        let mistake = KernelMistake::Undefined { value, used_as, used_line };
+        self.note(Key { instruction: usize::MAX, variety: index as u64 }, times, || {
+            Found::new(mistake, first.line, first.thread)
+        });
+    }
+
+    /// The findings, in the order that they were made, and the undefined values that marks refer to.
+    pub fn finish(self) -> (Vec<Found>, Vec<Found>) {
+        let causes = self.found.iter().filter(|found| !self.found.iter().any(|cause| follows_from(found, cause)));
+        let mut kept: Vec<Found> = Vec::new();
+        for found in causes {
+            match kept.iter_mut().find(|other| is_same_mistake(other, found)) {
+                Some(other) => other.absorb(found.clone()),
+                None => kept.push(found.clone()),
+            }
+        }
+        (kept, self.undefined)
+    }
+}
+
+impl Found {
+    pub fn new(mistake: KernelMistake, line: u32, thread: Thread) -> Self {
+        Self { mistake, line, thread, count: 0, also_at: Vec::new() }
+    }
+
+    /// The more telling of the two stands for both.
+    fn absorb(&mut self, mut other: Self) {
+        let weight = |found: &Self| {
+            let is_stray_store = !matches!(found.mistake, KernelMistake::Race(_)) && verb(found) != Some(Verb::Load);
+            (found.mistake.is_error(), is_stray_store)
+        };
+        if weight(&other) > weight(self) {
+            std::mem::swap(self, &mut other);
+        }
+        // An unrolled loop makes one access from several instructions.
+        if (other.line, verb(&other), memory(&other)) == (self.line, verb(self), memory(self)) {
+            self.count += other.count;
+        }
+        if let (
+            KernelMistake::OutOfBounds { furthest, touch },
+            KernelMistake::OutOfBounds { furthest: more, touch: theirs },
+        ) = (&mut self.mistake, &other.mistake)
+            && touch.memory == theirs.memory
+        {
+            *furthest = (*furthest).max(*more);
+        }
+        for line in other.also_at.into_iter().chain([other.line]) {
+            if !self.lines().any(|own| own == line) {
+                self.also_at.push(line);
+            }
+        }
+    }
+
+    fn lines(&self) -> impl Iterator<Item = u32> {
+        let other_side = if let KernelMistake::Race(race) = &self.mistake { Some(race.other.line) } else { None };
+        self.also_at.iter().copied().chain([self.line]).chain(other_side)
+    }
+}
+
+fn verb(found: &Found) -> Option<Verb> {
+    match found.mistake {
+        KernelMistake::Wild { verb, .. } | KernelMistake::NullPointer { verb, .. } => Some(verb),
+        ref mistake => mistake.touch().map(|touch| touch.verb),
+    }
+}
+
+fn memory(found: &Found) -> Option<&Memory> {
+    found.mistake.touch().map(|touch| &touch.memory)
+}
+
+fn is_same_mistake(a: &Found, b: &Found) -> bool {
+    use KernelMistake::*;
+    let shares_a_line = a.lines().any(|line| b.lines().any(|other| other == line));
+    match (&a.mistake, &b.mistake) {
+        (OutOfBounds { touch, .. }, OutOfBounds { touch: other, .. }) => {
+            let lacks_size = matches!(touch.memory, Memory::DynamicShared { .. });
+            let is_same_index = a.thread == b.thread && touch.offset == other.offset;
+            shares_a_line || is_same_index || (touch.memory == other.memory && lacks_size)
+        }
+        (OutOfBounds { .. } | Wild { .. }, OutOfBounds { .. } | Wild { .. }) => shares_a_line,
+        (NullPointer { origin, .. }, NullPointer { origin: other, .. }) => shares_a_line || origin == other,
+        (DivergentBarrier(_), DivergentBarrier(_)) => true,
+        (one, other) => {
+            discriminant(one) == discriminant(other)
+                && (shares_a_line || (memory(a).is_some() && memory(a) == memory(b)))
+        }
+    }
+}
+
+fn follows_from(found: &Found, cause: &Found) -> bool {
+    use KernelMistake::*;
+    let is_shared = memory(found).is_some_and(Memory::is_shared);
+    match (&found.mistake, &cause.mistake) {
+        // The load came before the store that it races with, or the store that was meant for it went astray.
+        (Undefined { .. }, Race(_)) => memory(found) == memory(cause),
+        (Undefined { .. }, OutOfBounds { touch, .. } | Misaligned(touch)) => {
+            touch.verb != Verb::Load && memory(found) == memory(cause)
+        }
+        (Undefined { .. } | Race(_), DivergentBarrier(_)) => is_shared,
+        _ => false,
+    }
+}

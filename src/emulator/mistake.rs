@@ -1,0 +1,205 @@
+//! The mistakes that are made inside a kernel, as data. `explain` words them.
+
+use super::program::PointerOrigin;
+use crate::rules::{AllocationId, BadFree};
+
+/// One mistake, however many threads made it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Found {
+    pub mistake: KernelMistake,
+    /// The user's own line that caused it. Zero if none is known.
+    pub line: u32,
+    /// The first that made it.
+    pub thread: Thread,
+    pub count: u64,
+    /// Where the same mistake shows again.
+    pub also_at: Vec<u32>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Thread {
+    pub index: [u32; 3],
+    pub block: [u32; 3],
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum KernelMistake {
+    /// `furthest` is where the furthest such access ends.
+    OutOfBounds {
+        touch: Touch,
+        furthest: i64,
+    },
+    /// So far out that the address is in no allocation.
+    Wild {
+        verb: Verb,
+        origin: PointerOrigin,
+        shared_name: Option<String>,
+    },
+    Misaligned(Touch),
+    NullPointer {
+        verb: Verb,
+        origin: PointerOrigin,
+    },
+    /// `malloc` or `new` gave null at the finding's line, and a null pointer was then used.
+    HeapExhausted {
+        bytes: u64,
+        used_line: u32,
+    },
+    UseAfterFree {
+        touch: Touch,
+        freed_line: Option<u32>,
+    },
+    HostMemory(Touch),
+    StoreToConstant(Touch),
+    BadFree {
+        why: BadFree,
+        first_line: Option<u32>,
+    },
+    Undefined {
+        value: UndefinedValue,
+        used_as: Use,
+        used_line: u32,
+    },
+    Race(Race),
+    /// The finding's thread never comes to the barrier at its line.
+    DivergentBarrier(Skip),
+    Deadlock {
+        wait: Wait,
+        other_lines: Vec<u32>,
+    },
+    AssertionFailed(String),
+    Trap,
+    StackOverflow,
+    /// It was still in this loop when the budget ran out.
+    Endless,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Memory {
+    Global(AllocationId),
+    Shared {
+        name: String,
+        bytes: u64,
+    },
+    DynamicShared {
+        name: String,
+        bytes: u64,
+    },
+    /// A local array. The PTX does not name it, and may round its size up.
+    Local {
+        bytes: u64,
+    },
+    Parameters {
+        bytes: u64,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub enum Verb {
+    Load,
+    Store,
+    Atomic,
+}
+
+/// One thread's access.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Touch {
+    pub verb: Verb,
+    pub memory: Memory,
+    pub offset: i64,
+    pub bytes: u32,
+    /// Less than `bytes` for a vector.
+    pub element_bytes: u32,
+}
+
+/// Where a value that nothing defined first came into a register.
+#[derive(Debug, Clone, PartialEq)]
+pub enum UndefinedValue {
+    Loaded(Touch),
+    /// From a lane that takes no part in the shuffle.
+    Shuffled {
+        from_lane: u32,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Use {
+    Branch,
+    Address,
+    Printed,
+    /// It was stored, and the front end saw it read.
+    Later,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Race {
+    /// The finding's own thread makes this access.
+    pub touch: Touch,
+    pub other: Side,
+    pub apart: Apart,
+    /// The store leaves the value as it was.
+    pub is_same_value: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Side {
+    pub thread: Thread,
+    pub line: u32,
+    pub verb: Verb,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Apart {
+    Lanes,
+    Warps,
+    Blocks,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Skip {
+    /// It ends, having last branched at this line.
+    Ends {
+        branch_line: u32,
+    },
+    OtherBarrier {
+        line: u32,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Wait {
+    /// For these lanes of its warp, which never come.
+    Lanes(u32),
+    /// For memory that nothing will change. Blocks that cannot start until others end may be why.
+    Spinning {
+        blocks_not_started: u64,
+    },
+    Barrier,
+}
+
+impl KernelMistake {
+    pub fn touch(&self) -> Option<&Touch> {
+        match self {
+            Self::OutOfBounds { touch, .. }
+            | Self::Misaligned(touch)
+            | Self::UseAfterFree { touch, .. }
+            | Self::HostMemory(touch)
+            | Self::StoreToConstant(touch)
+            | Self::Undefined { value: UndefinedValue::Loaded(touch), .. }
+            | Self::Race(Race { touch, .. }) => Some(touch),
+            _ => None,
+        }
+    }
+
+    /// False for what may be meant, or harmless.
+    pub fn is_error(&self) -> bool {
+        !matches!(self, Self::Endless | Self::Race(Race { is_same_value: true, .. }))
+    }
+}
+
+impl Memory {
+    pub fn is_shared(&self) -> bool {
+        matches!(self, Self::Shared { .. } | Self::DynamicShared { .. })
+    }
+}

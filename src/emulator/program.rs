@@ -1,0 +1,320 @@
+//! PTX, decoded once into the form that is executed.
+
+use super::address::SharedWindows;
+use super::arithmetic::{Lanes, Operation};
+use crate::rules::AllocationId;
+
+pub struct Program {
+    pub(super) functions: Vec<Function>,
+    pub(super) code: Vec<Instruction>,
+    /// Each immediate, in every lane.
+    pub(super) constants: Vec<Lanes>,
+    /// The first stands for dynamic shared memory, which every `extern` array shares.
+    pub(super) shared: Vec<SharedVariable>,
+    pub(super) shared_windows: SharedWindows,
+    pub(super) constant_variables: Vec<AllocationId>,
+    /// The user's lines that have a `return`, in order.
+    pub(super) return_lines: Vec<u32>,
+    /// As with `-G`. The load that starts a compare-and-swap loop cannot then be told from others.
+    pub(super) swaps_behind_calls: bool,
+}
+
+pub struct SharedVariable {
+    pub name: String,
+    pub bytes: u64,
+}
+
+pub const DYNAMIC_SHARED: usize = 0;
+
+pub struct Function {
+    pub name: String,
+    pub is_kernel: bool,
+    /// Where its code starts. `None` if it is only declared.
+    pub entry: Option<usize>,
+    pub registers: usize,
+    /// Its local variables, its parameters and the arguments of its calls.
+    pub frame_bytes: u32,
+    /// In its frame, or for a kernel in the parameter space.
+    pub parameters: Vec<Slot>,
+    pub results: Vec<Slot>,
+    pub most_threads: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Slot {
+    pub offset: u32,
+    pub bytes: u32,
+}
+
+/// Counted within its function's frame.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Register(pub u32);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Source {
+    Register(Register),
+    Constant(u32),
+}
+
+pub struct Instruction {
+    pub op: Op,
+    /// A predicate, and the value that it must have.
+    pub guard: Option<(Register, bool)>,
+    pub line: u32,
+    /// Its place in an order where paths join after they part, and a loop comes before what follows it.
+    pub rank: u32,
+}
+
+pub enum Op {
+    Nothing,
+    Compute(Compute),
+    Move {
+        to: Register,
+        from: Source,
+    },
+    /// Each part has `bits`, the lowest first.
+    Pack {
+        to: Register,
+        parts: Vec<Source>,
+        bits: u32,
+    },
+    Unpack {
+        to: Vec<Register>,
+        from: Source,
+        bits: u32,
+    },
+    ReadSpecial {
+        to: Register,
+        which: Special,
+    },
+    FrameAddress {
+        to: Register,
+        offset: i64,
+    },
+    IsInSpace {
+        to: Register,
+        address: Source,
+        space: super::ptx::Space,
+    },
+    Memory(Box<MemoryOp>),
+    Fence(Scope),
+    Branch(usize),
+    BranchIndexed {
+        index: Source,
+        targets: Vec<usize>,
+    },
+    Call(Box<Call>),
+    Return,
+    Exit,
+    Trap,
+    Sleep(Source),
+    Barrier(Box<Barrier>),
+    WarpSync(Box<WarpSync>),
+    /// What it is, for a person.
+    Unsupported(String),
+}
+
+pub struct Compute {
+    pub operation: Operation,
+    pub to: Register,
+    pub second: Option<(Operation, Register)>,
+    pub from: [Source; 4],
+    pub undefined: Spread,
+    /// A GPU may give other bits.
+    pub is_inexact: bool,
+}
+
+/// When an undefined operand makes the result undefined. Each errs toward "defined", as a false finding costs most.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Spread {
+    IfAny,
+    /// It packs fields together, so padding among them is harmless.
+    IfAll,
+    /// Unless a defined operand is zero.
+    And,
+    /// Unless a defined operand is true.
+    OrPredicates,
+    /// Only the operand that is chosen counts.
+    Select,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Special {
+    Thread(usize),
+    BlockSize(usize),
+    Block(usize),
+    GridSize(usize),
+    Lane,
+    Warp,
+    /// Whether it has the lanes below the thread's own, that one, and those above.
+    LaneMask([bool; 3]),
+    ActiveMask,
+    Clock,
+    DynamicSharedBytes,
+    /// It differs between GPUs or between runs.
+    Arbitrary(u64),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    Block,
+    Device,
+}
+
+pub struct MemoryOp {
+    pub action: Action,
+    pub address: Address,
+    pub element_bytes: u32,
+    /// Of a vector; else 1.
+    pub elements: u32,
+    pub is_signed: bool,
+    pub strength: Strength,
+    pub scope: Scope,
+    /// It has `.release` semantics, as if a fence came first.
+    pub releases: bool,
+    pub origin: PointerOrigin,
+}
+
+pub enum Action {
+    Load(Vec<Register>),
+    Store(Vec<Source>),
+    Atomic(Atomic),
+}
+
+pub struct Atomic {
+    /// `None` if nothing uses the old value.
+    pub to: Option<Register>,
+    pub operands: [Source; 2],
+    /// In global memory, and in shared.
+    pub combine: [fn(u64, u64, u64) -> u64; 2],
+    pub is_compare_and_swap: bool,
+    /// It stores its operand, whatever was there.
+    pub is_exchange: bool,
+    pub is_float: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Address {
+    Generic(Source, i64),
+    Shared(Source, i64),
+    Frame(u32),
+    Parameter(u32),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Strength {
+    Plain,
+    Volatile,
+    /// It is meant to run beside other threads' updates: an atomic load or store, the test of a volatile flag, or the
+    /// look at a value that comes before an atomic on it.
+    Atomic,
+}
+
+/// What an address was computed from, as far as the code shows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum PointerOrigin {
+    Unknown,
+    /// The kernel's parameter space, at this offset.
+    Parameter(u32),
+    Variable(AllocationId),
+    StoredIn(AllocationId),
+    Shared(usize),
+    Local(Slot),
+}
+
+pub struct Call {
+    pub callee: Callee,
+    /// In the caller's frame.
+    pub arguments: Vec<Slot>,
+    pub results: Vec<Slot>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Callee {
+    Function(usize),
+    Pointer(Source),
+}
+
+pub struct Barrier {
+    pub id: Source,
+    /// `None` is the whole block.
+    pub threads: Option<Source>,
+    /// False for `bar.arrive`.
+    pub waits: bool,
+    /// Every thread must reach this very instruction.
+    pub is_aligned: bool,
+    pub reduction: Option<(Reduction, Register, Source)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Reduction {
+    Count,
+    All,
+    Any,
+}
+
+pub struct WarpSync {
+    pub members: Source,
+    pub exchange: Exchange,
+    pub value: Source,
+    /// The result, and the predicate after a `|`.
+    pub to: [Register; 2],
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Exchange {
+    /// `__syncwarp`, which alone orders memory.
+    Barrier,
+    Shuffle {
+        mode: Shuffle,
+        lane: Source,
+        bounds: Source,
+    },
+    Ballot,
+    All,
+    Any,
+    Uniform,
+    MatchAny {
+        bits: u32,
+    },
+    MatchAll {
+        bits: u32,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+pub enum Shuffle {
+    Up,
+    Down,
+    Bfly,
+    Idx,
+}
+
+impl MemoryOp {
+    pub fn bytes(&self) -> u32 {
+        self.element_bytes * self.elements
+    }
+}
+
+impl Slot {
+    pub fn end(self) -> u32 {
+        self.offset + self.bytes
+    }
+}
+
+impl Program {
+    /// The offset and size of each parameter of a kernel, by its lowered name.
+    pub fn parameters(&self, kernel: &str) -> Option<&[Slot]> {
+        self.kernel(kernel).map(|index| self.functions[index].parameters.as_slice())
+    }
+
+    /// From its `__launch_bounds__`.
+    pub fn most_block_threads(&self, kernel: &str) -> Option<u64> {
+        self.functions[self.kernel(kernel)?].most_threads
+    }
+
+    pub(super) fn kernel(&self, name: &str) -> Option<usize> {
+        self.functions.iter().position(|it| it.name == name && it.is_kernel && it.entry.is_some())
+    }
+}
