@@ -1,0 +1,297 @@
+//! One function as it is being decoded: its names, its registers, its frame and its code so far.
+
+use std::collections::HashMap;
+
+use crate::emulator::address::{SharedWindows, Window};
+use crate::emulator::arithmetic::{self, Lanes, Literal};
+use crate::emulator::program::{Compute, Instruction, Op, PointerOrigin, Register, Slot, Source, Special, Spread};
+use crate::emulator::ptx::{Operand, Space, Variable};
+use crate::rules::AllocationId;
+
+/// What a thread may have, as on every GPU.
+pub const MOST_FRAME_BYTES: u64 = 512 << 10;
+
+/// `None` wherever an operand is not one that the emulator knows.
+pub type Decoded<T> = Option<T>;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Symbol {
+    Global(AllocationId),
+    Shared(usize),
+    Function(usize),
+    Frame(Slot),
+    Parameter(Slot),
+    Register(Register),
+    /// The stem of `%r<8>`, with a number of its own since an inner scope may declare it again.
+    Registers(usize),
+    Label(usize),
+}
+
+/// What all the functions of a module share.
+pub struct Common<'a> {
+    pub symbols: HashMap<&'a str, Symbol>,
+    pub shared_windows: SharedWindows,
+    pub constants: Vec<Lanes>,
+    pub constant_numbers: HashMap<u64, u32>,
+}
+
+/// How an instruction's results follow from its inputs, for `flow`.
+#[derive(Debug, Clone, Default)]
+pub struct Facts {
+    pub outputs: Vec<Register>,
+    pub inputs: Vec<Register>,
+    pub role: Role,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Role {
+    #[default]
+    Other,
+    /// The same value, perhaps in another space or width.
+    Copy,
+    /// One of its inputs may be a pointer, which it moves.
+    Offset,
+    /// A multiple of two inputs, added to a third that may be a pointer.
+    ScaledOffset(Source),
+    Pointer(PointerOrigin),
+    /// It picks bits out.
+    Extract,
+    Compare,
+    /// With no rounding mode, so that the assembler may fuse the one into the other.
+    FloatProduct,
+    FloatSum,
+}
+
+pub struct Builder<'a, 'c> {
+    pub common: &'c mut Common<'a>,
+    pub scopes: Vec<HashMap<&'a str, Symbol>>,
+    pub code: Vec<Instruction>,
+    pub facts: Vec<Facts>,
+    pub registers: u32,
+    pub frame_bytes: u64,
+    pub line: u32,
+    /// Those of the instruction being decoded.
+    pub current: Facts,
+    numbered: HashMap<(usize, &'a str), Register>,
+    stems: usize,
+}
+
+impl Common<'_> {
+    pub fn constant(&mut self, bits: u64) -> Source {
+        Source::Constant(*self.constant_numbers.entry(bits).or_insert_with(|| {
+            self.constants.push([bits; 32]);
+            self.constants.len() as u32 - 1
+        }))
+    }
+
+    /// Of what has one address for the whole launch.
+    pub fn address(&self, symbol: Symbol) -> Decoded<u64> {
+        match symbol {
+            Symbol::Global(id) => Some(Window::Allocation(id).address(0)),
+            Symbol::Shared(variable) => Some(self.shared_windows.address(variable)),
+            Symbol::Function(number) => Some(Window::Code.address(number as i64)),
+            Symbol::Parameter(slot) => Some(Window::Parameters.address(slot.offset.into())),
+            _ => None,
+        }
+    }
+}
+
+impl<'a, 'c> Builder<'a, 'c> {
+    /// Results that nothing wants go here.
+    pub const DISCARD: Register = Register(0);
+    pub const CARRY: Register = Register(1);
+
+    pub fn new(common: &'c mut Common<'a>) -> Self {
+        Self {
+            common,
+            scopes: vec![HashMap::new()],
+            code: Vec::new(),
+            facts: Vec::new(),
+            registers: 2,
+            frame_bytes: 0,
+            line: 0,
+            current: Facts::default(),
+            numbered: HashMap::new(),
+            stems: 0,
+        }
+    }
+
+    pub fn define(&mut self, name: &'a str, symbol: Symbol) {
+        self.scopes.last_mut().expect("the function's own scope is never closed").insert(name, symbol);
+    }
+
+    /// A register, or a variable of the frame.
+    pub fn declare(&mut self, variable: &Variable<'a>) {
+        let symbol = match variable.space {
+            Space::Reg if variable.is_numbered => {
+                self.stems += 1;
+                Symbol::Registers(self.stems)
+            }
+            Space::Reg => Symbol::Register(self.temporary()),
+            _ => Symbol::Frame(self.reserve(variable)),
+        };
+        self.define(variable.name, symbol);
+    }
+
+    /// A frame that has grown too large is refused once the function is done.
+    pub fn reserve(&mut self, variable: &Variable) -> Slot {
+        let offset = self.frame_bytes.next_multiple_of(variable.alignment).min(MOST_FRAME_BYTES + 1);
+        let bytes = variable.bytes.min(MOST_FRAME_BYTES + 1);
+        self.frame_bytes = offset + bytes;
+        Slot { offset: offset as u32, bytes: bytes as u32 }
+    }
+
+    pub fn temporary(&mut self) -> Register {
+        self.registers += 1;
+        Register(self.registers - 1)
+    }
+
+    pub fn symbol(&mut self, name: &'a str) -> Decoded<Symbol> {
+        let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+        let in_scope = |scope: &HashMap<&str, Symbol>| {
+            let numbered = scope.get(stem).filter(|symbol| stem != name && matches!(symbol, Symbol::Registers(_)));
+            scope.get(name).or(numbered).copied()
+        };
+        let symbol = self.scopes.iter().rev().find_map(in_scope).or_else(|| self.common.symbols.get(name).copied())?;
+        let Symbol::Registers(stem) = symbol else { return Some(symbol) };
+        // Compilers declare far more registers than they use, so each gets its number when it is first seen.
+        let known = self.numbered.get(&(stem, name)).copied();
+        let register = known.unwrap_or_else(|| self.temporary());
+        self.numbered.insert((stem, name), register);
+        Some(Symbol::Register(register))
+    }
+
+    pub fn output(&mut self, operand: &Operand<'a>) -> Decoded<Register> {
+        let &Operand::Name(name, 0) = operand else { return None };
+        if name == "_" {
+            return Some(Self::DISCARD);
+        }
+        let Symbol::Register(register) = self.symbol(name)? else { return None };
+        self.current.outputs.push(register);
+        Some(register)
+    }
+
+    /// One destination, or two joined by `|`.
+    pub fn output_pair(&mut self, operand: &Operand<'a>) -> Decoded<[Register; 2]> {
+        match operand {
+            Operand::List(pair) if pair.len() == 2 => Some([self.output(&pair[0])?, self.output(&pair[1])?]),
+            single => Some([self.output(single)?, Self::DISCARD]),
+        }
+    }
+
+    pub fn integer(&mut self, operand: &Operand<'a>) -> Decoded<Source> {
+        self.input(operand, Literal::Integer)
+    }
+
+    pub fn input(&mut self, operand: &Operand<'a>, literal: Literal) -> Decoded<Source> {
+        let source = match *operand {
+            Operand::Name("WARP_SZ", 0) => self.common.constant(32),
+            Operand::Name(name, offset) => self.named_input(name, offset)?,
+            Operand::Not(name) => {
+                let (from, to) = (self.named_input(name, 0)?, self.temporary());
+                let op = self.compute("not", "pred", to, &[from]);
+                let inputs = Vec::from_iter(register_of(from));
+                self.emit(op, Facts { outputs: vec![to], inputs, role: Role::Other });
+                Source::Register(to)
+            }
+            _ => self.common.constant(immediate(operand, literal)?),
+        };
+        self.current.inputs.extend(register_of(source));
+        Some(source)
+    }
+
+    fn named_input(&mut self, name: &'a str, offset: i64) -> Decoded<Source> {
+        let Some(symbol) = self.symbol(name) else {
+            let (which, to) = (special(name)?, self.temporary());
+            self.emit(Op::ReadSpecial { to, which }, Facts { outputs: vec![to], ..Facts::default() });
+            return Some(Source::Register(to));
+        };
+        match symbol {
+            Symbol::Register(register) => (offset == 0).then_some(Source::Register(register)),
+            Symbol::Frame(slot) => {
+                let to = self.temporary();
+                let facts = Facts { outputs: vec![to], inputs: Vec::new(), role: Role::Other };
+                self.emit(Op::FrameAddress { to, offset: i64::from(slot.offset).wrapping_add(offset) }, facts);
+                Some(Source::Register(to))
+            }
+            _ => {
+                let address = self.common.address(symbol)?.wrapping_add_signed(offset);
+                Some(self.common.constant(address))
+            }
+        }
+    }
+
+    /// An instruction that the emulator makes up, and so knows to exist.
+    pub fn compute(&mut self, opcode: &str, dtype: &str, to: Register, inputs: &[Source]) -> Op {
+        let operation =
+            arithmetic::decode(opcode, &[dtype]).expect("the emulator only makes up plain instructions").result;
+        let from = self.padded(inputs);
+        Op::Compute(Compute { operation, to, second: None, from, undefined: Spread::IfAny, is_inexact: false })
+    }
+
+    pub fn padded(&mut self, inputs: &[Source]) -> [Source; 4] {
+        let unused = self.common.constant(0);
+        std::array::from_fn(|index| inputs.get(index).copied().unwrap_or(unused))
+    }
+
+    pub fn emit(&mut self, op: Op, facts: Facts) {
+        self.code.push(Instruction { op, guard: None, line: self.line, rank: 0 });
+        self.facts.push(facts);
+    }
+}
+
+pub fn register_of(source: Source) -> Option<Register> {
+    match source {
+        Source::Register(register) => Some(register),
+        Source::Constant(_) => None,
+    }
+}
+
+pub fn literal_of(dtype: &str) -> Literal {
+    match dtype {
+        "f32" => Literal::F32,
+        "f64" => Literal::F64,
+        _ => Literal::Integer,
+    }
+}
+
+pub fn immediate(operand: &Operand, literal: Literal) -> Decoded<u64> {
+    Some(match (operand, literal) {
+        (&Operand::Integer(value), Literal::Integer) => value as u64,
+        (&Operand::Integer(value), Literal::F32) => (value as f32).to_bits().into(),
+        (&Operand::Integer(value), Literal::F64) => (value as f64).to_bits(),
+        (&Operand::F32(bits), Literal::F64) => f64::from(f32::from_bits(bits)).to_bits(),
+        (&Operand::F32(bits), _) => bits.into(),
+        (&Operand::F64(bits), Literal::F32) => (f64::from_bits(bits) as f32).to_bits().into(),
+        (&Operand::F64(bits), _) => bits,
+        _ => return None,
+    })
+}
+
+fn special(name: &str) -> Decoded<Special> {
+    if let Some((vector, axis)) = name.split_once('.') {
+        let axis = ["x", "y", "z"].iter().position(|it| *it == axis)?;
+        return match vector {
+            "%tid" => Some(Special::Thread(axis)),
+            "%ntid" => Some(Special::BlockSize(axis)),
+            "%ctaid" => Some(Special::Block(axis)),
+            "%nctaid" => Some(Special::GridSize(axis)),
+            _ => None,
+        };
+    }
+    Some(match name {
+        "%laneid" => Special::Lane,
+        "%warpid" => Special::Warp,
+        "%lanemask_lt" => Special::LaneMask([true, false, false]),
+        "%lanemask_le" => Special::LaneMask([true, true, false]),
+        "%lanemask_eq" => Special::LaneMask([false, true, false]),
+        "%lanemask_ge" => Special::LaneMask([false, true, true]),
+        "%lanemask_gt" => Special::LaneMask([false, false, true]),
+        "%clock" | "%clock64" | "%globaltimer" | "%globaltimer_lo" => Special::Clock,
+        "%dynamic_smem_size" => Special::DynamicSharedBytes,
+        "%smid" | "%gridid" | "%clock_hi" | "%globaltimer_hi" => Special::Arbitrary(0),
+        "%nsmid" => Special::Arbitrary(1),
+        "%nwarpid" => Special::Arbitrary(64),
+        _ => return None,
+    })
+}

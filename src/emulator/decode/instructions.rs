@@ -1,0 +1,212 @@
+//! Decodes one instruction. Memory and synchronisation have files of their own.
+
+use std::collections::HashMap;
+
+use super::builder::{Builder, Decoded, Role, Symbol, literal_of};
+use super::{memory, sync};
+use crate::emulator::address::Window;
+use crate::emulator::arithmetic;
+use crate::emulator::program::{Call, Callee, Compute, Op, PointerOrigin, Slot, Source, Special, Spread};
+use crate::emulator::ptx::{Instruction, Operand, Space, type_bytes};
+
+/// The labels of each `.branchtargets`.
+pub type BranchTables<'a, 's> = HashMap<&'a str, &'s [Operand<'a>]>;
+
+/// Its branches hold the numbers of labels, until the whole function has been seen.
+pub fn decode<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>, tables: &BranchTables<'a, '_>) {
+    let guard = match &written.guard {
+        None => Some(None),
+        Some(Operand::Name(name, 0)) => predicate(builder, name, true),
+        Some(Operand::Not(name)) => predicate(builder, name, false),
+        Some(_) => None,
+    };
+    builder.line = written.line;
+    let op = guard.and_then(|_| op(builder, written, tables)).unwrap_or_else(|| Op::Unsupported(describe(written)));
+    let facts = std::mem::take(&mut builder.current);
+    builder.emit(op, facts);
+    builder.code.last_mut().expect("one was just emitted").guard = guard.flatten();
+}
+
+type Guard = Option<(crate::emulator::program::Register, bool)>;
+
+fn predicate<'a>(builder: &mut Builder<'a, '_>, name: &'a str, wanted: bool) -> Decoded<Guard> {
+    let Symbol::Register(register) = builder.symbol(name)? else { return None };
+    Some(Some((register, wanted)))
+}
+
+fn describe(written: &Instruction) -> String {
+    let uses = |prefix: &str| {
+        written.operands.iter().any(|it| matches!(it, Operand::Name(name, _) if name.starts_with(prefix)))
+    };
+    match written.opcode {
+        "wmma" | "mma" | "ldmatrix" | "movmatrix" | "wgmma" => "tensor cores".into(),
+        "tex" | "tld4" | "txq" | "suld" | "sust" | "sured" | "suq" => "textures and surfaces".into(),
+        _ if uses("%envreg") => "cooperative launches".into(),
+        opcode => format!("the instruction `{}`", [&[opcode], &written.modifiers[..]].concat().join(".")),
+    }
+}
+
+fn op<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>, tables: &BranchTables<'a, '_>) -> Decoded<Op> {
+    Some(match (written.opcode, &written.operands[..]) {
+        ("mov", [to, from]) => mov(builder, written.modifiers.last()?, to, from)?,
+        ("cvta", [to, from]) => convert_address(builder, &written.modifiers, to, from)?,
+        ("isspacep", [to, address]) => Op::IsInSpace {
+            to: builder.output(to)?,
+            address: builder.integer(address)?,
+            space: written.modifiers.first()?.parse().ok()?,
+        },
+        ("ld" | "ldu" | "st" | "atom" | "red", _) => Op::Memory(Box::new(memory::decode(builder, written)?)),
+        ("membar" | "fence", _) => Op::Fence(memory::scope(&written.modifiers)),
+        ("bar" | "barrier" | "shfl" | "vote" | "match", _) => sync::decode(builder, written)?,
+        ("activemask", [to]) => Op::ReadSpecial { to: builder.output(to)?, which: Special::ActiveMask },
+        ("bra", [target]) => Op::Branch(label(builder, target)?),
+        ("brx", [index, Operand::Name(table, 0)]) => Op::BranchIndexed {
+            index: builder.integer(index)?,
+            targets: tables.get(table)?.iter().map(|target| label(builder, target)).collect::<Decoded<_>>()?,
+        },
+        ("call", operands) => Op::Call(Box::new(call(builder, operands)?)),
+        ("ret", []) => Op::Return,
+        ("exit", []) => Op::Exit,
+        ("trap" | "brkpt", []) => Op::Trap,
+        ("nanosleep", [time]) => Op::Sleep(builder.integer(time)?),
+        ("prefetch" | "prefetchu" | "pmevent", _) => Op::Nothing,
+        _ => Op::Compute(compute(builder, written)?),
+    })
+}
+
+fn label<'a>(builder: &mut Builder<'a, '_>, operand: &Operand<'a>) -> Decoded<usize> {
+    let &Operand::Name(name, 0) = operand else { return None };
+    let Symbol::Label(number) = builder.symbol(name)? else { return None };
+    Some(number)
+}
+
+fn mov<'a>(builder: &mut Builder<'a, '_>, dtype: &str, to: &Operand<'a>, from: &Operand<'a>) -> Decoded<Op> {
+    let part_bits = |parts: &[Operand]| {
+        let bits = type_bytes(dtype)? as u32 * 8;
+        matches!(parts.len(), 1 | 2 | 4).then(|| bits / parts.len() as u32)
+    };
+    Some(match (to, from) {
+        (Operand::List(parts), _) => {
+            builder.current.role = Role::Extract;
+            let to = parts.iter().map(|part| builder.output(part)).collect::<Decoded<_>>()?;
+            Op::Unpack { to, from: builder.integer(from)?, bits: part_bits(parts)? }
+        }
+        (_, Operand::List(parts)) => {
+            let bits = part_bits(parts)?;
+            let parts = parts.iter().map(|part| builder.integer(part)).collect::<Decoded<_>>()?;
+            Op::Pack { to: builder.output(to)?, parts, bits }
+        }
+        _ => {
+            builder.current.role = copy_of(builder, from);
+            Op::Move { from: builder.input(from, literal_of(dtype))?, to: builder.output(to)? }
+        }
+    })
+}
+
+fn copy_of<'a>(builder: &mut Builder<'a, '_>, from: &Operand<'a>) -> Role {
+    let symbol = if let Operand::Name(name, _) = from { builder.symbol(name) } else { None };
+    match symbol {
+        Some(Symbol::Global(id)) => Role::Pointer(PointerOrigin::Variable(id)),
+        Some(Symbol::Shared(variable)) => Role::Pointer(PointerOrigin::Shared(variable)),
+        _ => Role::Copy,
+    }
+}
+
+/// Only shared addresses differ from their generic form.
+fn convert_address<'a>(
+    builder: &mut Builder<'a, '_>,
+    modifiers: &[&str],
+    to: &Operand<'a>,
+    from: &Operand<'a>,
+) -> Decoded<Op> {
+    builder.current.role = copy_of(builder, from);
+    let (from, to) = (builder.integer(from)?, builder.output(to)?);
+    if memory::space(modifiers)? != Space::Shared {
+        return Some(Op::Move { to, from });
+    }
+    let base = builder.common.constant(Window::Shared.address(0));
+    Some(builder.compute(if modifiers.contains(&"to") { "sub" } else { "add" }, "u64", to, &[from, base]))
+}
+
+fn call<'a>(builder: &mut Builder<'a, '_>, operands: &[Operand<'a>]) -> Decoded<Call> {
+    let (results, rest) = match operands {
+        [Operand::List(results), rest @ ..] => (&results[..], rest),
+        _ => (&[][..], operands),
+    };
+    let (name, arguments) = match rest {
+        [Operand::Name(name, 0), Operand::List(arguments), ..] => (*name, &arguments[..]),
+        [Operand::Name(name, 0), ..] => (*name, &[][..]),
+        _ => return None,
+    };
+    let callee = match builder.symbol(name)? {
+        Symbol::Function(number) => Callee::Function(number),
+        _ => Callee::Pointer(builder.integer(&rest[0])?),
+    };
+    let mut slots = |list: &[Operand<'a>]| -> Decoded<Vec<Slot>> {
+        let slot = |operand: &Operand<'a>| {
+            let &Operand::Name(name, 0) = operand else { return None };
+            if let Symbol::Frame(slot) = builder.symbol(name)? { Some(slot) } else { None }
+        };
+        list.iter().map(slot).collect()
+    };
+    Some(Call { callee, arguments: slots(arguments)?, results: slots(results)? })
+}
+
+fn compute<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>) -> Decoded<Compute> {
+    let decoded = arithmetic::decode(written.opcode, &written.modifiers)?;
+    let (to, operands) = written.operands.split_first()?;
+    if operands.len() != decoded.sources.len() {
+        return None;
+    }
+    let pairs = operands.iter().zip(&decoded.sources);
+    let mut inputs: Vec<Source> =
+        pairs.map(|(operand, literal)| builder.input(operand, *literal)).collect::<Decoded<_>>()?;
+    let undefined = spread(written, &inputs);
+    builder.current.role = role(builder, written, &inputs);
+    inputs.extend(decoded.reads_carry.then_some(Source::Register(Builder::CARRY)));
+    let [to, other] = builder.output_pair(to)?;
+    let other = if decoded.writes_carry { Builder::CARRY } else { other };
+    let second = decoded.second.filter(|_| other != Builder::DISCARD).map(|operation| (operation, other));
+    let from = builder.padded(&inputs);
+    Some(Compute { operation: decoded.result, to, second, from, undefined, is_inexact: decoded.is_approximate })
+}
+
+fn spread(written: &Instruction, inputs: &[Source]) -> Spread {
+    let joins_registers = inputs.iter().take(2).all(|input| matches!(input, Source::Register(_)));
+    match written.opcode {
+        "selp" => Spread::Select,
+        "and" => Spread::And,
+        "or" if written.modifiers == ["pred"] => Spread::OrPredicates,
+        "or" if joins_registers => Spread::IfAll,
+        "prmt" | "bfi" | "shf" | "lop3" => Spread::IfAll,
+        _ => Spread::IfAny,
+    }
+}
+
+fn role<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>, inputs: &[Source]) -> Role {
+    let is_float = written.modifiers.last().is_some_and(|dtype| dtype.starts_with('f'));
+    let is_rounded = written.modifiers.iter().any(|it| ["rn", "rz", "rm", "rp"].contains(it));
+    match (written.opcode, &written.operands[..]) {
+        ("mul", _) if is_float && !is_rounded => Role::FloatProduct,
+        ("add" | "sub", _) if is_float && !is_rounded => Role::FloatSum,
+        ("setp", _) => Role::Compare,
+        _ if is_float => Role::Other,
+        // Each local array's address is made like this, which is all that shows where one ends and the next begins.
+        ("add", [_, Operand::Name("%SPL", 0), Operand::Integer(offset)]) => {
+            let depot = builder.scopes[0].iter().find(|(name, _)| name.starts_with("__local_depot"));
+            match (depot, u32::try_from(*offset)) {
+                (Some((_, &Symbol::Frame(depot))), Ok(offset)) if offset < depot.bytes => {
+                    let array = Slot { offset: depot.offset + offset, bytes: depot.bytes - offset };
+                    Role::Pointer(PointerOrigin::Local(array))
+                }
+                _ => Role::Other,
+            }
+        }
+        ("add", _) => Role::Offset,
+        ("sub", _) => Role::ScaledOffset(inputs[0]),
+        ("mad", _) => Role::ScaledOffset(inputs[2]),
+        ("cvt", _) => Role::Copy,
+        ("and" | "shr" | "bfe", _) => Role::Extract,
+        _ => Role::Other,
+    }
+}

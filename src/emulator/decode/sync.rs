@@ -1,0 +1,60 @@
+//! Decodes barriers, shuffles, votes and matches.
+
+use super::builder::{Builder, Decoded};
+use crate::emulator::program::{Barrier, Exchange, Op, Reduction, WarpSync};
+use crate::emulator::ptx::{Instruction, type_bytes};
+
+pub fn decode<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>) -> Decoded<Op> {
+    let has = |modifier: &str| written.modifiers.contains(&modifier);
+    let bits = || Some(type_bytes(written.modifiers.last()?)? as u32 * 8);
+    let (exchange, to, value, members) = match (written.opcode, &written.operands[..]) {
+        ("bar", [members]) if has("warp") => (Exchange::Barrier, None, members, members),
+        ("bar" | "barrier", _) => return Some(Op::Barrier(Box::new(barrier(builder, written)?))),
+        ("shfl", [to, value, lane, bounds, members]) => {
+            let mode = written.modifiers.iter().find_map(|modifier| modifier.parse().ok())?;
+            (
+                Exchange::Shuffle { mode, lane: builder.integer(lane)?, bounds: builder.integer(bounds)? },
+                Some(to),
+                value,
+                members,
+            )
+        }
+        ("vote", [to, value, members]) => {
+            let votes = [
+                ("ballot", Exchange::Ballot),
+                ("all", Exchange::All),
+                ("any", Exchange::Any),
+                ("uni", Exchange::Uniform),
+            ];
+            (votes.into_iter().find(|(name, _)| has(name))?.1, Some(to), value, members)
+        }
+        ("match", [to, value, members]) if has("any") => {
+            (Exchange::MatchAny { bits: bits()? }, Some(to), value, members)
+        }
+        ("match", [to, value, members]) => (Exchange::MatchAll { bits: bits()? }, Some(to), value, members),
+        _ => return None,
+    };
+    let (value, members) = (builder.integer(value)?, builder.integer(members)?);
+    let to = to.map_or(Some([Builder::DISCARD; 2]), |to| builder.output_pair(to))?;
+    Some(Op::WarpSync(Box::new(WarpSync { members, exchange, value, to })))
+}
+
+fn barrier<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>) -> Decoded<Barrier> {
+    let has = |modifier: &str| written.modifiers.contains(&modifier);
+    let (reduction, operands) = match &written.operands[..] {
+        _ if has("cluster") => return None,
+        [to, operands @ .., predicate] if has("red") => {
+            let kinds = [("popc", Reduction::Count), ("and", Reduction::All), ("or", Reduction::Any)];
+            let (_, kind) = kinds.into_iter().find(|(name, _)| has(name))?;
+            (Some((kind, builder.output(to)?, builder.integer(predicate)?)), operands)
+        }
+        operands => (None, operands),
+    };
+    Some(Barrier {
+        id: builder.integer(operands.first()?)?,
+        threads: operands.get(1).map_or(Some(None), |count| builder.integer(count).map(Some))?,
+        waits: !has("arrive"),
+        is_aligned: written.opcode == "bar" || has("aligned"),
+        reduction,
+    })
+}
