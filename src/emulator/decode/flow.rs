@@ -1,0 +1,190 @@
+//! What a function's data flow says about its instructions: where each address comes from, which loads are meant to
+//! race, and which results a GPU may round otherwise.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use super::builder::{Facts, Role, register_of};
+use crate::emulator::program::{Action, Address, Instruction, Op, PointerOrigin, Register, Slot, Source, Strength};
+
+/// How many instructions back or forward a value is followed.
+const MOST_HOPS: u32 = 24;
+
+struct Flow<'a> {
+    facts: &'a [Facts],
+    writers: HashMap<Register, Vec<usize>>,
+    readers: HashMap<Register, Vec<usize>>,
+    /// Where each local array starts in the frame.
+    array_starts: BTreeSet<u32>,
+}
+
+/// What is known of a value while it is being traced.
+#[derive(Clone, Copy, PartialEq)]
+enum Traced {
+    /// It depends only on itself, as a loop's pointer does.
+    Circular,
+    From(PointerOrigin),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Term {
+    Pointer(PointerOrigin),
+    Value(Source),
+}
+
+pub fn annotate(code: &mut [Instruction], facts: &[Facts], loop_depths: &[u32]) {
+    let flow = Flow::new(facts);
+    let peeks = flow.peeks(code);
+    for (at, instruction) in code.iter_mut().enumerate() {
+        match &mut instruction.op {
+            Op::Compute(compute) if facts[at].role == Role::FloatSum => {
+                let is_product = |input| flow.writers_of(input).any(|writer| writer.role == Role::FloatProduct);
+                compute.is_inexact |= facts[at].inputs.iter().copied().any(is_product);
+            }
+            Op::Memory(memory) => {
+                if let Address::Generic(Source::Register(base), _) | Address::Shared(Source::Register(base), _) =
+                    memory.address
+                {
+                    memory.origin = flow.origin(base);
+                }
+                match &mut memory.action {
+                    Action::Atomic(atomic) => atomic.to = atomic.to.filter(|to| flow.readers.contains_key(to)),
+                    Action::Load(to) => {
+                        // Comparing volatile shared data outside a loop is more often a reduction in lockstep.
+                        let may_be_flag = !matches!(memory.address, Address::Shared(..)) || loop_depths[at] > 0;
+                        let is_flag = memory.strength == Strength::Volatile && may_be_flag && flow.is_tested(to[0], 3);
+                        if is_flag || peeks.contains(&at) {
+                            memory.strength = Strength::Atomic;
+                        }
+                    }
+                    Action::Store(_) => {}
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl<'a> Flow<'a> {
+    fn new(facts: &'a [Facts]) -> Self {
+        let mut flow = Self { facts, writers: HashMap::new(), readers: HashMap::new(), array_starts: BTreeSet::new() };
+        for (at, Facts { outputs, inputs, role }) in facts.iter().enumerate() {
+            outputs.iter().for_each(|&output| flow.writers.entry(output).or_default().push(at));
+            inputs.iter().for_each(|&input| flow.readers.entry(input).or_default().push(at));
+            if let Role::Pointer(PointerOrigin::Local(array)) = role {
+                flow.array_starts.insert(array.offset);
+            }
+        }
+        flow
+    }
+
+    fn writers_of(&self, register: Register) -> impl Iterator<Item = &'a Facts> {
+        self.writers.get(&register).into_iter().flatten().map(|&at| &self.facts[at])
+    }
+
+    fn origin(&self, register: Register) -> PointerOrigin {
+        match self.trace(register, &mut HashMap::new(), MOST_HOPS) {
+            Traced::From(PointerOrigin::Local(array)) => {
+                let end = self.array_starts.range(array.offset + 1..).next().map_or(array.end(), |&next| next);
+                PointerOrigin::Local(Slot { bytes: end - array.offset, ..array })
+            }
+            Traced::From(origin) => origin,
+            Traced::Circular => PointerOrigin::Unknown,
+        }
+    }
+
+    /// Every instruction that writes the register must agree.
+    fn trace(&self, register: Register, seen: &mut HashMap<Register, Traced>, hops: u32) -> Traced {
+        const UNKNOWN: Traced = Traced::From(PointerOrigin::Unknown);
+        if let Some(&known) = seen.get(&register) {
+            return known;
+        }
+        if hops == 0 || seen.len() > 256 {
+            return UNKNOWN;
+        }
+        seen.insert(register, Traced::Circular);
+        let mut agreed = Traced::Circular;
+        for writer in self.writers_of(register).take(16) {
+            let candidates = match writer.role {
+                Role::Pointer(origin) => vec![Traced::From(origin)],
+                Role::Copy | Role::Offset => {
+                    writer.inputs.iter().map(|&input| self.trace(input, seen, hops - 1)).collect()
+                }
+                Role::ScaledOffset(base) => {
+                    Vec::from_iter(register_of(base).map(|base| self.trace(base, seen, hops - 1)))
+                }
+                _ => Vec::new(),
+            };
+            let mut pointers = candidates.iter().filter(|it| **it != UNKNOWN && **it != Traced::Circular);
+            let traced = match (pointers.next(), pointers.next()) {
+                (Some(&only), None) => only,
+                (None, _) if candidates.contains(&Traced::Circular) => continue,
+                _ => UNKNOWN,
+            };
+            agreed = if [Traced::Circular, traced].contains(&agreed) { traced } else { UNKNOWN };
+        }
+        if self.writers_of(register).count() > 16 {
+            agreed = UNKNOWN;
+        }
+        seen.insert(register, agreed);
+        agreed
+    }
+
+    /// Whether the value, or some of its bits, is compared.
+    fn is_tested(&self, register: Register, hops: u32) -> bool {
+        self.readers.get(&register).into_iter().flatten().take(16).map(|&at| &self.facts[at]).any(|reader| match reader
+            .role
+        {
+            Role::Compare => true,
+            Role::Copy | Role::Extract if hops > 0 => {
+                reader.outputs.iter().any(|&output| self.is_tested(output, hops - 1))
+            }
+            _ => false,
+        })
+    }
+
+    /// The loads that look at a value just before an atomic on it, as a compare-and-swap loop does.
+    fn peeks(&self, code: &[Instruction]) -> HashSet<usize> {
+        let (mut peeks, mut loads) = (HashSet::new(), HashMap::<_, Vec<usize>>::new());
+        for (at, instruction) in code.iter().enumerate() {
+            match &instruction.op {
+                Op::Barrier(_) => loads.clear(),
+                Op::Memory(memory) => {
+                    let (Address::Generic(base, offset) | Address::Shared(base, offset)) = memory.address else {
+                        continue;
+                    };
+                    let base = if register_of(base).is_some() {
+                        self.terms(base, 6)
+                    } else {
+                        vec![Term::Pointer(memory.origin)]
+                    };
+                    let place = (base, offset);
+                    match memory.action {
+                        Action::Load(_) => loads.entry(place).or_default().push(at),
+                        Action::Atomic(_) => peeks.extend(loads.remove(&place).into_iter().flatten()),
+                        Action::Store(_) => {}
+                    }
+                }
+                _ => {}
+            }
+        }
+        peeks
+    }
+
+    /// The values that an address is the sum of, so that two registers that hold one address look alike.
+    fn terms(&self, address: Source, hops: u32) -> Vec<Term> {
+        let Source::Register(register) = address else { return vec![Term::Value(address)] };
+        let mut writers = self.writers_of(register);
+        match (writers.next(), writers.next()) {
+            (Some(Facts { role: Role::Pointer(origin), .. }), None) => vec![Term::Pointer(*origin)],
+            (Some(Facts { role, inputs, .. }), None)
+                if hops > 0 && matches!((role, inputs.len()), (Role::Copy, 1) | (Role::Offset, 2)) =>
+            {
+                let mut terms: Vec<Term> =
+                    inputs.iter().flat_map(|&it| self.terms(Source::Register(it), hops - 1)).collect();
+                terms.sort();
+                terms
+            }
+            _ => vec![Term::Value(address)],
+        }
+    }
+}

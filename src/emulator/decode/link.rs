@@ -1,0 +1,256 @@
+//! Decodes a whole module: gives its variables their places, and joins its functions into one program.
+
+use std::collections::{HashMap, HashSet};
+
+use super::builder::{Builder, Common, Facts, MOST_FRAME_BYTES, Symbol, immediate, literal_of};
+use super::instructions::{self, BranchTables};
+use super::{flow, rank};
+use crate::emulator::address::SharedWindows;
+use crate::emulator::program::{DYNAMIC_SHARED, Function, Instruction, Op, Program, SharedVariable};
+use crate::emulator::ptx::{self, Operand, Space, Statement, SyntaxError, Variable, type_bytes};
+use crate::rules::AllocationId;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error(transparent)]
+    Syntax(#[from] SyntaxError),
+    #[error("it has too many __shared__ variables")]
+    TooManySharedVariables,
+    #[error("the initializer of `{0}` is not understood")]
+    Initializer(String),
+}
+
+/// A `__device__`, `__constant__` or `__managed__` variable, or one that the compiler made up.
+pub struct GlobalVariable<'a> {
+    /// As the PTX has it.
+    pub symbol: &'a str,
+    /// As the user wrote it.
+    pub name: String,
+    pub bytes: u64,
+    pub is_managed: bool,
+    pub is_constant: bool,
+}
+
+/// The first bytes of each global variable. The rest are zeros.
+pub type Initializers = Vec<(AllocationId, Vec<u8>)>;
+
+/// `place` gives each global variable its allocation. `source` is the text that the PTX's lines count in, and
+/// `file_name` how its `.file` ends.
+pub fn load(
+    ptx: &str,
+    file_name: &str,
+    source: &str,
+    place: &mut dyn FnMut(GlobalVariable) -> AllocationId,
+) -> Result<(Program, Initializers), LoadError> {
+    let module = ptx::parse(ptx, file_name)?;
+    let inner = module.functions.iter().flat_map(|function| function.body.iter().flatten());
+    let inner = inner.filter_map(|statement| if let Statement::Declare(it) = statement { Some(it) } else { None });
+    let variables: Vec<&Variable> = module.variables.iter().chain(inner).filter(|it| is_static(it)).collect();
+
+    let mut shared = vec![SharedVariable { name: String::new(), bytes: 0 }];
+    let (mut symbols, mut constant_variables) = (HashMap::new(), Vec::new());
+    for variable in &variables {
+        let (name, bytes) = (users_name(variable.name), variable.bytes);
+        let symbol = match variable.space {
+            Space::Shared if bytes == 0 => {
+                shared[DYNAMIC_SHARED].name = name;
+                Symbol::Shared(DYNAMIC_SHARED)
+            }
+            Space::Shared => {
+                shared.push(SharedVariable { name, bytes });
+                Symbol::Shared(shared.len() - 1)
+            }
+            space => {
+                let (is_managed, is_constant) = (variable.is_managed, space == Space::Const);
+                let id = place(GlobalVariable { symbol: variable.name, name, bytes, is_managed, is_constant });
+                constant_variables.extend(is_constant.then_some(id));
+                Symbol::Global(id)
+            }
+        };
+        symbols.insert(variable.name, symbol);
+    }
+    // A function that is declared first and defined later is known by its definition.
+    let (defined, declared): (Vec<_>, Vec<_>) =
+        module.functions.iter().enumerate().partition(|(_, it)| it.body.is_some());
+    symbols.extend(
+        declared.into_iter().chain(defined).map(|(number, function)| (function.name, Symbol::Function(number))),
+    );
+
+    let shared_windows = SharedWindows::for_count(shared.len()).ok_or(LoadError::TooManySharedVariables)?;
+    let mut common = Common { symbols, shared_windows, constants: Vec::new(), constant_numbers: HashMap::new() };
+    let mut initializers = Vec::new();
+    for variable in variables {
+        if let Some(&Symbol::Global(id)) = common.symbols.get(variable.name) {
+            let bytes =
+                initial_bytes(&common, variable).ok_or_else(|| LoadError::Initializer(users_name(variable.name)))?;
+            initializers.push((id, bytes));
+        }
+    }
+    let mut code = Vec::new();
+    let functions = module.functions.iter().map(|written| function(&mut common, written, &mut code)).collect();
+    let (constants, return_lines) = (common.constants, return_lines(source));
+    let swaps_behind_calls = module.functions.iter().any(swaps_in_a_call);
+    let program = Program {
+        functions,
+        code,
+        constants,
+        shared,
+        shared_windows,
+        constant_variables,
+        return_lines,
+        swaps_behind_calls,
+    };
+    Ok((program, initializers))
+}
+
+fn is_static(variable: &Variable) -> bool {
+    matches!(variable.space, Space::Shared | Space::Global | Space::Const)
+}
+
+fn users_name(symbol: &str) -> String {
+    let demangled = cpp_demangle::Symbol::new(symbol).ok().and_then(|symbol| symbol.demangle().ok());
+    let name = demangled.as_deref().filter(|_| symbol.starts_with("_Z")).unwrap_or(symbol);
+    name.rsplit("::").next().unwrap_or(name).to_owned()
+}
+
+fn swaps_in_a_call(function: &ptx::Function) -> bool {
+    let is_swap = |it: &Statement| matches!(it, Statement::Instruction(it) if it.modifiers.contains(&"cas"));
+    !function.is_kernel && function.body.iter().flatten().any(is_swap)
+}
+
+/// Those that use a macro with a `return` in it count too.
+fn return_lines(source: &str) -> Vec<u32> {
+    let (mut returning, mut defining, mut lines) = (HashSet::from(["return"]), None, Vec::new());
+    for (line, number) in source.lines().zip(1..) {
+        let code = line.split("//").next().unwrap_or(line).trim();
+        let words = Vec::from_iter(code.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|it| !it.is_empty()));
+        if let (true, ["define", name, ..]) = (code.starts_with('#'), &words[..]) {
+            defining = Some(*name);
+        }
+        if words.iter().any(|word| returning.contains(word)) {
+            returning.extend(defining);
+            lines.push(number);
+        }
+        defining = defining.filter(|_| code.ends_with('\\'));
+    }
+    lines
+}
+
+fn initial_bytes(common: &Common, variable: &Variable) -> Option<Vec<u8>> {
+    let element_bytes = type_bytes(variable.dtype)? as usize;
+    let plain = |operand: &Operand| match *operand {
+        Operand::Name(name, offset) => Some(common.address(*common.symbols.get(name)?)?.wrapping_add_signed(offset)),
+        _ => immediate(operand, literal_of(variable.dtype)),
+    };
+    let mut bytes = Vec::new();
+    for operand in &variable.initializer {
+        let bits = match operand {
+            Operand::Masked(mask, whole) => (plain(whole)? & mask).checked_shr(mask.trailing_zeros())?,
+            _ => plain(operand)?,
+        };
+        bytes.extend_from_slice(&bits.to_le_bytes()[..element_bytes]);
+    }
+    (bytes.len() as u64 <= variable.bytes).then_some(bytes)
+}
+
+/// Appends the function's code to `code`.
+fn function<'a>(common: &mut Common<'a>, written: &ptx::Function<'a>, code: &mut Vec<Instruction>) -> Function {
+    let mut builder = Builder::new(common);
+    let mut bind = |variable: &Variable<'a>| {
+        let slot = builder.reserve(variable);
+        builder.define(variable.name, if written.is_kernel { Symbol::Parameter(slot) } else { Symbol::Frame(slot) });
+        slot
+    };
+    let parameters = written.parameters.iter().map(&mut bind).collect();
+    let results = written.results.iter().map(&mut bind).collect();
+    if written.is_kernel {
+        builder.frame_bytes = 0;
+    }
+    let (entry, mut frame_bytes) = (code.len(), builder.frame_bytes);
+    if let Some(statements) = &written.body {
+        frame_bytes = body(&mut builder, statements);
+        if frame_bytes > MOST_FRAME_BYTES {
+            builder.code[0].op = Op::Unsupported("over 512 KiB of local memory a thread".into());
+            builder.code[0].guard = None;
+        }
+        let loop_depths = rank::rank(&mut builder.code);
+        flow::annotate(&mut builder.code, &builder.facts, &loop_depths);
+        retarget(&mut builder.code, |at| entry + at);
+        code.append(&mut builder.code);
+    }
+    Function {
+        name: written.name.to_owned(),
+        is_kernel: written.is_kernel,
+        entry: written.body.as_ref().map(|_| entry),
+        registers: builder.registers as usize,
+        frame_bytes: frame_bytes.next_multiple_of(16) as u32,
+        parameters,
+        results,
+        most_threads: written.most_threads,
+    }
+}
+
+/// Gives the size of the frame.
+fn body<'a>(builder: &mut Builder<'a, '_>, statements: &[Statement<'a>]) -> u64 {
+    let mut labels = labels_by_scope(statements);
+    let mut tables = BranchTables::new();
+    for statement in statements {
+        if let Statement::BranchTargets(name, targets) = statement {
+            tables.insert(name, targets);
+        }
+    }
+    let mut open_labels = |builder: &mut Builder<'a, '_>, scope: Option<usize>| {
+        for (name, number) in labels.remove(&scope).into_iter().flatten() {
+            builder.define(name, Symbol::Label(number));
+        }
+    };
+    open_labels(builder, None);
+
+    let (mut positions, mut outer_frames, mut most_frame_bytes) = (HashMap::new(), Vec::new(), builder.frame_bytes);
+    for (number, statement) in statements.iter().enumerate() {
+        match statement {
+            Statement::OpenScope => {
+                builder.scopes.push(HashMap::new());
+                outer_frames.push(builder.frame_bytes);
+                open_labels(builder, Some(number));
+            }
+            Statement::CloseScope => {
+                builder.scopes.pop();
+                builder.frame_bytes = outer_frames.pop().unwrap_or(builder.frame_bytes);
+            }
+            Statement::Declare(variable) if !is_static(variable) => builder.declare(variable),
+            Statement::Label(_) => drop(positions.insert(number, builder.code.len())),
+            Statement::Instruction(written) => instructions::decode(builder, written, &tables),
+            Statement::Declare(_) | Statement::BranchTargets(..) => {}
+        }
+        most_frame_bytes = most_frame_bytes.max(builder.frame_bytes);
+    }
+    builder.emit(Op::Return, Facts::default());
+    retarget(&mut builder.code, |label| positions[&label]);
+    most_frame_bytes
+}
+
+/// A label is known throughout its scope, even before it stands. Each is numbered by its statement, and each scope by
+/// the statement that opens it; the function's own is `None`.
+fn labels_by_scope<'a>(statements: &[Statement<'a>]) -> HashMap<Option<usize>, Vec<(&'a str, usize)>> {
+    let (mut labels, mut open) = (HashMap::<_, Vec<_>>::new(), Vec::new());
+    for (number, statement) in statements.iter().enumerate() {
+        match statement {
+            Statement::OpenScope => open.push(number),
+            Statement::CloseScope => drop(open.pop()),
+            Statement::Label(name) => labels.entry(open.last().copied()).or_default().push((*name, number)),
+            _ => {}
+        }
+    }
+    labels
+}
+
+fn retarget(code: &mut [Instruction], new: impl Fn(usize) -> usize) {
+    for instruction in code {
+        match &mut instruction.op {
+            Op::Branch(target) => *target = new(*target),
+            Op::BranchIndexed { targets, .. } => targets.iter_mut().for_each(|target| *target = new(*target)),
+            _ => {}
+        }
+    }
+}

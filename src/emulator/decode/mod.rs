@@ -1,0 +1,11 @@
+//! From PTX as it is written to a `Program`: names become numbers, and each instruction an `Op`.
+
+mod builder;
+mod flow;
+mod instructions;
+mod link;
+mod memory;
+mod rank;
+mod sync;
+
+pub use link::{GlobalVariable, load};
