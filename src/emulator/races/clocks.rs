@@ -1,0 +1,264 @@
+//! What each thread is ordered after.
+//!
+//! A warp counts epochs: it starts a new one at each barrier, `__syncwarp` and fence, and a block's barrier gives all
+//! its warps the same one. So most questions of order are one comparison.
+
+use std::rc::Rc;
+
+use super::channels::{Channels, Flag, Link, Past, add_link};
+use super::record::{Record, Records};
+use crate::emulator::lanes::{ALL_LANES, WARP_THREADS, each_lane, has_lane};
+use crate::emulator::program::Scope;
+
+/// Row `a` holds, for each `b`, the epoch before which `b`'s accesses come before `a`'s.
+type Matrix = Box<[[u32; WARP_THREADS]; WARP_THREADS]>;
+/// The latest fence that covers the block, and the latest that covers the device.
+type Fences = [Option<Rc<Past>>; 2];
+
+#[derive(Default)]
+pub struct BlockClock {
+    pub first_thread: u32,
+    pub barrier_epoch: u32,
+    /// From named barriers.
+    between_warps: Option<Matrix>,
+    links: Vec<Link>,
+    /// A fence before a barrier serves every thread after it.
+    fences: Fences,
+}
+
+#[derive(Default)]
+pub struct WarpClock {
+    pub first_thread: u32,
+    pub epoch: u32,
+    /// Of the last `__syncwarp` of the whole warp.
+    synced_epoch: u32,
+    /// From those of only part of it.
+    between_lanes: Option<Matrix>,
+    /// Only once the warp has used a fence or an atomic that matters.
+    lanes: Vec<LaneClock>,
+    /// The widest fence of any lane since the last barrier.
+    fenced: Option<Scope>,
+    /// The lanes that have written nothing since a fence.
+    pub just_fenced: u32,
+    /// The lanes that have written nothing since they took what may be a lock.
+    locking: u32,
+}
+
+#[derive(Default, Clone)]
+struct LaneClock {
+    links: Vec<Link>,
+    fences: Fences,
+    lock: Option<Lock>,
+}
+
+/// A compare-and-swap is a lock's if the thread later puts the old value back. Without a fence between taking it and
+/// the first store, that store is not inside it. Which thread came first here must not decide whether that is seen.
+#[derive(Clone, Copy)]
+struct Lock {
+    flag: Flag,
+    free_value: u64,
+    fence: Option<Scope>,
+}
+
+/// The epochs at which warps have come to a barrier that not all of the block takes part in.
+#[derive(Default, Clone)]
+pub struct NamedBarrierClock([u32; WARP_THREADS]);
+
+/// One warp's view.
+pub struct Observer<'a> {
+    pub records: Records,
+    pub block: &'a BlockClock,
+    pub warp: &'a WarpClock,
+    pub channels: &'a Channels,
+}
+
+impl Observer<'_> {
+    pub fn is_in_block(&self, record: Record) -> bool {
+        self.records.thread(record).wrapping_sub(self.block.first_thread) < self.records.block_threads
+    }
+
+    #[inline]
+    pub fn follows(&self, lane: usize, earlier: Record) -> bool {
+        let (thread, epoch) = (self.records.thread(earlier), self.records.epoch(earlier));
+        let is_own = thread == self.warp.first_thread + lane as u32;
+        is_own
+            || (self.is_in_block(earlier) && epoch < self.block.barrier_epoch)
+            || self.follows_otherwise(lane, earlier)
+    }
+
+    fn follows_otherwise(&self, lane: usize, earlier: Record) -> bool {
+        let (thread, epoch) = (self.records.thread(earlier), self.records.epoch(earlier));
+        let other_lane = thread.wrapping_sub(self.warp.first_thread) as usize;
+        if other_lane < WARP_THREADS {
+            let partly = self.warp.between_lanes.as_ref().map_or(0, |matrix| matrix[lane][other_lane]);
+            if epoch < self.warp.synced_epoch.max(partly) {
+                return true;
+            }
+        }
+        if let Some(matrix) = self.block.between_warps.as_ref().filter(|_| self.is_in_block(earlier))
+            && epoch < matrix[self.block.warp_of(self.warp.first_thread)][self.block.warp_of(thread)]
+        {
+            return true;
+        }
+        let block = thread - thread % self.records.block_threads;
+        !self.channels.is_empty() && self.channels.lead_to(self.warp.links(self.block, lane), block, thread, epoch)
+    }
+}
+
+impl BlockClock {
+    pub fn new(first_thread: u32) -> Self {
+        Self { first_thread, barrier_epoch: 1, ..Self::default() }
+    }
+
+    fn warp_of(&self, thread: u32) -> usize {
+        (thread - self.first_thread) as usize / WARP_THREADS
+    }
+}
+
+impl WarpClock {
+    pub fn new(first_thread: u32) -> Self {
+        Self { first_thread, epoch: 1, ..Self::default() }
+    }
+
+    pub fn sync_lanes(&mut self, block: &BlockClock, members: u32, live: u32) {
+        self.epoch += 1;
+        if members & live == live {
+            self.synced_epoch = self.epoch;
+        } else {
+            let matrix = self.between_lanes.get_or_insert_default();
+            let mut known = [0; WARP_THREADS];
+            for lane in each_lane(members) {
+                known.iter_mut().zip(matrix[lane]).for_each(|(known, theirs)| *known = theirs.max(*known));
+                known[lane] = self.epoch;
+            }
+            each_lane(members).for_each(|lane| matrix[lane] = known);
+        }
+        if self.lanes.is_empty() {
+            return;
+        }
+        let mut links = Vec::new();
+        each_lane(members).flat_map(|lane| &self.lanes[lane].links).for_each(|&link| add_link(&mut links, link));
+        each_lane(members).for_each(|lane| self.lanes[lane].links.clone_from(&links));
+        if let Some(scope) = self.fenced.filter(|_| self.just_fenced & members != 0) {
+            self.fence(block, members, scope);
+        }
+    }
+
+    pub fn fence(&mut self, block: &BlockClock, lanes: u32, scope: Scope) {
+        self.epoch += 1;
+        self.just_fenced |= lanes;
+        self.fenced = self.fenced.max(Some(scope));
+        for lane in each_lane(lanes) {
+            let partly = self.between_lanes.as_ref().and_then(|matrix| matrix[lane].into_iter().max());
+            let past = Rc::new(Past {
+                block: block.first_thread,
+                block_epoch: block.barrier_epoch,
+                thread: self.first_thread + lane as u32,
+                warp_epoch: self.synced_epoch.max(partly.unwrap_or(0)),
+                thread_epoch: self.epoch,
+                links: self.links(block, lane),
+            });
+            let is_locking = has_lane(self.locking, lane);
+            let clock = self.lane(lane);
+            clock.fences[..=scope as usize].fill(Some(past));
+            if let Some(lock) = clock.lock.as_mut().filter(|_| is_locking) {
+                lock.fence = lock.fence.max(Some(scope));
+            }
+        }
+    }
+
+    pub fn has_fenced(&self, block: &BlockClock) -> bool {
+        !self.lanes.is_empty() || block.fences[Scope::Block as usize].is_some()
+    }
+
+    #[inline]
+    pub fn note_store(&mut self, lanes: u32) {
+        self.just_fenced &= !lanes;
+        self.locking &= !lanes;
+    }
+
+    pub fn note_swap(&mut self, lane: usize, flag: Flag, free_value: u64) {
+        self.lane(lane).lock = Some(Lock { flag, free_value, fence: None });
+        self.locking |= 1 << lane;
+    }
+
+    /// An atomic or volatile write of `value`.
+    pub fn release(
+        &mut self,
+        block: &BlockClock,
+        channels: &mut Channels,
+        lane: usize,
+        (flag, value): (Flag, u64),
+        scope: Scope,
+    ) {
+        let own = self.lanes.get(lane);
+        let lock = own.and_then(|own| own.lock).filter(|lock| (lock.flag, lock.free_value) == (flag, value));
+        let widest = match lock {
+            Some(lock) if !has_lane(self.locking, lane) => lock.fence.min(Some(scope)),
+            _ => Some(scope),
+        };
+        let Some(widest) = widest else { return };
+        for fences in own.map(|own| &own.fences).into_iter().chain([&block.fences]) {
+            for fence_scope in [Scope::Device, Scope::Block] {
+                if let Some(past) = &fences[fence_scope as usize] {
+                    channels.release(flag, fence_scope.min(widest), past);
+                }
+            }
+        }
+    }
+
+    /// An atomic or volatile read. PTX wants a fence after it too, but NVIDIA's own examples have none.
+    pub fn acquire(&mut self, block: &BlockClock, channels: &Channels, lane: usize, flag: Flag, scope: Scope) {
+        if let Some(link) = channels.acquire(flag, block.first_thread, scope) {
+            add_link(&mut self.lane(lane).links, link);
+        }
+    }
+
+    pub fn arrive(&mut self, block: &BlockClock, barrier: &mut NamedBarrierClock) {
+        self.epoch += 1;
+        let warp = block.warp_of(self.first_thread);
+        if let Some(matrix) = &block.between_warps {
+            barrier.0.iter_mut().zip(matrix[warp]).for_each(|(known, ours)| *known = ours.max(*known));
+        }
+        barrier.0[warp] = self.epoch;
+    }
+
+    pub fn pass_named(&self, block: &mut BlockClock, barrier: &NamedBarrierClock) {
+        let warp = block.warp_of(self.first_thread);
+        let row = &mut block.between_warps.get_or_insert_default()[warp];
+        row.iter_mut().zip(barrier.0).for_each(|(ours, known)| *ours = known.max(*ours));
+    }
+
+    fn lane(&mut self, lane: usize) -> &mut LaneClock {
+        self.lanes.resize(WARP_THREADS, LaneClock::default());
+        &mut self.lanes[lane]
+    }
+
+    fn links(&self, block: &BlockClock, lane: usize) -> Vec<Link> {
+        [&block.links[..], self.lanes.get(lane).map_or(&[], |own| &own.links)].concat()
+    }
+}
+
+/// The whole block has met.
+pub fn pass_barrier(block: &mut BlockClock, warps: &mut [&mut WarpClock]) {
+    block.barrier_epoch = warps.iter().map(|warp| warp.epoch).max().unwrap_or(0) + 1;
+    let fenced = warps.iter().filter_map(|warp| warp.fenced).max();
+    for warp in warps {
+        (warp.epoch, warp.fenced) = (block.barrier_epoch, None);
+        warp.just_fenced |= if fenced.is_some() { ALL_LANES } else { 0 };
+        warp.lanes.iter_mut().flat_map(|lane| lane.links.drain(..)).for_each(|link| add_link(&mut block.links, link));
+        // What a lock's taker does for its whole block is beyond `Lock`.
+        warp.lanes.iter_mut().for_each(|lane| lane.lock = None);
+    }
+    if let Some(scope) = fenced {
+        let past = Past {
+            block: block.first_thread,
+            block_epoch: block.barrier_epoch,
+            thread: block.first_thread,
+            warp_epoch: 0,
+            thread_epoch: 0,
+            links: block.links.clone(),
+        };
+        block.fences[..=scope as usize].fill(Some(Rc::new(past)));
+    }
+}
