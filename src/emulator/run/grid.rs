@@ -1,0 +1,89 @@
+//! What all the blocks of a launch share.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use super::global::Global;
+use super::launch::{Budget, Launch, Stop};
+use crate::emulator::bytes::Bytes;
+use crate::emulator::log::Log;
+use crate::emulator::mistake::{Thread, Verb};
+use crate::emulator::pattern::Pattern;
+use crate::emulator::program::Program;
+use crate::emulator::races::{Channels, Conflict, Records};
+use crate::emulator::traffic::{Traffic, TrafficSpace};
+
+pub struct Grid<'a> {
+    pub program: &'a Program,
+    pub launch: &'a Launch<'a>,
+    pub budget: &'a mut Budget,
+    pub arguments: Bytes,
+    pub global: Global<'a>,
+    pub records: Records,
+    pub channels: Channels,
+    /// By instruction.
+    pub sites: Vec<Option<Box<MemorySite>>>,
+    /// Of instructions in a header's function that was not inlined, by the caller's line.
+    pub callers_traffic: HashMap<(u32, TrafficSpace, Verb), Traffic>,
+    /// Only ever a buffer, kept to save allocating.
+    pub conflicts: Vec<Conflict>,
+    pub log: Log,
+    pub output: Vec<u8>,
+    pub stop: Option<Stop>,
+    pub has_dropped_threads: bool,
+    pub is_inexact: bool,
+    /// Registers, stacks and shared memory.
+    pub resident_bytes: u64,
+    /// How many times memory has been written, to tell progress from spinning.
+    pub changes: u64,
+    /// A thread has looked at a flag and found it as before.
+    pub is_polling: bool,
+    pub clock: Clock,
+    /// The size and the line of a `malloc` that gave null.
+    pub failed_malloc: Option<(u64, u32)>,
+    /// For each backward branch, how many instructions were left when it was last taken.
+    pub loops: Vec<u64>,
+}
+
+/// What is kept for an instruction that reaches global or shared memory.
+pub struct MemorySite {
+    pub pattern: Rc<Pattern>,
+    pub verb: Verb,
+    /// By `TrafficSpace`.
+    pub traffic: [Traffic; 2],
+}
+
+/// It runs faster the more it is read, so that a kernel which waits for it is soon done.
+#[derive(Default)]
+pub struct Clock {
+    pub now: u64,
+    readings: u64,
+}
+
+impl Clock {
+    pub fn read(&mut self) -> u64 {
+        self.readings += 1;
+        self.now = self.now.wrapping_add(self.readings);
+        self.now
+    }
+}
+
+impl Grid<'_> {
+    pub fn thread(&self, number: u32) -> Thread {
+        let (block, index) = (number / self.records.block_threads, number % self.records.block_threads);
+        Thread { index: unflatten(index, self.launch.shape.block), block: unflatten(block, self.launch.shape.grid) }
+    }
+
+    pub fn used_bytes(&self) -> u64 {
+        self.global.bytes + self.channels.bytes + self.resident_bytes
+    }
+
+    /// The first reason stands.
+    pub fn halt(&mut self, stop: Stop) {
+        self.stop.get_or_insert(stop);
+    }
+}
+
+pub fn unflatten(number: u32, [x, y, _]: [u32; 3]) -> [u32; 3] {
+    [number % x, number / x % y, number / x / y]
+}

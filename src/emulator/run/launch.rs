@@ -1,0 +1,68 @@
+//! What goes into a launch, and what comes out.
+
+use std::time::Instant;
+
+use crate::emulator::bytes::Bytes;
+use crate::emulator::mistake::Found;
+use crate::emulator::region::ByteSet;
+use crate::emulator::traffic::TrafficByLine;
+use crate::rules::{AllocationId, Shape, Site};
+
+pub struct Launch<'a> {
+    /// Its lowered name.
+    pub kernel: &'a str,
+    /// One that the rules do not refuse.
+    pub shape: Shape,
+    /// Laid out as `Program::parameters` says.
+    pub arguments: Vec<u8>,
+    /// What its calls of `malloc` and `free` are put down to.
+    pub at: Site,
+}
+
+/// What is left for this launch and later ones.
+#[derive(Debug, Clone, Copy)]
+pub struct Budget {
+    /// Each is one instruction of one warp.
+    pub instructions: u64,
+    /// For one launch: the arrays that it touches, their shadows, and its threads' registers and stacks.
+    pub memory_bytes: u64,
+    pub deadline: Instant,
+}
+
+pub struct Run {
+    pub found: Vec<Found>,
+    /// What each `Mark::value` in the touched memory stands for.
+    pub undefined: Vec<Found>,
+    pub touched: Vec<Touched>,
+    pub traffic: TrafficByLine,
+    /// What `printf` and failed assertions wrote.
+    pub output: Vec<u8>,
+    /// Why it did not finish.
+    pub stop: Option<Stop>,
+    /// Some threads were dropped, after a fault or at a decision that rested on an undefined value.
+    pub has_dropped_threads: bool,
+    /// A GPU may rightly compute other values: it rounds differently, or its threads come in another order.
+    pub is_inexact: bool,
+}
+
+/// An allocation as the launch leaves it.
+pub struct Touched {
+    pub id: AllocationId,
+    pub bytes: Bytes,
+    pub read: ByteSet,
+    pub written: ByteSet,
+    pub is_only_atomic: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Stop {
+    Unsupported {
+        what: String,
+        line: u32,
+    },
+    OutOfInstructions,
+    OutOfTime,
+    OutOfMemory,
+    /// Its threads wait for ever. A finding says where.
+    Hangs,
+}
