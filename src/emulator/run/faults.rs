@@ -1,0 +1,195 @@
+//! Works out, lane by lane, where an address leads and whether the access may go there.
+
+use super::global::Closed;
+use super::path::Path;
+use super::registers::Undefined;
+use crate::emulator::address::Window;
+use crate::emulator::bytes::Mark;
+use crate::emulator::lanes::WARP_THREADS;
+use crate::emulator::mistake::{Found, KernelMistake, Memory, Touch, Verb};
+use crate::emulator::program::{Action, MemoryOp, PointerOrigin};
+use crate::rules::AllocationId;
+
+/// Memory that threads share.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Target {
+    Global(AllocationId),
+    Shared(usize),
+}
+
+pub enum Resolved {
+    In(Target, i64),
+    Stack(usize),
+    Parameter(usize),
+    /// It has been reported.
+    Refused,
+}
+
+/// What is wrong, before it is described.
+#[derive(Clone, Copy)]
+enum Fault {
+    OutOfBounds,
+    Misaligned,
+    Freed,
+    HostMemory,
+    Constant,
+}
+
+pub fn verb(op: &MemoryOp) -> Verb {
+    match op.action {
+        Action::Load(_) => Verb::Load,
+        Action::Store(_) => Verb::Store,
+        Action::Atomic(_) => Verb::Atomic,
+    }
+}
+
+/// Where a generic address lies, if in memory that threads share.
+#[inline(always)]
+pub fn target_of(path: &Path, address: u64) -> Option<(Target, i64)> {
+    match Window::of(address, &path.grid.global.cuda.allocations)? {
+        (Window::Allocation(id), offset) => Some((Target::Global(id), offset)),
+        (Window::Shared, offset) => {
+            let (variable, offset) = path.grid.program.shared_windows.of(offset as u64);
+            Some((Target::Shared(variable), offset))
+        }
+        _ => None,
+    }
+}
+
+pub fn resolve(path: &mut Path, op: &MemoryOp, lane: usize, address: u64) -> Resolved {
+    let Some((target, offset)) = target_of(path, address) else { return resolve_private(path, op, lane, address) };
+    let most_bytes = path.grid.budget.memory_bytes;
+    let region = match target {
+        Target::Global(id) => path.grid.global.open(id, most_bytes).map(Some),
+        Target::Shared(variable) => Ok(path.block.open(path.grid, variable)),
+    };
+    let fault = match region {
+        Ok(None) => return wild(path, op, lane),
+        Ok(Some(region)) if region.is_constant && verb(op) != Verb::Load => Fault::Constant,
+        Ok(Some(region)) => match check_range(op, offset, region.bytes.data.len() as i64) {
+            Some(fault) => fault,
+            None => return Resolved::In(target, offset),
+        },
+        Err(Closed::Freed) => Fault::Freed,
+        Err(Closed::HostMemory) => Fault::HostMemory,
+        Err(Closed::Stop(stop)) => {
+            path.grid.halt(stop);
+            path.drop_lanes(1 << lane);
+            return Resolved::Refused;
+        }
+    };
+    let (number, memory) = match target {
+        Target::Global(id) => (id.index() as u64 * 2, Memory::Global(id)),
+        Target::Shared(variable) => match path.block.opened(variable) {
+            // An address that strays as far as another variable's window is still an overrun of its own.
+            Some(region)
+                if matches!(op.origin, PointerOrigin::Shared(own) if own == variable) || offset.abs() < 1 << 18 =>
+            {
+                (variable as u64 * 2 + 1, region.memory.clone())
+            }
+            _ => return wild(path, op, lane),
+        },
+    };
+    refuse(path, op, lane, fault, (number, memory), offset)
+}
+
+fn check_range(op: &MemoryOp, offset: i64, len: i64) -> Option<Fault> {
+    if offset < 0 || offset + i64::from(op.bytes()) > len {
+        Some(Fault::OutOfBounds)
+    } else {
+        (offset % i64::from(op.bytes()) != 0).then_some(Fault::Misaligned)
+    }
+}
+
+fn resolve_private(path: &mut Path, op: &MemoryOp, lane: usize, address: u64) -> Resolved {
+    match Window::of(address, &path.grid.global.cuda.allocations) {
+        Some((Window::Local, offset)) if verb(op) != Verb::Atomic => {
+            let frame = path.group.frame;
+            let (start, len) = match op.origin {
+                PointerOrigin::Local(array) => (frame.stack_start + array.offset, array.bytes),
+                _ => (0, frame.stack_start + path.grid.program.functions[frame.function].frame_bytes),
+            };
+            let within = offset - i64::from(start);
+            let is_inside = within >= 0 && within + i64::from(op.bytes()) <= len.into();
+            let fault = match is_inside {
+                true if offset % i64::from(op.bytes()) == 0 => return Resolved::Stack(offset as usize),
+                true => Fault::Misaligned,
+                false => Fault::OutOfBounds,
+            };
+            refuse(path, op, lane, fault, (0, Memory::Local { bytes: len.into() }), within)
+        }
+        Some((Window::Parameters, offset)) => {
+            let len = path.grid.arguments.data.len();
+            let fault =
+                if verb(op) == Verb::Load { check_range(op, offset, len as i64) } else { Some(Fault::Constant) };
+            match fault {
+                Some(fault) => refuse(path, op, lane, fault, (0, Memory::Parameters { bytes: len as u64 }), offset),
+                None => Resolved::Parameter(offset as usize),
+            }
+        }
+        // Any index of 32 bits, into a null array of any element up to 16 bytes.
+        Some((Window::Null, offset)) if offset.abs() < 1 << 36 => {
+            let (used_line, thread) = (path.line(), path.thread(lane));
+            let found = match path.grid.failed_malloc {
+                Some((bytes, line)) => Found::new(KernelMistake::HeapExhausted { bytes, used_line }, line, thread),
+                None => Found::new(KernelMistake::NullPointer { verb: verb(op), origin: op.origin }, used_line, thread),
+            };
+            path.grid.log.note(path.key(u64::MAX - 1), 1, || found);
+            path.drop_lanes(1 << lane);
+            Resolved::Refused
+        }
+        _ => wild(path, op, lane),
+    }
+}
+
+fn wild(path: &mut Path, op: &MemoryOp, lane: usize) -> Resolved {
+    let shared_name = match op.origin {
+        PointerOrigin::Shared(variable) => Some(path.grid.program.shared[variable].name.clone()),
+        _ => None,
+    };
+    path.report(1 << lane, KernelMistake::Wild { verb: verb(op), origin: op.origin, shared_name });
+    path.drop_lanes(1 << lane);
+    Resolved::Refused
+}
+
+/// `memory` comes with a number that tells it from the others.
+fn refuse(path: &mut Path, op: &MemoryOp, lane: usize, fault: Fault, memory: (u64, Memory), offset: i64) -> Resolved {
+    let (number, memory) = memory;
+    // Each thread may have a block of the heap to itself, and they all make the one mistake.
+    let heap_block = |id| path.grid.global.cuda.allocations[id].space == crate::rules::Space::Heap;
+    let number = if matches!(memory, Memory::Global(id) if heap_block(id)) { 0 } else { number };
+    let freed_line =
+        if let Memory::Global(id) = memory { path.grid.global.freed_lines.get(&id).copied() } else { None };
+    let touch = Touch { verb: verb(op), memory, offset, bytes: op.bytes(), element_bytes: op.element_bytes };
+    let end = offset + i64::from(op.bytes());
+    let mistake = match fault {
+        Fault::OutOfBounds => KernelMistake::OutOfBounds { touch, furthest: end },
+        Fault::Misaligned => KernelMistake::Misaligned(touch),
+        Fault::Freed => KernelMistake::UseAfterFree { touch, freed_line },
+        Fault::HostMemory => KernelMistake::HostMemory(touch),
+        Fault::Constant => KernelMistake::StoreToConstant(touch),
+    };
+    let (key, found) = (path.key(number << 4 | fault as u64), Found::new(mistake, path.line(), path.thread(lane)));
+    if let Some(Found { mistake: KernelMistake::OutOfBounds { furthest, .. }, .. }) =
+        path.grid.log.note(key, 1, || found)
+    {
+        *furthest = end.max(*furthest);
+    }
+    match fault {
+        // A GPU usually carries on, with whatever was there.
+        Fault::OutOfBounds | Fault::Freed => load_unknown(path, op, lane),
+        Fault::Misaligned | Fault::HostMemory | Fault::Constant => path.drop_lanes(1 << lane),
+    }
+    Resolved::Refused
+}
+
+fn load_unknown(path: &mut Path, op: &MemoryOp, lane: usize) {
+    let registers = match &op.action {
+        Action::Load(to) => &to[..],
+        Action::Atomic(atomic) => atomic.to.as_slice(),
+        Action::Store(_) => &[],
+    };
+    for &to in registers {
+        path.set(to, 1 << lane, &[0; WARP_THREADS], Undefined::of_lane(lane, Mark::UNKNOWN));
+    }
+}

@@ -1,0 +1,406 @@
+//! An access that is known to be in bounds: its traffic, its races, and the bytes that it moves.
+
+use std::rc::Rc;
+
+use super::faults::{Target, verb};
+use super::path::Path;
+use super::registers::Undefined;
+use super::stack::extend;
+use crate::emulator::address::Window;
+use crate::emulator::arithmetic::Lanes;
+use crate::emulator::bytes::Mark;
+use crate::emulator::lanes::{ALL_LANES, WARP_THREADS, each_lane, first_lane, has_lane};
+use crate::emulator::log::Key;
+use crate::emulator::mistake::{Apart, Found, KernelMistake, Race, Side, Touch, UndefinedValue, Verb};
+use crate::emulator::pattern::Pattern;
+use crate::emulator::program::{Action, Atomic, MemoryOp, Register, Scope, Source, Strength};
+use crate::emulator::races::{Conflict, Kind, Observer, Record, Request};
+use crate::emulator::region::Region;
+use crate::emulator::traffic::TrafficSpace;
+
+/// The lanes of one instruction that fall in one region.
+#[derive(Clone, Copy)]
+struct Batch<'b> {
+    op: &'b MemoryOp,
+    target: Target,
+    first: i64,
+    pattern: &'b Rc<Pattern>,
+}
+
+impl Batch<'_> {
+    #[inline(always)]
+    fn offset(&self, lane: usize) -> usize {
+        (self.first + self.pattern.deltas[lane]) as usize
+    }
+
+    fn touch(&self, path: &mut Path, lane: usize) -> Touch {
+        let (op, memory) = (self.op, region(path, self.target).memory.clone());
+        Touch {
+            verb: verb(op),
+            memory,
+            offset: self.offset(lane) as i64,
+            bytes: op.bytes(),
+            element_bytes: op.element_bytes,
+        }
+    }
+
+    fn flag(&self, path: &Path, lane: usize) -> (u64, u32) {
+        match self.target {
+            Target::Global(id) => (Window::Allocation(id).address(self.offset(lane) as i64), 0),
+            Target::Shared(variable) => (
+                path.grid.program.shared_windows.address(variable) + self.offset(lane) as u64,
+                path.block.clock.first_thread,
+            ),
+        }
+    }
+
+    /// Tells the region from others, but for blocks of the heap, of which each thread may have its own.
+    fn variety(&self, path: &Path) -> u64 {
+        match self.target {
+            Target::Global(id) if path.grid.global.cuda.allocations[id].space == crate::rules::Space::Heap => 0,
+            Target::Global(id) => id.index() as u64 * 2 + 2,
+            Target::Shared(variable) => variable as u64 * 2 + 1,
+        }
+    }
+}
+
+#[inline(always)]
+fn region<'r>(path: &'r mut Path, target: Target) -> &'r mut Region {
+    let region = match target {
+        Target::Global(id) => path.grid.global.opened(id),
+        Target::Shared(variable) => path.block.opened(variable),
+    };
+    region.expect("only an open region admits an access")
+}
+
+#[inline(always)]
+pub fn transfer(
+    path: &mut Path,
+    op: &MemoryOp,
+    target: Target,
+    first: i64,
+    pattern: &Rc<Pattern>,
+    is_new_request: bool,
+) {
+    let batch = Batch { op, target, first, pattern };
+    if op.releases {
+        path.warp.clock.fence(&path.block.clock, pattern.active, op.scope);
+    }
+    let own = region(path, target);
+    let is_constant = own.is_constant;
+    if matches!(target, Target::Global(_)) {
+        own.is_only_atomic &= verb(op) == Verb::Atomic;
+        if verb(op) != Verb::Store {
+            own.read.add(first, pattern);
+        }
+        if verb(op) != Verb::Load {
+            own.written.add(first, pattern);
+        }
+    }
+    if !is_constant {
+        count(path, batch, is_new_request);
+        if op.strength != Strength::Plain && verb(op) != Verb::Store {
+            acquire(path, batch);
+        }
+        check_races(path, batch);
+    }
+    match &op.action {
+        Action::Load(to) => load(path, batch, to),
+        Action::Store(from) => store(path, batch, from),
+        Action::Atomic(atomic) => update(path, batch, atomic),
+    }
+}
+
+#[inline(always)]
+fn count(path: &mut Path, batch: Batch, is_new_request: bool) {
+    let space = if matches!(batch.target, Target::Global(_)) { TrafficSpace::Global } else { TrafficSpace::Shared };
+    let traffic = match path.grid.program.code[path.group.next].line {
+        0 => path.grid.callers_traffic.entry((path.line(), space, verb(batch.op))).or_default(),
+        _ => {
+            &mut path.grid.sites[path.group.next].as_mut().expect("its pattern was remembered").traffic[space as usize]
+        }
+    };
+    traffic.requests += u64::from(is_new_request);
+    traffic.count(space, verb(batch.op), batch.pattern, batch.first);
+}
+
+#[inline(always)]
+fn kind(path: &Path, batch: Batch) -> Kind {
+    let follows_fence = path.warp.clock.just_fenced & batch.pattern.active != 0;
+    match (verb(batch.op), batch.op.strength) {
+        (Verb::Load, Strength::Plain) => Kind::Load,
+        (Verb::Load, Strength::Volatile) => Kind::VolatileLoad,
+        (Verb::Load, Strength::Atomic) => Kind::AtomicLoad,
+        (Verb::Store, Strength::Plain) => Kind::Store,
+        (Verb::Store, Strength::Volatile) if follows_fence => Kind::FlagStore,
+        (Verb::Store, Strength::Volatile) => Kind::VolatileStore,
+        // An atomic store may meet anything that an atomic may.
+        (Verb::Store | Verb::Atomic, _) if batch.op.scope == Scope::Block => Kind::BlockAtomic,
+        (Verb::Store | Verb::Atomic, _) => Kind::Atomic,
+    }
+}
+
+#[inline(always)]
+fn check_races(path: &mut Path, batch: Batch) {
+    let (records, clock) = (path.grid.records, &path.warp.clock);
+    let record = records.record(kind(path, batch), path.line(), clock.first_thread, clock.epoch);
+    let request = Request { record, first: batch.first, pattern: batch.pattern };
+    let own = match batch.target {
+        Target::Global(id) => path.grid.global.opened(id).map(|region| (region, &path.block.clock)),
+        Target::Shared(variable) => path.block.split(variable),
+    };
+    let Some((own, block)) = own else { return };
+    let (observer, before) =
+        (Observer { records, block, warp: clock, channels: &path.grid.channels }, own.shadow.bytes());
+    own.shadow.check(&request, &observer, &mut path.grid.conflicts);
+    let after = own.shadow.bytes();
+    path.grid.global.bytes = (path.grid.global.bytes + after).saturating_sub(before);
+    if !path.grid.conflicts.is_empty() {
+        report_races(path, batch, &request);
+    }
+}
+
+#[inline(never)]
+fn report_races(path: &mut Path, batch: Batch, request: &Request) {
+    let mut conflicts = std::mem::take(&mut path.grid.conflicts);
+    for Conflict { lane, earlier } in conflicts.drain(..) {
+        let verbs = [verb(batch.op), earlier.kind().verb()];
+        if path.grid.program.swaps_behind_calls && verbs.contains(&Verb::Load) && verbs.contains(&Verb::Atomic) {
+            path.grid.is_inexact = true;
+            continue;
+        }
+        let is_same_value = match &batch.op.action {
+            Action::Load(_) => earlier.is_same_value(),
+            Action::Store(from) => changes_nothing(path, batch, from, lane),
+            Action::Atomic(_) => false,
+        };
+        if is_same_value && verb(batch.op) == Verb::Store {
+            region(path, batch.target).shadow.mark_same_value(request, lane);
+        }
+        let variety =
+            (batch.variety(path) << 17 | u64::from(earlier.line()) << 1 | u64::from(is_same_value)) << 4 | 0xf;
+        let key = path.key(variety);
+        if !path.grid.log.count_again(key) {
+            let found = describe_race(path, batch, lane, earlier, is_same_value);
+            path.grid.log.note(key, 1, || found);
+        }
+    }
+    path.grid.conflicts = conflicts;
+}
+
+/// Whether the lane stores what is there by then, which an earlier lane of this very instruction may have stored.
+fn changes_nothing(path: &mut Path, batch: Batch, from: &[Source], lane: usize) -> bool {
+    let (at, bytes) = (batch.offset(lane), batch.op.element_bytes as usize);
+    let earlier_lane =
+        (0..lane).rev().find(|&other| has_lane(batch.pattern.active, other) && batch.offset(other) == at);
+    from.iter().enumerate().all(|(index, &source)| {
+        let (values, at) = (*path.values(source), at + index * bytes);
+        let memory = &region(path, batch.target).bytes;
+        let old = match earlier_lane {
+            Some(other) => values[other],
+            None if memory.mark_of(at..at + bytes) != Mark::DEFINED => return false,
+            None => memory.read(at, bytes),
+        };
+        (old ^ values[lane]) << (64 - 8 * bytes) == 0
+    })
+}
+
+/// It is put at the later of the two lines, which is where a missing barrier belongs.
+fn describe_race(path: &mut Path, batch: Batch, lane: usize, earlier: Record, is_same_value: bool) -> Found {
+    let (ours, theirs) = (path.warp.clock.first_thread + lane as u32, path.grid.records.thread(earlier));
+    let shares = |threads: u32| ours / threads == theirs / threads;
+    let apart = match (shares(WARP_THREADS as u32), shares(path.grid.records.block_threads)) {
+        (true, _) => Apart::Lanes,
+        (_, true) => Apart::Warps,
+        _ => Apart::Blocks,
+    };
+    let mut own = Side { thread: path.grid.thread(ours), line: path.line(), verb: verb(batch.op) };
+    let mut other = Side { thread: path.grid.thread(theirs), line: earlier.line(), verb: earlier.kind().verb() };
+    if other.line > own.line {
+        std::mem::swap(&mut own, &mut other);
+    }
+    let touch = Touch { verb: own.verb, ..batch.touch(path, lane) };
+    Found::new(KernelMistake::Race(Race { touch, other, apart, is_same_value }), own.line, own.thread)
+}
+
+#[inline(always)]
+fn load(path: &mut Path, batch: Batch, to: &[Register]) {
+    let (active, bytes) = (batch.pattern.active, batch.op.element_bytes as usize);
+    for (index, &to) in to.iter().enumerate() {
+        let (memory, mut values) = (&region(path, batch.target).bytes, [0; WARP_THREADS]);
+        let (data, first, deltas) = (&memory.data[..], batch.first + (index * bytes) as i64, &batch.pattern.deltas);
+        match bytes {
+            1 => gather::<1>(&mut values, data, first, deltas),
+            2 => gather::<2>(&mut values, data, first, deltas),
+            4 => gather::<4>(&mut values, data, first, deltas),
+            _ => gather::<8>(&mut values, data, first, deltas),
+        }
+        if batch.op.is_signed {
+            values.iter_mut().for_each(|value| *value = extend(*value, batch.op));
+        }
+        let undefined =
+            if memory.is_all_defined() { Undefined::NONE } else { undefined_lanes(path, batch, index, active) };
+        path.set(to, active, &values, undefined);
+        if batch.op.strength == Strength::Atomic && index == 0 {
+            note_poll(path, batch, values[first_lane(active)]);
+        }
+    }
+}
+
+/// Inactive lanes load what the first active one does.
+#[inline(always)]
+fn gather<const BYTES: usize>(values: &mut Lanes, data: &[u8], first: i64, deltas: &[i64; WARP_THREADS]) {
+    for (value, delta) in values.iter_mut().zip(deltas) {
+        let (at, mut word) = ((first + delta) as usize, [0; 8]);
+        word[..BYTES].copy_from_slice(&data[at..at + BYTES]);
+        *value = u64::from_le_bytes(word);
+    }
+}
+
+/// Of the `index`-th element of each of these lanes.
+#[inline(never)]
+fn undefined_lanes(path: &mut Path, batch: Batch, index: usize, lanes: u32) -> Undefined {
+    let (memory, bytes) = (&region(path, batch.target).bytes, batch.op.element_bytes as usize);
+    let (mut undefined, mut never_written, mut is_partial) = (Undefined::NONE, 0_u32, false);
+    for lane in each_lane(lanes) {
+        let at = batch.offset(lane) + index * bytes;
+        if memory.marks(at..at + bytes).iter().all(|mark| *mark == Mark::DEFINED) {
+            continue;
+        }
+        match memory.mark_of(at..at + bytes) {
+            Mark::NEVER_WRITTEN => never_written |= 1 << lane,
+            Mark::DEFINED => is_partial = true,
+            mark => undefined = undefined.or(Undefined::of_lane(lane, mark)),
+        }
+    }
+    path.grid.is_inexact |= is_partial;
+    if never_written == 0 {
+        return undefined;
+    }
+    let (lane, key) =
+        (first_lane(never_written), Key { instruction: path.line() as usize, variety: batch.variety(path) });
+    let mut touch = batch.touch(path, lane);
+    (touch.offset, touch.bytes) = (touch.offset + (index * bytes) as i64, bytes as u32);
+    let (line, thread) = (path.line(), path.thread(lane));
+    let mark =
+        path.grid.log.note_undefined(key, never_written.count_ones(), || (UndefinedValue::Loaded(touch), line, thread));
+    undefined.or(Undefined { lanes: never_written, mark })
+}
+
+#[inline(always)]
+fn store(path: &mut Path, batch: Batch, from: &[Source]) {
+    let (pattern, bytes) = (batch.pattern, batch.op.element_bytes as usize);
+    let mut is_all_defined = true;
+    for (index, &from) in from.iter().enumerate() {
+        let (values, first) = (*path.values(from), batch.first + (index * bytes) as i64);
+        is_all_defined &= path.undefined(from).lanes & pattern.active == 0;
+        let data = &mut region(path, batch.target).bytes.data[..];
+        match bytes {
+            1 => scatter::<1>(&values, data, first, pattern),
+            2 => scatter::<2>(&values, data, first, pattern),
+            4 => scatter::<4>(&values, data, first, pattern),
+            _ => scatter::<8>(&values, data, first, pattern),
+        }
+    }
+    let memory = &mut region(path, batch.target).bytes;
+    if is_all_defined && pattern.is_dense {
+        let [lowest, highest] = [pattern.lowest, pattern.highest].map(|delta| (batch.first + delta) as usize);
+        memory.mark(lowest..highest + pattern.bytes as usize, Mark::DEFINED);
+    } else if !is_all_defined || !memory.is_all_defined() {
+        mark_stored(path, batch, from);
+    }
+    if batch.op.strength != Strength::Plain {
+        each_lane(pattern.active).for_each(|lane| release(path, batch, lane, path.values(from[0])[lane]));
+    }
+    path.warp.clock.note_store(pattern.active);
+    path.grid.changes += 1;
+}
+
+#[inline(always)]
+fn scatter<const BYTES: usize>(values: &Lanes, data: &mut [u8], first: i64, pattern: &Pattern) {
+    let mut put = |lane: usize| {
+        let at = (first + pattern.deltas[lane]) as usize;
+        data[at..at + BYTES].copy_from_slice(&values[lane].to_le_bytes()[..BYTES]);
+    };
+    if pattern.active == ALL_LANES {
+        (0..WARP_THREADS).for_each(&mut put)
+    } else {
+        each_lane(pattern.active).for_each(&mut put)
+    }
+}
+
+#[inline(never)]
+fn mark_stored(path: &mut Path, batch: Batch, from: &[Source]) {
+    let bytes = batch.op.element_bytes as usize;
+    for (index, &from) in from.iter().enumerate() {
+        let undefined = path.undefined(from);
+        let memory = &mut region(path, batch.target).bytes;
+        for lane in each_lane(batch.pattern.active) {
+            let at = batch.offset(lane) + index * bytes;
+            memory.mark(at..at + bytes, undefined.in_lane(lane));
+        }
+    }
+}
+
+/// An atomic, lane after lane.
+#[inline(never)]
+fn update(path: &mut Path, batch: Batch, atomic: &Atomic) {
+    let (active, bytes) = (batch.pattern.active, batch.op.element_bytes as usize);
+    let combine = atomic.combine[usize::from(matches!(batch.target, Target::Shared(_)))];
+    let [operand, swap] = atomic.operands.map(|source| *path.values(source));
+    let given = path.undefined(atomic.operands[0]).or(path.undefined(atomic.operands[1]));
+    let (mut olds, mut undefined_olds, width) = ([0; WARP_THREADS], Undefined::NONE, u64::MAX >> (64 - 8 * bytes));
+    let may_release = path.warp.clock.has_fenced(&path.block.clock);
+    for lane in each_lane(active) {
+        let (at, is_all_defined) = (batch.offset(lane), region(path, batch.target).bytes.is_all_defined());
+        let found = if is_all_defined { Undefined::NONE } else { undefined_lanes(path, batch, 0, 1 << lane) };
+        let memory = &mut region(path, batch.target).bytes;
+        let old = memory.read(at, bytes);
+        let new = combine(old, operand[lane], swap[lane]) & width;
+        memory.write(
+            at,
+            bytes,
+            new,
+            if atomic.is_exchange { given } else { given.among(1 << lane).or(found) }.in_lane(lane),
+        );
+        (olds[lane], undefined_olds) = (extend(old, batch.op), undefined_olds.or(found));
+        path.grid.changes += u64::from(new != old);
+        let has_failed = atomic.is_compare_and_swap && old != operand[lane] & width;
+        if may_release && !has_failed {
+            release(path, batch, lane, new);
+            acquire_lane(path, batch, lane);
+        }
+        if atomic.is_compare_and_swap && new != old {
+            path.warp.clock.note_swap(lane, batch.flag(path, lane), old);
+        }
+    }
+    path.warp.clock.just_fenced &= !active;
+    path.grid.is_inexact |= atomic.is_float || atomic.is_exchange || atomic.is_compare_and_swap || atomic.to.is_some();
+    if let Some(to) = atomic.to {
+        path.set(to, active, &olds, undefined_olds);
+        note_poll(path, batch, olds[first_lane(active)]);
+    }
+}
+
+#[inline(never)]
+fn acquire(path: &mut Path, batch: Batch) {
+    if !path.grid.channels.is_empty() {
+        each_lane(batch.pattern.active).for_each(|lane| acquire_lane(path, batch, lane));
+    }
+}
+
+fn acquire_lane(path: &mut Path, batch: Batch, lane: usize) {
+    let flag = batch.flag(path, lane);
+    path.warp.clock.acquire(&path.block.clock, &path.grid.channels, lane, flag, batch.op.scope);
+}
+
+fn release(path: &mut Path, batch: Batch, lane: usize, value: u64) {
+    let written = (batch.flag(path, lane), value & u64::MAX >> (64 - 8 * batch.op.element_bytes));
+    path.warp.clock.release(&path.block.clock, &mut path.grid.channels, lane, written, batch.op.scope);
+}
+
+fn note_poll(path: &mut Path, batch: Batch, value: u64) {
+    let poll = (batch.flag(path, first_lane(batch.pattern.active)).0, value);
+    path.warp.note_poll(path.group.next, poll);
+    path.grid.is_polling |= path.warp.repeated_polls > 0;
+}
