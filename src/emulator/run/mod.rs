@@ -1,0 +1,23 @@
+//! Runs one launch. `schedule` decides which block and which warp goes next, `warp` which of a warp's lanes, and
+//! `step` carries out their instructions.
+
+mod access;
+mod barrier;
+mod block;
+mod calls;
+mod collectives;
+mod faults;
+mod global;
+mod grid;
+mod launch;
+mod path;
+mod printf;
+mod registers;
+mod schedule;
+mod stack;
+mod step;
+mod transfer;
+mod warp;
+
+pub use launch::{Budget, Launch, Run, Stop, Touched};
+pub use schedule::run;
