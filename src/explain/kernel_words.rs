@@ -1,0 +1,433 @@
+//! The words for a mistake inside a kernel, in the user's own names and numbers.
+
+use super::finding::{Finding, FindingKind, InSource, Severity, Words};
+use super::names::Scene;
+use crate::emulator::{
+    Apart, Found, KernelMistake, Memory, PointerOrigin, Race, Skip, Thread, Touch, UndefinedValue, Use, Verb, Wait,
+};
+use crate::rules::{AllocationId, BadFree, HEAP_BYTES, Life, Pointer, Shape, Site, Space};
+
+const FAULTS: &str = "The launch itself succeeds. The kernel faults, and every CUDA call after the next wait fails.";
+const TEST_THE_INDEX: &str = "Check the index against the array's length. The usual slips are <= for <, and no `if (i < n)` for the last block's spare threads.";
+
+/// A mistake that the emulator found, with what the front end knows about it.
+#[derive(Debug, Clone)]
+pub struct InKernel {
+    pub found: Found,
+    pub shape: Shape,
+    /// The argument that the address came from.
+    pub argument: Option<Pointer>,
+    /// For an undefined value: the allocation in which nothing was ever written, if it was copied from there.
+    pub unwritten: Option<AllocationId>,
+    /// Where the front end saw an undefined value used.
+    pub used_at: Option<Site>,
+}
+
+struct Teller<'a> {
+    scene: Scene<'a>,
+    mistake: &'a InKernel,
+    related: Vec<(u32, String)>,
+}
+
+pub fn classify(mistake: &KernelMistake) -> (FindingKind, Severity) {
+    use FindingKind as Kind;
+    let kind = match mistake {
+        KernelMistake::OutOfBounds { .. } | KernelMistake::Wild { .. } | KernelMistake::StackOverflow => {
+            Kind::OutOfBounds
+        }
+        KernelMistake::Misaligned(_) => Kind::MisalignedAccess,
+        KernelMistake::NullPointer { .. } => Kind::NullPointer,
+        KernelMistake::HeapExhausted { .. } => Kind::HeapExhausted,
+        KernelMistake::UseAfterFree { .. } => Kind::UseAfterFree,
+        KernelMistake::HostMemory(_) => Kind::DeviceAccessToHostMemory,
+        KernelMistake::StoreToConstant(_) => Kind::ReadOnlyMemory,
+        KernelMistake::BadFree { why: BadFree::Again { .. }, .. } => Kind::DoubleFree,
+        KernelMistake::BadFree { .. } => Kind::InvalidFree,
+        KernelMistake::Undefined { .. } => Kind::UninitializedRead,
+        KernelMistake::Race(_) => Kind::DataRace,
+        KernelMistake::DivergentBarrier(_) => Kind::DivergentBarrier,
+        KernelMistake::Deadlock { .. } => Kind::Deadlock,
+        KernelMistake::AssertionFailed(_) | KernelMistake::Trap => Kind::AssertionFailed,
+        KernelMistake::Endless => Kind::Timeout,
+    };
+    (kind, if mistake.is_error() { Severity::Error } else { Severity::Warning })
+}
+
+pub fn explain_in_kernel(scene: Scene, at: Site, mistake: &InKernel) -> Finding {
+    let Found { line, thread, count, ref also_at, .. } = mistake.found;
+    let mut teller = Teller { scene, mistake, related: Vec::new() };
+    let Words { message, fix } = teller.words();
+    let mut related = teller.related;
+    related.extend(also_at.iter().map(|&line| (line, "and again here".to_owned())));
+    related.retain(|(line, _)| *line != 0);
+    let (kind, severity) = classify(&mistake.found.mistake);
+    let source = InSource { line, related, thread: thread.index, block: thread.block, count };
+    Finding { kind, severity, at, message, fix, source: Some(source) }
+}
+
+impl Teller<'_> {
+    fn words(&mut self) -> Words {
+        use KernelMistake::*;
+        let (found, scene) = (&self.mistake.found, self.scene);
+        let thread = capitalized(self.thread(found.thread));
+        match &found.mistake {
+            OutOfBounds { touch, furthest } => self.out_of_bounds(&thread, touch, *furthest),
+            Wild { verb, origin, shared_name } => {
+                let from = shared_name.clone().or_else(|| self.pointer_name(*origin));
+                let place =
+                    from.map_or("at an address that is in no allocation".into(), |it| format!("far outside `{it}`"));
+                Words::new(
+                    format!("{thread} {} {place}. {FAULTS}", does(*verb)),
+                    "Check how the index or the pointer is computed. An overflow, or a value that was never set, gives such an address.",
+                )
+            }
+            Misaligned(touch) => Words::new(
+                format!(
+                    "{thread} {} {} bytes at byte {} of {}, which is not a multiple of {}. {FAULTS}",
+                    does(touch.verb),
+                    touch.bytes,
+                    touch.offset,
+                    self.memory(&touch.memory),
+                    touch.bytes
+                ),
+                format!(
+                    "Cast a pointer to a type of {0} bytes only at a multiple of {0}, or move smaller elements.",
+                    touch.bytes
+                ),
+            ),
+            NullPointer { verb, origin } => self.null_pointer(&thread, *verb, *origin),
+            HeapExhausted { bytes, used_line } => {
+                self.relate(*used_line, "the null pointer is used here");
+                Words::new(
+                    format!(
+                        "A thread asks the device heap for {bytes} bytes, but the heap has only {HEAP_BYTES} (8 MiB) for all of them, so it gets null, which is then used. {FAULTS}"
+                    ),
+                    "Allocate large arrays from the host, and free what each thread takes. Or raise cudaLimitMallocHeapSize, and test what `new` or malloc returns.",
+                )
+            }
+            UseAfterFree { touch, freed_line } => {
+                let when = match (freed_line, &touch.memory) {
+                    (None, &Memory::Global(id)) if let Life::Freed { at, .. } = scene.allocations[id].life => {
+                        scene.site(at)
+                    }
+                    _ => "this kernel".into(),
+                };
+                self.relate(freed_line.unwrap_or(0), "freed here");
+                Words::new(
+                    format!(
+                        "{thread} {}, which {when} freed. Freeing does not change the pointer, and the old values are often still there, until the address is used again.",
+                        self.touching(touch)
+                    ),
+                    "Free it only after its last use, by any thread.",
+                )
+            }
+            HostMemory(touch) => Words::new(
+                format!(
+                    "{thread} {}, which is ordinary host memory. The GPU cannot reach that, unless the system has HMM or ATS. {FAULTS}",
+                    self.touching(touch)
+                ),
+                "Copy the data to device memory and pass that pointer. Or allocate it as managed or pinned memory, or register it.",
+            ),
+            StoreToConstant(touch) => Words::new(
+                format!("{thread} {}, which kernels can only read.", self.touching(touch)),
+                "Keep what kernels write in a __device__ variable or in device memory.",
+            ),
+            BadFree { why, first_line } => self.bad_free(&thread, *why, *first_line),
+            Undefined { value, used_as, used_line } => self.undefined(&thread, value, *used_as, *used_line),
+            Race(race) => self.race(&thread, race),
+            DivergentBarrier(skip) => self.divergent_barrier(&thread, *skip),
+            Deadlock { wait, other_lines } => self.deadlock(&thread, *wait, other_lines),
+            AssertionFailed(text) => Words::new(
+                format!(
+                    "{thread} finds that `{text}` is false. The kernel stops, and every CUDA call after the next wait fails."
+                ),
+                "Mend what the assertion guards against: the launch's arguments, or the code before it.",
+            ),
+            Trap => Words::new(
+                format!("{thread} reaches a trap. The kernel stops, and every CUDA call after the next wait fails."),
+                "Mend what leads here. The compiler also puts a trap where code is sure to be undefined.",
+            ),
+            StackOverflow => Words::new(
+                format!(
+                    "{thread} is over a thousand calls deep. A thread's stack has 1 KiB unless it is raised, so it overflows."
+                ),
+                "See that the recursion ends, or make it a loop. cudaLimitStackSize gives threads more stack.",
+            ),
+            Endless => Words::new(
+                format!("{thread} was still in this loop when the emulator's budget ran out. It may never end."),
+                "Check that the loop's condition can become false: an unsigned index is never below 0, and a flag that another thread sets must be volatile or atomic.",
+            ),
+        }
+    }
+
+    fn out_of_bounds(&self, thread: &str, touch: &Touch, furthest: i64) -> Words {
+        if let Memory::DynamicShared { name, bytes } = &touch.memory
+            && touch.offset >= 0
+        {
+            let given = if *bytes == 0 { "none".into() } else { format!("only {bytes} bytes") };
+            let size = u64::from(touch.element_bytes);
+            let hint = if size > 1 && bytes * size >= furthest as u64 { " It counts bytes, not elements." } else { "" };
+            return Words::new(
+                format!(
+                    "`{name}` is an extern __shared__ array, whose size comes from the launch, and this launch gives it {given}. {thread} {}.",
+                    self.touching(touch)
+                ),
+                format!(
+                    "Give the launch at least {furthest} `shared_bytes`, the third value in <<<…>>>.{hint} If that is more than was meant, check the index."
+                ),
+            );
+        }
+        let bytes = match touch.memory {
+            Memory::Global(id) => self.scene.allocations[id].bytes as u64,
+            Memory::Shared { bytes, .. }
+            | Memory::DynamicShared { bytes, .. }
+            | Memory::Local { bytes }
+            | Memory::Parameters { bytes } => bytes,
+        };
+        let size = match self.element_bytes(touch) {
+            _ if matches!(touch.memory, Memory::Local { .. }) => {
+                format!("at most {}", bytes / u64::from(touch.element_bytes))
+            }
+            Some(size) => (bytes / size as u64).to_string(),
+            None => format!("{bytes} bytes"),
+        };
+        let effect = match touch.verb {
+            Verb::Load => "it gets whatever lies there",
+            Verb::Store | Verb::Atomic => "it changes whatever lies there",
+        };
+        Words::new(
+            format!(
+                "{thread} {}, which has {size}. A GPU seldom notices: {effect}, and faults only if nothing does.",
+                self.touching(touch)
+            ),
+            TEST_THE_INDEX,
+        )
+    }
+
+    fn null_pointer(&self, thread: &str, verb: Verb, origin: PointerOrigin) -> Words {
+        let does = does(verb);
+        match (origin, self.pointer_name(origin)) {
+            (PointerOrigin::StoredIn(id), Some(name)) if self.scene.allocations[id].space == Space::Device => {
+                Words::new(
+                    format!(
+                        "{thread} {does} through the __device__ pointer `{name}`, which is null. It lives on the device, so allocating memory or setting a pointer on the host does not change it. {FAULTS}"
+                    ),
+                    format!(
+                        "Copy the allocation's address into it before the launch: a `bind` step, or cudaMemcpyToSymbol({name}, &pointer, sizeof pointer)."
+                    ),
+                )
+            }
+            (PointerOrigin::Parameter(_) | PointerOrigin::StoredIn(_), Some(name)) if name != "null" => Words::new(
+                format!("{thread} {does} through `{name}`, which is null or was never set. {FAULTS}"),
+                format!("Point `{name}` at an allocation before the launch."),
+            ),
+            _ => Words::new(
+                format!("{thread} {does} through a null pointer. {FAULTS}"),
+                "Point it at an allocation first, or test it in the kernel.",
+            ),
+        }
+    }
+
+    fn bad_free(&mut self, thread: &str, why: BadFree, first_line: Option<u32>) -> Words {
+        self.relate(first_line.unwrap_or(0), "first freed here");
+        let what = match why {
+            BadFree::Again { .. } => "a block that is already freed".into(),
+            BadFree::Interior(_) => "a pointer into the middle of a block".into(),
+            BadFree::WrongDeallocator(id) | BadFree::Variable(id) => self.scene.memory(id),
+            BadFree::NeverAllocated => "a pointer that is not from the device heap".into(),
+        };
+        Words::new(
+            format!("{thread} frees {what}. That corrupts the heap's own records, or faults."),
+            "In a kernel, free only the very pointer that `new` or malloc gave in a kernel, once, and from one thread.",
+        )
+    }
+
+    fn undefined(&mut self, thread: &str, value: &UndefinedValue, used_as: Use, used_line: u32) -> Words {
+        let then = match used_as {
+            Use::Branch => "decides a branch".into(),
+            Use::Address => "is used as an index or a pointer".into(),
+            Use::Printed => "is printed".into(),
+            Use::Later => format!(
+                "ends up in what {} reads",
+                self.mistake.used_at.map_or("the host".into(), |at| self.scene.site(at))
+            ),
+        };
+        if used_line != self.mistake.found.line {
+            self.relate(used_line, "the value is used here");
+        }
+        let touch = match value {
+            UndefinedValue::Loaded(touch) => touch,
+            UndefinedValue::Shuffled { from_lane } => {
+                return Words::new(
+                    format!(
+                        "{thread} takes a value from lane {from_lane}, which is not in this shuffle. That value is undefined, and {then}."
+                    ),
+                    "Let every lane of the warp run the shuffle, with a neutral value where it has no data, or ignore what comes from missing lanes.",
+                );
+            }
+        };
+        let (history, fix) = match (&touch.memory, self.mistake.unwritten) {
+            (&Memory::Global(id), Some(origin)) if origin != id => (
+                format!("which came from {}, where nothing had been written. Fresh memory", self.scene.memory(origin)),
+                format!("Give `{}` its values first.", self.scene.name(origin)),
+            ),
+            (Memory::Global(_), _) => {
+                ("which nothing has written. Fresh memory".into(), "Give it its values first, with a copy, a memset or a kernel.".into())
+            }
+            _ => (
+                "which no thread of its block has written. Shared memory".into(),
+                "Store to every element that will be loaded, even in a block with spare threads, and then call __syncthreads().".to_owned(),
+            ),
+        };
+        Words::new(format!("{thread} {}, {history} is not zero, and the value {then}.", self.touching(touch)), fix)
+    }
+
+    fn race(&mut self, thread: &str, race: &Race) -> Words {
+        let Race { touch, other, apart, is_same_value } = race;
+        let other_thread = self.thread(other.thread);
+        self.relate(other.line, &format!("{other_thread} {} it here", does(other.verb)));
+        let what = format!(
+            "{thread} {}, and {other_thread} {} it, with nothing to order the two.",
+            self.touching(touch),
+            does(other.verb)
+        );
+        if *is_same_value {
+            return Words::new(
+                format!(
+                    "{what} Every store writes the same value, so this is harmless on today's GPUs, but it is still a race."
+                ),
+                "Let one thread store it, or use an atomic.",
+            );
+        }
+        let (why, order) = match apart {
+            Apart::Lanes => (
+                "Threads of one warp need not run in lockstep",
+                "Put __syncthreads(), or within one warp __syncwarp(), between the two accesses.",
+            ),
+            Apart::Warps => (
+                "Warps run in no set order",
+                "Put __syncthreads() between the two accesses, where every thread reaches it.",
+            ),
+            Apart::Blocks => (
+                "Blocks run in no set order, and __syncthreads() does not reach between them",
+                "Write to a separate array, or split the work into two launches. A flag or a lock needs __threadfence() and atomics of the whole device.",
+            ),
+        };
+        let is_update = other.line == self.mistake.found.line && ![touch.verb, other.verb].contains(&Verb::Atomic);
+        let atomics =
+            if is_update { " If many threads update one place, use an atomic, such as atomicAdd." } else { "" };
+        Words::new(
+            format!("{what} {why}, so the result may change from run to run, with no error."),
+            format!("{order}{atomics}"),
+        )
+    }
+
+    fn divergent_barrier(&mut self, thread: &str, skip: Skip) -> Words {
+        let what = match skip {
+            Skip::Ends { branch_line } => {
+                self.relate(branch_line, "the threads part here");
+                format!("{thread} skips this barrier, while others of its block wait at it.")
+            }
+            Skip::OtherBarrier { line } => {
+                self.relate(line, "the others wait here");
+                "Part of a block waits at this barrier, while the rest waits at another.".into()
+            }
+        };
+        Words::new(
+            format!("{what} That is undefined: the block may hang, or go on before all its threads are ready."),
+            "Move __syncthreads() out of the branch or loop, so that every thread of the block reaches it as often as the others.",
+        )
+    }
+
+    fn deadlock(&mut self, thread: &str, wait: Wait, other_lines: &[u32]) -> Words {
+        other_lines.iter().for_each(|&line| self.relate(line, "other threads wait here"));
+        let (what, fix) = match wait {
+            Wait::Lanes(missing) => (
+                format!("for lanes {missing:#010x} of its warp, which its mask names but which never come"),
+                "Let every lane in the mask make this call, or name only those that do: take the mask from __ballot_sync before the branch.",
+            ),
+            Wait::Spinning { blocks_not_started: 0 } => (
+                "in this loop for a value that no running thread will ever store".into(),
+                "See that the thread which sets the flag, or releases the lock, is not itself waiting.",
+            ),
+            Wait::Spinning { blocks_not_started } => (
+                format!(
+                    "in this loop, and so do as many blocks as a large GPU holds, so the other {blocks_not_started} never start"
+                ),
+                "Blocks cannot wait for each other. Split the work into two launches.",
+            ),
+            Wait::Barrier => (
+                "at this barrier for threads that never come".into(),
+                "Give every thread the same barrier and the same count.",
+            ),
+        };
+        Words::new(format!("{thread} waits {what}. The kernel may never end."), fix)
+    }
+
+    fn relate(&mut self, line: u32, label: &str) {
+        self.related.push((line, label.to_owned()));
+    }
+
+    /// As in "thread 10", or "thread (1, 2) of block 3".
+    fn thread(&self, thread: Thread) -> String {
+        let coordinates = |index: [u32; 3], extents: [u32; 3]| match (index, extents) {
+            ([x, ..], [_, 1, 1]) => x.to_string(),
+            ([x, y, _], [.., 1]) => format!("({x}, {y})"),
+            ([x, y, z], _) => format!("({x}, {y}, {z})"),
+        };
+        let shape = self.mistake.shape;
+        let block = (shape.blocks() > 1).then(|| format!(" of block {}", coordinates(thread.block, shape.grid)));
+        format!("thread {}{}", coordinates(thread.index, shape.block), block.unwrap_or_default())
+    }
+
+    /// As in "stores element 10 of `d`".
+    fn touching(&self, touch: &Touch) -> String {
+        let (start, end) = (touch.offset, touch.offset + i64::from(touch.bytes));
+        let part = match self.element_bytes(touch) {
+            Some(size) if end - start == size => format!("element {}", start / size),
+            Some(size) => format!("elements {} to {}", start / size, end / size - 1),
+            None => format!("bytes {start} to {}", end - 1),
+        };
+        format!("{} {part} of {}", does(touch.verb), self.memory(&touch.memory))
+    }
+
+    /// `None` if the access is not of whole elements.
+    fn element_bytes(&self, touch: &Touch) -> Option<i64> {
+        let declared = if let Memory::Global(id) = touch.memory { self.scene.names.allocation(id).dtype } else { None };
+        let size = declared.map_or(touch.element_bytes.into(), |dtype| dtype.size() as i64);
+        (touch.offset % size == 0 && i64::from(touch.bytes) % size == 0).then_some(size)
+    }
+
+    fn memory(&self, memory: &Memory) -> String {
+        match memory {
+            Memory::Global(id) if self.scene.name(*id) == super::names::MADE_IN_KERNEL => {
+                "a block from the device heap".into()
+            }
+            Memory::Global(id) => format!("`{}`", self.scene.name(*id)),
+            Memory::Shared { name, .. } | Memory::DynamicShared { name, .. } => format!("`{name}`"),
+            Memory::Local { .. } => "a local array".into(),
+            Memory::Parameters { .. } => "the kernel's parameters".into(),
+        }
+    }
+
+    fn pointer_name(&self, origin: PointerOrigin) -> Option<String> {
+        match origin {
+            PointerOrigin::Parameter(_) => self.mistake.argument.map(|pointer| self.scene.text(pointer).to_owned()),
+            PointerOrigin::Variable(id) | PointerOrigin::StoredIn(id) => Some(self.scene.name(id).to_owned()),
+            PointerOrigin::Unknown | PointerOrigin::Shared(_) | PointerOrigin::Local(_) => None,
+        }
+    }
+}
+
+fn does(verb: Verb) -> &'static str {
+    match verb {
+        Verb::Load => "loads",
+        Verb::Store => "stores",
+        Verb::Atomic => "atomically updates",
+    }
+}
+
+fn capitalized(mut text: String) -> String {
+    text[..1].make_ascii_uppercase();
+    text
+}
