@@ -1,0 +1,121 @@
+//! What the emulator has seen of a scenario's own kernels so far, and the summary of it that a report gets.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::emulator::{Budget, Program, TrafficByLine};
+use crate::explain::{InKernel, advise};
+use crate::rules::{Context, Site, Ticket};
+use crate::scenario::plan::StepId;
+
+const MOST_OUTPUT_BYTES: usize = 64 << 10;
+const MOST_NOTES: usize = 8;
+
+pub struct Emulation {
+    /// Or why there is none.
+    pub program: Result<(Rc<Program>, Budget), String>,
+    /// By kernel.
+    pub traffic: BTreeMap<String, TrafficByLine>,
+    pub output: Vec<(Ticket, Vec<u8>)>,
+    /// Each undefined value that a kernel has loaded, with its launch.
+    pub undefined: Vec<(Site, InKernel)>,
+    /// The launches that were not run to their end, and why.
+    pub unchecked: Vec<(StepId, String)>,
+    pub first_inexact: Option<StepId>,
+    /// Whether the host or another stream may store while the present step's kernel runs.
+    pub others_may_store: bool,
+    pub hangs: bool,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Emulated {
+    pub traffic: Vec<TrafficRow>,
+    pub output: String,
+    pub is_wholly_checked: bool,
+    /// A kernel deadlocked, or seemed endless.
+    pub hangs: bool,
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TrafficRow {
+    pub kernel: String,
+    pub line: u32,
+    pub space: String,
+    pub access: String,
+    pub requests: u64,
+    pub transactions: u64,
+    pub ideal: u64,
+    pub advice: Option<String>,
+}
+
+impl Emulation {
+    pub fn new(program: Result<(Rc<Program>, Budget), String>) -> Self {
+        Self {
+            program,
+            traffic: BTreeMap::new(),
+            output: Vec::new(),
+            undefined: Vec::new(),
+            unchecked: Vec::new(),
+            first_inexact: None,
+            others_may_store: false,
+            hangs: false,
+        }
+    }
+
+    pub fn note_output(&mut self, launch: Ticket, text: Vec<u8>) {
+        if !text.is_empty() && self.output.iter().map(|(_, text)| text.len()).sum::<usize>() <= MOST_OUTPUT_BYTES {
+            self.output.push((launch, text));
+        }
+    }
+
+    pub fn why_unchecked(&self, step: StepId) -> Option<String> {
+        self.unchecked.last().filter(|(last, _)| *last == step).map(|(_, why)| why.clone())
+    }
+
+    pub fn summarize(self, cuda: &Context) -> Emulated {
+        let mut reasons = Vec::from_iter(&self.unchecked);
+        reasons.dedup_by_key(|(_, why)| why);
+        let unchecked = |(step, why): &(StepId, String)| {
+            format!("Step {step} was not wholly checked: {why}. What its kernel could write is not predicted.")
+        };
+        let mut notes = Vec::from_iter(reasons.into_iter().take(MOST_NOTES).map(unchecked));
+        notes.extend(self.first_inexact.map(|step| {
+            format!(
+                "The kernel of step {step} uses approximate arithmetic, or depends on the order of its threads. Values that come from it are one possible result, and are not held against a GPU's."
+            )
+        }));
+
+        let (delivered, lost): (Vec<_>, Vec<_>) =
+            self.output.into_iter().partition(|(launch, _)| cuda.order.host().has_seen(*launch));
+        notes.extend(lost.first().map(|(launch, _)| {
+            format!(
+                "What step {} printed is lost, since the host never waits for it. End with a `sync`.",
+                StepId::from(launch.queued_at)
+            )
+        }));
+        let mut output = Vec::from_iter(delivered.into_iter().flat_map(|(_, text)| text));
+        if output.len() > MOST_OUTPUT_BYTES {
+            output.truncate(MOST_OUTPUT_BYTES);
+            output.extend(format!("\n[the output is cut at {MOST_OUTPUT_BYTES} bytes]\n").bytes());
+        }
+
+        let mut traffic = Vec::new();
+        for (kernel, rows) in &self.traffic {
+            traffic.extend(rows.iter().map(|(&(line, space, verb), counts)| TrafficRow {
+                kernel: kernel.clone(),
+                line,
+                space: space.to_string(),
+                access: verb.to_string(),
+                requests: counts.requests,
+                transactions: counts.transactions,
+                ideal: counts.ideal,
+                advice: advise(space, verb, counts),
+            }));
+        }
+        let output = String::from_utf8_lossy(&output).into_owned();
+        Emulated { traffic, output, is_wholly_checked: self.unchecked.is_empty(), hangs: self.hangs, notes }
+    }
+}
