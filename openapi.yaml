@@ -1502,6 +1502,11 @@ components:
           - 'null'
           format: double
           description: What the hardware allows in theory, where that is known.
+    Checked:
+      type: string
+      enum:
+      - all
+      - part
     Code:
       type: string
       description: Why a request was refused. Codes never change, though more may be added.
@@ -1897,6 +1902,55 @@ components:
           type: string
         fix:
           type: string
+        file:
+          type:
+          - string
+          - 'null'
+          description: This and the rest are only for a mistake inside a kernel.
+        line:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          description: Within `source`, from 1.
+          minimum: 0
+        text:
+          type:
+          - string
+          - 'null'
+          description: That line of the source, unless it is over 400 bytes.
+        related:
+          type:
+          - array
+          - 'null'
+          items:
+            $ref: '#/components/schemas/Related'
+          description: The other places involved.
+        thread:
+          type:
+          - array
+          - 'null'
+          items:
+            type: integer
+            format: int32
+            minimum: 0
+          description: The `threadIdx` of the first thread that made it, as `[x, y, z]`.
+        block:
+          type:
+          - array
+          - 'null'
+          items:
+            type: integer
+            format: int32
+            minimum: 0
+          description: That thread's `blockIdx`.
+        count:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: How many times it was made.
+          minimum: 0
     FindingKind:
       type: string
       enum:
@@ -1923,6 +1977,11 @@ components:
       - short_copy
       - memset_is_bytewise
       - not_managed
+      - divergent_barrier
+      - deadlock
+      - assertion_failed
+      - read_only_memory
+      - timeout
     FreeStep:
       type: object
       description: Frees with the deallocator of the space `as`; by default the pointer's own. The name stays usable.
@@ -2675,6 +2734,26 @@ components:
       properties:
         pointer:
           $ref: '#/components/schemas/Pointer'
+    Related:
+      type: object
+      required:
+      - file
+      - line
+      - label
+      properties:
+        file:
+          type: string
+        line:
+          type: integer
+          format: int32
+          minimum: 0
+        label:
+          type: string
+        text:
+          type:
+          - string
+          - 'null'
+          description: That line of the source, unless it is over 400 bytes.
     Report:
       type: object
       required:
@@ -2715,6 +2794,18 @@ components:
           - $ref: '#/components/schemas/SourceReport'
             description: Only with `source`.
           - type: 'null'
+        checked:
+          oneOf:
+          - $ref: '#/components/schemas/Checked'
+            description: 'Only with `source`: `all` if the emulator ran every kernel to its end, or else `part`, and `notes` says why.'
+          - type: 'null'
+        traffic:
+          type:
+          - array
+          - 'null'
+          items:
+            $ref: '#/components/schemas/Traffic'
+          description: 'Only with `source`: what each line of the emulated kernels asked of global and shared memory.'
         output:
           type:
           - string
@@ -3165,6 +3256,11 @@ components:
           - string
           - 'null'
           description: 'Predicted only: why `status` is merely the usual result, though no mistake has made it so.'
+        approximate:
+          type:
+          - boolean
+          - 'null'
+          description: 'Predicted only: a GPU may rightly give other `values`, by its rounding or the order of its threads.'
         mismatch:
           type:
           - string
@@ -3234,6 +3330,57 @@ components:
           type: number
           format: double
           description: Decimal gigabytes a second.
+    Traffic:
+      type: object
+      required:
+      - kernel
+      - file
+      - line
+      - space
+      - access
+      - requests
+      - transactions
+      - ideal
+      properties:
+        kernel:
+          type: string
+        file:
+          type: string
+        line:
+          type: integer
+          format: int32
+          minimum: 0
+        space:
+          type: string
+          description: '`global` or `shared`.'
+        access:
+          type: string
+          description: '`load`, `store` or `atomic`.'
+        requests:
+          type: integer
+          format: int64
+          description: Warp-wide instructions.
+          minimum: 0
+        transactions:
+          type: integer
+          format: int64
+          description: Sectors of 32 bytes for global memory, and wavefronts for shared.
+          minimum: 0
+        ideal:
+          type: integer
+          format: int64
+          description: The fewest that those bytes allow.
+          minimum: 0
+        advice:
+          type:
+          - string
+          - 'null'
+          description: 'Only where much is wasted: the pattern seen, and its usual cure.'
+        text:
+          type:
+          - string
+          - 'null'
+          description: 'Only with `advice`: that line of the source, unless it is over 400 bytes.'
     Unit:
       type: string
       enum:

@@ -7,6 +7,7 @@ mod bench;
 mod cli;
 mod decimal;
 mod document;
+mod emulator;
 mod engine;
 mod explain;
 mod http;

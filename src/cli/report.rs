@@ -25,6 +25,8 @@ pub struct Report {
     source: Option<Source>,
     output: Option<String>,
     notes: Option<Vec<String>>,
+    checked: Option<String>,
+    traffic: Option<Vec<Traffic>>,
 }
 
 #[derive(Deserialize)]
@@ -49,6 +51,28 @@ struct Finding {
     step: usize,
     message: String,
     fix: String,
+    line: Option<u32>,
+    text: Option<String>,
+    related: Option<Vec<Related>>,
+    count: Option<u64>,
+}
+
+#[derive(Deserialize)]
+struct Related {
+    line: u32,
+    label: String,
+    text: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Traffic {
+    line: u32,
+    space: String,
+    access: String,
+    transactions: u64,
+    ideal: u64,
+    advice: Option<String>,
+    text: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -58,13 +82,26 @@ struct Source {
 
 impl Report {
     pub fn exit(&self) -> Exit {
-        if self.outcome == OK && !self.findings.iter().any(Finding::is_error) { Exit::Fine } else { Exit::Bad }
+        let is_partly_checked = self.checked.as_deref() == Some("part");
+        // The emulator cannot tell an endless loop from a long one.
+        let may_only_be_slow = is_partly_checked && self.outcome == "timeout" && self.evidence != "observed";
+        if self.findings.iter().any(Finding::is_error) || (self.outcome != OK && !may_only_be_slow) {
+            Exit::Bad
+        } else if is_partly_checked {
+            Exit::Inconclusive
+        } else {
+            Exit::Fine
+        }
     }
 
     /// `file` is the text that was submitted, if any was.
     pub fn write(&self, page: &mut Page, label: &str, file: &str) {
         let evidence = if self.evidence == "observed" { "observed on a GPU" } else { "predicted by the model" };
-        let colour = if self.exit() == Exit::Fine { GREEN } else { RED };
+        let colour = match self.exit() {
+            Exit::Fine => GREEN,
+            Exit::Inconclusive => YELLOW,
+            _ => RED,
+        };
         page.styled(colour, label).line(format!(": {evidence}; outcome: {}", self.outcome));
         let mut last_reason = None;
         for (index, step) in self.steps.iter().enumerate() {
@@ -89,9 +126,24 @@ impl Report {
             page.line("").diagnostic(&warning.diagnostic(label));
         }
         let lines: Vec<&str> = document::lines(file).collect();
-        for Finding { kind, severity, step, message, fix } in &self.findings {
-            let places = Vec::from_iter(self.place_of(*step, label, &lines));
+        for Finding { kind, severity, step, message, fix, line, text, related, count } in &self.findings {
+            let times = count.filter(|&count| count > 1).map(|count| format!("{count} times"));
+            let mut places = Vec::from_iter(line.map(|line| in_source(label, line, text, times)));
+            places
+                .extend(related.iter().flatten().map(|it| in_source(label, it.line, &it.text, Some(it.label.clone()))));
+            places.extend(self.place_of(*step, label, &lines));
             page.line("").diagnostic(&Diagnostic { severity, kind, message, places, fix: Some(fix) });
+        }
+        for Traffic { line, space, access, transactions, ideal, advice, text } in self.traffic.iter().flatten() {
+            let Some(message) = advice else { continue };
+            let unit = if space == "shared" { "wavefronts" } else { "sectors" };
+            let places = vec![in_source(
+                label,
+                *line,
+                text,
+                Some(format!("{space} {access}: {transactions} {unit}, where {ideal} would do")),
+            )];
+            page.line("").diagnostic(&Diagnostic { severity: "advice", kind: "traffic", message, places, fix: None });
         }
     }
 
@@ -147,6 +199,14 @@ impl Finding {
     fn is_error(&self) -> bool {
         self.severity == "error"
     }
+}
+
+fn in_source<'a>(file: &str, number: u32, text: &'a Option<String>, label: Option<String>) -> Place<'a> {
+    let shown = match text {
+        Some(text) => Shown::Line { number, text, column: None },
+        None => Shown::Summary { number: Some(number), text: None },
+    };
+    Place { file: format!("{file} (source)"), label, shown }
 }
 
 fn list(values: &[Value]) -> String {

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-#[derive(Debug, Clone, thiserror::Error)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize, thiserror::Error)]
 pub enum Error {
     /// The text is not a document at all.
     #[error("{0}")]

@@ -2,13 +2,16 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::finding::{FindingKind, Severity, classify};
-use super::names::{Lineage, Names};
+use super::finding::{Finding, FindingKind, Severity, classify};
+use super::kernel_words::{self, InKernel};
+use super::names::{Lineage, Names, Scene};
+use super::words::explain;
 use crate::rules::{AllocationId, Missing, Mistake, Operand, Site};
 
 #[derive(Default)]
 pub struct RootCauses {
     kept: Vec<(Site, Mistake)>,
+    kept_in_kernels: Vec<(Site, InKernel)>,
     /// The gravest that each subject has been told so far.
     told: HashMap<(FindingKind, Subject), Severity>,
     left_unwritten: HashSet<AllocationId>,
@@ -47,6 +50,19 @@ impl RootCauses {
         }
     }
 
+    /// One line that goes wrong in many launches is one mistake, told at the first.
+    pub fn record_in_kernel(&mut self, at: Site, mistake: InKernel) {
+        let key = |it: &InKernel| (kernel_words::classify(&it.found.mistake).0, it.found.line);
+        let is_told = |old: &InKernel| {
+            key(old) == key(&mistake) && old.found.mistake.is_error() >= mistake.found.mistake.is_error()
+        };
+        match self.kept_in_kernels.iter_mut().find(|(_, old)| is_told(old)) {
+            Some((first_at, _)) if *first_at == at || mistake.used_at.is_some() => {}
+            Some((_, old)) => old.found.count += mistake.found.count,
+            None => self.kept_in_kernels.push((at, mistake)),
+        }
+    }
+
     /// A mistake kept something from writing this allocation, so to read it unwritten is only a consequence.
     pub fn note_left_unwritten(&mut self, allocation: AllocationId) {
         self.left_unwritten.insert(allocation);
@@ -70,9 +86,11 @@ impl RootCauses {
         self.kept.len()
     }
 
-    /// In the order that they were found.
-    pub fn into_kept(self) -> Vec<(Site, Mistake)> {
-        self.kept
+    /// Those of one site are in the order that they were found.
+    pub fn findings(&self, scene: Scene) -> Vec<Finding> {
+        let in_kernels =
+            self.kept_in_kernels.iter().map(|(at, mistake)| kernel_words::explain_in_kernel(scene, *at, mistake));
+        self.kept.iter().map(|(at, mistake)| explain(scene, *at, mistake)).chain(in_kernels).collect()
     }
 
     fn is_consequence(&self, mistake: &Mistake) -> bool {

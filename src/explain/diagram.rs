@@ -3,7 +3,9 @@
 //! Two rules hold throughout. A value is what memory will hold once the queued work has ended, with what it holds until
 //! then beside it. And a call that fails changes nothing.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+
+use serde::{Deserialize, Serialize};
 
 use super::names::Names;
 use crate::rules::{Allocation, AllocationId, Base, Context, Life, Made, Origin, Place, Space, Type};
@@ -12,16 +14,16 @@ use crate::rules::{Allocation, AllocationId, Base, Context, Life, Made, Origin, 
 const MOST_ITEMS: usize = 32;
 const MOST_VALUES: u64 = 16;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct MemoryState {
     /// By name.
-    pub variables: Vec<(String, Place)>,
+    pub variables: Vec<(String, Option<Target>)>,
     pub allocations: Vec<AllocationState>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct AllocationState {
-    pub id: AllocationId,
+    pub id: usize,
     pub name: String,
     pub space: Space,
     pub dtype: Option<Type>,
@@ -35,17 +37,18 @@ pub struct AllocationState {
     pub values: Vec<ValueState>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ValueState {
     pub text: Option<String>,
     pub certainty: Certainty,
     /// Where it points, if it is a pointer.
-    pub target: Place,
+    pub target: Option<Target>,
     /// While a write to it is queued: what is usually there until that has run.
     pub until_then: Option<(Option<String>, Certainty)>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::VariantNames)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::VariantNames)]
+#[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Certainty {
     Known,
@@ -54,20 +57,27 @@ pub enum Certainty {
     Uninitialized,
 }
 
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Target {
+    /// `None` is null.
+    pub allocation: Option<usize>,
+    pub offset: i64,
+}
+
 #[derive(Default)]
 pub struct Diagram {
     /// Allocations that would only be in the way.
-    pub hidden: Vec<AllocationId>,
+    pub hidden: HashSet<AllocationId>,
     /// The rules carry on after a sticky error as if calls worked, so what those calls touch is drawn as it last was.
-    last_drawn: HashMap<AllocationId, AllocationState>,
+    last_drawn: HashMap<usize, AllocationState>,
 }
 
 impl Diagram {
     /// The allocations to draw, and how many elements of each.
     pub fn shown(&self, cuda: &Context, names: &Names) -> Vec<(AllocationId, u64)> {
-        let latest = cuda.allocations.iter().rev().take(MOST_ITEMS).rev();
-        let shown = latest.filter(|(id, allocation)| exists(allocation) && !self.hidden.contains(id));
-        shown.map(|(id, _)| (id, len(cuda, names, id).min(MOST_VALUES))).collect()
+        let latest = cuda.allocations.iter().rev().filter(|(id, _)| !self.hidden.contains(id)).take(MOST_ITEMS);
+        let shown = Vec::from_iter(latest.filter(|(_, allocation)| exists(allocation)));
+        shown.into_iter().rev().map(|(id, _)| (id, len(cuda, names, id).min(MOST_VALUES))).collect()
     }
 
     /// `values` are those that `shown` asks for.
@@ -80,17 +90,16 @@ impl Diagram {
     ) -> MemoryState {
         variables.sort_by(|a, b| a.0.cmp(&b.0));
         variables.truncate(MOST_ITEMS);
-        variables.iter_mut().for_each(|(_, place)| *place = real_place(cuda, *place));
+        let variables = variables.into_iter().map(|(name, place)| (name, target_of(cuda, place))).collect();
 
         let mut allocations = Vec::new();
         for (id, values) in values {
             let (allocation, mut state) =
                 (&cuda.allocations[id], AllocationState { values, ..describe(cuda, names, id) });
-            state.values.iter_mut().for_each(|value| value.target = real_place(cuda, value.target));
             if cuda.errors.sticky_error().is_some() {
                 self.undo_what_never_happens(cuda, allocation, &mut state);
             }
-            self.last_drawn.insert(id, state.clone());
+            self.last_drawn.insert(id.index(), state.clone());
             allocations.push(state);
         }
         MemoryState { variables, allocations }
@@ -100,8 +109,7 @@ impl Diagram {
         let is_on_device = !allocation.space.is_host_visible();
         if is_on_device && allocation.origin != Origin::Variable {
             for value in state.values.iter_mut().filter(|value| value.certainty != Certainty::Uninitialized) {
-                *value =
-                    ValueState { text: None, certainty: Certainty::Unknown, target: Place::UNKNOWN, until_then: None };
+                *value = ValueState { text: None, certainty: Certainty::Unknown, target: None, until_then: None };
             }
         }
         if allocation.space == Space::Managed {
@@ -125,7 +133,7 @@ impl Diagram {
 fn describe(cuda: &Context, names: &Names, id: AllocationId) -> AllocationState {
     let (allocation, name) = (&cuda.allocations[id], names.allocation(id));
     AllocationState {
-        id,
+        id: id.index(),
         name: name.name.clone(),
         space: allocation.space,
         dtype: name.dtype,
@@ -147,10 +155,8 @@ fn exists(allocation: &Allocation) -> bool {
     allocation.life != Life::Null && allocation.made != Made::Never
 }
 
-/// A pointer to an allocation that failed is null.
-fn real_place(cuda: &Context, place: Place) -> Place {
-    match cuda.allocations.of(place) {
-        Some(allocation) if !exists(allocation) => Place { base: Base::Null, ..place },
-        _ => place,
-    }
+/// `None` if it is not known. A pointer to an allocation that failed is null.
+pub fn target_of(cuda: &Context, place: Place) -> Option<Target> {
+    let allocation = place.allocation().filter(|&id| exists(&cuda.allocations[id])).map(AllocationId::index);
+    (place.base != Base::Unknown).then_some(Target { allocation, offset: place.offset })
 }

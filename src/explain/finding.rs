@@ -1,18 +1,39 @@
 //! A mistake as a user is told it, and the kind and severity of each.
 
+use serde::{Deserialize, Serialize};
+
 use crate::rules::{Agent, BadFree, Missing, Mistake, Site};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Finding {
     pub kind: FindingKind,
     pub severity: Severity,
     /// Where it was caused, which is often not where it surfaced.
+    #[serde(with = "SiteNumber")]
     pub at: Site,
     pub message: String,
     pub fix: String,
+    /// Only for a mistake inside a kernel.
+    pub source: Option<InSource>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::VariantNames)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct InSource {
+    /// Zero if it is not known.
+    pub line: u32,
+    /// The other lines involved, each with its label.
+    pub related: Vec<(u32, String)>,
+    pub thread: [u32; 3],
+    pub block: [u32; 3],
+    pub count: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Site")]
+struct SiteNumber(usize);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::VariantNames)]
+#[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Severity {
     Error,
@@ -20,7 +41,8 @@ pub enum Severity {
     Warning,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::Display, strum::VariantNames)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, strum::VariantNames)]
+#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum FindingKind {
     HostAccessToDeviceMemory,
@@ -46,6 +68,11 @@ pub enum FindingKind {
     ShortCopy,
     MemsetIsBytewise,
     NotManaged,
+    DivergentBarrier,
+    Deadlock,
+    AssertionFailed,
+    ReadOnlyMemory,
+    Timeout,
 }
 
 /// What a finding says.

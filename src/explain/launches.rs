@@ -25,6 +25,10 @@ pub fn invalid_launch(shape: Shape, why: BadLaunch) -> Words {
                 format!("Use more blocks: {blocks} of {ADVISED_BLOCK_THREADS} threads cover as many."),
             )
         }
+        BadLaunch::OverLaunchBounds(most) => (
+            format!("The kernel's __launch_bounds__ allow {most} threads in a block, and this launch asks for {block}"),
+            format!("Use blocks of at most {most} threads, or raise the bound."),
+        ),
         BadLaunch::Empty => (
             format!(
                 "A launch needs at least one block and one thread, and this has a grid of {grid} and a block of {block}"

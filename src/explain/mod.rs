@@ -2,18 +2,23 @@
 //! names. `Diagram` pictures memory. Nothing here decides what is a mistake.
 
 mod access;
+pub mod by_name;
 mod calls;
 mod causes;
 mod contents;
 mod diagram;
 mod finding;
+mod kernel_words;
 mod launches;
 mod names;
 mod order;
+mod traffic;
 mod words;
 
 pub use causes::RootCauses;
-pub use diagram::{AllocationState, Certainty, Diagram, MemoryState, ValueState};
+pub use diagram::{AllocationState, Certainty, Diagram, MemoryState, Target, ValueState, target_of};
 pub use finding::{Finding, FindingKind, Severity};
-pub use names::{AllocationName, Lineage, Names, OperandName, Scene, deallocator};
+pub use kernel_words::InKernel;
+pub use names::{AllocationName, Lineage, MADE_IN_KERNEL, Names, OperandName, Scene, deallocator};
+pub use traffic::advise;
 pub use words::explain;

@@ -6,6 +6,9 @@ use crate::rules::{
     Access, Agent, AllocationId, Allocations, Intent, Operand, Origin, Pointer, Site, Space, StreamId, Type,
 };
 
+/// The name of each block that a kernel takes from the device heap. No variable can have it.
+pub const MADE_IN_KERNEL: &str = "new in a kernel";
+
 pub struct Names {
     /// As in "step 3".
     describe_site: fn(Site) -> String,
@@ -90,6 +93,7 @@ impl<'a> Scene<'a> {
     pub fn memory(self, id: AllocationId) -> String {
         let (allocation, name) = (&self.allocations[id], self.name(id));
         match allocation.origin {
+            Origin::Allocated(at) if name == MADE_IN_KERNEL => format!("heap memory from {}", self.site(at)),
             Origin::Allocated(at) => format!("the {} memory `{name}` from {}", allocation.space, self.site(at)),
             Origin::Variable if allocation.space == Space::Managed => format!("the __managed__ variable `{name}`"),
             Origin::Variable => format!("the __device__ variable `{name}`"),

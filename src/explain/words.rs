@@ -8,7 +8,7 @@ use crate::rules::{Direction, Mistake, Site};
 pub fn explain(scene: Scene, at: Site, mistake: &Mistake) -> Finding {
     let (kind, severity) = classify(mistake);
     let Words { message, fix } = words(scene, mistake);
-    Finding { kind, severity, at, message, fix }
+    Finding { kind, severity, at, message, fix, source: None }
 }
 
 fn words(scene: Scene, mistake: &Mistake) -> Words {

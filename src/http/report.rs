@@ -9,17 +9,17 @@ use super::state::MemoryState;
 use crate::array::Literal;
 use crate::backend::BackendName;
 use crate::document::cut_short;
+use crate::explain::by_name::schema_by_name;
 use crate::explain::{self, FindingKind, Severity};
-use crate::scenario::by_name::written_by_name;
 use crate::scenario::plan::StepId;
 use crate::scenario::{self, Doubt, Fields, Outcome, Shown, StepStatus};
-use crate::toolchain;
+use crate::toolchain::{self, FILE_NAME};
 
 const MOST_NOTE_CHARS: usize = 1000;
 
-written_by_name!(FindingKind, "FindingKind");
-written_by_name!(Severity, "Severity");
-written_by_name!(Outcome, "Outcome");
+schema_by_name!(FindingKind, "FindingKind");
+schema_by_name!(Severity, "Severity");
+schema_by_name!(Outcome, "Outcome");
 
 #[serde_with::skip_serializing_none]
 #[derive(Serialize, ToSchema)]
@@ -36,6 +36,10 @@ pub struct Report {
     findings: Vec<Finding>,
     /// Only with `source`.
     source: Option<SourceReport>,
+    /// Only with `source`: `all` if the emulator ran every kernel to its end, or else `part`, and `notes` says why.
+    checked: Option<Checked>,
+    /// Only with `source`: what each line of the emulated kernels asked of global and shared memory.
+    traffic: Option<Vec<Traffic>>,
     /// What the kernels printed, if anything. It is delivered when the host next waits.
     output: Option<String>,
     /// How this run differs from running the steps as written, and what was not compared.
@@ -50,6 +54,46 @@ enum Evidence {
 }
 
 #[derive(Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+enum Checked {
+    All,
+    Part,
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Serialize, ToSchema)]
+struct Traffic {
+    kernel: String,
+    file: &'static str,
+    line: u32,
+    /// `global` or `shared`.
+    space: String,
+    /// `load`, `store` or `atomic`.
+    access: String,
+    /// Warp-wide instructions.
+    requests: u64,
+    /// Sectors of 32 bytes for global memory, and wavefronts for shared.
+    transactions: u64,
+    /// The fewest that those bytes allow.
+    ideal: u64,
+    /// Only where much is wasted: the pattern seen, and its usual cure.
+    advice: Option<String>,
+    /// Only with `advice`: that line of the source, unless it is over 400 bytes.
+    text: Option<String>,
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Serialize, ToSchema)]
+struct Related {
+    file: &'static str,
+    line: u32,
+    label: String,
+    /// That line of the source, unless it is over 400 bytes.
+    text: Option<String>,
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Serialize, ToSchema)]
 struct Finding {
     kind: FindingKind,
     severity: Severity,
@@ -57,6 +101,20 @@ struct Finding {
     step: usize,
     message: String,
     fix: String,
+    /// This and the rest are only for a mistake inside a kernel.
+    file: Option<&'static str>,
+    /// Within `source`, from 1.
+    line: Option<u32>,
+    /// That line of the source, unless it is over 400 bytes.
+    text: Option<String>,
+    /// The other places involved.
+    related: Option<Vec<Related>>,
+    /// The `threadIdx` of the first thread that made it, as `[x, y, z]`.
+    thread: Option<Vec<u32>>,
+    /// That thread's `blockIdx`.
+    block: Option<Vec<u32>>,
+    /// How many times it was made.
+    count: Option<u64>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -121,6 +179,8 @@ struct StepReport {
     undefined: Option<bool>,
     /// Predicted only: why `status` is merely the usual result, though no mistake has made it so.
     uncertain: Option<String>,
+    /// Predicted only: a GPU may rightly give other `values`, by its rounding or the order of its threads.
+    approximate: Option<bool>,
     /// Observed only: how this step differs from the model.
     mismatch: Option<String>,
     /// With `?state=true`, for the first 200 steps: the model's memory after this step.
@@ -128,7 +188,10 @@ struct StepReport {
 }
 
 impl Report {
-    pub fn new(report: scenario::Report, with_fields: bool) -> Self {
+    pub fn new(mut report: scenario::Report, with_fields: bool) -> Self {
+        let text = report.source.as_mut().map(|source| std::mem::take(&mut source.text)).unwrap_or_default();
+        let lines = Lines(crate::document::lines(text.trim_start_matches('\u{feff}')).collect());
+        report.notes.extend(report.emulated.iter_mut().flat_map(|emulated| emulated.notes.drain(..)));
         let (evidence, compared_steps) = match report.evidence {
             scenario::Evidence::Predicted => (Evidence::Predicted, None),
             scenario::Evidence::Observed { compared_steps } => (Evidence::Observed, Some(compared_steps)),
@@ -140,7 +203,9 @@ impl Report {
             matches_model: compared_steps.map(|_| report.steps.iter().all(|step| step.mismatch.is_none())),
             compared_steps,
             steps: report.steps.into_iter().map(|step| StepReport::new(step, with_fields)).collect(),
-            findings: report.findings.into_iter().map(Finding::from).collect(),
+            findings: report.findings.into_iter().map(|finding| Finding::new(finding, &lines)).collect(),
+            checked: report.emulated.as_ref().map(|it| if it.is_wholly_checked { Checked::All } else { Checked::Part }),
+            traffic: report.emulated.map(|it| it.traffic.into_iter().map(|row| Traffic::new(row, &lines)).collect()),
             source: report.source.map(SourceReport::from),
             output: Some(report.output).filter(|text| !text.is_empty()),
             notes: Some(report.notes).filter(|notes| !notes.is_empty()),
@@ -166,20 +231,62 @@ impl StepReport {
             may_also_be: Some(may_also_be).filter(|others| !others.is_empty()),
             undefined: is_undefined.then_some(true),
             uncertain: step.doubt.filter(|_| !is_undefined).map(|doubt| doubt.to_string()),
+            approximate: step.is_approximate.then_some(true),
             mismatch: step.mismatch,
             state: step.state.map(MemoryState::from),
         }
     }
 }
 
-impl From<explain::Finding> for Finding {
-    fn from(explain::Finding { kind, severity, at, message, fix }: explain::Finding) -> Self {
-        Self { kind, severity, step: StepId::from(at).0, message, fix }
+/// Those of the source.
+struct Lines<'a>(Vec<&'a str>);
+
+impl Lines<'_> {
+    fn quote(&self, line: u32) -> Option<String> {
+        const MOST_BYTES: usize = 400;
+        self.0
+            .get(line.checked_sub(1)? as usize)
+            .filter(|text| text.len() <= MOST_BYTES)
+            .map(|text| text.trim_end().to_owned())
+    }
+}
+
+impl Finding {
+    fn new(explain::Finding { kind, severity, at, message, fix, source }: explain::Finding, lines: &Lines) -> Self {
+        let (source, line) = (source.as_ref(), source.as_ref().map(|source| source.line).filter(|&line| line != 0));
+        let related = |(line, label): &(u32, String)| Related {
+            file: FILE_NAME,
+            line: *line,
+            label: label.clone(),
+            text: lines.quote(*line),
+        };
+        Self {
+            kind,
+            severity,
+            step: StepId::from(at).0,
+            message,
+            fix,
+            file: line.map(|_| FILE_NAME),
+            line,
+            text: line.and_then(|line| lines.quote(line)),
+            related: source.map(|source| source.related.iter().map(related).collect()),
+            thread: source.map(|source| source.thread.into()),
+            block: source.map(|source| source.block.into()),
+            count: source.map(|source| source.count),
+        }
+    }
+}
+
+impl Traffic {
+    fn new(row: scenario::TrafficRow, lines: &Lines) -> Self {
+        let scenario::TrafficRow { kernel, line, space, access, requests, transactions, ideal, advice } = row;
+        let text = advice.as_ref().and_then(|_| lines.quote(line));
+        Self { kernel, file: FILE_NAME, line, space, access, requests, transactions, ideal, advice, text }
     }
 }
 
 impl From<scenario::SourceReport> for SourceReport {
-    fn from(scenario::SourceReport { compiled, architecture, was_cached }: scenario::SourceReport) -> Self {
+    fn from(scenario::SourceReport { compiled, architecture, was_cached, .. }: scenario::SourceReport) -> Self {
         Self {
             compiler: compiled.compiler.clone(),
             architecture,

@@ -3,11 +3,11 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::explain::by_name::schema_by_name;
 use crate::explain::{self, Certainty};
-use crate::rules::{self, AllocationId, Base, Space, Type};
-use crate::scenario::by_name::written_by_name;
+use crate::rules::{Space, Type};
 
-written_by_name!(Certainty, "Certainty");
+schema_by_name!(Certainty, "Certainty");
 
 /// What the model takes memory to hold. It is never an observation.
 #[derive(Serialize, ToSchema)]
@@ -85,7 +85,7 @@ impl From<explain::AllocationState> for AllocationState {
             until_then: value.until_then.map(|(text, certainty)| EarlierValue { text, certainty }),
         };
         Self {
-            id: state.id.index(),
+            id: state.id,
             name: state.name,
             space: state.space,
             dtype: state.dtype,
@@ -100,7 +100,6 @@ impl From<explain::AllocationState> for AllocationState {
     }
 }
 
-fn known(place: rules::Place) -> Option<Place> {
-    let allocation = place.allocation().map(AllocationId::index);
-    (place.base != Base::Unknown).then_some(Place { allocation, offset: place.offset })
+fn known(target: Option<explain::Target>) -> Option<Place> {
+    target.map(|explain::Target { allocation, offset }| Place { allocation, offset })
 }

@@ -110,6 +110,10 @@ impl Allocation {
         self.life == Life::Live
     }
 
+    pub fn is_null(&self) -> bool {
+        self.life == Life::Null
+    }
+
     pub fn allocated_at(&self) -> Option<Site> {
         match self.origin {
             Origin::Allocated(at) => Some(at),
@@ -148,6 +152,11 @@ impl Allocations {
         let id = self.next_id();
         self.0.push(allocation);
         id
+    }
+
+    /// The `index`-th that was made.
+    pub fn id(&self, index: usize) -> Option<AllocationId> {
+        (index < self.0.len()).then_some(AllocationId(index))
     }
 
     pub fn next_id(&self) -> AllocationId {

@@ -23,6 +23,8 @@ pub enum BadLaunch {
     /// A grid's y or z, or a block's z.
     LongAxis,
     TooManyThreads,
+    /// More than the kernel's own `__launch_bounds__`, which only a front end that has its code can tell.
+    OverLaunchBounds(u64),
     Empty,
     TooManyBlocks,
     /// More than even a kernel that has opted in can have. With no GPU to ask, `most_bytes` is the most of any.

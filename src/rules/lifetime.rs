@@ -53,6 +53,23 @@ fn allocate_on_heap(cuda: &mut Context, at: Site, id: AllocationId, effect: &mut
     effect.heap_is_in_doubt = bytes == 0 || cuda.used_heap_bytes > HEAP_BYTES / 4 * 3;
 }
 
+/// `malloc` or `new` in a kernel that is running. `None` is null.
+pub fn malloc_in_kernel(cuda: &mut Context, at: Site, bytes: u64) -> Option<AllocationId> {
+    cuda.used_heap_bytes = cuda.used_heap_bytes.checked_add(bytes).filter(|&used| used < HEAP_BYTES)?;
+    Some(cuda.allocations.add(Allocation::new(Space::Heap, bytes, Origin::Allocated(at))))
+}
+
+pub fn free_in_kernel(cuda: &mut Context, at: Site, place: Place) -> Result<(), BadFree> {
+    if let Some((why, _)) = bad_free(cuda, place, Space::Heap) {
+        return Err(why);
+    }
+    if let Some(id) = place.allocation().filter(|&id| cuda.allocations[id].is_live()) {
+        cuda.used_heap_bytes -= cuda.allocations[id].bytes as u64;
+        cuda.allocations[id].life = Life::Freed { at, first_later: cuda.allocations.next_id() };
+    }
+    Ok(())
+}
+
 pub fn check_free(cuda: &Context, pointer: Pointer, deallocator: Space, effect: &mut Effect) {
     let Some((why, may_free_another)) = bad_free(cuda, pointer.place, deallocator) else {
         if let Some(id) = pointer.place.allocation().filter(|&id| cuda.allocations[id].space == Space::Host) {

@@ -41,7 +41,7 @@ pub use ids::{AllocationId, Operand, Site, StreamId};
 pub use launch::{
     BadLaunch, MOST_BLOCK_DEPTH, MOST_BLOCK_THREADS, MOST_GRID_BLOCKS, MOST_GRID_HEIGHT, Shape, USUAL_SHARED_BYTES,
 };
-pub use lifetime::{HEAP_BYTES, allocate};
+pub use lifetime::{HEAP_BYTES, allocate, free_in_kernel, malloc_in_kernel};
 pub use mistake::{AfterFree, BadFree, Loss, Missing, Mistake, Overrun};
 pub use order::{Clock, Ticket};
 pub use pending::Conflict;

@@ -5,18 +5,20 @@ use std::io::{self, Write};
 use std::mem::ManuallyDrop;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
+use std::time::Instant;
 
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, set_parent_process_death_signal, setrlimit};
 
 use super::confine::confine;
 use super::frame;
 use super::output::Output;
-use super::protocol::{Assignment, COMPILER_BYTES, Job, Message, Role};
+use super::protocol::{Assignment, COMPILER_BYTES, EMULATOR_BYTES, Job, Message, Role};
 use crate::backend::cuda::{device, memory};
 use crate::backend::{self, cpu};
+use crate::emulator::Budget;
 use crate::engine::MANAGED_HEADROOM_BYTES;
-use crate::scenario::StepResult;
 use crate::scenario::execute::Stage;
+use crate::scenario::{Scenario, StepResult, analyze, platform_of};
 use crate::toolchain::{Nvrtc, Unit};
 
 /// For the driver and the runner's own bookkeeping.
@@ -55,10 +57,10 @@ pub fn run(options: &Options) -> io::Result<std::convert::Infallible> {
     // One byte, and not zero, is what also stops a core from being piped to a crash collector.
     let _ = set_limit(Resource::Core, 1);
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
-    let served = if options.role == Role::Compiler {
-        compile(options, &mut channel)
-    } else {
-        serve(options, &mut channel, &mut output)
+    let served = match options.role {
+        Role::Compiler => compile(options, &mut channel),
+        Role::Emulator => emulate(&mut channel),
+        Role::Scenario | Role::Benchmark => serve(options, &mut channel, &mut output),
     };
     let last_word = served.unwrap_or_else(|error| Message::Failed(error.to_string()));
     channel.send(&last_word);
@@ -84,6 +86,20 @@ fn compile(options: &Options, channel: &mut Channel) -> LastWord {
     let _ = nvrtc.compile(&Unit { text, options: Vec::new(), kernels, architecture: "sm_75".into() });
     let Job::Compile(unit) = wait_for_assignment(channel)?.job else { return Err("this runner only compiles".into()) };
     Ok(Message::Compiled(nvrtc.compile(&unit).map(Box::new)))
+}
+
+fn emulate(channel: &mut Channel) -> LastWord {
+    set_limit(Resource::Data, 2 * EMULATOR_BYTES)?;
+    if let Err(reason) = confine(false, &[]) {
+        return Ok(Message::SourceUnsupported(reason));
+    }
+    let Job::Analyze(job) = wait_for_assignment(channel)?.job else { return Err("this runner only emulates".into()) };
+    let budget =
+        Budget { instructions: job.instructions, memory_bytes: EMULATOR_BYTES, deadline: Instant::now() + job.time };
+    let (source, platform) = (Some((&job.compiled, Ok(budget))), platform_of(job.gpu.as_ref()));
+    let analysis =
+        Scenario::from_json(&job.json).and_then(|scenario| analyze(&scenario, source, platform, job.with_state));
+    Ok(Message::Analyzed(analysis.map(Box::new)))
 }
 
 fn serve(options: &Options, channel: &mut Channel, output: &mut Output) -> LastWord {
@@ -118,7 +134,7 @@ fn serve(options: &Options, channel: &mut Channel, output: &mut Output) -> LastW
             stage.as_mut().ok_or("a scenario needs a GPU")?.run(&plan, report)?;
             Message::Finished
         }
-        Job::Compile(_) => return Err("this runner does not compile".into()),
+        Job::Compile(_) | Job::Analyze(_) => return Err("this runner only runs work on its device".into()),
         Job::Benchmark(request) => {
             Message::Measured(Box::new(request.run(&device, &mut |done| channel.send(&Message::Progress(done)))?))
         }

@@ -15,3 +15,4 @@ mod tasks;
 
 pub use error::{Error, Result};
 pub use pool::{Options, Runners};
+pub use tasks::Emulated;

@@ -37,6 +37,9 @@ pub struct Options {
     /// NVRTC 12 or 13, or its folder [default: the library path, then /usr/local/cuda]
     #[arg(long, env = "GPUMEM_NVRTC", value_name = "PATH")]
     pub nvrtc: Option<std::path::PathBuf>,
+    /// Instructions, each of one warp, that a scenario's own kernels may run on the emulator
+    #[arg(long, env = "GPUMEM_EMULATOR_INSTRUCTIONS", default_value_t = 200_000_000, value_name = "N")]
+    pub emulator_instructions: u64,
     /// Seconds that a compile may take
     #[arg(long, env = "GPUMEM_COMPILE_TIMEOUT", default_value = "10", value_parser = parse_seconds, value_name = "SECONDS")]
     pub compile_timeout: Duration,
@@ -92,7 +95,7 @@ impl Runners {
     /// Waits for a turn, reserves the job's memory, and starts it. A benchmark takes every runner's turn.
     pub(super) async fn assign(self: &Arc<Self>, owner: Owner, job: Job, needs: Needs) -> Result<Process> {
         let (role, is_benchmark) = (job.role(), job.role() == Role::Benchmark);
-        if role != Role::Compiler {
+        if role.uses_gpu() {
             self.check_admitted_by_gpu()?;
         }
         let turn = self.running.clone().acquire_many_owned(if is_benchmark { self.options.max_runners } else { 1 });
@@ -124,7 +127,7 @@ impl Runners {
     }
 
     fn spawn(&self, role: Role) -> Result<Process> {
-        let gpu = self.device.attributes.as_ref().filter(|_| role != Role::Compiler);
+        let gpu = self.device.attributes.as_ref().filter(|_| role.uses_gpu());
         let context = self.ledger.reserve(None, &[(Pool::Contexts, gpu.map_or(0, |_| CONTEXT_BYTES))])?;
         let mut arguments: Vec<OsString> = vec![format!("--role={role}").into()];
         arguments.extend(gpu.map(|gpu| format!("--device={}", gpu.ordinal).into()));
@@ -139,7 +142,7 @@ impl Runners {
         let is_wanted = match role {
             Role::Scenario => self.device.attributes.as_ref().is_some_and(|gpu| !gpu.exclusive_process),
             Role::Compiler => self.options.allow_kernel_source,
-            Role::Benchmark => false,
+            Role::Benchmark | Role::Emulator => false,
         };
         let mut spares = self.spares();
         let Some(spares) = spares.as_mut().filter(|_| is_wanted) else { return };

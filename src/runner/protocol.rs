@@ -3,14 +3,17 @@
 use serde::{Deserialize, Serialize};
 
 use super::frame::Framed;
-use crate::backend::Needs;
+use crate::backend::{Attributes, Needs};
 use crate::bench::{self, BenchmarkResult};
-use crate::scenario::StepResult;
 use crate::scenario::plan::Plan;
+use crate::scenario::{self, Analysis, StepResult};
 use crate::toolchain::{Compiled, Rejection, Unit};
 
 /// The memory that a runner may use to compile.
 pub const COMPILER_BYTES: u64 = 1 << 30;
+
+/// The memory that one emulated launch may use. Its runner may have twice that, for the model's own.
+pub const EMULATOR_BYTES: u64 = 1 << 30;
 
 /// The only thing that a runner is told.
 #[derive(Serialize, Deserialize)]
@@ -25,7 +28,19 @@ pub struct Assignment {
 pub enum Job {
     Scenario(Plan),
     Compile(Unit),
+    Analyze(Box<Analyze>),
     Benchmark(bench::Request),
+}
+
+/// A scenario with a source, whose kernels are to be emulated.
+#[derive(Serialize, Deserialize)]
+pub struct Analyze {
+    pub json: String,
+    pub compiled: Compiled,
+    pub gpu: Option<Attributes>,
+    pub with_state: bool,
+    pub instructions: u64,
+    pub time: std::time::Duration,
 }
 
 /// What a runner gets ready for.
@@ -35,6 +50,13 @@ pub enum Role {
     Scenario,
     Benchmark,
     Compiler,
+    Emulator,
+}
+
+impl Role {
+    pub fn uses_gpu(self) -> bool {
+        matches!(self, Self::Scenario | Self::Benchmark)
+    }
 }
 
 impl Job {
@@ -42,6 +64,7 @@ impl Job {
         match self {
             Self::Scenario(_) => Role::Scenario,
             Self::Compile(_) => Role::Compiler,
+            Self::Analyze(_) => Role::Emulator,
             Self::Benchmark(_) => Role::Benchmark,
         }
     }
@@ -53,6 +76,7 @@ pub enum Message {
     Step(StepResult),
     Finished,
     Compiled(Result<Box<Compiled>, Rejection>),
+    Analyzed(Result<Box<Analysis>, scenario::Error>),
     SourceUnsupported(String),
     Progress(f64),
     Measured(Box<BenchmarkResult>),

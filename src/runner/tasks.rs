@@ -6,19 +6,28 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::process::Event;
-use super::protocol::{COMPILER_BYTES, Job, Message};
+use super::protocol::{Analyze, COMPILER_BYTES, Job, Message};
 use super::{Error, Result, Runners};
 use crate::backend::Needs;
 use crate::bench::{self, BenchmarkResult};
 use crate::engine::Owner;
 use crate::rules::Space;
 use crate::scenario::plan::Plan;
-use crate::scenario::{Ending, Observation, StepStatus};
+use crate::scenario::{self, Analysis, Ending, Observation, Scenario, StepStatus};
 use crate::toolchain::{Compiled, Unit};
 use crate::units::Bytes;
 
 /// The longest `memtest`, with time to spare.
 const BENCHMARK_DEADLINE: Duration = Duration::from_secs(900);
+
+/// For the model to finish the steps after the emulator's time is up.
+const REPORTING_TIME: Duration = Duration::from_secs(5);
+
+pub enum Emulated {
+    Analyzed(std::result::Result<Box<Analysis>, scenario::Error>),
+    /// With the reason.
+    Stopped(String),
+}
 
 impl Runners {
     /// The runner that compiles never runs a kernel, so no user's code can have touched the result.
@@ -37,6 +46,36 @@ impl Runners {
                 Bytes(COMPILER_BYTES)
             ))),
         }
+    }
+
+    /// Analyses a scenario with its kernels emulated.
+    pub async fn emulate(
+        self: &Arc<Self>,
+        owner: Owner,
+        scenario: &Scenario,
+        compiled: &Compiled,
+        with_state: bool,
+    ) -> Result<Emulated> {
+        let (time, instructions) = (self.options.scenario_timeout, self.options.emulator_instructions);
+        let (json, gpu) = (scenario.json.clone(), self.device.attributes.clone());
+        let job = Analyze { json, compiled: compiled.clone(), gpu, with_state, instructions, time };
+        let mut process = self.assign(owner, Job::Analyze(Box::new(job)), Needs::default()).await?;
+        Ok(match timeout(time + REPORTING_TIME, process.next()).await {
+            Ok(event) => match event? {
+                Event::Said(Message::Analyzed(analysis)) => Emulated::Analyzed(analysis.map(|mut analysis| {
+                    analysis.plan.source.iter_mut().for_each(|source| source.cubin.clone_from(&compiled.cubin));
+                    analysis
+                })),
+                Event::Said(_) => return Err(Error::Failed("it answered out of turn".into())),
+                Event::Died(how) => {
+                    tracing::warn!(how, "the emulator died");
+                    Emulated::Stopped(format!(
+                        "the emulator ended with {how}, at its memory limit or by a fault of its own"
+                    ))
+                }
+            },
+            Err(_) => Emulated::Stopped("the emulator ran out of time (--scenario-timeout)".into()),
+        })
     }
 
     pub async fn observe(self: &Arc<Self>, owner: Owner, plan: &Plan) -> Result<Observation> {

@@ -17,7 +17,7 @@ pub fn mismatch(prediction: &Prediction, status: &StepStatus, values: &[Option<S
         return (!expected.may_also_be.contains(status)).then(|| format!("the model expected {}", expected.status));
     }
     let cells = prediction.cells.iter().flatten().zip(values).enumerate();
-    cells.filter(|(_, (cell, _))| cell.is_promised).find_map(|(index, (cell, seen))| {
+    cells.filter(|(_, (cell, _))| cell.is_promised && !cell.is_approximate).find_map(|(index, (cell, seen))| {
         let (promised, seen) = (cell.usual.as_ref()?, seen.as_ref()?);
         // By text too, so that all NaNs are alike.
         let differs = promised != seen && promised.to_string() != seen.to_string();

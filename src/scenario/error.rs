@@ -4,7 +4,7 @@ use crate::document;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-#[derive(Debug, Clone, thiserror::Error)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Invalid(#[from] document::Error),

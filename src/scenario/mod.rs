@@ -4,7 +4,6 @@
 //! default filled in. `execute` runs the plan for real inside a runner, and `export` prints it as CUDA C++.
 
 mod argument;
-pub mod by_name;
 pub mod catalogue;
 mod comparison;
 mod error;
@@ -22,7 +21,7 @@ mod status;
 mod syntax;
 
 pub use error::Error;
-pub use model::{Analysis, Doubt, Shown, analyze, platform_of};
+pub use model::{Analysis, Doubt, Shown, TrafficRow, analyze, platform_of};
 pub use observation::{Ending, Observation, StepResult};
 pub use quote::Fields;
 pub use report::{Evidence, Outcome, Report, SourceReport, StepReport};

@@ -2,21 +2,28 @@
 
 use std::collections::HashMap;
 
-use super::model::Analysis;
 use super::observation::StepResult;
-use super::plan::StepId;
+use super::plan::{Action, Plan, StepId};
 use super::status::StepStatus;
-use crate::explain::Severity;
-use crate::rules::{AllocationId, Mistake, Site, Status};
+use crate::explain::{AllocationName, Finding, Names, Scene, Severity, explain};
+use crate::rules::{Allocation, Allocations, Mistake, Origin, Site, Space, Status};
 
-pub fn seen_by_guards(analysis: &Analysis, results: &[StepResult]) -> Vec<(Site, Mistake)> {
-    let guarded = analysis.allocations.iter().filter(|(_, allocation)| allocation.is_guarded);
-    let guarded: HashMap<Site, AllocationId> = guarded.filter_map(|(id, it)| Some((it.allocated_at()?, id))).collect();
-    let made_by = |step: StepId| guarded.get(&step.into()).copied();
-    let errors = Vec::from_iter(analysis.findings().into_iter().filter(|found| found.severity == Severity::Error));
+/// Those that none of the model's `findings` explains.
+pub fn seen_by_guards(plan: &Plan, findings: &[Finding], results: &[StepResult]) -> Vec<Finding> {
+    let (mut allocations, mut names, mut guarded) =
+        (Allocations::default(), Names::new(StepId::describe), HashMap::new());
+    for (index, step) in plan.steps.iter().enumerate() {
+        if let Action::Alloc { name, space: Space::Device, dtype, bytes } = &step.action {
+            let id = allocations.add(Allocation::new(Space::Device, *bytes, Origin::Allocated(StepId(index).into())));
+            names.name_allocation(id, AllocationName { name: name.clone(), dtype: *dtype });
+            guarded.insert(index, id);
+        }
+    }
+    let made_by = |step: StepId| guarded.get(&step.0).copied();
+    let errors = Vec::from_iter(findings.iter().filter(|found| found.severity == Severity::Error));
 
     let mut mistakes = Vec::new();
-    for (index, (planned, result)) in analysis.plan.steps.iter().zip(results).enumerate() {
+    for (index, (planned, result)) in plan.steps.iter().zip(results).enumerate() {
         let at = Site::from(StepId(index));
         let has_faulted = result.status == StepStatus::Ended(Status::IllegalAddress);
         if !errors.iter().any(|error| error.at == at) {
@@ -36,4 +43,7 @@ pub fn seen_by_guards(analysis: &Analysis, results: &[StepResult]) -> Vec<(Site,
         }
     }
     mistakes
+        .iter()
+        .map(|(at, mistake)| explain(Scene { names: &names, allocations: &allocations }, *at, mistake))
+        .collect()
 }

@@ -244,6 +244,12 @@ pub enum Value {
     Pointer(Pointer),
 }
 
+impl StepId {
+    pub fn describe(site: Site) -> String {
+        format!("step {}", Self::from(site))
+    }
+}
+
 impl From<StepId> for Site {
     fn from(step: StepId) -> Self {
         Self(step.0)

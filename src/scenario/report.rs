@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::comparison::{Addresses, mismatch};
-use super::model::{Analysis, Cell, Doubt, Prediction, Shown};
+use super::model::{Analysis, Cell, Doubt, Emulated, Prediction, Shown};
 use super::observation::{Ending, Observation};
 use super::overruns::seen_by_guards;
 use super::plan::{self, Action, Plan, StepId};
@@ -11,7 +11,7 @@ use super::quote::Quote;
 use super::status::StepStatus;
 use super::syntax;
 use crate::backend::BackendName;
-use crate::explain::{Finding, MemoryState};
+use crate::explain::{Finding, FindingKind, MemoryState};
 use crate::rules::USUAL_SHARED_BYTES;
 use crate::toolchain::Compiled;
 
@@ -26,12 +26,15 @@ pub struct Report {
     pub output: String,
     /// How this run differs from running the steps as written, and what was not compared.
     pub notes: Vec<String>,
+    /// Only with a source.
+    pub emulated: Option<Emulated>,
 }
 
 pub struct SourceReport {
     pub compiled: Arc<Compiled>,
     pub architecture: String,
     pub was_cached: bool,
+    pub text: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -44,7 +47,8 @@ pub enum Evidence {
 }
 
 /// The first of these that applies.
-#[derive(Debug, Clone, Copy, PartialEq, strum::Display, strum::IntoStaticStr, strum::VariantNames)]
+#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize, strum::IntoStaticStr, strum::VariantNames)]
+#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Outcome {
     Timeout,
@@ -68,6 +72,7 @@ pub struct StepReport {
     pub typical: Option<Vec<Option<Shown>>>,
     pub may_also_be: Vec<StepStatus>,
     pub doubt: Option<Doubt>,
+    pub is_approximate: bool,
 
     // Observed only.
     pub mismatch: Option<String>,
@@ -75,37 +80,36 @@ pub struct StepReport {
 
 impl Report {
     pub fn predicted(written: &[syntax::Step], analysis: Analysis, backend: BackendName) -> Self {
-        let (findings, Analysis { plan, predictions, .. }) = (analysis.findings(), analysis);
-        let mut steps =
-            Vec::from_iter(written.iter().zip(predictions).map(|(step, it)| StepReport::predicted(step, it)));
-        for (step, planned) in steps.iter_mut().zip(&plan.steps) {
-            if matches!(planned.action, Action::LaunchSource(_)) && step.status == StepStatus::OK {
-                (step.status, step.reason) =
-                    (StepStatus::NotRun, Some("only a GPU can run a kernel of the source".into()));
-                step.may_also_be.push(StepStatus::OK);
-            }
-        }
-        let not_run = "The source was compiled and its arguments were checked, but it was not run. What its kernels could write is null.";
-        let notes = plan.source.iter().map(|_| not_run.to_owned()).chain(differences(&plan, &steps)).collect();
-        let (evidence, outcome) = (Evidence::Predicted, outcome(&steps));
-        Self { backend, evidence, outcome, steps, findings, source: None, output: String::new(), notes }
+        let Analysis { plan, predictions, findings, emulated, .. } = analysis;
+        let steps = Vec::from_iter(written.iter().zip(predictions).map(|(step, it)| StepReport::predicted(step, it)));
+        let hangs = emulated.as_ref().is_some_and(|emulated| emulated.hangs);
+        let (outcome, notes) = (if hangs { Outcome::Timeout } else { outcome(&steps) }, differences(&plan, &steps));
+        let output = emulated.as_ref().map(|emulated| emulated.output.clone()).unwrap_or_default();
+        Self { backend, evidence: Evidence::Predicted, outcome, steps, findings, source: None, output, notes, emulated }
     }
 
-    pub fn observed(written: &[syntax::Step], mut analysis: Analysis, observation: Observation) -> Self {
+    pub fn observed(written: &[syntax::Step], analysis: Analysis, observation: Observation) -> Self {
         let mut steps = observed_steps(written, &analysis, &observation);
         let (compared_steps, why_not_all) = compare(&analysis, &mut steps);
-        if analysis.plan.guard_allocations {
-            analysis.mistakes.extend(seen_by_guards(&analysis, &observation.steps));
+        let Analysis { plan, mut findings, emulated, .. } = analysis;
+        if plan.guard_allocations {
+            findings.extend(seen_by_guards(&plan, &findings, &observation.steps));
+            findings.sort_by_key(|finding| StepId::from(finding.at));
         }
+        // A loop or a wait that the GPU finished was only long.
+        let has_timed_out = observation.ending == Ending::Deadline;
+        findings
+            .retain(|finding| has_timed_out || !matches!(finding.kind, FindingKind::Timeout | FindingKind::Deadlock));
         Self {
             backend: BackendName::Cuda,
             evidence: Evidence::Observed { compared_steps },
-            outcome: if observation.ending == Ending::Deadline { Outcome::Timeout } else { outcome(&steps) },
-            findings: analysis.findings(),
+            outcome: if has_timed_out { Outcome::Timeout } else { outcome(&steps) },
+            findings,
             source: None,
             output: observation.steps.iter().map(|step| step.output.as_str()).collect(),
-            notes: differences(&analysis.plan, &steps).into_iter().chain(why_not_all).collect(),
+            notes: differences(&plan, &steps).into_iter().chain(why_not_all).collect(),
             steps,
+            emulated,
         }
     }
 }
@@ -115,7 +119,11 @@ impl StepReport {
         Self { op: (&written.op).into(), quote: written.quote.clone(), note: written.note.clone(), ..Self::default() }
     }
 
-    fn predicted(written: &syntax::Step, Prediction { expected, cells, state }: Prediction) -> Self {
+    fn predicted(written: &syntax::Step, Prediction { mut expected, cells, state, why_unchecked }: Prediction) -> Self {
+        if why_unchecked.is_some() && expected.status == StepStatus::OK {
+            (expected.status, expected.reason) = (StepStatus::NotRun, why_unchecked);
+            expected.may_also_be.push(StepStatus::OK);
+        }
         let column = |pick: fn(&Cell) -> Option<Shown>| cells.as_ref().map(|cells| cells.iter().map(pick).collect());
         let has_typical = cells.iter().flatten().any(|cell| !cell.is_promised && cell.usual.is_some());
         Self {
@@ -125,6 +133,7 @@ impl StepReport {
             typical: column(|cell| cell.usual.clone()).filter(|_| has_typical),
             may_also_be: expected.may_also_be,
             doubt: expected.doubt,
+            is_approximate: cells.iter().flatten().any(|cell| cell.is_promised && cell.is_approximate),
             state,
             ..Self::of(written)
         }
@@ -162,7 +171,7 @@ fn compare(analysis: &Analysis, steps: &mut [StepReport]) -> (usize, Option<Stri
     let stop = |at: usize, why: String| {
         (at, Some(format!("From step {at} on, the run was not held against the model: {why}.")))
     };
-    let (count, sticky_error) = (steps.len(), analysis.sticky_error.map(StepStatus::Ended));
+    let (count, sticky_error) = (steps.len(), &analysis.sticky_error);
     for (index, (step, prediction)) in steps.iter_mut().zip(&analysis.predictions).enumerate() {
         if let Some(doubt) = prediction.expected.doubt {
             return stop(index, doubt.to_string());

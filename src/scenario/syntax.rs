@@ -33,6 +33,9 @@ pub struct Scenario {
     pub options: Option<Vec<String>>,
     /// Fences every device allocation, and waits after each launch, to catch overruns that CUDA lets pass.
     pub guard_allocations: Option<bool>,
+    /// With a source, all of it as JSON, for the runner that emulates it to read again.
+    #[schema(ignore)]
+    pub json: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -103,7 +106,8 @@ impl Scenario {
             toolchain::check_option(option).map_err(|reason| Error::invalid(&format!("options[{index}]"), reason))?;
         }
         let steps = steps.into_iter().enumerate().map(read).collect::<Result<_, _>>()?;
-        Ok(Self { title, steps, source, options, guard_allocations })
+        let json = if source.is_some() { json.to_owned() } else { String::new() };
+        Ok(Self { title, steps, source, options, guard_allocations, json })
     }
 
     /// What there is to compile, if anything.

@@ -8,7 +8,7 @@ use super::compiles::{Compilation, Compiles};
 use super::{Error, Outcomes, Result};
 use crate::backend::DeviceInfo;
 use crate::engine::Owner;
-use crate::runner::{self, Runners};
+use crate::runner::{self, Emulated, Runners};
 use crate::scenario::{self, Analysis, Report, Scenario, SourceReport, platform_of};
 use crate::toolchain::Rejection;
 
@@ -62,16 +62,16 @@ impl Scenarios {
         let _admitted = self.admit()?;
         let scenario = Arc::new(self.compute(read).await?);
         let compilation = self.compile(owner, &scenario).await?;
-        let analysis = self.analyze(scenario.clone(), compilation.as_ref(), options.with_state).await?;
+        let analysis = self.analyze(owner, scenario.clone(), compilation.as_ref(), options.with_state).await?;
         let steps = scenario.steps.as_slice();
         let report = if self.device.attributes.is_none() || options.predict {
             Report::predicted(steps, analysis, self.device.backend)
         } else {
             self.observe(owner, &scenario, analysis).await?
         };
-        let architecture = self.architecture();
+        let (architecture, text) = (self.architecture(), scenario.source.clone().unwrap_or_default());
         let source =
-            compilation.map(|it| SourceReport { compiled: it.compiled, architecture, was_cached: it.was_cached });
+            compilation.map(|it| SourceReport { compiled: it.compiled, architecture, was_cached: it.was_cached, text });
         Ok(Report { source, ..report })
     }
 
@@ -80,7 +80,7 @@ impl Scenarios {
         let _admitted = self.admit()?;
         let scenario = Arc::new(self.compute(read).await?);
         let compilation = self.compile(owner, &scenario).await?;
-        let analysis = self.analyze(scenario, compilation.as_ref(), false).await?;
+        let analysis = self.analyze(owner, scenario, compilation.as_ref(), false).await?;
         Ok(self.compute(move || scenario::export::to_cuda(&analysis.plan)).await)
     }
 
@@ -99,15 +99,29 @@ impl Scenarios {
         self.compiles.compile(owner, unit).await.map(Some).map_err(|error| blame_launch(error, scenario))
     }
 
+    /// With a source it happens in a confined runner, which emulates the kernels.
     async fn analyze(
         &self,
+        owner: Owner,
         scenario: Arc<Scenario>,
         compilation: Option<&Compilation>,
         with_state: bool,
     ) -> Result<Analysis> {
-        let compiled = compilation.map(|compilation| compilation.compiled.clone());
+        let source = match compilation {
+            None => None,
+            Some(Compilation { compiled, .. }) => {
+                match self.runners.emulate(owner, &scenario, compiled, with_state).await? {
+                    Emulated::Analyzed(analysis) => return Ok(*analysis?),
+                    Emulated::Stopped(why) => Some((compiled.clone(), why)),
+                }
+            }
+        };
         let platform = platform_of(self.device.attributes.as_ref());
-        Ok(self.compute(move || scenario::analyze(&scenario, compiled, platform, with_state)).await?)
+        let analyze = move || {
+            let source = source.as_ref().map(|(compiled, why)| (&**compiled, Err(why.clone())));
+            scenario::analyze(&scenario, source, platform, with_state)
+        };
+        Ok(self.compute(analyze).await?)
     }
 
     async fn observe(&self, owner: Owner, scenario: &Scenario, analysis: Analysis) -> Result<Report> {

@@ -4,8 +4,8 @@ use serde_json::json;
 
 use crate::scenarios::blame;
 use crate::source::{A, send, server, text};
+use crate::support::Server;
 use crate::support::reports::reads;
-use crate::support::{Server, on_gpu};
 
 /// Cooperative groups take seconds to compile, and far longer on a busy machine.
 fn patient_server() -> Server {
@@ -23,9 +23,7 @@ fn halves_are_numbers_with_their_own_dtypes() {
     let steps = format!("{start}; launch kernel: k, args: [h, 1.5, 2, [0, 4, b]]; sync; read from: h; read from: b");
     let report = send(&server, source, &steps).ok();
     assert_eq!((blame(&report).as_str(), &report["source"]["warnings"]), ("", &json!([])));
-    if on_gpu() {
-        assert_eq!(reads(&report), json!([[6.0], [3.0]]));
-    }
+    assert_eq!(reads(&report), json!([[6.0], [3.0]]));
     let program = server.send("POST", "/scenarios/cuda", text(source, &steps)).text();
     assert!(program.contains("__half(1.5f), __nv_bfloat16(2.0f), ByValue<16>().at<__half>(0,"), "{program}");
     for args in ["[b, 1, 1, [0, 0, b]]", "[h, 1, 1, [0, 0, h]]"] {
@@ -49,9 +47,7 @@ fn cooperative_groups_work_beside_the_stand_ins_and_the_users_macros() {
         let scenario = format!("options: [-DT=float, -DN=4]\n{}", text(&source, &steps));
         let report = server.send("POST", "/scenarios", scenario).ok();
         assert_eq!((blame(&report).as_str(), &report["source"]["warnings"]), ("", &json!([])));
-        if on_gpu() {
-            assert_eq!(reads(&report), json!([[4.0, 4.0, 4.0, 4.0]]));
-        }
+        assert_eq!(reads(&report), json!([[4.0, 4.0, 4.0, 4.0]]));
     }
 }
 

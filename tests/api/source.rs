@@ -95,7 +95,7 @@ fn the_founding_cases_give_the_same_values_from_source() {
             "ok",
             json!([[123]]),
         ),
-        (format!("{doubles}; {multiply}"), "", "cuda_error", json!([[1.0, 1.0]])),
+        (format!("{doubles}; {multiply}"), "null_pointer@7", "cuda_error", json!([[1.0, 1.0]])),
         (format!("{doubles}; bind symbol: c, value: c; {multiply}"), "", "ok", json!([[2.0, 2.0]])),
         (format!("{ones}; {numbering}"), "pointer_repointed@4", "cuda_error", json!([vec![1; 25]])),
         (format!("{ones}; let name: caller, value: own; {numbering}"), "", "ok", steps_of(1, 25)),
@@ -108,7 +108,7 @@ fn the_founding_cases_give_the_same_values_from_source() {
             "ok",
             steps_of(20, 100),
         ),
-        (format!("{object}; copy to: h, from: '*slot', len: 2"), "", "cuda_error", json!([])),
+        (format!("{object}; copy to: h, from: '*slot', len: 2"), "heap_pointer_in_copy@4", "cuda_error", json!([])),
         (
             format!(
                 "{object}; {}; launch kernel: unpack, block: 10, args: [d, '*slot']; copy to: h, from: d; read from: h",
@@ -170,19 +170,7 @@ fn a_kernel_gets_its_dimensions_constants_and_options_and_reports_back() {
         (&first["source"]["warnings"][0]["line"], &first["source"]["warnings"][0]["column"]),
         (&json!(8), &json!(43))
     );
-    if on_gpu() {
-        assert_eq!(
-            (reads(&first), &first["output"]),
-            (json!([[22.5, 11.5, 22.5, 11.5]]), &json!("thread 3\n")),
-            "{first}"
-        );
-    } else {
-        assert_eq!(
-            (reads(&first), &first["steps"][3]["status"]),
-            (json!([[null, null, null, null]]), &json!("not_run"))
-        );
-        assert!(first["notes"][0].as_str().unwrap().contains("not run"));
-    }
+    assert_eq!((reads(&first), &first["output"]), (json!([[22.5, 11.5, 22.5, 11.5]]), &json!("thread 3\n")), "{first}");
     let program = server.send("POST", "/scenarios/cuda", &scenario).text();
     assert!(program.contains("demo::blend<<<dim3(1, 1, 2), dim3(1, 2, 1), 50000>>>(a, 0.5f, 1);"), "{program}");
 }
@@ -197,11 +185,11 @@ fn other_findings_still_apply_and_none_is_invented() {
     let halves = "stream name: s; stream name: t; launch kernel: twice, stream: s, args: [a, b]; launch kernel: twice, stream: t, args: [a+8, b]";
     for (steps, findings) in [
         (
-            "launch kernel: twice, args: [a, null]; launch kernel: twice, args: [a, b]; read from: b; sync; read from: a",
+            "launch kernel: twice, args: [a, null]; launch kernel: twice, block: 4, args: [a, b]; read from: b; sync; read from: a",
             "",
         ),
         (halves, ""),
-        ("launch kernel: twice, args: [a, b]; read from: a", "missing_sync@4"),
+        ("launch kernel: twice, block: 4, args: [a, b]; read from: a", "missing_sync@4"),
         ("launch kernel: twice, block: [32, 33], args: [a, b]", "invalid_launch@3"),
         ("alloc name: c, space: device, dtype: f64, len: 4; launch kernel: twice, args: [c, b]", "type_mismatch@4"),
     ] {
@@ -256,7 +244,7 @@ fn ordinary_device_code_just_works() {
         "write to: root, dtype: f32, fill: 9; launch kernel: k, args: [200]; sync; read from: root, dtype: f32",
     )
     .ok();
-    assert_eq!((blame(&report).as_str(), reads(&report)), ("", json!([[on_gpu().then_some(3.0)]])), "{report}");
+    assert_eq!((blame(&report).as_str(), reads(&report)), ("", json!([[3.0]])), "{report}");
     send(&server, "int main() { return 0; }", "sync").problem(422, "compile_error", &["host code", "line 1"]);
 }
 
@@ -440,12 +428,12 @@ fn the_guard_catches_an_off_by_one_store_and_the_deadline_a_slow_kernel() {
     let server = server(&["--scenario-timeout", "1"]);
     let source = "__global__ void number(int *a, int n) { if (threadIdx.x <= n) a[threadIdx.x] = 1; }";
     // Ten elements leave slack for the pattern to show in. Eight end at the unmapped page.
-    for (len, outcome, words) in [(10, "ok", "element 10"), (8, "cuda_error", "candidates are `d`")] {
+    for (len, outcome, words) in [(10, "ok", "element 10"), (8, "cuda_error", "element 8")] {
         let steps = format!(
             "alloc name: other, space: device, bytes: 4; alloc name: d, space: device, dtype: i32, len: {len}; launch kernel: number, block: 32, args: [d, {len}]; free pointer: d"
         );
-        let silent = send(&server, source, &steps).ok();
-        assert_eq!((blame(&silent).as_str(), &silent["outcome"]), ("", &json!("ok")));
+        let unguarded = send(&server, source, &steps).ok();
+        assert_eq!((blame(&unguarded).as_str(), &unguarded["outcome"]), ("out_of_bounds@2", &json!("ok")));
         let guarded =
             server.send("POST", "/scenarios", format!("guard_allocations: true\n{}", text(source, &steps))).ok();
         assert_eq!((blame(&guarded).as_str(), &guarded["outcome"]), ("out_of_bounds@2", &json!(outcome)), "{guarded}");

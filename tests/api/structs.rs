@@ -4,7 +4,6 @@ use serde_json::json;
 
 use crate::scenarios::blame;
 use crate::source::{A, send, server, text};
-use crate::support::on_gpu;
 use crate::support::reports::reads;
 
 const TYPES: &str = "
@@ -102,9 +101,7 @@ fn a_kernel_gets_the_fields_and_their_pointers_count_as_passed() {
     let launch = "launch kernel: k, args: [10, [1, 2, 3, 4], [20, a]]";
     let report = send(&server, source, &format!("{A}; {launch}; sync; read from: a, len: 2")).ok();
     assert_eq!(blame(&report), "");
-    if on_gpu() {
-        assert_eq!(reads(&report), json!([[11.0, 24.0]]));
-    }
+    assert_eq!(reads(&report), json!([[11.0, 24.0]]));
     let report = send(&server, source, &format!("{A}; {launch}; read from: a, len: 2")).ok();
     assert_eq!(blame(&report), "missing_sync@2");
 }

@@ -1,6 +1,6 @@
 //! Buffers in host memory, for machines with no GPU. Every kind is ordinary memory here, and times are wall-clock.
 
-mod kernels;
+pub(crate) mod kernels;
 
 use std::time::{Duration, Instant};
 

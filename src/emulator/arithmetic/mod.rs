@@ -24,5 +24,5 @@ mod vectorised;
 mod video;
 
 pub use atomic::atomic;
-pub use decode::{Decoded, Literal, decode};
+pub use decode::{Literal, decode};
 pub use operation::{Lanes, Operation};

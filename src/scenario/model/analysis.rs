@@ -1,16 +1,21 @@
 //! The walk over a scenario's steps, and what it gives.
 
-use std::sync::Arc;
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
 
 use super::cells::{Cell, drawn_values};
 use super::course::Expected;
+use super::emulation::Emulated;
 use super::machine::Machine;
 use super::perform::perform;
 use super::resolve::{self, Resolver, Totals};
 use super::step::Step;
+use super::variables;
 use crate::backend::Attributes;
-use crate::explain::{Diagram, Finding, MemoryState, Names, Scene, explain};
-use crate::rules::{Allocations, Mistake, Platform, Site, Status};
+use crate::emulator::Budget;
+use crate::explain::{Diagram, Finding, MemoryState, Scene};
+use crate::rules::Platform;
 use crate::scenario::error::Result;
 use crate::scenario::limits;
 use crate::scenario::plan::{self, MULTIPLIER, Plan, StepId};
@@ -21,21 +26,29 @@ use crate::toolchain::Compiled;
 /// A diagram of more steps than this is of no use to anyone.
 const MOST_DRAWN_STEPS: usize = 200;
 
+#[derive(Serialize, Deserialize)]
 pub struct Analysis {
     pub plan: Plan,
     pub predictions: Vec<Prediction>,
     /// The error that a kernel is expected to leave behind. It may surface early.
-    pub sticky_error: Option<Status>,
-    pub mistakes: Vec<(Site, Mistake)>,
-    pub allocations: Allocations,
-    names: Names,
+    pub sticky_error: Option<StepStatus>,
+    /// In the order of their steps.
+    pub findings: Vec<Finding>,
+    /// Only with a source.
+    pub emulated: Option<Emulated>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Prediction {
     pub expected: Expected,
     pub cells: Option<Vec<Cell>>,
     pub state: Option<MemoryState>,
+    /// For a launch that the emulator did not finish.
+    pub why_unchecked: Option<String>,
 }
+
+/// The emulator's budget, or why it is not to run. It runs users' code, so only a confined runner gives it a budget.
+pub type Emulate = std::result::Result<Budget, String>;
 
 pub fn platform_of(gpu: Option<&Attributes>) -> Platform {
     gpu.map_or(Platform::UNKNOWN, |gpu| Platform {
@@ -45,29 +58,44 @@ pub fn platform_of(gpu: Option<&Attributes>) -> Platform {
     })
 }
 
-/// `compiled` is the scenario's source, if it has one.
+/// `source` is the scenario's, if it has one.
 pub fn analyze(
     scenario: &Scenario,
-    compiled: Option<Arc<Compiled>>,
+    source: Option<(&Compiled, Emulate)>,
     platform: Platform,
     with_state: bool,
 ) -> Result<Analysis> {
-    let (compiled, guards_allocations) = (compiled.as_deref(), scenario.guard_allocations.unwrap_or(false));
+    let (compiled, guards_allocations) =
+        (source.as_ref().map(|(compiled, _)| *compiled), scenario.guard_allocations.unwrap_or(false));
     let (mut machine, mut totals, mut diagram) = (Machine::new(platform), Totals::default(), Diagram::default());
     for variable in compiled.iter().flat_map(|compiled| &compiled.variables) {
         totals.allocate("source", variable.bytes)?;
         machine.declare(variable);
     }
+    if let Some((compiled, emulate)) = source {
+        let text = scenario.source.as_deref().unwrap_or_default();
+        machine.emulation.program = emulate.and_then(|budget| {
+            let (program, unnamed) = variables::load(&mut machine, compiled, text)?;
+            diagram.hidden.extend(unnamed);
+            Ok((Rc::new(program), budget))
+        });
+    }
     if !uses_multiplier(scenario) {
-        diagram.hidden.push(machine.kernels.multiplier);
+        diagram.hidden.insert(machine.kernels.multiplier);
     }
 
+    let has_streams = scenario.steps.iter().any(|step| matches!(step.op, Op::Stream(_)));
     let (mut steps, mut predictions) = (Vec::new(), Vec::new());
     for (index, written) in scenario.steps.iter().enumerate() {
         let mut resolver = Resolver { machine: &mut machine, totals: &mut totals, compiled, guards_allocations };
         let action = resolve::action(&mut resolver, &written.op).map_err(|error| error.in_step(index))?;
 
         let is_drawn = with_state && index < MOST_DRAWN_STEPS && !machine.course.has_crashed();
+        if matches!(written.op, Op::Launch(_)) {
+            let mut until_wait = scenario.steps[index..].iter().take_while(|later| !matches!(later.op, Op::Sync(_)));
+            machine.emulation.others_may_store =
+                has_streams || until_wait.any(|later| matches!(later.op, Op::Write(_)));
+        }
         let mut step = Step::begin(&mut machine, StepId(index));
         let cells = perform(&mut step, &action, guards_allocations);
         let ended = step.end(action.calls_cuda());
@@ -76,7 +104,8 @@ pub fn analyze(
         let mut cells = cells.filter(|_| ended.expected.status == StepStatus::OK);
         cells.iter_mut().flatten().for_each(|cell| cell.is_promised &= ended.expected.doubt.is_none());
         let state = is_drawn.then(|| draw(&mut diagram, &mut machine));
-        predictions.push(Prediction { expected: ended.expected, cells, state });
+        let why_unchecked = machine.emulation.why_unchecked(StepId(index));
+        predictions.push(Prediction { expected: ended.expected, cells, state, why_unchecked });
         steps.push(plan::Step { action, note: written.note.clone(), withheld: ended.is_withheld, reach: ended.reach });
     }
     machine.finish();
@@ -87,24 +116,15 @@ pub fn analyze(
         cubin: compiled.cubin.clone(),
         variables: compiled.variables.clone(),
     });
+    let mut findings = machine.causes.findings(Scene { names: &machine.names, allocations: &machine.cuda.allocations });
+    findings.sort_by_key(|finding| StepId::from(finding.at));
     Ok(Analysis {
+        emulated: source.as_ref().map(|_| machine.emulation.summarize(&machine.cuda)),
         plan: Plan { title: scenario.title.clone(), source, guard_allocations: guards_allocations, steps },
         predictions,
-        sticky_error: machine.cuda.errors.sticky_error(),
-        mistakes: machine.causes.into_kept(),
-        allocations: machine.cuda.allocations,
-        names: machine.names,
+        sticky_error: machine.cuda.errors.sticky_error().map(StepStatus::Ended),
+        findings,
     })
-}
-
-impl Analysis {
-    /// In the order of their steps.
-    pub fn findings(&self) -> Vec<Finding> {
-        let scene = Scene { names: &self.names, allocations: &self.allocations };
-        let mut findings = Vec::from_iter(self.mistakes.iter().map(|(at, mistake)| explain(scene, *at, mistake)));
-        findings.sort_by_key(|finding| StepId::from(finding.at));
-        findings
-    }
 }
 
 fn uses_multiplier(scenario: &Scenario) -> bool {

@@ -2,19 +2,24 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::contents::{self, Snapshot};
 use super::machine::Machine;
 use super::memory::racing;
 use crate::array::{DType, Scalar};
-use crate::explain::{Certainty, ValueState};
+use crate::explain::{Certainty, ValueState, target_of};
 use crate::rules::{Access, Agent, AllocationId, Life, Made, Place, Type, intersection};
 use crate::scenario::plan::{Pointer, StepId};
 
 /// One element of a `read`.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(from = "PackedCell", into = "PackedCell")]
 pub struct Cell {
     pub usual: Option<Shown>,
     pub is_promised: bool,
+    /// A GPU may rightly give another value.
+    pub is_approximate: bool,
     /// For a pointer: the step that made its allocation, and its offset.
     pub points_to: Option<(StepId, i64)>,
 }
@@ -24,6 +29,27 @@ pub struct Cell {
 pub enum Shown {
     Number(Scalar),
     Pointer(String),
+}
+
+/// A million cells must fit in one frame from a runner, so their fields go without names.
+type PackedCell = (Option<(DType, u64)>, Option<String>, u8, Option<(StepId, i64)>);
+
+impl From<Cell> for PackedCell {
+    fn from(cell: Cell) -> Self {
+        let flags = u8::from(cell.is_promised) | u8::from(cell.is_approximate) << 1;
+        match cell.usual {
+            Some(Shown::Number(Scalar { dtype, bits })) => (Some((dtype, bits)), None, flags, None),
+            Some(Shown::Pointer(text)) => (None, Some(text), flags, cell.points_to),
+            None => (None, None, flags, None),
+        }
+    }
+}
+
+impl From<PackedCell> for Cell {
+    fn from((number, pointer, flags, points_to): PackedCell) -> Self {
+        let usual = number.map(|(dtype, bits)| Shown::Number(Scalar { dtype, bits })).or(pointer.map(Shown::Pointer));
+        Self { usual, is_promised: flags & 1 != 0, is_approximate: flags & 2 != 0, points_to }
+    }
 }
 
 impl fmt::Display for Shown {
@@ -41,7 +67,8 @@ pub fn cells(machine: &mut Machine, contents: &Snapshot, dtype: Type, len: u64) 
     };
     let cell = |(value, certainty)| Cell {
         usual: (certainty != contents::Certainty::Unknown).then_some(Shown::Number(value)),
-        is_promised: certainty == contents::Certainty::Known,
+        is_promised: matches!(certainty, contents::Certainty::Known | contents::Certainty::Approximate),
+        is_approximate: certainty == contents::Certainty::Approximate,
         points_to: None,
     };
     machine.memory.store.elements(contents, dtype, len).into_iter().map(cell).collect()
@@ -49,7 +76,7 @@ pub fn cells(machine: &mut Machine, contents: &Snapshot, dtype: Type, len: u64) 
 
 fn pointer_cell(machine: &mut Machine, contents: &Snapshot, at: i64) -> Cell {
     let Some(Place { offset, .. }) = machine.pointer_in(contents, at).map(|pointer| pointer.place) else {
-        return Cell { usual: None, is_promised: false, points_to: None };
+        return Cell { usual: None, is_promised: false, is_approximate: false, points_to: None };
     };
     let id = machine.memory.store.pointer(contents, at).and_then(|pointer| pointer.place.allocation());
     let id = id.filter(|&id| machine.cuda.allocations[id].life != Life::Null);
@@ -58,6 +85,9 @@ fn pointer_cell(machine: &mut Machine, contents: &Snapshot, at: i64) -> Cell {
     Cell {
         usual: Some(Shown::Pointer(text.to_string())),
         is_promised: allocation.map_or(offset >= 0, |allocation| allocation.made == Made::Surely),
+        // A runner can only name the addresses that `alloc` steps gave.
+        is_approximate: allocation.is_some_and(|it| it.allocated_at().is_none())
+            || id.is_some_and(|id| machine.kernels.heap_blocks.contains(&id)),
         points_to: allocation.and_then(|allocation| Some((allocation.allocated_at()?.into(), offset))),
     }
 }
@@ -90,7 +120,12 @@ pub fn drawn_values(machine: &mut Machine, id: AllocationId, len: u64) -> Vec<Va
         };
         let ((text, certainty), until_then) = (draw(&eventual, new), is_queued.then(|| draw(&replaced, old)));
         let pointer = (dtype == Type::Ptr).then(|| machine.pointer_in(&eventual, bytes.start)).flatten();
-        values.push(ValueState { text, certainty, target: pointer.map_or(Place::UNKNOWN, |it| it.place), until_then });
+        values.push(ValueState {
+            text,
+            certainty,
+            target: pointer.and_then(|it| target_of(&machine.cuda, it.place)),
+            until_then,
+        });
     }
     values
 }

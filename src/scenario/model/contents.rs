@@ -1,13 +1,15 @@
 //! What memory holds, as recipes over ranges. Bytes are only worked out where a step looks, and then exactly.
 //! It knows nothing of spaces, streams or mistakes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
+use std::rc::Rc;
 
 use rangemap::RangeMap;
 
 use super::scope::PointerValue;
 use crate::array::{DType, Element, Scalar, with_element};
+use crate::emulator::{Bytes, Mark};
 use crate::rules::{AllocationId, Base, Place, Site, intersection};
 use crate::scenario::limits::MODEL_WORK;
 
@@ -19,7 +21,7 @@ const CHUNK_WORK: u64 = 4;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct View {
     recipe: usize,
-    shift: i64,
+    pub shift: i64,
     /// A copy or memset that seems meant to have replaced these bytes.
     pub left_out_by: Option<Site>,
 }
@@ -35,6 +37,13 @@ pub enum Recipe {
     Uninitialized {
         origin: AllocationId,
         residue: Snapshot,
+        /// If a kernel stored it here, the number of the undefined value that it was computed from.
+        loaded_by: Option<usize>,
+    },
+    /// As an emulated kernel left it.
+    Image {
+        image: Rc<Bytes>,
+        is_exact: bool,
     },
     /// What hardware usually shows, though CUDA does not promise it.
     Typical(Snapshot),
@@ -61,13 +70,15 @@ pub enum Recipe {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Certainty {
     Known,
+    /// One of the results that a GPU may rightly give.
+    Approximate,
     /// Part of a computed NaN of this dtype, whose other bits differ between machines.
     Nan(DType),
     Typical,
     Unknown,
 }
 
-type Byte = (u8, Certainty);
+pub type Byte = (u8, Certainty);
 const UNKNOWN: Byte = (0, Certainty::Unknown);
 
 #[derive(Default)]
@@ -76,11 +87,16 @@ pub struct Store {
     chunks: HashMap<(usize, i64), Vec<Byte>>,
     /// Ranges copied and chunks worked out so far.
     pub work: u64,
+    /// Since unused ones were last dropped. One that several recipes share counts for each.
+    pub new_image_bytes: usize,
 }
 
 impl Store {
     /// `bytes` of a new recipe.
     pub fn make(&mut self, recipe: Recipe, bytes: i64) -> Snapshot {
+        if let Recipe::Image { image, .. } = &recipe {
+            self.new_image_bytes += image.data.len();
+        }
         self.recipes.push(recipe);
         let view = View { recipe: self.recipes.len() - 1, shift: 0, left_out_by: None };
         if bytes > 0 { vec![(0..bytes, view)] } else { Vec::new() }
@@ -114,6 +130,36 @@ impl Store {
         })
     }
 
+    /// The undefined value of a kernel's that byte `at` was computed from.
+    pub fn loaded_by(&self, snapshot: &Snapshot, at: i64) -> Option<usize> {
+        let (_, view) = snapshot.iter().find(|(part, _)| part.contains(&at))?;
+        if let Recipe::Uninitialized { loaded_by, .. } = self.recipe(view) { *loaded_by } else { None }
+    }
+
+    pub fn recipe(&self, view: &View) -> &Recipe {
+        &self.recipes[view.recipe]
+    }
+
+    pub fn forget_worked_out(&mut self) {
+        self.chunks.clear();
+    }
+
+    /// Empties the images that none of `views` leads to.
+    pub fn drop_images_but_for(&mut self, views: impl Iterator<Item = View>) {
+        let (mut wanted, mut used) = (Vec::from_iter(views.map(|view| view.recipe)), HashSet::new());
+        while let Some(recipe) = wanted.pop() {
+            if used.insert(recipe) {
+                wanted.extend(self.recipes[recipe].inputs().flatten().map(|(_, view)| view.recipe));
+            }
+        }
+        for (_, recipe) in self.recipes.iter_mut().enumerate().filter(|(index, _)| !used.contains(index)) {
+            if let Recipe::Image { image, .. } = recipe {
+                *image = Rc::default();
+            }
+        }
+        self.new_image_bytes = 0;
+    }
+
     /// The pointers in `snapshot`; each of a repeated list once.
     pub fn pointers(&self, snapshot: &Snapshot) -> impl Iterator<Item = &PointerValue> {
         snapshot.iter().flat_map(|(range, view)| {
@@ -132,7 +178,7 @@ impl Store {
     /// Whether the eight bytes from `at` are surely zeros.
     pub fn is_null(&mut self, snapshot: &Snapshot, at: i64) -> bool {
         let (value, certainty) = self.elements(&slice(snapshot, &(at..at + 8)), DType::U64, 1)[0];
-        certainty == Certainty::Known && value.bits == 0
+        matches!(certainty, Certainty::Known | Certainty::Approximate) && value.bits == 0
     }
 
     /// The pointer that was stored, whole, at byte `at`.
@@ -148,9 +194,13 @@ impl Store {
 
     /// The first `len` elements. It gives up, with unknowns, once `work` passes the limit.
     pub fn elements(&mut self, snapshot: &Snapshot, dtype: DType, len: u64) -> Vec<(Scalar, Certainty)> {
-        let range = 0..(len * dtype.size()) as i64;
+        let bytes = self.bytes(snapshot, &(0..(len * dtype.size()) as i64));
+        bytes.chunks_exact(dtype.size() as usize).map(|bytes| element(bytes, dtype)).collect()
+    }
+
+    pub fn bytes(&mut self, snapshot: &Snapshot, range: &Range<i64>) -> Vec<Byte> {
         // A stack of our own, since a chain of recipes can be as long as the scenario.
-        let mut wanted = self.missing_chunks(snapshot, &range);
+        let mut wanted = self.missing_chunks(snapshot, range);
         while let Some(&(recipe, chunk)) = wanted.last().filter(|_| self.work <= MODEL_WORK.most) {
             let bytes = chunk * CHUNK_BYTES..(chunk + 1) * CHUNK_BYTES;
             let missing: Vec<_> =
@@ -165,7 +215,7 @@ impl Store {
             }
             wanted.extend(missing);
         }
-        self.gather(snapshot, &range).chunks_exact(dtype.size() as usize).map(|bytes| element(bytes, dtype)).collect()
+        self.gather(snapshot, range)
     }
 
     fn missing_chunks(&self, snapshot: &Snapshot, range: &Range<i64>) -> Vec<(usize, i64)> {
@@ -202,6 +252,16 @@ impl Store {
                 .into_iter()
                 .map(|(byte, certainty)| (byte, weaker(certainty, Certainty::Typical)))
                 .collect(),
+            Recipe::Image { image, is_exact } => {
+                let certainty = if *is_exact { Certainty::Known } else { Certainty::Approximate };
+                let byte = |at: usize| match image.data.get(at) {
+                    Some(&byte) if image.marks(at..at + 1).iter().all(|mark| *mark == Mark::DEFINED) => {
+                        (byte, certainty)
+                    }
+                    _ => UNKNOWN,
+                };
+                range.clone().map(|at| byte(at as usize)).collect()
+            }
             Recipe::Bytes(bytes) => {
                 range.clone().map(|at| (bytes[at as usize % bytes.len()], Certainty::Known)).collect()
             }
@@ -238,7 +298,7 @@ impl Recipe {
                 (Some(input), None)
             }
             Self::Multiply { input, by, .. } => (Some(input), Some(by)),
-            Self::Bytes(_) | Self::Pointers(_) | Self::Iota { .. } => (None, None),
+            Self::Bytes(_) | Self::Image { .. } | Self::Pointers(_) | Self::Iota { .. } => (None, None),
         };
         first.into_iter().chain(second)
     }
@@ -260,7 +320,7 @@ fn clip(parts: impl Iterator<Item = (Range<i64>, View)>, range: &Range<i64>) -> 
     moved(inside, -range.start).collect()
 }
 
-fn moved(parts: impl IntoIterator<Item = (Range<i64>, View)>, by: i64) -> impl Iterator<Item = (Range<i64>, View)> {
+pub fn moved(parts: impl IntoIterator<Item = (Range<i64>, View)>, by: i64) -> impl Iterator<Item = (Range<i64>, View)> {
     parts.into_iter().map(move |(part, view)| (part.start + by..part.end + by, View { shift: view.shift - by, ..view }))
 }
 
@@ -298,6 +358,9 @@ fn weaker(a: Certainty, b: Certainty) -> Certainty {
     match (a, b) {
         (Certainty::Known, Certainty::Known) => Certainty::Known,
         (Certainty::Unknown, _) | (_, Certainty::Unknown) => Certainty::Unknown,
+        (Certainty::Known | Certainty::Approximate, Certainty::Known | Certainty::Approximate) => {
+            Certainty::Approximate
+        }
         _ => Certainty::Typical,
     }
 }

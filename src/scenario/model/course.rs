@@ -1,5 +1,7 @@
 //! The course that a run takes: whether its process is still alive, and whether the model can still tell what happens.
 
+use serde::{Deserialize, Serialize};
+
 use crate::rules::{Context, Effect, Statuses};
 use crate::scenario::plan::StepId;
 use crate::scenario::status::StepStatus;
@@ -11,7 +13,7 @@ pub struct Course {
 }
 
 /// Why the model can only give the usual result from some step on.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Doubt {
     /// CUDA leaves all that follows this step's mistake undefined.
     Mistake(StepId),
@@ -21,7 +23,7 @@ pub enum Doubt {
     UnknownPointer(StepId),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Expected {
     pub status: StepStatus,
     pub may_also_be: Vec<StepStatus>,

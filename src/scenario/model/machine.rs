@@ -1,9 +1,10 @@
 //! All that lasts from one step to the next.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::contents::{Recipe, Snapshot};
 use super::course::Course;
+use super::emulation::Emulation;
 use super::lints::leaks::Leaks;
 use super::lints::repointing::Repointings;
 use super::lints::short_copies::ShortCopies;
@@ -23,6 +24,7 @@ pub struct Machine {
     pub causes: RootCauses,
     pub lints: Lints,
     pub kernels: Kernels,
+    pub emulation: Emulation,
 }
 
 #[derive(Default)]
@@ -40,6 +42,9 @@ pub struct Kernels {
     pub opaque: HashMap<Site, Vec<Place>>,
     /// The latest on each stream that follows a pointer stored in memory.
     pub following_pointers: Vec<Ticket>,
+    /// What they took from the device heap.
+    pub heap_blocks: HashSet<AllocationId>,
+    pub has_launched_source: bool,
 }
 
 impl Machine {
@@ -49,12 +54,19 @@ impl Machine {
         let mut machine = Self {
             cuda,
             scope: Scope::default(),
-            names: Names::new(|site| format!("step {}", StepId::from(site))),
+            names: Names::new(StepId::describe),
             memory: Memory::default(),
             course: Course::default(),
             causes: RootCauses::default(),
             lints: Lints::default(),
-            kernels: Kernels { multiplier, opaque: HashMap::new(), following_pointers: Vec::new() },
+            kernels: Kernels {
+                multiplier,
+                opaque: HashMap::new(),
+                following_pointers: Vec::new(),
+                heap_blocks: HashSet::new(),
+                has_launched_source: false,
+            },
+            emulation: Emulation::new(Err("the emulator was not run".into())),
         };
         let null = Recipe::Pointers(vec![machine.scope.new_pointer(Place::NULL)]);
         machine.add_symbol(multiplier, MULTIPLIER, Some(Type::Ptr), Some(null));

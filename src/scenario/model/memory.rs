@@ -31,7 +31,7 @@ struct Block {
 impl Memory {
     /// `residue` is what was probably there before.
     pub fn add_unwritten(&mut self, id: AllocationId, bytes: i64, residue: Snapshot) {
-        let unwritten = self.store.make(Recipe::Uninitialized { origin: id, residue }, bytes);
+        let unwritten = self.store.make(Recipe::Uninitialized { origin: id, residue, loaded_by: None }, bytes);
         self.add(id, unwritten);
     }
 
@@ -57,6 +57,18 @@ impl Memory {
             self.store.paste(&mut seen, &(bytes.start - range.start..bytes.end - range.start), &old);
         }
         seen.into_iter().collect()
+    }
+
+    /// For the emulator, which carries on after a fault as the rules do.
+    pub fn load_as_if_live(&mut self, id: AllocationId, range: &Range<i64>, racing: &[Conflict]) -> Snapshot {
+        self.racing_with(Agent::Kernel, id, range, racing)
+    }
+
+    pub fn drop_unused_images(&mut self) {
+        if self.store.new_image_bytes > 64 << 20 {
+            let all = self.blocks.values().flat_map(|block| block.contents.iter().chain(block.replaced.iter()));
+            self.store.drop_images_but_for(all.map(|(_, view)| *view));
+        }
     }
 
     pub fn replaced(&mut self, id: AllocationId, range: &Range<i64>) -> Snapshot {

@@ -8,6 +8,8 @@ mod analysis;
 mod cells;
 mod contents;
 mod course;
+mod emulation;
+mod image;
 mod lints;
 mod machine;
 mod memory;
@@ -16,7 +18,9 @@ mod resolve;
 mod safety;
 mod scope;
 mod step;
+mod variables;
 
 pub use analysis::{Analysis, Prediction, analyze, platform_of};
 pub use cells::{Cell, Shown};
 pub use course::Doubt;
+pub use emulation::{Emulated, TrafficRow};

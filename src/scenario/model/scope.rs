@@ -24,6 +24,8 @@ pub struct Scope {
     pub variables: HashMap<String, Variable>,
     /// The allocation that stands for each `__device__` variable.
     pub symbols: HashMap<String, AllocationId>,
+    /// Those of the source that kernels may change, but that no step can name.
+    pub unnamed_variables: Vec<AllocationId>,
     /// In the order made. A name that is used again means the later stream.
     pub streams: Vec<(String, StreamId)>,
     lineages: usize,

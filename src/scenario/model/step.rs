@@ -8,6 +8,7 @@ use super::lints::types;
 use super::machine::Machine;
 use super::memory::racing;
 use super::safety::{self, Danger, Verdict};
+use crate::emulator::{KernelMistake, Use};
 use crate::explain::Scene;
 use crate::rules::{
     Access, Agent, AllocationId, Base, Call, Clock, Conflict, Context, Effect, Intent, Life, Mistake, Odds, Origin,
@@ -100,13 +101,25 @@ impl<'m> Step<'m> {
         }
     }
 
-    fn take_in(&mut self, mistake: Mistake, had_crashed: bool) {
-        match (self.verdict, safety::review(&self.machine.cuda, &mistake)) {
+    /// Decides only whether an access would be safe. It may never happen, so it is nobody's mistake.
+    pub fn review(&mut self, access: &Access) {
+        self.note_reach(access);
+        let mut effect = Effect::default();
+        check_access(&self.machine.cuda, access, &mut effect);
+        effect.mistakes.iter().for_each(|mistake| self.judge_safety(mistake, self.effect.crashes_host()));
+    }
+
+    fn judge_safety(&mut self, mistake: &Mistake, had_crashed: bool) {
+        match (self.verdict, safety::review(&self.machine.cuda, mistake)) {
             (Verdict::Withheld(_), _) | (_, Verdict::Safe) => {}
             // A step that has crashed gets no further.
             (_, Verdict::Withheld(_)) if had_crashed => {}
             (_, verdict) => self.verdict = verdict,
         }
+    }
+
+    fn take_in(&mut self, mistake: Mistake, had_crashed: bool) {
+        self.judge_safety(&mistake, had_crashed);
         let Machine { lints, names, causes, .. } = self.machine;
         let repointing = match mistake {
             Mistake::NullPointer(Access { pointer, .. }) | Mistake::NullArgument(pointer)
@@ -131,7 +144,7 @@ impl<'m> Step<'m> {
     pub fn follow_unknown(&mut self, danger: Danger) {
         // A kernel that faults at the load itself never gets a value to follow.
         let faults_first = self.effect.fault.is_some_and(|(_, odds)| odds == Odds::Certain);
-        if !self.machine.kernels.opaque.is_empty() {
+        if self.machine.kernels.has_launched_source {
             self.machine.course.raise(Doubt::UnknownPointer(self.at.into()));
         } else if !faults_first {
             self.withhold(danger);
@@ -146,8 +159,14 @@ impl<'m> Step<'m> {
         let Machine { cuda, lints, names, .. } = self.machine;
         lints.repointings.note_use(self.at.into(), access, cuda, names);
         self.used.push(access.pointer);
+        self.note_reach(access);
+    }
+
+    fn note_reach(&mut self, access: &Access) {
+        let Machine { cuda, kernels, .. } = self.machine;
         let allocated_by = match cuda.allocations.of(access.pointer.place).map(|allocation| allocation.origin) {
             Some(Origin::Variable) => return,
+            _ if access.allocation().is_some_and(|id| kernels.heap_blocks.contains(&id)) => return,
             Some(Origin::Allocated(at)) => Some(at.into()),
             None => None,
         };
@@ -227,20 +246,49 @@ impl<'m> Step<'m> {
         if self.machine.cuda.allocations[id].life != Life::Live || !self.goes_ahead() {
             return;
         }
+        self.need_what_was_left_out(contents);
         let Machine { lints, causes, names, memory, .. } = self.machine;
-        if let Some((at, destination, mistake)) = lints.short_copies.blame_left_out(contents) {
-            causes.record(at, mistake, names);
-            causes.note_left_unwritten(destination);
-        }
         let unwritten = memory.store.uninitialized(contents).find(|(_, origin)| !causes.explains_unwritten(*origin));
         let Some((bytes, origin)) = unwritten.filter(|_| !causes.explains_unwritten(id)) else { return };
-        if let Some((at, mistake)) = lints.short_copies.blame_unwritten(origin, self.at) {
+        if let Some(value) = memory.store.loaded_by(contents, bytes.start) {
+            self.blame_undefined(value, Use::Later, 0);
+        } else if let Some((at, mistake)) = lints.short_copies.blame_unwritten(origin, self.at) {
             causes.record(at, mistake, names);
             causes.note_left_unwritten(origin);
         } else {
             causes.record(self.at, Mistake::UninitializedRead { access: *access, bytes, origin }, names);
             lints.repointings.note_read_unwritten(origin, self.at.into());
         }
+    }
+
+    pub fn need_what_was_left_out(&mut self, contents: &Snapshot) {
+        let Machine { lints, causes, names, .. } = self.machine;
+        if let Some((at, destination, mistake)) = lints.short_copies.blame_left_out(contents) {
+            causes.record(at, mistake, names);
+            causes.note_left_unwritten(destination);
+        }
+    }
+
+    /// Reports the use of an undefined value that a kernel loaded, at that load, unless something earlier explains it.
+    pub fn blame_undefined(&mut self, value: usize, used_as: Use, used_line: u32) {
+        let Machine { lints, causes, names, emulation, .. } = self.machine;
+        let (loaded_at, mut mistake) = emulation.undefined[value].clone();
+        if let Some(origin) = mistake.unwritten {
+            if let Some((at, cause)) =
+                lints.short_copies.blame_unwritten(origin, loaded_at).filter(|_| !causes.explains_unwritten(origin))
+            {
+                causes.record(at, cause, names);
+                causes.note_left_unwritten(origin);
+            }
+            if causes.explains_unwritten(origin) {
+                return;
+            }
+        }
+        if let KernelMistake::Undefined { used_as: how, used_line: line, .. } = &mut mistake.found.mistake {
+            (*how, *line) = (used_as, used_line);
+        }
+        mistake.used_at = (loaded_at != self.at).then_some(self.at);
+        causes.record_in_kernel(loaded_at, mistake);
     }
 
     /// The live allocations that the step's stray stores may hit.

@@ -51,7 +51,8 @@ impl Leaks {
 
     fn reachable(&self, cuda: &Context, scope: &Scope, memory: &mut Memory) -> HashSet<AllocationId> {
         let named = scope.variables.values().filter_map(|variable| variable.value.place.allocation());
-        let mut frontier: Vec<AllocationId> = named.chain(scope.symbols.values().copied()).collect();
+        let mut frontier: Vec<AllocationId> =
+            named.chain(scope.symbols.values().chain(&scope.unnamed_variables).copied()).collect();
         let mut ever_held: HashMap<AllocationId, Vec<AllocationId>> = HashMap::new();
         for (&held, holders) in &self.holders {
             holders.iter().for_each(|&holder| ever_held.entry(holder).or_default().push(held));

@@ -1,9 +1,13 @@
 //! Plays each action of the plan on the machine. Its names and sizes are known to be sound by now.
 
+mod arguments;
 mod copies;
 mod host;
+mod kernel_effects;
+mod kernel_mistakes;
 mod kernels;
 mod lifetime;
+mod opaque;
 mod operands;
 mod source;
 

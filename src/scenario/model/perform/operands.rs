@@ -1,6 +1,7 @@
 //! What the pointers, values and streams of an action come to.
 
 use crate::array::DType;
+use crate::emulator::place_of;
 use crate::explain::OperandName;
 use crate::rules::{Access, Agent, AllocationId, Base, Clock, Mistake, Origin, Place, Pointer, Space, StreamId, Type};
 use crate::scenario::model::contents::{Certainty, Recipe, Snapshot};
@@ -93,8 +94,10 @@ fn load_pointer(step: &mut Step, slot: Pointer, loader: &Loader) -> PointerValue
         return loaded;
     }
     step.follow_unknown(Danger::UnknownStoredPointer { slot });
+    let (word, certainty) = step.machine.memory.store.elements(&stored, DType::U64, 1)[0];
     let holds_numbers = step.machine.pointer_in(&stored, 0).is_none()
-        && step.machine.memory.store.elements(&stored, DType::U64, 1)[0].1 == Certainty::Known;
+        && certainty == Certainty::Known
+        && !(step.machine.kernels.has_launched_source && place_of(word.bits, &step.machine.cuda.allocations).is_some());
     if holds_numbers && step.machine.causes.count() == found_before {
         step.report(Mistake::NumbersAsPointer(slot));
     }

@@ -1,110 +1,166 @@
-//! Launches of users' own kernels. The model cannot see inside one, so it checks what is passed, and forgets whatever
-//! the kernel could have written.
+//! Launches of users' own kernels, which the emulator runs on the bytes that the model has.
 
-use std::collections::BTreeSet;
+use std::rc::Rc;
 
-use super::operands::{self, Loader};
-use crate::rules::{
-    Access, Agent, AllocationId, Base, Call, Clock, Direction, Intent, Mistake, Odds, Place, Pointer, Space, Status,
-    StreamId, Transfer, Type,
-};
-use crate::scenario::model::contents::Snapshot;
+use super::arguments::{self, Passed};
+use super::{kernel_effects, kernel_mistakes, opaque, operands};
+use crate::emulator::{self, Found, KernelMistake, Launch, Program, Run, Stop, Wait};
+use crate::explain::{AllocationName, MADE_IN_KERNEL};
+use crate::rules::{Access, Agent, AllocationId, Call, Clock, Context, Mistake, Place, Pointer, Status};
+use crate::scenario::model::image::materialize;
+use crate::scenario::model::lints::types;
+use crate::scenario::model::machine::Machine;
+use crate::scenario::model::memory::racing;
 use crate::scenario::model::step::Step;
-use crate::scenario::plan::{self, Argument, SourceLaunch};
+use crate::scenario::plan::SourceLaunch;
 
 pub fn launch(step: &mut Step, launch: &SourceLaunch) {
     let stream = operands::stream(step, &launch.stream);
     let call = Call::Launch { shape: launch.shape(), stream };
     step.ask(|cuda, effect| call.check(cuda, effect));
+    check_launch_bounds(step, launch);
     // Registers limit a block too, and by how much depends on the card.
     step.effect.may_also_be.extend([Status::LaunchOutOfResources, Status::InvalidValue]);
+    let passed = arguments::evaluate(step, launch, stream);
+    opaque::review_arguments(step, &passed);
+    step.machine.kernels.has_launched_source = true;
+    let after = step.machine.cuda.order.before(stream);
+    if !step.goes_ahead() {
+        opaque::check_arguments(step, &passed);
+        opaque::forget_reachable(step, &passed, &after);
+        step.commit(Some(call));
+        return;
+    }
 
-    let mut passed = Vec::new();
-    for (_, argument) in launch.arguments.iter().flat_map(Argument::scalars) {
-        if let Argument::Pointer { pointer: written, to, is_const } = argument {
-            let pointer = operands::pointer(step, written, &Loader::on(step, Agent::Driver, stream));
-            if written.load_at.is_some() && step.goes_ahead() {
-                wait_for_fetch(step, pointer, stream);
+    let never_starts = step.machine.cuda.errors.has_struck_by(&after);
+    let (mut output, mut unlisted) = (Vec::new(), Vec::new());
+    match emulate(step, launch, &passed, &after) {
+        Ok((program, mut run)) => {
+            excuse_polling(step, &mut run);
+            note_run(step, launch, &run);
+            for Passed { pointer, to, .. } in &passed {
+                let access =
+                    Access { dtype: to.filter(|dtype| dtype.size() > 1), ..Access::read(Agent::Kernel, *pointer, 0) };
+                step.report(types::reinterpreted(&step.machine.names, &access));
             }
-            let intent = if *is_const { Intent::Read } else { Intent::Write };
-            check_passed(step, written, pointer, *to, intent);
-            passed.push((pointer.place, intent));
+            kernel_effects::note_reads(step, &run, &passed, &after);
+            let undefined = kernel_mistakes::report(step, &program, launch, &passed, &run);
+            output = std::mem::take(&mut run.output);
+            if run.stop.is_none() && !run.has_dropped_threads {
+                unlisted = kernel_effects::store_writes(step, run, &passed, &undefined, &after);
+            } else {
+                note_unfinished(step, &run, &passed);
+                opaque::forget_reachable(step, &passed, &after);
+            }
+        }
+        Err(why) => {
+            step.machine.emulation.unchecked.push((step.at.into(), why));
+            opaque::check_arguments(step, &passed);
+            opaque::forget_reachable(step, &passed, &after);
         }
     }
-    // The kernel may never use what it is given.
-    step.effect.fault = step.effect.fault.map(|(status, odds)| (status, odds.min(Odds::Likely)));
-    forget_reachable(step, &passed, &step.machine.cuda.order.before(stream));
-    Status::KERNEL_FAULTS.into_iter().for_each(|fault| step.machine.cuda.errors.allow(fault));
-    step.commit(Some(call));
-}
-
-/// A user's kernel cannot be made to load a `*a`, so the runner copies that pointer on the stream, and waits.
-fn wait_for_fetch(step: &mut Step, fetched: Pointer, stream: StreamId) {
-    let own = Pointer { place: Place::UNKNOWN, ..fetched };
-    let copy = Transfer { to: own, from: own, bytes: 8, direction: Direction::DeviceToHost, stream, is_async: true };
-    for call in [Call::Copy(copy), Call::StreamSync(stream)] {
-        call.apply(step.at, &mut step.machine.cuda, &mut step.effect);
+    if let Some(ticket) = step.commit(Some(call)) {
+        unlisted.iter().for_each(|(id, range, contents)| step.machine.memory.write(*id, range, contents));
+        if !never_starts {
+            step.machine.emulation.note_output(ticket, output);
+        }
     }
+    step.machine.memory.drop_unused_images();
 }
 
-fn check_passed(step: &mut Step, written: &plan::Pointer, pointer: Pointer, to: Option<Type>, intent: Intent) {
-    match pointer.place.base {
-        Base::Unknown => {}
-        // A plain null is a common way to say "none".
-        Base::Null if written.variable.is_none() || written.load_at.is_some() => {}
-        Base::Null => {
-            step.effect.fault(Status::IllegalAddress, Odds::Likely);
-            step.report(Mistake::NullArgument(pointer));
-        }
-        // So is a pointer to the end.
-        Base::Allocation(id) if pointer.place.offset == step.machine.cuda.allocations[id].bytes => {}
-        Base::Allocation(_) => {
-            let dtype = to.filter(|dtype| dtype.size() > 1);
-            step.check(&Access { dtype, intent, ..Access::read(Agent::Kernel, pointer, dtype.map_or(1, Type::size)) });
-        }
+fn check_launch_bounds(step: &mut Step, launch: &SourceLaunch) {
+    let Ok((program, _)) = &step.machine.emulation.program else { return };
+    let most = program.most_block_threads(&launch.lowered_name);
+    if let Some(most) = most.filter(|&most| launch.shape().block_threads() > most && step.goes_ahead()) {
+        step.effect.fail(Status::InvalidValue, crate::rules::Odds::Certain);
+        step.report(Mistake::InvalidLaunch {
+            shape: launch.shape(),
+            why: crate::rules::BadLaunch::OverLaunchBounds(most),
+        });
     }
 }
 
-/// A kernel reaches its arguments, the source's variables, and whatever pointers those hold or ever held.
-fn forget_reachable(step: &mut Step, passed: &[(Place, Intent)], after: &Clock) {
-    let given = || passed.iter().filter_map(|(place, _)| place.allocation());
-    let machine = &mut *step.machine;
-    machine.kernels.opaque.insert(step.at, passed.iter().map(|&(place, _)| place).collect());
+fn emulate(
+    step: &mut Step,
+    launch: &SourceLaunch,
+    passed: &[Passed],
+    after: &Clock,
+) -> Result<(Rc<Program>, Run), String> {
+    let anywhere = step.machine.start_of(step.machine.kernels.multiplier);
+    let Machine { cuda, memory, emulation, names, kernels, .. } = step.machine;
+    let (program, budget) = emulation.program.as_mut().map_err(|why| why.clone())?;
+    let arguments = arguments::pack(program, launch, passed, &cuda.allocations)
+        .ok_or("where one of its arguments points is not known")?;
+    let first_new = cuda.allocations.next_id();
 
-    let writable = passed.iter().filter(|(_, intent)| *intent == Intent::Write);
-    let mut written: BTreeSet<AllocationId> = writable.filter_map(|(place, _)| place.allocation()).collect();
-    written.extend(machine.scope.symbols.values().filter(|&&id| id != machine.kernels.multiplier));
-    written.extend(machine.lints.leaks.ever_stored());
-    // It may keep what it is given in any memory that can hold a pointer, for a later kernel to use.
-    let can_hold_pointer = |id: &&AllocationId| {
-        machine.cuda.allocations[**id].bytes >= 8
-            && machine.names.allocation(**id).dtype.is_none_or(|it| it == Type::Ptr)
+    let mut is_exact = true;
+    let mut fetch = |cuda: &Context, id: AllocationId| {
+        let whole = Access::read(
+            Agent::Kernel,
+            Pointer { place: Place::start_of(id), ..anywhere },
+            cuda.allocations[id].bytes as u64,
+        );
+        let contents =
+            memory.load_as_if_live(id, &whole.range(), &racing(&cuda.pending.conflicts(&whole, after), after));
+        let (bytes, are_exact) = materialize(&mut memory.store, &contents, whole.bytes as usize, &cuda.allocations)?;
+        is_exact &= are_exact;
+        Some(bytes)
     };
-    if let Some(&holder) = written.iter().find(can_hold_pointer) {
-        given().for_each(|id| machine.lints.leaks.note_stored(id, holder));
-    }
-    machine.memory.store.work += written.len() as u64;
-    if passed.iter().any(|(place, _)| place.base == Base::Unknown) {
-        let anything = machine.cuda.allocations.iter().filter(|(_, allocation)| allocation.space != Space::Host);
-        written.extend(anything.map(|(id, _)| id).filter(|&id| id != machine.kernels.multiplier));
-    }
+    let call = Launch { kernel: &launch.lowered_name, shape: launch.shape(), arguments, at: step.at };
+    let mut run = emulator::run(program, &call, cuda, &mut fetch, budget);
+    run.is_inexact |= !is_exact;
 
-    for id in given().chain(written.iter().copied()).collect::<BTreeSet<_>>() {
-        let (allocation, platform) = (&step.machine.cuda.allocations[id], step.machine.cuda.platform);
-        let is_pageable = allocation.space == Space::Host && allocation.registered.is_empty();
-        if !allocation.is_live() || (is_pageable && platform.pageable_access == Some(false)) {
-            continue;
+    for (id, block) in cuda.allocations.iter().skip(first_new.index()) {
+        names.name_allocation(id, AllocationName { name: MADE_IN_KERNEL.into(), dtype: None });
+        memory.add_unwritten(id, if block.is_live() { block.bytes } else { 0 }, Vec::new());
+        kernels.heap_blocks.insert(id);
+    }
+    Ok((program.clone(), run))
+}
+
+/// The emulator runs a launch by itself, so it cannot see a later step end a wait.
+fn excuse_polling(step: &Step, run: &mut Run) {
+    let is_polling =
+        |found: &Found| matches!(found.mistake, KernelMistake::Deadlock { wait: Wait::Spinning { .. }, .. });
+    if let Some(at) = run.found.iter().position(is_polling).filter(|_| step.machine.emulation.others_may_store) {
+        let what = "a wait for the host or for another stream".into();
+        run.stop = Some(Stop::Unsupported { what, line: run.found.remove(at).line });
+    }
+}
+
+fn note_run(step: &mut Step, launch: &SourceLaunch, run: &Run) {
+    let emulation = &mut step.machine.emulation;
+    let rows = emulation.traffic.entry(launch.kernel.clone()).or_default();
+    run.traffic.iter().for_each(|(key, counts)| rows.entry(*key).or_default().add(counts));
+    if run.is_inexact {
+        emulation.first_inexact.get_or_insert(step.at.into());
+    }
+    emulation.hangs |=
+        run.found.iter().any(|it| matches!(it.mistake, KernelMistake::Deadlock { .. } | KernelMistake::Endless));
+}
+
+fn note_unfinished(step: &mut Step, run: &Run, passed: &[Passed]) {
+    let has_error = run.found.iter().any(|found| found.mistake.is_error());
+    let why = match &run.stop {
+        Some(Stop::Unsupported { what, line: 0 }) => format!("the emulator does not support {what}"),
+        Some(Stop::Unsupported { what, line }) => {
+            format!("line {line} of the source uses {what}, which the emulator does not support")
         }
-        // Memory that nothing has written can only be its output.
-        if allocation.last_write.is_some() {
-            step.machine.lints.repointings.note_maybe_read(id);
+        Some(Stop::OutOfInstructions) => {
+            "the emulator's budget of instructions ran out (--emulator-instructions)".into()
         }
-        let bytes = allocation.bytes as u64;
-        let whole = step.machine.start_of(id);
-        if written.contains(&id) {
-            step.store(&Access::write(Agent::Kernel, whole, bytes), Snapshot::new(), after);
-        } else {
-            step.load(&Access::read(Agent::Kernel, whole, bytes), after);
-        }
+        Some(Stop::OutOfTime) => "the emulator ran out of time (--scenario-timeout)".into(),
+        Some(Stop::OutOfMemory) => "it touches more memory than the emulator has".into(),
+        // A mistake that has been reported ended it.
+        Some(Stop::Hangs) | None if has_error => return,
+        Some(Stop::Hangs) | None => "what it does depends on values that are not known".into(),
+    };
+    if let (Some(Stop::OutOfInstructions | Stop::OutOfTime), program) = (&run.stop, &mut step.machine.emulation.program)
+    {
+        *program = Err(why.clone());
+    }
+    step.machine.emulation.unchecked.push((step.at.into(), why));
+    if !has_error {
+        opaque::check_arguments(step, passed);
     }
 }

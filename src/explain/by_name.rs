@@ -7,18 +7,12 @@ use utoipa::openapi::{ObjectBuilder, RefOr, Schema};
 use crate::array::DType;
 use crate::rules::{Direction, Space, Type};
 
-/// Gives an enum that strum names a schema, and writes it as that name.
-macro_rules! written_by_name {
+/// Gives an enum the schema of its names, as strum has them.
+macro_rules! schema_by_name {
     ($Enum:ty, $schema_name:literal) => {
-        impl serde::Serialize for $Enum {
-            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.collect_str(self)
-            }
-        }
-
         impl utoipa::PartialSchema for $Enum {
             fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
-                $crate::scenario::by_name::one_of(<$Enum as strum::VariantNames>::VARIANTS)
+                $crate::explain::by_name::one_of(<$Enum as strum::VariantNames>::VARIANTS)
             }
         }
 
@@ -29,10 +23,22 @@ macro_rules! written_by_name {
         }
     };
 }
-pub(crate) use written_by_name;
+pub(crate) use schema_by_name;
 
-written_by_name!(Space, "Space");
-written_by_name!(Direction, "Direction");
+schema_by_name!(Space, "Space");
+schema_by_name!(Direction, "Direction");
+
+impl Serialize for Space {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl Serialize for Direction {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
 
 pub fn one_of(names: &[&str]) -> RefOr<Schema> {
     ObjectBuilder::new().schema_type(utoipa::openapi::Type::String).enum_values(Some(names.iter().copied())).into()

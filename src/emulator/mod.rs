@@ -1,0 +1,30 @@
+//! Runs PTX with no GPU, a warp at a time, and checks every access. Runs are deterministic.
+//!
+//! `load` decodes a module once, and `run` runs one launch of it. The emulator keeps nothing between launches: the
+//! caller owns the allocations, and is asked for the bytes of each when a kernel first touches it. Mistakes are data.
+
+mod address;
+mod arithmetic;
+#[cfg(test)]
+mod builtin_tests;
+mod bytes;
+mod decode;
+mod lanes;
+mod log;
+mod mistake;
+mod pattern;
+mod program;
+mod ptx;
+mod races;
+mod region;
+mod run;
+mod traffic;
+
+pub use address::{address_of, place_of};
+pub use bytes::{Bytes, Mark};
+pub use decode::{GlobalVariable, load};
+pub use mistake::{Apart, Found, KernelMistake, Memory, Race, Skip, Thread, Touch, UndefinedValue, Use, Verb, Wait};
+pub use pattern::Layout;
+pub use program::{PointerOrigin, Program};
+pub use run::{Budget, Launch, Run, Stop, Touched, run};
+pub use traffic::{Traffic, TrafficByLine, TrafficSpace};

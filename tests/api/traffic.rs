@@ -1,0 +1,42 @@
+//! The emulator's `traffic`, held to what Nsight Compute counted on an H100.
+
+use serde_json::Value;
+
+use crate::scenarios::blame;
+use crate::source::{send, server};
+
+const KERNELS: &str = include_str!("../fixtures/traffic.cu");
+const COUNTERS: &str = include_str!("../fixtures/h100-traffic.txt");
+
+const ZEROED_BUFFERS: &str = "alloc name: a, space: device, dtype: i32, len: 16384; \
+    alloc name: b, space: device, dtype: i32, len: 16384; \
+    alloc name: zeros, space: host, dtype: i32, len: 16384; \
+    write to: zeros, fill: 0; copy to: a, from: zeros; copy to: b, from: zeros";
+
+/// The sum over all lines of a column such as `shared_load_requests`.
+fn total(report: &Value, column: &str) -> u64 {
+    let parts = Vec::from_iter(column.split('_'));
+    let (space, access, field) = (parts[0], parts[1], parts[2]);
+    let rows = report["traffic"].as_array().unwrap().iter();
+    rows.filter(|row| row["space"] == space && row["access"] == access).map(|row| row[field].as_u64().unwrap()).sum()
+}
+
+#[test]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC: set GPUMEM_TEST_NVRTC")]
+fn requests_and_transactions_are_those_that_nsight_compute_counts() {
+    let server = server(&[]);
+    let lines = COUNTERS.lines().filter(|line| !line.starts_with('#'));
+    let table = Vec::from_iter(lines.map(|line| Vec::from_iter(line.split(' '))));
+    let (columns, rows) = table.split_first().unwrap();
+    assert_eq!(rows.len(), KERNELS.matches("\nKERNEL(").count(), "run scripts/record_traffic.py again");
+    for row in rows {
+        let kernel = row[0];
+        let steps = format!("{ZEROED_BUFFERS}; launch kernel: {kernel}, block: 64, args: [a, b]; sync");
+        let report = send(&server, KERNELS, &steps).ok();
+        assert_eq!(report["checked"], "all", "{kernel}");
+        assert_eq!(blame(&report), "", "{kernel}");
+        for (column, counted) in columns.iter().zip(row).skip(1) {
+            assert_eq!(total(&report, column), counted.parse::<u64>().unwrap(), "{column} of {kernel}");
+        }
+    }
+}
