@@ -4,12 +4,14 @@ import { el } from './dom.js';
 import { show } from './json.js';
 
 /**
- * @typedef {{kind: string, severity: string, step: number, message: string, fix: string}} Finding
+ * @typedef {{file?: string, line?: number, text?: string, label?: string}} Place
+ * @typedef {Place & {kind: string, severity: string, step: number, message: string, fix: string,
+ *   related?: Place[]}} Finding
  * @typedef {{op: string, note?: string, fields: Record<string, string>, status: string, reason?: string,
- *   values?: any[], typical?: any[], may_also_be?: string[],
+ *   values?: any[], typical?: any[], may_also_be?: string[], approximate?: boolean,
  *   undefined?: boolean, uncertain?: string, mismatch?: string, state?: import('./diagram.js').State}} StepReport
  * @typedef {{evidence: 'observed' | 'predicted', outcome: string, matches_model?: boolean, steps: StepReport[],
- *   findings: Finding[], notes?: string[], output?: string,
+ *   findings: Finding[], notes?: string[], output?: string, checked?: 'all' | 'part',
  *   source?: {warnings: {line?: number, message: string}[]}}} Report
  */
 
@@ -29,11 +31,14 @@ const LEADING = {
 };
 
 /** @param {Report} report */
-export function verdict({ evidence, outcome, findings, matches_model: matchesModel }) {
+export function verdict({ evidence, outcome, findings, checked, matches_model: matchesModel }) {
   const count = `${findings.length || 'No'} finding${findings.length === 1 ? '' : 's'}`;
+  const isPartlyChecked = checked === 'part';
+  const clean = isPartlyChecked ? 'plain' : 'good';
   return [
     el(`span.badge.${outcome === 'ok' ? 'plain' : 'bad'}`, {}, OUTCOMES[outcome] ?? outcome),
-    el(`span.badge.${findings.length ? 'bad' : 'good'}`, {}, count),
+    el(`span.badge.${findings.length ? 'bad' : clean}`, {}, count),
+    isPartlyChecked && el('span.badge.warning', {}, 'Partly checked'),
     matchesModel === false && el('span.badge.warning', {}, 'Differs from the model'),
     el(`span.badge.evidence.${evidence}`, {}, evidence === 'observed' ? '● Observed on the GPU' : '◌ Predicted'),
   ];
@@ -61,6 +66,7 @@ export function stepItem(report, index) {
     result.may_also_be?.length && `May also be ${result.may_also_be.join(' or ')}.`,
     result.undefined && 'Undefined: this is only the usual result.',
     result.uncertain && `This is only the usual result: ${result.uncertain}.`,
+    result.approximate && 'This is one possible result: a GPU may round differently, or order its threads differently.',
     result.mismatch && `Differs from the model: ${result.mismatch}`,
   ];
   return el('li', {},
@@ -85,11 +91,19 @@ export function reading({ values, typical }, evidence) {
   ];
 }
 
+/** A line of the user's source. @param {Place} place */
+function sourceLine({ file, line, text, label }) {
+  return el('div.place', {},
+    el('p.muted', {}, el('code', {}, `${file}:${line}`), label ? [' ', prose(label)] : null),
+    text ? el('pre', {}, text.trim()) : null);
+}
+
 /** @param {Finding} finding */
-export function findingCard({ kind, severity, step, message, fix }) {
+export function findingCard({ kind, severity, step, message, fix, file, line, text, related = [] }) {
   return el(`div.finding.${severity}`, {},
     el('p', {}, el('strong', {}, `${severity} at step ${step}: ${kind.replaceAll('_', ' ')}`)),
     el('p', {}, prose(message)),
+    [{ file, line, text }, ...related].filter((place) => place.line).map(sourceLine),
     el('p', {}, el('b', {}, 'Fix: '), prose(fix)));
 }
 
