@@ -49,7 +49,9 @@ impl Bytes {
         }
         self.marks.resize(self.data.len(), Mark::DEFINED);
         let marks = &mut self.marks[range];
-        self.marked -= marks.iter().filter(|old| **old != Mark::DEFINED).count();
+        // Counted in bytes, which vectorises far better.
+        let count = |chunk: &[Mark]| chunk.iter().fold(0_u8, |count, old| count.wrapping_add(old.0.min(1)));
+        self.marked -= marks.chunks(128).map(|chunk| usize::from(count(chunk))).sum::<usize>();
         self.marked += if mark == Mark::DEFINED { 0 } else { marks.len() };
         marks.fill(mark);
     }
@@ -79,9 +81,7 @@ impl Bytes {
 
     /// Little-endian, of up to eight bytes.
     pub(super) fn read(&self, at: usize, bytes: usize) -> u64 {
-        let mut word = [0; 8];
-        word[..bytes].copy_from_slice(&self.data[at..at + bytes]);
-        u64::from_le_bytes(word)
+        self.data[at..at + bytes].iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
     }
 
     pub(super) fn write(&mut self, at: usize, bytes: usize, value: u64, mark: Mark) {

@@ -93,8 +93,8 @@ impl Pattern {
     #[inline(always)]
     pub fn matches(&self, addresses: &Lanes, active: u32) -> bool {
         let (first, mut differences) = (addresses[first_lane(active)], 0);
-        for lane in 0..WARP_THREADS {
-            differences |= (addresses[lane].wrapping_sub(first) ^ self.deltas[lane] as u64) & self.relevant[lane];
+        for ((address, &delta), relevant) in addresses.iter().zip(&self.deltas).zip(&self.relevant) {
+            differences |= (address.wrapping_sub(first) ^ delta as u64) & relevant;
         }
         differences == 0 && active == self.active
     }

@@ -133,7 +133,9 @@ impl Runners {
         arguments.extend(gpu.map(|gpu| format!("--device={}", gpu.ordinal).into()));
         arguments.extend((role == Role::Scenario && self.options.allow_kernel_source).then(|| "--confine".into()));
         arguments.extend(self.options.nvrtc.iter().flat_map(|path| ["--nvrtc".into(), path.into()]));
-        let mut process = Process::spawn(&arguments)?;
+        // With small pages, a third of a streaming kernel's emulation goes on page faults.
+        let huge_pages = (role == Role::Emulator).then_some(("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1"));
+        let mut process = Process::spawn(&arguments, huge_pages)?;
         process.hold(context);
         Ok(process)
     }

@@ -38,10 +38,10 @@ pub enum Event {
 }
 
 impl Process {
-    pub fn spawn(arguments: &[std::ffi::OsString]) -> Result<Self> {
+    pub fn spawn(arguments: &[std::ffi::OsString], variable: Option<(&str, &str)>) -> Result<Self> {
         // Unlike the binary's path, this still names the running version after an upgrade has replaced the file.
         let mut command = Command::new("/proc/self/exe");
-        command.arg0("gpumem").arg("runner").args(arguments).env_clear();
+        command.arg0("gpumem").arg("runner").args(arguments).env_clear().envs(variable);
         command.envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
         // A group of its own keeps Ctrl-C from ending it while the server is still draining.
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0).kill_on_drop(true);

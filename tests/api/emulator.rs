@@ -311,3 +311,13 @@ fn an_argument_that_could_reach_the_runners_memory_is_withheld() {
     let report = emulate(&server(&[]), &text("__global__ void k(int *a) { *a = 1; }", steps));
     assert_eq!((blame(&report).as_str(), &report["steps"][2]["status"]), ("use_after_free@2", &json!("not_run")));
 }
+
+#[test]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC: set GPUMEM_TEST_NVRTC")]
+fn memory_does_not_grow_with_the_barriers_passed() {
+    let body = "__shared__ volatile int s[64]; s[t] = t; int sum = 0;
+        for (int i = 0; i < 100000; ++i) { __syncthreads(); for (int k = 0; k < 16; ++k) sum += s[t ^ k & 1]; }
+        a[t] = sum;";
+    let report = emulate(&server(&["--scenario-timeout", "300"]), &scenario(body, "block: 2"));
+    assert_eq!((&report["checked"], &reads(&report)[0][0]), (&json!("all"), &json!(800_000)), "{}", report["notes"]);
+}

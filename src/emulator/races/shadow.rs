@@ -40,6 +40,8 @@ pub struct Shadow {
     atomics: Cells<2>,
     log: Vec<LoggedLoad>,
     log_bytes: usize,
+    /// An emptied log keeps its room, and is not charged for it again.
+    most_log_bytes: usize,
     last_pattern: *const Pattern,
 }
 
@@ -112,12 +114,13 @@ impl Shadow {
             atomics: Cells::default(),
             log: Vec::new(),
             log_bytes: 0,
+            most_log_bytes: 0,
             last_pattern: std::ptr::null(),
         }
     }
 
     pub fn bytes(&self) -> u64 {
-        (self.stores.bytes() + self.loads.bytes() + self.atomics.bytes() + self.log_bytes) as u64
+        (self.stores.bytes() + self.loads.bytes() + self.atomics.bytes() + self.most_log_bytes) as u64
     }
 
     /// Every access so far is ordered before every later one.
@@ -134,6 +137,7 @@ impl Shadow {
         if is_quiet && request.record.kind().verb() == Verb::Load && self.log_bytes < LEAST_LOG_BYTES.max(self.len) {
             let is_new = std::mem::replace(&mut self.last_pattern, Rc::as_ptr(request.pattern)) != self.last_pattern;
             self.log_bytes += size_of::<LoggedLoad>() + if is_new { size_of::<Pattern>() } else { 0 };
+            self.most_log_bytes = self.most_log_bytes.max(self.log_bytes);
             let (Request { record, first, .. }, barrier_epoch) = (*request, observer.block.barrier_epoch);
             self.log.push(LoggedLoad { record, first, pattern: request.pattern.clone(), barrier_epoch });
         } else {
