@@ -217,7 +217,7 @@ fn ordinary_kernels_have_no_finding_and_a_gpus_values() {
          B *volatile b = t & 1 ? new D : new B; a[t] = b->f(t); delete b;",
         "struct F { static __device__ __noinline__ int fib(int n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); } };
          a[t] = F::fib(t % 8);",
-        "a[t] = 1000 * sinf(t * 1e6f) + pow(2.0, t % 5) + 100 * sin(1e22 * t);",
+        "a[t] = 1000 * sinf(t * 1e6f) + pow(2.0, t % 5 * 1.0) + 100 * sin(1e22 * t);",
         "__shared__ int s[64]; s[t] = t; __syncthreads();
          for (int d = 1; d < 64; d *= 2) { int v = t >= d ? s[t - d] : 0; __syncthreads(); s[t] += v; __syncthreads(); }
          a[t] = s[t];",
