@@ -12,6 +12,7 @@ mod engine;
 mod explain;
 mod http;
 mod parallel;
+mod program;
 mod rules;
 mod runner;
 mod scenario;

@@ -8,6 +8,7 @@ mod layout;
 mod limits;
 mod log;
 mod nvrtc;
+pub mod program;
 mod ptx;
 mod signature;
 mod symbols;

@@ -1,0 +1,29 @@
+//! All that the runtime is told about a program.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::backend::Attributes;
+use crate::toolchain::program::SourceFile;
+
+#[derive(Serialize, Deserialize)]
+pub struct Check {
+    /// The checked library, by the path that it will be loaded with.
+    pub library: PathBuf,
+    /// Where it was built, which is how its debugging information names the files.
+    pub built_in: PathBuf,
+    pub files: Vec<SourceFile>,
+    /// Of the toolkit: 12 or 13.
+    pub cuda_major: u32,
+    pub gpu: Option<Attributes>,
+    /// What the program may allocate on that GPU. `None` with no GPU.
+    pub device_bytes: Option<u64>,
+    pub with_state: bool,
+    /// The emulator's budget, for all launches together.
+    pub instructions: u64,
+    pub time: Duration,
+    /// For the contents of the program's device memory, and again for one launch's checks.
+    pub memory_bytes: u64,
+}

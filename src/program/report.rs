@@ -1,0 +1,75 @@
+//! What the emulated run of a program has shown so far.
+
+use serde::{Deserialize, Serialize};
+
+use crate::explain::{FindingKind, MemoryState, Severity};
+
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+pub struct Checked {
+    pub findings: Vec<ProgramFinding>,
+    pub traffic: Vec<TrafficRow>,
+    /// The first few.
+    pub calls: Vec<CallRow>,
+    pub notes: Vec<String>,
+    /// Why the runtime ended the program before its own end. A note says more.
+    pub stopped: Option<Stopped>,
+    /// False if something was left unchecked, though the program may have gone on. A note says what.
+    pub is_wholly_checked: bool,
+    /// Some call into CUDA returned an error.
+    pub has_failed_call: bool,
+    /// A GPU should print the very same: no error was found, and nothing rested on times, the device's properties,
+    /// rounding or the order of threads.
+    pub is_repeatable: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Stopped {
+    /// A kernel never ends, or outlasted the emulator's instructions or time.
+    Timeout,
+    /// What follows could not be trusted.
+    Unchecked,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Line {
+    /// Among the program's files.
+    pub file: usize,
+    /// From 1.
+    pub number: u32,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ProgramFinding {
+    pub kind: FindingKind,
+    pub severity: Severity,
+    pub line: Option<Line>,
+    pub message: String,
+    pub fix: String,
+    pub related: Vec<(Line, String)>,
+    /// These three are only for a mistake inside a kernel.
+    pub thread: Option<[u32; 3]>,
+    pub block: Option<[u32; 3]>,
+    pub count: Option<u64>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct TrafficRow {
+    pub kernel: String,
+    pub line: Line,
+    pub space: String,
+    pub access: String,
+    pub requests: u64,
+    pub transactions: u64,
+    pub ideal: u64,
+    pub advice: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct CallRow {
+    /// The runtime's function, or for a launch the kernel's name and `<<<>>>`.
+    pub name: String,
+    pub line: Option<Line>,
+    /// As in `cudaSuccess` or `cudaErrorInvalidValue`.
+    pub status: String,
+    pub state: Option<MemoryState>,
+}
