@@ -11,20 +11,29 @@ fn main() {
     println!("cargo::rerun-if-changed=experiments");
     println!("cargo::rerun-if-changed=web");
 
-    println!("cargo::rustc-check-cfg=cfg(has_gpu, has_nvrtc, has_headers)");
+    // A user's program is loaded into a runner, and finds our CUDA runtime and the hooks of its host code there.
+    for symbols in ["cuda*", "__cuda*", "__tsan_*", "__wrap_*", "gpumem_*"] {
+        println!("cargo::rustc-link-arg-bins=-Wl,--export-dynamic-symbol={symbols}");
+    }
+
+    println!("cargo::rustc-check-cfg=cfg(has_gpu, has_nvrtc, has_headers, has_nvcc)");
     // A release build is not incremental, so a change of variable would compile it all again.
     if env::var("PROFILE").is_ok_and(|profile| profile == "debug") {
         enable_tests();
     }
 }
 
-/// A test that needs a GPU, NVRTC or the toolkit's headers is ignored without its cfg.
+/// A test that needs a GPU, nvcc, NVRTC or the toolkit's headers is ignored without its cfg.
 fn enable_tests() {
     println!("cargo::rerun-if-env-changed=GPUMEM_TEST_BACKEND");
     println!("cargo::rerun-if-env-changed=GPUMEM_TEST_NVRTC");
     let has_gpu = env::var("GPUMEM_TEST_BACKEND").is_ok_and(|backend| backend == "cuda");
     if has_gpu {
         println!("cargo::rustc-cfg=has_gpu");
+    }
+    println!("cargo::rerun-if-env-changed=GPUMEM_TEST_NVCC");
+    if has_gpu || env::var_os("GPUMEM_TEST_NVCC").is_some() {
+        println!("cargo::rustc-cfg=has_nvcc");
     }
     // On a GPU host, the toolkit's NVRTC is used.
     let nvrtc = env::var_os("GPUMEM_TEST_NVRTC").or_else(|| has_gpu.then(|| "/usr/local/cuda/lib64".into()));

@@ -11,6 +11,11 @@ pub use server::{Server, backend, binary, command, on_gpu, require_gpu};
 
 pub const KINDS: [&str; 4] = ["device", "managed", "pinned", "heap"];
 
+/// On a GPU host, the toolkit's own will do.
+pub fn nvcc() -> String {
+    std::env::var("GPUMEM_TEST_NVCC").unwrap_or("/usr/local/cuda/bin/nvcc".into())
+}
+
 /// Polls for something that happens in another process, with no event to wait on.
 #[track_caller]
 pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
