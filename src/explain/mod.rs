@@ -5,6 +5,7 @@ mod access;
 pub mod by_name;
 mod calls;
 mod causes;
+mod compiler_words;
 mod contents;
 mod diagram;
 mod finding;
@@ -16,6 +17,7 @@ mod traffic;
 mod words;
 
 pub use causes::RootCauses;
+pub use compiler_words::explain_compiled;
 pub use diagram::{AllocationState, Certainty, Diagram, MemoryState, Target, ValueState, target_of};
 pub use finding::{Finding, FindingKind, Severity};
 pub use kernel_words::InKernel;

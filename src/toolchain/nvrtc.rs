@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use libloading::{Library, Symbol};
 
-use super::{log, toolkit};
+use super::{cache, log, toolkit};
 
 type Program = *mut c_void;
 type Strings = *const *const c_char;
@@ -42,11 +42,14 @@ impl Nvrtc {
         let places: Vec<PathBuf> = match path {
             Some(folder) if folder.is_dir() => USUAL_PLACES[..2].iter().map(|name| folder.join(name)).collect(),
             Some(file) => vec![file.into()],
-            None => USUAL_PLACES.iter().map(PathBuf::from).collect(),
+            None => {
+                let fetched = cache::toolkit().map(|toolkit| toolkit.join("lib/libnvrtc.so.13"));
+                USUAL_PLACES.iter().map(PathBuf::from).chain(fetched).collect()
+            }
         };
         places.iter().find_map(|place| Self::load_from(place)).ok_or_else(|| {
             format!(
-                "NVRTC, the run-time compiler, was not found (tried {places:?}); install the CUDA toolkit, or run \
+                "NVRTC, the run-time compiler, was not found (tried {places:?}); pass --fetch-toolkit, or install the CUDA toolkit, or run \
                  `pip install nvidia-cuda-nvrtc-cu12` and pass its lib folder as --nvrtc, or build the image with --target nvrtc"
             )
         })

@@ -1,8 +1,17 @@
 //! Finds nvcc, and the host compiler that it needs.
 
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
 use serde::{Deserialize, Serialize};
+
+use super::readable;
+use crate::toolchain::cache;
+
+const GET_NVCC: &str = "pass --fetch-toolkit to download it, or install the CUDA toolkit (12 or 13) and name it with --nvcc, \
+                        or build the image with --target programs";
+const GET_GCC: &str =
+    "install it with `apt install g++` or `dnf install gcc-c++`, or build the image with --target programs";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Nvcc {
@@ -11,13 +20,146 @@ pub struct Nvcc {
     pub version: String,
     /// 12 or 13.
     pub major: u32,
-    /// All that a build has to read or execute, outside its own folder.
+    /// All that a build has to read or execute, outside its own folder. A few are files.
     pub readable: Vec<PathBuf>,
+    /// g++.
+    pub host_compiler: PathBuf,
+    pub(super) host_major: u32,
+    /// The real runtime, which only a run on a GPU needs.
+    pub(super) static_runtime: Option<PathBuf>,
 }
 
 impl Nvcc {
     /// The error says what is missing, and how to get it.
-    pub fn find(_given: Option<&Path>) -> Result<Self, String> {
-        todo!()
+    pub fn find(given: Option<&Path>) -> Result<Self, String> {
+        if !cfg!(all(target_os = "linux", target_arch = "x86_64")) {
+            return Err("whole programs can be run only on x86-64 Linux; scenarios work here".into());
+        }
+        let (path, version, major) = find_nvcc(given)?;
+        let (host_compiler, host_major) = find_host_compiler()?;
+        let settings = Settings::of(&path, &host_compiler)?;
+        // What was found may be a script that starts the real one, as Debian's is.
+        let path = settings.folders("_HERE_").next().map_or(path, |folder| folder.join("nvcc"));
+        let mut roots = Vec::from_iter(path.ancestors().nth(2).map(PathBuf::from));
+        roots.extend(settings.folders("TOP"));
+        let libraries = roots.iter().flat_map(|root| ["lib64", "lib"].map(|folder| root.join(folder)));
+        let static_runtime = (libraries.chain(settings.folders("LIBRARIES")))
+            .find_map(|folder| folder.join("libcudart_static.a").canonicalize().ok());
+        let named = ["INCLUDES", "CICC_PATH", "NVVMIR_LIBRARY_DIR"].into_iter().flat_map(|name| settings.folders(name));
+        let readable = readable::for_build(&roots, &host_compiler, named.chain(static_runtime.clone()));
+        Ok(Self { path, version, major, readable, host_compiler, host_major, static_runtime })
+    }
+}
+
+/// The first usable nvcc, with its version and major version.
+pub(super) fn find_nvcc(given: Option<&Path>) -> Result<(PathBuf, String, u32), String> {
+    let places: Vec<PathBuf> = match given {
+        Some(folder) if folder.is_dir() => {
+            ["nvcc", "bin/nvcc", "nvidia/cu13/bin/nvcc"].map(|it| folder.join(it)).into()
+        }
+        Some(file) => vec![file.into()],
+        None => (on_path("nvcc").chain(["/usr/local/cuda/bin/nvcc".into()]))
+            .chain(cache::toolkit().map(|toolkit| toolkit.join("bin/nvcc")))
+            .collect(),
+    };
+    let mut unusable = None;
+    // Through a link, nvcc would not find the rest of its toolkit.
+    for path in places.iter().filter_map(|place| place.canonicalize().ok()) {
+        let problem = match output_of(&path, "--version").as_deref().and_then(nvcc_version) {
+            Some((version, major @ (12 | 13))) => return Ok((path, version, major)),
+            Some((version, _)) => format!("{} is nvcc {version}, and programs need 12 or 13", path.display()),
+            None => format!("{} does not answer --version as nvcc does", path.display()),
+        };
+        unusable.get_or_insert(problem);
+    }
+    let problem = unusable.unwrap_or_else(|| match given {
+        Some(given) => format!("there is no nvcc at {}", given.display()),
+        None => "nvcc, the CUDA compiler, was not found on PATH, in /usr/local/cuda or in the cache folder".into(),
+    });
+    Err(format!("{problem}; {GET_NVCC}"))
+}
+
+fn nvcc_version(banner: &str) -> Option<(String, u32)> {
+    let version = banner.split_once("Cuda compilation tools")?.1.split_once(", V")?.1.split_whitespace().next()?;
+    Some((version.into(), major_of(version)?))
+}
+
+fn major_of(version: &str) -> Option<u32> {
+    version.trim().split('.').next()?.parse().ok()
+}
+
+fn find_host_compiler() -> Result<(PathBuf, u32), String> {
+    let places = on_path("g++").chain(["/usr/bin/g++".into()]).chain(on_path("x86_64-conda-linux-gnu-g++"));
+    // A link to ccache is passed over, since a confined build cannot reach its cache.
+    let is_itself = |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().contains("++"));
+    (places.filter_map(|place| place.canonicalize().ok()).filter(is_itself))
+        .find_map(|path| Some((path.clone(), major_of(&output_of(&path, "-dumpversion")?)?)))
+        .ok_or_else(|| format!("g++, which nvcc needs for host code, was not found; {GET_GCC}"))
+}
+
+fn on_path(name: &str) -> impl Iterator<Item = PathBuf> {
+    let folders = Vec::from_iter(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
+    // A relative entry would take a compiler from among the programs being checked.
+    folders.into_iter().filter(|folder| folder.is_absolute()).map(move |folder| folder.join(name))
+}
+
+fn output_of(tool: &Path, option: &str) -> Option<String> {
+    let output = Command::new(tool).arg(option).stdin(Stdio::null()).output().ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into())
+}
+
+/// The variables of nvcc.profile, which is how each packaging says where it has put things.
+struct Settings(String);
+
+impl Settings {
+    fn of(nvcc: &Path, host_compiler: &Path) -> Result<Self, String> {
+        let mut command = Command::new(nvcc);
+        command.args(["--dryrun", "-c", "main.cu", "-ccbin"]).arg(host_compiler);
+        command.env_remove("NVCC_PREPEND_FLAGS").env_remove("NVCC_APPEND_FLAGS").stdin(Stdio::null());
+        let output = command.output().map_err(|error| format!("{} cannot be run: {error}", nvcc.display()))?;
+        let text = String::from_utf8_lossy(&output.stderr).into_owned();
+        if !output.status.success() {
+            let why = text.lines().last().unwrap_or_default();
+            return Err(format!("{} does not work with {}: {why}", nvcc.display(), host_compiler.display()));
+        }
+        Ok(Self(text))
+    }
+
+    /// A value is one folder, or a list of options that name folders.
+    fn folders(&self, name: &str) -> impl Iterator<Item = PathBuf> {
+        let prefix = format!("#$ {name}=");
+        let value = self.0.lines().rev().find_map(|line| line.strip_prefix(&prefix)).unwrap_or_default();
+        let words = value.split('"').flat_map(|part| part.split(" -")).map(|word| word.trim());
+        let paths = words.map(|word| Path::new(word.trim_start_matches(['-', 'I', 'L'])));
+        paths.filter(|path| path.is_absolute()).filter_map(|path| path.canonicalize().ok())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_version_is_read_from_the_banner() {
+        let banner = "nvcc: NVIDIA (R) Cuda compiler driver\nCuda compilation tools, release 12.6, V12.6.85\nBuild x";
+        assert_eq!(nvcc_version(banner), Some(("12.6.85".into(), 12)));
+        assert_eq!(nvcc_version("g++ (Debian 12.2.0-14) 12.2.0"), None);
+    }
+
+    #[test]
+    fn settings_name_folders_with_or_without_quotes() {
+        let settings = Settings("#$ TOP=/usr/bin/..\n#$ LIBRARIES=  \"-L/usr/lib\" -L/nowhere -L/usr/bin\n".into());
+        assert_eq!(Vec::from_iter(settings.folders("TOP")), [Path::new("/usr")]);
+        assert_eq!(Vec::from_iter(settings.folders("LIBRARIES")), ["/usr/lib", "/usr/bin"].map(Path::new));
+        assert_eq!(settings.folders("INCLUDES").count(), 0);
+    }
+
+    #[test]
+    fn a_missing_or_wrong_nvcc_is_told_with_the_way_to_get_one() {
+        let folder = tempfile::tempdir().unwrap();
+        let missing = Nvcc::find(Some(folder.path())).unwrap_err();
+        assert!(missing.starts_with("there is no nvcc at") && missing.contains("--fetch-toolkit"), "{missing}");
+        let wrong = Nvcc::find(Some(Path::new("/bin/true"))).unwrap_err();
+        assert!(wrong.contains("does not answer --version as nvcc does"), "{wrong}");
     }
 }

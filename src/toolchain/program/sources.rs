@@ -23,7 +23,12 @@ impl Sources {
     }
 
     /// Writes every file into `folder`.
-    pub fn write_to(&self, _folder: &std::path::Path) -> std::io::Result<()> {
-        todo!()
+    pub fn write_to(&self, folder: &std::path::Path) -> std::io::Result<()> {
+        for file in &self.files {
+            let path = folder.join(&file.name);
+            std::fs::create_dir_all(path.parent().unwrap_or(folder))?;
+            std::fs::write(path, &file.text)?;
+        }
+        Ok(())
     }
 }
