@@ -16,6 +16,7 @@ mod findings;
 mod headers;
 mod kernels;
 mod limits;
+mod programs;
 mod properties;
 mod quotes;
 mod random_scenarios;

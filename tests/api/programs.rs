@@ -1,0 +1,224 @@
+//! Whole programs against their labels and an H100's output: those in `tests/programs`, and the catalogue's exports.
+//!
+//! `GPUMEM_TEST_PROGRAM=text` selects by name. With `GPUMEM_TEST_RECORD_PROGRAMS=FILE`, a GPU's output is appended there.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use include_dir::{Dir, include_dir};
+use serde_json::{Value, json};
+
+use crate::experiments;
+use crate::support::reports::column;
+use crate::support::{Client, Server, nvcc, on_gpu};
+
+static PROGRAMS: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/programs");
+static H100: LazyLock<Value> = LazyLock::new(|| text_of("h100.json").parse().unwrap());
+
+/// What each asker saw: the outcome, and the output.
+const SYMPTOMS: [(&str, &str, &str); 5] = [
+    ("founding-1-managed-local.bad.cu", "ok", "123\n"),
+    ("founding-2-global-pointer.bad.cu", "cuda_error", "1 1\n"),
+    ("founding-3-pointer-parameter.bad.cu", "cuda_error", "1 1 1\n"),
+    ("founding-4-host-loop.bad.cu", "host_crash", ""),
+    ("founding-5-kernel-new.bad.cu", "cuda_error", "invalid argument\n"),
+];
+
+/// These rest on a scenario's names and dtypes, so its program may show the mistake beneath them instead.
+const LINTS_ON_NAMES: [&str; 4] = ["pointer_repointed", "short_copy", "type_mismatch", "leak"];
+
+#[test]
+#[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
+fn a_broken_program_is_blamed_on_its_marked_lines_only() {
+    for_each(&start(), names_ending(".bad.cu"), |trial| {
+        let source = text_of(trial.name);
+        let report = trial.run(source)?;
+        let marks = Vec::from_iter(source.lines().map(|line| Some(line.split_once("// BUG")?.1.trim())));
+        let findings = report["findings"].as_array().unwrap();
+        trial.require(!findings.is_empty(), || format!("no finding; notes: {}", report["notes"]));
+        for finding in findings {
+            let mark = finding["line"].as_u64().and_then(|line| *marks.get(line as usize - 1)?);
+            let fits = finding["file"] == trial.name && mark.is_some_and(|it| it.is_empty() || finding["kind"] == it);
+            trial.require(fits, || format!("on a line marked {mark:?}: {}", describe(finding)));
+        }
+        if let Some(&(_, outcome, stdout)) = SYMPTOMS.iter().find(|(name, ..)| *name == trial.name) {
+            trial.field(&report, "outcome", outcome);
+            trial.field(&report, "stdout", stdout);
+            if on_gpu() {
+                let predicted = trial.post("/programs?predict=true", source)?;
+                trial.field(&predicted, "outcome", outcome);
+                trial.field(&predicted, "stdout", stdout);
+            }
+        }
+        Some(())
+    });
+}
+
+#[test]
+#[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
+fn a_correct_program_has_no_finding_and_prints_what_an_h100_printed() {
+    for_each(&start(), names_ending(".good.cu"), |trial| {
+        let report = trial.run(text_of(trial.name))?;
+        for finding in report["findings"].as_array().unwrap() {
+            trial.misses.push(format!("a false finding: {}", describe(finding)));
+        }
+        trial.field(&report, "checked", "all");
+        trial.field(&report, "matches_model", on_gpu().then_some(true));
+        trial.prints_as_an_h100(&report)
+    });
+}
+
+#[test]
+#[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
+fn return_codes_are_the_real_runtimes() {
+    for_each(&start(), names_ending("return-codes.cu"), |trial| {
+        let report = trial.run(text_of(trial.name))?;
+        trial.field(&report, "checked", "all");
+        trial.prints_as_an_h100(&report)
+    });
+}
+
+#[test]
+#[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
+fn an_exported_experiment_has_its_scenarios_findings() {
+    let server = start();
+    let halves = |name: String| ["broken", "fixed"].map(|half| format!("{name}.{half}.cu"));
+    let names = Vec::from_iter(experiments::names(&server).into_iter().flat_map(halves));
+    assert_eq!(names.len(), 44);
+    for_each(&server, names, |trial| {
+        let (experiment, half) = trial.name.trim_end_matches(".cu").split_once('.').unwrap();
+        let scenario = server.get(&format!("/experiments/{experiment}")).ok()[half].take();
+        let wanted = kinds(&server.post("/scenarios?predict=true", scenario.clone()).ok());
+        let report = trial.post("/programs?predict=true", &server.post("/scenarios/cuda", scenario).text())?;
+        let found = kinds(&report);
+        let is_lint = |kind: &String| LINTS_ON_NAMES.contains(&kind.as_str());
+        let agrees = match wanted.iter().any(is_lint) {
+            true => wanted.difference(&found).all(is_lint),
+            false => wanted == found,
+        };
+        let findings = Vec::from_iter(report["findings"].as_array().unwrap().iter().map(describe));
+        trial.require(agrees, || format!("the scenario has {wanted:?}, and the program {findings:?}"));
+        Some(())
+    });
+}
+
+#[test]
+fn only_broken_programs_are_marked_and_each_has_a_fixed_form() {
+    for name in names_ending(".cu") {
+        assert_eq!(text_of(&name).contains("// BUG"), name.ends_with(".bad.cu"), "{name}");
+        assert!(PROGRAMS.contains(name.replace(".bad.", ".good.")), "{name}");
+    }
+    for name in H100.as_object().unwrap().keys().map(String::as_str).chain(SYMPTOMS.map(|(name, ..)| name)) {
+        assert!(PROGRAMS.contains(name), "{name}");
+    }
+}
+
+/// One program's checks. A miss does not end them, so that one run shows all that is wrong.
+struct Trial<'a> {
+    client: &'a Client,
+    name: &'a str,
+    misses: Vec<String>,
+}
+
+impl Trial<'_> {
+    /// On the back end under test.
+    fn run(&mut self, source: &str) -> Option<Value> {
+        let report = self.post("/programs", source)?;
+        self.field(&report, "evidence", if on_gpu() { "observed" } else { "predicted" });
+        if let Some(path) = std::env::var_os("GPUMEM_TEST_RECORD_PROGRAMS").filter(|_| on_gpu()) {
+            let run = json!({"name": self.name, "stdout": report["stdout"], "exit_code": report["exit_code"]});
+            let mut file = std::fs::File::options().create(true).append(true).open(path).unwrap();
+            file.write_all(format!("{run}\n").as_bytes()).unwrap();
+        }
+        Some(report)
+    }
+
+    fn post(&mut self, path: &str, source: &str) -> Option<Value> {
+        let reply = self.client.post(path, json!({"source": source, "name": self.name}));
+        self.require(reply.status == 200, || reply.text());
+        (reply.status == 200).then(|| reply.ok())
+    }
+
+    fn require(&mut self, holds: bool, miss: impl FnOnce() -> String) {
+        self.misses.extend((!holds).then(miss));
+    }
+
+    fn field(&mut self, report: &Value, name: &str, wanted: impl Into<Value>) {
+        let (found, wanted, notes) = (&report[name], wanted.into(), &report["notes"]);
+        self.require(*found == wanted, || format!("{name} is {found}, not {wanted}; notes: {notes}"));
+    }
+
+    /// On a GPU the emulator is held to the recording too.
+    fn prints_as_an_h100(&mut self, report: &Value) -> Option<()> {
+        self.compare_output(report);
+        if on_gpu() {
+            let predicted = self.post("/programs?predict=true", text_of(self.name))?;
+            self.compare_output(&predicted);
+        }
+        Some(())
+    }
+
+    fn compare_output(&mut self, report: &Value) {
+        let (recorded, evidence) = (&H100[self.name], &report["evidence"]);
+        let printed = report["stdout"].as_str().unwrap();
+        let Some(wanted) = recorded["stdout"].as_str() else {
+            let miss = format!("no H100 run is recorded (see tests/programs/README.md); {evidence}: {printed:?}");
+            return self.misses.push(miss);
+        };
+        self.field(report, "exit_code", recorded["exit_code"].clone());
+        let (mut ours, mut theirs) = (printed.split('\n'), wanted.split('\n'));
+        loop {
+            match (ours.next(), theirs.next()) {
+                (None, None) => break,
+                (ours, theirs) => self.require(ours == theirs, || format!("{evidence} {ours:?}, an H100 {theirs:?}")),
+            }
+        }
+    }
+}
+
+/// A check gives `None` once it has noted a miss that it cannot go on from.
+fn for_each(client: &Client, mut names: Vec<String>, check: impl Fn(&mut Trial) -> Option<()> + Sync) {
+    // The tests take turns, or together they would run more compilers than there are cores.
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    assert!(!names.is_empty());
+    let selection = std::env::var("GPUMEM_TEST_PROGRAM").unwrap_or_default();
+    names.retain(|name| name.contains(&selection));
+    let (waiting, misses) = (Mutex::new(names.iter()), Mutex::new(Vec::new()));
+    let next = || waiting.lock().unwrap().next();
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().unwrap().get().min(4) {
+            scope.spawn(|| {
+                while let Some(name) = next() {
+                    let mut trial = Trial { client, name, misses: Vec::new() };
+                    check(&mut trial);
+                    misses.lock().unwrap().extend(trial.misses.iter().map(|miss| format!("{name}: {miss}")));
+                }
+            });
+        }
+    });
+    let misses = misses.into_inner().unwrap();
+    assert!(misses.is_empty(), "{} misses in {} programs:\n{}", misses.len(), names.len(), misses.join("\n"));
+}
+
+fn start() -> Server {
+    Server::with(&["--allow-programs", "--nvcc", &nvcc()])
+}
+
+fn names_ending(end: &str) -> Vec<String> {
+    PROGRAMS.files().map(|file| file.path().display().to_string()).filter(|name| name.ends_with(end)).collect()
+}
+
+fn text_of(name: &str) -> &'static str {
+    PROGRAMS.get_file(name).unwrap().contents_utf8().unwrap()
+}
+
+fn kinds(report: &Value) -> BTreeSet<String> {
+    column(report, "findings", "kind").iter().map(|kind| kind.as_str().unwrap().into()).collect()
+}
+
+fn describe(finding: &Value) -> String {
+    let [kind, message] = ["kind", "message"].map(|field| finding[field].as_str().unwrap());
+    format!("{kind} at line {}: {message}", finding["line"])
+}
