@@ -480,7 +480,7 @@ paths:
           type: boolean
       - name: state
         in: query
-        description: Add the model's picture of memory to each step.
+        description: Add the model's picture of memory to each step, or to each of a program's calls.
         required: false
         schema:
           type: boolean
@@ -827,6 +827,52 @@ paths:
       security:
       - token: []
       - {}
+  /programs:
+    post:
+      tags:
+      - programs
+      summary: Run a whole CUDA program
+      description: |-
+        nvcc builds it. It runs on the emulator, which names its memory mistakes by line, and where there is a GPU on that
+        too. The body is the C++ itself, or JSON if it starts with `{`. The answer is 200 whatever the program did. The
+        server needs `--allow-programs`.
+      operationId: run_program
+      parameters:
+      - name: predict
+        in: query
+        description: Give the model's prediction even where there is a GPU.
+        required: false
+        schema:
+          type: boolean
+      - name: state
+        in: query
+        description: Add the model's picture of memory to each step, or to each of a program's calls.
+        required: false
+        schema:
+          type: boolean
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Program'
+          text/plain:
+            schema:
+              type: string
+        required: true
+      responses:
+        '200':
+          description: What it did, its mistakes, and how to fix them.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ProgramReport'
+        4XX:
+          $ref: '#/components/responses/Problem'
+        5XX:
+          $ref: '#/components/responses/Problem'
+      security:
+      - token: []
+      - {}
   /scenarios:
     post:
       tags:
@@ -845,7 +891,7 @@ paths:
           type: boolean
       - name: state
         in: query
-        description: Add the model's picture of memory to each step.
+        description: Add the model's picture of memory to each step, or to each of a program's calls.
         required: false
         schema:
           type: boolean
@@ -1516,6 +1562,7 @@ components:
       - foreign_origin
       - foreign_host
       - source_not_allowed
+      - programs_not_allowed
       - unknown_route
       - unknown_buffer
       - unknown_kernel
@@ -1541,6 +1588,7 @@ components:
       - size_overflow
       - over_limit
       - compile_error
+      - invalid_report
       - internal
       - busy
       - unavailable
@@ -1580,6 +1628,20 @@ components:
           - string
           - 'null'
           description: That line of the file, unless it is over 400 bytes.
+        kind:
+          oneOf:
+          - $ref: '#/components/schemas/FindingKind'
+            description: This and the rest are only for a program's mistake about memory.
+          - type: 'null'
+        explanation:
+          type:
+          - string
+          - 'null'
+          description: What the message means, in plain words.
+        fix:
+          type:
+          - string
+          - 'null'
     Conditions:
       type: object
       description: Each field is null where the driver does not say.
@@ -2695,6 +2757,205 @@ components:
           items:
             $ref: '#/components/schemas/CompilerMessage'
           description: 'Only with `compile_error`: what the compiler said, errors first.'
+    Program:
+      type: object
+      required:
+      - source
+      properties:
+        source:
+          type: string
+          description: CUDA C++.
+        name:
+          type:
+          - string
+          - 'null'
+          description: The name of `source`, `main.cu` by default.
+        files:
+          type:
+          - object
+          - 'null'
+          description: 'Headers, data, or further sources to link: the text of each, by its relative name.'
+          additionalProperties:
+            type: string
+          propertyNames:
+            type: string
+        args:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: What follows the program's name in `argv`.
+        stdin:
+          type:
+          - string
+          - 'null'
+        options:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: For nvcc, from an allow-list.
+      example:
+        source: |-
+          #include <cstdio>
+          int main() { puts("hello"); }
+    ProgramCompiler:
+      type: object
+      required:
+      - version
+      - cached
+      - warnings
+      properties:
+        version:
+          type: string
+          description: Of nvcc.
+        cached:
+          type: boolean
+        warnings:
+          type: array
+          items:
+            $ref: '#/components/schemas/CompilerMessage'
+          description: Those about memory are findings instead.
+    ProgramFinding:
+      type: object
+      required:
+      - kind
+      - severity
+      - message
+      - fix
+      - related
+      properties:
+        kind:
+          $ref: '#/components/schemas/FindingKind'
+        severity:
+          $ref: '#/components/schemas/Severity'
+        message:
+          type: string
+        fix:
+          type: string
+        file:
+          type:
+          - string
+          - 'null'
+          description: One of the program's own. Absent, with `line`, if the place is not known.
+        line:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          description: The line that caused it, from 1, which is often not where it surfaced.
+          minimum: 0
+        text:
+          type:
+          - string
+          - 'null'
+          description: That line, unless it is over 400 bytes.
+        related:
+          type: array
+          items:
+            $ref: '#/components/schemas/Related'
+          description: The other places involved.
+        thread:
+          type:
+          - array
+          - 'null'
+          items:
+            type: integer
+            format: int32
+            minimum: 0
+          description: 'This and the rest are only for a mistake inside a kernel: the `threadIdx` of a thread that made it.'
+        block:
+          type:
+          - array
+          - 'null'
+          items:
+            type: integer
+            format: int32
+            minimum: 0
+          description: That thread's `blockIdx`.
+        count:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: How many times it was made.
+          minimum: 0
+    ProgramReport:
+      type: object
+      required:
+      - backend
+      - evidence
+      - outcome
+      - stdout
+      - stderr
+      - exit_code
+      - signal
+      - findings
+      - traffic
+      - checked
+      - calls
+      - compiler
+      properties:
+        backend:
+          $ref: '#/components/schemas/BackendName'
+        evidence:
+          $ref: '#/components/schemas/Evidence'
+          description: When `observed`, the outcome, the output, the exit code and the signal are those of the run on the GPU.
+        outcome:
+          $ref: '#/components/schemas/Outcome'
+          description: The first that applies of `timeout`, `host_crash`, `cuda_error` and `ok`.
+        matches_model:
+          type:
+          - boolean
+          - 'null'
+          description: |-
+            Only when observed, and the emulated run reached its end: whether the two runs ended alike, and printed the
+            same where nothing allows a difference.
+        stdout:
+          type: string
+          description: Its first MiB.
+        stderr:
+          type: string
+          description: Its first MiB.
+        exit_code:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          description: Null after a signal, or if the emulator stopped the program.
+        signal:
+          type:
+          - string
+          - 'null'
+          description: As in `SIGSEGV`. It is `SIGKILL` after the deadline or a limit, and `notes` says which.
+        findings:
+          type: array
+          items:
+            $ref: '#/components/schemas/ProgramFinding'
+        traffic:
+          type: array
+          items:
+            $ref: '#/components/schemas/Traffic'
+          description: What each line of the emulated kernels asked of global and shared memory.
+        checked:
+          $ref: '#/components/schemas/Checked'
+          description: '`all`, or `part` if the emulator met its budget or something unsupported, and `notes` says what and where.'
+        calls:
+          type: array
+          items:
+            $ref: '#/components/schemas/RuntimeCall'
+          description: The first runtime calls of the emulated run.
+        compiler:
+          $ref: '#/components/schemas/ProgramCompiler'
+        notes:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: How this run differs from running the program as written, and what was not checked.
     ReadStep:
       type: object
       description: 'A plain host load: it never waits and never copies.'
@@ -2848,6 +3109,34 @@ components:
           type: integer
           format: int64
           minimum: 0
+    RuntimeCall:
+      type: object
+      required:
+      - name
+      - status
+      properties:
+        name:
+          type: string
+          description: The runtime's function, or for a launch the kernel's name and `<<<>>>`.
+        file:
+          type:
+          - string
+          - 'null'
+          description: Null, with `line`, if the place is not known.
+        line:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          minimum: 0
+        status:
+          type: string
+          description: The runtime's name for it, as in `cudaSuccess` or `cudaErrorInvalidValue`.
+        state:
+          oneOf:
+          - $ref: '#/components/schemas/MemoryState'
+            description: 'With `?state=true`: the model''s memory after this call.'
+          - type: 'null'
     Scale:
       type: object
       required:

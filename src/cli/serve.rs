@@ -37,7 +37,7 @@ pub struct Options {
     memory: MemoryOptions,
     #[command(flatten, next_help_heading = "Request limits")]
     limits: http::Limits,
-    #[command(flatten, next_help_heading = "Scenarios and benchmarks")]
+    #[command(flatten, next_help_heading = "Scenarios, programs and benchmarks")]
     service: service::Options,
 }
 
@@ -48,6 +48,8 @@ pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
 
 pub fn run(options: Options) -> Result<ExitCode, Failure> {
     let _flush_log = logging::start(&options.logging)?;
+    // Before signals are caught, so that Ctrl-C still ends a download.
+    options.fetch_toolkit()?;
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(serve(options));
     runtime.shutdown_timeout(Duration::from_secs(1));
@@ -72,6 +74,10 @@ async fn serve(options: Options) -> Result<(), Failure> {
 }
 
 impl Options {
+    pub fn fetch_toolkit(&self) -> Result<(), Failure> {
+        Ok(self.service.fetch_toolkit()?)
+    }
+
     pub fn opener(&self) -> OpenBackend {
         let (backend, device, heap_bytes) = (self.backend, self.device, self.memory.heap_size);
         Box::new(move || backend::open(backend, device, heap_bytes))

@@ -1,6 +1,8 @@
 //! The routes that the OpenAPI document describes.
 
-use super::{Routes, benchmarks, buffers, download, kernels, metrics, operations, scenarios, symbols, system};
+use super::{
+    Routes, benchmarks, buffers, download, kernels, metrics, operations, programs, scenarios, symbols, system,
+};
 
 pub fn routes() -> Routes {
     [
@@ -10,6 +12,7 @@ pub fn routes() -> Routes {
         symbols::routes(),
         kernels::routes(),
         scenarios::routes(),
+        programs::routes(),
         benchmarks::routes(),
         system::routes(),
         metrics::routes(),

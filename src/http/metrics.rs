@@ -78,7 +78,7 @@ fn snapshot(app: &App) -> Registry {
     for ((work, outcome), count) in app.service.outcomes.counts() {
         outcomes.get_or_create(&[("work", work.into()), ("outcome", outcome.into())]).inc_by(count);
     }
-    registry.register("runner_outcomes", "How scenarios, compiles and benchmarks ended", outcomes);
+    registry.register("runner_outcomes", "How scenarios, programs, compiles, builds and benchmarks ended", outcomes);
     if let Some((verdict, unix_seconds)) = app.service.jobs.last_check() {
         let verdicts = Family::<Labels<1>, Gauge>::default();
         for other in [Verdict::Pass, Verdict::Inconclusive, Verdict::Fail] {

@@ -8,9 +8,11 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::messages::{CompilerMessage, summarize};
 use super::reply::Json;
 use crate::document::{self, excerpt};
 use crate::engine::Pool;
+use crate::toolchain::program::BuildError;
 use crate::{backend, engine, runner, scenario, service, toolchain, worker};
 
 pub type Result<T, E = Problem> = std::result::Result<T, E>;
@@ -26,6 +28,7 @@ pub enum Code {
     ForeignOrigin,
     ForeignHost,
     SourceNotAllowed,
+    ProgramsNotAllowed,
     UnknownRoute,
     UnknownBuffer,
     UnknownKernel,
@@ -51,6 +54,7 @@ pub enum Code {
     SizeOverflow,
     OverLimit,
     CompileError,
+    InvalidReport,
     Internal,
     Busy,
     Unavailable,
@@ -65,7 +69,7 @@ impl Code {
         match self {
             UnreadableRequest => StatusCode::BAD_REQUEST,
             Unauthorized => StatusCode::UNAUTHORIZED,
-            ForeignOrigin | ForeignHost | SourceNotAllowed => StatusCode::FORBIDDEN,
+            ForeignOrigin | ForeignHost | SourceNotAllowed | ProgramsNotAllowed => StatusCode::FORBIDDEN,
             UnknownRoute | UnknownBuffer | UnknownKernel | UnknownSymbol | UnknownExperiment | UnknownBenchmark
             | UnknownJob | OtherInstance => StatusCode::NOT_FOUND,
             MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
@@ -75,7 +79,7 @@ impl Code {
             BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             UnsupportedMediaType => StatusCode::UNSUPPORTED_MEDIA_TYPE,
             InvalidValue | DtypeMismatch | LengthMismatch | IndexOutOfRange | SizeOverflow | OverLimit
-            | CompileError => StatusCode::UNPROCESSABLE_ENTITY,
+            | CompileError | InvalidReport => StatusCode::UNPROCESSABLE_ENTITY,
             Internal => StatusCode::INTERNAL_SERVER_ERROR,
             Busy | Unavailable => StatusCode::SERVICE_UNAVAILABLE,
             OverBudget | OutOfMemory | HeapExhausted => StatusCode::INSUFFICIENT_STORAGE,
@@ -102,20 +106,6 @@ pub struct Problem {
     /// Only with `compile_error`: what the compiler said, errors first.
     #[serde(skip_serializing_if = "Option::is_none")]
     messages: Option<Vec<CompilerMessage>>,
-}
-
-#[derive(Debug, Serialize, ToSchema)]
-struct CompilerMessage {
-    /// `source.cu` for a scenario's `source`.
-    file: String,
-    /// From 1. Null for a message about no place in the file.
-    line: Option<u32>,
-    column: Option<u32>,
-    /// `error` or `warning`.
-    severity: String,
-    message: String,
-    /// That line of the file, unless it is over 400 bytes.
-    text: Option<String>,
 }
 
 impl Problem {
@@ -184,8 +174,9 @@ impl From<service::Error> for Problem {
     fn from(error: service::Error) -> Self {
         use service::Error::*;
         let code = match error {
-            Scenario(scenario::Error::Invalid(error)) | BadOptions(error) => return error.into(),
+            Scenario(scenario::Error::Invalid(error)) | Invalid(error) => return error.into(),
             Runner(error) => return error.into(),
+            ProgramsNotAllowed => Code::ProgramsNotAllowed,
             UnknownJob { .. } => Code::UnknownJob,
             ForeignId(_) => Code::OtherInstance,
             Scenario(scenario::Error::OverLimit(_)) => Code::OverLimit,
@@ -205,6 +196,8 @@ impl From<runner::Error> for Problem {
             ExclusiveProcess | SourceUnsupported(_) => Code::Unsupported,
             SourceNotAllowed => Code::SourceNotAllowed,
             Rejected(rejection) => return rejection.into(),
+            NotBuilt(error) => return error.into(),
+            InvalidReport(_) => Code::InvalidReport,
             CompilerStopped(_) => Code::OverLimit,
             Failed(_) => Code::Unavailable,
         };
@@ -216,15 +209,22 @@ impl From<toolchain::Rejection> for Problem {
     fn from(rejection: toolchain::Rejection) -> Self {
         let problem = Code::CompileError.because(&rejection);
         let toolchain::Rejection::Errors(diagnostics) = rejection else { return problem };
-        let message = |toolchain::Diagnostic { line, column, severity, message, text }| CompilerMessage {
-            file: toolchain::FILE_NAME.into(),
-            line,
-            column,
-            severity,
-            message,
-            text,
-        };
-        Self { messages: Some(diagnostics.into_iter().map(message).collect()), ..problem }
+        Self { messages: Some(diagnostics.into_iter().map(CompilerMessage::from).collect()), ..problem }
+    }
+}
+
+impl From<BuildError> for Problem {
+    fn from(error: BuildError) -> Self {
+        match error {
+            BuildError::Rejected(messages) => {
+                let messages = Vec::from_iter(messages.into_iter().map(CompilerMessage::from));
+                let problem = Code::CompileError.because(summarize(&messages));
+                Self { messages: Some(messages), ..problem }
+            }
+            BuildError::Unsupported(why) => Code::Unsupported.because(why),
+            // A retry would not help, as a 503 suggests.
+            BuildError::Failed(why) => Code::Unsupported.because(format!("the build failed: {why}")),
+        }
     }
 }
 

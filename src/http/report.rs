@@ -5,21 +5,17 @@ use std::collections::BTreeMap;
 use serde::{Serialize, Serializer};
 use utoipa::ToSchema;
 
+use super::finding::{Checked, Evidence, Lines, Related, Traffic};
 use super::state::MemoryState;
 use crate::array::Literal;
 use crate::backend::BackendName;
 use crate::document::cut_short;
-use crate::explain::by_name::schema_by_name;
 use crate::explain::{self, FindingKind, Severity};
 use crate::scenario::plan::StepId;
 use crate::scenario::{self, Doubt, Fields, Outcome, Shown, StepStatus};
 use crate::toolchain::{self, FILE_NAME};
 
 const MOST_NOTE_CHARS: usize = 1000;
-
-schema_by_name!(FindingKind, "FindingKind");
-schema_by_name!(Severity, "Severity");
-schema_by_name!(Outcome, "Outcome");
 
 #[serde_with::skip_serializing_none]
 #[derive(Serialize, ToSchema)]
@@ -44,52 +40,6 @@ pub struct Report {
     output: Option<String>,
     /// How this run differs from running the steps as written, and what was not compared.
     notes: Option<Vec<String>>,
-}
-
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-enum Evidence {
-    Observed,
-    Predicted,
-}
-
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-enum Checked {
-    All,
-    Part,
-}
-
-#[serde_with::skip_serializing_none]
-#[derive(Serialize, ToSchema)]
-struct Traffic {
-    kernel: String,
-    file: &'static str,
-    line: u32,
-    /// `global` or `shared`.
-    space: String,
-    /// `load`, `store` or `atomic`.
-    access: String,
-    /// Warp-wide instructions.
-    requests: u64,
-    /// Sectors of 32 bytes for global memory, and wavefronts for shared.
-    transactions: u64,
-    /// The fewest that those bytes allow.
-    ideal: u64,
-    /// Only where much is wasted: the pattern seen, and its usual cure.
-    advice: Option<String>,
-    /// Only with `advice`: that line of the source, unless it is over 400 bytes.
-    text: Option<String>,
-}
-
-#[serde_with::skip_serializing_none]
-#[derive(Serialize, ToSchema)]
-struct Related {
-    file: &'static str,
-    line: u32,
-    label: String,
-    /// That line of the source, unless it is over 400 bytes.
-    text: Option<String>,
 }
 
 #[serde_with::skip_serializing_none]
@@ -190,7 +140,7 @@ struct StepReport {
 impl Report {
     pub fn new(mut report: scenario::Report, with_fields: bool) -> Self {
         let text = report.source.as_mut().map(|source| std::mem::take(&mut source.text)).unwrap_or_default();
-        let lines = Lines(crate::document::lines(text.trim_start_matches('\u{feff}')).collect());
+        let lines = Lines::new(FILE_NAME, &text);
         report.notes.extend(report.emulated.iter_mut().flat_map(|emulated| emulated.notes.drain(..)));
         let (evidence, compared_steps) = match report.evidence {
             scenario::Evidence::Predicted => (Evidence::Predicted, None),
@@ -204,8 +154,8 @@ impl Report {
             compared_steps,
             steps: report.steps.into_iter().map(|step| StepReport::new(step, with_fields)).collect(),
             findings: report.findings.into_iter().map(|finding| Finding::new(finding, &lines)).collect(),
-            checked: report.emulated.as_ref().map(|it| if it.is_wholly_checked { Checked::All } else { Checked::Part }),
-            traffic: report.emulated.map(|it| it.traffic.into_iter().map(|row| Traffic::new(row, &lines)).collect()),
+            checked: report.emulated.as_ref().map(|it| Checked::new(it.is_wholly_checked)),
+            traffic: report.emulated.map(|it| it.traffic.into_iter().map(|row| lines.traffic(row)).collect()),
             source: report.source.map(SourceReport::from),
             output: Some(report.output).filter(|text| !text.is_empty()),
             notes: Some(report.notes).filter(|notes| !notes.is_empty()),
@@ -238,28 +188,10 @@ impl StepReport {
     }
 }
 
-/// Those of the source.
-struct Lines<'a>(Vec<&'a str>);
-
-impl Lines<'_> {
-    fn quote(&self, line: u32) -> Option<String> {
-        const MOST_BYTES: usize = 400;
-        self.0
-            .get(line.checked_sub(1)? as usize)
-            .filter(|text| text.len() <= MOST_BYTES)
-            .map(|text| text.trim_end().to_owned())
-    }
-}
-
 impl Finding {
     fn new(explain::Finding { kind, severity, at, message, fix, source }: explain::Finding, lines: &Lines) -> Self {
         let (source, line) = (source.as_ref(), source.as_ref().map(|source| source.line).filter(|&line| line != 0));
-        let related = |(line, label): &(u32, String)| Related {
-            file: FILE_NAME,
-            line: *line,
-            label: label.clone(),
-            text: lines.quote(*line),
-        };
+        let related = |(line, label): &(u32, String)| lines.related(*line, label.clone());
         Self {
             kind,
             severity,
@@ -274,14 +206,6 @@ impl Finding {
             block: source.map(|source| source.block.into()),
             count: source.map(|source| source.count),
         }
-    }
-}
-
-impl Traffic {
-    fn new(row: scenario::TrafficRow, lines: &Lines) -> Self {
-        let scenario::TrafficRow { kernel, line, space, access, requests, transactions, ideal, advice } = row;
-        let text = advice.as_ref().and_then(|_| lines.quote(line));
-        Self { kernel, file: FILE_NAME, line, space, access, requests, transactions, ideal, advice, text }
     }
 }
 

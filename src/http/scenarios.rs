@@ -12,9 +12,13 @@ use super::problem::{Code, Problem};
 use super::reply::{Json, typed};
 use super::report::Report;
 use super::{Result, Routes, Shared, State};
+use crate::document;
 use crate::scenario::catalogue::{self, Experiment};
 use crate::scenario::{Format, Scenario, limits};
 use crate::service::{ReadScenario, RunOptions};
+use crate::toolchain::program::looks_like_cpp;
+
+const WHERE_CPP_GOES: &str = "send a whole program to POST /programs";
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -27,10 +31,10 @@ pub fn routes() -> Routes {
 
 #[derive(Clone, Copy, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct RunQuery {
+pub struct RunQuery {
     /// Give the model's prediction even where there is a GPU.
     predict: Option<bool>,
-    /// Add the model's picture of memory to each step.
+    /// Add the model's picture of memory to each step, or to each of a program's calls.
     state: Option<bool>,
 }
 
@@ -50,6 +54,9 @@ impl FromRequest<Shared> for ScenarioText {
             label if label.ends_with("yaml") || label.ends_with("yml") => Format::Yaml,
             label if extract::is_json_type(&label) => Format::Json,
             label if extract::is_default_type(&label) || label == super::upload::RAW => Format::Either,
+            label if label.starts_with("text/x-c") => {
+                return Err(extract::unsupported_type(&label, &format!("JSON or YAML; {WHERE_CPP_GOES}")));
+            }
             label => return Err(extract::unsupported_type(&label, "application/json or application/yaml")),
         };
         let (body, most) = (request.into_body(), (limits::TEXT.most, "for a scenario"));
@@ -62,7 +69,12 @@ impl ScenarioText {
     fn reader(self) -> ReadScenario {
         Box::new(move || {
             let Self(body, format) = &self;
-            Scenario::parse(&body.bytes, *format)
+            Scenario::parse(&body.bytes, *format).map_err(|error| {
+                if !looks_like_cpp(&encoding_rs::UTF_8.decode(&body.bytes).0) {
+                    return error;
+                }
+                document::Error::invalid("", format!("this is C++, and not a scenario; {WHERE_CPP_GOES}")).into()
+            })
         })
     }
 }

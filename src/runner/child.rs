@@ -1,18 +1,18 @@
 //! The runner's own side: limit itself, open the GPU, do one job, and end.
 
-use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::mem::ManuallyDrop;
-use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use rustix::process::{Resource, Rlimit, Signal, getrlimit, set_parent_process_death_signal, setrlimit};
+use rustix::process::{Resource, Signal, set_parent_process_death_signal};
 
-use super::confine::confine;
-use super::frame;
+use super::channel::{Channel, LastWord, end};
+use super::confine::{Profile, confine};
+use super::guest;
 use super::output::Output;
 use super::protocol::{Assignment, COMPILER_BYTES, EMULATOR_BYTES, Job, Message, Role};
+use super::rlimit::set_limit;
 use crate::backend::cuda::{device, memory};
 use crate::backend::{self, cpu};
 use crate::emulator::Budget;
@@ -39,20 +39,9 @@ pub struct Options {
     nvrtc: Option<PathBuf>,
 }
 
-struct Channel(File);
-
-impl Channel {
-    fn send(&mut self, message: &Message) {
-        if self.0.write_all(&frame::encode(message)).is_err() {
-            end();
-        }
-    }
-}
-
 pub fn run(options: &Options) -> io::Result<std::convert::Infallible> {
-    let mut channel = Channel(io::stdout().as_fd().try_clone_to_owned()?.into());
-    let mut output = Output::capture()?;
-    // Should the server have died already, the end of standard input ends the runner.
+    let mut channel = Channel::open()?;
+    // Should the server have died already, the end of the channel ends the runner.
     set_parent_process_death_signal(Some(Signal::KILL))?;
     // One byte, and not zero, is what also stops a core from being piped to a crash collector.
     let _ = set_limit(Resource::Core, 1);
@@ -60,23 +49,19 @@ pub fn run(options: &Options) -> io::Result<std::convert::Infallible> {
     let served = match options.role {
         Role::Compiler => compile(options, &mut channel),
         Role::Emulator => emulate(&mut channel),
-        Role::Scenario | Role::Benchmark => serve(options, &mut channel, &mut output),
+        Role::Scenario | Role::Benchmark => serve(options, &mut channel),
+        Role::Builder => guest::build(&mut channel),
+        Role::Checker | Role::Observer => guest::run(&mut channel),
     };
     let last_word = served.unwrap_or_else(|error| Message::Failed(error.to_string()));
     channel.send(&last_word);
     end()
 }
 
-type LastWord = Result<Message, Box<dyn std::error::Error>>;
-
-fn wait_for_assignment(channel: &mut Channel) -> io::Result<Assignment> {
-    channel.send(&Message::Ready);
-    frame::read(&mut io::stdin())
-}
-
 fn compile(options: &Options, channel: &mut Channel) -> LastWord {
     set_limit(Resource::Data, COMPILER_BYTES)?;
-    let confined = |nvrtc: Nvrtc| confine(false, nvrtc.include_folders()).map(|()| nvrtc);
+    let confined =
+        |nvrtc: Nvrtc| confine(Profile::Kernels { gpu: false, readable: nvrtc.include_folders() }).map(|()| nvrtc);
     let nvrtc = match Nvrtc::load(options.nvrtc.as_deref()).and_then(confined) {
         Ok(nvrtc) => nvrtc,
         Err(reason) => return Ok(Message::SourceUnsupported(reason)),
@@ -84,16 +69,16 @@ fn compile(options: &Options, channel: &mut Channel) -> LastWord {
     // The first compile in a process pays for setting the compiler up, so a spare gets that over with.
     let (text, kernels) = ("__global__ void k(int *a) { *a = 1; }".into(), vec!["k".into()]);
     let _ = nvrtc.compile(&Unit { text, options: Vec::new(), kernels, architecture: "sm_75".into() });
-    let Job::Compile(unit) = wait_for_assignment(channel)?.job else { return Err("this runner only compiles".into()) };
+    let Job::Compile(unit) = channel.wait_for_assignment()?.job else { return Err("this runner only compiles".into()) };
     Ok(Message::Compiled(nvrtc.compile(&unit).map(Box::new)))
 }
 
 fn emulate(channel: &mut Channel) -> LastWord {
     set_limit(Resource::Data, 2 * EMULATOR_BYTES)?;
-    if let Err(reason) = confine(false, &[]) {
+    if let Err(reason) = confine(Profile::Kernels { gpu: false, readable: &[] }) {
         return Ok(Message::SourceUnsupported(reason));
     }
-    let Job::Analyze(job) = wait_for_assignment(channel)?.job else { return Err("this runner only emulates".into()) };
+    let Job::Analyze(job) = channel.wait_for_assignment()?.job else { return Err("this runner only emulates".into()) };
     let budget =
         Budget { instructions: job.instructions, memory_bytes: EMULATOR_BYTES, deadline: Instant::now() + job.time };
     let (source, platform) = (Some((&job.compiled, Ok(budget))), platform_of(job.gpu.as_ref()));
@@ -102,9 +87,14 @@ fn emulate(channel: &mut Channel) -> LastWord {
     Ok(Message::Analyzed(analysis.map(Box::new)))
 }
 
-fn serve(options: &Options, channel: &mut Channel, output: &mut Output) -> LastWord {
+fn serve(options: &Options, channel: &mut Channel) -> LastWord {
+    let mut output = Output::capture()?;
     // Scenarios with no source do not need confinement, so its absence only stops those that do.
-    let confined = if options.confine { confine(true, &[]) } else { Err("this runner is not confined".into()) };
+    let confined = if options.confine {
+        confine(Profile::Kernels { gpu: true, readable: &[] })
+    } else {
+        Err("this runner is not confined".into())
+    };
     let (device, gpu) = match options.device.map(device::open).transpose()? {
         Some((device, gpu)) => (device, Some(gpu)),
         None => (cpu::describe(), None),
@@ -112,7 +102,7 @@ fn serve(options: &Options, channel: &mut Channel, output: &mut Output) -> LastW
     // Tearing down what a scenario has broken could hang, so it is left to the end of the process.
     let mut stage =
         ManuallyDrop::new(gpu.as_ref().filter(|_| options.role == Role::Scenario).map(Stage::new).transpose()?);
-    let Assignment { job, needs, other_managed_bytes } = wait_for_assignment(channel)?;
+    let Assignment { job, needs, other_managed_bytes } = channel.wait_for_assignment()?;
 
     // RLIMIT_AS would not do: CUDA reserves a huge address space. This counts only private, writable memory.
     set_limit(Resource::Data, needs.host + needs.pinned + needs.managed + OVERHEAD_BYTES)?;
@@ -134,22 +124,9 @@ fn serve(options: &Options, channel: &mut Channel, output: &mut Output) -> LastW
             stage.as_mut().ok_or("a scenario needs a GPU")?.run(&plan, report)?;
             Message::Finished
         }
-        Job::Compile(_) | Job::Analyze(_) => return Err("this runner only runs work on its device".into()),
         Job::Benchmark(request) => {
             Message::Measured(Box::new(request.run(&device, &mut |done| channel.send(&Message::Progress(done)))?))
         }
+        _ => return Err("this runner only runs work on its device".into()),
     })
-}
-
-/// Lowers a limit for good. One that is already lower stays.
-fn set_limit(resource: Resource, most: u64) -> io::Result<()> {
-    let most = Some(most.min(getrlimit(resource).maximum.unwrap_or(u64::MAX)));
-    Ok(setrlimit(resource, Rlimit { current: most, maximum: most })?)
-}
-
-/// Skips the driver's exit handlers, which wait for running kernels.
-#[expect(unsafe_code, reason = "neither std nor rustix offers _exit")]
-fn end() -> ! {
-    // SAFETY: everything has been written unbuffered.
-    unsafe { libc::_exit(0) }
 }

@@ -14,7 +14,7 @@ pub enum Error {
     Busy(String),
     #[error(
         "the GPU is in exclusive-process mode, so it admits no runner beside the server; \
-         scenarios can still be predicted, with ?predict=true"
+         scenarios and programs can still be predicted, with ?predict=true"
     )]
     ExclusiveProcess,
     #[error("`source` is refused, because this server was not started with --allow-kernel-source")]
@@ -24,6 +24,10 @@ pub enum Error {
     SourceUnsupported(String),
     #[error(transparent)]
     Rejected(#[from] toolchain::Rejection),
+    #[error(transparent)]
+    NotBuilt(#[from] toolchain::program::BuildError),
+    #[error("the program wrote to its runner's own channel or memory, so its report cannot be believed: {0}")]
+    InvalidReport(String),
     #[error("the compiler was stopped: {0}")]
     CompilerStopped(String),
     #[error("the runner failed: {0}")]

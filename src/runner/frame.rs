@@ -1,4 +1,4 @@
-//! How a message crosses the pipe: two lengths of four little-endian bytes each, its JSON, then its cubin as bytes.
+//! How a message crosses the pipe: two lengths of four little-endian bytes each, its JSON, then its binary as bytes.
 //!
 //! The JSON readers and writers are mostly compiled already, for HTTP. A second serde format would double them.
 
@@ -8,61 +8,72 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-/// A runner may have been taken over by the code that it runs, so the length that it claims is not believed.
-const MOST_BYTES: usize = 64 << 20;
+/// Decoding more than this would hold up other requests.
+const QUICK_BYTES: usize = 256 << 10;
 
-/// A message that may hold a cubin, which its JSON leaves out.
-pub trait Framed: Serialize + DeserializeOwned {
-    fn cubin(&self) -> Option<&[u8]>;
-    fn cubin_mut(&mut self) -> Option<&mut Vec<u8>>;
+/// A message that may hold a cubin or a library, which its JSON leaves out.
+pub trait Framed: Serialize + DeserializeOwned + Send + 'static {
+    /// A runner may have been taken over by the code that it runs, so the length that it claims is not believed.
+    const MOST_BYTES: usize = 64 << 20;
+
+    fn binary(&self) -> Option<&[u8]> {
+        None
+    }
+
+    fn binary_mut(&mut self) -> Option<&mut Vec<u8>> {
+        None
+    }
 }
 
 type Header = [[u8; 4]; 2];
 
 pub fn encode(message: &impl Framed) -> Vec<u8> {
     let json = serde_json::to_vec(message).expect("messages have only string keys");
-    framed(&json, message.cubin().unwrap_or_default())
+    framed(&json, message.binary().unwrap_or_default())
 }
 
 /// The error is `InvalidData` for a garbled frame, and `UnexpectedEof` when the sender has gone.
 pub fn read<T: Framed>(pipe: &mut impl Read) -> io::Result<T> {
     let mut header = Header::default();
     pipe.read_exact(header.as_flattened_mut())?;
-    let (mut json, mut cubin) = make_room(header)?;
+    let (mut json, mut binary) = make_room(header, T::MOST_BYTES)?;
     pipe.read_exact(&mut json)?;
-    pipe.read_exact(&mut cubin)?;
-    decode(&json, cubin)
+    pipe.read_exact(&mut binary)?;
+    decode(&json, binary)
 }
 
 /// As `read`.
 pub async fn receive<T: Framed>(pipe: &mut (impl AsyncRead + Unpin)) -> io::Result<T> {
     let mut header = Header::default();
     pipe.read_exact(header.as_flattened_mut()).await?;
-    let (mut json, mut cubin) = make_room(header)?;
+    let (mut json, mut binary) = make_room(header, T::MOST_BYTES)?;
     pipe.read_exact(&mut json).await?;
-    pipe.read_exact(&mut cubin).await?;
-    decode(&json, cubin)
-}
-
-fn framed(json: &[u8], cubin: &[u8]) -> Vec<u8> {
-    let header: Header = [json, cubin].map(|part| u32::try_from(part.len()).unwrap_or(u32::MAX).to_le_bytes());
-    [header.as_flattened(), json, cubin].concat()
-}
-
-fn make_room(header: Header) -> io::Result<(Vec<u8>, Vec<u8>)> {
-    let [json_bytes, cubin_bytes] = header.map(|length| u32::from_le_bytes(length) as usize);
-    let length = json_bytes.saturating_add(cubin_bytes);
-    if length > MOST_BYTES {
-        return Err(garbled(format!("a message of {length} bytes is over the limit of {MOST_BYTES}")));
+    pipe.read_exact(&mut binary).await?;
+    if json.len() <= QUICK_BYTES {
+        return decode(&json, binary);
     }
-    Ok((vec![0; json_bytes], vec![0; cubin_bytes]))
+    tokio::task::spawn_blocking(move || decode(&json, binary)).await?
 }
 
-fn decode<T: Framed>(json: &[u8], cubin: Vec<u8>) -> io::Result<T> {
+fn framed(json: &[u8], binary: &[u8]) -> Vec<u8> {
+    let header: Header = [json, binary].map(|part| u32::try_from(part.len()).unwrap_or(u32::MAX).to_le_bytes());
+    [header.as_flattened(), json, binary].concat()
+}
+
+fn make_room(header: Header, most_bytes: usize) -> io::Result<(Vec<u8>, Vec<u8>)> {
+    let [json_bytes, binary_bytes] = header.map(|length| u32::from_le_bytes(length) as usize);
+    let length = json_bytes.saturating_add(binary_bytes);
+    if length > most_bytes {
+        return Err(garbled(format!("a message of {length} bytes is over the limit of {most_bytes}")));
+    }
+    Ok((vec![0; json_bytes], vec![0; binary_bytes]))
+}
+
+fn decode<T: Framed>(json: &[u8], binary: Vec<u8>) -> io::Result<T> {
     let json = str::from_utf8(json).map_err(|error| garbled(error.to_string()))?;
     let mut message: T = serde_json::from_str(json).map_err(|error| garbled(error.to_string()))?;
-    if let Some(place) = message.cubin_mut() {
-        *place = cubin;
+    if let Some(place) = message.binary_mut() {
+        *place = binary;
     }
     Ok(message)
 }

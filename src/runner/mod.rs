@@ -3,16 +3,24 @@
 //! One illegal address ruins every context of its process, so whatever may fault, crash or hang runs in one of these.
 //! This folder knows nothing of requests, queues of jobs or caches.
 
+mod allowance;
+mod channel;
 pub mod child;
 mod confine;
 mod error;
 mod frame;
+mod guest;
+mod options;
 mod output;
 mod pool;
 mod process;
+mod programs;
 mod protocol;
+mod rlimit;
 mod tasks;
 
 pub use error::{Error, Result};
-pub use pool::{Options, Runners};
+pub use options::Options;
+pub use pool::Runners;
+pub use programs::{Ending, Input, Libraries, Ran};
 pub use tasks::Emulated;

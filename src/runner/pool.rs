@@ -4,46 +4,20 @@ use std::ffi::OsString;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
-use clap::value_parser;
 use tokio::sync::Semaphore;
 
 use super::process::Process;
 use super::protocol::{Assignment, Job, Role};
-use super::{Error, Result};
+use super::{Error, Options, Result};
 use crate::backend::{DeviceInfo, Needs};
 use crate::engine::{Ledger, Owner, Pool};
-use crate::units::parse_seconds;
 
 /// About what a context takes on a large GPU.
-const CONTEXT_BYTES: u64 = 640 << 20;
+pub(super) const CONTEXT_BYTES: u64 = 640 << 20;
 /// Long enough to sit out a benchmark, which takes every runner's place.
 const MOST_WAIT: Duration = Duration::from_secs(60);
 
-#[derive(clap::Args, Clone)]
-#[group(skip)]
-pub struct Options {
-    /// Scenarios that may run at once, each in a process of its own
-    #[arg(long, env = "GPUMEM_MAX_RUNNERS", default_value_t = 4, value_parser = value_parser!(u32).range(1..=256), value_name = "N")]
-    pub max_runners: u32,
-    /// Runners kept warm, since a CUDA context takes about 200 ms to make
-    #[arg(long, env = "GPUMEM_SPARE_RUNNERS", default_value_t = 1, value_parser = value_parser!(u32).range(..=16), value_name = "N")]
-    pub spare_runners: u32,
-    /// Seconds that a scenario may run
-    #[arg(long, env = "GPUMEM_SCENARIO_TIMEOUT", default_value = "10", value_parser = parse_seconds, value_name = "SECONDS")]
-    pub scenario_timeout: Duration,
-    /// Let scenarios bring CUDA C++ of their own, to be compiled and run confined
-    #[arg(long, env = "GPUMEM_ALLOW_KERNEL_SOURCE", value_parser = clap::builder::BoolishValueParser::new())]
-    pub allow_kernel_source: bool,
-    /// NVRTC 12 or 13, or its folder [default: the library path, then /usr/local/cuda]
-    #[arg(long, env = "GPUMEM_NVRTC", value_name = "PATH")]
-    pub nvrtc: Option<std::path::PathBuf>,
-    /// Instructions, each of one warp, that a scenario's own kernels may run on the emulator
-    #[arg(long, env = "GPUMEM_EMULATOR_INSTRUCTIONS", default_value_t = 200_000_000, value_name = "N")]
-    pub emulator_instructions: u64,
-    /// Seconds that a compile may take
-    #[arg(long, env = "GPUMEM_COMPILE_TIMEOUT", default_value = "10", value_parser = parse_seconds, value_name = "SECONDS")]
-    pub compile_timeout: Duration,
-}
+const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
 
 /// Oldest first.
 type Spares = Vec<(Role, Process)>;
@@ -51,7 +25,7 @@ type Spares = Vec<(Role, Process)>;
 pub struct Runners {
     pub(super) options: Options,
     pub(super) device: Arc<DeviceInfo>,
-    ledger: Arc<Ledger>,
+    pub(super) ledger: Arc<Ledger>,
     running: Arc<Semaphore>,
     /// `None` once the pool is closed.
     spares: Mutex<Option<Spares>>,
@@ -84,7 +58,7 @@ impl Runners {
         self.check_admitted_by_gpu()
     }
 
-    fn check_admitted_by_gpu(&self) -> Result<()> {
+    pub fn check_admitted_by_gpu(&self) -> Result<()> {
         if self.device.attributes.as_ref().is_some_and(|gpu| gpu.exclusive_process) {
             Err(Error::ExclusiveProcess)
         } else {
@@ -131,11 +105,15 @@ impl Runners {
         let context = self.ledger.reserve(None, &[(Pool::Contexts, gpu.map_or(0, |_| CONTEXT_BYTES))])?;
         let mut arguments: Vec<OsString> = vec![format!("--role={role}").into()];
         arguments.extend(gpu.map(|gpu| format!("--device={}", gpu.ordinal).into()));
-        arguments.extend((role == Role::Scenario && self.options.allow_kernel_source).then(|| "--confine".into()));
+        arguments.extend((role == Role::Scenario && self.options.allows_kernel_source()).then(|| "--confine".into()));
         arguments.extend(self.options.nvrtc.iter().flat_map(|path| ["--nvrtc".into(), path.into()]));
-        // With small pages, a third of a streaming kernel's emulation goes on page faults.
-        let huge_pages = (role == Role::Emulator).then_some(("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1"));
-        let mut process = Process::spawn(&arguments, huge_pages)?;
+        let variable = match role {
+            // With small pages, a third of a streaming kernel's emulation goes on page faults.
+            Role::Emulator | Role::Checker => Some(("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1".into())),
+            Role::Observer => gpu.map(|gpu| (VISIBLE_DEVICES, only_visible(gpu.ordinal).into())),
+            Role::Scenario | Role::Benchmark | Role::Compiler | Role::Builder => None,
+        };
+        let mut process = Process::spawn(role, &arguments, variable)?;
         process.hold(context);
         Ok(process)
     }
@@ -143,8 +121,8 @@ impl Runners {
     fn refill(&self, role: Role) {
         let is_wanted = match role {
             Role::Scenario => self.device.attributes.as_ref().is_some_and(|gpu| !gpu.exclusive_process),
-            Role::Compiler => self.options.allow_kernel_source,
-            Role::Benchmark | Role::Emulator => false,
+            Role::Compiler => self.options.allows_kernel_source(),
+            Role::Benchmark | Role::Emulator | Role::Builder | Role::Checker | Role::Observer => false,
         };
         let mut spares = self.spares();
         let Some(spares) = spares.as_mut().filter(|_| is_wanted) else { return };
@@ -159,6 +137,13 @@ impl Runners {
     fn spares(&self) -> MutexGuard<'_, Option<Spares>> {
         self.spares.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// A program takes device 0, which has to be the server's.
+fn only_visible(ordinal: u32) -> String {
+    let visible = std::env::var(VISIBLE_DEVICES).ok();
+    let named = visible.as_ref().and_then(|visible| visible.split(',').nth(ordinal as usize));
+    named.map_or_else(|| ordinal.to_string(), str::to_owned)
 }
 
 fn amounts(Needs { host, pinned, device, managed }: Needs) -> [(Pool, u64); 4] {

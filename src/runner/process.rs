@@ -1,15 +1,19 @@
 //! One runner, from the server's side. Dropping it kills it, and what it reserved is released once it is reaped.
 
-use std::io::ErrorKind;
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, test_kill_process_group, waitpgid};
 use tokio::io::{AsyncWriteExt, BufReader};
-use tokio::process::{Child, ChildStdout, Command};
+use tokio::net::UnixStream;
+use tokio::process::{Child, Command};
 
-use super::protocol::{Assignment, Message};
+use super::protocol::{Assignment, Message, Role};
 use super::{Error, Result, frame};
 
 /// A cold start compiles the kernels for the card, on a host that may be busy.
@@ -27,7 +31,11 @@ const INHERITED: [&str; 7] = [
 
 pub struct Process {
     child: Option<Child>,
-    output: BufReader<ChildStdout>,
+    channel: BufReader<UnixStream>,
+    /// Also that of its group.
+    pub pid: Pid,
+    /// Where it starts, if its role has a folder. It is removed with the process.
+    pub folder: PathBuf,
     until_reaped: Vec<Box<dyn Send>>,
 }
 
@@ -38,16 +46,27 @@ pub enum Event {
 }
 
 impl Process {
-    pub fn spawn(arguments: &[std::ffi::OsString], variable: Option<(&str, &str)>) -> Result<Self> {
+    pub fn spawn(role: Role, arguments: &[OsString], variable: Option<(&str, OsString)>) -> Result<Self> {
         // Unlike the binary's path, this still names the running version after an upgrade has replaced the file.
         let mut command = Command::new("/proc/self/exe");
-        command.arg0("gpumem").arg("runner").args(arguments).env_clear().envs(variable);
-        command.envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+        command.arg0("gpumem").arg("runner").args(arguments).env_clear();
+        command.envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?)))).envs(variable);
+        let output = || if role.runs_program() { Stdio::piped() } else { Stdio::null() };
         // A group of its own keeps Ctrl-C from ending it while the server is still draining.
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0).kill_on_drop(true);
-        let mut child = command.spawn().map_err(|error| Error::Failed(format!("it could not be started: {error}")))?;
-        let output = BufReader::new(child.stdout.take().expect("its output is piped"));
-        Ok(Self { child: Some(child), output, until_reaped: Vec::new() })
+        command.stdout(output()).stderr(output()).process_group(0).kill_on_drop(true);
+        let (mut folder, mut until_reaped) = (PathBuf::new(), Vec::<Box<dyn Send>>::new());
+        if role.has_folder() {
+            let scratch = scratch_folder().map_err(|error| {
+                Error::Failed(format!("it needs a scratch folder, which TMPDIR can place: {error}"))
+            })?;
+            folder = scratch.path().into();
+            command.current_dir(&folder).env("TMPDIR", &folder);
+            until_reaped.push(Box::new(scratch));
+        }
+        let (child, channel) =
+            spawn_with_channel(command).map_err(|error| Error::Failed(format!("it could not be started: {error}")))?;
+        let pid = child.id().and_then(|id| Pid::from_raw(id as i32)).expect("it has not been waited for");
+        Ok(Self { child: Some(child), channel: BufReader::new(channel), pid, folder, until_reaped })
     }
 
     /// Keeps `guard` until the process is gone, and its memory with it.
@@ -63,12 +82,11 @@ impl Process {
             Event::Died(how) => return Err(Error::Failed(format!("it ended with {how} before it was ready"))),
         }
         let frame = frame::encode(assignment);
-        let input = self.child().stdin.as_mut().expect("its input is piped");
-        input.write_all(&frame).await.map_err(|error| Error::Failed(format!("it did not take its job: {error}")))
+        self.channel.write_all(&frame).await.map_err(|error| Error::Failed(format!("it did not take its job: {error}")))
     }
 
     pub async fn next(&mut self) -> Result<Event> {
-        match frame::receive(&mut self.output).await {
+        match frame::receive(&mut self.channel).await {
             Ok(Message::OutOfMemory(reason)) => Err(Error::OutOfMemory(reason)),
             Ok(Message::SourceUnsupported(reason)) => Err(Error::SourceUnsupported(reason)),
             Ok(Message::Failed(reason)) => Err(Error::Failed(reason)),
@@ -78,37 +96,79 @@ impl Process {
             }
             Err(_) => {
                 // A process that is already dying keeps the signal that it is dying of.
-                let _ = self.child().start_kill();
+                self.kill();
                 let status = self.child().wait().await.map_err(|error| Error::Failed(error.to_string()))?;
                 Ok(Event::Died(status.signal().map_or_else(|| status.to_string(), signal_name)))
             }
         }
     }
 
+    /// For a caller that follows both at once.
+    pub fn parts(&mut self) -> (&mut Child, &mut BufReader<UnixStream>) {
+        (self.child.as_mut().expect("the child is only taken at the end"), &mut self.channel)
+    }
+
     /// Kills it and waits until it is gone.
     pub async fn end(mut self) {
-        let _ = self.child().kill().await;
+        self.kill();
+        let pid = self.pid;
+        reap(self.child(), pid).await;
         self.child = None;
     }
 
+    /// Kills all that it has started too. Once it is reaped, its id may be another's.
+    fn kill(&mut self) {
+        if self.child.as_ref().is_some_and(|child| child.id().is_some()) {
+            let _ = kill_process_group(self.pid, Signal::KILL);
+        }
+    }
+
     fn child(&mut self) -> &mut Child {
-        self.child.as_mut().expect("the child is only taken at the end")
+        self.parts().0
     }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
+        self.kill();
         if let (Some(mut child), Ok(runtime)) = (self.child.take(), tokio::runtime::Handle::try_current()) {
-            let guards = std::mem::take(&mut self.until_reaped);
+            let (pid, guards) = (self.pid, std::mem::take(&mut self.until_reaped));
             runtime.spawn(async move {
-                let _ = child.kill().await;
+                reap(&mut child, pid).await;
                 drop(guards);
             });
         }
     }
 }
 
-fn signal_name(signal: i32) -> String {
+/// Other users of this host cannot look into it. Its path is the one that tools inside it will see.
+fn scratch_folder() -> io::Result<tempfile::TempDir> {
+    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+    tempfile::Builder::new().prefix("gpumem-").permissions(private).tempdir_in(std::env::temp_dir().canonicalize()?)
+}
+
+/// The channel is a socket on its standard input, which leaves both outputs free for a program.
+fn spawn_with_channel(mut command: Command) -> io::Result<(Child, UnixStream)> {
+    let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+    ours.set_nonblocking(true)?;
+    let ours = UnixStream::from_std(ours)?;
+    Ok((command.stdin(OwnedFd::from(theirs)).spawn()?, ours))
+}
+
+/// Waits for a killed runner, and a little for the rest of its group, who may still be writing to its folder.
+async fn reap(child: &mut Child, group: Pid) {
+    let _ = child.wait().await;
+    for _ in 0..50 {
+        // As a container's first process, the server inherits them.
+        while let Ok(Some(_)) = waitpgid(group, WaitOptions::NOHANG) {}
+        if test_kill_process_group(group).is_err() {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
+
+pub fn signal_name(signal: i32) -> String {
     match Signal::from_named_raw(signal) {
         Some(Signal::SEGV) => "SIGSEGV".into(),
         Some(Signal::BUS) => "SIGBUS".into(),
@@ -118,6 +178,12 @@ fn signal_name(signal: i32) -> String {
         Some(Signal::ILL) => "SIGILL".into(),
         Some(Signal::SYS) => "SIGSYS".into(),
         Some(Signal::XCPU) => "SIGXCPU".into(),
+        Some(Signal::XFSZ) => "SIGXFSZ".into(),
+        Some(Signal::FPE) => "SIGFPE".into(),
+        Some(Signal::TRAP) => "SIGTRAP".into(),
+        Some(Signal::INT) => "SIGINT".into(),
+        Some(Signal::ALARM) => "SIGALRM".into(),
+        Some(Signal::PIPE) => "SIGPIPE".into(),
         _ => format!("SIG{signal}"),
     }
 }

@@ -1,12 +1,16 @@
 //! What the server and a runner say to each other. Both are the same binary.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::frame::Framed;
-use crate::backend::{Attributes, Needs};
+use crate::backend::{Attributes, Kind, Needs};
 use crate::bench::{self, BenchmarkResult};
+use crate::program::{Check, Checked};
 use crate::scenario::plan::Plan;
 use crate::scenario::{self, Analysis, StepResult};
+use crate::toolchain::program::{BuildError, Built, Nvcc, Sources};
 use crate::toolchain::{Compiled, Rejection, Unit};
 
 /// The memory that a runner may use to compile.
@@ -30,6 +34,29 @@ pub enum Job {
     Compile(Unit),
     Analyze(Box<Analyze>),
     Benchmark(bench::Request),
+    Build(Box<Build>),
+    Check(Box<Run>, Box<Check>),
+    Observe(Box<Run>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Build {
+    pub nvcc: Nvcc,
+    pub sources: Sources,
+    pub architecture: Option<String>,
+    pub time: Duration,
+}
+
+/// One run of a built program.
+#[derive(Serialize, Deserialize)]
+pub struct Run {
+    #[serde(skip)]
+    pub library: Vec<u8>,
+    pub sources: Sources,
+    pub args: Vec<String>,
+    pub stdin: String,
+    /// The most private, writable memory that it may map.
+    pub data_bytes: u64,
 }
 
 /// A scenario with a source, whose kernels are to be emulated.
@@ -40,7 +67,7 @@ pub struct Analyze {
     pub gpu: Option<Attributes>,
     pub with_state: bool,
     pub instructions: u64,
-    pub time: std::time::Duration,
+    pub time: Duration,
 }
 
 /// What a runner gets ready for.
@@ -51,11 +78,26 @@ pub enum Role {
     Benchmark,
     Compiler,
     Emulator,
+    /// Runs nvcc.
+    Builder,
+    /// Runs a program on our own runtime.
+    Checker,
+    /// Runs a program on the GPU.
+    Observer,
 }
 
 impl Role {
     pub fn uses_gpu(self) -> bool {
-        matches!(self, Self::Scenario | Self::Benchmark)
+        matches!(self, Self::Scenario | Self::Benchmark | Self::Observer)
+    }
+
+    /// Such a runner starts in a scratch folder of its own.
+    pub fn has_folder(self) -> bool {
+        self == Self::Builder || self.runs_program()
+    }
+
+    pub fn runs_program(self) -> bool {
+        matches!(self, Self::Checker | Self::Observer)
     }
 }
 
@@ -66,6 +108,9 @@ impl Job {
             Self::Compile(_) => Role::Compiler,
             Self::Analyze(_) => Role::Emulator,
             Self::Benchmark(_) => Role::Benchmark,
+            Self::Build(_) => Role::Builder,
+            Self::Check(..) => Role::Checker,
+            Self::Observe(_) => Role::Observer,
         }
     }
 }
@@ -80,30 +125,72 @@ pub enum Message {
     SourceUnsupported(String),
     Progress(f64),
     Measured(Box<BenchmarkResult>),
+    /// Comes before `Built`: first the checked library, and then the plain one if there is one.
+    Library(#[serde(skip)] Vec<u8>),
+    Built(Result<Built, BuildError>),
+    /// The runner is confined, and now loads the program. From here on it says only `FromProgram`s.
+    Loading,
     OutOfMemory(String),
     Failed(String),
 }
 
+/// What a runner says once a user's host code is in it. Any of it may be forged.
+#[derive(Serialize, Deserialize)]
+pub enum FromProgram {
+    NotLoaded(String),
+    Checked(Box<Checked>),
+    /// The real runtime returned an error.
+    CallFailed,
+    /// Asks for that many more bytes, and waits for a `Granted`.
+    Reserve(Kind, u64),
+    /// Gives back the latest grant of that kind.
+    Release(Kind),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Granted(pub bool);
+
+/// The smallest grant. It saves a message for each small allocation, and bounds how many the server holds.
+pub const LEAST_GRANT_BYTES: u64 = 1 << 20;
+
 impl Framed for Assignment {
-    fn cubin(&self) -> Option<&[u8]> {
-        let Job::Scenario(plan) = &self.job else { return None };
-        Some(&plan.source.as_ref()?.cubin)
+    fn binary(&self) -> Option<&[u8]> {
+        match &self.job {
+            Job::Scenario(plan) => Some(&plan.source.as_ref()?.cubin),
+            Job::Check(run, _) | Job::Observe(run) => Some(&run.library),
+            _ => None,
+        }
     }
 
-    fn cubin_mut(&mut self) -> Option<&mut Vec<u8>> {
-        let Job::Scenario(plan) = &mut self.job else { return None };
-        Some(&mut plan.source.as_mut()?.cubin)
+    fn binary_mut(&mut self) -> Option<&mut Vec<u8>> {
+        match &mut self.job {
+            Job::Scenario(plan) => Some(&mut plan.source.as_mut()?.cubin),
+            Job::Check(run, _) | Job::Observe(run) => Some(&mut run.library),
+            _ => None,
+        }
     }
 }
 
 impl Framed for Message {
-    fn cubin(&self) -> Option<&[u8]> {
-        let Self::Compiled(Ok(compiled)) = self else { return None };
-        Some(&compiled.cubin)
+    fn binary(&self) -> Option<&[u8]> {
+        match self {
+            Self::Compiled(Ok(compiled)) => Some(&compiled.cubin),
+            Self::Library(bytes) => Some(bytes),
+            _ => None,
+        }
     }
 
-    fn cubin_mut(&mut self) -> Option<&mut Vec<u8>> {
-        let Self::Compiled(Ok(compiled)) = self else { return None };
-        Some(&mut compiled.cubin)
+    fn binary_mut(&mut self) -> Option<&mut Vec<u8>> {
+        match self {
+            Self::Compiled(Ok(compiled)) => Some(&mut compiled.cubin),
+            Self::Library(bytes) => Some(bytes),
+            _ => None,
+        }
     }
 }
+
+impl Framed for FromProgram {
+    const MOST_BYTES: usize = 16 << 20;
+}
+
+impl Framed for Granted {}

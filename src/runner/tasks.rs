@@ -32,7 +32,7 @@ pub enum Emulated {
 impl Runners {
     /// The runner that compiles never runs a kernel, so no user's code can have touched the result.
     pub async fn compile(self: &Arc<Self>, owner: Owner, unit: Unit) -> Result<Compiled> {
-        if !self.options.allow_kernel_source {
+        if !self.options.allows_kernel_source() {
             return Err(Error::SourceNotAllowed);
         }
         let mut process = self.assign(owner, Job::Compile(unit), Needs::default()).await?;

@@ -2,20 +2,19 @@
 
 use std::sync::Arc;
 
-use quick_cache::sync::Cache;
-use quick_cache::{OptionsBuilder, Weighter};
-
 use super::Outcomes;
+use super::cache::{SizedCache, sized_cache};
+use crate::backend::DeviceInfo;
 use crate::engine::Owner;
 use crate::runner::{self, Runners};
 use crate::toolchain::{Compiled, Unit};
 
 const MOST_CACHED_BYTES: u64 = 64 << 20;
-/// Covers an entry's names, options and warnings.
-const ENTRY_BYTES: u64 = 64 << 10;
+/// With no GPU to ask: the oldest that NVRTC 13 still has.
+const DEFAULT_COMPUTE_CAPABILITY: &str = "7.5";
 
 pub struct Compiles {
-    cache: Cache<Unit, Arc<Compiled>, BySize>,
+    cache: SizedCache<Unit, Arc<Compiled>>,
     runners: Arc<Runners>,
     outcomes: Arc<Outcomes>,
 }
@@ -27,14 +26,7 @@ pub struct Compilation {
 
 impl Compiles {
     pub fn new(runners: Arc<Runners>, outcomes: Arc<Outcomes>) -> Self {
-        // One shard, since each would get only a share of the room, and turn a large cubin away.
-        let options = OptionsBuilder::new()
-            .shards(1)
-            .weight_capacity(MOST_CACHED_BYTES)
-            .estimated_items_capacity((MOST_CACHED_BYTES / ENTRY_BYTES) as usize)
-            .build()
-            .expect("both capacities are given");
-        Self { cache: Cache::with_options(options, BySize, Default::default(), Default::default()), runners, outcomes }
+        Self { cache: sized_cache(MOST_CACHED_BYTES, bytes_of), runners, outcomes }
     }
 
     pub async fn compile(&self, owner: Owner, unit: Unit) -> runner::Result<Compilation> {
@@ -50,13 +42,14 @@ impl Compiles {
     }
 }
 
-#[derive(Clone)]
-struct BySize;
+/// As in `sm_90`.
+pub fn architecture_of(device: &DeviceInfo) -> String {
+    let gpu = device.attributes.as_ref();
+    format!("sm_{}", gpu.map_or(DEFAULT_COMPUTE_CAPABILITY, |gpu| &gpu.compute_capability).replace('.', ""))
+}
 
-impl Weighter<Unit, Arc<Compiled>> for BySize {
-    fn weight(&self, unit: &Unit, compiled: &Arc<Compiled>) -> u64 {
-        let fields = compiled.kernels.values().flat_map(|kernel| kernel.layouts.values().flatten().flatten());
-        let field_bytes: usize = fields.map(|field| size_of_val(field) + field.path.len()).sum();
-        (unit.text.len() + compiled.cubin.len() + compiled.ptx.len() + field_bytes) as u64 + ENTRY_BYTES
-    }
+fn bytes_of(unit: &Unit, compiled: &Arc<Compiled>) -> usize {
+    let fields = compiled.kernels.values().flat_map(|kernel| kernel.layouts.values().flatten().flatten());
+    let field_bytes: usize = fields.map(|field| size_of_val(field) + field.path.len()).sum();
+    unit.text.len() + compiled.cubin.len() + compiled.ptx.len() + field_bytes
 }

@@ -89,7 +89,7 @@ impl Jobs {
     }
 
     pub fn submit(self: &Arc<Self>, owner: Owner, suite: Suite, options: bench::Options) -> Result<Job> {
-        let request = options.resolve(suite, self.room(owner)).map_err(Error::BadOptions)?;
+        let request = options.resolve(suite, self.room(owner)).map_err(Error::Invalid)?;
         self.runners.check_could_run(owner, request.needs(&self.worker.device))?;
         let mut entries = self.entries();
         let most = self.options.job_queue as usize;

@@ -1,20 +1,26 @@
 //! What a request does: admit it, compile, run, and report. It keeps the jobs and the caches.
 //! It knows nothing of HTTP, and nothing of how a runner is started or spoken to.
 
+mod admission;
+mod cache;
 mod compiles;
 mod error;
 mod jobs;
 mod outcomes;
+mod programs;
 mod scenarios;
 
 use std::sync::Arc;
 
+pub use admission::RunOptions;
 pub use error::{Error, Result};
 pub use jobs::{Job, JobState, Jobs};
 pub use outcomes::Outcomes;
-pub use scenarios::{ReadScenario, RunOptions, Scenarios};
+pub use programs::{ProgramReport, Programs};
+pub use scenarios::{ReadScenario, Scenarios};
 
 use crate::runner::{self, Runners};
+use crate::toolchain::program::fetch_toolkit;
 use crate::worker::Worker;
 
 #[derive(clap::Args)]
@@ -22,14 +28,26 @@ use crate::worker::Worker;
 pub struct Options {
     #[command(flatten)]
     runners: runner::Options,
-    /// Scenarios that may wait for a runner
+    /// If nvcc or NVRTC is missing, fetch NVIDIA's pinned packages into the user's cache folder
+    #[arg(long, env = "GPUMEM_FETCH_TOOLKIT", value_parser = clap::builder::BoolishValueParser::new())]
+    fetch_toolkit: bool,
+    /// Scenarios and programs that may wait for a runner
     #[arg(long, env = "GPUMEM_RUNNER_QUEUE", default_value_t = 128, value_name = "N")]
     runner_queue: u32,
     #[command(flatten)]
     jobs: jobs::Options,
 }
 
+impl Options {
+    /// Does nothing without `--fetch-toolkit`. It blocks, and shows its progress on standard error.
+    pub fn fetch_toolkit(&self) -> std::result::Result<(), String> {
+        let runner::Options { nvcc, nvrtc, .. } = &self.runners;
+        if self.fetch_toolkit { fetch_toolkit(nvcc.as_deref(), nvrtc.as_deref()) } else { Ok(()) }
+    }
+}
+
 pub struct Service {
+    pub programs: Programs,
     pub scenarios: Scenarios,
     pub jobs: Arc<Jobs>,
     pub outcomes: Arc<Outcomes>,
@@ -38,11 +56,18 @@ pub struct Service {
 
 impl Service {
     pub fn start(options: Options, worker: &Worker) -> Arc<Self> {
-        let places = scenarios::Places { running: options.runners.max_runners, waiting: options.runner_queue };
-        let runners = Runners::start(options.runners, worker.device.clone(), worker.ledger.clone());
+        let admission = Arc::new(admission::Admission::new(options.runners.max_runners, options.runner_queue));
+        let runners = Runners::start(options.runners.clone(), worker.device.clone(), worker.ledger.clone());
         let outcomes = Arc::new(Outcomes::default());
         Arc::new(Self {
-            scenarios: Scenarios::new(places, worker.device.clone(), runners.clone(), outcomes.clone()),
+            programs: Programs::new(
+                &options.runners,
+                admission.clone(),
+                worker.clone(),
+                runners.clone(),
+                outcomes.clone(),
+            ),
+            scenarios: Scenarios::new(admission, worker.device.clone(), runners.clone(), outcomes.clone()),
             jobs: Jobs::new(options.jobs, worker.clone(), runners.clone(), outcomes.clone()),
             outcomes,
             runners,

@@ -1,0 +1,165 @@
+//! A program's report on the wire.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::finding::{Checked, Evidence, Lines, Related, Traffic};
+use super::messages::CompilerMessage;
+use super::state::MemoryState;
+use crate::backend::BackendName;
+use crate::explain::{FindingKind, Severity};
+use crate::program::{self, Line};
+use crate::scenario::Outcome;
+use crate::service;
+
+#[derive(Serialize, ToSchema)]
+pub struct ProgramReport {
+    backend: BackendName,
+    /// When `observed`, the outcome, the output, the exit code and the signal are those of the run on the GPU.
+    evidence: Evidence,
+    /// The first that applies of `timeout`, `host_crash`, `cuda_error` and `ok`.
+    outcome: Outcome,
+    /// Only when observed, and the emulated run reached its end: whether the two runs ended alike, and printed the
+    /// same where nothing allows a difference.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    matches_model: Option<bool>,
+    /// Its first MiB.
+    stdout: String,
+    /// Its first MiB.
+    stderr: String,
+    /// Null after a signal, or if the emulator stopped the program.
+    #[schema(required)]
+    exit_code: Option<i32>,
+    /// As in `SIGSEGV`. It is `SIGKILL` after the deadline or a limit, and `notes` says which.
+    #[schema(required)]
+    signal: Option<String>,
+    findings: Vec<ProgramFinding>,
+    /// What each line of the emulated kernels asked of global and shared memory.
+    traffic: Vec<Traffic>,
+    /// `all`, or `part` if the emulator met its budget or something unsupported, and `notes` says what and where.
+    checked: Checked,
+    /// The first runtime calls of the emulated run.
+    calls: Vec<RuntimeCall>,
+    compiler: ProgramCompiler,
+    /// How this run differs from running the program as written, and what was not checked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    notes: Option<Vec<String>>,
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Serialize, ToSchema)]
+struct ProgramFinding {
+    kind: FindingKind,
+    severity: Severity,
+    message: String,
+    fix: String,
+    /// One of the program's own. Absent, with `line`, if the place is not known.
+    file: Option<String>,
+    /// The line that caused it, from 1, which is often not where it surfaced.
+    line: Option<u32>,
+    /// That line, unless it is over 400 bytes.
+    text: Option<String>,
+    /// The other places involved.
+    related: Vec<Related>,
+    /// This and the rest are only for a mistake inside a kernel: the `threadIdx` of a thread that made it.
+    thread: Option<Vec<u32>>,
+    /// That thread's `blockIdx`.
+    block: Option<Vec<u32>>,
+    /// How many times it was made.
+    count: Option<u64>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct RuntimeCall {
+    /// The runtime's function, or for a launch the kernel's name and `<<<>>>`.
+    name: String,
+    /// Null, with `line`, if the place is not known.
+    file: Option<String>,
+    line: Option<u32>,
+    /// The runtime's name for it, as in `cudaSuccess` or `cudaErrorInvalidValue`.
+    status: String,
+    /// With `?state=true`: the model's memory after this call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    state: Option<MemoryState>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ProgramCompiler {
+    /// Of nvcc.
+    version: String,
+    cached: bool,
+    /// Those about memory are findings instead.
+    warnings: Vec<CompilerMessage>,
+}
+
+impl From<service::ProgramReport> for ProgramReport {
+    fn from(report: service::ProgramReport) -> Self {
+        let files = Files(report.files.iter().map(|file| Lines::new(&file.name, &file.text)).collect());
+        Self {
+            backend: report.backend,
+            evidence: if report.is_observed { Evidence::Observed } else { Evidence::Predicted },
+            outcome: report.outcome,
+            matches_model: report.matches_model,
+            stdout: report.stdout,
+            stderr: report.stderr,
+            exit_code: report.exit_code,
+            signal: report.signal,
+            findings: report.findings.into_iter().map(|finding| files.finding(finding)).collect(),
+            traffic: report.traffic.into_iter().map(|row| files.traffic(row)).collect(),
+            checked: Checked::new(report.is_wholly_checked),
+            calls: report.calls.into_iter().map(|call| files.call(call)).collect(),
+            compiler: ProgramCompiler {
+                version: report.compiler_version,
+                cached: report.was_cached,
+                warnings: report.warnings.into_iter().map(CompilerMessage::from).collect(),
+            },
+            notes: Some(report.notes).filter(|notes| !notes.is_empty()),
+        }
+    }
+}
+
+struct Files<'a>(Vec<Lines<'a>>);
+
+impl Files<'_> {
+    fn place(&self, line: Option<Line>) -> (Option<String>, Option<u32>) {
+        line.map(|line| (self.0[line.file].file.to_owned(), line.number)).unzip()
+    }
+
+    fn finding(&self, finding: program::ProgramFinding) -> ProgramFinding {
+        let (file, line) = self.place(finding.line);
+        let related = |(line, label): (Line, String)| self.0[line.file].related(line.number, label);
+        ProgramFinding {
+            kind: finding.kind,
+            severity: finding.severity,
+            message: finding.message,
+            fix: finding.fix,
+            file,
+            line,
+            text: finding.line.and_then(|line| self.0[line.file].quote(line.number)),
+            related: finding.related.into_iter().map(related).collect(),
+            thread: finding.thread.map(Vec::from),
+            block: finding.block.map(Vec::from),
+            count: finding.count,
+        }
+    }
+
+    fn traffic(&self, row: program::TrafficRow) -> Traffic {
+        let program::TrafficRow { kernel, line, space, access, requests, transactions, ideal, advice } = row;
+        let (lines, line) = (&self.0[line.file], line.number);
+        lines.traffic(crate::scenario::TrafficRow {
+            kernel,
+            line,
+            space,
+            access,
+            requests,
+            transactions,
+            ideal,
+            advice,
+        })
+    }
+
+    fn call(&self, call: program::CallRow) -> RuntimeCall {
+        let (file, line) = self.place(call.line);
+        RuntimeCall { name: call.name, file, line, status: call.status, state: call.state.map(MemoryState::from) }
+    }
+}

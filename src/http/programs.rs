@@ -1,0 +1,119 @@
+//! Running a whole program.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use axum::body::HttpBody;
+use axum::extract::{FromRequest, Request};
+use serde::Deserialize;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::extract::{self, Caller, Query, Whole};
+use super::problem::Problem;
+use super::program_report::ProgramReport;
+use super::reply::Json;
+use super::scenarios::RunQuery;
+use super::{Result, Routes, Shared, State};
+use crate::document::{self, Error, Object};
+use crate::runner::Input;
+use crate::toolchain::program::{SourceFile, Sources};
+
+const MOST_BODY_BYTES: u64 = 8 << 20;
+const MOST_ARGS: usize = 1024;
+const DEFAULT_NAME: &str = "main.cu";
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(run_program))
+}
+
+#[derive(Default, Deserialize, ToSchema)]
+#[schema(example = json!({"source": "#include <cstdio>\nint main() { puts(\"hello\"); }"}))]
+struct Program {
+    /// CUDA C++.
+    source: String,
+    /// The name of `source`, `main.cu` by default.
+    name: Option<String>,
+    /// Headers, data, or further sources to link: the text of each, by its relative name.
+    files: Option<BTreeMap<String, String>>,
+    /// What follows the program's name in `argv`.
+    args: Option<Vec<String>>,
+    stdin: Option<String>,
+    /// For nvcc, from an allow-list.
+    options: Option<Vec<String>>,
+}
+
+struct ProgramText(Whole);
+
+impl FromRequest<Shared> for ProgramText {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, app: &Shared) -> Result<Self> {
+        app.service.programs.check_allowed()?;
+        let label = extract::media_type(request.headers());
+        let is_text = label.starts_with("text/") || extract::is_json_type(&label);
+        if !is_text && !extract::is_default_type(&label) && label != super::upload::RAW {
+            return Err(extract::unsupported_type(&label, "C++ as text/plain, or application/json"));
+        }
+        let body = request.into_body();
+        let stated_bytes = body.size_hint().exact();
+        Ok(Self(Whole::read_within(app, body, stated_bytes, (MOST_BODY_BYTES, "for a program")).await?))
+    }
+}
+
+/// Run a whole CUDA program
+///
+/// nvcc builds it. It runs on the emulator, which names its memory mistakes by line, and where there is a GPU on that
+/// too. The body is the C++ itself, or JSON if it starts with `{`. The answer is 200 whatever the program did. The
+/// server needs `--allow-programs`.
+#[utoipa::path(post, path = "/programs", tag = "programs", params(RunQuery),
+    request_body(content((String = "text/plain"), (Program = "application/json"))),
+    responses((status = 200, description = "What it did, its mistakes, and how to fix them.", body = ProgramReport))
+)]
+async fn run_program(
+    app: State,
+    caller: Caller,
+    Query(query): Query<RunQuery>,
+    ProgramText(body): ProgramText,
+) -> Result<Json<ProgramReport>> {
+    let read = Box::new(move || read(body));
+    Ok(Json(app.service.programs.run(*caller, read, query.into()).await?.into()))
+}
+
+fn read(body: Whole) -> Result<Input, Error> {
+    let text = decode(&body.bytes)?;
+    let program = match text.trim_start().starts_with('{') {
+        true => Object::parse(&text)?.read()?,
+        false => Program { source: text.into_owned(), ..Program::default() },
+    };
+    if program.source.trim().is_empty() {
+        return Err(Error::invalid(
+            "source",
+            "it is empty; send the program's text, as with curl --data-binary @main.cu",
+        ));
+    }
+    let args = program.args.unwrap_or_default();
+    if args.len() > MOST_ARGS {
+        return Err(Error::invalid("args", format!("{} is over the limit of {MOST_ARGS} arguments", args.len())));
+    }
+    if let Some(index) = args.iter().position(|arg| arg.contains('\0')) {
+        return Err(Error::invalid(format!("args[{index}]"), "an argument cannot hold a NUL character"));
+    }
+    let main = (program.name.unwrap_or_else(|| DEFAULT_NAME.into()), program.source);
+    let files =
+        [main].into_iter().chain(program.files.unwrap_or_default()).map(|(name, text)| SourceFile { name, text });
+    let sources = Sources::new(files.collect(), program.options.unwrap_or_default())?;
+    Ok(Input { sources, args, stdin: program.stdin.unwrap_or_default() })
+}
+
+/// Older editors save comments in a code page, which a compiler never minds.
+fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
+    match document::decode(bytes) {
+        Ok(text) => Ok(text),
+        Err(_) if !bytes.contains(&0) => Ok(encoding_rs::WINDOWS_1252.decode(bytes).0),
+        Err(_) => Err(Error::Unreadable(
+            "the body holds NUL bytes, so it is not source text; save it as UTF-8, or as UTF-16 with a byte-order mark"
+                .into(),
+        )),
+    }
+}

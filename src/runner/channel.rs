@@ -1,0 +1,56 @@
+//! The runner's end of its socket to the server.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+
+use rustix::io::fcntl_dupfd_cloexec;
+
+use super::frame::{self, Framed};
+use super::protocol::{Assignment, Message};
+
+/// Clear of the numbers that a program uses, or closes, without a thought.
+const FIRST_DESCRIPTOR: i32 = 100;
+
+pub type LastWord = Result<Message, Box<dyn std::error::Error>>;
+
+pub struct Channel(File);
+
+impl Channel {
+    /// Takes it from standard input, which is then empty.
+    pub fn open() -> io::Result<Self> {
+        let channel = Self::copy_of(io::stdin())?;
+        rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+        Ok(channel)
+    }
+
+    pub fn try_clone(&self) -> io::Result<Self> {
+        Self::copy_of(&self.0)
+    }
+
+    fn copy_of(socket: impl AsFd) -> io::Result<Self> {
+        Ok(Self(fcntl_dupfd_cloexec(socket, FIRST_DESCRIPTOR)?.into()))
+    }
+
+    pub fn send(&mut self, message: &impl Framed) {
+        if self.0.write_all(&frame::encode(message)).is_err() {
+            end();
+        }
+    }
+
+    pub fn receive<T: Framed>(&mut self) -> io::Result<T> {
+        frame::read(&mut self.0)
+    }
+
+    pub fn wait_for_assignment(&mut self) -> io::Result<Assignment> {
+        self.send(&Message::Ready);
+        self.receive()
+    }
+}
+
+/// Skips the driver's exit handlers, which wait for running kernels.
+#[expect(unsafe_code, reason = "neither std nor rustix offers _exit")]
+pub fn end() -> ! {
+    // SAFETY: everything has been written unbuffered.
+    unsafe { libc::_exit(0) }
+}

@@ -1,0 +1,114 @@
+//! What the plain library's shim calls around the real runtime's allocators, so that a program keeps to its budget.
+#![expect(unsafe_code, reason = "these functions are exported to C")]
+
+use std::ffi::c_int;
+use std::sync::{Mutex, PoisonError};
+
+use crate::backend::Kind;
+use crate::runner::channel::Channel;
+use crate::runner::protocol::{FromProgram, Granted, LEAST_GRANT_BYTES};
+
+/// By the shim's numbers.
+const KINDS: [Kind; 3] = [Kind::Device, Kind::Managed, Kind::Pinned];
+
+static BUDGET: Mutex<Option<Budget>> = Mutex::new(None);
+
+struct Budget {
+    channel: Channel,
+    accounts: [Account; KINDS.len()],
+    has_failed_call: bool,
+}
+
+#[derive(Default)]
+struct Account {
+    used: u64,
+    granted: u64,
+    /// The server keeps the same stack.
+    grants: Vec<u64>,
+}
+
+pub fn install(channel: Channel) {
+    let budget = Budget { channel, accounts: Default::default(), has_failed_call: false };
+    *BUDGET.lock().unwrap_or_else(PoisonError::into_inner) = Some(budget);
+}
+
+/// Gives 0 to refuse.
+#[unsafe(no_mangle)]
+extern "C" fn gpumem_reserve(pool: c_int, bytes: usize) -> c_int {
+    let is_granted = with_budget(|Budget { channel, accounts, .. }| {
+        let ask = |bytes| {
+            channel.send(&FromProgram::Reserve(KINDS[pool as usize], bytes));
+            channel.receive().is_ok_and(|Granted(is_granted)| is_granted)
+        };
+        Some(accounts.get_mut(pool as usize)?.reserve(bytes as u64, ask))
+    });
+    is_granted.unwrap_or(false).into()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gpumem_release(pool: c_int, bytes: usize) {
+    with_budget(|Budget { channel, accounts, .. }| {
+        let give_back = || channel.send(&FromProgram::Release(KINDS[pool as usize]));
+        accounts.get_mut(pool as usize).map(|account| account.release(bytes as u64, give_back))
+    });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gpumem_note_failure() {
+    with_budget(|budget| {
+        let is_first = !std::mem::replace(&mut budget.has_failed_call, true);
+        is_first.then(|| budget.channel.send(&FromProgram::CallFailed))
+    });
+}
+
+fn with_budget<T>(work: impl FnOnce(&mut Budget) -> Option<T>) -> Option<T> {
+    BUDGET.lock().unwrap_or_else(PoisonError::into_inner).as_mut().and_then(work)
+}
+
+impl Account {
+    fn reserve(&mut self, bytes: u64, ask: impl FnOnce(u64) -> bool) -> bool {
+        let wanted = self.used.saturating_add(bytes);
+        if wanted > self.granted {
+            let grant = (wanted - self.granted).max(LEAST_GRANT_BYTES);
+            if !ask(grant) {
+                return false;
+            }
+            self.granted += grant;
+            self.grants.push(grant);
+        }
+        self.used = wanted;
+        true
+    }
+
+    /// A little is kept, or a loop that allocates and frees would ask the server every time.
+    fn release(&mut self, bytes: u64, mut give_back: impl FnMut()) {
+        self.used = self.used.saturating_sub(bytes);
+        loop {
+            let spare = self.granted - self.used;
+            let Some(grant) = self.grants.pop_if(|grant| *grant <= spare && spare > LEAST_GRANT_BYTES) else { return };
+            self.granted -= grant;
+            give_back();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: u64 = 1 << 20;
+
+    #[test]
+    fn small_allocations_share_a_grant_and_large_ones_are_given_back() {
+        let (mut account, mut given_back) = (Account::default(), 0);
+        assert!(account.reserve(400, |bytes| bytes == MIB));
+        account.release(400, || given_back += 1);
+        assert!(account.reserve(MIB, |_| unreachable!()));
+        assert!(!account.reserve(u64::MAX, |_| false));
+        assert!(account.reserve(8 * MIB, |bytes| bytes == 8 * MIB));
+        account.release(MIB, || given_back += 1);
+        assert_eq!((account.granted, given_back), (9 * MIB, 0), "the latest grant is still needed");
+        account.release(8 * MIB, || given_back += 1);
+        assert_eq!((account.used, account.granted, given_back), (0, MIB, 1));
+    }
+}

@@ -1,0 +1,52 @@
+//! The flags that say what runners may do, and within which limits.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::value_parser;
+
+use crate::units::{parse_seconds, parse_size};
+
+#[derive(clap::Args, Clone)]
+#[group(skip)]
+pub struct Options {
+    /// Scenarios and programs that may run at once, each in a process of its own
+    #[arg(long, env = "GPUMEM_MAX_RUNNERS", default_value_t = 4, value_parser = value_parser!(u32).range(1..=256), value_name = "N")]
+    pub max_runners: u32,
+    /// Runners kept warm, since a CUDA context takes about 200 ms to make
+    #[arg(long, env = "GPUMEM_SPARE_RUNNERS", default_value_t = 1, value_parser = value_parser!(u32).range(..=16), value_name = "N")]
+    pub spare_runners: u32,
+    /// Seconds that a scenario or a program may run
+    #[arg(long, env = "GPUMEM_SCENARIO_TIMEOUT", default_value = "10", value_parser = parse_seconds, value_name = "SECONDS")]
+    pub scenario_timeout: Duration,
+    /// Let scenarios bring CUDA C++ of their own, to be compiled and run confined
+    #[arg(long, env = "GPUMEM_ALLOW_KERNEL_SOURCE", value_parser = clap::builder::BoolishValueParser::new())]
+    pub allow_kernel_source: bool,
+    /// NVRTC 12 or 13, or its folder [default: the library path, then /usr/local/cuda]
+    #[arg(long, env = "GPUMEM_NVRTC", value_name = "PATH")]
+    pub nvrtc: Option<PathBuf>,
+    /// Instructions, each of one warp, that the kernels of a scenario or a program may run on the emulator
+    #[arg(long, env = "GPUMEM_EMULATOR_INSTRUCTIONS", default_value_t = 200_000_000, value_name = "N")]
+    pub emulator_instructions: u64,
+    /// Seconds that compiling a scenario's source may take
+    #[arg(long, env = "GPUMEM_COMPILE_TIMEOUT", default_value = "10", value_parser = parse_seconds, value_name = "SECONDS")]
+    pub compile_timeout: Duration,
+    /// Take whole CUDA programs, to be built and run confined; implies --allow-kernel-source
+    #[arg(long, env = "GPUMEM_ALLOW_PROGRAMS", value_parser = clap::builder::BoolishValueParser::new())]
+    pub allow_programs: bool,
+    /// nvcc 12 or 13 [default: on PATH, in /usr/local/cuda, then in the user's cache folder]
+    #[arg(long, env = "GPUMEM_NVCC", value_name = "PATH")]
+    pub nvcc: Option<PathBuf>,
+    /// Seconds that building a program may take
+    #[arg(long, env = "GPUMEM_BUILD_TIMEOUT", default_value = "120", value_parser = parse_seconds, value_name = "SECONDS")]
+    pub build_timeout: Duration,
+    /// Host memory that one run of a program may use, with what checking it takes
+    #[arg(long, env = "GPUMEM_PROGRAM_MEMORY", default_value = "4GiB", value_parser = parse_size, value_name = "SIZE")]
+    pub program_memory: u64,
+}
+
+impl Options {
+    pub fn allows_kernel_source(&self) -> bool {
+        self.allow_kernel_source || self.allow_programs
+    }
+}

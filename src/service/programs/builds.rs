@@ -1,0 +1,69 @@
+//! Builds of users' programs, cached by content.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::sync::OnceCell;
+
+use crate::engine::Owner;
+use crate::runner::{self, Libraries, Runners};
+use crate::service::Outcomes;
+use crate::service::cache::{SizedCache, sized_cache};
+use crate::toolchain::program::{Nvcc, Sources};
+
+const MOST_CACHED_BYTES: u64 = 256 << 20;
+
+/// With the GPU's architecture, if the program is to run there too.
+type Key = (Sources, Option<String>);
+
+pub struct Builds {
+    given_nvcc: Option<PathBuf>,
+    /// Looked for until it is found, so that installing it needs no restart.
+    nvcc: OnceCell<Nvcc>,
+    cache: SizedCache<Key, Arc<Libraries>>,
+    runners: Arc<Runners>,
+    outcomes: Arc<Outcomes>,
+}
+
+pub struct Build {
+    pub libraries: Arc<Libraries>,
+    pub was_cached: bool,
+}
+
+impl Builds {
+    pub fn new(given_nvcc: Option<PathBuf>, runners: Arc<Runners>, outcomes: Arc<Outcomes>) -> Self {
+        let cache = sized_cache(MOST_CACHED_BYTES, bytes_of);
+        Self { given_nvcc, nvcc: OnceCell::new(), cache, runners, outcomes }
+    }
+
+    /// The same program, sent while it is being built, waits for that build.
+    pub async fn build(&self, owner: Owner, sources: &Sources, architecture: Option<String>) -> runner::Result<Build> {
+        let key = (sources.clone(), architecture);
+        let place = match self.cache.get_value_or_guard_async(&key).await {
+            Ok(libraries) => {
+                self.outcomes.count("build", "cached");
+                return Ok(Build { libraries, was_cached: true });
+            }
+            Err(place) => place,
+        };
+        let outcome = self.runners.build(owner, self.nvcc().await?, key.0, key.1).await;
+        self.outcomes.count("build", if outcome.is_ok() { "done" } else { "refused" });
+        let libraries = Arc::new(outcome?);
+        let _ = place.insert(libraries.clone());
+        Ok(Build { libraries, was_cached: false })
+    }
+
+    async fn nvcc(&self) -> runner::Result<Nvcc> {
+        let given = self.given_nvcc.clone();
+        let find = async || {
+            let found = tokio::task::spawn_blocking(move || Nvcc::find(given.as_deref())).await;
+            found.unwrap_or_else(|error| Err(error.to_string()))
+        };
+        self.nvcc.get_or_try_init(find).await.cloned().map_err(runner::Error::SourceUnsupported)
+    }
+}
+
+fn bytes_of((sources, _): &Key, libraries: &Arc<Libraries>) -> usize {
+    let text_bytes: usize = sources.files.iter().map(|file| file.text.len()).sum();
+    text_bytes + libraries.checked.len() + libraries.plain.len()
+}

@@ -1,0 +1,151 @@
+//! A program's report: the emulated run alone, or what the GPU did, held against it.
+
+use super::builds::Build;
+use super::warnings::findings_from;
+use crate::backend::BackendName;
+use crate::explain::FindingKind;
+use crate::program::{CallRow, Checked, ProgramFinding, Stopped, TrafficRow};
+use crate::runner::{Ending, Ran};
+use crate::scenario::Outcome;
+use crate::toolchain::program::{CompilerMessage, SourceFile};
+
+pub struct ProgramReport {
+    pub backend: BackendName,
+    pub is_observed: bool,
+    pub outcome: Outcome,
+    /// Only when observed, and the emulated run reached its end.
+    pub matches_model: Option<bool>,
+    pub stdout: String,
+    pub stderr: String,
+    pub exit_code: Option<i32>,
+    pub signal: Option<String>,
+    pub findings: Vec<ProgramFinding>,
+    pub traffic: Vec<TrafficRow>,
+    pub is_wholly_checked: bool,
+    pub calls: Vec<CallRow>,
+    pub notes: Vec<String>,
+    /// Every `Line` is of one of these.
+    pub files: Vec<SourceFile>,
+    pub compiler_version: String,
+    pub was_cached: bool,
+    pub warnings: Vec<CompilerMessage>,
+}
+
+/// The signals at which our runtime reports a last time.
+const REPORTED_SIGNALS: [&str; 5] = ["SIGSEGV", "SIGBUS", "SIGABRT", "SIGFPE", "SIGILL"];
+
+/// How one run ended.
+#[derive(PartialEq)]
+struct End {
+    outcome: Outcome,
+    exit_code: Option<i32>,
+    signal: Option<String>,
+}
+
+impl ProgramReport {
+    pub(super) fn new(
+        backend: BackendName,
+        files: Vec<SourceFile>,
+        Build { libraries, was_cached }: Build,
+        mut emulated: Ran,
+        observed: Option<Ran>,
+    ) -> Self {
+        let cut_short = why_not_wholly_checked(&emulated);
+        let Checked {
+            mut findings, traffic, calls, notes: of_runtime, stopped, is_wholly_checked, is_repeatable, ..
+        } = emulated.checked.take().unwrap_or_default();
+        let has_reached_end = cut_short.is_none() && stopped.is_none();
+        let mut notes = [libraries.built.notes.clone(), of_runtime].concat();
+        notes.extend(cut_short);
+
+        let (mut end, mut matches_model) = (End::of(&emulated, stopped), None);
+        if let Some(observed) = &observed {
+            let predicted = std::mem::replace(&mut end, End::of(observed, None));
+            notes.extend(why_ended(&observed.ending).map(|why| format!("The run on the GPU was ended: {why}.")));
+            if has_reached_end {
+                let is_same_output = !is_repeatable || emulated.stdout == observed.stdout;
+                let mismatch = mismatch(&predicted, &end, is_same_output);
+                matches_model = Some(mismatch.is_none());
+                notes.extend(mismatch);
+            }
+            // A loop or a wait that the GPU finished was only long.
+            if matches!(observed.ending, Ending::Exit(_)) {
+                findings.retain(|finding| !matches!(finding.kind, FindingKind::Timeout | FindingKind::Deadlock));
+            }
+        }
+        findings.extend(findings_from(&libraries.built.warnings, &files, &findings));
+
+        let is_observed = observed.is_some();
+        let shown = observed.unwrap_or(emulated);
+        notes.extend(shown.notes);
+        Self {
+            backend,
+            is_observed,
+            outcome: end.outcome,
+            matches_model,
+            stdout: shown.stdout,
+            stderr: shown.stderr,
+            exit_code: end.exit_code,
+            signal: end.signal,
+            findings,
+            traffic,
+            is_wholly_checked: is_wholly_checked && has_reached_end,
+            calls,
+            notes,
+            files,
+            compiler_version: libraries.nvcc.version.clone(),
+            was_cached,
+            warnings: libraries.built.warnings.iter().filter(|it| it.mistake.is_none()).cloned().collect(),
+        }
+    }
+}
+
+impl End {
+    fn of(ran: &Ran, stopped: Option<Stopped>) -> Self {
+        let by_calls = if ran.has_failed_call { Outcome::CudaError } else { Outcome::Ok };
+        let (outcome, exit_code, signal) = match (&ran.ending, stopped) {
+            // The exit was the runtime's, and its code says nothing of the program.
+            (_, Some(Stopped::Timeout)) => (Outcome::Timeout, None, None),
+            (_, Some(Stopped::Unchecked)) => (by_calls, None, None),
+            (Ending::Exit(code), None) => (by_calls, Some(*code), None),
+            (Ending::Signal(signal) | Ending::Limit { signal, .. }, None) => {
+                (Outcome::HostCrash, None, Some(signal.clone()))
+            }
+            (Ending::Deadline(_), None) => (Outcome::Timeout, None, Some("SIGKILL".into())),
+        };
+        Self { outcome, exit_code, signal }
+    }
+
+    fn describe(&self) -> String {
+        let how = self.exit_code.map(|code| format!("exit code {code}")).or(self.signal.clone()).unwrap_or_default();
+        format!("`{}` with {how}", <&str>::from(self.outcome))
+    }
+}
+
+/// What the runtime could not say itself.
+fn why_not_wholly_checked(emulated: &Ran) -> Option<String> {
+    let why = match &emulated.ending {
+        Ending::Signal(signal) if !REPORTED_SIGNALS.contains(&signal.as_str()) => format!("it got {signal}"),
+        ending @ (Ending::Deadline(_) | Ending::Limit { .. }) => why_ended(ending)?,
+        _ if emulated.checked.is_none() => "it left no report, as after `_exit` or a fault of the checker's own".into(),
+        _ => return None,
+    };
+    Some(format!("The emulated run was ended, and the rest is unchecked: {why}."))
+}
+
+/// Only if it was not the program's own doing.
+fn why_ended(ending: &Ending) -> Option<String> {
+    match ending {
+        Ending::Deadline(time) => Some(format!("it passed the limit of {time:?} (--scenario-timeout)")),
+        Ending::Limit { why, .. } => Some(why.clone()),
+        Ending::Exit(_) | Ending::Signal(_) => None,
+    }
+}
+
+fn mismatch(predicted: &End, observed: &End, is_same_output: bool) -> Option<String> {
+    if predicted != observed {
+        let (observed, predicted) = (observed.describe(), predicted.describe());
+        return Some(format!("The run on the GPU ended as {observed}, and the emulated run as {predicted}."));
+    }
+    (!is_same_output).then(|| "The emulated run printed something else, which ?predict=true shows.".into())
+}

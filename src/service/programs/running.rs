@@ -1,0 +1,68 @@
+//! From a program to its report.
+
+use std::sync::Arc;
+
+use super::builds::Builds;
+use super::report::ProgramReport;
+use crate::document;
+use crate::engine::Owner;
+use crate::runner::{self, Input, Runners};
+use crate::service::admission::{Admission, RunOptions};
+use crate::service::compiles::architecture_of;
+use crate::service::{Error, Outcomes, Result};
+use crate::worker::Worker;
+
+/// Reads a program. It is called off the async threads, once the request is admitted.
+pub type ReadProgram = Box<dyn FnOnce() -> std::result::Result<Input, document::Error> + Send>;
+
+pub struct Programs {
+    is_allowed: bool,
+    admission: Arc<Admission>,
+    worker: Worker,
+    builds: Builds,
+    runners: Arc<Runners>,
+    outcomes: Arc<Outcomes>,
+}
+
+impl Programs {
+    pub(in crate::service) fn new(
+        options: &runner::Options,
+        admission: Arc<Admission>,
+        worker: Worker,
+        runners: Arc<Runners>,
+        outcomes: Arc<Outcomes>,
+    ) -> Self {
+        let builds = Builds::new(options.nvcc.clone(), runners.clone(), outcomes.clone());
+        Self { is_allowed: options.allow_programs, admission, worker, builds, runners, outcomes }
+    }
+
+    pub fn check_allowed(&self) -> Result<()> {
+        if self.is_allowed { Ok(()) } else { Err(Error::ProgramsNotAllowed) }
+    }
+
+    pub async fn run(&self, owner: Owner, read: ReadProgram, options: RunOptions) -> Result<ProgramReport> {
+        self.check_allowed()?;
+        let _admitted = self.admission.admit()?;
+        let input = self.admission.compute(read).await.map_err(Error::Invalid)?;
+        let device = &self.worker.device;
+        let wants_gpu = device.attributes.is_some() && !options.predict;
+        if wants_gpu {
+            self.runners.check_admitted_by_gpu()?;
+        }
+        let build = self.builds.build(owner, &input.sources, wants_gpu.then(|| architecture_of(device))).await?;
+
+        let libraries = &build.libraries;
+        let observe = async {
+            match libraries.built.plain {
+                Some(_) => self.runners.observe_program(owner, libraries, &input, &self.worker).await.map(Some),
+                None => Ok(None),
+            }
+        };
+        let runs = tokio::try_join!(observe, self.runners.check(owner, libraries, &input, options.with_state));
+        let report = runs.map(|(observed, emulated)| {
+            ProgramReport::new(device.backend, input.sources.files, build, emulated, observed)
+        });
+        self.outcomes.count("program", report.as_ref().map_or("failed", |report| report.outcome.into()));
+        Ok(report?)
+    }
+}
