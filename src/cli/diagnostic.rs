@@ -1,8 +1,13 @@
 //! A finding or a compiler's warning, laid out as rustc would. It knows nothing of reports or scenarios.
 
+use std::ops::Range;
+
 use annotate_snippets::{Annotation, AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
 
 use super::inert::inert;
+use crate::document;
+
+const MOST_LINE_BYTES: usize = 400;
 
 pub struct Diagnostic<'a> {
     /// `error` or `warning`.
@@ -11,6 +16,7 @@ pub struct Diagnostic<'a> {
     pub message: &'a str,
     /// The cause, then any other places involved.
     pub places: Vec<Place<'a>>,
+    pub note: Option<&'a str>,
     pub fix: Option<&'a str>,
 }
 
@@ -23,6 +29,8 @@ pub struct Place<'a> {
 pub enum Shown<'a> {
     /// The file's own line. The word at `column` is marked, or with none the whole line. Both count from 1.
     Line { number: u32, text: &'a str, column: Option<u32> },
+    /// The same, with the whole file at hand, so that its places can share one excerpt.
+    InFile { source: &'a str, number: u32, column: Option<u32> },
     /// Stands in for a line that is not at hand, or that holds too much else to be of use.
     Summary { number: Option<u32>, text: Option<&'a str> },
 }
@@ -32,52 +40,93 @@ impl Diagnostic<'_> {
     pub fn render(&self) -> String {
         let level = if self.severity == "error" { Level::ERROR } else { Level::WARNING };
         let title = level.with_name(inert(self.severity)).primary_title(inert(self.message)).id(inert(self.kind));
-        let mut group = Group::with_title(title);
-        for (index, place) in self.places.iter().enumerate() {
-            let role = if index == 0 { AnnotationKind::Primary } else { AnnotationKind::Context };
-            group = group.elements(place.elements(role));
-        }
+        let elements = (0..self.places.len()).flat_map(|index| self.elements(index));
+        let note = self.note.map(|note| Level::NOTE.message(inert(note)));
         let fix = self.fix.map(|fix| Level::HELP.with_name("fix").message(inert(fix)));
-        Renderer::styled().render(&[group.elements(fix)])
+        Renderer::styled().render(&[Group::with_title(title).elements(elements).elements(note).elements(fix)])
     }
-}
 
-impl Place<'_> {
-    fn elements(&self, role: AnnotationKind) -> Vec<Element<'static>> {
-        let (file, label) = (inert(&self.file), self.label.as_deref().map(inert));
-        match self.shown {
+    fn elements(&self, index: usize) -> Vec<Element<'static>> {
+        let place = &self.places[index];
+        let (file, label) = (inert(&place.file), place.label.as_deref().map(inert));
+        match place.shown {
             Shown::Line { number, text, column } => {
-                vec![marked(text, column, role, label).path(file).line_start(number as usize).into()]
+                let snippet =
+                    Snippet::source(inert(text)).annotation(role(index).span(span(text, column)).label(label));
+                vec![snippet.path(file).line_start(number as usize).into()]
+            }
+            Shown::InFile { source, .. } => {
+                let is_first = self.marks_in(&place.file).next().is_some_and(|mark| mark.place == index);
+                Vec::from_iter(is_first.then(|| self.excerpt(&place.file, source).into()))
             }
             Shown::Summary { number, text } => {
                 let origin = match number {
                     Some(number) => Origin::path(file).line(number as usize),
                     None => Origin::path(file),
                 };
-                let summary = text.map(|text| Level::NOTE.with_name(label).message(inert(text)).into());
-                [origin.into()].into_iter().chain(summary).collect()
+                let summary = match text {
+                    Some(text) => Some(Level::NOTE.with_name(label).message(inert(text))),
+                    None => label.map(|label| Level::NOTE.message(label)),
+                };
+                [origin.into()].into_iter().chain(summary.map(Into::into)).collect()
             }
+        }
+    }
+
+    fn marks_in(&self, file: &str) -> impl Iterator<Item = Mark> {
+        self.places.iter().enumerate().filter_map(move |(index, place)| match place.shown {
+            Shown::InFile { number, column, .. } if place.file == file => Some(Mark { place: index, number, column }),
+            _ => None,
+        })
+    }
+
+    /// All the places in one file. The renderer folds away the lines between them.
+    fn excerpt(&self, file: &str, source: &str) -> Snippet<'static, Annotation<'static>> {
+        let (mut text, mut annotations) = (String::new(), Vec::new());
+        for (number, line) in (1..).zip(document::lines(source).map(str::trim_end)) {
+            for mark in self.marks_in(file).filter(|mark| mark.number == number) {
+                let Range { start, end } = span(line, mark.column);
+                let label = self.places[mark.place].label.as_deref().map(inert);
+                annotations.push(role(mark.place).span(text.len() + start..text.len() + end).label(label));
+            }
+            text.extend([&inert(line), "\n"]);
+        }
+        Snippet::source(text).path(inert(file)).annotations(annotations)
+    }
+}
+
+impl<'a> Shown<'a> {
+    /// A line that is not there, or is too long to quote, is only named.
+    pub fn in_file(source: &'a str, number: u32, column: Option<u32>) -> Self {
+        match document::lines(source).nth((number as usize).wrapping_sub(1)) {
+            Some(line) if line.len() <= MOST_LINE_BYTES => Self::InFile { source, number, column },
+            _ => Self::Summary { number: Some(number), text: None },
         }
     }
 }
 
-fn marked(
-    text: &str,
+struct Mark {
+    place: usize,
+    number: u32,
     column: Option<u32>,
-    role: AnnotationKind,
-    label: Option<String>,
-) -> Snippet<'static, Annotation<'static>> {
-    let at_column = column.and_then(|column| text.char_indices().nth(column.checked_sub(1)? as usize));
+}
+
+fn role(place: usize) -> AnnotationKind {
+    if place == 0 { AnnotationKind::Primary } else { AnnotationKind::Context }
+}
+
+/// What to mark, in the inert form of `line`.
+fn span(line: &str, column: Option<u32>) -> Range<usize> {
+    let at_column = column.and_then(|column| line.char_indices().nth(column.checked_sub(1)? as usize));
     let (start, end) = match at_column {
         Some((start, first)) => {
-            let word = text[start..].find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len() - start);
+            let word = line[start..].find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(line.len() - start);
             (start, start + word.max(first.len_utf8()))
         }
-        None => (text.len() - text.trim_start().len(), text.len()),
+        None => (line.len() - line.trim_start().len(), line.len()),
     };
     // Spelling a control out moves what follows it.
-    let span = inert(&text[..start]).len()..inert(&text[..end]).len();
-    Snippet::source(inert(text)).annotation(role.span(span).label(label))
+    inert(&line[..start]).len()..inert(&line[..end]).len()
 }
 
 #[cfg(test)]
@@ -93,7 +142,8 @@ mod tests {
         };
         let places =
             vec![place("used", 9, "/*\x1b*/ *ptr = 1;", Some(8)), place("freed\u{202e}", 4, "  free(ptr);", None)];
-        let diagnostic = Diagnostic { severity: "error", kind: "k", message: "m\x1b[2J", places, fix: Some("f\u{9b}") };
+        let diagnostic =
+            Diagnostic { severity: "error", kind: "k", message: "m\x1b[2J", places, note: None, fix: Some("f\u{9b}") };
         let expected = r"error[k]: m\u001b[2J
  --> main.cu:9:13
   |
@@ -106,6 +156,31 @@ mod tests {
   |   ---------- freed\u202e
   |
   = fix: f\u009b";
+        assert_eq!(anstream::adapter::strip_str(&diagnostic.render()).to_string(), expected);
+    }
+
+    #[test]
+    fn places_in_one_file_share_an_excerpt() {
+        let source = "make(p);\r\nfree(p); // \x1b\r\nthree\r\nfour\r\nfive\r\n  use(p);\r\n";
+        let place = |label: &str, number| Place {
+            file: "main.cu".into(),
+            label: Some(label.into()),
+            shown: Shown::in_file(source, number, None),
+        };
+        let places = vec![place("used", 6), place("made", 1), place("freed", 2), place("beyond", 99)];
+        let diagnostic = Diagnostic { severity: "error", kind: "k", message: "m", places, note: None, fix: None };
+        let expected = r"error[k]: m
+ --> main.cu:6:3
+  |
+1 | make(p);
+  | -------- made
+2 | free(p); // \u001b
+  | ------------------ freed
+...
+6 |   use(p);
+  |   ^^^^^^^ used
+ ::: main.cu:99
+  = note: beyond";
         assert_eq!(anstream::adapter::strip_str(&diagnostic.render()).to_string(), expected);
     }
 }

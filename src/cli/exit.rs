@@ -2,6 +2,8 @@
 
 use std::process::ExitCode;
 
+use clap::builder::styling::Style;
+
 use super::{Failure, terminal};
 
 /// In order of precedence: of several results, the greatest is reported.
@@ -18,6 +20,14 @@ impl Exit {
     /// Reports a failure on standard error.
     pub fn of(outcome: Result<Self, Failure>) -> Self {
         outcome.inspect_err(terminal::complain).unwrap_or(Self::CouldNotRun)
+    }
+
+    pub fn colour(self) -> Style {
+        match self {
+            Self::Fine => terminal::GREEN,
+            Self::Inconclusive => terminal::YELLOW,
+            _ => terminal::RED,
+        }
     }
 
     pub fn code(self) -> u8 {

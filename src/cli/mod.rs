@@ -46,8 +46,8 @@ enum Command {
     Serve(Box<serve::Options>),
     /// List the experiments
     Experiments(experiments::Options),
-    /// Run an experiment, or a scenario from a file
-    Run(run::Options),
+    /// Run CUDA programs and name their memory mistakes; or run a scenario or an experiment
+    Run(Box<run::Options>),
     /// Measure the memory system
     Bench(bench::Options),
     /// Test every GPU of this host; exit 0 for a pass, 1 for a failure, 3 if inconclusive
@@ -68,7 +68,7 @@ pub fn main() -> ExitCode {
     let outcome = match arguments.command.unwrap_or_else(|| Command::Serve(Box::new(arguments.serve))) {
         Command::Serve(options) => serve::run(*options),
         Command::Experiments(options) => Ok(Exit::of(experiments::run(&options)).into()),
-        Command::Run(options) => Ok(Exit::of(run::run(&options)).into()),
+        Command::Run(options) => Ok(Exit::of(run::run(*options)).into()),
         Command::Bench(options) => Ok(Exit::of(bench::run(&options)).into()),
         Command::Check(options) => Ok(Exit::of(check::run(&options)).into()),
         Command::Completions { shell } => Ok(Exit::of(print_completions(shell)).into()),

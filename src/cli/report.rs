@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::compiler;
 use super::diagnostic::{Diagnostic, Place, Shown};
 use super::exit::Exit;
-use super::terminal::{BLUE, BOLD, GREEN, Page, RED, YELLOW};
+use super::terminal::{BLUE, BOLD, Page, RED, YELLOW};
 use crate::document;
 
 const OK: &str = "ok";
@@ -18,13 +18,13 @@ const MOST_LINE_BYTES: usize = 200;
 /// Names stay as text, so that a newer server's kinds of finding are shown too.
 #[derive(Deserialize)]
 pub struct Report {
-    evidence: String,
-    outcome: String,
+    pub evidence: String,
+    pub outcome: String,
     steps: Vec<Step>,
-    findings: Vec<Finding>,
+    pub findings: Vec<Finding>,
     source: Option<Source>,
     output: Option<String>,
-    notes: Option<Vec<String>>,
+    pub notes: Option<Vec<String>>,
     checked: Option<String>,
     traffic: Option<Vec<Traffic>>,
 }
@@ -45,12 +45,12 @@ struct Step {
 }
 
 #[derive(Deserialize)]
-struct Finding {
-    kind: String,
-    severity: String,
-    step: usize,
-    message: String,
-    fix: String,
+pub struct Finding {
+    pub kind: String,
+    pub severity: String,
+    pub step: usize,
+    pub message: String,
+    pub fix: String,
     line: Option<u32>,
     text: Option<String>,
     related: Option<Vec<Related>>,
@@ -65,13 +65,14 @@ struct Related {
 }
 
 #[derive(Deserialize)]
-struct Traffic {
-    line: u32,
+pub struct Traffic {
+    pub file: Option<String>,
+    pub line: u32,
     space: String,
     access: String,
     transactions: u64,
     ideal: u64,
-    advice: Option<String>,
+    pub advice: Option<String>,
     text: Option<String>,
 }
 
@@ -97,12 +98,7 @@ impl Report {
     /// `file` is the text that was submitted, if any was.
     pub fn write(&self, page: &mut Page, label: &str, file: &str) {
         let evidence = if self.evidence == "observed" { "observed on a GPU" } else { "predicted by the model" };
-        let colour = match self.exit() {
-            Exit::Fine => GREEN,
-            Exit::Inconclusive => YELLOW,
-            _ => RED,
-        };
-        page.styled(colour, label).line(format!(": {evidence}; outcome: {}", self.outcome));
+        page.styled(self.exit().colour(), label).line(format!(": {evidence}; outcome: {}", self.outcome));
         let mut last_reason = None;
         for (index, step) in self.steps.iter().enumerate() {
             // After a crash, every step gives the same reason.
@@ -132,19 +128,24 @@ impl Report {
             places
                 .extend(related.iter().flatten().map(|it| in_source(label, it.line, &it.text, Some(it.label.clone()))));
             places.extend(self.place_of(*step, label, &lines));
-            page.line("").diagnostic(&Diagnostic { severity, kind, message, places, fix: Some(fix) });
+            page.line("").diagnostic(&Diagnostic { severity, kind, message, places, note: None, fix: Some(fix) });
         }
-        for Traffic { line, space, access, transactions, ideal, advice, text } in self.traffic.iter().flatten() {
-            let Some(message) = advice else { continue };
-            let unit = if space == "shared" { "wavefronts" } else { "sectors" };
-            let places = vec![in_source(
-                label,
-                *line,
-                text,
-                Some(format!("{space} {access}: {transactions} {unit}, where {ideal} would do")),
-            )];
-            page.line("").diagnostic(&Diagnostic { severity: "advice", kind: "traffic", message, places, fix: None });
+        for row in self.traffic.iter().flatten() {
+            let Some(message) = &row.advice else { continue };
+            let places = vec![in_source(label, row.line, &row.text, Some(row.cost()))];
+            page.line("").diagnostic(&Diagnostic {
+                severity: "advice",
+                kind: "traffic",
+                message,
+                places,
+                note: None,
+                fix: None,
+            });
         }
+    }
+
+    pub fn line_of(&self, step: usize) -> Option<u32> {
+        self.steps.get(step)?.line
     }
 
     fn place_of<'a>(&'a self, index: usize, file: &str, lines: &[&'a str]) -> Option<Place<'a>> {
@@ -192,6 +193,14 @@ impl Step {
         if let Some(mismatch) = &self.mismatch {
             page.styled(YELLOW, "    unexpected: ").line(mismatch);
         }
+    }
+}
+
+impl Traffic {
+    pub fn cost(&self) -> String {
+        let Self { space, access, transactions, ideal, .. } = self;
+        let unit = if space == "shared" { "wavefronts" } else { "sectors" };
+        format!("{space} {access}: {transactions} {unit}, where {ideal} would do")
     }
 }
 

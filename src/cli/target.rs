@@ -12,6 +12,7 @@ use tokio::sync::oneshot;
 use super::client::{Client, parse_url};
 use super::{Failure, serve};
 use crate::backend::Choice;
+use crate::toolchain::program::fetch_toolkit;
 
 const LOCAL: &str = "Without --url";
 
@@ -36,6 +37,19 @@ pub struct Target {
     /// NVRTC 12 or 13, or its folder [default: the library path, then /usr/local/cuda]
     #[arg(long, env = "GPUMEM_NVRTC", value_name = "PATH", help_heading = LOCAL)]
     nvrtc: Option<PathBuf>,
+    /// nvcc 12 or 13 [default: on PATH, in /usr/local/cuda, then in the user's cache folder]
+    #[arg(long, env = "GPUMEM_NVCC", value_name = "PATH", help_heading = LOCAL)]
+    nvcc: Option<PathBuf>,
+    /// If nvcc or NVRTC is missing, fetch NVIDIA's pinned packages into the user's cache folder, with pip
+    #[arg(long, env = "GPUMEM_FETCH_TOOLKIT", value_parser = clap::builder::BoolishValueParser::new(), help_heading = LOCAL)]
+    fetch_toolkit: bool,
+}
+
+/// What a command asks of a private server.
+#[derive(Default, Clone, Copy)]
+pub struct Needs {
+    pub programs: bool,
+    pub runners: Option<u32>,
 }
 
 /// Stops its private server, if it has one, when it is dropped.
@@ -53,21 +67,30 @@ struct PrivateServer {
 pub fn ignored_flag(matches: &ArgMatches) -> Option<String> {
     matches.try_get_raw("url").ok()??;
     let typed = |id: &&str| matches.value_source(id) == Some(ValueSource::CommandLine);
-    ["backend", "device", "allow_kernel_source", "nvrtc"].into_iter().find(typed).map(|id| id.replace('_', "-"))
+    let local = ["backend", "device", "allow_kernel_source", "nvrtc", "nvcc", "fetch_toolkit"];
+    local.into_iter().find(typed).map(|id| id.replace('_', "-"))
 }
 
 impl Target {
     pub fn connect(&self) -> Result<Connection, Failure> {
+        self.connect_for(Needs::default())
+    }
+
+    pub fn connect_for(&self, needs: Needs) -> Result<Connection, Failure> {
         match &self.url {
             Some(url) => Ok(Connection { client: Client::new(url.clone(), self.token.clone()), _server: None }),
-            None => self.start_server(),
+            None => self.start_server(needs),
         }
     }
 
-    fn start_server(&self) -> Result<Connection, Failure> {
+    fn start_server(&self, needs: Needs) -> Result<Connection, Failure> {
+        // Before any request, since a slow download would outlast its timeout.
+        if self.fetch_toolkit {
+            fetch_toolkit(self.nvcc.as_deref(), self.nvrtc.as_deref())?;
+        }
         // Other users of this host can reach its loopback too.
         let token = format!("{:032x}", rand::random::<u128>());
-        let options = self.server_options(&token)?;
+        let options = self.server_options(&token, needs)?;
         let runtime = tokio::runtime::Runtime::new()?;
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))?;
         let client = Client::new(format!("http://{}", listener.local_addr()?), Some(token));
@@ -87,7 +110,7 @@ impl Target {
     }
 
     /// Parsed as `serve` parses them, so that its defaults and the variables that set its limits hold here too.
-    fn server_options(&self, token: &str) -> Result<serve::Options, Failure> {
+    fn server_options(&self, token: &str, needs: Needs) -> Result<serve::Options, Failure> {
         let backend = self.backend.to_possible_value().expect("every back end has a name");
         let device = self.device.unwrap_or(0).to_string();
         let flags =
@@ -95,6 +118,9 @@ impl Target {
         let mut flags = Vec::from(flags.map(OsString::from));
         flags.extend(self.allow_kernel_source.then(|| "--allow-kernel-source".into()));
         flags.extend(self.nvrtc.iter().flat_map(|path| ["--nvrtc".into(), path.into()]));
+        flags.extend(self.nvcc.iter().flat_map(|path| ["--nvcc".into(), path.into()]));
+        flags.extend(needs.programs.then(|| "--allow-programs".into()));
+        flags.extend(needs.runners.map(|runners| format!("--max-runners={runners}").into()));
         let command = serve::Options::augment_args(clap::Command::new("gpumem"));
         let command = ["listen", "token_file"].iter().fold(command, |all, id| all.mut_arg(id, |arg| arg.env(None)));
         let matches = command.try_get_matches_from(flags).unwrap_or_else(|error| error.exit());

@@ -32,6 +32,11 @@ impl Page {
         self
     }
 
+    pub fn append(&mut self, other: &Self) -> &mut Self {
+        self.text += &other.text;
+        self
+    }
+
     pub fn line(&mut self, text: impl AsRef<str>) -> &mut Self {
         self.text.extend([&inert(text.as_ref()), "\n"]);
         self
@@ -41,7 +46,9 @@ impl Page {
     pub fn table(&mut self, rows: &[Vec<String>]) {
         let Some((heading, body)) = rows.split_first() else { return };
         let mut table = Table::new();
-        table.load_style(presets::NOTHING).set_header(heading).add_rows(body);
+        // Made inert first, since that changes a cell's width.
+        let cells = body.iter().map(|row| Vec::from_iter(row.iter().map(|cell| inert(cell))));
+        table.load_style(presets::NOTHING).set_header(heading).add_rows(cells);
         for (index, column) in table.column_iter_mut().enumerate() {
             column.set_padding((0, 2));
             let mut first_characters = body.iter().filter_map(|row| row[index].chars().next()).peekable();

@@ -8,13 +8,13 @@ use serde_json::Value;
 use crate::support::reports::column;
 use crate::support::{Server, command, eventually, on_gpu};
 
-struct Ran {
+pub struct Ran {
     code: i32,
-    out: String,
-    err: String,
+    pub out: String,
+    pub err: String,
 }
 
-fn run(command: &mut Command, input: &str) -> Ran {
+pub fn run(command: &mut Command, input: &str) -> Ran {
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(input.as_bytes()).and_then(|()| file.rewind()).unwrap();
     let output = command.stdin(file).output().unwrap();
@@ -22,7 +22,7 @@ fn run(command: &mut Command, input: &str) -> Ran {
     Ran { code: output.status.code().unwrap(), out, err }
 }
 
-fn url(server: &Server) -> String {
+pub fn url(server: &Server) -> String {
     format!("http://{}", server.address)
 }
 
@@ -40,7 +40,7 @@ fn both_ways(test: impl Fn(&dyn Fn(&str, &str) -> Ran)) {
 impl Ran {
     /// The words are on standard error when the command could not run, and else on standard output.
     #[track_caller]
-    fn gave(self, code: i32, words: &[&str]) -> Self {
+    pub fn gave(self, code: i32, words: &[&str]) -> Self {
         assert_eq!(self.code, code, "{}{}", self.out, self.err);
         let text = if matches!(code, 2 | 4) { &self.err } else { &self.out };
         for word in words {
@@ -51,7 +51,7 @@ impl Ran {
     }
 
     #[track_caller]
-    fn json(self, code: i32) -> Value {
+    pub fn json(self, code: i32) -> Value {
         serde_json::from_str(&self.gave(code, &[]).out).unwrap()
     }
 }

@@ -7,6 +7,7 @@ mod benchmarks;
 mod binary;
 mod buffers;
 mod cli;
+mod cli_programs;
 mod diagram;
 mod emulator;
 mod escapes;

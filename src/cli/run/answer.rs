@@ -1,0 +1,71 @@
+//! What came of one program, scenario or experiment, ready for any format.
+
+use super::remark::Remark;
+use crate::cli::compiler::Message;
+use crate::cli::exit::Exit;
+use crate::cli::terminal::Page;
+
+pub struct Answer {
+    pub label: String,
+    pub exit: Exit,
+    pub page: Page,
+    pub remarks: Vec<Remark>,
+    pub ending: Ending,
+}
+
+pub enum Ending {
+    Ran(Ran),
+    Refused { why: String, messages: Vec<Message> },
+}
+
+#[derive(Default)]
+pub struct Ran {
+    /// As the server wrote it.
+    pub json: String,
+    /// `observed` or `predicted`.
+    pub evidence: String,
+    /// How it ended, in a few words.
+    pub end: String,
+    pub notes: Vec<String>,
+    pub findings: Tally,
+    /// Only with `--expect`.
+    pub comparison: Option<Comparison>,
+}
+
+pub enum Comparison {
+    Same,
+    /// Says where.
+    Differs(String),
+}
+
+#[derive(Default)]
+pub struct Tally {
+    pub errors: usize,
+    pub warnings: usize,
+    /// Of the first error, or else of the first warning.
+    pub first_kind: Option<String>,
+}
+
+impl Answer {
+    pub fn could_not_run(label: &str, why: String) -> Self {
+        let ending = Ending::Refused { why, messages: Vec::new() };
+        Self { label: label.into(), exit: Exit::CouldNotRun, page: Page::default(), remarks: Vec::new(), ending }
+    }
+}
+
+impl Tally {
+    pub fn of(findings: &[Remark]) -> Self {
+        let (errors, warnings): (Vec<_>, Vec<_>) = findings.iter().partition(|finding| finding.severity == "error");
+        let first_kind = errors.first().or(warnings.first()).map(|finding| finding.kind.clone());
+        Self { errors: errors.len(), warnings: warnings.len(), first_kind }
+    }
+}
+
+impl Comparison {
+    pub fn in_words(&self) -> &'static str {
+        match self {
+            Self::Same => "as expected",
+            Self::Differs(_) => "differs",
+        }
+    }
+}

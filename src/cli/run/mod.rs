@@ -1,0 +1,58 @@
+//! `gpumem run`: programs, scenarios and experiments, one or many.
+
+mod answer;
+mod batch;
+mod expect;
+mod includes;
+mod options;
+mod output;
+mod program;
+mod program_report;
+mod remark;
+mod sarif;
+mod scenario;
+mod sources;
+mod subject;
+mod text;
+
+pub use options::Options;
+
+use self::answer::Answer;
+use self::output::Output;
+use self::program::Inputs;
+use self::subject::{Content, Subject};
+use super::Failure;
+use super::client::Client;
+use super::exit::Exit;
+use super::target::Needs;
+
+pub fn run(options: Options) -> Result<Exit, Failure> {
+    let options = &options.settle();
+    let subjects = subject::find_all(&options.subjects, &options.with);
+    let is_alone = options.subjects.len() == 1 && !subject::is_folder(&options.subjects[0]);
+    if let (true, Content::Unreadable(why)) = (is_alone, &subjects[0].content) {
+        return Err(why.as_str().into());
+    }
+    options.check_usage(&subjects, is_alone).unwrap_or_else(|error| error.exit());
+    let inputs = Inputs::read(options, is_alone)?;
+    let needs = Needs { programs: subjects.iter().any(Subject::is_program), runners: options.jobs };
+    let connection = options.target.connect_for(needs)?;
+    if options.cuda {
+        return scenario::export(&connection.client, &subjects[0], options.fixed);
+    }
+    let mut output = Output::new(options.format(), is_alone);
+    let ask = |subject: &Subject| ask(&connection.client, subject, &inputs, options.predict);
+    batch::in_order(&subjects, options.jobs(), ask, |answer| output.add(answer))?;
+    output.finish()
+}
+
+fn ask(client: &Client, subject: &Subject, inputs: &Inputs, predict: bool) -> Answer {
+    let label = &subject.label;
+    let answer = match &subject.content {
+        Content::Experiment => scenario::run_experiment(client, label, predict),
+        Content::Scenario(text) => scenario::run(client, label, text, predict),
+        Content::Program { path, text } => inputs.run(client, label, path.as_deref(), text),
+        Content::Unreadable(why) => Err(why.as_str().into()),
+    };
+    answer.unwrap_or_else(|failure| Answer::could_not_run(label, failure.to_string()))
+}

@@ -1,0 +1,99 @@
+//! Runs or exports a scenario, or an experiment's two.
+
+use std::io::{self, IsTerminal};
+
+use serde::Deserialize;
+
+use super::answer::{Answer, Ending, Ran, Tally};
+use super::remark::{Location, Remark};
+use super::subject::{Content, Subject};
+use crate::cli::Failure;
+use crate::cli::client::{self, Client};
+use crate::cli::compiler::Rejection;
+use crate::cli::exit::Exit;
+use crate::cli::inert::inert;
+use crate::cli::report::{Finding, Report};
+use crate::cli::terminal::{self, BOLD, Page};
+use crate::document;
+use crate::scenario::catalogue::Experiment;
+
+const DOES_NOT_COMPILE: &str = "`source` does not compile";
+
+#[derive(Deserialize)]
+struct Halves {
+    broken: Report,
+    fixed: Report,
+}
+
+pub fn run(client: &Client, label: &str, scenario: &[u8], predict: bool) -> Result<Answer, Failure> {
+    let json = match client.post(&format!("/scenarios?predict={predict}"), scenario) {
+        Ok(json) => json,
+        Err(failure) => return Ok(rejected(label, *failure.downcast()?)),
+    };
+    let report: Report = client::parse(&json)?;
+    let mut page = Page::default();
+    report.write(&mut page, label, &document::decode(scenario)?);
+    Ok(answer(label, &report, page, json))
+}
+
+pub fn run_experiment(client: &Client, name: &str, predict: bool) -> Result<Answer, Failure> {
+    let experiment: Experiment = client::parse(&client.get(&format!("/experiments/{name}"))?)?;
+    let json = client.post(&format!("/experiments/{name}/run?predict={predict}"), &[])?;
+    let halves: Halves = client::parse(&json)?;
+    let mut page = Page::default();
+    page.styled(BOLD, &experiment.title).line("").line(&experiment.question).line("");
+    halves.broken.write(&mut page, "broken", "");
+    halves.fixed.write(page.line(""), "fixed", "");
+    page.line("").line(&experiment.explanation);
+    // The broken half is meant to go wrong.
+    Ok(answer(name, &halves.fixed, page, json))
+}
+
+pub fn export(client: &Client, subject: &Subject, is_fixed: bool) -> Result<Exit, Failure> {
+    let reply = if let Content::Scenario(scenario) = &subject.content {
+        client.post("/scenarios/cuda", scenario)
+    } else {
+        let experiment: Experiment = client::parse(&client.get(&format!("/experiments/{}", subject.label))?)?;
+        client.post("/scenarios/cuda", if is_fixed { experiment.fixed } else { experiment.broken }.get().as_bytes())
+    };
+    let program = match reply {
+        Ok(program) => program,
+        Err(failure) => {
+            rejected(&subject.label, *failure.downcast()?).page.print_as_error();
+            return Err(DOES_NOT_COMPILE.into());
+        }
+    };
+    // A compiler must get the user's source unchanged.
+    terminal::print(&if io::stdout().is_terminal() { inert(&program) } else { program })?;
+    Ok(Exit::Fine)
+}
+
+fn answer(label: &str, report: &Report, page: Page, json: String) -> Answer {
+    // A finding's own line counts within `source`, so only its step has a line in the file.
+    let remark = |finding: &Finding| Remark {
+        locations: vec![Location { file: label.into(), line: report.line_of(finding.step), ..Location::default() }],
+        fix: Some(finding.fix.clone()),
+        ..Remark::about(label, &finding.severity, &finding.kind, finding.message.clone())
+    };
+    let remarks = Vec::from_iter(report.findings.iter().map(remark));
+    let ran = Ran {
+        json,
+        evidence: report.evidence.clone(),
+        end: report.outcome.clone(),
+        notes: report.notes.clone().unwrap_or_default(),
+        findings: Tally::of(&remarks),
+        comparison: None,
+    };
+    Answer { label: label.into(), exit: report.exit(), page, remarks, ending: Ending::Ran(ran) }
+}
+
+fn rejected(label: &str, Rejection { messages, .. }: Rejection) -> Answer {
+    let mut page = Page::default();
+    let mut remarks = Vec::new();
+    for message in &messages {
+        page.diagnostic(&message.diagnostic(label)).line("");
+        remarks.push(Remark::about(label, &message.severity, "compiler", message.message.clone()));
+    }
+    let ending = Ending::Refused { why: DOES_NOT_COMPILE.into(), messages };
+    Answer { label: label.into(), exit: Exit::CouldNotRun, page, remarks, ending }
+}

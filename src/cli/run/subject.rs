@@ -1,0 +1,123 @@
+//! From the arguments to what is run: tells programs, scenarios and experiments apart, and opens folders.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use walkdir::{DirEntry, WalkDir};
+
+use super::{includes, text};
+use crate::scenario::{catalogue, limits};
+use crate::toolchain::program::looks_like_cpp;
+
+pub struct Subject {
+    /// What messages call it.
+    pub label: String,
+    pub content: Content,
+}
+
+pub enum Content {
+    /// The label is its name.
+    Experiment,
+    Scenario(Vec<u8>),
+    /// Standard input has no path.
+    Program {
+        path: Option<PathBuf>,
+        text: String,
+    },
+    /// It stops only itself.
+    Unreadable(String),
+}
+
+impl Subject {
+    pub fn is_program(&self) -> bool {
+        matches!(self.content, Content::Program { .. })
+    }
+
+    fn unreadable(path: &Path, why: String) -> Self {
+        Self { label: text::label(path), content: Content::Unreadable(why) }
+    }
+}
+
+/// Gives at least one for each argument. `parts` belong to programs, so a folder does not offer them as programs.
+pub fn find_all(arguments: &[PathBuf], parts: &[PathBuf]) -> Vec<Subject> {
+    let mut subjects = Vec::new();
+    for path in arguments {
+        if is_folder(path) {
+            subjects.extend(programs_in(path, parts));
+        } else if is_name(path) && !path.is_file() {
+            subjects.push(Subject { label: text::label(path), content: Content::Experiment });
+        } else {
+            subjects.push(read(path));
+        }
+    }
+    subjects
+}
+
+/// An experiment wins over a folder of its name, which `NAME/` still reaches.
+pub fn is_folder(path: &Path) -> bool {
+    path != Path::new("-") && path.is_dir() && path.to_str().is_none_or(|name| catalogue::find(name).is_err())
+}
+
+fn is_name(path: &Path) -> bool {
+    path.to_str().is_some_and(|text| {
+        text.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+    })
+}
+
+fn read(path: &Path) -> Subject {
+    match text::read_bytes(path).and_then(|bytes| classify(path, bytes).map_err(|why| text::cannot_read(path, why))) {
+        Ok(content) => Subject { label: text::label(path), content },
+        Err(why) => Subject::unreadable(path, why),
+    }
+}
+
+fn classify(path: &Path, bytes: Vec<u8>) -> Result<Content, String> {
+    let text = text::decode(&bytes);
+    let is_document = includes::has_extension(path, &["yaml", "yml", "json"]);
+    if includes::is_code(path) || (!is_document && text.as_deref().is_ok_and(looks_like_cpp)) {
+        return Ok(Content::Program { path: (path != Path::new("-")).then(|| path.into()), text: text? });
+    }
+    let most = limits::TEXT.most;
+    if bytes.len() as u64 > most {
+        return Err(format!("it is over the limit of {most} bytes for a scenario"));
+    }
+    Ok(Content::Scenario(bytes))
+}
+
+/// Links are not followed, since a folder of strangers' work could point anywhere.
+fn programs_in(folder: &Path, parts: &[PathBuf]) -> Vec<Subject> {
+    let is_shown = |entry: &DirEntry| entry.depth() == 0 || !includes::is_hidden(entry.file_name());
+    let mut subjects = Vec::new();
+    for entry in WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(is_shown) {
+        match entry {
+            Ok(entry) if entry.file_type().is_file() && includes::has_extension(entry.path(), &["cu"]) => {
+                subjects.push(read(entry.path().strip_prefix(".").unwrap_or(entry.path())));
+            }
+            Ok(_) => {}
+            Err(error) => subjects.push(Subject::unreadable(error.path().unwrap_or(folder), error.to_string())),
+        }
+    }
+    drop_parts(&mut subjects, parts);
+    if subjects.is_empty() {
+        subjects.push(Subject::unreadable(folder, format!("there is no .cu program in {}", folder.display())));
+    }
+    subjects
+}
+
+/// A file of kernels that a neighbour includes is no program by itself.
+fn drop_parts(subjects: &mut Vec<Subject>, parts: &[PathBuf]) {
+    let given: HashSet<PathBuf> = parts.iter().filter_map(|path| path.canonicalize().ok()).collect();
+    let mut included = HashSet::new();
+    for subject in subjects.iter() {
+        if let Content::Program { path: Some(path), text } = &subject.content {
+            included.extend(includes::quoted(text).filter_map(|name| path.with_file_name(name).canonicalize().ok()));
+        }
+    }
+    subjects.retain(|subject| match &subject.content {
+        Content::Program { path: Some(path), text } => !path
+            .canonicalize()
+            .is_ok_and(|path| given.contains(&path) || (included.contains(&path) && !includes::mentions_main(text))),
+        _ => true,
+    });
+}
