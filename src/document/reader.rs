@@ -268,6 +268,10 @@ impl<'de> Deserializer<'de> for Raw<'de> {
         Object::parse(self.0)?.deserialize_struct(name, known, visitor)
     }
 
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        Object::parse(self.0)?.deserialize_any(visitor)
+    }
+
     fn deserialize_enum<V: Visitor<'de>>(
         self,
         _: &'static str,
@@ -282,7 +286,6 @@ impl<'de> Deserializer<'de> for Raw<'de> {
     }
 
     serde::forward_to_deserialize_any! {
-        i8 i16 i32 u8 u16 f32 char str string bytes byte_buf unit unit_struct tuple tuple_struct map identifier
-        ignored_any
+        i8 i16 i32 u8 u16 f32 char str string bytes byte_buf unit unit_struct tuple tuple_struct identifier ignored_any
     }
 }
