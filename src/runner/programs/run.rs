@@ -152,8 +152,9 @@ impl Runners {
         let _ = timeout(GRACE, async { tokio::join!(stdout.read(&mut out_pipe), stderr.read(&mut err_pipe)) }).await;
 
         let notes = stdout.note_if_cut("stdout").into_iter().chain(stderr.note_if_cut("stderr")).collect();
-        let Heard { checked, has_failed_call } = heard;
-        Ok(Ran { ending, stdout: stdout.text(), stderr: stderr.text(), has_failed_call, checked, notes })
+        let (Heard { checked, has_failed_call }, stdout, stderr) = (heard, stdout.text(), stderr.text());
+        let ending = blame_backstop(ending, &stderr, memory_bytes);
+        Ok(Ran { ending, stdout, stderr, has_failed_call, checked, notes })
     }
 }
 
@@ -178,5 +179,20 @@ fn ending_of(status: ExitStatus) -> Ending {
         }
         Some(signal) => Ending::Signal(signal_name(signal)),
         None => Ending::Exit(status.code().unwrap_or_default()),
+    }
+}
+
+/// One large request, or a quick burst, meets the kernel's limit before the server looks. C++ and Rust then abort.
+fn blame_backstop(ending: Ending, stderr: &str, memory_bytes: u64) -> Ending {
+    let Ending::Signal(signal) = &ending else { return ending };
+    let excess_in = |line: &str| match line.trim() {
+        "what():  std::bad_alloc" => Some(Excess::Memory(memory_bytes)),
+        "what():  Resource temporarily unavailable" => Some(Excess::Threads),
+        line => (line.starts_with("memory allocation of ") && line.ends_with(" bytes failed"))
+            .then_some(Excess::Memory(memory_bytes)),
+    };
+    match stderr.lines().rev().take(2).find_map(excess_in) {
+        Some(excess) if signal == "SIGABRT" => Ending::Limit { signal: signal.clone(), why: excess.to_string() },
+        _ => ending,
     }
 }
