@@ -18,6 +18,7 @@ mod guards;
 mod headers;
 mod kernels;
 mod limits;
+mod observer;
 mod program_requests;
 mod programs;
 mod properties;
