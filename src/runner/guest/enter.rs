@@ -6,7 +6,7 @@ use std::ffi::{CString, c_char, c_int};
 use std::path::Path;
 use std::ptr::null_mut;
 
-use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
+use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
 type Main = unsafe extern "C" fn(c_int, *mut *mut c_char, *mut *mut c_char) -> c_int;
 
@@ -35,7 +35,7 @@ pub fn call_main(library: &Path, source_name: &str, args: &[String]) -> Result<I
     argv.push(null_mut());
     // SAFETY: none can be promised of a user's code, which is why this process is confined and then thrown away.
     unsafe {
-        let library = Library::open(Some(library), RTLD_NOW | RTLD_GLOBAL).map_err(describe)?;
+        let library = Library::open(Some(library), RTLD_NOW | RTLD_LOCAL).map_err(describe)?;
         let main = library.get::<Main>(b"main").map_err(describe)?;
         libc::exit(main(argc, argv.as_mut_ptr(), environ))
     }
