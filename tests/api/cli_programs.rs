@@ -78,7 +78,7 @@ fn output_comes_first_then_the_diagnosis_then_the_evidence() {
 #[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
 fn a_program_gets_its_headers_sources_data_input_options_and_arguments() {
     let main = r#"#include <cstdio>
-#include "inc/near.h"
+#include <near.h>
 int linked();
 int main(int argc, char **argv) {
     int typed = 0, stored = 0;
@@ -95,7 +95,7 @@ int main(int argc, char **argv) {
     ]);
     folder.write("hw/main.cu", Vec::from_iter(format!("\u{feff}{main}").encode_utf16().flat_map(u16::to_le_bytes)));
     folder.write("common/far.h", b"// caf\xe9\r\n#define FAR 2\r\n");
-    let line = "hw/main.cu --with lib/linked.cu --with data/in.txt --nvcc-option -DN=4 --stdin - -- --last";
+    let line = "hw/main.cu --with lib/linked.cu --with data/in.txt --nvcc-option -DN=4 --nvcc-option -Ihw/inc --stdin - -- --last";
     let ran = run(&mut folder.command(line), "5").gave(0, &[]);
     let parts = ["1 2 3 4 5 6 --last é\\u001b[2J\n", "standard error:\ndone\n", "hw/main.cu: no findings; exit code 7"];
     assert_in_order(&ran.out, &parts);
@@ -149,7 +149,7 @@ fn a_crash_fails_and_a_part_checked_program_is_inconclusive() {
 #[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
 fn a_folder_is_graded_in_order_in_each_format() {
     let folder = Folder::with(&[
-        ("class/ann lee/main.cu", DOUBLE_FREE),
+        ("class/ann lee/try (1).cu", DOUBLE_FREE),
         ("class/bo/main.cu", "int main() { oops }"),
         ("class/cy/all.cu", "#include \"part.cu\"\nint main() { puts(TEXT); }"),
         ("class/cy/part.cu", "#include <cstdio>\nconst char *TEXT = \"555\";"),
@@ -161,13 +161,13 @@ fn a_folder_is_graded_in_order_in_each_format() {
     let text = folder.run_on(&server, "class missing.cu --expect answer --jobs 3").gave(1, &[]).out;
     let (sections, table) = text.split_once("\nfile ").unwrap();
     let parts =
-        ["==> class/ann lee/main.cu", "error[double_free]", "==> class/bo", "oops", "==> class/cy", "    555\n"];
+        ["==> class/ann lee/try (1).cu", "error[double_free]", "==> class/bo", "oops", "==> class/cy", "    555\n"];
     assert_in_order(sections, &[&parts[..], &["cannot read missing.cu"]].concat());
     let rows = ["failed", "double_free", "differs", "not run", "does not compile", "passed", "as expected", "not run"];
     assert_in_order(table, &[&rows[..], &["1 of 4 passed"]].concat());
 
     let list = folder.run_on(&server, "class --expect answer --json").json(1);
-    assert_eq!(column(&list, "files", "file"), ["class/ann lee/main.cu", "class/bo/main.cu", "class/cy/all.cu"]);
+    assert_eq!(column(&list, "files", "file"), ["class/ann lee/try (1).cu", "class/bo/main.cu", "class/cy/all.cu"]);
     assert_eq!(column(&list, "files", "result"), ["failed", "not_run", "passed"]);
     assert_eq!(column(&list, "files", "matches_expected"), [json!(false), Value::Null, json!(true)]);
     assert_eq!(list["files"][0]["report"]["findings"][0]["line"], 5);
@@ -177,7 +177,8 @@ fn a_folder_is_graded_in_order_in_each_format() {
     let (run, result) = (&log["runs"][0], &log["runs"][0]["results"][0]);
     assert_eq!((&log["version"], &run["invocations"][0]["executionSuccessful"]), (&json!("2.1.0"), &json!(false)));
     assert_eq!(run["tool"]["driver"]["rules"][result["ruleIndex"].as_u64().unwrap() as usize]["id"], "double_free");
-    let at = |line| json!({"artifactLocation": {"uri": "class/ann%20lee/main.cu"}, "region": {"startLine": line}});
+    let at =
+        |line| json!({"artifactLocation": {"uri": "class/ann%20lee/try%20%281%29.cu"}, "region": {"startLine": line}});
     assert_eq!(column(result, "locations", "physicalLocation"), [at(5)]);
     assert!(column(result, "relatedLocations", "physicalLocation").contains(&at(4)), "{result}");
     assert_eq!(run["results"][1]["ruleId"], "compiler");

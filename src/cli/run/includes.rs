@@ -5,8 +5,14 @@ use std::path::Path;
 
 use crate::document;
 
-const SOURCES: [&str; 6] = ["cu", "cpp", "cc", "cxx", "c++", "c"];
-const HEADERS: [&str; 10] = ["cuh", "h", "hpp", "hh", "hxx", "h++", "inl", "inc", "ipp", "tpp"];
+const SOURCES: [&str; 5] = ["cu", "cpp", "cc", "cxx", "c"];
+const HEADERS: [&str; 9] = ["cuh", "h", "hpp", "hh", "hxx", "inl", "inc", "ipp", "tpp"];
+
+pub struct Include<'a> {
+    pub name: &'a str,
+    /// Else it is in angle brackets.
+    pub is_quoted: bool,
+}
 
 pub fn is_source(path: &Path) -> bool {
     has_extension(path, &SOURCES)
@@ -24,12 +30,13 @@ pub fn is_hidden(name: &OsStr) -> bool {
     name.as_encoded_bytes().starts_with(b".")
 }
 
-/// The relative names in lines such as `#include "name"`.
-pub fn quoted(text: &str) -> impl Iterator<Item = &str> {
+/// Those with a relative name.
+pub fn all(text: &str) -> impl Iterator<Item = Include<'_>> {
     document::lines(text).filter_map(|line| {
         let operand = line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("include")?.trim_start();
-        let (name, _) = operand.strip_prefix('"')?.split_once('"')?;
-        (!name.starts_with('/')).then_some(name)
+        let is_quoted = operand.starts_with('"');
+        let (name, _) = operand.strip_prefix(['"', '<'])?.split_once(if is_quoted { '"' } else { '>' })?;
+        (!name.starts_with('/')).then_some(Include { name, is_quoted })
     })
 }
 
@@ -44,8 +51,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_quoted_relative_includes_are_followed() {
+    fn relative_includes_are_read_however_they_are_spaced() {
         let text = "#include \"a.h\"\r\n  #\u{a0}include\"../b c.h\" // \"x\"\n#include <d>\n// #include \"e\"\n#include \"/f.h\"";
-        assert_eq!(Vec::from_iter(quoted(text)), ["a.h", "../b c.h"]);
+        let found = Vec::from_iter(all(text).map(|include| (include.name, include.is_quoted)));
+        assert_eq!(found, [("a.h", true), ("../b c.h", true), ("d", false)]);
     }
 }

@@ -6,6 +6,7 @@ mod expect;
 mod includes;
 mod options;
 mod output;
+mod paths;
 mod program;
 mod program_report;
 mod remark;

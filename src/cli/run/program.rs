@@ -10,7 +10,7 @@ use super::expect::{self, Difference};
 use super::options::Options;
 use super::program_report::{Report, compiler_remark};
 use super::remark::Remark;
-use super::sources::{self, Extra, File};
+use super::sources::{File, Gathered, Given};
 use super::text;
 use crate::cli::Failure;
 use crate::cli::client::{self, Client};
@@ -21,7 +21,7 @@ use crate::cli::terminal::{BLUE, Page};
 /// What is the same for every program of one command.
 pub struct Inputs<'a> {
     options: &'a Options,
-    extras: Vec<Extra>,
+    given: Given,
     stdin: String,
     expected: Option<String>,
     /// Among several reports, so that no program's output passes for another's report.
@@ -30,10 +30,9 @@ pub struct Inputs<'a> {
 
 impl<'a> Inputs<'a> {
     pub fn read(options: &'a Options, is_alone: bool) -> Result<Self, String> {
-        let extras = options.with.iter().map(|path| text::read(path).map(|text| Extra { path: path.clone(), text }));
         Ok(Self {
             options,
-            extras: extras.collect::<Result<_, _>>()?,
+            given: Given::read(&options.with, &options.nvcc_option)?,
             stdin: options.stdin.as_deref().map(text::read).transpose()?.unwrap_or_default(),
             expected: options.expect.as_deref().map(text::read).transpose()?,
             indent: if is_alone { "" } else { "    " },
@@ -41,14 +40,14 @@ impl<'a> Inputs<'a> {
     }
 
     pub fn run(&self, client: &Client, label: &str, path: Option<&Path>, source: &str) -> Result<Answer, Failure> {
-        let files = sources::gather(label, path, source, &self.extras)?;
+        let Gathered { files, options } = self.given.gather(label, path, source)?;
         let request = json!({
             "source": source,
             "name": files[0].name,
             "files": BTreeMap::from_iter(files[1..].iter().map(|file| (&file.name, &file.text))),
             "args": self.options.args,
             "stdin": self.stdin,
-            "options": self.options.nvcc_option,
+            "options": options,
         });
         match client.post(&format!("/programs?predict={}", self.options.predict), request.to_string().as_bytes()) {
             Ok(json) => Ok(self.answer(&files, client::parse(&json)?, json)),

@@ -111,7 +111,7 @@ fn drop_parts(subjects: &mut Vec<Subject>, parts: &[PathBuf]) {
     let mut included = HashSet::new();
     for subject in subjects.iter() {
         if let Content::Program { path: Some(path), text } = &subject.content {
-            included.extend(includes::quoted(text).filter_map(|name| path.with_file_name(name).canonicalize().ok()));
+            included.extend(includes::all(text).filter_map(|it| path.with_file_name(it.name).canonicalize().ok()));
         }
     }
     subjects.retain(|subject| match &subject.content {
