@@ -6,5 +6,5 @@
 mod ptx;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    let _ = ptx::parse(text, "source.cu");
+    let _ = ptx::parse(text, &[("source.cu", 0)]);
 });

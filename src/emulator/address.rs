@@ -1,7 +1,7 @@
 //! The emulator's addresses. Each allocation has a window of 2^40 bytes to itself, and the windows are scattered, so an
 //! address names its allocation and an overrun lands in no other.
 
-use crate::rules::{AllocationId, Allocations, Base, Place};
+use crate::rules::{Allocation, AllocationId, Allocations, Base, HOST_ADDRESSES, Life, Origin, Place, Site, Space};
 
 const WINDOW_BITS: u32 = 40;
 /// The top bit stays clear, so that addresses are positive.
@@ -39,6 +39,9 @@ impl Window {
 
     /// The window that an address lies in, and how far from its base. `None` for a wild address.
     pub fn of(address: u64, allocations: &Allocations) -> Option<(Self, i64)> {
+        if let Some(Place { base: Base::Allocation(id), offset }) = allocations.on_host.place(address) {
+            return Some((Self::Allocation(id), offset));
+        }
         let number = address.wrapping_add(1 << (WINDOW_BITS - 1)) >> WINDOW_BITS;
         let window = match number.wrapping_mul(GATHER) % WINDOWS {
             _ if number >= WINDOWS => return None,
@@ -59,6 +62,19 @@ pub fn address_of(place: Place, allocations: &Allocations) -> Option<u64> {
         Base::Allocation(id) if !allocations[id].is_null() => Some(Window::Allocation(id).address(place.offset)),
         Base::Allocation(_) | Base::Null => Some(Window::Null.address(place.offset)),
         Base::Unknown => None,
+    }
+}
+
+/// The place that a pointer was derived from, however far off it is.
+pub fn place_at(address: u64, allocations: &Allocations) -> Option<Place> {
+    let (Window::Allocation(id), offset) = Window::of(address, allocations)? else { return None };
+    Some(Place::start_of(id).moved(offset))
+}
+
+/// Has the next allocation skip any window that a real host's addresses could fall in.
+pub fn skip_host_windows(allocations: &mut Allocations, at: Site) {
+    while Window::Allocation(allocations.next_id()).address(0) <= HOST_ADDRESSES.end {
+        allocations.add(Allocation { life: Life::Null, ..Allocation::new(Space::Heap, 0, Origin::Allocated(at)) });
     }
 }
 

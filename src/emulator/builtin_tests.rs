@@ -27,11 +27,11 @@ impl Device {
         let platform =
             Platform { pageable_access: Some(false), concurrent_managed_access: true, most_shared_bytes: None };
         let (mut cuda, mut memory, mut variables) = (Context::new(platform), HashMap::new(), HashMap::new());
-        let (program, _) = load(&ptx, "", "", &mut |variable| {
+        let (program, _) = load(&ptx, &[], &mut |variable| {
             let id = cuda.allocations.add(Allocation::new(Space::Device, variable.bytes, Origin::Variable));
             memory.insert(address(&cuda, id), vec![0; variable.bytes as usize]);
             variables.insert(variable.name, address(&cuda, id));
-            id
+            (id, None)
         })
         .unwrap();
         Self { cuda, program, memory, variables }
@@ -46,7 +46,13 @@ impl Device {
 
     fn launch(&mut self, kernel: &str, [grid, block]: [u32; 2], arguments: &[u64]) {
         let shape = Shape { grid: [grid, 1, 1], block: [block, 1, 1], static_shared_bytes: 0, dynamic_shared_bytes: 0 };
-        let launch = Launch { kernel, shape, arguments: bytemuck::cast_slice(arguments).to_vec(), at: Site(1) };
+        let launch = Launch {
+            kernel,
+            shape,
+            arguments: bytemuck::cast_slice(arguments).to_vec(),
+            at: Site(1),
+            grid_workspace: None,
+        };
         let deadline = Instant::now() + Duration::from_secs(600);
         let mut budget = Budget { instructions: 10_000_000, memory_bytes: 1 << 28, deadline };
         let memory = &self.memory;

@@ -43,6 +43,7 @@ pub enum KernelMistake {
     /// `malloc` or `new` gave null at the finding's line, and a null pointer was then used.
     HeapExhausted {
         bytes: u64,
+        heap_bytes: u64,
         used_line: u32,
     },
     UseAfterFree {

@@ -38,6 +38,7 @@ pub struct Function {
     pub parameters: Vec<Slot>,
     pub results: Vec<Slot>,
     pub most_threads: Option<u64>,
+    pub shared_bytes: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -151,6 +152,8 @@ pub enum Special {
     ActiveMask,
     Clock,
     DynamicSharedBytes,
+    /// Half of the address of a cooperative launch's workspace, from this bit up.
+    GridWorkspace(u32),
     /// It differs between GPUs or between runs.
     Arbitrary(u64),
 }
@@ -307,6 +310,11 @@ impl Program {
     /// The offset and size of each parameter of a kernel, by its lowered name.
     pub fn parameters(&self, kernel: &str) -> Option<&[Slot]> {
         self.kernel(kernel).map(|index| self.functions[index].parameters.as_slice())
+    }
+
+    /// Of the `__shared__` variables that a kernel declares or uses itself. Those of functions that it calls are left out.
+    pub fn static_shared_bytes(&self, kernel: &str) -> u64 {
+        self.kernel(kernel).map_or(0, |index| self.functions[index].shared_bytes)
     }
 
     /// From its `__launch_bounds__`.

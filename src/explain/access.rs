@@ -8,6 +8,9 @@ use crate::rules::{Access, AfterFree, Agent, AllocationId, Overrun, Site, Space,
 
 const CHECK_INDICES: &str = "Check the kernel's indices against the allocation's length. The usual slips are <= for <, and no bounds test in the last block.";
 
+/// No machine has this much, so a front end may give it for any larger size.
+pub const OVERFLOWED_BYTES: u64 = 1 << 60;
+
 pub fn null_pointer(scene: Scene, access: &Access) -> Words {
     let effect = match access.agent {
         Agent::Host => "The process crashes.",
@@ -21,7 +24,7 @@ pub fn null_pointer(scene: Scene, access: &Access) -> Words {
         let text = &operand.text;
         return Words::new(
             format!("{doing} through `{text}`, which is null or was never set. {effect}"),
-            format!("Point `{text}` at an allocation before this step."),
+            format!("Point `{text}` at an allocation before this {}.", scene.step()),
         );
     };
     Words::new(
@@ -95,6 +98,7 @@ pub fn out_of_bounds(scene: Scene, access: &Access, id: AllocationId, then: Over
     let (allocation, name, Range { start, end }) = (&scene.allocations[id], scene.name(id), access.range());
     let element_bytes = access.dtype.map(|dtype| dtype.size() as i64);
     let extent = match element_bytes.filter(|size| start % size == 0) {
+        _ if access.bytes >= OVERFLOWED_BYTES => "over 2^60 bytes".into(),
         Some(size) if end - start == size => format!("element {}", start / size),
         Some(size) => format!("elements {} to {}", start / size, end / size - 1),
         None => format!("bytes {start} to {}", end - 1),
@@ -123,11 +127,16 @@ pub fn out_of_bounds(scene: Scene, access: &Access, id: AllocationId, then: Over
         Overrun::Unknown => "That hits whatever lies there.".into(),
     };
     let fix = match (element_bytes, access.agent) {
+        _ if access.bytes >= OVERFLOWED_BYTES => "A size this large comes from a negative number. Most likely a product overflowed an int: compute sizes in size_t.".into(),
         (Some(size @ 2..), _) if end == allocation.bytes * size => {
             format!("`{name}` was allocated with the number of elements as its size in bytes. Multiply that by {size}.")
         }
         (_, Agent::Kernel) => "Keep every index inside the allocation: test `if (i < len)` in the kernel, and check `len` and the pointer's offset.".into(),
-        _ => "Make the size and the offset fit the allocation. Offsets and `bytes` count bytes; `len` counts elements.".into(),
+        (_, Agent::Host) if scene.either(false, true) => "Check the index against the array's length, and that the allocation's size is in bytes.".into(),
+        _ => scene.either(
+            "Make the size and the offset fit the allocation. Offsets and `bytes` count bytes; `len` counts elements.",
+            "Make the size fit both ends. It counts bytes, and the sizeof a pointer is always 8.",
+        ).into(),
     };
     Words::new(format!("{} {extent} of `{name}`, which has {}. {effect}", doing(access), scene.size(id)), fix)
 }

@@ -38,7 +38,10 @@ pub fn bad_free(scene: Scene, pointer: Pointer, used: Space, why: BadFree) -> Wo
                 "`{text}` points to {}, which no allocator made. It lasts as long as the program, and cannot be freed.",
                 scene.memory(id)
             ),
-            "Drop this step. If the variable holds a pointer, free the allocation that it points to.",
+            format!(
+                "Drop this {}. If the variable holds a pointer, free the allocation that it points to.",
+                scene.step()
+            ),
         ),
         BadFree::Again { first_at, may_be_reused } => {
             let risk = if may_be_reused {
@@ -58,12 +61,13 @@ pub fn bad_free(scene: Scene, pointer: Pointer, used: Space, why: BadFree) -> Wo
             let space = scene.allocations[id].space;
             Words::new(
                 format!(
-                    "`{text}` points to {}, which needs {}, but this step uses {}. The memory stays allocated.",
+                    "`{text}` points to {}, which needs {}, but this {} uses {}. The memory stays allocated.",
                     scene.memory(id),
                     deallocator(space),
+                    scene.step(),
                     deallocator(used)
                 ),
-                format!("Use {}, which is `as: {space}`.", deallocator(space)),
+                format!("Use {}{}.", deallocator(space), scene.either(&*format!(", which is `as: {space}`"), "")),
             )
         }
         BadFree::Interior(id) => Words::new(
@@ -95,7 +99,7 @@ pub fn no_memory(scene: Scene, pointer: Pointer, why: Missing) -> Words {
         Missing::Outside(id) => format!("is outside {}", scene.memory(id)),
     };
     Words::new(
-        format!("`{}` {what}, so this step has no memory to act on.", scene.text(pointer)),
+        format!("`{}` {what}, so this {} has no memory to act on.", scene.text(pointer), scene.step()),
         "Pass a pointer into a live allocation.",
     )
 }
@@ -107,7 +111,7 @@ pub fn register_of_cuda_memory(scene: Scene, pointer: Pointer, id: AllocationId)
             scene.text(pointer),
             scene.memory(id)
         ),
-        "Drop this step: kernels can use that memory as it is.",
+        format!("Drop this {}: kernels can use that memory as it is.", scene.step()),
     )
 }
 
@@ -142,7 +146,7 @@ pub fn memset_of_pageable_memory(scene: Scene, pointer: Pointer) -> Words {
             "cudaMemset runs on the GPU, but `{}` is ordinary host memory. The driver refuses, and nothing is set.",
             scene.text(pointer)
         ),
-        "Use a `write` with `fill` (plain memset) for host memory.",
+        scene.either("Use a `write` with `fill` (plain memset) for host memory.", "Use plain memset for host memory."),
     )
 }
 
@@ -158,6 +162,7 @@ pub fn wrong_direction(
     } else {
         "That is undefined: a driver may refuse, or go by the addresses and copy anyway."
     };
+    let [marked, real] = [marked, real].map(|it| scene.either(it.to_string(), format!("cudaMemcpy{it:?}")));
     let space = scene.allocations.of(wrong_end.place).map_or(Space::Device, |allocation| allocation.space);
     let fix = match unwritten_source {
         Some(source) => format!(

@@ -32,22 +32,29 @@ enum Subject {
 impl RootCauses {
     /// `at` is where it was caused.
     pub fn record(&mut self, at: Site, mistake: Mistake, names: &Names) {
-        if self.is_consequence(&mistake) {
-            return;
+        if self.admit(at, &mistake, names) {
+            self.kept.push((at, mistake));
         }
-        if let Mistake::EmptyAllocation(id) = mistake {
+    }
+
+    /// Whether it is worth telling, for a front end that words each mistake at once.
+    pub fn admit(&mut self, at: Site, mistake: &Mistake, names: &Names) -> bool {
+        if self.is_consequence(mistake) {
+            return false;
+        }
+        if let Mistake::EmptyAllocation(id) = *mistake {
             self.empty.insert(id);
         }
-        let (kind, severity) = classify(&mistake);
-        let key = (kind, subject(at, &mistake, names));
+        let (kind, severity) = classify(mistake);
+        let key = (kind, subject(at, mistake, names));
         let is_news = match self.told.get(&key) {
             None => true,
             Some(&told) => (told, severity) == (Severity::Warning, Severity::Error),
         };
         if is_news {
             self.told.insert(key, severity);
-            self.kept.push((at, mistake));
         }
+        is_news
     }
 
     /// One line that goes wrong in many launches is one mistake, told at the first.

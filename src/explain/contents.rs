@@ -73,7 +73,8 @@ pub fn partly_filled(scene: Scene, id: AllocationId, bytes: u64, needed_at: Site
     let size = scene.names.allocation(id).dtype.map_or(1, Type::size);
     Words::new(
         format!(
-            "This step fills {bytes} bytes of `{}`, which is {} of its {}. {} then reads elements that never arrived, with no error.",
+            "This {} fills {bytes} bytes of `{}`, which is {} of its {}. {} then reads elements that never arrived, with no error.",
+            scene.step(),
             scene.name(id),
             bytes / size,
             scene.size(id),
@@ -91,7 +92,10 @@ pub fn memset_is_bytewise(scene: Scene, to: Pointer, dtype: DType, value: i64) -
             scene.text(to),
             Scalar::from_bytes(dtype, &[byte; 8])
         ),
-        format!("To set each element to {value}, use the `fill` kernel. Keep memset for zero."),
+        format!(
+            "To set each element to {value}, use {} kernel. Keep memset for zero.",
+            scene.either("the `fill`", "a")
+        ),
     )
 }
 

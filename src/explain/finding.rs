@@ -73,6 +73,9 @@ pub enum FindingKind {
     AssertionFailed,
     ReadOnlyMemory,
     Timeout,
+    InvalidArgument,
+    OutOfMemory,
+    StaleError,
 }
 
 /// What a finding says.

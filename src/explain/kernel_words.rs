@@ -5,7 +5,7 @@ use super::names::Scene;
 use crate::emulator::{
     Apart, Found, KernelMistake, Memory, PointerOrigin, Race, Skip, Thread, Touch, UndefinedValue, Use, Verb, Wait,
 };
-use crate::rules::{AllocationId, BadFree, HEAP_BYTES, Life, Pointer, Shape, Site, Space};
+use crate::rules::{AllocationId, BadFree, Life, Pointer, Shape, Site, Space};
 
 const FAULTS: &str = "The launch itself succeeds. The kernel faults, and every CUDA call after the next wait fails.";
 const TEST_THE_INDEX: &str = "Check the index against the array's length. The usual slips are <= for <, and no `if (i < n)` for the last block's spare threads.";
@@ -96,11 +96,12 @@ impl Teller<'_> {
                 ),
             ),
             NullPointer { verb, origin } => self.null_pointer(&thread, *verb, *origin),
-            HeapExhausted { bytes, used_line } => {
+            HeapExhausted { bytes, heap_bytes, used_line } => {
                 self.relate(*used_line, "the null pointer is used here");
                 Words::new(
                     format!(
-                        "A thread asks the device heap for {bytes} bytes, but the heap has only {HEAP_BYTES} (8 MiB) for all of them, so it gets null, which is then used. {FAULTS}"
+                        "A thread asks the device heap for {bytes} bytes, but the heap has only {heap_bytes} ({} MiB) for all of them, so it gets null, which is then used. {FAULTS}",
+                        heap_bytes >> 20
                     ),
                     "Allocate large arrays from the host, and free what each thread takes. Or raise cudaLimitMallocHeapSize, and test what `new` or malloc returns.",
                 )
@@ -173,7 +174,8 @@ impl Teller<'_> {
                     self.touching(touch)
                 ),
                 format!(
-                    "Give the launch at least {furthest} `shared_bytes`, the third value in <<<…>>>.{hint} If that is more than was meant, check the index."
+                    "Give the launch at least {furthest} {}, the third value in <<<…>>>.{hint} If that is more than was meant, check the index.",
+                    self.scene.either("`shared_bytes`", "bytes of shared memory")
                 ),
             );
         }
@@ -207,13 +209,17 @@ impl Teller<'_> {
     fn null_pointer(&self, thread: &str, verb: Verb, origin: PointerOrigin) -> Words {
         let does = does(verb);
         match (origin, self.pointer_name(origin)) {
-            (PointerOrigin::StoredIn(id), Some(name)) if self.scene.allocations[id].space == Space::Device => {
+            (PointerOrigin::StoredIn(id), Some(name))
+                if self.scene.allocations[id].space == Space::Device
+                    && self.scene.allocations[id].allocated_at().is_none() =>
+            {
                 Words::new(
                     format!(
                         "{thread} {does} through the __device__ pointer `{name}`, which is null. It lives on the device, so allocating memory or setting a pointer on the host does not change it. {FAULTS}"
                     ),
                     format!(
-                        "Copy the allocation's address into it before the launch: a `bind` step, or cudaMemcpyToSymbol({name}, &pointer, sizeof pointer)."
+                        "Copy the allocation's address into it before the launch: {}cudaMemcpyToSymbol({name}, &pointer, sizeof pointer).",
+                        self.scene.either("a `bind` step, or ", "")
                     ),
                 )
             }

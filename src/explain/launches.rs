@@ -29,6 +29,13 @@ pub fn invalid_launch(shape: Shape, why: BadLaunch) -> Words {
             format!("The kernel's __launch_bounds__ allow {most} threads in a block, and this launch asks for {block}"),
             format!("Use blocks of at most {most} threads, or raise the bound."),
         ),
+        BadLaunch::NotOptedIn { allowed_bytes } => (
+            format!(
+                "This kernel may have {allowed_bytes} bytes of dynamic shared memory, and this launch asks for {}",
+                shape.dynamic_shared_bytes
+            ),
+            "Opt in first, with cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes). Or work in smaller tiles.".into(),
+        ),
         BadLaunch::Empty => (
             format!(
                 "A launch needs at least one block and one thread, and this has a grid of {grid} and a block of {block}"

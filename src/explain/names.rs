@@ -9,9 +9,13 @@ use crate::rules::{
 /// The name of each block that a kernel takes from the device heap. No variable can have it.
 pub const MADE_IN_KERNEL: &str = "new in a kernel";
 
+/// The name of the host memory that a program's front end knows nothing about.
+pub const OTHER_HOST_MEMORY: &str = "ordinary host memory";
+
 pub struct Names {
     /// As in "step 3".
-    describe_site: fn(Site) -> String,
+    describe_site: Box<dyn Fn(Site) -> String + Send>,
+    is_of_program: bool,
     allocations: HashMap<AllocationId, AllocationName>,
     operands: Vec<OperandName>,
     streams: HashMap<StreamId, String>,
@@ -43,7 +47,13 @@ pub struct Scene<'a> {
 
 impl Names {
     pub fn new(describe_site: fn(Site) -> String) -> Self {
-        Self { describe_site, allocations: HashMap::new(), operands: Vec::new(), streams: HashMap::new() }
+        Self { is_of_program: false, ..Self::of_program(describe_site) }
+    }
+
+    /// Findings then speak of C++, and not of a scenario's steps.
+    pub fn of_program(describe_site: impl Fn(Site) -> String + Send + 'static) -> Self {
+        let (allocations, operands, streams) = Default::default();
+        Self { describe_site: Box::new(describe_site), is_of_program: true, allocations, operands, streams }
     }
 
     pub fn name_allocation(&mut self, id: AllocationId, name: AllocationName) {
@@ -70,11 +80,21 @@ impl Names {
 
 impl<'a> Scene<'a> {
     /// As in "step 3".
-    pub(super) fn site(self, site: Site) -> String {
+    pub fn site(self, site: Site) -> String {
         (self.names.describe_site)(site)
     }
 
-    /// The same, to open a sentence.
+    /// The words for a scenario, or those for a program.
+    pub(super) fn either<T>(self, for_scenario: T, for_program: T) -> T {
+        if self.names.is_of_program { for_program } else { for_scenario }
+    }
+
+    /// What the mistake is made by.
+    pub(super) fn step(self) -> &'static str {
+        self.either("step", "line")
+    }
+
+    /// As `site`, to open a sentence.
     pub(super) fn site_first(self, site: Site) -> String {
         let mut text = self.site(site);
         text[..1].make_ascii_uppercase();
@@ -94,6 +114,7 @@ impl<'a> Scene<'a> {
         let (allocation, name) = (&self.allocations[id], self.name(id));
         match allocation.origin {
             Origin::Allocated(at) if name == MADE_IN_KERNEL => format!("heap memory from {}", self.site(at)),
+            Origin::Allocated(_) if name == OTHER_HOST_MEMORY => name.into(),
             Origin::Allocated(at) => format!("the {} memory `{name}` from {}", allocation.space, self.site(at)),
             Origin::Variable if allocation.space == Space::Managed => format!("the __managed__ variable `{name}`"),
             Origin::Variable => format!("the __device__ variable `{name}`"),

@@ -8,7 +8,10 @@ pub fn unordered(scene: Scene, access: &Access, with: Ticket, theirs: Intent) ->
     let (still, effect) = match (access.intent, theirs) {
         (Intent::Read, _) if access.agent == Agent::Host => ("writing", "It usually gets the old values"),
         (Intent::Read, _) => ("writing", "It may get the old values or the new"),
-        (_, Intent::Read) => ("reading", "That step may get the old values or the new"),
+        (_, Intent::Read) => (
+            "reading",
+            scene.either("That step may get the old values or the new", "That work may get the old values or the new"),
+        ),
         _ => ("writing", "Either value may be the one that stays"),
     };
     let why = match access.agent {
@@ -53,11 +56,16 @@ fn habit(scene: Scene, (at, waiter): (Site, Waiter)) -> String {
 fn wait_first(scene: Scene, agent: Agent, work: Ticket) -> String {
     match agent {
         Agent::Host => format!(
-            "Wait for {} first, with a `sync` (cudaDeviceSynchronize or cudaStreamSynchronize).",
-            scene.site(work.queued_at)
+            "Wait for {} first, with {}.",
+            scene.site(work.queued_at),
+            scene.either(
+                "a `sync` (cudaDeviceSynchronize or cudaStreamSynchronize)",
+                "cudaDeviceSynchronize or cudaStreamSynchronize"
+            )
         ),
         Agent::Kernel | Agent::Driver => {
-            format!("Queue both on the same stream, or `sync` {} first.", scene.stream(work.stream))
+            let wait = scene.either("`sync`", "use an event to wait for");
+            format!("Queue both on the same stream, or {wait} {} first.", scene.stream(work.stream))
         }
     }
 }
@@ -69,7 +77,7 @@ pub fn managed_while_busy(scene: Scene, access: &Access) -> Words {
             "{} the managed memory `{text}` while the GPU may be busy. This device lacks concurrent managed access, so that crashes even if no kernel uses `{text}`.",
             doing(access)
         ),
-        "Add a `sync` (cudaDeviceSynchronize) before this step.",
+        scene.either("Add a `sync` (cudaDeviceSynchronize) before this step.", "Call cudaDeviceSynchronize first."),
     )
 }
 
@@ -91,7 +99,7 @@ pub fn host_free_in_use(scene: Scene, id: AllocationId, user: Ticket, waited: Op
             "The host frees `{name}` while {user} may still be using it. Unlike cudaFree, free does not wait for the GPU."
         ),
     };
-    Words::new(message, "Add a `sync` before the free.")
+    Words::new(message, scene.either("Add a `sync` before the free.", "Call cudaDeviceSynchronize before the free."))
 }
 
 pub fn unregister_in_use(scene: Scene, pointer: Pointer, user: Ticket) -> Words {
@@ -101,6 +109,6 @@ pub fn unregister_in_use(scene: Scene, pointer: Pointer, user: Ticket) -> Words 
             scene.text(pointer),
             scene.site(user.queued_at)
         ),
-        "Add a `sync` before this step.",
+        scene.either("Add a `sync` before this step.", "Call cudaDeviceSynchronize first."),
     )
 }

@@ -3,6 +3,7 @@
 use std::ops::{Index, IndexMut, Range};
 
 use super::access::Place;
+use super::addresses::HostAddresses;
 use super::ids::{AllocationId, Site};
 use crate::backend::Location;
 
@@ -66,7 +67,10 @@ pub struct Allocation {
 }
 
 #[derive(Debug, Default)]
-pub struct Allocations(Vec<Allocation>);
+pub struct Allocations {
+    all: Vec<Allocation>,
+    pub on_host: HostAddresses,
+}
 
 impl Space {
     pub fn side(self) -> Location {
@@ -150,22 +154,22 @@ impl Allocation {
 impl Allocations {
     pub fn add(&mut self, allocation: Allocation) -> AllocationId {
         let id = self.next_id();
-        self.0.push(allocation);
+        self.all.push(allocation);
         id
     }
 
     /// The `index`-th that was made.
     pub fn id(&self, index: usize) -> Option<AllocationId> {
-        (index < self.0.len()).then_some(AllocationId(index))
+        (index < self.all.len()).then_some(AllocationId(index))
     }
 
     pub fn next_id(&self) -> AllocationId {
-        AllocationId(self.0.len())
+        AllocationId(self.all.len())
     }
 
     /// Oldest first.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (AllocationId, &Allocation)> + ExactSizeIterator {
-        self.0.iter().enumerate().map(|(index, allocation)| (AllocationId(index), allocation))
+        self.all.iter().enumerate().map(|(index, allocation)| (AllocationId(index), allocation))
     }
 
     pub fn of(&self, place: Place) -> Option<&Allocation> {
@@ -185,12 +189,12 @@ impl Index<AllocationId> for Allocations {
     type Output = Allocation;
 
     fn index(&self, id: AllocationId) -> &Allocation {
-        &self.0[id.0]
+        &self.all[id.0]
     }
 }
 
 impl IndexMut<AllocationId> for Allocations {
     fn index_mut(&mut self, id: AllocationId) -> &mut Allocation {
-        &mut self.0[id.0]
+        &mut self.all[id.0]
     }
 }

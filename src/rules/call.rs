@@ -19,6 +19,10 @@ pub enum Call {
         pointer: Pointer,
         deallocator: Space,
     },
+    FreeAsync {
+        pointer: Pointer,
+        stream: StreamId,
+    },
     Register {
         pointer: Pointer,
         bytes: u64,
@@ -33,6 +37,11 @@ pub enum Call {
         to: Pointer,
         bytes: u64,
     },
+    MemsetAsync {
+        to: Pointer,
+        bytes: u64,
+        stream: StreamId,
+    },
     /// A copy to a `__device__` variable from a pageable temporary.
     SetVariable {
         to: Pointer,
@@ -43,6 +52,8 @@ pub enum Call {
         shape: Shape,
         stream: StreamId,
     },
+    /// Work that touches nothing, such as recording an event.
+    Mark(StreamId),
     DeviceSync,
     StreamSync(StreamId),
 }
@@ -59,18 +70,21 @@ impl Call {
     pub fn check(&self, cuda: &Context, effect: &mut Effect) {
         match *self {
             Self::Free { pointer, deallocator } => lifetime::check_free(cuda, pointer, deallocator, effect),
+            Self::FreeAsync { pointer, .. } => lifetime::check_free(cuda, pointer, Space::Device, effect),
             Self::Register { pointer, bytes } => lifetime::check_register(cuda, pointer, bytes, effect),
             Self::Unregister(pointer) => lifetime::check_unregister(cuda, pointer, effect),
             Self::Prefetch { pointer, .. } => lifetime::check_prefetch(cuda, pointer, effect),
             Self::Copy(transfer) => transfer.check(cuda, effect),
-            Self::Memset { to, bytes } => check_memset(cuda, &Access::write(Agent::Driver, to, bytes), effect),
+            Self::Memset { to, bytes } | Self::MemsetAsync { to, bytes, .. } => {
+                check_memset(cuda, &Access::write(Agent::Driver, to, bytes), effect)
+            }
             Self::Launch { shape, .. } => {
                 if let Some(why) = shape.refusal(cuda.platform) {
                     effect.fail(Status::InvalidValue, Odds::Certain);
                     effect.mistakes.push(Mistake::InvalidLaunch { shape, why });
                 }
             }
-            Self::SetVariable { .. } | Self::DeviceSync | Self::StreamSync(_) => {}
+            Self::SetVariable { .. } | Self::Mark(_) | Self::DeviceSync | Self::StreamSync(_) => {}
         }
     }
 
@@ -83,7 +97,16 @@ impl Call {
             Self::DeviceSync => cuda.wait(at, Waiter::DeviceSync, StreamId::DEFAULT),
             Self::StreamSync(StreamId::DEFAULT) => cuda.wait(at, Waiter::DefaultStreamSync, StreamId::DEFAULT),
             Self::StreamSync(stream) => cuda.wait(at, Waiter::StreamSync, stream),
-            Self::Prefetch { stream, .. } => return Some(Queued::on(stream, at, cuda)),
+            Self::Prefetch { stream, .. } | Self::Mark(stream) => return Some(Queued::on(stream, at, cuda)),
+            Self::FreeAsync { pointer, stream } => {
+                lifetime::free_async(cuda, at, pointer.place);
+                return Some(Queued::on(stream, at, cuda));
+            }
+            Self::MemsetAsync { to, bytes, stream } => {
+                let queued = Queued::on(stream, at, cuda);
+                queued.note(cuda, &Access::write(Agent::Driver, to, bytes));
+                return Some(queued);
+            }
             Self::Launch { stream, .. } => {
                 let queued = Queued::on(stream, at, cuda);
                 cuda.errors.note_kernel(effect, queued.ticket);

@@ -11,6 +11,9 @@ use super::placement::Placement;
 use super::platform::Platform;
 use super::waits::Waiter;
 
+/// The driver's default for `new` and `malloc` in kernels.
+pub const HEAP_BYTES: u64 = 8 << 20;
+
 pub struct Context {
     pub platform: Platform,
     pub allocations: Allocations,
@@ -18,6 +21,8 @@ pub struct Context {
     pub order: Order,
     pub pending: Pending,
     pub errors: Errors,
+    /// For `new` and `malloc` in kernels.
+    pub heap_bytes: u64,
     pub(super) used_heap_bytes: u64,
 }
 
@@ -30,6 +35,7 @@ impl Context {
             order: Order::default(),
             pending: Pending::default(),
             errors: Errors::default(),
+            heap_bytes: HEAP_BYTES,
             used_heap_bytes: 0,
         }
     }

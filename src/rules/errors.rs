@@ -34,7 +34,7 @@ impl Errors {
         }
     }
 
-    pub(super) fn note_kernel(&mut self, effect: &mut Effect, ticket: Ticket) {
+    pub fn note_kernel(&mut self, effect: &mut Effect, ticket: Ticket) {
         match effect.fault {
             Some((status, odds)) if odds > Odds::Possible && self.sticky.is_none() => {
                 self.sticky = Some((status, ticket));

@@ -25,6 +25,10 @@ pub enum BadLaunch {
     TooManyThreads,
     /// More than the kernel's own `__launch_bounds__`, which only a front end that has its code can tell.
     OverLaunchBounds(u64),
+    /// More dynamic shared memory than the kernel is allowed, until it opts in to more.
+    NotOptedIn {
+        allowed_bytes: u64,
+    },
     Empty,
     TooManyBlocks,
     /// More than even a kernel that has opted in can have. With no GPU to ask, `most_bytes` is the most of any.

@@ -2,16 +2,13 @@
 
 use super::access::{Base, Place, Pointer, intersection};
 use super::allocation::{Allocation, Life, Made, Origin, Space};
-use super::context::Context;
+use super::context::{Context, HEAP_BYTES};
 use super::effect::Effect;
 use super::ids::{AllocationId, Site, StreamId};
 use super::mistake::{BadFree, Missing, Mistake};
 use super::order::Ticket;
 use super::status::{Odds, Status};
 use super::waits::Waiter;
-
-/// The driver's default for `new` and `malloc` in kernels.
-pub const HEAP_BYTES: u64 = 8 << 20;
 
 /// An allocation that fails has an id too, so that a use of its null pointer can be traced back to it.
 pub fn allocate(
@@ -55,7 +52,7 @@ fn allocate_on_heap(cuda: &mut Context, at: Site, id: AllocationId, effect: &mut
 
 /// `malloc` or `new` in a kernel that is running. `None` is null.
 pub fn malloc_in_kernel(cuda: &mut Context, at: Site, bytes: u64) -> Option<AllocationId> {
-    cuda.used_heap_bytes = cuda.used_heap_bytes.checked_add(bytes).filter(|&used| used < HEAP_BYTES)?;
+    cuda.used_heap_bytes = cuda.used_heap_bytes.checked_add(bytes).filter(|&used| used < cuda.heap_bytes)?;
     Some(cuda.allocations.add(Allocation::new(Space::Heap, bytes, Origin::Allocated(at))))
 }
 
@@ -141,6 +138,13 @@ pub fn free(cuda: &mut Context, at: Site, place: Place, deallocator: Space) {
         }
     }
     cuda.allocations[id].life = Life::Freed { at, first_later: cuda.allocations.next_id() };
+}
+
+/// A free in a stream's order waits for nothing.
+pub fn free_async(cuda: &mut Context, at: Site, place: Place) {
+    if let Some(id) = place.allocation().filter(|&id| cuda.allocations[id].is_live()) {
+        cuda.allocations[id].life = Life::Freed { at, first_later: cuda.allocations.next_id() };
+    }
 }
 
 pub fn check_register(cuda: &Context, pointer: Pointer, bytes: u64, effect: &mut Effect) {

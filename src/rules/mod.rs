@@ -9,6 +9,7 @@
 //! Only `Errors` knows that they all fail.
 
 mod access;
+mod addresses;
 mod allocation;
 mod call;
 mod checks;
@@ -30,10 +31,11 @@ mod tests;
 mod waits;
 
 pub use access::{Access, Agent, Base, Intent, Place, Pointer, Type, intersection};
+pub use addresses::HOST_ADDRESSES;
 pub use allocation::{Allocation, Allocations, GRANULE_BYTES, Life, Made, Origin, Space};
 pub use call::{Call, Queued};
 pub use checks::check_access;
-pub use context::Context;
+pub use context::{Context, HEAP_BYTES};
 pub use copies::{Direction, Transfer};
 pub use effect::Effect;
 pub use errors::Statuses;
@@ -41,7 +43,7 @@ pub use ids::{AllocationId, Operand, Site, StreamId};
 pub use launch::{
     BadLaunch, MOST_BLOCK_DEPTH, MOST_BLOCK_THREADS, MOST_GRID_BLOCKS, MOST_GRID_HEIGHT, Shape, USUAL_SHARED_BYTES,
 };
-pub use lifetime::{HEAP_BYTES, allocate, free_in_kernel, malloc_in_kernel};
+pub use lifetime::{allocate, free_in_kernel, malloc_in_kernel};
 pub use mistake::{AfterFree, BadFree, Loss, Missing, Mistake, Overrun};
 pub use order::{Clock, Ticket};
 pub use pending::Conflict;

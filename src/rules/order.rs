@@ -68,6 +68,11 @@ impl Clock {
         self.promised.includes(ticket)
     }
 
+    /// Whether it has seen all that `other` has.
+    pub fn covers(&self, other: &Self) -> bool {
+        self.usual.covers(&other.usual)
+    }
+
     fn join(&mut self, other: &Self) {
         self.promised.join(&other.promised);
         self.usual.join(&other.usual);
@@ -118,6 +123,23 @@ impl Order {
         ordered.0.iter_mut().zip(&clock.usual.0).for_each(|(ended, seen)| *ended = (*ended).min(*seen));
         clock.promised.join(&ordered);
         clock
+    }
+
+    /// Later work on `stream` waits for `event`, which is what `once_empty` gave when that was recorded.
+    pub fn stream_waits_for(&mut self, stream: StreamId, event: &Clock) {
+        self.streams[stream.0].tail.join(event);
+    }
+
+    pub fn host_waits_for(&mut self, event: &Clock) {
+        self.host.join(event);
+    }
+
+    /// The host has seen this work's result, and so comes after it.
+    pub fn host_sees(&mut self, ticket: Ticket) {
+        let mut clock = Clock::default();
+        clock.promised.add(ticket);
+        clock.usual.add(ticket);
+        self.host.join(&clock);
     }
 
     pub fn is_idle(&self) -> bool {

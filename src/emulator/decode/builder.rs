@@ -31,6 +31,8 @@ pub enum Symbol {
 pub struct Common<'a> {
     pub symbols: HashMap<&'a str, Symbol>,
     pub shared_windows: SharedWindows,
+    /// Of the variables that real host code can reach too.
+    pub host_addresses: HashMap<AllocationId, u64>,
     pub constants: Vec<Lanes>,
     pub constant_numbers: HashMap<u64, u32>,
 }
@@ -87,7 +89,9 @@ impl Common<'_> {
     /// Of what has one address for the whole launch.
     pub fn address(&self, symbol: Symbol) -> Decoded<u64> {
         match symbol {
-            Symbol::Global(id) => Some(Window::Allocation(id).address(0)),
+            Symbol::Global(id) => {
+                Some(self.host_addresses.get(&id).copied().unwrap_or(Window::Allocation(id).address(0)))
+            }
             Symbol::Shared(variable) => Some(self.shared_windows.address(variable)),
             Symbol::Function(number) => Some(Window::Code.address(number as i64)),
             Symbol::Parameter(slot) => Some(Window::Parameters.address(slot.offset.into())),
@@ -288,6 +292,8 @@ fn special(name: &str) -> Decoded<Special> {
         "%lanemask_ge" => Special::LaneMask([false, true, true]),
         "%lanemask_gt" => Special::LaneMask([false, false, true]),
         "%clock" | "%clock64" | "%globaltimer" | "%globaltimer_lo" => Special::Clock,
+        "%envreg1" => Special::GridWorkspace(32),
+        "%envreg2" => Special::GridWorkspace(0),
         "%dynamic_smem_size" => Special::DynamicSharedBytes,
         "%smid" | "%gridid" | "%clock_hi" | "%globaltimer_hi" => Special::Arbitrary(0),
         "%nsmid" => Special::Arbitrary(1),

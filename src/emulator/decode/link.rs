@@ -8,6 +8,7 @@ use super::{flow, rank};
 use crate::emulator::address::SharedWindows;
 use crate::emulator::program::{DYNAMIC_SHARED, Function, Instruction, Op, Program, SharedVariable};
 use crate::emulator::ptx::{self, Operand, Space, Statement, SyntaxError, Variable, type_bytes};
+use crate::emulator::source::{SourceFile, line_code};
 use crate::rules::AllocationId;
 
 #[derive(Debug, thiserror::Error)]
@@ -34,21 +35,20 @@ pub struct GlobalVariable<'a> {
 /// The first bytes of each global variable. The rest are zeros.
 pub type Initializers = Vec<(AllocationId, Vec<u8>)>;
 
-/// `place` gives each global variable its allocation. `source` is the text that the PTX's lines count in, and
-/// `file_name` how its `.file` ends.
+/// `place` gives each global variable its allocation, and its address if it has a real one on the host.
 pub fn load(
     ptx: &str,
-    file_name: &str,
-    source: &str,
-    place: &mut dyn FnMut(GlobalVariable) -> AllocationId,
+    files: &[SourceFile],
+    place: &mut dyn FnMut(GlobalVariable) -> (AllocationId, Option<u64>),
 ) -> Result<(Program, Initializers), LoadError> {
-    let module = ptx::parse(ptx, file_name)?;
+    let before_first_lines = files.iter().enumerate().map(|(index, file)| (file.name, line_code(index, 1) - 1));
+    let module = ptx::parse(ptx, &Vec::from_iter(before_first_lines))?;
     let inner = module.functions.iter().flat_map(|function| function.body.iter().flatten());
     let inner = inner.filter_map(|statement| if let Statement::Declare(it) = statement { Some(it) } else { None });
     let variables: Vec<&Variable> = module.variables.iter().chain(inner).filter(|it| is_static(it)).collect();
 
     let mut shared = vec![SharedVariable { name: String::new(), bytes: 0 }];
-    let (mut symbols, mut constant_variables) = (HashMap::new(), Vec::new());
+    let (mut symbols, mut host_addresses, mut constant_variables) = (HashMap::new(), HashMap::new(), Vec::new());
     for variable in &variables {
         let (name, bytes) = (users_name(variable.name), variable.bytes);
         let symbol = match variable.space {
@@ -62,7 +62,9 @@ pub fn load(
             }
             space => {
                 let (is_managed, is_constant) = (variable.is_managed, space == Space::Const);
-                let id = place(GlobalVariable { symbol: variable.name, name, bytes, is_managed, is_constant });
+                let (id, address) =
+                    place(GlobalVariable { symbol: variable.name, name, bytes, is_managed, is_constant });
+                host_addresses.extend(address.map(|address| (id, address)));
                 constant_variables.extend(is_constant.then_some(id));
                 Symbol::Global(id)
             }
@@ -77,7 +79,8 @@ pub fn load(
     );
 
     let shared_windows = SharedWindows::for_count(shared.len()).ok_or(LoadError::TooManySharedVariables)?;
-    let mut common = Common { symbols, shared_windows, constants: Vec::new(), constant_numbers: HashMap::new() };
+    let mut common =
+        Common { symbols, shared_windows, host_addresses, constants: Vec::new(), constant_numbers: HashMap::new() };
     let mut initializers = Vec::new();
     for variable in variables {
         if let Some(&Symbol::Global(id)) = common.symbols.get(variable.name) {
@@ -87,8 +90,12 @@ pub fn load(
         }
     }
     let mut code = Vec::new();
-    let functions = module.functions.iter().map(|written| function(&mut common, written, &mut code)).collect();
-    let (constants, return_lines) = (common.constants, return_lines(source));
+    let decode = |written| {
+        let shared_bytes = shared_bytes(written, &common.symbols, &shared);
+        Function { shared_bytes, ..function(&mut common, written, &mut code) }
+    };
+    let functions = module.functions.iter().map(decode).collect();
+    let (constants, return_lines) = (common.constants, return_lines(files));
     let swaps_behind_calls = module.functions.iter().any(swaps_in_a_call);
     let program = Program {
         functions,
@@ -113,15 +120,35 @@ fn users_name(symbol: &str) -> String {
     name.rsplit("::").next().unwrap_or(name).to_owned()
 }
 
+fn shared_bytes(function: &ptx::Function, symbols: &HashMap<&str, Symbol>, shared: &[SharedVariable]) -> u64 {
+    let mut used = HashSet::new();
+    for statement in function.body.iter().flatten() {
+        let Statement::Instruction(instruction) = statement else { continue };
+        for operand in &instruction.operands {
+            let operand =
+                if let Operand::Address(inner) = operand { inner.first().unwrap_or(operand) } else { operand };
+            if let Operand::Name(name, _) = operand
+                && let Some(&Symbol::Shared(variable)) = symbols.get(name)
+            {
+                used.insert(variable);
+            }
+        }
+    }
+    used.into_iter().map(|variable| shared[variable].bytes).sum()
+}
+
 fn swaps_in_a_call(function: &ptx::Function) -> bool {
     let is_swap = |it: &Statement| matches!(it, Statement::Instruction(it) if it.modifiers.contains(&"cas"));
     !function.is_kernel && function.body.iter().flatten().any(is_swap)
 }
 
 /// Those that use a macro with a `return` in it count too.
-fn return_lines(source: &str) -> Vec<u32> {
+fn return_lines<'a>(files: &[SourceFile<'a>]) -> Vec<u32> {
     let (mut returning, mut defining, mut lines) = (HashSet::from(["return"]), None, Vec::new());
-    for (line, number) in source.lines().zip(1..) {
+    // Headers, which define the macros, come after the main file.
+    let numbered =
+        |(index, file): (usize, &SourceFile<'a>)| file.text.lines().zip((1..).map(move |it| line_code(index, it)));
+    for (line, number) in files.iter().enumerate().rev().flat_map(numbered) {
         let code = line.split("//").next().unwrap_or(line).trim();
         let words = Vec::from_iter(code.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|it| !it.is_empty()));
         if let (true, ["define", name, ..]) = (code.starts_with('#'), &words[..]) {
@@ -133,6 +160,7 @@ fn return_lines(source: &str) -> Vec<u32> {
         }
         defining = defining.filter(|_| code.ends_with('\\'));
     }
+    lines.sort_unstable();
     lines
 }
 
@@ -187,6 +215,7 @@ fn function<'a>(common: &mut Common<'a>, written: &ptx::Function<'a>, code: &mut
         parameters,
         results,
         most_threads: written.most_threads,
+        shared_bytes: 0,
     }
 }
 

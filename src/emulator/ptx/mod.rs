@@ -5,6 +5,6 @@ mod parser;
 mod syntax;
 mod tokens;
 
-pub use parser::parse;
+pub use parser::{parse, without_dots};
 pub use syntax::{Function, Instruction, Operand, Space, Statement, Variable, type_bytes};
 pub use tokens::SyntaxError;

@@ -12,17 +12,18 @@ type Position = [u64; 3];
 
 struct Parser<'a> {
     tokens: Tokens<'a>,
-    users_file: Option<u64>,
+    /// What to add to the lines of each of the user's files, by its number in the PTX.
+    users_files: HashMap<u64, u32>,
     /// The user's line that each position in a header was last inlined into.
     inlined_into: HashMap<Position, u32>,
     line: u32,
 }
 
-/// Lines are those of the `.file` whose name ends in `users_file`.
-pub fn parse<'a>(text: &'a str, users_file: &str) -> Result<Module<'a>> {
+/// Lines are those of each `.file` whose name ends in one of `users_files`, plus the number beside that.
+pub fn parse<'a>(text: &'a str, users_files: &[(&str, u32)]) -> Result<Module<'a>> {
     let mut parser = Parser {
         tokens: Tokens::new(text),
-        users_file: file_number(text, users_file),
+        users_files: file_numbers(text, users_files),
         inlined_into: HashMap::new(),
         line: 0,
     };
@@ -43,12 +44,28 @@ pub fn parse<'a>(text: &'a str, users_file: &str) -> Result<Module<'a>> {
 }
 
 /// The files are listed last, after the lines that name them.
-fn file_number(text: &str, name: &str) -> Option<u64> {
-    text.lines().filter_map(|line| line.trim_start().strip_prefix(".file")).find_map(|rest| {
+fn file_numbers(text: &str, users_files: &[(&str, u32)]) -> HashMap<u64, u32> {
+    let own = |rest| {
         let mut tokens = Tokens::new(rest);
         let number = tokens.count().ok()?;
-        matches!(tokens.take(), Token::Quoted(path) if path.ends_with(name)).then_some(number)
-    })
+        let Token::Quoted(path) = tokens.take() else { return None };
+        let path = without_dots(path);
+        users_files.iter().find(|(name, _)| path.ends_with(name)).map(|&(_, before)| (number, before))
+    };
+    text.lines().filter_map(|line| line.trim_start().strip_prefix(".file")).filter_map(own).collect()
+}
+
+/// As in `src/../include/a.h`, which is how an `#include` can name a file.
+pub fn without_dots(path: &str) -> String {
+    let mut parts = Vec::new();
+    for part in path.split('/') {
+        match part {
+            ".." => drop(parts.pop()),
+            "." => {}
+            _ => parts.push(part),
+        }
+    }
+    parts.join("/")
 }
 
 impl<'a> Parser<'a> {
@@ -124,7 +141,9 @@ impl<'a> Parser<'a> {
                 self.operand(0)?;
             }
         }
-        let own = |[file, line, _]: Position| (Some(file) == self.users_file && line != 0).then_some(line as u32);
+        let own = |[file, line, _]: Position| {
+            self.users_files.get(&file).filter(|_| line != 0).map(|before| before.wrapping_add(line as u32))
+        };
         let line = own(position).or_else(|| caller.and_then(|at| own(at).or(self.inlined_into.get(&at).copied())));
         // The compiler's own code has line 0, and belongs with what came before it.
         self.line = line.unwrap_or(self.line);

@@ -130,8 +130,11 @@ fn resolve_private(path: &mut Path, op: &MemoryOp, lane: usize, address: u64) ->
         // Any index of 32 bits, into a null array of any element up to 16 bytes.
         Some((Window::Null, offset)) if offset.abs() < 1 << 36 => {
             let (used_line, thread) = (path.line(), path.thread(lane));
+            let heap_bytes = path.grid.global.cuda.heap_bytes;
             let found = match path.grid.failed_malloc {
-                Some((bytes, line)) => Found::new(KernelMistake::HeapExhausted { bytes, used_line }, line, thread),
+                Some((bytes, line)) => {
+                    Found::new(KernelMistake::HeapExhausted { bytes, heap_bytes, used_line }, line, thread)
+                }
                 None => Found::new(KernelMistake::NullPointer { verb: verb(op), origin: op.origin }, used_line, thread),
             };
             path.grid.log.note(path.key(u64::MAX - 1), 1, || found);

@@ -17,6 +17,8 @@ pub struct Launch<'a> {
     pub arguments: Vec<u8>,
     /// What its calls of `malloc` and `free` are put down to.
     pub at: Site,
+    /// For a cooperative launch: the address of eight zeroed bytes, for the barrier of the whole grid.
+    pub grid_workspace: Option<u64>,
 }
 
 /// What is left for this launch and later ones.
@@ -43,6 +45,8 @@ pub struct Run {
     pub has_dropped_threads: bool,
     /// A GPU may rightly compute other values: it rounds differently, or its threads come in another order.
     pub is_inexact: bool,
+    /// The size and the line of a `malloc` that gave null.
+    pub failed_malloc: Option<(u64, u32)>,
 }
 
 /// An allocation as the launch leaves it.

@@ -71,8 +71,18 @@ pub fn run<'a>(
     }
     let traffic = traffic(&grid);
     let (found, undefined) = grid.log.finish();
-    let Grid { global, output, stop, has_dropped_threads, is_inexact, .. } = grid;
-    Run { found, undefined, touched: global.into_touched(), traffic, output, stop, has_dropped_threads, is_inexact }
+    let Grid { global, output, stop, has_dropped_threads, is_inexact, failed_malloc, .. } = grid;
+    Run {
+        found,
+        undefined,
+        touched: global.into_touched(),
+        traffic,
+        output,
+        stop,
+        has_dropped_threads,
+        is_inexact,
+        failed_malloc,
+    }
 }
 
 #[derive(Default)]

@@ -245,6 +245,7 @@ fn special(path: &mut Path, which: Special, active: u32) -> Lanes {
         Special::GridSize(axis) => shape.grid[axis].into(),
         Special::Warp => u64::from(path.warp.clock.first_thread - path.block.clock.first_thread) / WARP_THREADS as u64,
         Special::DynamicSharedBytes => shape.dynamic_shared_bytes,
+        Special::GridWorkspace(shift) => (path.grid.launch.grid_workspace.unwrap_or(0) >> shift) as u32 as u64,
         Special::ActiveMask => active.into(),
         Special::Clock => path.grid.clock.read(),
         Special::Arbitrary(value) => value,

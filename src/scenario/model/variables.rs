@@ -16,15 +16,16 @@ pub fn load(machine: &mut Machine, compiled: &Compiled, source: &str) -> Result<
         return Err(why.clone());
     }
     let mut unnamed = Vec::new();
-    let loaded = emulator::load(&compiled.ptx, FILE_NAME, source, &mut |variable| {
-        let is_declared =
-            compiled.variables.iter().any(|it| (it.name.as_str(), it.bytes) == (variable.symbol, variable.bytes));
-        if is_declared {
-            return machine.scope.symbols[variable.symbol];
-        }
-        unnamed.push(add_unnamed(machine, variable));
-        unnamed[unnamed.len() - 1]
-    });
+    let loaded =
+        emulator::load(&compiled.ptx, &[emulator::SourceFile { name: FILE_NAME, text: source }], &mut |variable| {
+            let is_declared =
+                compiled.variables.iter().any(|it| (it.name.as_str(), it.bytes) == (variable.symbol, variable.bytes));
+            if is_declared {
+                return (machine.scope.symbols[variable.symbol], None);
+            }
+            unnamed.push(add_unnamed(machine, variable));
+            (unnamed[unnamed.len() - 1], None)
+        });
     let (program, initializers) = loaded.map_err(|error| format!("the emulator cannot load its PTX ({error})"))?;
     for (id, first_bytes) in initializers {
         let Machine { memory, scope, cuda, .. } = machine;

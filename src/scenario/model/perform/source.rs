@@ -106,7 +106,8 @@ fn emulate(
         is_exact &= are_exact;
         Some(bytes)
     };
-    let call = Launch { kernel: &launch.lowered_name, shape: launch.shape(), arguments, at: step.at };
+    let call =
+        Launch { kernel: &launch.lowered_name, shape: launch.shape(), arguments, at: step.at, grid_workspace: None };
     let mut run = emulator::run(program, &call, cuda, &mut fetch, budget);
     run.is_inexact |= !is_exact;
 

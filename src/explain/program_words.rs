@@ -1,0 +1,274 @@
+//! The mistakes that only a whole program can make, as data, and the words for them.
+
+use super::finding::{FindingKind, Severity, Words};
+use super::names::Scene;
+use crate::rules::{AllocationId, Intent, Pointer, Site, Ticket};
+
+#[derive(Debug, Clone)]
+pub enum InProgram {
+    /// The pointer that `fresh` was allocated into pointed at `old` until then.
+    AllocatedOver {
+        fresh: AllocationId,
+        old: AllocationId,
+    },
+    /// An allocator was given the host's stand-in for a `__device__` pointer.
+    AllocatedIntoVariable {
+        variable: AllocationId,
+        used_at: Site,
+    },
+    AllocatedIntoParameter {
+        parameter: String,
+        function: String,
+        used_at: Site,
+    },
+    /// The host uses a `__device__` or `__constant__` variable directly.
+    StandIn {
+        variable: AllocationId,
+        intent: Intent,
+    },
+    /// Its name, or its address on the host, is passed where device memory is wanted.
+    VariableAsPointer(AllocationId),
+    NotASymbol {
+        pointer: Pointer,
+        function: &'static str,
+    },
+    NarrowPitch {
+        pointer: Pointer,
+        pitch: u64,
+        width: u64,
+    },
+    /// `what` is "stream" or "event".
+    DestroyedHandle {
+        what: &'static str,
+        destroyed_at: Site,
+    },
+    /// `failure` is the error's name and description, and `why` what led to it, if that is known.
+    IgnoredFailure {
+        function: &'static str,
+        failure: String,
+        why: Option<String>,
+        is_out_of_memory: bool,
+    },
+    StaleError {
+        failure: String,
+        function: &'static str,
+        failed_at: Site,
+        launched_at: Site,
+    },
+    WaitForUnrecordedEvent {
+        used_at: Site,
+        other: Ticket,
+    },
+    UsedBeforeAllocated {
+        allocation: AllocationId,
+        made: Ticket,
+    },
+    FreedOutOfOrder {
+        allocation: AllocationId,
+        user: Ticket,
+    },
+    /// A destructor freed it at the finding's own line.
+    FreedByDestructor {
+        allocation: AllocationId,
+        destructor: String,
+        called_at: Option<Site>,
+        used_at: Site,
+    },
+    /// `holder` is the function whose return lost it, if an assignment did not.
+    Leak {
+        allocation: AllocationId,
+        holder: Option<String>,
+    },
+    HostStackOverflow,
+}
+
+pub struct Told {
+    pub kind: FindingKind,
+    pub severity: Severity,
+    pub words: Words,
+    pub related: Vec<(Site, &'static str)>,
+}
+
+pub fn explain_in_program(scene: Scene, mistake: &InProgram) -> Told {
+    let is_warning = matches!(mistake, InProgram::Leak { .. });
+    let severity = if is_warning { Severity::Warning } else { Severity::Error };
+    Told { kind: kind(mistake), severity, words: words(scene, mistake), related: related(scene, mistake) }
+}
+
+fn kind(mistake: &InProgram) -> FindingKind {
+    use {FindingKind as Kind, InProgram::*};
+    match mistake {
+        AllocatedOver { .. } | AllocatedIntoParameter { .. } => Kind::PointerRepointed,
+        AllocatedIntoVariable { .. } => Kind::NullPointer,
+        StandIn { .. } | VariableAsPointer(_) => Kind::HostAccessToDeviceMemory,
+        IgnoredFailure { is_out_of_memory: true, .. } => Kind::OutOfMemory,
+        NotASymbol { .. } | NarrowPitch { .. } | IgnoredFailure { .. } => Kind::InvalidArgument,
+        DestroyedHandle { .. } | FreedByDestructor { .. } => Kind::UseAfterFree,
+        StaleError { .. } => Kind::StaleError,
+        WaitForUnrecordedEvent { .. } | UsedBeforeAllocated { .. } | FreedOutOfOrder { .. } => Kind::MissingSync,
+        Leak { .. } => Kind::Leak,
+        HostStackOverflow => Kind::OutOfBounds,
+    }
+}
+
+fn related(scene: Scene, mistake: &InProgram) -> Vec<(Site, &'static str)> {
+    use InProgram::*;
+    let made = |id: AllocationId, label| Vec::from_iter(scene.allocations[id].allocated_at().map(|at| (at, label)));
+    match *mistake {
+        AllocatedOver { old, .. } => made(old, "it pointed here before"),
+        AllocatedIntoVariable { used_at, .. } => vec![(used_at, "it is still null here")],
+        AllocatedIntoParameter { used_at, .. } => vec![(used_at, "the caller's pointer is used here")],
+        DestroyedHandle { destroyed_at, .. } => vec![(destroyed_at, "destroyed here")],
+        StaleError { failed_at, .. } => vec![(failed_at, "the error comes from here")],
+        WaitForUnrecordedEvent { used_at, other } => {
+            vec![(other.queued_at, "this is not waited for"), (used_at, "this may come too early")]
+        }
+        UsedBeforeAllocated { allocation, .. } | Leak { allocation, .. } => made(allocation, "allocated here"),
+        FreedOutOfOrder { user, .. } => vec![(user.queued_at, "this may still use it")],
+        FreedByDestructor { called_at, used_at, .. } => {
+            called_at.map(|at| (at, "the object ends here")).into_iter().chain([(used_at, "used again here")]).collect()
+        }
+        StandIn { .. } | VariableAsPointer(_) | NotASymbol { .. } | NarrowPitch { .. } => Vec::new(),
+        IgnoredFailure { .. } | HostStackOverflow => Vec::new(),
+    }
+}
+
+fn words(scene: Scene, mistake: &InProgram) -> Words {
+    use InProgram::*;
+    match *mistake {
+        AllocatedOver { fresh, old } => {
+            let (name, space, old) = (scene.name(fresh), scene.allocations[fresh].space, scene.name(old));
+            let old = if old == name { "the old memory".into() } else { format!("`{old}`") };
+            Words::new(
+                format!(
+                    "An allocator does not convert the memory that `{name}` pointed to: it makes new {space} memory, and re-points `{name}` at it. So kernels never see or change {old}, with no error."
+                ),
+                format!("Allocate first, and then use `{name}` for every access, on the host and in kernels."),
+            )
+        }
+        AllocatedIntoVariable { variable, used_at } => {
+            let name = scene.name(variable);
+            Words::new(
+                format!(
+                    "`{name}` is a __device__ pointer, and host code has only a stand-in for it. This allocation sets the stand-in, so on the GPU `{name}` is still null when {} uses it, and the kernel faults.",
+                    scene.site(used_at)
+                ),
+                format!(
+                    "Allocate into an ordinary pointer, and copy that with cudaMemcpyToSymbol({name}, &pointer, sizeof pointer). Or pass it to the kernel."
+                ),
+            )
+        }
+        AllocatedIntoParameter { ref parameter, ref function, used_at } => Words::new(
+            format!(
+                "`{parameter}` is a parameter of `{function}`, and so a copy of the caller's pointer. This allocation changes only the copy: the caller's is still unset when {} uses it.",
+                scene.site(used_at)
+            ),
+            format!("Take `{parameter}` by reference (`T *&{parameter}`), or return the new pointer."),
+        ),
+        StandIn { variable, intent } => {
+            let name = scene.name(variable);
+            let (effect, fix) = match intent {
+                Intent::Read => ("reads a stand-in that kernels never change", format!("FromSymbol(&value, {name}")),
+                Intent::Write => ("writes a stand-in that kernels never see", format!("ToSymbol({name}, &value")),
+            };
+            Words::new(
+                format!("`{name}` lives on the device. Host code that names it {effect}, with no error."),
+                format!("Use cudaMemcpy{fix}, bytes). Or declare it __managed__."),
+            )
+        }
+        VariableAsPointer(variable) => {
+            let name = scene.name(variable);
+            Words::new(
+                format!(
+                    "`{name}` lives on the device, but in host code its address is that of a stand-in in host memory. So this does not reach the real `{name}`."
+                ),
+                format!(
+                    "Use cudaMemcpyToSymbol or cudaMemcpyFromSymbol, or get its real address from cudaGetSymbolAddress(&pointer, {name}). Kernels can name it directly."
+                ),
+            )
+        }
+        NotASymbol { pointer, function } => Words::new(
+            format!(
+                "{function} wants a __device__ or __constant__ variable itself, and `{}` is not one. The call fails with cudaErrorInvalidSymbol.",
+                scene.text(pointer)
+            ),
+            "Pass the variable's bare name, with no &, quotes or offset. For memory from cudaMalloc, use cudaMemcpy.",
+        ),
+        NarrowPitch { pointer, pitch, width } => Words::new(
+            format!(
+                "The pitch given for `{}` is {pitch} bytes, but a row is {width} bytes wide, so the rows would overlap. The call fails, and does nothing.",
+                scene.text(pointer)
+            ),
+            "Give pitches and widths in bytes, not elements. A plain array's pitch is its width in bytes.",
+        ),
+        DestroyedHandle { what, destroyed_at } => Words::new(
+            format!("This uses the {what} that {} destroyed. The call fails, or crashes.", scene.site(destroyed_at)),
+            format!("Destroy the {what} once, after its last use."),
+        ),
+        IgnoredFailure { function, ref failure, ref why, .. } => Words::new(
+            format!(
+                "{function} fails with {failure}{}. The program ignores that, and goes on as if it had worked.",
+                why.as_ref().map(|why| format!(": {why}")).unwrap_or_default()
+            ),
+            "Mend the call, and check what every CUDA call returns.",
+        ),
+        StaleError { ref failure, function, failed_at, launched_at } => Words::new(
+            format!(
+                "This gives {failure}, which is left over from {function} at {}. The launch at {} was fine: the last error stays until it is fetched, however many calls succeed.",
+                scene.site(failed_at),
+                scene.site(launched_at)
+            ),
+            "After handling a failed call, clear its error with cudaGetLastError().",
+        ),
+        WaitForUnrecordedEvent { used_at, other } => Words::new(
+            format!(
+                "The event has not been recorded yet, so this waits for nothing, with no error. {} can then run before {} has ended, and they use the same memory.",
+                scene.site_first(used_at),
+                scene.site(other.queued_at)
+            ),
+            format!("Call cudaEventRecord on {} after that work, and before this wait.", scene.stream(other.stream)),
+        ),
+        UsedBeforeAllocated { allocation, made } => Words::new(
+            format!(
+                "`{}` is allocated in the order of {}, and nothing makes this work wait for that. The memory may not exist yet.",
+                scene.name(allocation),
+                scene.stream(made.stream)
+            ),
+            "Allocate it on the stream that uses it, or make that stream wait for an event recorded after the allocation.",
+        ),
+        FreedOutOfOrder { allocation, user } => Words::new(
+            format!(
+                "This frees `{}` while {}, on {}, may still be using it. Memory from a pool is freed without waiting for other streams.",
+                scene.name(allocation),
+                scene.site(user.queued_at),
+                scene.stream(user.stream)
+            ),
+            "Free it on the stream that last uses it, or wait for that stream first.",
+        ),
+        FreedByDestructor { allocation, ref destructor, used_at, .. } => Words::new(
+            format!(
+                "`{destructor}` frees `{}`, which {} then uses again. A copy of an object shares its pointers, so the first of the two to end frees the memory of both.",
+                scene.name(allocation),
+                scene.site(used_at)
+            ),
+            "Pass the object by reference, and keep it alive until the last use. Delete its copy constructor, so that the compiler finds the copies.",
+        ),
+        Leak { allocation, ref holder } => {
+            let (name, size) = (scene.name(allocation), scene.size(allocation));
+            let message = match holder {
+                Some(function) => format!(
+                    "This allocation in `{function}`, of {size} for `{name}`, is never freed, and the last pointer to it is lost."
+                ),
+                None => {
+                    format!("This re-points `{name}`, which was the last pointer to {size}. Nothing can free that now.")
+                }
+            };
+            Words::new(message, format!("Free `{name}` before the pointer is overwritten or goes out of scope."))
+        }
+        HostStackOverflow => Words::new(
+            "The host's stack, of about 8 MiB, overflows here, so the process crashes with a segmentation fault."
+                .into(),
+            "Keep large arrays in a std::vector or in malloc's memory, not in local variables, and see that recursion ends.",
+        ),
+    }
+}
