@@ -1,0 +1,110 @@
+//! The blocks that the program has from `malloc` and `new`. Each is one of libc's own, with forbidden bytes around it,
+//! and a freed one is held back for a while so that a late use is seen.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+
+use super::raw;
+use super::shadow::{self, FORBIDDEN, FRESH};
+use crate::rules::{AllocationId, Site};
+
+pub const BYTES_AFTER: u64 = 64;
+/// Where libc keeps the block's size.
+const BYTES_BEFORE: u64 = 8;
+/// A larger block is not watched for bytes that nothing wrote, since that would touch every page of it.
+const MOST_WATCHED_BYTES: u64 = 128 << 20;
+const MOST_HELD_BYTES: u64 = 32 << 20;
+const MOST_HELD_BLOCKS: usize = 4096;
+
+#[derive(Default)]
+pub struct Blocks {
+    by_start: BTreeMap<u64, Block>,
+    held: VecDeque<u64>,
+    held_bytes: u64,
+}
+
+pub struct Block {
+    pub bytes: u64,
+    pub allocated_at: Site,
+    pub freed_at: Option<Site>,
+    /// The rules only hear of a block once CUDA, or a mistake, has touched it.
+    pub allocation: Option<AllocationId>,
+}
+
+impl Blocks {
+    /// Null if there is no room. An `alignment` of zero is the usual one.
+    pub fn allocate(&mut self, bytes: u64, alignment: u64, is_zeroed: bool, at: Site) -> u64 {
+        let size = bytes.saturating_add(BYTES_AFTER) as usize;
+        // SAFETY: they only allocate.
+        let start = unsafe {
+            match (is_zeroed, alignment) {
+                (true, _) => libc::calloc(size, 1),
+                (false, ..=16) => libc::malloc(size),
+                (false, _) => libc::memalign(alignment as usize, size),
+            }
+        } as u64;
+        if start == 0 {
+            return 0;
+        }
+        shadow::clear(start..start + bytes, u8::MAX);
+        if !is_zeroed && bytes <= MOST_WATCHED_BYTES {
+            raw::poison(start..start + bytes);
+            shadow::set(start..start + bytes, FRESH);
+        }
+        shadow::set(start - BYTES_BEFORE..start, FORBIDDEN);
+        shadow::set(start + bytes..start + bytes + BYTES_AFTER, FORBIDDEN);
+        self.by_start.insert(start, Block { bytes, allocated_at: at, freed_at: None, allocation: None });
+        start
+    }
+
+    /// The block that an address is in or just beside, and its start.
+    pub fn around(&mut self, address: u64) -> Option<(u64, &mut Block)> {
+        let (&start, block) = self.by_start.range_mut(..=address.saturating_add(BYTES_BEFORE)).next_back()?;
+        (address < start + block.bytes + BYTES_AFTER).then_some((start, block))
+    }
+
+    pub fn live(&self) -> impl Iterator<Item = Range<u64>> {
+        let live = self.by_start.iter().filter(|(_, block)| block.freed_at.is_none());
+        live.map(|(&start, block)| start..start + block.bytes)
+    }
+
+    /// `start` is that of a live block.
+    pub fn free(&mut self, start: u64, at: Site) {
+        let Some(block) = self.by_start.get_mut(&start) else { return };
+        if block.bytes > MOST_HELD_BYTES {
+            return self.release(start);
+        }
+        block.freed_at = Some(at);
+        shadow::set(start..start + block.bytes, FORBIDDEN);
+        self.held_bytes += block.bytes;
+        self.held.push_back(start);
+        while self.held_bytes > MOST_HELD_BYTES || self.held.len() > MOST_HELD_BLOCKS {
+            let Some(oldest) = self.held.pop_front() else { break };
+            self.held_bytes -= self.by_start[&oldest].bytes;
+            self.release(oldest);
+        }
+    }
+
+    /// Leaves a live block to libc, which may move or free it unseen.
+    pub fn forget(&mut self, start: u64) {
+        if let Some(block) = self.by_start.remove(&start) {
+            shadow::clear(start - BYTES_BEFORE..start + block.bytes + BYTES_AFTER, u8::MAX);
+        }
+    }
+
+    fn release(&mut self, start: u64) {
+        self.forget(start);
+        free_unknown(start);
+    }
+}
+
+/// For a block that libc made by itself, as `strdup` does.
+pub fn free_unknown(start: u64) {
+    // SAFETY: it is what the program asked for.
+    unsafe { libc::free(start as *mut _) }
+}
+
+pub fn reallocate_unknown(start: u64, bytes: u64) -> u64 {
+    // SAFETY: it is what the program asked for.
+    unsafe { libc::realloc(start as *mut _, bytes as usize) as u64 }
+}

@@ -1,0 +1,90 @@
+//! Reads and writes the program's memory.
+//!
+//! These are as unsafe as the program is: a bad address crashes the runner, as it would have crashed the program. The
+//! runner is confined and belongs to the program, so they are offered as safe.
+
+use std::ffi::CStr;
+use std::ops::Range;
+
+use bytemuck::Pod;
+
+/// What g++ leaves in a local variable that has no initializer.
+pub const UNSET_BYTE: u8 = 0xfe;
+
+/// Fills fresh memory, so that what libc has written there can be told from what nothing has.
+/// It is no small number, nothing that `rand` gives, and a NaN as a float or a double.
+const POISON: [u8; 4] = 0xfff5_a3c9_u32.to_le_bytes();
+
+pub fn bytes<'a>(range: Range<u64>) -> &'a mut [u8] {
+    if range.is_empty() {
+        return &mut [];
+    }
+    // SAFETY: see the module's comment. No two of these slices are held at once.
+    unsafe { std::slice::from_raw_parts_mut(range.start as *mut u8, (range.end - range.start) as usize) }
+}
+
+pub fn read<T: Pod>(address: u64) -> T {
+    // SAFETY: see the module's comment.
+    unsafe { (address as *const T).read_unaligned() }
+}
+
+pub fn write<T: Pod>(address: u64, value: T) {
+    // SAFETY: see the module's comment.
+    unsafe { (address as *mut T).write_unaligned(value) }
+}
+
+pub fn text(address: u64) -> String {
+    // SAFETY: see the module's comment.
+    unsafe { CStr::from_ptr(address as *const _) }.to_string_lossy().into_owned()
+}
+
+/// `range` starts on a word.
+pub fn poison(range: Range<u64>) {
+    let (words, rest) = bytes(range).as_chunks_mut();
+    words.fill(POISON);
+    rest.copy_from_slice(&POISON[..rest.len()]);
+}
+
+pub fn is_poisoned(address: u64) -> bool {
+    read::<u8>(address) == POISON[address as usize % POISON.len()]
+}
+
+/// Whether a pointer looks like one that nothing set, perhaps with an index added.
+pub fn is_unset_pointer(address: u64) -> bool {
+    let unset = [u64::from_le_bytes([UNSET_BYTE; 8]), bytemuck::cast([POISON; 2])];
+    unset.iter().any(|&pattern| address.abs_diff(pattern) < 1 << 32)
+}
+
+/// Whether the process has a page there.
+pub fn is_mapped(address: u64) -> bool {
+    // SAFETY: this advice changes nothing.
+    unsafe { libc::madvise((address & !4095) as *mut _, 1, libc::MADV_NORMAL) == 0 }
+}
+
+/// Through C's own buffer, so that it keeps its place among what the host prints.
+pub fn print(text: &[u8]) {
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+    }
+    // SAFETY: the pointer and the length are a slice's.
+    unsafe { libc::fwrite(text.as_ptr().cast(), 1, text.len(), stdout) };
+}
+
+/// Ends the process at once, with what it has printed so far.
+pub fn end_process() -> ! {
+    // SAFETY: null means every C stream.
+    unsafe {
+        libc::fflush(std::ptr::null_mut());
+        libc::_exit(0)
+    }
+}
+
+/// Dies as the real program would, whatever handlers it has.
+pub fn crash(signal: i32) -> ! {
+    // SAFETY: the process ends here.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+        libc::_exit(128 + signal)
+    }
+}
