@@ -27,3 +27,10 @@ pub struct Check {
     /// For the contents of the program's device memory, and again for one launch's checks.
     pub memory_bytes: u64,
 }
+
+impl Check {
+    /// As the compilers knew the file.
+    pub(super) fn path_of(&self, file: &SourceFile) -> String {
+        self.built_in.join(&file.name).to_string_lossy().into_owned()
+    }
+}

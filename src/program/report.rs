@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::emulator::file_and_line;
 use crate::explain::{FindingKind, MemoryState, Severity};
+use crate::rules::Site;
 
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
 pub struct Checked {
@@ -72,4 +74,12 @@ pub struct CallRow {
     /// As in `cudaSuccess` or `cudaErrorInvalidValue`.
     pub status: String,
     pub state: Option<MemoryState>,
+}
+
+impl Line {
+    /// A program's sites are its lines, as the emulator numbers them.
+    pub(super) fn of(site: Site) -> Option<Self> {
+        let (file, number) = file_and_line(site.0 as u32);
+        (number != 0).then_some(Self { file, number })
+    }
 }

@@ -1,0 +1,98 @@
+//! What the emulated device says about itself: the real GPU's figures where there is one, and else a large GPU's.
+
+use crate::backend::Attributes;
+use crate::rules::{
+    MOST_BLOCK_DEPTH, MOST_BLOCK_THREADS, MOST_GRID_BLOCKS, MOST_GRID_HEIGHT, Platform, USUAL_SHARED_BYTES,
+};
+
+pub const NAME: &str = "gpumem emulator";
+/// What the PTX is compiled for.
+pub const PTX_VERSION: u32 = 75;
+/// The PTX does not say how many a kernel needs.
+pub const REGISTERS_PER_THREAD: u32 = 32;
+const MEMORY_BYTES: u64 = 80 << 30;
+const MOST_BLOCKS_PER_MULTIPROCESSOR: u64 = 32;
+/// The driver keeps this much shared memory for each block.
+const RESERVED_SHARED_BYTES: u64 = 1024;
+
+pub struct Device {
+    pub platform: Platform,
+    pub memory_bytes: u64,
+    pub multiprocessors: u64,
+    threads_per_multiprocessor: u64,
+    /// Each with its `cudaDeviceAttr`, or zero, and its member of `cudaDeviceProp`.
+    pub properties: Vec<(u32, &'static str, u64)>,
+}
+
+impl Device {
+    pub fn new(gpu: Option<&Attributes>, memory_bytes: Option<u64>) -> Self {
+        let or = |read: fn(&Attributes) -> u32, otherwise: u64| gpu.map_or(otherwise, |gpu| read(gpu).into());
+        let most_shared_bytes = gpu.and_then(|gpu| gpu.max_shared_bytes_per_block).map(u64::from);
+        let concurrent_managed_access = gpu.is_none_or(|gpu| gpu.concurrent_managed_access);
+        // A kernel that reaches pageable memory is never emulated, even where that works.
+        let platform = Platform { pageable_access: Some(false), concurrent_managed_access, most_shared_bytes };
+        let capability = gpu.and_then(|gpu| gpu.compute_capability.split_once('.')).unwrap_or(("7", "5"));
+        let [major, minor] = [capability.0, capability.1].map(|digits| digits.parse().unwrap_or(0));
+        let (multiprocessors, memory_bytes) =
+            (or(|gpu| gpu.multiprocessors, 132), memory_bytes.unwrap_or(MEMORY_BYTES));
+        let threads_per_multiprocessor = or(|gpu| gpu.max_threads_per_multiprocessor, 2048);
+        let properties = vec![
+            (0, "totalGlobalMem", memory_bytes),
+            (1, "maxThreadsPerBlock", MOST_BLOCK_THREADS),
+            (2, "maxThreadsDim", MOST_BLOCK_THREADS),
+            (3, "maxThreadsDim", MOST_BLOCK_THREADS),
+            (4, "maxThreadsDim", MOST_BLOCK_DEPTH.into()),
+            (5, "maxGridSize", MOST_GRID_BLOCKS),
+            (6, "maxGridSize", MOST_GRID_HEIGHT.into()),
+            (7, "maxGridSize", MOST_GRID_HEIGHT.into()),
+            (8, "sharedMemPerBlock", USUAL_SHARED_BYTES),
+            (9, "totalConstMem", 64 << 10),
+            (10, "warpSize", 32),
+            (11, "memPitch", i32::MAX as u64),
+            (12, "regsPerBlock", 1 << 16),
+            (13, "clockRate", or(|gpu| gpu.clock_mhz, 1980) * 1000),
+            (14, "textureAlignment", 512),
+            (15, "deviceOverlap", 1),
+            (16, "multiProcessorCount", multiprocessors),
+            (19, "canMapHostMemory", 1),
+            (31, "concurrentKernels", 1),
+            (32, "ECCEnabled", or(|gpu| gpu.ecc_enabled.into(), 0)),
+            (36, "memoryClockRate", or(|gpu| gpu.memory_clock_mhz, 2619) * 1000),
+            (37, "memoryBusWidth", or(|gpu| gpu.memory_bus_bits, 5120)),
+            (38, "l2CacheSize", gpu.map_or(50 << 20, |gpu| gpu.l2_cache_bytes)),
+            (39, "maxThreadsPerMultiProcessor", threads_per_multiprocessor),
+            (40, "asyncEngineCount", 2),
+            (41, "unifiedAddressing", 1),
+            (51, "texturePitchAlignment", 32),
+            (75, "major", major),
+            (76, "minor", minor),
+            (78, "streamPrioritiesSupported", 1),
+            (79, "globalL1CacheSupported", 1),
+            (80, "localL1CacheSupported", 1),
+            (81, "sharedMemPerMultiprocessor", platform.shared_limit_bytes() + RESERVED_SHARED_BYTES),
+            (82, "regsPerMultiprocessor", 1 << 16),
+            (83, "managedMemory", 1),
+            (89, "concurrentManagedAccess", concurrent_managed_access.into()),
+            (90, "computePreemptionSupported", 1),
+            (91, "canUseHostPointerForRegisteredMem", 1),
+            (95, "cooperativeLaunch", 1),
+            (97, "sharedMemPerBlockOptin", platform.shared_limit_bytes()),
+            (99, "hostRegisterSupported", 1),
+            (106, "maxBlocksPerMultiProcessor", MOST_BLOCKS_PER_MULTIPROCESSOR),
+            (111, "reservedSharedMemPerBlock", RESERVED_SHARED_BYTES),
+            (115, "memoryPoolsSupported", 1),
+        ];
+        Self { platform, memory_bytes, multiprocessors, threads_per_multiprocessor, properties }
+    }
+
+    /// How many such blocks one multiprocessor holds.
+    pub fn occupancy(&self, block_threads: u64, shared_bytes: u64) -> u64 {
+        let most_shared = self.platform.shared_limit_bytes();
+        if block_threads > MOST_BLOCK_THREADS || shared_bytes > most_shared {
+            return 0;
+        }
+        let by_threads = self.threads_per_multiprocessor / block_threads.max(1).next_multiple_of(32);
+        let by_shared = (most_shared + RESERVED_SHARED_BYTES) / (shared_bytes + RESERVED_SHARED_BYTES);
+        by_threads.min(by_shared).min(MOST_BLOCKS_PER_MULTIPROCESSOR)
+    }
+}

@@ -1,0 +1,91 @@
+//! The report as it grows. Each finding is sent on at once, since the program may crash next.
+
+use std::collections::BTreeMap;
+
+use super::report::{Checked, Line, ProgramFinding, TrafficRow};
+use crate::emulator::TrafficByLine;
+use crate::explain::{FindingKind, Severity, Words, advise};
+use crate::rules::Site;
+
+const MOST_FINDINGS: usize = 64;
+const MOST_NOTES: usize = 16;
+const MOST_TRAFFIC_ROWS: usize = 2000;
+
+pub struct Findings {
+    pub report: Checked,
+    /// By kernel.
+    pub traffic: BTreeMap<String, TrafficByLine>,
+    /// Counts every mistake, told or not, so that a call can see whether it made one.
+    pub mistakes: u64,
+    publish: Box<dyn FnMut(Checked) + Send>,
+}
+
+impl Findings {
+    pub fn new(publish: Box<dyn FnMut(Checked) + Send>) -> Self {
+        let report = Checked { is_wholly_checked: true, is_repeatable: true, ..Checked::default() };
+        Self { report, traffic: BTreeMap::new(), mistakes: 0, publish }
+    }
+
+    /// One kind of mistake at one line is one finding, however often it is made.
+    pub fn add(&mut self, finding: ProgramFinding) {
+        self.report.is_repeatable = false;
+        let findings = &mut self.report.findings;
+        match findings.iter().position(|old| (old.kind, old.line) == (finding.kind, finding.line)) {
+            Some(index) if finding.severity < findings[index].severity => findings[index] = finding,
+            Some(index) => {
+                let old = &mut findings[index];
+                return old.count = old.count.map(|count| count + finding.count.unwrap_or(0));
+            }
+            None if findings.len() < MOST_FINDINGS => findings.push(finding),
+            None => return,
+        }
+        self.publish();
+    }
+
+    /// For what the program turns out to deal with.
+    pub fn withdraw(&mut self, kind: FindingKind, at: Site) {
+        self.report.findings.retain(|finding| (finding.kind, finding.line) != (kind, Line::of(at)));
+    }
+
+    pub fn has_error(&self) -> bool {
+        self.report.findings.iter().any(|finding| finding.severity == Severity::Error)
+    }
+
+    pub fn note(&mut self, note: String) {
+        if !self.report.notes.contains(&note) && self.report.notes.len() < MOST_NOTES {
+            self.report.notes.push(note);
+        }
+    }
+
+    pub fn publish(&mut self) {
+        let mut traffic = Vec::new();
+        for (kernel, rows) in &self.traffic {
+            traffic.extend(rows.iter().filter_map(|(&(line, space, verb), counts)| {
+                Some(TrafficRow {
+                    kernel: kernel.clone(),
+                    line: Line::of(Site(line as usize))?,
+                    space: space.to_string(),
+                    access: verb.to_string(),
+                    requests: counts.requests,
+                    transactions: counts.transactions,
+                    ideal: counts.ideal,
+                    advice: advise(space, verb, counts),
+                })
+            }));
+        }
+        traffic.truncate(MOST_TRAFFIC_ROWS);
+        (self.publish)(Checked { traffic, ..self.report.clone() });
+    }
+}
+
+/// Related places on its own line would only repeat it, and are left out.
+pub fn finding(
+    (kind, severity): (FindingKind, Severity),
+    at: Site,
+    Words { message, fix }: Words,
+    related: impl IntoIterator<Item = (Site, impl Into<String>)>,
+) -> ProgramFinding {
+    let related = related.into_iter().filter(|(site, _)| *site != at);
+    let related = related.filter_map(|(site, label)| Some((Line::of(site)?, label.into()))).collect();
+    ProgramFinding { kind, severity, line: Line::of(at), message, fix, related, thread: None, block: None, count: None }
+}
