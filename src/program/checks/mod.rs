@@ -1,0 +1,14 @@
+//! Follows the program's memory, finds its mistakes with the rules, and decides which line is to blame for each.
+
+pub mod blame;
+pub mod frames;
+pub mod host_access;
+pub mod host_heap;
+pub mod kernel_memory;
+pub mod kernel_mistakes;
+pub mod leaks;
+pub mod lints;
+pub mod memory;
+pub mod order;
+pub mod places;
+pub mod tell;

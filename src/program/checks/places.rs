@@ -1,0 +1,120 @@
+//! From an address to the allocation that it was derived from, and to the user's name for it.
+//! Host memory only becomes an allocation here, when something first asks about it.
+
+use super::frames;
+use crate::emulator;
+use crate::explain::{AllocationName, Lineage, OperandName};
+use crate::program::contents::Cause;
+use crate::program::here::{Found, Here, NOWHERE};
+use crate::program::host::raw;
+use crate::program::source::{element_in, pointer_text};
+use crate::program::state::Runtime;
+use crate::rules::{Allocation, AllocationId, Life, Operand, Origin, Place, Pointer, Space};
+
+/// Any index of 32 bits, into a null array of any element up to 16 bytes.
+const NULL_REACH_BYTES: u64 = 1 << 36;
+
+/// `written` is the argument as the source has it, if that is known.
+pub fn pointer(runtime: &mut Runtime, here: &Here, address: u64, written: Option<&String>) -> Pointer {
+    let place = place(runtime, here, address);
+    let allocation = place.allocation().filter(|&id| !runtime.is_elsewhere(id));
+    let (start, bytes) = match allocation {
+        Some(id) => (address.wrapping_sub(place.offset as u64), runtime.cuda.allocations[id].bytes as u64),
+        None => (address, 1),
+    };
+    let text = written.and_then(|text| pointer_text(text));
+    // Many variables may be null, so only the source can tell which one this is.
+    let holder = || here.holder(&runtime.debug, start, bytes).filter(|_| address >= NULL_REACH_BYTES);
+    let text = text.or_else(|| holder().map(|variable| &*variable.name));
+    let text =
+        text.or_else(|| allocation.map(|id| &*runtime.names.allocation(id).name)).unwrap_or("a pointer").to_owned();
+    Pointer { place, operand: operand(runtime, text) }
+}
+
+/// To its start, under its own name.
+pub fn start_of(runtime: &mut Runtime, id: AllocationId) -> Pointer {
+    let name = runtime.names.allocation(id).name.clone();
+    Pointer { place: Place::start_of(id), operand: operand(runtime, name) }
+}
+
+pub fn address_of(runtime: &mut Runtime, id: AllocationId) -> u64 {
+    let on_device = emulator::address_of(Place::start_of(id), &runtime.cuda.allocations);
+    runtime.record(id).address.or(on_device).unwrap_or(0)
+}
+
+pub fn place(runtime: &mut Runtime, here: &Here, address: u64) -> Place {
+    if raw::is_unset_pointer(address) {
+        return Place::NULL;
+    } else if address < NULL_REACH_BYTES {
+        return Place::NULL.moved(address as i64);
+    }
+    let known = emulator::place_at(address, &runtime.cuda.allocations).unwrap_or(Place::UNKNOWN);
+    match known.allocation() {
+        Some(id) if runtime.is_elsewhere(id) => {
+            let found = block_at(runtime, here, address).or_else(|| variable_at(runtime, here, address));
+            found.map_or(known, |(start, id)| Place::start_of(id).moved(address.wrapping_sub(start) as i64))
+        }
+        Some(id) if !runtime.memory.records.contains_key(&id) => Place::UNKNOWN,
+        _ => known,
+    }
+}
+
+fn block_at(runtime: &mut Runtime, here: &Here, address: u64) -> Option<(u64, AllocationId)> {
+    let (start, block) = runtime.host.blocks.around(address)?;
+    if let Some(id) = block.allocation {
+        return Some((start, id));
+    }
+    let (bytes, at, freed_at) = (block.bytes, block.allocated_at, block.freed_at);
+    let (holder, size_text) = (here.holder(&runtime.debug, start, 1), runtime.source.host_size(at));
+    let name = runtime.source.assigned(at).filter(|_| size_text.is_some()).or(holder.map(|it| it.name.clone()));
+    let dtype = size_text.as_deref().and_then(element_in).or(holder.and_then(|it| it.shape.pointee));
+    let name = AllocationName { name: name.unwrap_or("a block from the heap".into()), dtype };
+    let id = add_host_allocation(runtime, Allocation::new(Space::Host, bytes, Origin::Allocated(at)), name, start);
+    runtime.record(id).size_text = size_text;
+    if let Some(at) = freed_at {
+        runtime.cuda.allocations[id].life = Life::Freed { at, first_later: runtime.cuda.allocations.next_id() };
+    }
+    runtime.host.blocks.around(start)?.1.allocation = Some(id);
+    Some((start, id))
+}
+
+fn variable_at(runtime: &mut Runtime, here: &Here, address: u64) -> Option<(u64, AllocationId)> {
+    let Found { address: start, variable, frame } = here.variable_at(&runtime.debug, address)?;
+    if let Some(&id) = runtime.host.variables.get(&start) {
+        return Some((start, id));
+    }
+    let (bytes, origin) = (variable.shape.bytes, Origin::Allocated(variable.declared_at.unwrap_or(NOWHERE)));
+    let name = AllocationName { name: variable.name, dtype: variable.shape.element };
+    let id = add_host_allocation(runtime, Allocation::new(Space::Host, bytes, origin), name, start);
+    runtime.host.variables.insert(start, id);
+    if frame.is_some() {
+        frames::watch(runtime, here, start..start + bytes);
+    }
+    Some((start, id))
+}
+
+pub fn add_host_allocation(
+    runtime: &mut Runtime,
+    allocation: Allocation,
+    name: AllocationName,
+    start: u64,
+) -> AllocationId {
+    let id = runtime.add_allocation(allocation, name, Some(start));
+    // Host code may have written it, for all that the rules have seen.
+    runtime.cuda.allocations[id].last_write = Some(NOWHERE);
+    id
+}
+
+/// What it is put down to when its fresh bytes are used.
+pub fn unwritten_cause(runtime: &mut Runtime, id: AllocationId) -> crate::program::contents::CauseId {
+    if runtime.record(id).unwritten == Default::default() && !runtime.is_elsewhere(id) {
+        runtime.record(id).unwritten = runtime.memory.causes.add(Cause::Unwritten(id));
+    }
+    runtime.record(id).unwritten
+}
+
+fn operand(runtime: &mut Runtime, text: String) -> Operand {
+    let lineage = Lineage(runtime.operands.len());
+    let name = |text: &String| OperandName { text: text.clone(), lineage, held_by_variable: None };
+    *runtime.operands.entry(text).or_insert_with_key(|text| runtime.names.add_operand(name(text)))
+}

@@ -1,0 +1,58 @@
+//! Words a mistake and adds it to the report, or ends a run that cannot go on.
+
+use crate::explain::{self, InKernel, InProgram, Words};
+use crate::program::findings::finding;
+use crate::program::host::raw;
+use crate::program::report::{ProgramFinding, Stopped};
+use crate::program::state::Runtime;
+use crate::rules::{Mistake, Site};
+
+pub fn mistake(runtime: &mut Runtime, at: Site, mistake: &Mistake) {
+    runtime.findings.mistakes += 1;
+    if runtime.root_causes.admit(at, mistake, &runtime.names) {
+        let explain::Finding { kind, severity, message, fix, .. } = explain::explain(runtime.scene(), at, mistake);
+        let related = explain::related(mistake, &runtime.cuda.allocations);
+        runtime.findings.add(finding((kind, severity), at, Words { message, fix }, related));
+    }
+}
+
+pub fn in_program(runtime: &mut Runtime, at: Site, mistake: &InProgram) {
+    runtime.findings.mistakes += 1;
+    let told = explain::explain_in_program(runtime.scene(), mistake);
+    runtime.findings.add(finding((told.kind, told.severity), at, told.words, told.related));
+}
+
+/// It is told at the kernel's own line, unless the launch is to blame or the kernel is a library's.
+pub fn in_kernel(runtime: &mut Runtime, launch: Site, mistake: &InKernel, blames_launch: bool) {
+    runtime.findings.mistakes += 1;
+    let explain::Finding { kind, severity, message, fix, source, .. } =
+        explain::explain_in_kernel(runtime.scene(), launch, mistake);
+    let Some(source) = source else { return };
+    let own = Site(source.line as usize);
+    let (at, other) = match blames_launch || source.line == 0 {
+        true => (launch, (own, "the kernel meets it here".to_owned())),
+        false => (own, (launch, "launched here".to_owned())),
+    };
+    let related = source.related.into_iter().map(|(line, label)| (Site(line as usize), label));
+    let related = related.chain(explain::related_in_kernel(mistake, &runtime.cuda.allocations)).chain([other]);
+    runtime.findings.add(ProgramFinding {
+        thread: Some(source.thread),
+        block: Some(source.block),
+        count: Some(source.count),
+        ..finding((kind, severity), at, Words { message, fix }, related)
+    });
+}
+
+/// Whatever the program did next would rest on results that it does not have, and could lead to false findings.
+pub fn stop(runtime: &mut Runtime, how: Stopped, at: Site, why: &str) -> ! {
+    runtime.findings.note(format!("The emulated run ends at {}: {why}.", runtime.scene().site(at)));
+    let report = &mut runtime.findings.report;
+    (report.stopped, report.is_wholly_checked, report.is_repeatable) = (Some(how), false, false);
+    runtime.findings.publish();
+    raw::end_process()
+}
+
+pub fn out_of_room(runtime: &mut Runtime, at: Site) -> ! {
+    let most = crate::units::Bytes(runtime.job.memory_bytes);
+    stop(runtime, Stopped::Unchecked, at, &format!("the program uses more than the emulator's {most} of memory"))
+}
