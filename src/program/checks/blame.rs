@@ -1,0 +1,164 @@
+//! Tells a mistake at the line that caused it, which is often not where it shows, and drops mere consequences.
+
+use super::{leaks, places, tell};
+use crate::emulator::{KernelMistake, Use};
+use crate::explain::InProgram;
+use crate::program::contents::{Cause, CauseId};
+use crate::program::here::Here;
+use crate::program::state::Runtime;
+use crate::rules::{Access, AllocationId, BadFree, Missing, Mistake, Pointer, Site, Space};
+
+/// Where an undefined value is used.
+#[derive(Clone, Copy)]
+pub enum UsedBy {
+    Host(Access),
+    Kernel(Use, u32),
+}
+
+/// For a mistake that the rules found in what `here` does.
+pub fn mistake(runtime: &mut Runtime, here: &Here, mistake: &Mistake) {
+    use Mistake::*;
+    runtime.findings.mistakes += 1;
+    let is_explained = match *mistake {
+        NullPointer(_) | NoMemory { why: Missing::Null, .. } => null_pointer(runtime, here),
+        UseAfterFree { freed, .. } => dangling(runtime, here.at, freed),
+        Mistake::BadFree { why: self::BadFree::Again { .. }, pointer, .. } => {
+            pointer.place.allocation().is_some_and(|id| dangling(runtime, here.at, id))
+        }
+        WrongDirection { wrong_end: pointer, .. }
+        | MemsetOfPageableMemory(pointer)
+        | Mistake::BadFree { pointer, .. } => stand_in(runtime, here.at, pointer),
+        _ => false,
+    };
+    if !is_explained {
+        tell::mistake(runtime, here.at, mistake);
+    }
+}
+
+/// True if something earlier explains a null or unset pointer that `here` uses.
+pub fn null_pointer(runtime: &mut Runtime, here: &Here) -> bool {
+    if runtime.suspects.has_failed_allocation || runtime.sticky_error().is_some() {
+        return true;
+    }
+    let lost = leaks::lost(runtime, here);
+    let is_running = |frame: &crate::program::host::stack::Frame| {
+        let function = |resumes_at| runtime.debug.function(resumes_at).map(|function| function.code.start);
+        here.frames.iter().any(|it| it.base == frame.base && function(it.resumes_at) == function(frame.resumes_at))
+    };
+    let never_came_back = |id: &AllocationId| lost.contains(id) || !runtime.cuda.allocations[*id].is_live();
+    let mut suspects = runtime.suspects.into_parameters.iter();
+    let Some((id, parameter, _)) = suspects.find(|(id, _, frame)| !is_running(frame) && never_came_back(id)).cloned()
+    else {
+        return false;
+    };
+    let function = runtime.record(id).allocated_in.clone().unwrap_or_default();
+    let at = runtime.cuda.allocations[id].allocated_at().unwrap_or(here.at);
+    tell::in_program(runtime, at, &InProgram::AllocatedIntoParameter { parameter, function, used_at: here.at });
+    true
+}
+
+/// True if a use of freed memory at `used_at` needs no finding of its own.
+pub fn dangling(runtime: &mut Runtime, used_at: Site, allocation: AllocationId) -> bool {
+    if !runtime.suspects.dangling.insert(allocation) {
+        return true;
+    }
+    let (Some((destructor, called_at)), crate::rules::Life::Freed { at, .. }) =
+        (runtime.record(allocation).destructor.clone(), runtime.cuda.allocations[allocation].life)
+    else {
+        return false;
+    };
+    tell::in_program(runtime, at, &InProgram::FreedByDestructor { allocation, destructor, called_at, used_at });
+    true
+}
+
+/// True if the pointer is to the stand-in for a `__device__` variable, which is then the finding.
+pub fn stand_in(runtime: &mut Runtime, at: Site, pointer: Pointer) -> bool {
+    let variable = pointer.place.allocation().and_then(|id| runtime.record(id).stands_in_for);
+    variable.inspect(|&variable| tell::in_program(runtime, at, &InProgram::VariableAsPointer(variable))).is_some()
+}
+
+pub fn undefined(runtime: &mut Runtime, at: Site, cause: CauseId, used_by: UsedBy) {
+    let is_consequence = runtime.suspects.has_skipped_work || runtime.cuda.errors.sticky_error().is_some();
+    let Some(cause) = runtime.memory.causes.get(cause).filter(|_| !is_consequence).cloned() else { return };
+    match (cause, used_by) {
+        (Cause::LeftOut(left_at, mut mistake), _) => {
+            if let Mistake::PartlyFilled { needed_at, .. } = &mut mistake {
+                *needed_at = at;
+            }
+            tell::mistake(runtime, left_at, &mistake);
+        }
+        (Cause::Unwritten(origin), UsedBy::Host(access)) if !explains_unwritten(runtime, origin) => {
+            let access =
+                Access { dtype: access.allocation().and_then(|id| runtime.names.allocation(id).dtype), ..access };
+            tell::mistake(runtime, at, &Mistake::UninitializedRead { access, bytes: access.range(), origin });
+        }
+        (Cause::Loaded(launch, mut load), _) if !load.unwritten.is_some_and(|id| explains_unwritten(runtime, id)) => {
+            match (used_by, &mut load.found.mistake) {
+                (UsedBy::Kernel(how, line), KernelMistake::Undefined { used_as, used_line, .. }) => {
+                    (*used_as, *used_line) = (how, line);
+                }
+                (_, KernelMistake::Undefined { used_line, .. }) => (load.used_at, *used_line) = (Some(at), at.0 as u32),
+                _ => {}
+            }
+            // Later uses of the same values are no further mistakes.
+            load.found.count = if runtime.findings.has_error() { 0 } else { load.found.count };
+            tell::in_kernel(runtime, launch, &load, false);
+        }
+        _ => {}
+    }
+}
+
+/// True if a mistake is known that left part of it unwritten, which is then the finding.
+fn explains_unwritten(runtime: &mut Runtime, id: AllocationId) -> bool {
+    if let Some(suspect) = runtime.suspects.allocated_over.get(&id) {
+        let old = suspect.old;
+        tell_allocated_over(runtime, id, old);
+        return true;
+    }
+    let Some((at, shape, element_bytes)) = runtime.record(id).partly_written_by else { return false };
+    let len = runtime.cuda.allocations[id].bytes as u64 / element_bytes;
+    tell::mistake(runtime, at, &Mistake::IncompleteLaunch { shape, len });
+    true
+}
+
+/// For managed memory that has reached its end. It took the place of host memory, was given no values, and kernels used
+/// it. That is the mistake if the host never looked at it, or if the old memory was one variable.
+pub fn settle_allocated_over(runtime: &mut Runtime, fresh: AllocationId) {
+    let Some(suspect) = runtime.suspects.allocated_over.remove(&fresh) else { return };
+    let is_one_value =
+        runtime.cuda.allocations[suspect.old].bytes <= 8 && runtime.record(suspect.old).size_text.is_none();
+    let is_managed = runtime.cuda.allocations[fresh].space == Space::Managed;
+    if is_managed && suspect.is_used_by_kernel && (is_one_value || !suspect.is_fetched) {
+        tell_allocated_over(runtime, fresh, suspect.old);
+    }
+}
+
+fn tell_allocated_over(runtime: &mut Runtime, fresh: AllocationId, old: AllocationId) {
+    let at = runtime.cuda.allocations[fresh].allocated_at().unwrap_or(crate::program::here::NOWHERE);
+    tell::in_program(runtime, at, &InProgram::AllocatedOver { fresh, old });
+}
+
+/// Notes what an allocator is about to overwrite at `out`.
+pub fn note_allocation(runtime: &mut Runtime, here: &Here, out: u64, fresh: AllocationId) {
+    let old = places::place(runtime, here, crate::program::host::raw::read(out));
+    let old_allocation =
+        old.allocation().filter(|&id| runtime.cuda.allocations[id].is_live() && !runtime.is_elsewhere(id));
+    let variable = here.variable_at(&runtime.debug, out).filter(|found| found.variable.shape.bytes == 8);
+    match (old_allocation, variable) {
+        (Some(old), _) if runtime.cuda.allocations[old].space != Space::Host => {
+            runtime.record(old).repointed_at = Some(here.at)
+        }
+        (Some(old), Some(_)) => {
+            let suspect = crate::program::state::AllocatedOver { old, is_used_by_kernel: false, is_fetched: false };
+            runtime.suspects.allocated_over.insert(fresh, suspect);
+        }
+        (None, Some(found)) if found.variable.is_parameter => {
+            runtime.suspects.into_parameters.extend(found.frame.map(|frame| (fresh, found.variable.name, frame)));
+        }
+        _ => {}
+    }
+}
+
+pub fn note_fetched(runtime: &mut Runtime, id: Option<AllocationId>) {
+    id.and_then(|id| runtime.suspects.allocated_over.get_mut(&id)).into_iter().for_each(|it| it.is_fetched = true);
+}

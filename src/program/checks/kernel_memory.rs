@@ -1,0 +1,102 @@
+//! Lends allocations to the emulator for one launch, and takes in what the kernel read and wrote.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::{memory, order, places};
+use crate::emulator::{self, Launch, Program, Run, Touched};
+use crate::explain::{AllocationName, MADE_IN_KERNEL};
+use crate::program::contents::{CauseId, Contents};
+use crate::program::here::Here;
+use crate::program::state::Runtime;
+use crate::rules::{Access, Agent, AllocationId, Context, Intent, Place, Pointer, Queued, Shape, Space};
+
+/// Of one allocation. Later ones are not held against other work, which can only miss a race, not invent one.
+const MOST_RANGES: usize = 1024;
+
+/// For each allocation that the kernel touched, the causes of its undefined bytes before the launch.
+pub type CausesBefore = HashMap<AllocationId, Vec<CauseId>>;
+
+pub fn run(runtime: &mut Runtime, program: &Program, launch: &Launch) -> (Run, CausesBefore) {
+    let (first_new, mut before) = (runtime.cuda.allocations.next_id(), CausesBefore::new());
+    // The emulator has the context while it runs, and a stand-in keeps its place meanwhile.
+    let mut cuda = std::mem::replace(&mut runtime.cuda, Context::new(runtime.device.platform));
+    let mut budget = runtime.budget;
+    let mut fetch = |cuda: &Context, id: AllocationId| {
+        let contents = memory::lend(runtime, &cuda.allocations[id], id)?;
+        let (bytes, causes) = contents.into_launch();
+        before.insert(id, causes);
+        Some(bytes)
+    };
+    let run = emulator::run(program, launch, &mut cuda, &mut fetch, &mut budget);
+    (runtime.cuda, runtime.budget) = (cuda, budget);
+    for id in Vec::from_iter(runtime.cuda.allocations.iter().skip(first_new.index()).map(|(id, _)| id)) {
+        runtime.names.name_allocation(id, AllocationName { name: MADE_IN_KERNEL.into(), dtype: None });
+        if runtime.cuda.allocations[id].is_live() {
+            runtime.memory.resident_bytes += runtime.cuda.allocations[id].bytes as u64;
+        }
+        runtime.record(id);
+    }
+    (run, before)
+}
+
+/// One allocation as a launch leaves it.
+pub struct Left<'a> {
+    pub touched: Touched,
+    pub causes_before: Vec<CauseId>,
+    /// For each of the launch's own undefined values.
+    pub loaded: &'a [CauseId],
+    /// Under the name of the argument that leads there, if one does.
+    pub start: Pointer,
+}
+
+pub fn take_back(runtime: &mut Runtime, here: &Here, work: &Queued, shape: Shape, left: Left) {
+    let Left { touched: Touched { id, bytes, read, written, is_only_atomic }, mut causes_before, loaded, start } = left;
+    let access = |range: Range<usize>, intent| Access {
+        intent,
+        // Kernels on different streams may share a counter.
+        atomic: is_only_atomic.then_some(crate::array::DType::U32),
+        ..Access::read(
+            Agent::Kernel,
+            Pointer { place: Place::start_of(id).moved(range.start as i64), ..start },
+            range.len() as u64,
+        )
+    };
+    let reads = read.ranges().take(MOST_RANGES).map(|range| access(range, Intent::Read));
+    let accesses =
+        Vec::from_iter(written.ranges().take(MOST_RANGES).map(|range| access(range, Intent::Write)).chain(reads));
+    for access in &accesses {
+        order::check(runtime, here.at, access, &work.after, Some(work.ticket.stream));
+    }
+    accesses.iter().for_each(|access| order::note(runtime, here, work, access));
+
+    // Only a block that the kernel made itself has undefined bytes that it neither was given nor computed.
+    if causes_before.is_empty() && runtime.cuda.allocations[id].space == Space::Heap && !bytes.is_all_defined() {
+        causes_before = vec![places::unwritten_cause(runtime, id); bytes.data.len()];
+    }
+    let contents = Contents::from_launch(bytes, causes_before, loaded);
+    note_coverage(runtime, here, id, shape, &written, &contents);
+    if runtime.record(id).address.is_none() {
+        return runtime.record(id).contents = Some(contents);
+    }
+    for (index, range) in written.ranges().enumerate() {
+        let by = (index < MOST_RANGES).then_some(work.ticket);
+        memory::store(runtime, here, Place::start_of(id).moved(range.start as i64), contents.slice(range), by);
+    }
+}
+
+/// Notes a launch whose threads wrote one element each, and left the rest of the array undefined.
+fn note_coverage(
+    runtime: &mut Runtime,
+    here: &Here,
+    id: AllocationId,
+    shape: Shape,
+    written: &emulator::ByteSet,
+    contents: &Contents,
+) {
+    let Some(first) = written.ranges().next() else { return };
+    let size = runtime.names.allocation(id).dtype.map_or(0, |dtype| dtype.size());
+    let is_one_each = first == (0..shape.threads().saturating_mul(size) as usize) && written.ranges().nth(1).is_none();
+    let is_short = is_one_each && shape.threads() > 1 && contents.cause_at(first.end) != CauseId::DEFINED;
+    runtime.record(id).partly_written_by = is_short.then_some((here.at, shape, size));
+}

@@ -1,0 +1,224 @@
+//! Takes in the mistakes that the emulator found: who is to blame for each, and whether a GPU would fault.
+
+use super::blame::{self, UsedBy};
+use super::kernel_memory::CausesBefore;
+use super::{places, tell};
+use crate::emulator::{Found, KernelMistake, Memory, PointerOrigin, Run, Touch, UndefinedValue, Verb};
+use crate::explain::{InKernel, InProgram};
+use crate::program::contents::{Cause, CauseId};
+use crate::program::here::Here;
+use crate::program::host::raw;
+use crate::program::state::Runtime;
+use crate::rules::{Access, Agent, Base, Effect, Intent, Odds, Place, Pointer, Shape, Status, check_access};
+
+/// A GPU gives every block at least this much shared memory, so a smaller overrun does not fault.
+const SPARE_SHARED_BYTES: i64 = 1024;
+
+/// A launch, with each word of its arguments that may be a pointer.
+pub struct Launched {
+    pub shape: Shape,
+    /// By offset among the parameters.
+    pub pointers: Vec<(u32, Pointer)>,
+}
+
+/// Gives the cause of each of the run's undefined values.
+pub fn report(
+    runtime: &mut Runtime,
+    here: &Here,
+    launch: &Launched,
+    run: &Run,
+    before: &CausesBefore,
+    effect: &mut Effect,
+) -> Vec<CauseId> {
+    let loaded = Vec::from_iter(run.undefined.iter().map(|found| trace(runtime, here, launch, found, before)));
+    note_first_uses(runtime, run, before);
+    for found in &run.found {
+        if let KernelMistake::Undefined { value, used_as, used_line } = &found.mistake {
+            let is_same =
+                |it: &Found| matches!(&it.mistake, KernelMistake::Undefined { value: other, .. } if other == value);
+            let index = run.undefined.iter().position(|other| other.line == found.line && is_same(other));
+            let cause = index.map_or(CauseId::DEFINED, |index| loaded[index]);
+            blame::undefined(runtime, here.at, cause, UsedBy::Kernel(*used_as, *used_line));
+            continue;
+        }
+        let mistake = describe(runtime, here, launch, found.clone());
+        add_fault(runtime, &mistake.found.mistake, effect);
+        if !has_other_cause(runtime, here, &mistake) {
+            tell::in_kernel(runtime, here.at, &mistake, is_launchs_fault(launch, &mistake));
+        }
+    }
+    for touched in run.touched.iter().filter(|touched| touched.read.ranges().next().is_some()) {
+        if let Some((at, _)) = runtime.suspects.stand_in_writes.remove(&touched.id) {
+            tell::in_program(runtime, at, &InProgram::StandIn { variable: touched.id, intent: Intent::Write });
+        }
+    }
+    runtime.suspects.failed_malloc = run.failed_malloc.or(runtime.suspects.failed_malloc);
+    loaded
+}
+
+/// Memory that has values by the time a kernel first touches it was not mistaken for the memory that it replaced.
+fn note_first_uses(runtime: &mut Runtime, run: &Run, before: &CausesBefore) {
+    for id in run.touched.iter().map(|touched| touched.id) {
+        let Some(suspect) = runtime.suspects.allocated_over.get_mut(&id).filter(|it| !it.is_used_by_kernel) else {
+            continue;
+        };
+        suspect.is_used_by_kernel = true;
+        if before.get(&id).is_none_or(|causes| causes.is_empty() || causes.contains(&CauseId::DEFINED)) {
+            runtime.suspects.allocated_over.remove(&id);
+        }
+    }
+}
+
+/// The first load of an undefined value is to blame, unless a short copy or an earlier kernel is.
+fn trace(runtime: &mut Runtime, here: &Here, launch: &Launched, found: &Found, before: &CausesBefore) -> CauseId {
+    let mut load =
+        InKernel { found: found.clone(), shape: launch.shape, argument: None, unwritten: None, used_at: None };
+    let mut earlier = CauseId::DEFINED;
+    if let KernelMistake::Undefined {
+        value: UndefinedValue::Loaded(Touch { memory: Memory::Global(id), offset, .. }),
+        ..
+    } = found.mistake
+    {
+        earlier = before.get(&id).and_then(|causes| causes.get(offset as usize).copied()).unwrap_or_default();
+        match runtime.memory.causes.get(earlier) {
+            Some(&Cause::Unwritten(origin)) => load.unwritten = Some(origin),
+            Some(_) => return earlier,
+            None => {}
+        }
+    } else if found.line == 0 {
+        // A library's kernels load their own scratch freely.
+        return CauseId::DEFINED;
+    }
+    let causes = &mut runtime.memory.causes;
+    *runtime
+        .suspects
+        .loads
+        .entry((found.line, earlier))
+        .or_insert_with(|| causes.add(Cause::Loaded(here.at, Box::new(load))))
+}
+
+/// Adds what the emulator cannot know: which host variable an address is in, and what a pointer was never set to.
+fn describe(runtime: &mut Runtime, here: &Here, launch: &Launched, mut found: Found) -> InKernel {
+    use KernelMistake::*;
+    let mut argument = None;
+    if let NullPointer { origin: PointerOrigin::Parameter(offset), verb }
+    | Wild { origin: PointerOrigin::Parameter(offset), verb, .. } = found.mistake
+    {
+        argument = launch.pointers.iter().find(|(at, _)| *at == offset).map(|(_, pointer)| *pointer);
+        if argument.is_some_and(|pointer| pointer.place.base == Base::Null) {
+            found.mistake = NullPointer { verb, origin: PointerOrigin::Parameter(offset) };
+        }
+    }
+    match (&mut found.mistake, runtime.suspects.failed_malloc) {
+        (NullPointer { .. }, Some((bytes, line))) => {
+            found.mistake = HeapExhausted { bytes, heap_bytes: runtime.cuda.heap_bytes, used_line: found.line };
+            found.line = line;
+        }
+        (HostMemory(touch @ Touch { memory: Memory::Global(_), .. }), _) => {
+            if touch.memory == Memory::Global(runtime.cuda.allocations.on_host.elsewhere.expect("a runtime has one")) {
+                let address = touch.offset as u64;
+                match places::place(runtime, here, address) {
+                    Place { base: Base::Allocation(id), offset }
+                        if raw::is_mapped(address) && !runtime.host.arena.contains(address) =>
+                    {
+                        (touch.memory, touch.offset) = (Memory::Global(id), offset);
+                    }
+                    _ => found.mistake = Wild { verb: touch.verb, origin: PointerOrigin::Unknown, shared_name: None },
+                }
+            }
+        }
+        _ => {}
+    }
+    InKernel { found, shape: launch.shape, argument, unwritten: None, used_at: None }
+}
+
+fn has_other_cause(runtime: &mut Runtime, here: &Here, mistake: &InKernel) -> bool {
+    use KernelMistake::*;
+    match mistake.found.mistake {
+        NullPointer { origin: PointerOrigin::StoredIn(variable), .. }
+            if runtime.suspects.stand_in_writes.contains_key(&variable) =>
+        {
+            let (at, is_allocator) = runtime.suspects.stand_in_writes.remove(&variable).expect("it was just seen");
+            let used_at = crate::rules::Site(mistake.found.line as usize);
+            let written = InProgram::StandIn { variable, intent: Intent::Write };
+            tell::in_program(
+                runtime,
+                at,
+                &if is_allocator { InProgram::AllocatedIntoVariable { variable, used_at } } else { written },
+            );
+            true
+        }
+        NullPointer { .. } => blame::null_pointer(runtime, here),
+        UseAfterFree { touch: Touch { memory: Memory::Global(id), .. }, freed_line: None } => {
+            blame::dangling(runtime, here.at, id)
+        }
+        HostMemory(Touch { memory: Memory::Global(id), .. }) => {
+            let start = places::start_of(runtime, id);
+            blame::stand_in(runtime, here.at, start)
+        }
+        // A library's kernels order their own accesses by means that may not show in PTX.
+        Race(ref race) => mistake.found.line == 0 && race.other.line == 0,
+        DivergentBarrier(_) => mistake.found.line == 0,
+        _ => false,
+    }
+}
+
+fn is_launchs_fault(launch: &Launched, mistake: &InKernel) -> bool {
+    use KernelMistake::*;
+    match mistake.found.mistake {
+        OutOfBounds {
+            touch: Touch { memory: Memory::DynamicShared { bytes, .. }, offset: 0.., element_bytes, .. },
+            furthest,
+        } => {
+            // Falling short by half or more is a wrong size, and by less most likely a wrong index.
+            bytes * u64::from(element_bytes.min(2)) <= furthest as u64
+                && bytes < furthest as u64 - u64::from(element_bytes)
+                || bytes == 0
+        }
+        NullPointer { .. } => mistake.argument.is_some(),
+        HostMemory(Touch { memory: Memory::Global(id), .. })
+        | UseAfterFree { touch: Touch { memory: Memory::Global(id), .. }, freed_line: None } => {
+            launch.pointers.iter().any(|(_, pointer)| pointer.place.allocation() == Some(id))
+        }
+        _ => false,
+    }
+}
+
+fn add_fault(runtime: &mut Runtime, mistake: &KernelMistake, effect: &mut Effect) {
+    use KernelMistake::*;
+    let status = match *mistake {
+        OutOfBounds { touch: ref touch @ Touch { memory: Memory::Global(id), .. }, furthest } => {
+            return ask_the_rules(runtime, id, touch, furthest, effect);
+        }
+        UseAfterFree { touch: ref touch @ Touch { memory: Memory::Global(id), .. }, .. } => {
+            return ask_the_rules(runtime, id, touch, touch.offset + 1, effect);
+        }
+        OutOfBounds {
+            touch: Touch { memory: Memory::DynamicShared { bytes, .. } | Memory::Shared { bytes, .. }, .. },
+            furthest,
+        } if furthest > bytes as i64 + SPARE_SHARED_BYTES => Status::IllegalAddress,
+        NullPointer { .. } | Wild { .. } | HostMemory(_) | HeapExhausted { .. } | StackOverflow => {
+            Status::IllegalAddress
+        }
+        Misaligned(_) => Status::MisalignedAddress,
+        AssertionFailed(_) => Status::Assert,
+        Trap => Status::LaunchFailed,
+        _ => return,
+    };
+    effect.fault(status, Odds::Certain);
+}
+
+/// They know what such an access usually does on a GPU.
+fn ask_the_rules(runtime: &mut Runtime, id: crate::rules::AllocationId, touch: &Touch, end: i64, effect: &mut Effect) {
+    let pointer = Pointer { place: Place::start_of(id).moved(touch.offset), ..places::start_of(runtime, id) };
+    let intent = if touch.verb == Verb::Load { Intent::Read } else { Intent::Write };
+    let mut own = Effect::default();
+    check_access(
+        &runtime.cuda,
+        &Access { intent, ..Access::read(Agent::Kernel, pointer, end.abs_diff(touch.offset)) },
+        &mut own,
+    );
+    own.fault.into_iter().for_each(|(status, odds)| effect.fault(status, odds));
+    // What the kernel meant to store there is missing.
+    runtime.suspects.has_skipped_work = true;
+}
