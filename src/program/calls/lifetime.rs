@@ -1,0 +1,131 @@
+//! Freeing, registering and unregistering.
+
+use super::{Caller, streams};
+use crate::explain::{AllocationName, InProgram};
+use crate::program::checks::{blame, frames, memory, places, tell};
+use crate::program::codes::{Code, Outcome};
+use crate::program::host::raw;
+use crate::program::state::Runtime;
+use crate::rules::{Allocation, AllocationId, BadFree, Call, Clock, Life, Mistake, Origin, Pointer, Space};
+
+/// Portable, mapped, of a device's memory, and read-only.
+const REGISTER_FLAGS: u32 = 15;
+
+pub fn free(caller: &mut Caller, address: u64, deallocator: Space) -> Outcome {
+    let pointer = freed_pointer(caller, address, deallocator)?;
+    let was_live = live(caller.runtime, pointer);
+    if let Some(id) = was_live.filter(|&id| caller.runtime.record(id).allocated_by.is_some()) {
+        let host = caller.runtime.cuda.order.before(crate::rules::StreamId::DEFAULT);
+        check_users(caller, id, &host);
+    }
+    caller.make(Call::Free { pointer, deallocator })?;
+    was_live.into_iter().for_each(|id| release(caller, id));
+    Ok(())
+}
+
+pub fn free_in_stream_order(caller: &mut Caller, address: u64, stream: u64) -> Outcome {
+    let (stream, pointer) = (streams::resolve(caller, stream)?, freed_pointer(caller, address, Space::Device)?);
+    let was_live = live(caller.runtime, pointer);
+    if let Some(id) = was_live {
+        let after = caller.runtime.cuda.order.before(stream);
+        check_users(caller, id, &after);
+    }
+    caller.make(Call::FreeAsync { pointer, stream })?;
+    was_live.into_iter().for_each(|id| release(caller, id));
+    Ok(())
+}
+
+/// Frees all that the program has, as the end of its context does.
+pub fn reset(caller: &mut Caller) -> Outcome {
+    caller.make(Call::DeviceSync)?;
+    let is_cudas = |it: &Allocation| it.is_live() && it.space != Space::Host && it.origin != Origin::Variable;
+    for id in Vec::from_iter(caller.runtime.cuda.allocations.iter().filter(|(_, it)| is_cudas(it)).map(|(id, _)| id)) {
+        let first_later = caller.runtime.cuda.allocations.next_id();
+        caller.runtime.cuda.allocations[id].life = Life::Freed { at: caller.here.at, first_later };
+        release(caller, id);
+    }
+    Ok(())
+}
+
+pub fn register(caller: &mut Caller, address: u64, bytes: u64, flags: u32) -> Outcome {
+    caller.require(flags & !REGISTER_FLAGS == 0, Code::InvalidValue, "its flags are not those of cudaHostRegister")?;
+    caller.require(bytes > 0, Code::InvalidValue, "its size is zero")?;
+    let mut pointer = caller.pointer(0, address);
+    if pointer.place.allocation().is_some_and(|id| caller.runtime.is_elsewhere(id)) {
+        caller.require(raw::is_mapped(address) && bytes < 1 << 40, Code::InvalidValue, "there is no such memory")?;
+        let name = AllocationName { name: caller.runtime.names.operand(pointer.operand).text.clone(), dtype: None };
+        let allocation = Allocation::new(Space::Host, bytes, Origin::Allocated(caller.here.at));
+        pointer.place =
+            crate::rules::Place::start_of(places::add_host_allocation(caller.runtime, allocation, name, address));
+        if frames::watch(caller.runtime, &caller.here, address..address + bytes) {
+            caller.runtime.host.variables.extend(pointer.place.allocation().map(|id| (address, id)));
+        }
+    }
+    caller.make(Call::Register { pointer, bytes: bytes.min(1 << 40) })?;
+    if let Some(id) = pointer.place.allocation() {
+        let (start, whole) = (places::address_of(caller.runtime, id), caller.runtime.cuda.allocations[id].bytes as u64);
+        caller.runtime.cuda.allocations.on_host.add(id, start, start..start + whole);
+    }
+    Ok(())
+}
+
+pub fn unregister(caller: &mut Caller, address: u64) -> Outcome {
+    let pointer = caller.pointer(0, address);
+    caller.make(Call::Unregister(pointer))?;
+    memory::deliver(caller.runtime);
+    if let Some(id) = pointer.place.allocation().filter(|&id| caller.runtime.cuda.allocations[id].registered.is_empty())
+    {
+        let (start, whole) = (places::address_of(caller.runtime, id), caller.runtime.cuda.allocations[id].bytes as u64);
+        caller.runtime.cuda.allocations.on_host.remove(start..start + whole);
+    }
+    Ok(())
+}
+
+/// The rules take an unset pointer for null, which may be freed, and know nothing of a wild one.
+fn freed_pointer(caller: &mut Caller, address: u64, deallocator: Space) -> Outcome<Pointer> {
+    let pointer = caller.pointer(0, address);
+    let is_unset = raw::is_unset_pointer(address);
+    if !is_unset && pointer.place != crate::rules::Place::UNKNOWN {
+        return Ok(pointer);
+    }
+    caller.runtime.findings.mistakes += 1;
+    if !(is_unset && blame::null_pointer(caller.runtime, &caller.here)) {
+        tell::mistake(
+            caller.runtime,
+            caller.here.at,
+            &Mistake::BadFree { pointer, deallocator, why: BadFree::NeverAllocated },
+        );
+    }
+    Err(Code::InvalidValue)
+}
+
+fn live(runtime: &Runtime, pointer: Pointer) -> Option<AllocationId> {
+    pointer.place.allocation().filter(|&id| runtime.cuda.allocations[id].is_live())
+}
+
+fn check_users(caller: &mut Caller, allocation: AllocationId, after: &Clock) {
+    let late = caller.runtime.cuda.pending.users(allocation).map(|(user, _)| user).find(|&user| !after.has_seen(user));
+    if let Some(user) = late {
+        tell::in_program(caller.runtime, caller.here.at, &InProgram::FreedOutOfOrder { allocation, user });
+    }
+}
+
+/// Once the rules have it as freed.
+fn release(Caller { runtime, here, .. }: &mut Caller, id: AllocationId) {
+    memory::deliver(runtime);
+    blame::settle_allocated_over(runtime, id);
+    let Allocation { space, bytes, .. } = runtime.cuda.allocations[id];
+    let destructor = here.function(&runtime.debug).map(|it| it.name.clone()).filter(|name| name.starts_with('~'));
+    let called_at = here.frames.get(1).and_then(|frame| runtime.debug.site(frame.resumes_at));
+    let record = runtime.record(id);
+    record.destructor = destructor.map(|name| (name, called_at));
+    let (was_resident, address) = (record.contents.take().is_some(), record.address);
+    if let Some(start) = address {
+        runtime.memory.late.remove(start..start + bytes as u64);
+        runtime.host.arena.unmap(start, bytes as u64);
+    }
+    let memory = &mut runtime.memory;
+    memory.resident_bytes =
+        memory.resident_bytes.saturating_sub(if was_resident || address.is_some() { bytes as u64 } else { 0 });
+    memory.device_bytes -= if matches!(space, Space::Device | Space::Managed) { bytes as u64 } else { 0 };
+}

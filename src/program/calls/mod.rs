@@ -1,0 +1,17 @@
+//! The functions of the CUDA runtime. Each turns its arguments into calls on the rules, and does what those allow.
+
+pub mod allocate;
+mod call;
+pub mod copies;
+mod diagram;
+pub mod errors;
+pub mod events;
+pub mod launch;
+pub mod lifetime;
+pub mod managed;
+pub mod memsets;
+pub mod modules;
+pub mod queries;
+pub mod streams;
+
+pub use call::Caller;
