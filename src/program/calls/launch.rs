@@ -1,0 +1,193 @@
+//! Launches, which the emulator runs there and then.
+
+use std::sync::Arc;
+use std::thread;
+
+use super::{Caller, streams};
+use crate::emulator::{KernelMistake, Launch, Program, Run, Stop, Wait};
+use crate::explain::{AllocationName, FindingKind};
+use crate::program::checks::kernel_memory::{self, Left};
+use crate::program::checks::kernel_mistakes::{self, Launched};
+use crate::program::checks::{places, tell};
+use crate::program::codes::{Code, Outcome};
+use crate::program::host::raw;
+use crate::program::report::Stopped;
+use crate::program::state::{Kernel, Runtime};
+use crate::rules::{Allocation, BadLaunch, Call, Effect, Mistake, Origin, Shape, Site, Space, USUAL_SHARED_BYTES};
+
+const STACK_SIZE_LIMIT: u32 = 0;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Configuration {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u64,
+    pub stream: u64,
+    pub is_cooperative: bool,
+}
+
+/// `arguments` is the address of an array of their addresses.
+pub fn launch(caller: &mut Caller, stub: u64, configuration: Configuration, arguments: u64) -> Outcome {
+    let (kernel, program) = find(caller, stub)?;
+    caller.kernel = Some(kernel.name.clone());
+    let stream = streams::resolve(caller, configuration.stream)?;
+    let shape = check_shape(caller, stub, &kernel, &program, configuration)?;
+    let (arguments, pointers) = read_arguments(caller, &program, &kernel, arguments);
+    let (call, mut effect) = (Call::Launch { shape, stream }, Effect::default());
+    caller.runtime.errors.entry(thread::current().id()).and_modify(|error| error.launched_since = Some(caller.here.at));
+    if caller.runtime.cuda.errors.has_struck_by(&caller.runtime.cuda.order.before(stream)) {
+        caller.apply(call, &mut effect);
+        return Ok(());
+    }
+
+    let grid_workspace = configuration.is_cooperative.then(|| grid_workspace(caller.runtime));
+    let launch = Launch { kernel: &kernel.symbol, shape, arguments, at: caller.here.at, grid_workspace };
+    let (mut run, mut before) = kernel_memory::run(caller.runtime, &program, &launch);
+    excuse(caller.runtime, &mut run);
+    let launched = Launched { shape, pointers };
+    let loaded = kernel_mistakes::report(caller.runtime, &caller.here, &launched, &run, &before, &mut effect);
+    note_run(caller.runtime, caller.here.at, &kernel, &run);
+
+    let work = caller.apply(call, &mut effect).expect("a launch is queued");
+    let Caller { runtime, here, .. } = caller;
+    for touched in
+        run.touched.into_iter().filter(|touched| Some(touched.id) != runtime.code.grid_workspace).collect::<Vec<_>>()
+    {
+        let passed = launched.pointers.iter().find(|(_, pointer)| pointer.place.allocation() == Some(touched.id));
+        let start = passed.map_or_else(|| places::start_of(runtime, touched.id), |(_, pointer)| *pointer);
+        let causes_before = before.remove(&touched.id).unwrap_or_default();
+        kernel_memory::take_back(runtime, here, &work, shape, Left { touched, causes_before, loaded: &loaded, start });
+    }
+    runtime.queues.output.extend(Some((work.ticket, run.output)).filter(|(_, text)| !text.is_empty()));
+    Ok(())
+}
+
+pub fn find(caller: &mut Caller, stub: u64) -> Outcome<(Kernel, Arc<Program>)> {
+    let kernel = caller.runtime.code.kernels.get(&stub).cloned();
+    caller.require(kernel.is_some(), Code::InvalidDeviceFunction, "it is given no __global__ function")?;
+    let kernel = kernel.ok_or(Code::InvalidDeviceFunction)?;
+    match caller.runtime.code.modules[kernel.module].program.clone() {
+        Ok(program) => Ok((kernel, program)),
+        Err(why) => tell::stop(caller.runtime, Stopped::Unchecked, caller.here.at, &why),
+    }
+}
+
+fn check_shape(
+    caller: &mut Caller,
+    stub: u64,
+    kernel: &Kernel,
+    program: &Program,
+    asked: Configuration,
+) -> Outcome<Shape> {
+    let static_shared_bytes = program.static_shared_bytes(&kernel.symbol);
+    let dynamic_shared_bytes = asked.shared_bytes.min(1 << 40);
+    let shape = Shape { grid: asked.grid, block: asked.block, static_shared_bytes, dynamic_shared_bytes };
+    let allowed_bytes =
+        kernel.most_dynamic_shared_bytes.unwrap_or(USUAL_SHARED_BYTES.saturating_sub(static_shared_bytes));
+    let bounds = program.most_block_threads(&kernel.symbol).filter(|&most| shape.block_threads() > most);
+    let refusal = shape.refusal(caller.runtime.cuda.platform).or(bounds.map(BadLaunch::OverLaunchBounds));
+    let runtime = &mut *caller.runtime;
+    let Some(why) =
+        refusal.or((dynamic_shared_bytes > allowed_bytes).then_some(BadLaunch::NotOptedIn { allowed_bytes }))
+    else {
+        // The program saw the refusal, and has tried again in a shape that works.
+        if let Some((at, true)) = runtime.suspects.refused_launches.remove(&stub) {
+            runtime.findings.withdraw(FindingKind::InvalidLaunch, at);
+        }
+        let resident =
+            runtime.device.multiprocessors * runtime.device.occupancy(shape.block_threads(), shape.shared_bytes());
+        let why = format!("its {} blocks must all run at once, and the GPU holds {resident}", shape.blocks());
+        return caller
+            .require(!asked.is_cooperative || shape.blocks() <= resident, Code::CooperativeLaunchTooLarge, &why)
+            .map(|()| shape);
+    };
+    tell::mistake(runtime, caller.here.at, &Mistake::InvalidLaunch { shape, why });
+    runtime.suspects.refused_launches.insert(stub, (caller.here.at, false));
+    runtime.suspects.has_skipped_work = true;
+    let is_of_shape =
+        matches!(why, BadLaunch::LongAxis | BadLaunch::TooManyThreads | BadLaunch::Empty | BadLaunch::TooManyBlocks);
+    Err(if is_of_shape && runtime.job.cuda_major < 13 { Code::InvalidConfiguration } else { Code::InvalidValue })
+}
+
+/// Also gives each word of them that could be a pointer. Host variables are looked up now, while they have names.
+fn read_arguments(
+    caller: &mut Caller,
+    program: &Program,
+    kernel: &Kernel,
+    addresses: u64,
+) -> (Vec<u8>, Vec<(u32, crate::rules::Pointer)>) {
+    let (mut bytes, mut pointers) = (Vec::new(), Vec::new());
+    for (index, slot) in program.parameters(&kernel.symbol).unwrap_or_default().iter().enumerate() {
+        let start: u64 = raw::read(addresses + 8 * index as u64);
+        bytes.resize(slot.offset as usize, 0);
+        bytes.extend_from_slice(raw::bytes(start..start + u64::from(slot.bytes)));
+        for offset in (0..slot.bytes / 8).map(|word| word * 8).filter(|_| slot.offset % 8 == 0) {
+            pointers.push((slot.offset + offset, caller.pointer(index, raw::read(start + u64::from(offset)))));
+        }
+    }
+    (bytes, pointers)
+}
+
+fn grid_workspace(runtime: &mut Runtime) -> u64 {
+    let id = runtime.code.grid_workspace.unwrap_or_else(|| {
+        let name = AllocationName { name: "the grid's barrier".into(), dtype: None };
+        runtime.add_allocation(Allocation::new(Space::Device, 8, Origin::Variable), name, None)
+    });
+    runtime.code.grid_workspace = Some(id);
+    runtime.diagram.hidden.insert(id);
+    places::address_of(runtime, id)
+}
+
+/// Turns what may be no mistake at all into something that the emulator cannot follow.
+fn excuse(runtime: &Runtime, run: &mut Run) {
+    let others_may_store = !runtime.queues.streams.is_empty()
+        || run.touched.iter().any(|touched| runtime.cuda.allocations[touched.id].space.is_host_visible());
+    let reaches_pageable = runtime.job.gpu.as_ref().is_some_and(|gpu| gpu.pageable_memory_access);
+    let excuse = |mistake: &KernelMistake| match mistake {
+        KernelMistake::Deadlock { wait: Wait::Spinning { blocks_not_started: 0 }, .. } if others_may_store => {
+            Some("a wait that the host or another stream may end")
+        }
+        KernelMistake::StackOverflow if runtime.memory.limits.contains_key(&STACK_SIZE_LIMIT) => {
+            Some("over a thousand nested calls")
+        }
+        KernelMistake::HostMemory(_) if reaches_pageable => {
+            Some("ordinary host memory, as only a system with HMM or ATS allows")
+        }
+        _ => None,
+    };
+    if let Some((index, what)) =
+        run.found.iter().enumerate().find_map(|(index, it)| Some((index, excuse(&it.mistake)?)))
+    {
+        run.stop = Some(Stop::Unsupported { what: what.into(), line: run.found[index].line });
+        run.found.truncate(index);
+    }
+}
+
+fn note_run(runtime: &mut Runtime, at: Site, kernel: &Kernel, run: &Run) {
+    let rows = runtime.findings.traffic.entry(kernel.name.clone()).or_default();
+    run.traffic.iter().for_each(|(key, counts)| rows.entry(*key).or_default().add(counts));
+    // A GPU prints its warps' lines in no set order.
+    runtime.findings.report.is_repeatable &=
+        !run.is_inexact && run.output.iter().filter(|&&byte| byte == b'\n').count() < 2;
+    runtime.suspects.has_skipped_work |= run.has_dropped_threads;
+    let name = &kernel.name;
+    let (how, why) = match &run.stop {
+        None if run.has_dropped_threads && !runtime.findings.has_error() => {
+            (Stopped::Unchecked, format!("what `{name}` does depends on values that are not known"))
+        }
+        None => return,
+        Some(Stop::Unsupported { what, line }) => {
+            let place = if *line == 0 { format!("`{name}`") } else { runtime.scene().site(Site(*line as usize)) };
+            (Stopped::Unchecked, format!("{place} uses {what}, which the emulator does not support"))
+        }
+        Some(Stop::OutOfMemory) => tell::out_of_room(runtime, at),
+        Some(Stop::OutOfInstructions) => {
+            (Stopped::Timeout, format!("`{name}` used up the emulator's instructions (--emulator-instructions)"))
+        }
+        Some(Stop::OutOfTime) => {
+            (Stopped::Timeout, format!("`{name}` used up the emulator's time (--scenario-timeout)"))
+        }
+        Some(Stop::Hangs) => (Stopped::Timeout, format!("`{name}` never ends")),
+    };
+    tell::stop(runtime, how, at, &why)
+}

@@ -1,0 +1,143 @@
+//! What a program can ask about the device, its kernels and its pointers, and the few things that it can set.
+
+use super::{Caller, copies, launch};
+use crate::program::checks::host_access::Manner;
+use crate::program::checks::places;
+use crate::program::codes::{Code, Outcome};
+use crate::program::device::{NAME, PTX_VERSION, REGISTERS_PER_THREAD};
+use crate::program::host::raw;
+use crate::rules::{HEAP_BYTES, MOST_BLOCK_THREADS, Space, USUAL_SHARED_BYTES};
+
+const HEAP_SIZE_LIMIT: u32 = 2;
+/// By `cudaLimit`. `None` is one that today's GPUs do not have.
+const DEFAULT_LIMITS: [Option<u64>; 7] =
+    [Some(1024), Some(1 << 20), Some(HEAP_BYTES), None, Some(2048), Some(64), Some(0)];
+const MOST_DYNAMIC_SHARED_ATTRIBUTE: u32 = 8;
+
+pub fn check_device(caller: &mut Caller, device: i32) -> Outcome {
+    caller.require(device == 0, Code::InvalidDevice, &format!("it names device {device}, and there is only device 0"))
+}
+
+pub fn device_properties(caller: &mut Caller, out: u64, device: i32) -> Outcome {
+    check_device(caller, device)?;
+    let members = caller.runtime.debug.device_properties.clone();
+    let bytes = members.values().map(|member| member.end).max().unwrap_or(0);
+    caller.check_out(out, bytes, Manner::Plain)?;
+    caller.depends_on_machine();
+    let all = raw::bytes(out..out + bytes);
+    all.fill(0);
+    all.iter_mut().zip(NAME.bytes()).for_each(|(to, from)| *to = from);
+    for values in caller.runtime.device.properties.chunk_by(|a, b| a.1 == b.1) {
+        let Some(member) = members.get(values[0].1) else { continue };
+        let size = (member.end - member.start) as usize / values.len();
+        let elements = all[member.start as usize..].chunks_mut(size);
+        elements.zip(values).for_each(|(element, (.., value))| element.copy_from_slice(&value.to_le_bytes()[..size]));
+    }
+    Ok(())
+}
+
+/// What the emulated device has no figure for is zero.
+pub fn device_attribute(caller: &mut Caller, out: u64, attribute: u32, device: i32) -> Outcome {
+    check_device(caller, device)?;
+    caller.require((1..160).contains(&attribute), Code::InvalidValue, "there is no such attribute")?;
+    caller.depends_on_machine();
+    let known = caller.runtime.device.properties.iter().find(|(number, ..)| *number == attribute);
+    caller.give(out, known.map_or(0, |(.., value)| *value as u32))
+}
+
+pub fn memory_info(caller: &mut Caller, free_out: u64, total_out: u64) -> Outcome {
+    caller.depends_on_machine();
+    let total = caller.runtime.device.memory_bytes;
+    let results = [(free_out, total - caller.runtime.memory.device_bytes), (total_out, total)];
+    results.into_iter().filter(|(out, _)| *out != 0).try_for_each(|(out, value)| caller.give(out, value))
+}
+
+pub fn limit(caller: &mut Caller, which: u32) -> Outcome<u64> {
+    let default = DEFAULT_LIMITS.get(which as usize);
+    caller.require(default.is_some(), Code::InvalidValue, "there is no such limit")?;
+    let default = default.copied().flatten().ok_or(Code::UnsupportedLimit)?;
+    Ok(caller.runtime.memory.limits.get(&which).copied().unwrap_or(default))
+}
+
+pub fn set_limit(caller: &mut Caller, which: u32, value: u64) -> Outcome {
+    limit(caller, which)?;
+    if which == HEAP_SIZE_LIMIT {
+        let is_used = caller.runtime.cuda.allocations.iter().any(|(_, it)| it.space == Space::Heap && !it.is_null());
+        caller.require(
+            !is_used,
+            Code::InvalidValue,
+            "a kernel has used the device heap already, so its size is fixed",
+        )?;
+        caller.runtime.cuda.heap_bytes = value;
+    }
+    caller.runtime.memory.limits.insert(which, value);
+    Ok(())
+}
+
+pub fn pointer_attributes(caller: &mut Caller, out: u64, address: u64) -> Outcome {
+    const NO_DEVICE: i32 = -2;
+    let place = caller.pointer(1, address).place;
+    let allocation =
+        caller.runtime.cuda.allocations.of(place).filter(|it| it.is_live() && it.whole().contains(&place.offset));
+    let (kind, device, on_device, on_host) = match allocation.map(|it| it.space) {
+        Some(Space::Device | Space::Heap) => (2, 0, address, 0),
+        Some(Space::Managed) => (3, 0, address, address),
+        Some(_) if !caller.runtime.cuda.allocations.is_pageable(place) => (1, 0, address, address),
+        _ => (0, NO_DEVICE, 0, 0),
+    };
+    caller.give(out, [kind | u64::from(device as u32) << 32, on_device, on_host])
+}
+
+pub fn device_pointer_of_host(caller: &mut Caller, out: u64, address: u64, flags: u32) -> Outcome {
+    let place = caller.pointer(1, address).place;
+    let allocations = &caller.runtime.cuda.allocations;
+    let is_pinned = allocations.of(place).is_some_and(|it| it.is_live() && it.space.is_host_visible())
+        && !allocations.is_pageable(place);
+    caller.require(flags == 0, Code::InvalidValue, "its flags are not zero")?;
+    caller.require(is_pinned, Code::InvalidValue, "the memory is neither pinned nor registered")?;
+    caller.give(out, address)
+}
+
+/// Its address and its size.
+pub fn symbol(caller: &mut Caller, symbol: u64) -> Outcome<[u64; 2]> {
+    let id = copies::in_symbol(caller, 1, symbol, 0)?.place.allocation().ok_or(Code::InvalidSymbol)?;
+    Ok([places::address_of(caller.runtime, id), caller.runtime.cuda.allocations[id].bytes as u64])
+}
+
+/// Fills the members that `cudaFuncAttributes` has had in every toolkit.
+pub fn kernel_attributes(caller: &mut Caller, out: u64, stub: u64) -> Outcome {
+    let (kernel, program) = launch::find(caller, stub)?;
+    caller.depends_on_machine();
+    let shared_bytes = program.static_shared_bytes(&kernel.symbol);
+    let threads = program.most_block_threads(&kernel.symbol).unwrap_or(MOST_BLOCK_THREADS) as u32;
+    let dynamic = kernel.most_dynamic_shared_bytes.unwrap_or(USUAL_SHARED_BYTES.saturating_sub(shared_bytes)) as u32;
+    caller.give(out, [shared_bytes, 0, 0])?;
+    caller.give(out + 24, [threads, REGISTERS_PER_THREAD, PTX_VERSION, PTX_VERSION, 0, dynamic, u32::MAX])
+}
+
+pub fn set_kernel_attribute(caller: &mut Caller, stub: u64, attribute: u32, value: i32) -> Outcome {
+    let (kernel, program) = launch::find(caller, stub)?;
+    caller.require((8..16).contains(&attribute), Code::InvalidValue, "there is no such attribute")?;
+    if attribute != MOST_DYNAMIC_SHARED_ATTRIBUTE {
+        return caller.require((-1..=100).contains(&value), Code::InvalidValue, "its value is out of range");
+    }
+    let most =
+        caller.runtime.cuda.platform.shared_limit_bytes().saturating_sub(program.static_shared_bytes(&kernel.symbol));
+    let why = format!("it asks for {value} bytes of shared memory, and at most {most} can be had");
+    caller.require(u64::try_from(value).is_ok_and(|bytes| bytes <= most), Code::InvalidValue, &why)?;
+    caller.runtime.code.kernels.entry(stub).and_modify(|kernel| kernel.most_dynamic_shared_bytes = Some(value as u64));
+    Ok(())
+}
+
+pub fn occupancy(caller: &mut Caller, out: u64, stub: u64, block_threads: i32, dynamic_shared_bytes: u64) -> Outcome {
+    let (kernel, program) = launch::find(caller, stub)?;
+    caller.require(block_threads > 0, Code::InvalidValue, "its block has no threads")?;
+    caller.depends_on_machine();
+    let shared_bytes = dynamic_shared_bytes.saturating_add(program.static_shared_bytes(&kernel.symbol));
+    caller.give(out, caller.runtime.device.occupancy(block_threads as u64, shared_bytes) as u32)
+}
+
+pub fn version(caller: &mut Caller, out: u64) -> Outcome {
+    caller.depends_on_machine();
+    caller.give(out, caller.runtime.job.cuda_major * 1000)
+}

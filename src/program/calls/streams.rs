@@ -1,0 +1,110 @@
+//! Streams, and waiting for them.
+
+use std::thread;
+use std::time::Duration;
+
+use super::Caller;
+use crate::explain::InProgram;
+use crate::program::checks::tell;
+use crate::program::codes::{Code, Outcome};
+use crate::program::source::pointer_text;
+use crate::program::state::Stream;
+use crate::rules::{Call, Clock, StreamId};
+
+const LEGACY: u64 = 1;
+const PER_THREAD: u64 = 2;
+const NON_BLOCKING: u32 = 1;
+/// Handles are far from null and from every address, so that one which was never created is told apart.
+const FIRST_HANDLE: u64 = 0x57_0000_0000;
+/// The most urgent, as on an H100.
+pub const GREATEST_PRIORITY: i32 = -5;
+/// A program that has waited this long may expect its work to be over.
+const PATIENCE: Duration = Duration::from_millis(5);
+
+pub fn create(caller: &mut Caller, out: u64, flags: u32, priority: i32) -> Outcome {
+    caller.require(flags <= NON_BLOCKING, Code::InvalidValue, "its flags are not those of a stream")?;
+    let handle = FIRST_HANDLE + 16 * caller.runtime.queues.streams.len() as u64;
+    caller.give(out, handle)?;
+    let id = caller.runtime.cuda.order.add_stream(flags != NON_BLOCKING);
+    let number = caller.runtime.queues.streams.len() + 1;
+    let name = match caller.written.first().and_then(|text| pointer_text(text)?.strip_prefix('&')) {
+        // A loop makes many under one name.
+        Some(name) if !name.contains('[') => name.to_owned(),
+        _ => format!("#{number}"),
+    };
+    caller.runtime.names.name_stream(id, &name);
+    let priority = priority.clamp(GREATEST_PRIORITY, 0);
+    caller.runtime.queues.streams.insert(handle, Stream { id, flags, priority, destroyed_at: None });
+    Ok(())
+}
+
+pub fn destroy(caller: &mut Caller, handle: u64) -> Outcome {
+    caller.require(handle > PER_THREAD, Code::InvalidResourceHandle, "the default stream cannot be destroyed")?;
+    resolve(caller, handle)?;
+    caller.runtime.queues.streams.entry(handle).and_modify(|stream| stream.destroyed_at = Some(caller.here.at));
+    Ok(())
+}
+
+pub fn resolve(caller: &mut Caller, handle: u64) -> Outcome<StreamId> {
+    let runtime = &mut *caller.runtime;
+    match (handle, runtime.queues.streams.get(&handle)) {
+        (0 | LEGACY, _) => Ok(StreamId::DEFAULT),
+        (PER_THREAD, _) => Ok(*runtime.queues.per_thread.entry(thread::current().id()).or_insert_with(|| {
+            let id = runtime.cuda.order.add_stream(true);
+            runtime.names.name_stream(id, "cudaStreamPerThread");
+            id
+        })),
+        (_, Some(&Stream { id, destroyed_at: None, .. })) => Ok(id),
+        (_, Some(&Stream { destroyed_at: Some(destroyed_at), .. })) => {
+            tell::in_program(runtime, caller.here.at, &InProgram::DestroyedHandle { what: "stream", destroyed_at });
+            runtime.suspects.has_skipped_work = true;
+            Err(Code::InvalidResourceHandle)
+        }
+        (_, None) => caller
+            .require(false, Code::InvalidResourceHandle, "its stream was never created")
+            .map(|()| StreamId::DEFAULT),
+    }
+}
+
+/// Its flags and its priority.
+pub fn properties(caller: &mut Caller, handle: u64) -> Outcome<(u32, i32)> {
+    resolve(caller, handle)?;
+    Ok(caller.runtime.queues.streams.get(&handle).map_or((0, 0), |stream| (stream.flags, stream.priority)))
+}
+
+pub fn synchronize(caller: &mut Caller, handle: u64) -> Outcome {
+    let stream = resolve(caller, handle)?;
+    caller.make(Call::StreamSync(stream)).map(drop)
+}
+
+pub fn query(caller: &mut Caller, handle: u64) -> Outcome {
+    let stream = resolve(caller, handle)?;
+    let order = &caller.runtime.cuda.order;
+    let end = if stream == StreamId::DEFAULT { order.before(stream) } else { order.once_empty(stream) };
+    poll(caller, &end)
+}
+
+/// Work is not ready the first time that it is asked about, so that both answers are tried, and a loop still ends.
+pub fn poll(caller: &mut Caller, end: &Clock) -> Outcome {
+    let runtime = &mut *caller.runtime;
+    if let Some((queued, was_asked @ false)) = &mut runtime.queues.last_work
+        && !runtime.cuda.order.host().covers(end)
+    {
+        runtime.findings.report.is_repeatable = false;
+        *was_asked = true;
+        if queued.elapsed() < PATIENCE {
+            return Err(Code::NotReady);
+        }
+    }
+    runtime.cuda.order.host_waits_for(end);
+    Ok(())
+}
+
+/// Readies the call of a host function, which its caller then makes without the runtime's lock. The host may learn
+/// from it that the stream has come that far, so it counts as a wait.
+pub fn reach_host_function(caller: &mut Caller, handle: u64, has_function: bool) -> Outcome {
+    caller.require(has_function, Code::InvalidValue, "its function is null")?;
+    let stream = resolve(caller, handle)?;
+    caller.make(Call::Mark(stream))?;
+    caller.make(Call::StreamSync(stream)).map(drop)
+}
