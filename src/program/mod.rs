@@ -1,15 +1,23 @@
 //! Whole programs: our own CUDA runtime over `rules` and the emulator, and the checks of host code.
+//!
+//! The program is loaded into a runner and calls `abi`. That leads to `calls` for a function of CUDA, and to `checks`
+//! for what its memory holds and who is to blame. `host` is the process itself, and `debug` names its addresses.
 
+mod abi;
+mod calls;
+mod checks;
+mod codes;
+mod contents;
+mod debug;
+mod device;
+mod findings;
+mod here;
+mod host;
 mod job;
 mod report;
+mod source;
+mod state;
 
+pub use abi::install;
 pub use job::Check;
 pub use report::{CallRow, Checked, Line, ProgramFinding, Stopped, TrafficRow};
-
-/// Readies the runtime in this process. Loading the program's library then starts to call it.
-///
-/// `publish` gets the report so far whenever it gains a finding, and a last time at an exit or a crash. If the report
-/// has `stopped`, the process then ends at once.
-pub fn install(_job: Check, _publish: Box<dyn FnMut(Checked) + Send>) -> Result<(), String> {
-    Ok(())
-}

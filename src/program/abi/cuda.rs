@@ -1,0 +1,196 @@
+//! The runtime API, with each function's arguments as its header has them. Pointers and handles are plain numbers.
+
+use std::ffi::c_char;
+
+use super::entry::{call, exports, runtime, unlisted};
+use super::internal::{Dim3, launch_as};
+use crate::program::calls::copies::{self, Rows};
+use crate::program::calls::launch::{self, Configuration};
+use crate::program::calls::managed::{self, Destination};
+use crate::program::calls::{allocate, errors, events, lifetime, memsets, queries, streams};
+use crate::program::codes::{self, Code};
+use crate::program::host::raw;
+use crate::rules::{Call, Space};
+
+/// Each body gets the `Caller`, under the name in bars, and gives an `Outcome`.
+macro_rules! api {
+    ($($name:ident($($argument:ident: $Type:ty),*) |$caller:ident| $body:expr;)*) => {
+        exports! { $(fn $name($($argument: $Type),*) -> u32 { call(without_version(stringify!($name)), |$caller| $body) })* }
+    };
+}
+
+/// A `cudaExtent`.
+#[repr(C)]
+pub struct Extent([u64; 3]);
+
+api! {
+    cudaMalloc(out: u64, bytes: u64) |c| allocate::device(c, out, bytes);
+    cudaMallocManaged(out: u64, bytes: u64, flags: u32) |c| allocate::managed(c, out, bytes, flags);
+    cudaMallocHost(out: u64, bytes: u64) |c| allocate::pinned(c, out, bytes, 0);
+    cudaHostAlloc(out: u64, bytes: u64, flags: u32) |c| allocate::pinned(c, out, bytes, flags);
+    cudaMallocPitch(out: u64, pitch: u64, width: u64, height: u64) |c| allocate::pitched(c, out, pitch, width, height);
+    cudaMalloc3D(out: u64, extent: Extent) |c| allocate::pitched_3d(c, out, extent.0);
+    cudaMallocAsync(out: u64, bytes: u64, stream: u64) |c| allocate::in_stream_order(c, out, bytes, stream);
+    cudaMallocFromPoolAsync(out: u64, bytes: u64, _pool: u64, stream: u64) |c| allocate::in_stream_order(c, out, bytes, stream);
+    cudaDeviceGetDefaultMemPool(out: u64, device: i32) |c| queries::check_device(c, device).and_then(|()| c.give(out, 1_u64));
+    cudaDeviceGetMemPool(out: u64, device: i32) |c| queries::check_device(c, device).and_then(|()| c.give(out, 1_u64));
+    cudaMemPoolSetAttribute() |_c| Ok(());
+    cudaMemPoolTrimTo() |_c| Ok(());
+    cudaFree(address: u64) |c| lifetime::free(c, address, Space::Device);
+    cudaFreeHost(address: u64) |c| lifetime::free(c, address, Space::Pinned);
+    cudaFreeAsync(address: u64, stream: u64) |c| lifetime::free_in_stream_order(c, address, stream);
+    cudaHostRegister(address: u64, bytes: u64, flags: u32) |c| lifetime::register(c, address, bytes, flags);
+    cudaHostUnregister(address: u64) |c| lifetime::unregister(c, address);
+    cudaHostGetDevicePointer(out: u64, address: u64, flags: u32) |c| queries::device_pointer_of_host(c, out, address, flags);
+    cudaDeviceReset() |c| lifetime::reset(c);
+
+    cudaMemcpy(to: u64, from: u64, bytes: u64, kind: u32) |c| copies::plain(c, [to, from, bytes], kind, None);
+    cudaMemcpyAsync(to: u64, from: u64, bytes: u64, kind: u32, stream: u64) |c| copies::plain(c, [to, from, bytes], kind, Some(stream));
+    cudaMemcpy2D(to: u64, to_pitch: u64, from: u64, from_pitch: u64, width: u64, height: u64, kind: u32)
+        |c| copies::pitched(c, [to, to_pitch, from, from_pitch], Rows { width, height }, kind, None);
+    cudaMemcpy2DAsync(to: u64, to_pitch: u64, from: u64, from_pitch: u64, width: u64, height: u64, kind: u32, stream: u64)
+        |c| copies::pitched(c, [to, to_pitch, from, from_pitch], Rows { width, height }, kind, Some(stream));
+    cudaMemcpyToSymbol(symbol: u64, from: u64, bytes: u64, offset: u64, kind: u32)
+        |c| copies::to_symbol(c, [symbol, from, bytes, offset], kind, None);
+    cudaMemcpyToSymbolAsync(symbol: u64, from: u64, bytes: u64, offset: u64, kind: u32, stream: u64)
+        |c| copies::to_symbol(c, [symbol, from, bytes, offset], kind, Some(stream));
+    cudaMemcpyFromSymbol(to: u64, symbol: u64, bytes: u64, offset: u64, kind: u32)
+        |c| copies::from_symbol(c, [to, symbol, bytes, offset], kind, None);
+    cudaMemcpyFromSymbolAsync(to: u64, symbol: u64, bytes: u64, offset: u64, kind: u32, stream: u64)
+        |c| copies::from_symbol(c, [to, symbol, bytes, offset], kind, Some(stream));
+    cudaMemset(to: u64, value: i32, bytes: u64) |c| memsets::plain(c, to, value, bytes, None);
+    cudaMemsetAsync(to: u64, value: i32, bytes: u64, stream: u64) |c| memsets::plain(c, to, value, bytes, Some(stream));
+    cudaMemset2D(to: u64, pitch: u64, value: i32, width: u64, height: u64)
+        |c| memsets::pitched(c, to, pitch, value, Rows { width, height }, None);
+    cudaMemset2DAsync(to: u64, pitch: u64, value: i32, width: u64, height: u64, stream: u64)
+        |c| memsets::pitched(c, to, pitch, value, Rows { width, height }, Some(stream));
+
+    // CUDA 13 gave the plain names to the forms that CUDA 12 calls `_v2`.
+    cudaMemPrefetchAsync(address: u64, bytes: u64, to: u64, fourth: u64, fifth: u64) |c| match c.runtime.job.cuda_major {
+        ..13 => managed::prefetch(c, address, bytes, Destination::Device(to as i32), fourth),
+        _ => managed::prefetch(c, address, bytes, Destination::location(to), fifth),
+    };
+    cudaMemPrefetchAsync_v2(address: u64, bytes: u64, to: u64, _flags: u32, stream: u64)
+        |c| managed::prefetch(c, address, bytes, Destination::location(to), stream);
+    cudaMemAdvise(address: u64, bytes: u64, advice: u32, about: u64) |c| match c.runtime.job.cuda_major {
+        ..13 => managed::advise(c, address, bytes, advice, Destination::Device(about as i32)),
+        _ => managed::advise(c, address, bytes, advice, Destination::location(about)),
+    };
+    cudaMemAdvise_v2(address: u64, bytes: u64, advice: u32, about: u64)
+        |c| managed::advise(c, address, bytes, advice, Destination::location(about));
+    cudaStreamAttachMemAsync(stream: u64, address: u64) |c| managed::attach(c, stream, address);
+
+    cudaDeviceSynchronize() |c| c.make(Call::DeviceSync).map(drop);
+    cudaThreadSynchronize() |c| c.make(Call::DeviceSync).map(drop);
+    cudaThreadExit() |c| lifetime::reset(c);
+    cudaStreamCreate(out: u64) |c| streams::create(c, out, 0, 0);
+    cudaStreamCreateWithFlags(out: u64, flags: u32) |c| streams::create(c, out, flags, 0);
+    cudaStreamCreateWithPriority(out: u64, flags: u32, priority: i32) |c| streams::create(c, out, flags, priority);
+    cudaStreamDestroy(stream: u64) |c| streams::destroy(c, stream);
+    cudaStreamSynchronize(stream: u64) |c| streams::synchronize(c, stream);
+    cudaStreamQuery(stream: u64) |c| streams::query(c, stream);
+    cudaStreamGetFlags(stream: u64, out: u64) |c| streams::properties(c, stream).and_then(|(flags, _)| c.give(out, flags));
+    cudaStreamGetPriority(stream: u64, out: u64) |c| streams::properties(c, stream).and_then(|(_, it)| c.give(out, it));
+    cudaStreamGetDevice(stream: u64, out: u64) |c| streams::resolve(c, stream).and_then(|_| c.give(out, 0_i32));
+    cudaStreamIsCapturing(stream: u64, out: u64) |c| streams::resolve(c, stream).and_then(|_| c.give(out, 0_i32));
+    cudaStreamWaitEvent(stream: u64, event: u64, flags: u32) |c| events::make_stream_wait(c, stream, event, flags);
+    cudaEventCreate(out: u64) |c| events::create(c, out, 0);
+    cudaEventCreateWithFlags(out: u64, flags: u32) |c| events::create(c, out, flags);
+    cudaEventDestroy(event: u64) |c| events::destroy(c, event);
+    cudaEventRecord(event: u64, stream: u64) |c| events::record(c, event, stream);
+    cudaEventRecordWithFlags(event: u64, stream: u64) |c| events::record(c, event, stream);
+    cudaEventSynchronize(event: u64) |c| events::synchronize(c, event);
+    cudaEventQuery(event: u64) |c| events::query(c, event);
+    cudaEventElapsedTime(out: u64, start: u64, stop: u64) |c| events::elapsed_time(c, out, [start, stop]);
+    cudaEventElapsedTime_v2(out: u64, start: u64, stop: u64) |c| events::elapsed_time(c, out, [start, stop]);
+
+    cudaLaunchCooperativeKernel(stub: u64, grid: Dim3, block: Dim3, arguments: u64, shared_bytes: u64, stream: u64)
+        |c| launch_as(c, stub, Configuration { grid: grid.0, block: block.0, shared_bytes, stream, is_cooperative: true }, arguments);
+    cudaFuncGetAttributes(out: u64, stub: u64) |c| queries::kernel_attributes(c, out, stub);
+    cudaFuncSetAttribute(stub: u64, attribute: u32, value: i32) |c| queries::set_kernel_attribute(c, stub, attribute, value);
+    cudaFuncSetCacheConfig(stub: u64) |c| launch::find(c, stub).map(drop);
+    cudaFuncSetSharedMemConfig(stub: u64) |c| launch::find(c, stub).map(drop);
+    cudaOccupancyMaxActiveBlocksPerMultiprocessor(out: u64, stub: u64, threads: i32, shared_bytes: u64)
+        |c| queries::occupancy(c, out, stub, threads, shared_bytes);
+    cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(out: u64, stub: u64, threads: i32, shared_bytes: u64)
+        |c| queries::occupancy(c, out, stub, threads, shared_bytes);
+
+    cudaGetDeviceCount(out: u64) |c| c.give(out, 1_i32);
+    cudaGetDevice(out: u64) |c| c.give(out, 0_i32);
+    cudaSetDevice(device: i32) |c| queries::check_device(c, device);
+    cudaInitDevice(device: i32) |c| queries::check_device(c, device);
+    cudaChooseDevice(out: u64) |c| c.give(out, 0_i32);
+    cudaSetDeviceFlags(flags: u32) |c| c.require(flags <= 0xff, Code::InvalidValue, "its flags are not those of a device");
+    cudaGetDeviceFlags(out: u64) |c| c.give(out, 8_u32);
+    cudaGetDeviceProperties(out: u64, device: i32) |c| queries::device_properties(c, out, device);
+    cudaGetDeviceProperties_v2(out: u64, device: i32) |c| queries::device_properties(c, out, device);
+    cudaDeviceGetAttribute(out: u64, attribute: u32, device: i32) |c| queries::device_attribute(c, out, attribute, device);
+    cudaDeviceCanAccessPeer(out: u64, device: i32, peer: i32)
+        |c| [device, peer].into_iter().try_for_each(|it| queries::check_device(c, it)).and_then(|()| c.give(out, 0_i32));
+    cudaDeviceGetStreamPriorityRange(least: u64, greatest: u64)
+        |c| [(least, 0), (greatest, streams::GREATEST_PRIORITY)].into_iter().filter(|it| it.0 != 0).try_for_each(|it| c.give(it.0, it.1));
+    cudaDeviceGetLimit(out: u64, which: u32) |c| queries::limit(c, which).and_then(|value| c.give(out, value));
+    cudaDeviceSetLimit(which: u32, value: u64) |c| queries::set_limit(c, which, value);
+    cudaDeviceSetCacheConfig() |_c| Ok(());
+    cudaDeviceGetCacheConfig(out: u64) |c| c.give(out, 0_i32);
+    cudaDeviceSetSharedMemConfig() |_c| Ok(());
+    cudaMemGetInfo(free: u64, total: u64) |c| queries::memory_info(c, free, total);
+    cudaPointerGetAttributes(out: u64, address: u64) |c| queries::pointer_attributes(c, out, address);
+    cudaGetSymbolAddress(out: u64, symbol: u64) |c| queries::symbol(c, symbol).and_then(|[address, _]| c.give(out, address));
+    cudaGetSymbolSize(out: u64, symbol: u64) |c| queries::symbol(c, symbol).and_then(|[_, bytes]| c.give(out, bytes));
+    cudaDriverGetVersion(out: u64) |c| queries::version(c, out);
+    cudaRuntimeGetVersion(out: u64) |c| queries::version(c, out);
+    cudaProfilerStart() |_c| Ok(());
+    cudaProfilerStop() |_c| Ok(());
+}
+
+exports! {
+    fn cudaGetLastError() -> u32 {
+        unlisted("cudaGetLastError", |c| codes::number(errors::last_error(c, true)))
+    }
+
+    fn cudaPeekAtLastError() -> u32 {
+        unlisted("cudaPeekAtLastError", |c| codes::number(errors::last_error(c, false)))
+    }
+
+    fn cudaGetErrorName(number: u32) -> *const c_char {
+        codes::texts(number)[0].as_ptr()
+    }
+
+    fn cudaGetErrorString(number: u32) -> *const c_char {
+        codes::texts(number)[1].as_ptr()
+    }
+
+    fn cudaLaunchKernelExC(configuration: u64, stub: u64, arguments: u64) -> u32 {
+        call("cudaLaunchKernelEx", |c| launch_as(c, stub, read_configuration(configuration), arguments))
+    }
+
+    fn cudaLaunchHostFunc(stream: u64, function: Option<extern "C" fn(u64)>, data: u64) -> u32 {
+        let status = call("cudaLaunchHostFunc", |c| streams::reach_host_function(c, stream, function.is_some()));
+        function.filter(|_| status == 0).into_iter().for_each(|function| function(data));
+        status
+    }
+
+    fn cudaStreamAddCallback(stream: u64, function: Option<extern "C" fn(u64, u32, u64)>, data: u64) -> u32 {
+        let status = call("cudaStreamAddCallback", |c| streams::reach_host_function(c, stream, function.is_some()));
+        let is_due = status == 0 || runtime().sticky_error().is_some();
+        function.filter(|_| is_due).into_iter().for_each(|function| function(stream, status, data));
+        status
+    }
+}
+
+/// From a `cudaLaunchConfig_t`.
+fn read_configuration(address: u64) -> Configuration {
+    const ATTRIBUTE_BYTES: u64 = 72;
+    const COOPERATIVE: u32 = 2;
+    let ([grid, block], [shared_bytes, stream, attributes]): ([[u32; 3]; 2], [u64; 3]) =
+        (raw::read(address), raw::read(address + 24));
+    let mut attributes =
+        (0..raw::read::<u32>(address + 48)).map(|index| attributes + u64::from(index) * ATTRIBUTE_BYTES);
+    let is_cooperative = attributes.any(|it| raw::read::<u32>(it) == COOPERATIVE && raw::read::<u32>(it + 8) != 0);
+    Configuration { grid, block, shared_bytes, stream, is_cooperative }
+}
+
+fn without_version(name: &'static str) -> &'static str {
+    name.strip_suffix("_v2").unwrap_or(name)
+}

@@ -1,0 +1,75 @@
+//! Gets from a C call to the runtime, and learns on the way where the call came from.
+
+use std::cell::Cell;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread::{self, ThreadId};
+
+use crate::program::calls::{Caller, errors};
+use crate::program::codes::{self, Outcome};
+use crate::program::host::stack::Frame;
+use crate::program::state::Runtime;
+
+pub static RUNTIME: OnceLock<(Mutex<Runtime>, ThreadId)> = OnceLock::new();
+
+thread_local! {
+    static CALLER: Cell<Frame> = const { Cell::new(Frame { resumes_at: 0, base: 0 }) };
+}
+
+/// Defines C functions. Their bodies may ask for `caller()`, which Rust has no other way to learn.
+macro_rules! exports {
+    ($(fn $name:ident($($argument:ident: $Type:ty),*) $(-> $Result:ty)? $body:block)*) => {$(
+        #[cfg(target_arch = "x86_64")]
+        #[unsafe(no_mangle)]
+        #[unsafe(naked)]
+        pub extern "C" fn $name() {
+            std::arch::naked_asm!("lea r11, [rip + {}]", "jmp {}", sym $name::body, sym $crate::program::abi::entry::enter)
+        }
+
+        #[allow(non_snake_case, clippy::too_many_arguments, reason = "C has named and shaped them")]
+        mod $name {
+            #[allow(unused_imports, reason = "a few bodies need nothing")]
+            use super::*;
+            pub extern "C" fn body($($argument: $Type),*) $(-> $Result)? $body
+        }
+    )*};
+}
+pub(super) use exports;
+
+/// Notes the return address and the frame pointer, and goes on to r11 with the arguments as they were.
+/// No CUDA function takes a float.
+#[cfg(target_arch = "x86_64")]
+#[unsafe(naked)]
+pub extern "C" fn enter() {
+    std::arch::naked_asm!(
+        "push rdi", "push rsi", "push rdx", "push rcx", "push r8", "push r9", "push r11",
+        "mov rdi, [rsp + 56]", "mov rsi, rbp", "call {}",
+        "pop r11", "pop r9", "pop r8", "pop rcx", "pop rdx", "pop rsi", "pop rdi",
+        "jmp r11",
+        sym note_caller,
+    )
+}
+
+extern "C" fn note_caller(resumes_at: u64, base: u64) {
+    CALLER.set(Frame { resumes_at, base });
+}
+
+pub fn caller() -> Frame {
+    CALLER.get()
+}
+
+pub fn runtime() -> MutexGuard<'static, Runtime> {
+    let (runtime, first_thread) = RUNTIME.get().expect("a program is only loaded once the runtime is installed");
+    let mut runtime = runtime.lock().unwrap_or_else(PoisonError::into_inner);
+    runtime.host.has_threads |= thread::current().id() != *first_thread;
+    runtime
+}
+
+/// A function of the runtime API, which gives its status.
+pub fn call(name: &'static str, function: impl FnOnce(&mut Caller) -> Outcome) -> u32 {
+    unlisted(name, |caller| codes::number(errors::in_context(caller, function)))
+}
+
+/// One that neither fails nor shows among the program's calls.
+pub fn unlisted<T>(name: &'static str, function: impl FnOnce(&mut Caller) -> T) -> T {
+    function(&mut Caller::new(&mut runtime(), name, caller()))
+}

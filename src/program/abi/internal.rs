@@ -1,0 +1,100 @@
+//! The functions that only nvcc's own code calls: to register a module, and to launch with `<<<>>>`.
+
+use std::cell::{Cell, RefCell};
+
+use super::entry::{caller, exports, runtime, unlisted};
+use crate::program::calls::launch::{self, Configuration};
+use crate::program::calls::{Caller, errors, modules};
+use crate::program::checks::tell;
+use crate::program::codes::{self, Code, Outcome};
+use crate::program::here::site_of;
+use crate::program::host::raw;
+use crate::program::report::Stopped;
+use crate::rules::Site;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Dim3(pub [u32; 3]);
+
+thread_local! {
+    /// An argument of one launch may make another, so they stack up. Each has the line of its `<<<>>>`.
+    static CONFIGURATIONS: RefCell<Vec<(Configuration, Site)>> = const { RefCell::new(Vec::new()) };
+    static POPPED_AT: Cell<Option<Site>> = const { Cell::new(None) };
+}
+
+exports! {
+    fn __cudaRegisterFatBinary(wrapper: u64) -> u64 {
+        unlisted("", |c| modules::register_fat_binary(c, wrapper))
+    }
+
+    fn __cudaRegisterFunction(module: u64, stub: u64, _same: u64, symbol: u64) {
+        unlisted("", |c| modules::register_kernel(c, module, stub, symbol));
+    }
+
+    fn __cudaRegisterVar(module: u64, stand_in: u64, _same: u64, symbol: u64, _is_extern: i32, bytes: u64) {
+        unlisted("", |c| modules::register_variable(c, module, stand_in, symbol, bytes));
+    }
+
+    fn __cudaRegisterManagedVar(module: u64, out: u64, _same: u64, symbol: u64, _is_extern: i32, bytes: u64) {
+        unlisted("", |c| modules::register_managed_variable(c, module, out, symbol, bytes));
+    }
+
+    fn __cudaRegisterHostVar() {}
+
+    fn __cudaRegisterFatBinaryEnd() {}
+
+    fn __cudaUnregisterFatBinary() {}
+
+    fn __cudaInitModule() -> u8 {
+        1
+    }
+
+    fn __cudaPushCallConfiguration(grid: Dim3, block: Dim3, shared_bytes: u64, stream: u64) -> u32 {
+        let configuration = Configuration { grid: grid.0, block: block.0, shared_bytes, stream, is_cooperative: false };
+        let at = site_of(&runtime().debug, caller());
+        // A static object's destructor may launch after this thread's own storage is gone.
+        CONFIGURATIONS.try_with(|all| all.borrow_mut().push((configuration, at))).map_or(Code::CudartUnloading as u32, |()| 0)
+    }
+
+    fn __cudaPopCallConfiguration(grid: u64, block: u64, shared_bytes: u64, stream: u64) -> u32 {
+        let Ok(Some((configuration, at))) = CONFIGURATIONS.try_with(|all| all.borrow_mut().pop()) else {
+            return Code::MissingConfiguration as u32;
+        };
+        POPPED_AT.set(Some(at));
+        raw::write(grid, configuration.grid);
+        raw::write(block, configuration.block);
+        raw::write(shared_bytes, configuration.shared_bytes);
+        raw::write(stream, configuration.stream);
+        0
+    }
+
+    fn __cudaGetKernel(out: u64, stub: u64) -> u32 {
+        raw::write(out, stub);
+        0
+    }
+
+    fn __cudaLaunchKernel(stub: u64, grid: Dim3, block: Dim3, arguments: u64, shared_bytes: u64, stream: u64) -> u32 {
+        cudaLaunchKernel::body(stub, grid, block, arguments, shared_bytes, stream)
+    }
+
+    fn cudaLaunchKernel(stub: u64, grid: Dim3, block: Dim3, arguments: u64, shared_bytes: u64, stream: u64) -> u32 {
+        let configuration = Configuration { grid: grid.0, block: block.0, shared_bytes, stream, is_cooperative: false };
+        let popped_at = POPPED_AT.take();
+        unlisted("cudaLaunchKernel", |c| {
+            popped_at.into_iter().for_each(|at| c.move_to_launch(at));
+            codes::number(errors::in_context(c, |c| launch::launch(c, stub, configuration, arguments)))
+        })
+    }
+
+    fn gpumem_unsupported(name: u64) {
+        let (name, mut runtime) = (raw::text(name), runtime());
+        let at = site_of(&runtime.debug, caller());
+        tell::stop(&mut runtime, Stopped::Unchecked, at, &format!("{name} is not supported"))
+    }
+}
+
+/// For a launch whose arguments come as one array, so that the source does not show them one by one.
+pub fn launch_as(caller: &mut Caller, stub: u64, configuration: Configuration, arguments: u64) -> Outcome {
+    caller.written.clear();
+    launch::launch(caller, stub, configuration, arguments)
+}

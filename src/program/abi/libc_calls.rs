@@ -1,0 +1,88 @@
+//! The allocators and the copies of libc, which is not instrumented. The build sends the program's calls here.
+
+use super::entry::{caller, exports, runtime};
+use super::hooks::bulk;
+use crate::program::checks::{host_access, host_heap};
+use crate::program::here::site_of;
+use crate::program::host::raw;
+use crate::program::host::shadow::{self, FRESH, UNDEFINED};
+
+exports! {
+    fn __wrap_malloc(bytes: u64) -> u64 {
+        allocate(bytes, 0, false)
+    }
+
+    fn __wrap_calloc(len: u64, size: u64) -> u64 {
+        allocate(len.saturating_mul(size), 0, true)
+    }
+
+    fn __wrap_aligned_alloc(alignment: u64, bytes: u64) -> u64 {
+        allocate(bytes, alignment, false)
+    }
+
+    fn __wrap_posix_memalign(out: u64, alignment: u64, bytes: u64) -> i32 {
+        if !alignment.is_power_of_two() || alignment < 8 {
+            return libc::EINVAL;
+        }
+        bulk(out, 8, true);
+        raw::write(out, allocate(bytes, alignment, false));
+        if raw::read::<u64>(out) == 0 { libc::ENOMEM } else { 0 }
+    }
+
+    fn __wrap_realloc(old: u64, bytes: u64) -> u64 {
+        host_heap::reallocate(&mut runtime(), caller(), old, bytes)
+    }
+
+    fn __wrap_free(address: u64) {
+        if address != 0 {
+            host_heap::free(&mut runtime(), caller(), address);
+        }
+    }
+
+    fn gpumem_new(bytes: u64, alignment: u64) -> u64 {
+        allocate(bytes, alignment, false)
+    }
+
+    fn gpumem_delete(address: u64) {
+        __wrap_free::body(address);
+    }
+
+    fn __wrap_memmove(to: u64, from: u64, bytes: u64) -> u64 {
+        bulk(from, bytes, false);
+        let carried = (shadow::any(from..from.saturating_add(bytes)) & (FRESH | UNDEFINED) != 0).then(|| shadow::get(from..from + bytes));
+        bulk(to, bytes, true);
+        // SAFETY: it is what the program asked for.
+        unsafe { libc::memmove(to as *mut _, from as *const _, bytes as usize) };
+        carried.into_iter().for_each(|flags| host_access::carry_flags(&mut runtime(), to, from, &flags));
+        to
+    }
+
+    fn __wrap_memcpy(to: u64, from: u64, bytes: u64) -> u64 {
+        __wrap_memmove::body(to, from, bytes)
+    }
+
+    fn __wrap_memset(to: u64, value: i32, bytes: u64) -> u64 {
+        bulk(to, bytes, true);
+        // SAFETY: it is what the program asked for.
+        unsafe { libc::memset(to as *mut _, value, bytes as usize) as u64 }
+    }
+
+    fn __wrap_getdelim(line: u64, capacity: u64, delimiter: i32, file: u64) -> isize {
+        unsafe extern "C" {
+            fn getdelim(line: u64, capacity: u64, delimiter: i32, file: u64) -> isize;
+        }
+        runtime().host.blocks.forget(raw::read(line));
+        // SAFETY: it is what the program asked for.
+        unsafe { getdelim(line, capacity, delimiter, file) }
+    }
+
+    fn __wrap_getline(line: u64, capacity: u64, file: u64) -> isize {
+        __wrap_getdelim::body(line, capacity, b'\n'.into(), file)
+    }
+}
+
+fn allocate(bytes: u64, alignment: u64, is_zeroed: bool) -> u64 {
+    let mut runtime = runtime();
+    let at = site_of(&runtime.debug, caller());
+    runtime.host.blocks.allocate(bytes, alignment, is_zeroed, at)
+}

@@ -1,0 +1,11 @@
+//! The symbols that a checked program links to, and the one runtime behind them. `build.rs` exports them.
+#![expect(unsafe_code, reason = "the program calls these as C functions")]
+
+mod cuda;
+mod entry;
+mod hooks;
+mod internal;
+mod libc_calls;
+mod process;
+
+pub use process::install;

@@ -1,0 +1,99 @@
+//! The start and the end of a checked run, whether it exits or crashes.
+
+use std::mem::MaybeUninit;
+use std::ptr::null_mut;
+use std::sync::Mutex;
+
+use super::entry::{RUNTIME, runtime};
+use crate::explain::InProgram;
+use crate::program::checks::{blame, tell};
+use crate::program::debug::DebugInfo;
+use crate::program::findings::Findings;
+use crate::program::here::{NOWHERE, site_of};
+use crate::program::host::arena::Arena;
+use crate::program::host::raw;
+use crate::program::host::stack::{self, Frame};
+use crate::program::job::Check;
+use crate::program::report::Checked;
+use crate::program::state::Runtime;
+
+const CRASHES: [i32; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGABRT, libc::SIGFPE, libc::SIGILL];
+/// A handler cannot use a stack that has overflowed.
+const HANDLER_STACK_BYTES: usize = 1 << 20;
+/// A program that has one of these may print something else on every run.
+const UNREPEATABLE: [&str; 7] = ["clock", "chrono", "time", "%p", "random_device", "getpid", "thread"];
+
+/// Readies the runtime in this process, on the thread that will call `main`. Loading the program's library then starts
+/// to call it.
+///
+/// `publish` gets the report so far whenever it gains a finding, and a last time at an exit or a crash. If the report
+/// has `stopped`, the process then ends at once.
+pub fn install(job: Check, publish: Box<dyn FnMut(Checked) + Send>) -> Result<(), String> {
+    let library = std::fs::read(&job.library).map_err(|error| format!("its library cannot be read: {error}"))?;
+    let paths = Vec::from_iter(job.files.iter().map(|file| job.path_of(file)));
+    let debug =
+        DebugInfo::read(&library, &paths).map_err(|error| format!("its debugging information is bad: {error}"))?;
+    let arena = Arena::reserve().map_err(|error| format!("no addresses can be reserved for it: {error}"))?;
+    let mut runtime = Runtime::new(job, debug, arena, Findings::new(publish));
+    runtime.findings.report.is_repeatable = !runtime.source.mentions_any(&UNREPEATABLE);
+    runtime.findings.publish();
+    RUNTIME.set((Mutex::new(runtime), std::thread::current().id())).map_err(|_| "a runner checks one program")?;
+    stack::whole();
+    // SAFETY: zeros are a valid `sigaction`, the stack is never freed, and the functions live as long as the process.
+    unsafe {
+        let stack = Vec::<u8>::with_capacity(HANDLER_STACK_BYTES).leak().as_mut_ptr().cast();
+        libc::sigaltstack(&libc::stack_t { ss_sp: stack, ss_flags: 0, ss_size: HANDLER_STACK_BYTES }, null_mut());
+        let mut action: libc::sigaction = MaybeUninit::zeroed().assume_init();
+        action.sa_sigaction = on_crash as *const () as usize;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESETHAND | libc::SA_NODEFER;
+        for signal in CRASHES {
+            libc::sigaction(signal, &action, null_mut());
+        }
+        // The first to be registered runs last, after the program's own destructors.
+        libc::atexit(on_exit);
+    }
+    Ok(())
+}
+
+extern "C" fn on_exit() {
+    let mut runtime = runtime();
+    for fresh in Vec::from_iter(runtime.suspects.allocated_over.keys().copied()) {
+        blame::settle_allocated_over(&mut runtime, fresh);
+    }
+    if let Some(launch) = runtime.queues.output.first().map(|(launch, _)| runtime.scene().site(launch.queued_at)) {
+        runtime.findings.note(format!(
+            "What the kernel of {launch} printed is lost, since the host never waits for it. End with cudaDeviceSynchronize."
+        ));
+        runtime.findings.report.is_repeatable = false;
+    }
+    runtime.findings.publish();
+}
+
+/// What it does is not safe in a handler, but the process is dying anyway, and its findings have been sent.
+extern "C" fn on_crash(signal: i32, _: *mut libc::siginfo_t, context: &libc::ucontext_t) {
+    if let Some(mut runtime) = RUNTIME.get().and_then(|(runtime, _)| runtime.try_lock().ok()) {
+        let (frame, stack_pointer) = interrupted(context);
+        let at = site_of(&runtime.debug, frame);
+        let whole = stack::whole();
+        if signal == libc::SIGSEGV && stack_pointer < whole.start + (1 << 20) && frame.base < whole.end {
+            tell::in_program(&mut runtime, at, &InProgram::HostStackOverflow);
+        } else if at != NOWHERE && !runtime.findings.has_error() {
+            let note = format!("The host code crashed at {}.", runtime.scene().site(at));
+            runtime.findings.note(note);
+        }
+        runtime.findings.publish();
+    }
+    raw::crash(signal)
+}
+
+/// The frame that a signal stopped, and its stack pointer.
+#[cfg(target_arch = "x86_64")]
+fn interrupted(context: &libc::ucontext_t) -> (Frame, u64) {
+    let register = |which: i32| context.uc_mcontext.gregs[which as usize] as u64;
+    (Frame { resumes_at: register(libc::REG_RIP) + 1, base: register(libc::REG_RBP) }, register(libc::REG_RSP))
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn interrupted(_: &libc::ucontext_t) -> (Frame, u64) {
+    (Frame { resumes_at: 0, base: 0 }, u64::MAX)
+}
