@@ -2,44 +2,33 @@
 
 use std::path::Path;
 
-use super::objects::Symbols;
-use super::outcome::{BuildError, Built, CompilerMessage};
-use super::tools::{Ran, Tools, WORK, both, each, run};
+use super::log::Reader;
+use super::outcome::{BuildError, Built};
+use super::plain::{self, Plain};
+use super::tools::{Tools, WORK, both, each};
+use super::units::Unit;
 use super::{Nvcc, Sources, checked};
 
 /// `folder` is empty, and the only place that may be written. `architecture` is as in `sm_90`.
-pub fn build(nvcc: &Nvcc, sources: &Sources, folder: &Path, _architecture: Option<&str>) -> Result<Built, BuildError> {
+pub fn build(nvcc: &Nvcc, sources: &Sources, folder: &Path, architecture: Option<&str>) -> Result<Built, BuildError> {
+    let folder = &folder.canonicalize()?;
+    let (tools, reader) = (Tools { nvcc, folder }, Reader { sources, folder });
+    let units = Unit::all(sources);
     sources.write_to(folder)?;
-    std::fs::create_dir(folder.join(WORK))?;
-    let tools = Tools { nvcc, folder };
-    let is_source = |name: &&str| [".cu", ".cpp", ".cc", ".c"].iter().any(|end| name.ends_with(end));
-    let units = Vec::from_iter(sources.files.iter().map(|file| file.name.as_str()).filter(is_source).enumerate());
-    let objects = Vec::from_iter((0..units.len()).map(|index| format!("{WORK}/{index}.o")));
-    let compile = |&(index, name): &(usize, &str)| {
-        let mut command = checked::compiler(tools);
-        command.args([name, "-o", &objects[index]]);
-        run(command)
-    };
-    let refuse = |message: String| {
-        let (file, severity) = (sources.files[0].name.clone(), "error".into());
-        BuildError::Rejected(vec![CompilerMessage {
-            file,
-            line: None,
-            column: None,
-            severity,
-            message,
-            text: None,
-            mistake: None,
-        }])
-    };
-    let check = |ran: Ran| if ran.succeeded { Ok(()) } else { Err(refuse(ran.log)) };
-    let (operators, compiled) = both(|| checked::compile_operators(tools), || each(&units, &compile));
-    compiled.into_iter().chain([operators]).try_for_each(|ran| check(ran?))?;
-    let symbols = Symbols::of(folder, &objects)?;
-    if !symbols.has_main {
-        return Err(refuse("the program has no `main` function".into()));
-    }
-    check(checked::link(tools, &objects, &symbols)?)?;
+    units.iter().try_for_each(|unit| std::fs::create_dir_all(folder.join(&unit.folder)))?;
+
+    let build_plain = || architecture.map(|it| plain::build(tools, reader, &units, it)).transpose();
+    let take_notes = || each(&units, &|unit| unit.notes(tools)).into_iter().collect::<Result<Vec<_>, _>>();
+    let ((plain, notes), warnings) = both(|| both(build_plain, take_notes), || checked::build(tools, reader, &units));
     std::fs::remove_dir_all(folder.join(WORK))?;
-    Ok(Built { checked: checked::LIBRARY.into(), plain: None, warnings: Vec::new(), notes: Vec::new() })
+
+    // The checked build's errors are the better told, so they go first.
+    let mut built =
+        Built { checked: checked::LIBRARY.into(), plain: None, warnings: warnings?, notes: notes?.concat() };
+    match plain? {
+        Some(Plain::Built(library)) => built.plain = Some(library),
+        Some(Plain::Impossible(why)) => built.notes.push(format!("The program was not run on the GPU: {why}.")),
+        None => {}
+    }
+    Ok(built)
 }

@@ -1,10 +1,12 @@
 //! The checked library: host code that reports every access, and kernels as PTX, with no CUDA runtime of its own.
 
-use std::process::Command;
-
+use super::log::Reader;
 use super::objects::{self, Symbols};
-use super::outcome::BuildError;
-use super::tools::{Ran, Tools, WORK, run};
+use super::options::Applies;
+use super::outcome::{BuildError, CompilerMessage};
+use super::tools::{Ran, Tools, WORK, both, each, run};
+use super::units::Unit;
+use super::{messages, ptxas};
 
 pub const LIBRARY: &str = "gpumem-checked.so";
 
@@ -35,15 +37,55 @@ const HOST_OPTIONS: [(&str, u32); 8] = [
     ("-fstack-reuse=none", 0),
 ];
 
-pub fn compiler(tools: Tools) -> Command {
+/// Gives the warnings.
+pub fn build(tools: Tools, reader: Reader, units: &[Unit]) -> Result<Vec<CompilerMessage>, BuildError> {
+    let main = &units[0].file.name;
+    let read = |ran: Ran, file: &str| {
+        let said = reader.read(&ran.log, file);
+        match ran.succeeded {
+            true => Ok(said.into_iter().filter(|message| !message.is_error()).collect()),
+            false if said.iter().any(CompilerMessage::is_error) => Ok(said),
+            false => Err(reader.failure(&ran.log)),
+        }
+    };
+    let unless_refused = |said: Vec<CompilerMessage>| match said.iter().any(CompilerMessage::is_error) {
+        true => Err(messages::rejection(reader.sources, said)),
+        false => Ok(said),
+    };
+
+    let compile_all = || each(units, &|unit| read(compile(tools, unit)?, &unit.file.name));
+    let (operators, compiled) = both(|| compile_operators(tools), compile_all);
+    let mut said = unless_refused(compiled.into_iter().collect::<Result<Vec<_>, _>>()?.concat())?;
+    reader.require(operators?)?;
+
+    let objects = Vec::from_iter(units.iter().map(object));
+    let symbols = Symbols::of(tools.folder, &objects)?;
+    let (assembled, linked) =
+        both(|| each(units, &|unit| ptxas::check(tools, reader, unit)), || link(tools, &objects, &symbols));
+    said.extend(assembled.into_iter().collect::<Result<Vec<_>, _>>()?.concat());
+    said.extend(read(linked?, main)?);
+    if !symbols.has_main {
+        let message = "the program has no `main` function; add one that allocates the memory and launches the kernels";
+        said.push(CompilerMessage::error(main, None, message.into()));
+    }
+    Ok(messages::finished(reader.sources, unless_refused(said)?))
+}
+
+fn object(unit: &Unit) -> String {
+    format!("{}/gpumem-checked.o", unit.folder)
+}
+
+fn compile(tools: Tools, unit: &Unit) -> Result<Ran, BuildError> {
     let known = HOST_OPTIONS.iter().filter(|(_, since)| tools.nvcc.host_major >= *since);
     let mut command = tools.nvcc();
     command.args(["-c", "-g", "-lineinfo", "--no-compress", "-arch=compute_75", "-code=compute_75", "-Xcompiler"]);
     command.arg(Vec::from_iter(known.map(|(option, _)| *option)).join(","));
-    command
+    command.args(["--keep", "--keep-dir", &unit.folder, "-o", &object(unit)]);
+    unit.add_to(&mut command, Applies::Both);
+    run(command)
 }
 
-pub fn compile_operators(tools: Tools) -> Result<Ran, BuildError> {
+fn compile_operators(tools: Tools) -> Result<Ran, BuildError> {
     let mut command = tools.host_compiler();
     command.args(["-c", "-std=c++17", "-O0", "-fPIC", "-fno-omit-frame-pointer"]);
     command.arg(tools.write("operators.cpp", include_str!("operators.cpp"))?);
@@ -51,7 +93,7 @@ pub fn compile_operators(tools: Tools) -> Result<Ran, BuildError> {
     run(command)
 }
 
-pub fn link(tools: Tools, objects: &[String], symbols: &Symbols) -> Result<Ran, BuildError> {
+fn link(tools: Tools, objects: &[String], symbols: &Symbols) -> Result<Ran, BuildError> {
     let is_ours = |name: &&str| {
         objects::is_of_runtime(name) || name.starts_with("__tsan_") || objects::library_of(name).is_some()
     };

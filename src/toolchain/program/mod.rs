@@ -2,18 +2,28 @@
 
 mod build;
 mod checked;
+mod code;
+mod damage;
 mod fetch;
 mod guess;
+mod log;
+mod messages;
+mod mistakes;
+mod names;
 mod nvcc;
 mod objects;
+mod options;
 mod outcome;
+mod plain;
+mod ptxas;
 mod readable;
 mod sources;
 mod tools;
+mod units;
 
 pub use build::build;
 pub use fetch::fetch_toolkit;
 pub use guess::looks_like_cpp;
 pub use nvcc::Nvcc;
-pub use outcome::{BuildError, Built, CompilerMessage, MemoryMistake};
+pub use outcome::{BuildError, Built, CompilerMessage, MemoryMistake, Qualifier};
 pub use sources::{SourceFile, Sources};

@@ -53,9 +53,13 @@ pub fn is_of_runtime(symbol: &str) -> bool {
     symbol.starts_with("cuda") || symbol.starts_with("__cuda")
 }
 
-/// The NVIDIA library, other than the runtime, that a function or a header belongs to.
+/// As for `cublas_v2.h` or `nvtx3/nvToolsExt.h`.
+pub fn library_of_header(name: &str) -> Option<&'static str> {
+    LIBRARIES.iter().find(|(prefix, _)| name.starts_with(prefix)).map(|(_, library)| *library)
+}
+
+/// The NVIDIA library, other than the runtime, that a function belongs to.
 pub fn library_of(name: &str) -> Option<&'static str> {
     let is_of_driver = name.strip_prefix("cu").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_uppercase()));
-    let library = LIBRARIES.iter().find(|(prefix, _)| name.starts_with(prefix)).map(|(_, library)| *library);
-    library.or(is_of_driver.then_some("CUDA's driver API"))
+    library_of_header(name).or(is_of_driver.then_some("CUDA's driver API"))
 }

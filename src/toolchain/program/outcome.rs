@@ -30,7 +30,110 @@ pub struct CompilerMessage {
 /// What a compiler's message means, where that is a mistake about memory. `explain` words it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum MemoryMistake {
-    HostUsesDeviceVariable { name: String },
+    /// A pointer, or else a reference.
+    ReturnsLocal {
+        is_pointer: bool,
+    },
+    HostUsesDeviceVariable {
+        name: String,
+        qualifier: Qualifier,
+        writes: bool,
+    },
+    /// It is no error while no kernel calls the function.
+    KernelUsesHostVariable {
+        name: String,
+        is_error: bool,
+    },
+    /// As in `std::vector`.
+    KernelUsesHostContainer {
+        container: String,
+    },
+    KernelCallsHostFunction {
+        function: String,
+    },
+    KernelWritesConstant {
+        name: String,
+    },
+    /// It is no error until a kernel uses the variable.
+    GlobalOnVariable {
+        name: String,
+        is_error: bool,
+    },
+    /// A `__device__` variable, or the like, among a function's local ones.
+    DeclaredInFunction {
+        qualifier: Qualifier,
+    },
+    NeedsConstructor,
+    SharedWithInitializer,
+    /// With no qualifier, it is a thread's own array.
+    SizeNotConstant {
+        qualifier: Option<Qualifier>,
+    },
+    TooMuchShared {
+        kernel: String,
+        largest: Option<String>,
+        bytes: u64,
+        most: u64,
+    },
+    TooMuchConstant {
+        largest: Option<String>,
+        bytes: u64,
+        most: u64,
+    },
+    ArgumentsTooLarge {
+        kernel: String,
+        bytes: u64,
+        most: u64,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Qualifier {
+    Shared,
+    Constant,
+    Managed,
+    Device,
+}
+
+impl MemoryMistake {
+    /// The variable that it is about.
+    pub fn variable(&self) -> Option<&str> {
+        match self {
+            Self::HostUsesDeviceVariable { name, .. }
+            | Self::KernelUsesHostVariable { name, .. }
+            | Self::KernelWritesConstant { name }
+            | Self::GlobalOnVariable { name, .. } => Some(name),
+            Self::TooMuchShared { largest, .. } | Self::TooMuchConstant { largest, .. } => largest.as_deref(),
+            _ => None,
+        }
+    }
+}
+
+impl Qualifier {
+    pub fn keyword(self) -> &'static str {
+        match self {
+            Self::Shared => "__shared__",
+            Self::Constant => "__constant__",
+            Self::Managed => "__managed__",
+            Self::Device => "__device__",
+        }
+    }
+
+    /// `__device__` is tried last, since it may stand beside any other.
+    pub(super) fn within(text: &str) -> Option<Self> {
+        [Self::Shared, Self::Constant, Self::Managed, Self::Device].into_iter().find(|it| text.contains(it.keyword()))
+    }
+}
+
+impl CompilerMessage {
+    /// Its text is quoted later, from the program's own files.
+    pub(super) fn error(file: &str, line: Option<u32>, message: String) -> Self {
+        Self { file: file.into(), line, column: None, severity: "error".into(), message, text: None, mistake: None }
+    }
+
+    pub(super) fn is_error(&self) -> bool {
+        self.severity == "error"
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, thiserror::Error)]

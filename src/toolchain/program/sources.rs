@@ -1,6 +1,19 @@
 //! A program's files, as people really paste them.
 
+use std::collections::BTreeSet;
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
+
+use super::options::{self, Applies};
+use super::{code, names};
+use crate::document::Error;
+use crate::units::Bytes;
+
+const MOST_FILES: usize = 256;
+const MOST_COMPILED_FILES: usize = 16;
+const MOST_BYTES: usize = 16 << 20;
+const MOST_OPTIONS: usize = 64;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SourceFile {
@@ -18,17 +31,191 @@ pub struct Sources {
 
 impl Sources {
     /// Checks names, options and limits, and mends what pasting does to code. An error names its field.
-    pub fn new(files: Vec<SourceFile>, options: Vec<String>) -> Result<Self, crate::document::Error> {
-        Ok(Self { files, options })
+    pub fn new(files: Vec<SourceFile>, options: Vec<String>) -> Result<Self, Error> {
+        check_files(&files)?;
+        let mut sources = Self { files, options: checked_options(options)? };
+        sources.mend();
+        if sources.files[0].text.trim().is_empty() {
+            return Err(Error::invalid("source", "the program is empty"));
+        }
+        match sources.compiled().len() {
+            ..=MOST_COMPILED_FILES => Ok(sources),
+            count => Err(Error::invalid(
+                "files",
+                format!("{count} files to compile, over the limit of {MOST_COMPILED_FILES}"),
+            )),
+        }
     }
 
     /// Writes every file into `folder`.
-    pub fn write_to(&self, folder: &std::path::Path) -> std::io::Result<()> {
+    pub fn write_to(&self, folder: &Path) -> std::io::Result<()> {
         for file in &self.files {
             let path = folder.join(&file.name);
             std::fs::create_dir_all(path.parent().unwrap_or(folder))?;
             std::fs::write(path, &file.text)?;
         }
         Ok(())
+    }
+
+    pub(super) fn file(&self, name: &str) -> Option<&SourceFile> {
+        self.files.iter().find(|file| file.name == name)
+    }
+
+    /// The sources and the headers.
+    pub(super) fn code(&self) -> impl Iterator<Item = &SourceFile> {
+        self.files.iter().filter(|file| self.is_code_by_name(file))
+    }
+
+    /// The main file, and every other source that no file includes.
+    pub(super) fn compiled(&self) -> Vec<&SourceFile> {
+        let is_source = |file: &&SourceFile| names::is_source(&file.name);
+        let included = BTreeSet::from_iter(self.code().flat_map(|file| self.included_by(file)));
+        let others = self.files[1..].iter().filter(is_source).filter(|file| !included.contains(file.name.as_str()));
+        self.files[..1].iter().chain(others).collect()
+    }
+
+    /// `file`, and all of the program's that it includes, however indirectly.
+    pub(super) fn with_headers<'a>(&'a self, file: &'a SourceFile) -> Vec<&'a SourceFile> {
+        let (mut found, mut next) = (vec![file], 0);
+        while let Some(&file) = found.get(next) {
+            for header in self.included_by(file).into_iter().filter_map(|name| self.file(name)) {
+                if !found.iter().any(|known| known.name == header.name) {
+                    found.push(header);
+                }
+            }
+            next += 1;
+        }
+        found
+    }
+
+    fn included_by(&self, file: &SourceFile) -> BTreeSet<&str> {
+        let own_folder = format!("{}/..", file.name);
+        let named = self.options.iter().filter_map(|option| option.strip_prefix("-I"));
+        let folders = Vec::from_iter([own_folder.as_str()].into_iter().chain(named).chain(["."]));
+        let find = |header: &str| {
+            // Most are the system's, and need no search.
+            self.files.iter().find(|file| names::last_part(&file.name) == names::last_part(header))?;
+            let path = |folder: &str| names::normalized(&format!("{}/{header}", folder.trim_end_matches('/')));
+            folders.iter().find_map(|folder| self.file(&path(folder)))
+        };
+        let headers = BTreeSet::from_iter(code::includes(&file.text));
+        headers.into_iter().filter_map(find).map(|file| file.name.as_str()).collect()
+    }
+
+    fn is_code_by_name(&self, file: &SourceFile) -> bool {
+        file.name == self.files[0].name || names::is_source(&file.name) || names::is_header(&file.name)
+    }
+
+    /// A file of any other name is code once it is included. Data is left as it is.
+    fn mend(&mut self) {
+        let mut is_seen = Vec::from_iter(self.files.iter().map(|file| self.is_code_by_name(file)));
+        let mut waiting = Vec::from_iter((0..self.files.len()).filter(|&index| is_seen[index]));
+        while let Some(index) = waiting.pop() {
+            self.files[index].text = mended(&self.files[index].text);
+            let included = self.included_by(&self.files[index]);
+            for (index, file) in self.files.iter().enumerate() {
+                if included.contains(file.name.as_str()) && !std::mem::replace(&mut is_seen[index], true) {
+                    waiting.push(index);
+                }
+            }
+        }
+    }
+}
+
+/// Web pages and word processors put in spaces that no compiler knows. Those within literals are meant.
+fn mended(text: &str) -> String {
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let code = code::bare(&text);
+    let mend = |(at, c): (usize, char)| match c {
+        _ if c.is_ascii() || code.as_bytes()[at] == b' ' => Some(c),
+        '\u{feff}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{ad}' => None,
+        _ => Some(if c.is_whitespace() { ' ' } else { c }),
+    };
+    text.char_indices().filter_map(mend).collect()
+}
+
+fn check_files(files: &[SourceFile]) -> Result<(), Error> {
+    let bytes: usize = files.iter().map(|file| file.text.len()).sum();
+    if files.is_empty() {
+        return Err(Error::invalid("source", "this field is required"));
+    } else if files.len() > MOST_FILES {
+        return Err(Error::invalid("files", format!("{} files, over the limit of {MOST_FILES}", files.len())));
+    } else if bytes > MOST_BYTES {
+        let field = if files[0].text.len() > MOST_BYTES { "source" } else { "files" };
+        let most = Bytes(MOST_BYTES as u64);
+        return Err(Error::invalid(field, format!("the program comes to {bytes} bytes, over the limit of {most}")));
+    }
+    for (index, file) in files.iter().enumerate() {
+        let field = if index == 0 { "name" } else { "files" };
+        names::check(&file.name).map_err(|why| Error::invalid(field, why))?;
+        let holds = |a: &SourceFile, b: &SourceFile| Path::new(&b.name).starts_with(&a.name);
+        if let Some(other) = files[..index].iter().find(|other| holds(other, file) || holds(file, other)) {
+            let why = match other.name == file.name {
+                true => format!("two files are named `{}`", file.name),
+                false => format!("`{}` and `{}` use one name for both a file and a folder", other.name, file.name),
+            };
+            return Err(Error::invalid(field, why));
+        }
+    }
+    Ok(())
+}
+
+/// Without those that change nothing, so that they do not split the cache.
+fn checked_options(options: Vec<String>) -> Result<Vec<String>, Error> {
+    if options.len() > MOST_OPTIONS {
+        return Err(Error::invalid("options", format!("{} options, over the limit of {MOST_OPTIONS}", options.len())));
+    }
+    let mut kept = Vec::new();
+    for (index, option) in options::joined(options) {
+        if options::check(&option).map_err(|why| Error::invalid(format!("options[{index}]"), why))? != Applies::Neither
+        {
+            kept.push(option);
+        }
+    }
+    Ok(kept)
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+
+    pub fn sources(files: &[(&str, &str)]) -> Result<Sources, Error> {
+        let files = files.iter().map(|&(name, text)| SourceFile { name: name.into(), text: text.into() });
+        Sources::new(files.collect(), Vec::new())
+    }
+
+    #[test]
+    fn code_is_mended_but_not_its_literals_or_data() {
+        let pasted = "\u{feff}#include\u{a0}\"t.def\"\r\nint\u{200b}\u{3000}a;\rputs(\"\u{a0}\");";
+        let sources = sources(&[("main.cu", pasted), ("t.def", "int\u{a0}b;"), ("in.txt", pasted)]).unwrap();
+        let texts = Vec::from_iter(sources.files.iter().map(|file| file.text.as_str()));
+        assert_eq!(texts, ["#include \"t.def\"\nint a;\nputs(\"\u{a0}\");", "int b;", pasted]);
+    }
+
+    #[test]
+    fn a_source_that_is_included_is_not_compiled_again() {
+        let main = ("src/main.txt", "#include \"a.cu\"\n// #include \"b.cpp\"\n#include \"../c.h\"");
+        let others = [("src/a.cu", ""), ("a.cu", ""), ("src/b.cpp", ""), ("c.h", "#include <d.c>"), ("d.c", "")];
+        let sources = sources(&[&[main][..], &others].concat()).unwrap();
+        let names = Vec::from_iter(sources.compiled().iter().map(|file| file.name.as_str()));
+        assert_eq!(names, ["src/main.txt", "a.cu", "src/b.cpp"]);
+    }
+
+    #[test]
+    fn a_refusal_names_its_field() {
+        let refusal = |files: &[(&str, &str)]| sources(files).unwrap_err().to_string();
+        for name in
+            ["", "/etc/a.cu", "../a.cu", "a/./b.cu", "a//b", "a/", "-o.cu", "$(id).cu", "a,b.cu", "gpumem-work/a"]
+        {
+            assert!(refusal(&[(name, "x")]).starts_with(&format!("`name`: `{name}` cannot be")), "{name}");
+            assert!(refusal(&[("a.cu", "x"), (name, "")]).starts_with("`files`: "), "{name}");
+        }
+        assert_eq!(refusal(&[("a.cu", "\u{feff} \n")]), "`source`: the program is empty");
+        assert_eq!(refusal(&[("a.cu", "x"), ("a.cu", "")]), "`files`: two files are named `a.cu`");
+        assert!(refusal(&[("a/b.cu", "x"), ("a", "")]).contains("both a file and a folder"));
+        assert!(refusal(&[("a.cu", &"x".repeat(MOST_BYTES + 1))]).ends_with("over the limit of 16 MiB"));
+        let names = Vec::from_iter((0..=MOST_COMPILED_FILES).map(|index| format!("{index}.cu")));
+        let many = Vec::from_iter(names.iter().map(|name| (name.as_str(), "x")));
+        assert_eq!(refusal(&many), "`files`: 17 files to compile, over the limit of 16");
     }
 }

@@ -19,7 +19,6 @@ pub struct Tools<'a> {
 }
 
 /// What a tool said, on either stream.
-#[derive(Default)]
 pub struct Ran {
     pub succeeded: bool,
     pub log: String,
@@ -44,6 +43,8 @@ impl Tools<'_> {
         let mut command = Command::new(tool.as_ref());
         command.current_dir(self.folder).env_clear();
         command.env("PATH", path.unwrap_or_default()).env("TMPDIR", WORK).env("LC_ALL", "C");
+        // nvcc adds a colon to this. Were it empty, the loader would look among the program's files.
+        command.env("LD_LIBRARY_PATH", own[0]);
         command
     }
 

@@ -1,0 +1,144 @@
+//! Reads C++ just well enough to tell code from comments and literals, and to find words in it.
+
+/// Comments, and the insides of literals, become spaces. Offsets and lines stay the same.
+pub fn bare(text: &str) -> String {
+    let mut code = String::with_capacity(text.len());
+    while let Some(next) = text[code.len()..].chars().next() {
+        let rest = &text[code.len()..];
+        let word_before = || &code[code.trim_end_matches(is_in_word).len()..];
+        let hidden = match next {
+            '/' if rest.starts_with("//") => line_length(rest),
+            '/' if rest.starts_with("/*") => rest[2..].find("*/").map_or(rest.len(), |end| end + 4),
+            '"' if ["R", "LR", "uR", "UR", "u8R"].contains(&word_before()) => raw_literal_length(rest),
+            // As in 1'000.
+            '\'' if word_before().starts_with(|c: char| c.is_ascii_digit()) => 1,
+            '"' | '\'' => literal_length(rest),
+            _ => 0,
+        };
+        if hidden == 0 {
+            code.push(next);
+            continue;
+        }
+        // The opening quote stays, to show that something was there.
+        let kept = usize::from(next != '/');
+        code.push_str(&rest[..kept]);
+        code.extend(rest[kept..hidden].bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }));
+    }
+    code
+}
+
+/// A backslash carries a line on.
+fn line_length(rest: &str) -> usize {
+    rest.match_indices('\n').map(|(at, _)| at).find(|&at| !rest[..at].ends_with('\\')).unwrap_or(rest.len())
+}
+
+/// One that is never closed ends with its line.
+fn literal_length(rest: &str) -> usize {
+    let (quote, mut bytes) = (rest.as_bytes()[0], rest.bytes().enumerate().skip(1));
+    while let Some((at, byte)) = bytes.next() {
+        match byte {
+            b'\\' => drop(bytes.next()),
+            b'\n' => return at,
+            _ if byte == quote => return at + 1,
+            _ => {}
+        }
+    }
+    rest.len()
+}
+
+fn raw_literal_length(rest: &str) -> usize {
+    const LONGEST_DELIMITER: usize = 16;
+    let Some(open) = rest.bytes().take(LONGEST_DELIMITER + 2).position(|byte| byte == b'(') else {
+        return literal_length(rest);
+    };
+    let closing = format!("){}\"", &rest[1..open]);
+    rest.find(&closing).map_or(rest.len(), |end| end + closing.len())
+}
+
+pub fn is_in_word(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
+}
+
+pub fn words(code: &str) -> impl DoubleEndedIterator<Item = &str> {
+    code.split(|c| !is_in_word(c)).filter(|word| !word.is_empty())
+}
+
+pub fn has_word(code: &str, wanted: &str) -> bool {
+    words(code).any(|word| word == wanted)
+}
+
+/// What follows `#name` on this line.
+pub fn directive<'a>(line: &'a str, name: &str) -> Option<&'a str> {
+    Some(line.trim_start().strip_prefix('#')?.trim_start().strip_prefix(name)?.trim())
+}
+
+/// The header that this line includes.
+pub fn included(line: &str) -> Option<&str> {
+    directive(line, "include")?.strip_prefix(['<', '"'])?.split(['>', '"']).next()
+}
+
+pub fn includes(text: &str) -> Vec<&str> {
+    let code = bare(text);
+    let lines = text.lines().zip(code.lines()).filter(|(_, code)| directive(code, "include").is_some());
+    lines.filter_map(|(line, code)| included(&line[code.find('#')?..])).collect()
+}
+
+/// What stands before each `{` that is open on this line, such as a function's signature. Lines count from 1.
+pub fn enclosing(code: &str, line: u32) -> Vec<&str> {
+    let start: usize = code.split_inclusive('\n').take(line.saturating_sub(1) as usize).map(str::len).sum();
+    let end = code[start..].find('\n').map_or(code.len(), |length| start + length);
+    let (mut open, mut statement) = (Vec::new(), 0);
+    for (at, mark) in code[..end].match_indices(['{', '}', ';']) {
+        match mark {
+            "{" => open.push(&code[statement..at]),
+            "}" if at < start => drop(open.pop()),
+            _ => {}
+        }
+        statement = at + 1;
+    }
+    open
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn comments_and_literals_are_blanked_in_place() {
+        for (text, code) in [
+            ("a /* é\n */ b // c\nd", "a      \n    b     \nd"),
+            ("a // b \\\nc\nd", "a       \n \nd"),
+            (r#"f("//\"", '"', x)"#, r#"f("     , '  , x)"#),
+            (r#"R"x(a)" b)x" c"#, r#"R"           c"#),
+            ("1'000 + b", "1'000 + b"),
+            ("#error don't\nint a;", "#error don' \nint a;"),
+            ("\"\\é", "\"   "),
+        ] {
+            assert_eq!(bare(text), code);
+        }
+    }
+
+    #[test]
+    fn includes_in_comments_do_not_count() {
+        assert_eq!(
+            includes("#include <a.h>\n// #include <b.h>\n/* é */ # include\"c/d.cu\" // e\n"),
+            ["a.h", "c/d.cu"]
+        );
+    }
+
+    #[test]
+    fn a_line_knows_its_function() {
+        let code = "void a() {}\nvoid b() {\n  if (x) {}\n  y;\n}\nint z;\nvoid c() { w; }";
+        let around = |line| Vec::from_iter(enclosing(code, line).into_iter().map(str::trim));
+        assert_eq!([around(4), around(6), around(7)], [vec!["void b()"], vec![], vec!["void c()"]]);
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn any_text_keeps_its_offsets(text in "[a-c1R/*\"'\\\\()é\n #{}]{0,40}") {
+            let line_ends = |text: &str| Vec::from_iter(text.match_indices('\n').map(|(at, _)| at));
+            let code = bare(&text);
+            assert_eq!((code.len(), line_ends(&code)), (text.len(), line_ends(&text)));
+        }
+    }
+}

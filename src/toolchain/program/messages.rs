@@ -1,0 +1,162 @@
+//! From all that the tools said to what the user is told: causes in place of symptoms, each thing once, and not too much.
+
+use std::collections::HashSet;
+
+use super::mistakes::Classifier;
+use super::outcome::{BuildError, CompilerMessage, MemoryMistake};
+use super::{Sources, code, damage, names, objects};
+use crate::document::{cut_short, excerpt};
+use crate::toolchain::symbols;
+
+const MOST_MESSAGES: usize = 20;
+/// Of those that a tool gave, to bound the work of classifying them.
+const MOST_READ: usize = 500;
+const MOST_MESSAGE_CHARS: usize = 600;
+const MOST_QUOTED_BYTES: usize = 400;
+
+const OF_SAMPLES: [&str; 2] = ["helper_", "cutil"];
+const OF_WINDOWS: [&str; 6] = ["windows.h", "conio.h", "tchar.h", "intrin.h", "stdafx.h", "pch.h"];
+const OTHER_LIBRARIES: [(&str, &str); 9] = [
+    ("nvToolsExt", "NVTX"),
+    ("cutlass/", "CUTLASS"),
+    ("opencv", "OpenCV"),
+    ("torch/", "PyTorch"),
+    ("mpi.h", "MPI"),
+    ("GL/", "OpenGL"),
+    ("CL/", "OpenCL"),
+    ("hip/", "HIP"),
+    ("cuda_profiler_api.h", "CUDA's profiler API"),
+];
+
+/// Why a build with at least one error failed.
+pub fn rejection(sources: &Sources, mut said: Vec<CompilerMessage>) -> BuildError {
+    said.sort_by_key(|message| !message.is_error());
+    said.truncate(MOST_READ);
+    let errors = Vec::from_iter(said.iter().filter(|message| message.is_error()));
+    let damaged = Vec::from_iter(sources.code().flat_map(|file| damage::find(file, &errors)));
+    if !damaged.is_empty() {
+        // The compiler loses its way at damage, and what it says from there on misleads.
+        let is_sound = |said: &CompilerMessage| !damaged.iter().any(|it| it.file == said.file && it.line <= said.line);
+        said.retain(|message| message.is_error() && is_sound(message));
+        said.splice(0..0, damaged);
+    } else if let Some(unsupported) = errors.first().and_then(|first| unsupported(sources, first)) {
+        return BuildError::Unsupported(unsupported);
+    }
+    BuildError::Rejected(finished(sources, said))
+}
+
+/// Errors come first, then mistakes about memory.
+pub fn finished(sources: &Sources, mut said: Vec<CompilerMessage>) -> Vec<CompilerMessage> {
+    let mut seen = HashSet::new();
+    said.retain(|it| seen.len() < MOST_READ && seen.insert((it.file.clone(), it.line, it.message.clone())));
+    if said.is_empty() {
+        return said;
+    }
+    let classifier = Classifier::new(sources);
+    for message in &mut said {
+        message.message = cut_short(&message.message, 4 * MOST_MESSAGE_CHARS);
+        message.mistake = message.mistake.take().or_else(|| classifier.classify(message));
+        message.text = line_of(sources, message).filter(|text| text.len() <= MOST_QUOTED_BYTES).map(String::from);
+        message.message = cut_short(&reworded(sources, message), MOST_MESSAGE_CHARS);
+    }
+    said.sort_by_key(|message| (!message.is_error(), !message.is_error() && message.mistake.is_none()));
+    let mut kept: Vec<CompilerMessage> = Vec::new();
+    for message in said {
+        if kept.len() < MOST_MESSAGES && !kept.iter().any(|earlier| repeats(&message, earlier)) {
+            kept.push(message);
+        }
+    }
+    kept
+}
+
+/// nvcc's passes and g++ each have their own words for one mistake.
+fn repeats(later: &CompilerMessage, earlier: &CompilerMessage) -> bool {
+    use MemoryMistake::*;
+    let (Some(mistake), Some(first)) = (&later.mistake, &earlier.mistake) else { return false };
+    let is_one_line = (&later.file, later.line) == (&earlier.file, earlier.line);
+    match (first, mistake) {
+        (GlobalOnVariable { name: first, .. }, GlobalOnVariable { name, .. }) => first == name,
+        (KernelCallsHostFunction { function }, KernelUsesHostVariable { name, .. }) => {
+            is_one_line && function.starts_with(name.split('<').next().unwrap_or(name))
+        }
+        (KernelUsesHostContainer { .. }, KernelUsesHostVariable { .. }) => is_one_line,
+        _ => {
+            is_one_line && (first == mistake || (first.variable().is_some() && first.variable() == mistake.variable()))
+        }
+    }
+}
+
+fn line_of<'a>(sources: &'a Sources, message: &CompilerMessage) -> Option<&'a str> {
+    sources.file(&message.file)?.text.lines().nth(message.line?.checked_sub(1)? as usize)
+}
+
+/// A header that may not be read counts as missing, so that no message tells which files this machine has.
+fn missing_header(message: &str) -> Option<&str> {
+    [": No such file or directory", ": Permission denied", ": Not a directory"]
+        .iter()
+        .find_map(|why| message.strip_suffix(why))
+}
+
+fn unsupported(sources: &Sources, error: &CompilerMessage) -> Option<String> {
+    let place = error.line.map_or(error.file.clone(), |line| format!("{}, line {line},", error.file));
+    let says = |words: &str| error.message.contains(words);
+    if let Some(header) = missing_header(&error.message) {
+        let other = OTHER_LIBRARIES.iter().find(|(start, _)| header.starts_with(start)).map(|(_, library)| *library);
+        let library = other.or(objects::library_of_header(header))?;
+        return Some(format!("{place} includes {}, and {library} is not supported", excerpt(header)));
+    }
+    let is_defined_elsewhere = says("Unresolved extern function") && sources.compiled().len() > 1;
+    if says("requires separate compilation mode") {
+        Some(format!("{place} launches a kernel from a kernel, and dynamic parallelism is not supported"))
+    } else if is_defined_elsewhere {
+        Some(format!(
+            "{place} uses a __device__ function that the file does not define ({}), and device code is not linked across \
+             files (-rdc); define the function in a header",
+            excerpt(error.message.split('\'').nth(1)?)
+        ))
+    } else if says("requires .target sm_") {
+        Some(format!(
+            "{place} needs more than compute capability 7.5, which is what is emulated: {}",
+            cut_short(&error.message, 200)
+        ))
+    } else {
+        None
+    }
+}
+
+fn reworded(sources: &Sources, said: &CompilerMessage) -> String {
+    let quoted = |start: &str| Some(said.message.strip_prefix(start)?.trim_matches(['`', '\'', ' ']));
+    if let Some(header) = missing_header(&said.message) {
+        why_missing(sources, header, line_of(sources, said).unwrap_or_default())
+    } else if let Some(name) = quoted("undefined reference to").or(quoted("Unresolved extern function")) {
+        format!("`{name}` is declared and used, but no file defines it; define it, or send the file that does")
+    } else if let Some(name) = quoted("multiple definition of") {
+        format!(
+            "`{name}` is defined in more than one file; keep one definition, or in a header make it `inline` or `static`"
+        )
+    } else {
+        symbols::demangle_all(&said.message)
+    }
+}
+
+fn why_missing(sources: &Sources, header: &str, line: &str) -> String {
+    let name = names::last_part(header);
+    let is_local = code::directive(line, "include").is_some_and(|rest| rest.starts_with('"'));
+    let why = if let Some(sent) = sources.files.iter().find(|it| names::last_part(&it.name).eq_ignore_ascii_case(name))
+    {
+        format!("the program has `{}`, so name that path exactly, or give its folder with -I", sent.name)
+    } else if OF_SAMPLES.iter().any(|start| name.starts_with(start)) {
+        "it is part of NVIDIA's samples and not of the toolkit, so send it with the program, or replace what is used of it \
+         (often just checkCudaErrors)"
+            .into()
+    } else if OF_WINDOWS.contains(&name.to_lowercase().as_str()) {
+        "it belongs to Windows or Visual Studio, and programs are built on Linux, so remove it".into()
+    } else if header.starts_with('/') || header.starts_with("..") {
+        "a program can include only its own files and the compiler's headers, so put it beside the program".into()
+    } else if is_local {
+        "it was not sent with the program, so put it beside the file that includes it, or add it to `files`".into()
+    } else {
+        "it is not a header of C++ or of the CUDA runtime, so check its spelling, or send it with the program".into()
+    };
+    format!("the header `{header}` was not found; {why}")
+}

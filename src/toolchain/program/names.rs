@@ -1,0 +1,53 @@
+//! What a program's files may be called, and what a name says of its file.
+
+use crate::document::excerpt;
+
+/// Begins the name of all that a build makes.
+const RESERVED: &str = "gpumem-";
+const MOST_BYTES: usize = 200;
+
+const SOURCES: [&str; 5] = ["cu", "cpp", "cc", "cxx", "c"];
+const HEADERS: [&str; 6] = ["h", "cuh", "hpp", "hh", "hxx", "inl"];
+
+/// nvcc puts names into shell commands and comma-separated lists, so few marks are safe.
+pub fn check(name: &str) -> Result<(), String> {
+    let why = if name.is_empty() || name.len() > MOST_BYTES {
+        format!("a name has from 1 to {MOST_BYTES} bytes")
+    } else if !name.chars().all(|c| c.is_alphanumeric() || " _.+-()/".contains(c)) {
+        "use only letters, digits, spaces and _.+-()/".into()
+    } else if name.split('/').any(|part| part.is_empty() || part.starts_with(['.', '-', ' '])) {
+        "it must be a relative path, and no part of it may start with a dot, a dash or a space".into()
+    } else if name.starts_with(RESERVED) {
+        format!("names that start with `{RESERVED}` are kept for the build's own files")
+    } else {
+        return Ok(());
+    };
+    Err(format!("`{}` cannot be a file's name: {why}", excerpt(name)))
+}
+
+pub fn last_part(name: &str) -> &str {
+    name.rsplit('/').next().unwrap_or(name)
+}
+
+pub fn extension(name: &str) -> &str {
+    last_part(name).rsplit_once('.').map_or("", |(_, extension)| extension)
+}
+
+pub fn is_source(name: &str) -> bool {
+    SOURCES.contains(&extension(name))
+}
+
+pub fn is_header(name: &str) -> bool {
+    HEADERS.contains(&extension(name))
+}
+
+/// With each `.` and `..` worked out.
+pub fn normalized(path: &str) -> String {
+    let mut parts = Vec::new();
+    for part in path.split('/').filter(|part| *part != ".") {
+        if part != ".." || parts.pop_if(|last| *last != "..").is_none() {
+            parts.push(part);
+        }
+    }
+    parts.join("/")
+}
