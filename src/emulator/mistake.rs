@@ -62,7 +62,7 @@ pub enum KernelMistake {
         used_line: u32,
     },
     Race(Race),
-    /// The finding's thread never comes to the barrier at its line.
+    /// The finding's thread does not meet the others at its line.
     DivergentBarrier(Skip),
     Deadlock {
         wait: Wait,
@@ -165,6 +165,10 @@ pub enum Skip {
     },
     OtherBarrier {
         line: u32,
+    },
+    /// It makes a warp's call, such as `__syncwarp`, with this mask, which leaves its own lane out.
+    OwnLane {
+        mask: u32,
     },
 }
 

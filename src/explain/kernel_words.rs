@@ -331,12 +331,23 @@ impl Teller<'_> {
     fn divergent_barrier(&mut self, thread: &str, skip: Skip) -> Words {
         let what = match skip {
             Skip::Ends { branch_line } => {
-                self.relate(branch_line, "the threads part here");
+                // A later line is only the last branch that the thread met on its way out.
+                if branch_line <= self.mistake.found.line {
+                    self.relate(branch_line, "the threads part here");
+                }
                 format!("{thread} skips this barrier, while others of its block wait at it.")
             }
             Skip::OtherBarrier { line } => {
                 self.relate(line, "the others wait here");
                 "Part of a block waits at this barrier, while the rest waits at another.".into()
+            }
+            Skip::OwnLane { mask } => {
+                return Words::new(
+                    format!(
+                        "{thread} makes this call with the mask {mask:#010x}, which leaves out its own lane. That is undefined: the others do not wait for it, and the warp may hang or fault."
+                    ),
+                    "Name exactly the lanes that make the call: take the mask from __ballot_sync of the branch's own condition.",
+                );
             }
         };
         Words::new(

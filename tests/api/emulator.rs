@@ -141,6 +141,14 @@ const CASES: &[Case] = &[
         says: "Thread 10 skips this barrier, while others of its block wait at it.",
     },
     Case {
+        launch: "block: 32",
+        body: "unsigned mask = __ballot_sync(~0u, t < 16);\nif (t @ 16) { a[t] = t; __syncwarp(mask); a[t + 32] = 1; }",
+        wrong: "<=",
+        right: "<",
+        finding: ("divergent_barrier", 4),
+        says: "Thread 16 makes this call with the mask 0x0000ffff, which leaves out its own lane.",
+    },
+    Case {
         launch: "block: 64",
         body: "if (t == 0) while (atomicAdd(a, 0) != 2) {}\nif (t == @) atomicExch(a, 2);",
         wrong: "64",

@@ -95,7 +95,10 @@ pub fn load(
         Function { shared_bytes, ..function(&mut common, written, &mut code) }
     };
     let functions = module.functions.iter().map(decode).collect();
-    let (constants, return_lines) = (common.constants, return_lines(files));
+    let (constants, mut return_lines) = (common.constants, return_lines(files));
+    // Those after all device code are the host's, such as `main`'s.
+    let last_line = code.iter().map(|instruction| instruction.line).max().unwrap_or(0);
+    return_lines.retain(|&line| line <= last_line);
     let swaps_behind_calls = module.functions.iter().any(swaps_in_a_call);
     let program = Program {
         functions,

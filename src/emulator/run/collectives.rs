@@ -6,7 +6,7 @@ use super::registers::Undefined;
 use crate::emulator::arithmetic::Lanes;
 use crate::emulator::lanes::{WARP_THREADS, each_lane, first_lane, has_lane, lanes_where};
 use crate::emulator::log::Key;
-use crate::emulator::mistake::UndefinedValue;
+use crate::emulator::mistake::{KernelMistake, Skip, UndefinedValue};
 use crate::emulator::program::{Exchange, Op, Program, Shuffle, WarpSync};
 
 /// What the waiting lanes have brought, though they may be at different instructions.
@@ -35,6 +35,7 @@ pub fn release_ready(path: &mut Path) {
         if ready != 0 {
             path.group = Group { lanes: ready, state: State::Ready, ..group };
             let op = op_at(path.grid.program, &path.group);
+            report_outsiders(path, &gathered);
             if op.exchange == Exchange::Barrier {
                 sync_lanes(path, &gathered, &mut synced);
             } else {
@@ -43,6 +44,14 @@ pub fn release_ready(path: &mut Path) {
             path.group.next += 1;
             path.warp.groups.push(std::mem::take(&mut path.group));
         }
+    }
+}
+
+fn report_outsiders(path: &mut Path, gathered: &Gathered) {
+    let outsiders = lanes_where(path.group.lanes, |lane| !has_lane(gathered.masks[lane], lane));
+    if outsiders != 0 && !path.grid.has_dropped_threads {
+        let mask = gathered.masks[first_lane(outsiders)];
+        path.report(outsiders, KernelMistake::DivergentBarrier(Skip::OwnLane { mask }));
     }
 }
 

@@ -94,10 +94,11 @@ pub fn resolve(path: &mut Path, op: &MemoryOp, lane: usize, address: u64) -> Res
 }
 
 fn check_range(op: &MemoryOp, offset: i64, len: i64) -> Option<Fault> {
-    if offset < 0 || offset + i64::from(op.bytes()) > len {
-        Some(Fault::OutOfBounds)
+    // One that starts inside and is misaligned faults for that, though its end may lie outside too.
+    if (0..len).contains(&offset) && offset % i64::from(op.bytes()) != 0 {
+        Some(Fault::Misaligned)
     } else {
-        (offset % i64::from(op.bytes()) != 0).then_some(Fault::Misaligned)
+        (offset < 0 || offset + i64::from(op.bytes()) > len).then_some(Fault::OutOfBounds)
     }
 }
 
