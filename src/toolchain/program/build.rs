@@ -15,7 +15,7 @@ pub fn build(nvcc: &Nvcc, sources: &Sources, folder: &Path, architecture: Option
     let (tools, reader) = (Tools { nvcc, folder }, Reader { sources, folder });
     let units = Unit::all(sources);
     sources.write_to(folder)?;
-    units.iter().try_for_each(|unit| std::fs::create_dir_all(folder.join(&unit.folder)))?;
+    units.iter().try_for_each(|unit| unit.make_folder(folder))?;
 
     let build_plain = || architecture.map(|it| plain::build(tools, reader, &units, it)).transpose();
     let take_notes = || each(&units, &|unit| unit.notes(tools)).into_iter().collect::<Result<Vec<_>, _>>();

@@ -28,6 +28,14 @@ const OTHER_LIBRARIES: [(&str, &str); 9] = [
     ("cuda_profiler_api.h", "CUDA's profiler API"),
 ];
 
+const REMOVED_PROPERTIES: [(&str, &str); 5] = [
+    ("clockRate", "cudaDevAttrClockRate"),
+    ("memoryClockRate", "cudaDevAttrMemoryClockRate"),
+    ("deviceOverlap", "cudaDevAttrGpuOverlap"),
+    ("kernelExecTimeoutEnabled", "cudaDevAttrKernelExecTimeout"),
+    ("computeMode", "cudaDevAttrComputeMode"),
+];
+
 /// Why a build with at least one error failed.
 pub fn rejection(sources: &Sources, mut said: Vec<CompilerMessage>) -> BuildError {
     said.sort_by_key(|message| !message.is_error());
@@ -134,9 +142,16 @@ fn reworded(sources: &Sources, said: &CompilerMessage) -> String {
         format!(
             "`{name}` is defined in more than one file; keep one definition, or in a header make it `inline` or `static`"
         )
+    } else if let Some((member, attribute)) = removed_property(&said.message) {
+        format!("CUDA 13 has removed `{member}` from cudaDeviceProp; get it from cudaDeviceGetAttribute with {attribute}")
     } else {
         symbols::demangle_all(&said.message)
     }
+}
+
+fn removed_property(message: &str) -> Option<(&'static str, &'static str)> {
+    let member = message.split_once("\"cudaDeviceProp\" has no member")?.1.trim_matches([' ', '"']);
+    REMOVED_PROPERTIES.into_iter().find(|(name, _)| *name == member)
 }
 
 fn why_missing(sources: &Sources, header: &str, line: &str) -> String {

@@ -1,5 +1,6 @@
 //! The files that are compiled, and the options of each.
 
+use std::path::Path;
 use std::process::Command;
 
 use super::options::{self, Applies};
@@ -10,6 +11,10 @@ use super::{SourceFile, Sources, code, names};
 /// What older programs call with no `#include`, since nvcc once declared `printf` by itself.
 const PRINTERS: [&str; 5] = ["printf", "fprintf", "sprintf", "snprintf", "puts"];
 
+/// What removed.h supplies.
+const REMOVED: [&str; 4] = ["cudaThreadSynchronize", "cudaThreadExit", "cudaMemPrefetchAsync", "cudaMemAdvise"];
+const REMOVED_HEADER: &str = "removed.h";
+
 pub struct Unit<'a> {
     pub file: &'a SourceFile,
     /// For what is made of this file. Two files may have one name in different folders.
@@ -18,6 +23,7 @@ pub struct Unit<'a> {
     is_cuda: bool,
     /// A function of `<stdio.h>` that is used, though none of the program's files includes that.
     undeclared: Option<&'static str>,
+    may_call_removed: bool,
 }
 
 impl<'a> Unit<'a> {
@@ -36,9 +42,16 @@ impl<'a> Unit<'a> {
                 options: &sources.options,
                 is_cuda: !is_named_as_host_code || has_kernels,
                 undeclared: PRINTERS.into_iter().find(|name| !has_stdio && calls(&code, name)),
+                may_call_removed: REMOVED.iter().any(|name| calls(&code, name)),
             }
         };
         sources.compiled().into_iter().enumerate().map(unit).collect()
+    }
+
+    pub fn make_folder(&self, build_folder: &Path) -> std::io::Result<()> {
+        let folder = build_folder.join(&self.folder);
+        std::fs::create_dir_all(&folder)?;
+        std::fs::write(folder.join(REMOVED_HEADER), include_str!("removed.h"))
     }
 
     /// Adds the file and its options. `library` is `Applies::PlainOnly` to have those options too.
@@ -47,6 +60,9 @@ impl<'a> Unit<'a> {
         // Guessing costs one header, where waiting for the error would cost a second compile.
         if self.undeclared.is_some() {
             command.args(["-include", "stdio.h"]);
+        }
+        if self.may_call_removed && self.is_cuda {
+            command.arg("-include").arg(format!("{}/{REMOVED_HEADER}", self.folder));
         }
         if self.is_cuda {
             command.args(["-x", "cu"]);
