@@ -26,9 +26,9 @@ fn classify(mistake: &MemoryMistake) -> (FindingKind, Severity) {
         KernelUsesHostContainer { .. } | KernelCallsHostFunction { .. } => (Kind::DeviceAccessToHostMemory, Error),
         KernelWritesConstant { .. } => (Kind::ReadOnlyMemory, Error),
         DeclaredInFunction { .. } | NeedsConstructor | SharedWithInitializer | SizeNotConstant { .. } => {
-            (Kind::InvalidLaunch, Error)
+            (Kind::InvalidDeclaration, Error)
         }
-        TooMuchConstant { .. } => (Kind::InvalidLaunch, Error),
+        TooMuchConstant { .. } => (Kind::InvalidDeclaration, Error),
         TooMuchShared { .. } | ArgumentsTooLarge { .. } => (Kind::InvalidLaunch, Error),
     }
 }

@@ -76,6 +76,7 @@ pub enum FindingKind {
     InvalidArgument,
     OutOfMemory,
     StaleError,
+    InvalidDeclaration,
 }
 
 /// What a finding says.

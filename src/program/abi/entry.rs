@@ -22,7 +22,7 @@ macro_rules! exports {
         #[unsafe(no_mangle)]
         #[unsafe(naked)]
         pub extern "C" fn $name() {
-            std::arch::naked_asm!("lea r11, [rip + {}]", "jmp {}", sym $name::body, sym $crate::program::abi::entry::enter)
+            std::arch::naked_asm!("lea r11, [rip + {}]", "jmp {}", sym $name::body, sym super::entry::enter)
         }
 
         #[allow(non_snake_case, clippy::too_many_arguments, reason = "C has named and shaped them")]

@@ -3,7 +3,7 @@
 use super::blame::{self, UsedBy};
 use super::kernel_memory::CausesBefore;
 use super::{places, tell};
-use crate::emulator::{Found, KernelMistake, Memory, PointerOrigin, Run, Touch, UndefinedValue, Verb};
+use crate::emulator::{Found, KernelMistake, Memory, PointerOrigin, Run, Touch, UndefinedValue, Use, Verb};
 use crate::explain::{InKernel, InProgram};
 use crate::program::contents::{Cause, CauseId};
 use crate::program::here::Here;
@@ -82,7 +82,13 @@ fn trace(runtime: &mut Runtime, here: &Here, launch: &Launched, found: &Found, b
         earlier = before.get(&id).and_then(|causes| causes.get(offset as usize).copied()).unwrap_or_default();
         match runtime.memory.causes.get(earlier) {
             Some(&Cause::Unwritten(origin)) => load.unwritten = Some(origin),
-            Some(_) => return earlier,
+            Some(cause) => {
+                // The size looked wrong already, so a load of what it left out is proof enough.
+                if matches!(cause, Cause::LeftOut(..)) {
+                    blame::undefined(runtime, here.at, earlier, UsedBy::Kernel(Use::Later, found.line));
+                }
+                return earlier;
+            }
             None => {}
         }
     } else if found.line == 0 {

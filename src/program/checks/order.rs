@@ -11,6 +11,8 @@ use crate::rules::{Access, Agent, Clock, Intent, Mistake, Queued, Site, StreamId
 pub fn check(runtime: &mut Runtime, at: Site, access: &Access, after: &Clock, stream: Option<StreamId>) {
     let Some(allocation) = access.allocation().filter(|_| access.bytes > 0) else { return };
     if let Some(made) = runtime.record(allocation).allocated_by.filter(|&made| !after.has_seen(made)) {
+        // Its later uses are the same mistake.
+        runtime.record(allocation).allocated_by = None;
         return tell::in_program(runtime, at, &InProgram::UsedBeforeAllocated { allocation, made });
     }
     let conflicts = runtime.cuda.pending.conflicts(access, after);

@@ -67,7 +67,7 @@ fn block_at(runtime: &mut Runtime, here: &Here, address: u64) -> Option<(u64, Al
     let (bytes, at, freed_at) = (block.bytes, block.allocated_at, block.freed_at);
     let (holder, size_text) = (here.holder(&runtime.debug, start, 1), runtime.source.host_size(at));
     let name = runtime.source.assigned(at).filter(|_| size_text.is_some()).or(holder.map(|it| it.name.clone()));
-    let dtype = size_text.as_deref().and_then(element_in).or(holder.and_then(|it| it.shape.pointee));
+    let dtype = holder.and_then(|it| it.shape.pointee).or(size_text.as_deref().and_then(element_in));
     let name = AllocationName { name: name.unwrap_or("a block from the heap".into()), dtype };
     let id = add_host_allocation(runtime, Allocation::new(Space::Host, bytes, Origin::Allocated(at)), name, start);
     runtime.record(id).size_text = size_text;
