@@ -31,5 +31,18 @@ COPY --from=nvrtc-download /download/nvidia/cuda_nvrtc/lib /opt/nvrtc
 COPY --from=nvrtc-download /download/nvidia/cuda_runtime/include /download/nvidia/cuda_cccl/include /opt/include/
 ENV GPUMEM_NVRTC=/opt/nvrtc
 
+FROM ${PYTHON_IMAGE} AS toolkit-download
+COPY src/toolchain/program/toolkit-requirements.txt /
+RUN python3 -m pip install --no-cache-dir --no-deps --target /download -r /toolkit-requirements.txt
+
+# `--target programs` adds nvcc, NVRTC and g++, which --allow-programs needs.
+FROM base AS programs
+USER root
+RUN apt-get update && apt-get install -y --no-install-recommends g++ && rm -rf /var/lib/apt/lists/*
+COPY --from=toolkit-download /download/nvidia/cu13 /opt/cuda
+ENV GPUMEM_NVCC=/opt/cuda/bin/nvcc \
+    GPUMEM_NVRTC=/opt/cuda/lib
+USER 10001:10001
+
 # Last, so that it is the default.
 FROM base AS runtime
