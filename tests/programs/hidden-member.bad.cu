@@ -1,0 +1,20 @@
+#include <cstdio>
+
+struct Board {
+    int *cells = nullptr;
+    Board() {
+        int *cells;
+        cudaMalloc(&cells, 9 * sizeof(int)); // BUG pointer_repointed
+    }
+    ~Board() { cudaFree(cells); }
+    void clear() { cudaMemset(cells, 0, 9 * sizeof(int)); }
+    void fetch(int *to) { cudaMemcpy(to, cells, 9 * sizeof(int), cudaMemcpyDeviceToHost); }
+};
+
+int main() {
+    int seen[9] = {7};
+    Board board;
+    board.clear();
+    board.fetch(seen);
+    printf("%d\n", seen[0]);
+}

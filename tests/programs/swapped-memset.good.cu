@@ -1,0 +1,13 @@
+#include <cstdio>
+
+__global__ void tally(int *bins) { atomicAdd(&bins[threadIdx.x % 4], 1); }
+
+int main() {
+    int h[4], *bins;
+    cudaMalloc(&bins, sizeof h);
+    cudaMemset(bins, 0, sizeof h);
+    tally<<<1, 32>>>(bins);
+    cudaMemcpy(h, bins, sizeof h, cudaMemcpyDeviceToHost);
+    printf("%d\n", h[3]);
+    cudaFree(bins);
+}
