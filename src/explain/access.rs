@@ -4,9 +4,12 @@ use std::ops::Range;
 
 use super::finding::Words;
 use super::names::{Scene, doing};
-use crate::rules::{Access, AfterFree, Agent, AllocationId, Overrun, Site, Space, Type};
+use crate::rules::{Access, AfterFree, Agent, AllocationId, Intent, Overrun, Site, Space, Type};
 
 const CHECK_INDICES: &str = "Check the kernel's indices against the allocation's length. The usual slips are <= for <, and no bounds test in the last block.";
+
+pub const DROP_THE_AMPERSAND: &str =
+    "Drop the &: it gives the pointer variable itself, and not the memory that it points to.";
 
 /// No machine has this much, so a front end may give it for any larger size.
 pub const OVERFLOWED_BYTES: u64 = 1 << 60;
@@ -22,10 +25,11 @@ pub fn null_pointer(scene: Scene, access: &Access) -> Words {
     let (operand, doing) = (scene.names.operand(access.pointer.operand), doing(access));
     let Some(variable) = operand.held_by_variable.map(|id| scene.name(id)) else {
         let text = &operand.text;
-        return Words::new(
-            format!("{doing} through `{text}`, which is null or was never set. {effect}"),
-            format!("Point `{text}` at an allocation before this {}.", scene.step()),
-        );
+        let fix = match text.strip_suffix(".data()") {
+            Some(vector) => format!("`{vector}` is empty. Give it its size first, as with resize."),
+            None => format!("Point `{text}` at an allocation before this {}.", scene.step()),
+        };
+        return Words::new(format!("{doing} through `{text}`, which is null or was never set. {effect}"), fix);
     };
     Words::new(
         format!(
@@ -56,6 +60,9 @@ pub fn use_after_free(scene: Scene, access: &Access, freed_at: Site, then: After
 pub fn host_access_to_device_memory(scene: Scene, access: &Access, id: AllocationId) -> Words {
     let fix = match scene.allocations[id].space {
         Space::Heap => "Have a kernel store the values in ordinary device memory, and copy that to the host.",
+        _ if scene.either(false, access.intent == Intent::Write) => {
+            "Set it in a kernel, or with cudaMemset, or prepare the values in host memory and cudaMemcpy them. Or allocate it as managed memory."
+        }
         _ => {
             "Do the work in a kernel, and copy the results to host memory before reading them. Or allocate it as managed memory."
         }
@@ -126,8 +133,16 @@ pub fn out_of_bounds(scene: Scene, access: &Access, id: AllocationId, then: Over
         }
         Overrun::Unknown => "That hits whatever lies there.".into(),
     };
+    let declared = scene.names.allocation(id).dtype;
     let fix = match (element_bytes, access.agent) {
         _ if access.bytes >= OVERFLOWED_BYTES => "A size this large comes from a negative number. Most likely a product overflowed an int: compute sizes in size_t.".into(),
+        _ if scene.is_address_of_pointer(access.pointer) => DROP_THE_AMPERSAND.into(),
+        (_, Agent::Driver) if scene.either(false, declared == Some(Type::Ptr)) => format!(
+            "`{name}` holds pointers, and the rows that they lead to lie elsewhere. Copy row by row, or keep the data in one flat array."
+        ),
+        (_, Agent::Driver) if declared.is_none() && scene.text(access.pointer) == format!("&{name}") => {
+            format!("Make the size fit `{name}`. If it is a std::vector, its elements lie elsewhere: pass {name}.data().")
+        }
         (Some(size @ 2..), _) if end == allocation.bytes * size => {
             format!("`{name}` was allocated with the number of elements as its size in bytes. Multiply that by {size}.")
         }
@@ -149,8 +164,9 @@ pub fn misaligned(scene: Scene, access: &Access, dtype: Type) -> Words {
     let (size, text, offset) = (dtype.size(), scene.text(access.pointer), access.range().start);
     Words::new(
         format!(
-            "{} {dtype} at `{text}`, byte {offset} of its allocation, which is not a multiple of {size}. {effect}",
-            doing(access)
+            "{} {} at `{text}`, byte {offset} of its allocation, which is not a multiple of {size}. {effect}",
+            doing(access),
+            scene.dtype(dtype)
         ),
         format!("Keep offsets to multiples of {size}. They count bytes, so the second element is at +{size}."),
     )

@@ -1,7 +1,8 @@
 //! The words for a call that is given the wrong thing.
 
+use super::access::DROP_THE_AMPERSAND;
 use super::finding::Words;
-use super::names::{Scene, deallocator};
+use super::names::Scene;
 use crate::rules::{AllocationId, BadFree, Direction, HEAP_BYTES, Missing, Pointer, Site, Space};
 
 pub fn empty_allocation(scene: Scene, id: AllocationId) -> Words {
@@ -57,17 +58,21 @@ pub fn bad_free(scene: Scene, pointer: Pointer, used: Space, why: BadFree) -> Wo
                 "Free each allocation once. Setting the pointer to null afterwards makes a second free harmless.",
             )
         }
+        BadFree::WrongDeallocator(_) if scene.is_address_of_pointer(pointer) => Words::new(
+            format!("`{text}` is the address of a variable, which no allocator returned."),
+            DROP_THE_AMPERSAND,
+        ),
         BadFree::WrongDeallocator(id) => {
             let space = scene.allocations[id].space;
             Words::new(
                 format!(
                     "`{text}` points to {}, which needs {}, but this {} uses {}. The memory stays allocated.",
                     scene.memory(id),
-                    deallocator(space),
+                    scene.deallocator(space),
                     scene.step(),
-                    deallocator(used)
+                    scene.deallocator(used)
                 ),
-                format!("Use {}{}.", deallocator(space), scene.either(&*format!(", which is `as: {space}`"), "")),
+                format!("Use {}{}.", scene.deallocator(space), scene.either(&*format!(", which is `as: {space}`"), "")),
             )
         }
         BadFree::Interior(id) => Words::new(
@@ -162,13 +167,18 @@ pub fn wrong_direction(
     } else {
         "That is undefined: a driver may refuse, or go by the addresses and copy anyway."
     };
+    let is_reversed = marked != real && marked.ends() == (real.ends().1, real.ends().0);
     let [marked, real] = [marked, real].map(|it| scene.either(it.to_string(), format!("cudaMemcpy{it:?}")));
     let space = scene.allocations.of(wrong_end.place).map_or(Space::Device, |allocation| allocation.space);
     let fix = match unwritten_source {
+        _ if scene.is_address_of_pointer(wrong_end) => DROP_THE_AMPERSAND.into(),
         Some(source) => format!(
             "Swap the pointers: the destination comes first in cudaMemcpy, and nothing has been written to `{}` yet.",
             scene.text(source)
         ),
+        None if scene.either(false, is_reversed) => {
+            format!("Swap the pointers, since the destination comes first. If they are as meant, use {real}.")
+        }
         None => format!("Use {real}, or let CUDA infer it (cudaMemcpyDefault)."),
     };
     Words::new(format!("The copy is marked {marked}, but `{}` is {space} memory. {effect}", scene.text(wrong_end)), fix)

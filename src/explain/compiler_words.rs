@@ -5,20 +5,20 @@ use crate::toolchain::program::{MemoryMistake, Qualifier};
 use crate::units::Bytes;
 
 const DYNAMIC_SHARED: &str =
-    "Declare it as `extern __shared__ float name[];` and give its size in bytes as the launch's third argument";
+    "Declare it as `extern __shared__ T name[];` and give its size in bytes as the launch's third argument";
 
 pub fn explain_compiled(mistake: &MemoryMistake) -> (FindingKind, Severity, Words) {
     let (kind, severity) = classify(mistake);
     (kind, severity, words(mistake))
 }
 
-/// A mistake is an error when the compiler refuses it. Where it only warns, the run shows what comes of it.
+/// A mistake is an error when the compiler refuses it, or no use of it could be right. Otherwise the run shows what comes of it.
 fn classify(mistake: &MemoryMistake) -> (FindingKind, Severity) {
     use FindingKind as Kind;
     use MemoryMistake::*;
     use Severity::{Error, Warning};
     match *mistake {
-        ReturnsLocal { .. } => (Kind::UseAfterFree, Warning),
+        ReturnsLocal { .. } => (Kind::UseAfterFree, Error),
         HostUsesDeviceVariable { .. } => (Kind::HostAccessToDeviceMemory, Warning),
         KernelUsesHostVariable { is_error, .. } | GlobalOnVariable { is_error, .. } => {
             (Kind::DeviceAccessToHostMemory, if is_error { Error } else { Warning })
@@ -147,7 +147,7 @@ fn host_function(function: &str) -> Words {
 }
 
 fn size_not_constant(qualifier: Option<Qualifier>) -> Words {
-    let array = qualifier.map_or("An array in device code".into(), |it| format!("A {} array", it.keyword()));
+    let array = qualifier.map_or("This array, in device code,".into(), |it| format!("This {} array", it.keyword()));
     let otherwise = match qualifier {
         Some(Qualifier::Shared) => format!("{DYNAMIC_SHARED}."),
         Some(_) => "Allocate it with cudaMalloc, and pass the kernel the pointer.".into(),

@@ -37,13 +37,17 @@ pub fn reinterpreted(scene: Scene, pointer: Pointer, id: AllocationId, declared:
 }
 
 pub fn copy_between_types(scene: Scene, (to, to_type): (Pointer, Type), (from, from_type): (Pointer, Type)) -> Words {
+    let (to_type, from_type) = (scene.dtype(to_type), scene.dtype(from_type));
     Words::new(
         format!(
             "`{}` holds {from_type} and `{}` holds {to_type}. A copy moves bytes and converts nothing, so the values arrive scrambled.",
             scene.text(from),
             scene.text(to)
         ),
-        format!("Give both the same dtype, or convert the {from_type} values in a loop or a kernel."),
+        format!(
+            "Give both the same {}, or convert the {from_type} values in a loop or a kernel.",
+            scene.either("dtype", "type")
+        ),
     )
 }
 
@@ -61,8 +65,9 @@ pub fn elements_for_bytes(scene: Scene, counted: Pointer, dtype: Type, bytes: u6
     let (size, call) = (dtype.size(), if is_memset { "memset" } else { "copy" });
     Words::new(
         format!(
-            "`{}` has {bytes} elements of {dtype}, and this {call} is of {bytes} bytes. The size is in bytes, so it covers only {} of the {bytes} elements, with no error.",
+            "`{}` has {bytes} elements of {}, and this {call} is of {bytes} bytes. The size is in bytes, so it covers only {} of the {bytes} elements, with no error.",
             scene.text(counted),
+            scene.dtype(dtype),
             bytes / size
         ),
         format!("Multiply by the element's size: {bytes} * {size} = {} bytes.", bytes * size),
@@ -88,8 +93,9 @@ pub fn memset_is_bytewise(scene: Scene, to: Pointer, dtype: DType, value: i64) -
     let byte = value as u8;
     Words::new(
         format!(
-            "A memset fills bytes, not elements. Every byte of `{}` becomes {byte:#04x}, so each {dtype} reads {}, not {value}.",
+            "A memset fills bytes, not elements. Every byte of `{}` becomes {byte:#04x}, so each {} reads {}, not {value}.",
             scene.text(to),
+            scene.dtype(Type::Number(dtype)),
             Scalar::from_bytes(dtype, &[byte; 8])
         ),
         format!(

@@ -124,8 +124,12 @@ impl Teller<'_> {
             }
             HostMemory(touch) => Words::new(
                 format!(
-                    "{thread} {}, which is ordinary host memory. The GPU cannot reach that, unless the system has HMM or ATS. {FAULTS}",
-                    self.touching(touch)
+                    "{thread} {} ordinary host memory. The GPU cannot reach that, unless the system has HMM or ATS. {FAULTS}",
+                    match touch.memory {
+                        Memory::Global(id) if scene.name(id) == super::names::OTHER_HOST_MEMORY =>
+                            does(touch.verb).into(),
+                        _ => format!("{}, which is", self.touching(touch)),
+                    }
                 ),
                 "Copy the data to device memory and pass that pointer. Or allocate it as managed or pinned memory, or register it.",
             ),
@@ -320,8 +324,13 @@ impl Teller<'_> {
             ),
         };
         let is_update = other.line == self.mistake.found.line && ![touch.verb, other.verb].contains(&Verb::Atomic);
-        let atomics =
-            if is_update { " If many threads update one place, use an atomic, such as atomicAdd." } else { "" };
+        let atomics = match (is_update, touch.memory.is_shared() || *apart == Apart::Blocks) {
+            (false, _) => "",
+            (true, true) => " If many threads update one place, use an atomic, such as atomicAdd.",
+            (true, false) => {
+                " If many threads update one place, use an atomic, such as atomicAdd. If they read each other's elements, write to a separate array."
+            }
+        };
         Words::new(
             format!("{what} {why}, so the result may change from run to run, with no error."),
             format!("{order}{atomics}"),

@@ -25,7 +25,7 @@ pub use diagram::{AllocationState, Certainty, Diagram, MemoryState, Target, Valu
 pub use finding::{Finding, FindingKind, Severity, Words};
 pub use kernel_words::{InKernel, explain_in_kernel};
 pub use names::{AllocationName, Lineage, MADE_IN_KERNEL, Names, OTHER_HOST_MEMORY, OperandName, Scene, deallocator};
-pub use program_words::{InProgram, explain_in_program};
+pub use program_words::{InProgram, Undersized, explain_in_program};
 pub use related::{related, related_in_kernel};
 pub use traffic::advise;
 pub use words::explain;

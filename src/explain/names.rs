@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use crate::array::DType;
 use crate::rules::{
     Access, Agent, AllocationId, Allocations, Intent, Operand, Origin, Pointer, Site, Space, StreamId, Type,
 };
@@ -105,6 +106,12 @@ impl<'a> Scene<'a> {
         &self.names.operand(pointer.operand).text
     }
 
+    /// As in `&d`, where `d` is a pointer.
+    pub(super) fn is_address_of_pointer(self, pointer: Pointer) -> bool {
+        let is_pointer = |id| self.names.allocation(id).dtype == Some(Type::Ptr) && self.allocations[id].bytes == 8;
+        self.text(pointer).starts_with('&') && pointer.place.allocation().is_some_and(is_pointer)
+    }
+
     pub(super) fn name(self, id: AllocationId) -> &'a str {
         &self.names.allocation(id).name
     }
@@ -125,9 +132,34 @@ impl<'a> Scene<'a> {
     pub(super) fn size(self, id: AllocationId) -> String {
         let bytes = self.allocations[id].bytes as u64;
         match self.names.allocation(id).dtype {
-            Some(dtype) => format!("{} {dtype} ({bytes} bytes)", bytes / dtype.size()),
+            Some(dtype) => format!("{} {} ({bytes} bytes)", bytes / dtype.size(), self.dtype(dtype)),
             None => format!("{bytes} bytes"),
         }
+    }
+
+    /// A program's are named as C++ names them.
+    pub(super) fn dtype(self, dtype: Type) -> String {
+        use DType::*;
+        let in_cpp = match dtype {
+            Type::Ptr => "pointer",
+            Type::Number(I8) => "char",
+            Type::Number(U8) => "unsigned char",
+            Type::Number(I16) => "short",
+            Type::Number(U16) => "unsigned short",
+            Type::Number(I32) => "int",
+            Type::Number(U32) => "unsigned",
+            Type::Number(I64) => "long",
+            Type::Number(U64) => "unsigned long",
+            Type::Number(F16) => "half",
+            Type::Number(Bf16) => "bfloat16",
+            Type::Number(F32) => "float",
+            Type::Number(F64) => "double",
+        };
+        self.either(dtype.to_string(), format!("`{in_cpp}`"))
+    }
+
+    pub(super) fn deallocator(self, space: Space) -> &'static str {
+        if space == Space::Host { self.either("free", "free or delete") } else { deallocator(space) }
     }
 
     pub(super) fn stream(self, id: StreamId) -> String {

@@ -2,7 +2,7 @@
 
 use super::finding::{FindingKind, Severity, Words};
 use super::names::Scene;
-use crate::rules::{AllocationId, Intent, Pointer, Site, Ticket};
+use crate::rules::{AllocationId, Intent, Pointer, Site, Ticket, Type};
 
 #[derive(Debug, Clone)]
 pub enum InProgram {
@@ -21,6 +21,14 @@ pub enum InProgram {
         function: String,
         used_at: Site,
     },
+    /// Into a local variable of `function`, and not into the pointer of the same name that is used later.
+    AllocatedIntoNamesake {
+        allocation: AllocationId,
+        function: String,
+        used_at: Site,
+    },
+    /// Its size is zero, and its value is the allocation's size.
+    SwappedMemset(AllocationId),
     /// The host uses a `__device__` or `__constant__` variable directly.
     StandIn {
         variable: AllocationId,
@@ -80,6 +88,32 @@ pub enum InProgram {
         holder: Option<String>,
     },
     HostStackOverflow,
+    /// A function of libc, or the like, crashed on an address in it.
+    DevicePointerInLibrary(AllocationId),
+    Undersized {
+        allocation: AllocationId,
+        why: Undersized,
+        used_at: Site,
+    },
+    /// The copy into `holder` carried a pointer to the host memory `target`.
+    ShallowCopy {
+        holder: AllocationId,
+        target: AllocationId,
+        used_at: Site,
+    },
+    CopiedVirtualObject {
+        holder: AllocationId,
+        used_at: Site,
+    },
+}
+
+/// What an allocation's size was, in place of its bytes.
+#[derive(Debug, Clone, Copy)]
+pub enum Undersized {
+    Elements,
+    SizeOfPointer,
+    /// The `sizeof` of this, which is narrower than its elements.
+    OtherType(Type),
 }
 
 pub struct Told {
@@ -98,16 +132,18 @@ pub fn explain_in_program(scene: Scene, mistake: &InProgram) -> Told {
 fn kind(mistake: &InProgram) -> FindingKind {
     use {FindingKind as Kind, InProgram::*};
     match mistake {
-        AllocatedOver { .. } | AllocatedIntoParameter { .. } => Kind::PointerRepointed,
+        AllocatedOver { .. } | AllocatedIntoParameter { .. } | AllocatedIntoNamesake { .. } => Kind::PointerRepointed,
+        SwappedMemset(_) => Kind::ShortCopy,
         AllocatedIntoVariable { .. } => Kind::NullPointer,
-        StandIn { .. } | VariableAsPointer(_) => Kind::HostAccessToDeviceMemory,
+        StandIn { .. } | VariableAsPointer(_) | DevicePointerInLibrary(_) => Kind::HostAccessToDeviceMemory,
+        ShallowCopy { .. } | CopiedVirtualObject { .. } => Kind::DeviceAccessToHostMemory,
         IgnoredFailure { is_out_of_memory: true, .. } => Kind::OutOfMemory,
         NotASymbol { .. } | NarrowPitch { .. } | IgnoredFailure { .. } => Kind::InvalidArgument,
         DestroyedHandle { .. } | FreedByDestructor { .. } => Kind::UseAfterFree,
         StaleError { .. } => Kind::StaleError,
         WaitForUnrecordedEvent { .. } | UsedBeforeAllocated { .. } | FreedOutOfOrder { .. } => Kind::MissingSync,
         Leak { .. } => Kind::Leak,
-        HostStackOverflow => Kind::OutOfBounds,
+        HostStackOverflow | Undersized { .. } => Kind::OutOfBounds,
     }
 }
 
@@ -118,18 +154,23 @@ fn related(scene: Scene, mistake: &InProgram) -> Vec<(Site, &'static str)> {
         AllocatedOver { old, .. } => made(old, "it pointed here before"),
         AllocatedIntoVariable { used_at, .. } => vec![(used_at, "it is still null here")],
         AllocatedIntoParameter { used_at, .. } => vec![(used_at, "the caller's pointer is used here")],
+        AllocatedIntoNamesake { used_at, .. } => vec![(used_at, "the other is used here")],
         DestroyedHandle { destroyed_at, .. } => vec![(destroyed_at, "destroyed here")],
         StaleError { failed_at, .. } => vec![(failed_at, "the error comes from here")],
         WaitForUnrecordedEvent { used_at, other } => {
             vec![(other.queued_at, "this is not waited for"), (used_at, "this may come too early")]
         }
-        UsedBeforeAllocated { allocation, .. } | Leak { allocation, .. } => made(allocation, "allocated here"),
+        Undersized { used_at, .. } => vec![(used_at, "this goes past its end")],
+        ShallowCopy { used_at, .. } | CopiedVirtualObject { used_at, .. } => vec![(used_at, "the kernel faults here")],
+        UsedBeforeAllocated { allocation, .. } | Leak { allocation, .. } | DevicePointerInLibrary(allocation) => {
+            made(allocation, "allocated here")
+        }
         FreedOutOfOrder { user, .. } => vec![(user.queued_at, "this may still use it")],
         FreedByDestructor { called_at, used_at, .. } => {
             called_at.map(|at| (at, "the object ends here")).into_iter().chain([(used_at, "used again here")]).collect()
         }
         StandIn { .. } | VariableAsPointer(_) | NotASymbol { .. } | NarrowPitch { .. } => Vec::new(),
-        IgnoredFailure { .. } | HostStackOverflow => Vec::new(),
+        IgnoredFailure { .. } | HostStackOverflow | SwappedMemset(_) => Vec::new(),
     }
 }
 
@@ -164,6 +205,23 @@ fn words(scene: Scene, mistake: &InProgram) -> Words {
                 scene.site(used_at)
             ),
             format!("Take `{parameter}` by reference (`T *&{parameter}`), or return the new pointer."),
+        ),
+        AllocatedIntoNamesake { allocation, ref function, used_at } => {
+            let name = scene.name(allocation);
+            Words::new(
+                format!(
+                    "This `{name}` is a local variable of `{function}`, and ends with it. The `{name}` that {} uses is another variable, which is still unset.",
+                    scene.site(used_at)
+                ),
+                format!("Remove the declaration of `{name}` in `{function}`, or hand the pointer back."),
+            )
+        }
+        SwappedMemset(allocation) => Words::new(
+            format!(
+                "This sets 0 bytes of `{}`, with no error: its size stands where the value belongs.",
+                scene.name(allocation)
+            ),
+            "The order is cudaMemset(pointer, value, bytes).",
         ),
         StandIn { variable, intent } => {
             let name = scene.name(variable);
@@ -210,7 +268,7 @@ fn words(scene: Scene, mistake: &InProgram) -> Words {
                 "{function} fails with {failure}{}. The program ignores that, and goes on as if it had worked.",
                 why.as_ref().map(|why| format!(": {why}")).unwrap_or_default()
             ),
-            "Mend the call, and check what every CUDA call returns.",
+            "Remove that cause, and check what every CUDA call returns.",
         ),
         StaleError { ref failure, function, failed_at, launched_at } => Words::new(
             format!(
@@ -270,5 +328,47 @@ fn words(scene: Scene, mistake: &InProgram) -> Words {
                 .into(),
             "Keep large arrays in a std::vector or in malloc's memory, not in local variables, and see that recursion ends.",
         ),
+        DevicePointerInLibrary(allocation) => Words::new(
+            format!(
+                "The function called here runs on the host, and is given an address in {}. That means nothing to the CPU, so the process crashes with a segmentation fault.",
+                scene.memory(allocation)
+            ),
+            "Give it host memory, and move the data with cudaMemcpy. Or allocate it as managed memory.",
+        ),
+        Undersized { allocation, why, used_at } => undersized(scene, allocation, why, used_at),
+        ShallowCopy { holder, target, used_at } => Words::new(
+            format!(
+                "This copies a pointer into `{}`, but not what it points to, which is {}. The kernel follows it at {}, and faults, unless the system has HMM or ATS.",
+                scene.name(holder),
+                scene.memory(target),
+                scene.site(used_at)
+            ),
+            "Copy that data to device memory of its own, and put the device pointer in what is copied here. Or allocate both as managed memory.",
+        ),
+        CopiedVirtualObject { holder, used_at } => Words::new(
+            format!(
+                "This copies an object with virtual functions into `{}`. It was built on the host, so it points to the host's table of them, and the virtual call at {} faults.",
+                scene.name(holder),
+                scene.site(used_at)
+            ),
+            "Construct the object in a kernel, with new or placement new, or do without virtual functions.",
+        ),
     }
+}
+
+fn undersized(scene: Scene, id: AllocationId, why: Undersized, used_at: Site) -> Words {
+    let name = scene.name(id);
+    let size = match why {
+        Undersized::Elements => "The size counts bytes, and this gives the number of elements".into(),
+        Undersized::SizeOfPointer => format!("`sizeof({name})` is the size of a pointer, and not of what it points to"),
+        Undersized::OtherType(counted) => format!("This takes the size of {}, a narrower type", scene.dtype(counted)),
+    };
+    Words::new(
+        format!(
+            "{size}. So `{name}` has room for only {}, and {} goes past its end.",
+            scene.size(id),
+            scene.site(used_at)
+        ),
+        format!("Allocate the number of elements times `sizeof(*{name})`."),
+    )
 }

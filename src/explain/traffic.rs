@@ -25,6 +25,9 @@ pub fn advise(space: TrafficSpace, verb: Verb, traffic: &Traffic) -> Option<Stri
         Layout::Offset(offset) if times >= 1.2 && ideal >= 4 => Some(format!(
             "An offset: the warp's elements start {offset} bytes into a sector, so {cost}. Start each warp, and each row, at a multiple of 32 bytes, as cudaMallocPitch does."
         )),
+        Layout::Stride(stride) if times >= 1.9 && stride == bytes => Some(format!(
+            "The warp is split over several short rows, so {cost}. Make blockDim.x a multiple of 32, and start each row at a multiple of 32 bytes."
+        )),
         Layout::Stride(stride) if times >= 1.9 => {
             let elements = if stride % bytes == 0 { format!(" ({} elements)", stride / bytes) } else { String::new() };
             Some(format!(

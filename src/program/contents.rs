@@ -41,6 +41,10 @@ impl Causes {
         CauseId(id)
     }
 
+    pub fn is_full(&self) -> bool {
+        self.0.len() == usize::from(u16::MAX)
+    }
+
     pub fn get(&self, id: CauseId) -> Option<&Cause> {
         self.0.get(usize::from(id.0).checked_sub(1)?)
     }
@@ -109,7 +113,9 @@ impl Contents {
         for (cause, mark) in causes.iter_mut().zip(marks).filter(|(_, mark)| **mark != Mark::NEVER_WRITTEN) {
             *cause = mark.value().and_then(|index| loaded.get(index).copied()).unwrap_or_default();
         }
-        causes.shrink_to_fit();
+        if !any_undefined(&causes) {
+            causes = Vec::new();
+        }
         Self { data: bytes.data, causes }
     }
 }

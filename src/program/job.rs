@@ -17,6 +17,8 @@ pub struct Check {
     pub files: Vec<SourceFile>,
     /// Of the toolkit: 12 or 13.
     pub cuda_major: u32,
+    /// As with `--default-stream=per-thread`.
+    pub has_per_thread_streams: bool,
     pub gpu: Option<Attributes>,
     /// What the program may allocate on that GPU. `None` with no GPU.
     pub device_bytes: Option<u64>,

@@ -18,6 +18,6 @@ mod report;
 mod source;
 mod state;
 
-pub use abi::install;
+pub use abi::{CRASHES, install};
 pub use job::Check;
 pub use report::{CallRow, Checked, Line, ProgramFinding, Stopped, TrafficRow};

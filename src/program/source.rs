@@ -39,6 +39,39 @@ impl Source {
         before.is_some_and(|it| it.is_empty() || it.ends_with([';', '{', '}', ')']) || it.ends_with("else"))
     }
 
+    /// Whether this line or the next few test `pointer` against null.
+    pub fn tests_for_null(&self, site: Site, pointer: &str) -> bool {
+        let code = self.lines_from(site).concat().replace(char::is_whitespace, "");
+        code.match_indices(pointer).any(|(at, _)| {
+            let (before, after) = (&code[..at], &code[at + pointer.len()..]);
+            let is_whole = !before.ends_with(is_in_word) && !after.starts_with(|c| is_in_word(c) || "[.-".contains(c));
+            let is_condition =
+                ["if(", "while(", "assert(", "!", "==", "!=", "&&", "||"].iter().any(|it| before.ends_with(it));
+            is_whole && (is_condition || ["==", "!=", "?", "&&"].iter().any(|it| after.starts_with(it)))
+        })
+    }
+
+    /// Whether all that the line does is to copy one element to another, as in `a[i] = b[j];`.
+    pub fn only_copies(&self, site: Site) -> bool {
+        let Some(line) = self.lines_from(site).first().map(|line| line.replace(char::is_whitespace, "")) else {
+            return false;
+        };
+        let statement = line.strip_prefix("for(").and_then(|head| Some(head.split_once(')')?.1)).unwrap_or(&line);
+        let is_element = |text: &str| {
+            let outside = text.split(['[', ']']).step_by(2).collect::<String>();
+            text.contains('[')
+                && !text.contains('(')
+                && is_plain(&outside)
+                && !outside.replace("->", "").contains(['-', '>'])
+        };
+        let sides = statement.trim_matches(['{', '}']).strip_suffix(';').and_then(|it| it.split_once('='));
+        sides.is_some_and(|(to, from)| is_element(to) && is_element(from))
+    }
+
+    pub fn mentions(&self, site: Site, name: &str) -> bool {
+        self.lines_from(site).first().is_some_and(|line| line.split(|c| !is_in_word(c)).any(|word| word == name))
+    }
+
     /// What the line assigns to, as `a[i]` in `a[i] = new int[n];`.
     pub fn assigned(&self, site: Site) -> Option<String> {
         let line = self.lines_from(site).first()?;
@@ -54,6 +87,26 @@ impl Source {
             Some(format!("{} * sizeof({element})", rest.split_once(']')?.0))
         };
         self.arguments(site, "malloc").pop().or_else(after_new)
+    }
+
+    /// Whether a size has a `sizeof` in it, itself or in a line that sets one of its names.
+    pub fn has_sizeof_in(&self, size: &str) -> bool {
+        let names = Vec::from_iter(size.split(|c| !is_in_word(c)).filter(|it| it.starts_with(char::is_alphabetic)));
+        let mut before_sizeof = self.0.iter().flatten().filter_map(|line| Some(line.split_once("sizeof")?.0));
+        let sets_one = |head: &str| {
+            let target = head.strip_prefix("#define").and_then(|it| it.split_whitespace().next());
+            let target =
+                target.or_else(|| head.rsplit_once('=')?.0.split(|c| !is_in_word(c)).rfind(|it| !it.is_empty()));
+            target.is_some_and(|target| names.contains(&target))
+        };
+        size.contains("sizeof") || before_sizeof.any(sets_one)
+    }
+
+    /// Whether the line is in, or just after, the head of a loop that counts up to `limit`.
+    pub fn loops_up_to(&self, site: Site, limit: &str) -> bool {
+        let bare = |text: &str| text.replace(char::is_whitespace, "");
+        let mut lines = (0..3).filter_map(|back| self.lines_from(Site(site.0.checked_sub(back)?)).first());
+        lines.any(|line| bare(line).contains(&format!("<{};", bare(limit))))
     }
 
     pub fn mentions_any(&self, words: &[&str]) -> bool {
@@ -147,6 +200,21 @@ mod tests {
         ] {
             assert_eq!(source(text).arguments(Site(1), callee), expected, "{text}");
         }
+    }
+
+    #[test]
+    fn a_test_for_null_is_told_from_a_use() {
+        let tests = |next: &str| source(&format!("cudaMalloc(&p, n);\n{next}")).tests_for_null(Site(1), "p");
+        assert!(["if (!p) return;", "if (p == NULL)", "assert(p);", "if (nullptr != p)"].into_iter().all(tests));
+        assert!(!["k<<<1, 1>>>(p);", "if (!p[0])", "if (!pp)", "if (top == 0)", "if (p->n)"].into_iter().any(tests));
+    }
+
+    #[test]
+    fn a_copy_is_told_from_a_computation() {
+        let copies = |line: &str| source(line).only_copies(Site(1));
+        assert!(["a[i] = b[i + 1];", "for (int i = 0; i < n; i++) p->a[i][j].x = b[i];"].into_iter().all(copies));
+        let others = ["a[i] += b[i];", "x = b[i];", "a[i] = b[i] - c[i];", "a[i] = f(b[i]);", "a[i] = b[i]; g(a[i]);"];
+        assert!(!others.into_iter().any(copies));
     }
 
     #[test]

@@ -51,6 +51,8 @@ pub struct Memory {
     pub causes: Causes,
     /// What queued work has stored where the host can read it, by address. The host sees it once it has waited.
     pub late: RangeMap<u64, LateStore>,
+    /// What the host had waited for when it was last shown such stores.
+    pub delivered_by: Clock,
     /// What the program has allocated, and the part of that which takes room here.
     pub device_bytes: u64,
     pub resident_bytes: u64,
@@ -67,12 +69,18 @@ pub struct Record {
     pub unwritten: CauseId,
     /// Its size as the program wrote it.
     pub size_text: Option<String>,
+    /// That size has been blamed for an overrun.
+    pub is_undersized: bool,
+    /// The last copy into it from the host.
+    pub uploaded_at: Option<Site>,
     /// The `__device__` variable that this host variable stands in for.
     pub stands_in_for: Option<AllocationId>,
     /// For memory from a pool.
     pub allocated_by: Option<Ticket>,
     /// The function that allocated it.
     pub allocated_in: Option<String>,
+    /// The allocator was given one of that function's own variables.
+    pub is_into_local: bool,
     /// Where an allocator overwrote a pointer to it.
     pub repointed_at: Option<Site>,
     /// The destructor that freed it, and the line that led to that.
@@ -118,6 +126,8 @@ pub struct Module {
     /// Or why there is none.
     pub program: Result<Arc<Program>, String>,
     pub variables: HashMap<String, AllocationId>,
+    /// What a reset puts back. The other variables start as zeros.
+    pub initializers: Vec<(AllocationId, Vec<u8>)>,
 }
 
 #[derive(Clone)]
@@ -159,8 +169,8 @@ pub struct LastError {
     pub code: Code,
     pub function: &'static str,
     pub at: Site,
-    /// The finding that was made because the program ignored it, if it did.
-    pub ignored: Option<FindingKind>,
+    /// The findings made because the program ignored it, and those before it since the last error was fetched.
+    pub ignored: Vec<(FindingKind, Site)>,
     /// The program has looked at it, as the call's result or as the last error.
     pub is_known: bool,
     pub launched_since: Option<Site>,

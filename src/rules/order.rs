@@ -13,7 +13,7 @@ pub struct Ticket {
 }
 
 /// The work that has ended by some moment.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Clock {
     promised: Progress,
     /// This also counts the waits that drivers make though CUDA does not promise them.

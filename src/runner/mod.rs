@@ -22,5 +22,6 @@ mod tasks;
 pub use error::{Error, Result};
 pub use options::Options;
 pub use pool::Runners;
+pub use process::signal_name;
 pub use programs::{Ending, Input, Libraries, Ran};
 pub use tasks::Emulated;

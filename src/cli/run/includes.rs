@@ -4,9 +4,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use crate::document;
-
-const SOURCES: [&str; 5] = ["cu", "cpp", "cc", "cxx", "c"];
-const HEADERS: [&str; 9] = ["cuh", "h", "hpp", "hh", "hxx", "inl", "inc", "ipp", "tpp"];
+use crate::toolchain::program::{HEADERS, SOURCES};
 
 pub struct Include<'a> {
     pub name: &'a str,

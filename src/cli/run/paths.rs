@@ -15,7 +15,7 @@ pub fn tidy(path: &Path) -> PathBuf {
     tidied
 }
 
-/// nvcc puts names into shell commands, so a server refuses ones such as `main (1).cu`. `path` is absolute.
+/// nvcc puts names into shell commands, so a server refuses ones such as `a,b.cu`. `path` is absolute.
 pub fn plain(path: &Path) -> PathBuf {
     let mut plain = PathBuf::from("/");
     for part in tidy(path).iter().skip(1) {

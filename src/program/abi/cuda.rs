@@ -3,11 +3,12 @@
 use std::ffi::c_char;
 
 use super::entry::{call, exports, runtime, unlisted};
+use super::host_functions;
 use super::internal::{Dim3, launch_as};
 use crate::program::calls::copies::{self, Rows};
 use crate::program::calls::launch::{self, Configuration};
 use crate::program::calls::managed::{self, Destination};
-use crate::program::calls::{allocate, errors, events, lifetime, memsets, queries, streams};
+use crate::program::calls::{allocate, errors, events, lifetime, memsets, queries, streams, volumes};
 use crate::program::codes::{self, Code};
 use crate::program::host::raw;
 use crate::rules::{Call, Space};
@@ -22,6 +23,10 @@ macro_rules! api {
 /// A `cudaExtent`.
 #[repr(C)]
 pub struct Extent([u64; 3]);
+
+/// A `cudaPitchedPtr`.
+#[repr(C)]
+pub struct PitchedPointer([u64; 4]);
 
 api! {
     cudaMalloc(out: u64, bytes: u64) |c| allocate::device(c, out, bytes);
@@ -64,6 +69,11 @@ api! {
         |c| memsets::pitched(c, to, pitch, value, Rows { width, height }, None);
     cudaMemset2DAsync(to: u64, pitch: u64, value: i32, width: u64, height: u64, stream: u64)
         |c| memsets::pitched(c, to, pitch, value, Rows { width, height }, Some(stream));
+    cudaMemcpy3D(parameters: u64) |c| volumes::copy(c, parameters, None);
+    cudaMemcpy3DAsync(parameters: u64, stream: u64) |c| volumes::copy(c, parameters, Some(stream));
+    cudaMemset3D(to: PitchedPointer, value: i32, extent: Extent) |c| volumes::memset(c, to.0, value, extent.0, None);
+    cudaMemset3DAsync(to: PitchedPointer, value: i32, extent: Extent, stream: u64)
+        |c| volumes::memset(c, to.0, value, extent.0, Some(stream));
 
     // CUDA 13 gave the plain names to the forms that CUDA 12 calls `_v2`.
     cudaMemPrefetchAsync(address: u64, bytes: u64, to: u64, fourth: u64, fifth: u64) |c| match c.runtime.job.cuda_major {
@@ -127,6 +137,7 @@ api! {
     cudaDeviceGetAttribute(out: u64, attribute: u32, device: i32) |c| queries::device_attribute(c, out, attribute, device);
     cudaDeviceCanAccessPeer(out: u64, device: i32, peer: i32)
         |c| [device, peer].into_iter().try_for_each(|it| queries::check_device(c, it)).and_then(|()| c.give(out, 0_i32));
+    cudaDeviceEnablePeerAccess() |c| c.require(false, Code::InvalidDevice, "there is no other device");
     cudaDeviceGetStreamPriorityRange(least: u64, greatest: u64)
         |c| [(least, 0), (greatest, streams::GREATEST_PRIORITY)].into_iter().filter(|it| it.0 != 0).try_for_each(|it| c.give(it.0, it.1));
     cudaDeviceGetLimit(out: u64, which: u32) |c| queries::limit(c, which).and_then(|value| c.give(out, value));
@@ -167,14 +178,14 @@ exports! {
 
     fn cudaLaunchHostFunc(stream: u64, function: Option<extern "C" fn(u64)>, data: u64) -> u32 {
         let status = call("cudaLaunchHostFunc", |c| streams::reach_host_function(c, stream, function.is_some()));
-        function.filter(|_| status == 0).into_iter().for_each(|function| function(data));
+        function.filter(|_| status == 0).into_iter().for_each(|function| host_functions::start(move || function(data)));
         status
     }
 
     fn cudaStreamAddCallback(stream: u64, function: Option<extern "C" fn(u64, u32, u64)>, data: u64) -> u32 {
         let status = call("cudaStreamAddCallback", |c| streams::reach_host_function(c, stream, function.is_some()));
         let is_due = status == 0 || runtime().sticky_error().is_some();
-        function.filter(|_| is_due).into_iter().for_each(|function| function(stream, status, data));
+        function.filter(|_| is_due).into_iter().for_each(|function| host_functions::start(move || function(stream, status, data)));
         status
     }
 }

@@ -3,11 +3,17 @@
 use std::cell::Cell;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::{self, ThreadId};
+use std::time::Duration;
 
+use super::host_functions;
 use crate::program::calls::{Caller, errors};
+use crate::program::checks::tell;
 use crate::program::codes::{self, Outcome};
 use crate::program::host::stack::Frame;
+use crate::program::report::Stopped;
 use crate::program::state::Runtime;
+
+const HOST_FUNCTION_TIME: Duration = Duration::from_secs(5);
 
 pub static RUNTIME: OnceLock<(Mutex<Runtime>, ThreadId)> = OnceLock::new();
 
@@ -71,5 +77,13 @@ pub fn call(name: &'static str, function: impl FnOnce(&mut Caller) -> Outcome) -
 
 /// One that neither fails nor shows among the program's calls.
 pub fn unlisted<T>(name: &'static str, function: impl FnOnce(&mut Caller) -> T) -> T {
-    function(&mut Caller::new(&mut runtime(), name, caller()))
+    // Work runs as it is queued, so none may be queued behind a host function that is still running.
+    let may_go_on = host_functions::have_returned(HOST_FUNCTION_TIME);
+    let mut runtime = runtime();
+    let mut caller = Caller::new(&mut runtime, name, caller());
+    if !may_go_on {
+        let why = "a host function is still running, and may be waiting for this very call";
+        tell::stop(caller.runtime, Stopped::Unchecked, caller.here.at, why);
+    }
+    function(&mut caller)
 }

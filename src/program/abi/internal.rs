@@ -1,6 +1,7 @@
 //! The functions that only nvcc's own code calls: to register a module, and to launch with `<<<>>>`.
 
 use std::cell::{Cell, RefCell};
+use std::mem::ManuallyDrop;
 
 use super::entry::{caller, exports, runtime, unlisted};
 use crate::program::calls::launch::{self, Configuration};
@@ -18,7 +19,8 @@ pub struct Dim3(pub [u32; 3]);
 
 thread_local! {
     /// An argument of one launch may make another, so they stack up. Each has the line of its `<<<>>>`.
-    static CONFIGURATIONS: RefCell<Vec<(Configuration, Site)>> = const { RefCell::new(Vec::new()) };
+    /// It is never dropped, since a static object's destructor may launch after a thread's own would have run.
+    static CONFIGURATIONS: ManuallyDrop<RefCell<Vec<(Configuration, Site)>>> = const { ManuallyDrop::new(RefCell::new(Vec::new())) };
     static POPPED_AT: Cell<Option<Site>> = const { Cell::new(None) };
 }
 
@@ -52,12 +54,12 @@ exports! {
     fn __cudaPushCallConfiguration(grid: Dim3, block: Dim3, shared_bytes: u64, stream: u64) -> u32 {
         let configuration = Configuration { grid: grid.0, block: block.0, shared_bytes, stream, is_cooperative: false };
         let at = site_of(&runtime().debug, caller());
-        // A static object's destructor may launch after this thread's own storage is gone.
-        CONFIGURATIONS.try_with(|all| all.borrow_mut().push((configuration, at))).map_or(Code::CudartUnloading as u32, |()| 0)
+        CONFIGURATIONS.with(|all| all.borrow_mut().push((configuration, at)));
+        0
     }
 
     fn __cudaPopCallConfiguration(grid: u64, block: u64, shared_bytes: u64, stream: u64) -> u32 {
-        let Ok(Some((configuration, at))) = CONFIGURATIONS.try_with(|all| all.borrow_mut().pop()) else {
+        let Some((configuration, at)) = CONFIGURATIONS.with(|all| all.borrow_mut().pop()) else {
             return Code::MissingConfiguration as u32;
         };
         POPPED_AT.set(Some(at));

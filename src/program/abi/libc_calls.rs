@@ -33,6 +33,10 @@ exports! {
         host_heap::reallocate(&mut runtime(), caller(), old, bytes)
     }
 
+    fn __wrap_reallocarray(old: u64, len: u64, size: u64) -> u64 {
+        __wrap_realloc::body(old, len.saturating_mul(size))
+    }
+
     fn __wrap_free(address: u64) {
         if address != 0 {
             host_heap::free(&mut runtime(), caller(), address);
@@ -45,6 +49,10 @@ exports! {
 
     fn gpumem_delete(address: u64) {
         __wrap_free::body(address);
+    }
+
+    fn gpumem_read(start: u64, bytes: u64) {
+        bulk(start, bytes, false);
     }
 
     fn __wrap_memmove(to: u64, from: u64, bytes: u64) -> u64 {

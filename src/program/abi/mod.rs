@@ -4,8 +4,9 @@
 mod cuda;
 mod entry;
 mod hooks;
+mod host_functions;
 mod internal;
 mod libc_calls;
 mod process;
 
-pub use process::install;
+pub use process::{CRASHES, install};

@@ -5,11 +5,10 @@ use std::ptr::null_mut;
 use std::sync::Mutex;
 
 use super::entry::{RUNTIME, runtime};
-use crate::explain::InProgram;
-use crate::program::checks::{blame, tell};
+use crate::program::checks::blame;
+use crate::program::checks::crashes::{self, Crash};
 use crate::program::debug::DebugInfo;
 use crate::program::findings::Findings;
-use crate::program::here::{NOWHERE, site_of};
 use crate::program::host::arena::Arena;
 use crate::program::host::raw;
 use crate::program::host::stack::{self, Frame};
@@ -17,7 +16,8 @@ use crate::program::job::Check;
 use crate::program::report::Checked;
 use crate::program::state::Runtime;
 
-const CRASHES: [i32; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGABRT, libc::SIGFPE, libc::SIGILL];
+/// The signals at which the runtime reports a last time.
+pub const CRASHES: [i32; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGABRT, libc::SIGFPE, libc::SIGILL];
 /// A handler cannot use a stack that has overflowed.
 const HANDLER_STACK_BYTES: usize = 1 << 20;
 /// A program that has one of these may print something else on every run.
@@ -72,28 +72,25 @@ extern "C" fn on_exit() {
 /// What it does is not safe in a handler, but the process is dying anyway, and its findings have been sent.
 extern "C" fn on_crash(signal: i32, _: *mut libc::siginfo_t, context: &libc::ucontext_t) {
     if let Some(mut runtime) = RUNTIME.get().and_then(|(runtime, _)| runtime.try_lock().ok()) {
-        let (frame, stack_pointer) = interrupted(context);
-        let at = site_of(&runtime.debug, frame);
-        let whole = stack::whole();
-        if signal == libc::SIGSEGV && stack_pointer < whole.start + (1 << 20) && frame.base < whole.end {
-            tell::in_program(&mut runtime, at, &InProgram::HostStackOverflow);
-        } else if at != NOWHERE && !runtime.findings.has_error() {
-            let note = format!("The host code crashed at {}.", runtime.scene().site(at));
-            runtime.findings.note(note);
-        }
+        crashes::explain(&mut runtime, &describe(signal, context));
         runtime.findings.publish();
     }
     raw::crash(signal)
 }
 
-/// The frame that a signal stopped, and its stack pointer.
 #[cfg(target_arch = "x86_64")]
-fn interrupted(context: &libc::ucontext_t) -> (Frame, u64) {
+fn describe(signal: i32, context: &libc::ucontext_t) -> Crash {
+    use libc::{REG_RAX, REG_RBP, REG_RCX, REG_RDI, REG_RDX, REG_RIP, REG_RSI, REG_RSP};
     let register = |which: i32| context.uc_mcontext.gregs[which as usize] as u64;
-    (Frame { resumes_at: register(libc::REG_RIP) + 1, base: register(libc::REG_RBP) }, register(libc::REG_RSP))
+    Crash {
+        is_segfault: signal == libc::SIGSEGV,
+        frame: Frame { resumes_at: register(REG_RIP) + 1, base: register(REG_RBP) },
+        stack_pointer: register(REG_RSP),
+        registers: [REG_RDI, REG_RSI, REG_RAX, REG_RDX, REG_RCX].map(register).into(),
+    }
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-fn interrupted(_: &libc::ucontext_t) -> (Frame, u64) {
-    (Frame { resumes_at: 0, base: 0 }, u64::MAX)
+fn describe(_: i32, _: &libc::ucontext_t) -> Crash {
+    Crash { is_segfault: false, frame: Frame { resumes_at: 0, base: 0 }, stack_pointer: 0, registers: Vec::new() }
 }

@@ -7,7 +7,7 @@ use crate::program::checks::lints::{self, Sized};
 use crate::program::checks::{blame, memory, order, places, tell};
 use crate::program::codes::{Code, Outcome};
 use crate::program::host::raw;
-use crate::rules::{Access, Base, Call, Direction, Effect, Place, Pointer, Space, StreamId, Transfer, check_access};
+use crate::rules::{Access, Base, Call, Direction, Effect, Place, Pointer, Space, Transfer, check_access};
 
 const DEFAULT_KIND: u32 = 4;
 
@@ -113,8 +113,7 @@ fn linear(caller: &mut Caller, to: Pointer, from: Pointer, bytes: u64, kind: u32
 }
 
 fn copy(caller: &mut Caller, to: End, from: End, rows: Rows, kind: u32, stream: Option<u64>) -> Outcome {
-    let (is_async, stream) =
-        (stream.is_some(), stream.map_or(Ok(StreamId::DEFAULT), |it| streams::resolve(caller, it))?);
+    let (is_async, stream) = (stream.is_some(), streams::resolve(caller, stream.unwrap_or(0))?);
     let direction = direction(caller, to.pointer.place, from.pointer.place, kind)?;
     if rows.width == 0 || rows.height == 0 {
         return Ok(());
@@ -137,6 +136,9 @@ fn copy(caller: &mut Caller, to: End, from: End, rows: Rows, kind: u32, stream: 
     }
     memory::deliver(runtime);
     blame::note_fetched(runtime, from.pointer.place.allocation());
+    if let Some(id) = to.pointer.place.allocation().filter(|_| direction == Direction::HostToDevice) {
+        runtime.record(id).uploaded_at = Some(at);
+    }
     for [load, store] in (0..rows.height).map(accesses) {
         let contents = memory::load(runtime, at, load.pointer.place, rows.width);
         memory::store(runtime, here, store.pointer.place, contents, Some(work.ticket));

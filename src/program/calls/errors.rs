@@ -8,6 +8,7 @@ use crate::program::checks::{memory, tell};
 use crate::program::codes::{self, Code, Outcome};
 use crate::program::host::raw;
 use crate::program::report::{CallRow, Line};
+use crate::program::source::pointer_text;
 use crate::program::state::LastError;
 
 const MOST_CALLS: usize = 200;
@@ -29,14 +30,17 @@ pub fn in_context(caller: &mut Caller, function: impl FnOnce(&mut Caller) -> Out
 /// `is_explained` if a finding already tells why it failed.
 fn note_failure(caller: &mut Caller, code: Code, is_explained: bool) {
     let (function, at) = (caller.here.callee, caller.here.at);
-    let is_known = uses_result(caller);
     let is_out_of_memory = code == Code::MemoryAllocation;
-    let ignored = (!is_known && !is_explained).then(|| {
+    let is_known = uses_result(caller) || (is_out_of_memory && tests_pointer(caller));
+    let earlier = caller.runtime.errors.remove(&thread::current().id()).filter(|it| it.launched_since.is_none());
+    let mut ignored = earlier.map(|it| it.ignored).unwrap_or_default();
+    if !is_known && !is_explained {
         let (failure, why) = (code.to_string(), caller.why.take());
         tell::in_program(caller.runtime, at, &InProgram::IgnoredFailure { function, failure, why, is_out_of_memory });
         caller.runtime.suspects.has_failed_allocation |= function.contains("alloc") || function.contains("Alloc");
-        if is_out_of_memory { FindingKind::OutOfMemory } else { FindingKind::InvalidArgument }
-    });
+        let finding = (if is_out_of_memory { FindingKind::OutOfMemory } else { FindingKind::InvalidArgument }, at);
+        ignored.extend(Some(finding).filter(|it| !ignored.contains(it)));
+    }
     // What is explained already cannot also be stale.
     let error = LastError { code, function, at, ignored, is_known: is_known && !is_explained, launched_since: None };
     caller.runtime.errors.insert(thread::current().id(), error);
@@ -48,9 +52,9 @@ pub fn last_error(caller: &mut Caller, clears: bool) -> Outcome {
     let errors = &mut caller.runtime.errors;
     let last = if clears { errors.remove(&thread) } else { errors.get(&thread).cloned() };
     match last.clone().filter(|_| is_used) {
-        // This is the program's way of checking that call.
-        Some(LastError { ignored: Some(kind), at, launched_since: None, .. }) => {
-            caller.runtime.findings.withdraw(kind, at)
+        // This is the program's way of checking those calls.
+        Some(LastError { ignored, launched_since: None, .. }) => {
+            ignored.into_iter().for_each(|(kind, at)| caller.runtime.findings.withdraw(kind, at))
         }
         Some(LastError { is_known: true, launched_since: Some(launched_at), code, function, at, .. }) => {
             let stale = InProgram::StaleError { failure: code.to_string(), function, failed_at: at, launched_at };
@@ -92,6 +96,12 @@ fn uses_result(caller: &Caller) -> bool {
         [0xeb | 0xe9, ..] => !caller.runtime.source.starts_with(caller.here.at, caller.here.callee),
         _ => false,
     }
+}
+
+/// An allocator's failure also shows in the pointer, which it leaves null.
+fn tests_pointer(caller: &Caller) -> bool {
+    let pointer = caller.written.first().and_then(|text| pointer_text(text)?.strip_prefix('&'));
+    pointer.is_some_and(|name| caller.runtime.source.tests_for_null(caller.here.at, name.trim()))
 }
 
 fn list(caller: &mut Caller, outcome: Outcome) {

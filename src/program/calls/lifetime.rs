@@ -1,6 +1,6 @@
 //! Freeing, registering and unregistering.
 
-use super::{Caller, streams};
+use super::{Caller, modules, streams};
 use crate::explain::{AllocationName, InProgram};
 use crate::program::checks::{blame, frames, memory, places, tell};
 use crate::program::codes::{Code, Outcome};
@@ -44,6 +44,7 @@ pub fn reset(caller: &mut Caller) -> Outcome {
         caller.runtime.cuda.allocations[id].life = Life::Freed { at: caller.here.at, first_later };
         release(caller, id);
     }
+    modules::reload(caller);
     Ok(())
 }
 

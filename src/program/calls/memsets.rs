@@ -19,7 +19,9 @@ pub fn plain(caller: &mut Caller, to: u64, value: i32, bytes: u64, stream: Optio
         Rows { width: bytes.min(OVERFLOWED_BYTES), height: 1 },
         stream,
     )?;
-    if bytes > 0 && !caller.here.is_in_library {
+    if bytes == 0 {
+        lints::swapped_memset(caller.runtime, &caller.here, to, value);
+    } else if !caller.here.is_in_library {
         lints::memset_is_bytewise(caller.runtime, &caller.here, to, value, caller.written.get(1));
         lints::short_copy(
             caller.runtime,
@@ -39,6 +41,7 @@ pub fn pitched(caller: &mut Caller, to: u64, pitch: u64, value: i32, rows: Rows,
 }
 
 fn memset(caller: &mut Caller, to: End, value: i32, rows: Rows, stream: Option<u64>) -> Outcome {
+    let stream = stream.or(caller.runtime.job.has_per_thread_streams.then_some(0));
     let stream = stream.map(|handle| streams::resolve(caller, handle)).transpose()?;
     if rows.width == 0 || rows.height == 0 {
         return Ok(());

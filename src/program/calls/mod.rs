@@ -13,5 +13,6 @@ pub mod memsets;
 pub mod modules;
 pub mod queries;
 pub mod streams;
+pub mod volumes;
 
 pub use call::Caller;

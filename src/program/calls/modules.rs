@@ -8,7 +8,7 @@ use crate::emulator::{self, GlobalVariable, SourceFile};
 use crate::explain::AllocationName;
 use crate::program::checks::{memory, places};
 use crate::program::contents::Contents;
-use crate::program::here::NOWHERE;
+use crate::program::here::{Here, NOWHERE};
 use crate::program::host::{raw, shadow};
 use crate::program::state::{Kernel, Module, Runtime};
 use crate::rules::{Allocation, AllocationId, Origin, Place, Space};
@@ -23,15 +23,31 @@ pub fn register_fat_binary(Caller { runtime, here, .. }: &mut Caller, wrapper: u
         variables.insert(variable.symbol.to_owned(), id);
         (id, runtime.record(id).address)
     });
-    let program =
-        loaded.map_err(|error| format!("the emulator cannot load its PTX ({error})")).map(|(program, initializers)| {
-            for (id, bytes) in initializers {
-                memory::store(runtime, here, Place::start_of(id), Contents::defined(bytes), None);
-            }
-            Arc::new(program)
-        });
-    runtime.code.modules.push(Module { program, variables });
+    let (program, initializers) = match loaded {
+        Ok((program, initializers)) => (Ok(Arc::new(program)), initializers),
+        Err(error) => (Err(format!("the emulator cannot load its PTX ({error})")), Vec::new()),
+    };
+    initialize(runtime, here, initializers.clone());
+    runtime.code.modules.push(Module { program, variables, initializers });
     runtime.code.modules.len() as u64
+}
+
+/// A new context loads every module afresh.
+pub fn reload(Caller { runtime, here, .. }: &mut Caller) {
+    let modules = &runtime.code.modules;
+    let initializers = modules.iter().flat_map(|module| module.initializers.clone()).collect();
+    for id in Vec::from_iter(modules.iter().flat_map(|module| module.variables.values().copied())) {
+        if let Some(contents) = &mut runtime.record(id).contents {
+            *contents = Contents::defined(vec![0; contents.len()]);
+        }
+    }
+    initialize(runtime, here, initializers);
+}
+
+fn initialize(runtime: &mut Runtime, here: &Here, initializers: Vec<(AllocationId, Vec<u8>)>) {
+    for (id, bytes) in initializers {
+        memory::store(runtime, here, Place::start_of(id), Contents::defined(bytes), None);
+    }
 }
 
 pub fn register_kernel(caller: &mut Caller, module: u64, stub: u64, symbol: u64) {

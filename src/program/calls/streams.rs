@@ -47,6 +47,7 @@ pub fn destroy(caller: &mut Caller, handle: u64) -> Outcome {
 
 pub fn resolve(caller: &mut Caller, handle: u64) -> Outcome<StreamId> {
     let runtime = &mut *caller.runtime;
+    let handle = if handle == 0 && runtime.job.has_per_thread_streams { PER_THREAD } else { handle };
     match (handle, runtime.queues.streams.get(&handle)) {
         (0 | LEGACY, _) => Ok(StreamId::DEFAULT),
         (PER_THREAD, _) => Ok(*runtime.queues.per_thread.entry(thread::current().id()).or_insert_with(|| {
@@ -100,7 +101,7 @@ pub fn poll(caller: &mut Caller, end: &Clock) -> Outcome {
     Ok(())
 }
 
-/// Readies the call of a host function, which its caller then makes without the runtime's lock. The host may learn
+/// Readies the call of a host function, which its caller then starts. The host may learn
 /// from it that the stream has come that far, so it counts as a wait.
 pub fn reach_host_function(caller: &mut Caller, handle: u64, has_function: bool) -> Outcome {
     caller.require(has_function, Code::InvalidValue, "its function is null")?;

@@ -1,12 +1,12 @@
 //! Tells a mistake at the line that caused it, which is often not where it shows, and drops mere consequences.
 
-use super::{leaks, places, tell};
+use super::{leaks, origins, places, tell};
 use crate::emulator::{KernelMistake, Use};
 use crate::explain::InProgram;
 use crate::program::contents::{Cause, CauseId};
 use crate::program::here::Here;
 use crate::program::state::Runtime;
-use crate::rules::{Access, AllocationId, BadFree, Missing, Mistake, Pointer, Site, Space};
+use crate::rules::{Access, AllocationId, BadFree, Missing, Mistake, Pointer, Site, Space, Type};
 
 /// Where an undefined value is used.
 #[derive(Clone, Copy)]
@@ -28,6 +28,7 @@ pub fn mistake(runtime: &mut Runtime, here: &Here, mistake: &Mistake) {
         WrongDirection { wrong_end: pointer, .. }
         | MemsetOfPageableMemory(pointer)
         | Mistake::BadFree { pointer, .. } => stand_in(runtime, here.at, pointer),
+        OutOfBounds { allocation, access, .. } => origins::undersized(runtime, allocation, access.range().end, here.at),
         _ => false,
     };
     if !is_explained {
@@ -49,7 +50,7 @@ pub fn null_pointer(runtime: &mut Runtime, here: &Here) -> bool {
     let mut suspects = runtime.suspects.into_parameters.iter();
     let Some((id, parameter, _)) = suspects.find(|(id, _, frame)| !is_running(frame) && never_came_back(id)).cloned()
     else {
-        return false;
+        return origins::hidden_variable(runtime, here, &lost);
     };
     let function = runtime.record(id).allocated_in.clone().unwrap_or_default();
     let at = runtime.cuda.allocations[id].allocated_at().unwrap_or(here.at);
@@ -88,8 +89,9 @@ pub fn undefined(runtime: &mut Runtime, at: Site, cause: CauseId, used_by: UsedB
             tell::mistake(runtime, left_at, &mistake);
         }
         (Cause::Unwritten(origin), UsedBy::Host(access)) if !explains_unwritten(runtime, origin) => {
-            let access =
-                Access { dtype: access.allocation().and_then(|id| runtime.names.allocation(id).dtype), ..access };
+            let declared = access.allocation().and_then(|id| runtime.names.allocation(id).dtype);
+            let of_that_size = format!("u{}", 8 * access.bytes).parse().ok().map(Type::Number);
+            let access = Access { dtype: declared.or(of_that_size), ..access };
             tell::mistake(runtime, at, &Mistake::UninitializedRead { access, bytes: access.range(), origin });
         }
         (Cause::Loaded(launch, mut load), _) if !load.unwritten.is_some_and(|id| explains_unwritten(runtime, id)) => {
@@ -144,6 +146,8 @@ pub fn note_allocation(runtime: &mut Runtime, here: &Here, out: u64, fresh: Allo
     let old_allocation =
         old.allocation().filter(|&id| runtime.cuda.allocations[id].is_live() && !runtime.is_elsewhere(id));
     let variable = here.variable_at(&runtime.debug, out).filter(|found| found.variable.shape.bytes == 8);
+    runtime.record(fresh).is_into_local =
+        variable.as_ref().is_some_and(|found| found.frame == here.frames.first().copied());
     match (old_allocation, variable) {
         (Some(old), _) if runtime.cuda.allocations[old].space != Space::Host => {
             runtime.record(old).repointed_at = Some(here.at)

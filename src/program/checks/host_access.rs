@@ -12,7 +12,7 @@ use crate::program::host::stack::Frame;
 use crate::program::host::{arena, blocks, raw};
 use crate::program::report::Stopped;
 use crate::program::state::Runtime;
-use crate::rules::{Access, Agent, AllocationId, Effect, Intent, Life, Place, Pointer, Space, check_access};
+use crate::rules::{Access, Agent, AllocationId, Effect, Intent, Life, Place, Pointer, check_access};
 
 /// A loop that reads one address this often, too early, is waiting for it to change.
 const POLLING_READS: u32 = 1000;
@@ -153,13 +153,11 @@ fn clear_queued(runtime: &mut Runtime, id: AllocationId, access: &Access, addres
     }
 }
 
-/// If only part of the value is undefined, that is most likely a struct's padding.
+/// To copy a value is no use of it. If only part of it is undefined, that is most likely a struct's padding.
 fn use_value(runtime: &mut Runtime, here: &Here, access: &Access, range: Range<u64>) {
-    let Some(id) = access.allocation() else { return };
-    let counted = if runtime.cuda.allocations[id].space == Space::Host { UNDEFINED } else { UNDEFINED | FRESH };
+    let Some(id) = access.allocation().filter(|_| !runtime.source.only_copies(here.at)) else { return };
     let flags = shadow::get(range.clone()).into_iter().zip(range.clone());
-    let causes =
-        Vec::from_iter(flags.map(|(flags, address)| memory::cause_on_host(runtime, id, address, flags & counted)));
+    let causes = Vec::from_iter(flags.map(|(flags, address)| memory::cause_on_host(runtime, id, address, flags)));
     // A header's own loads are mostly copies, as when a vector grows.
     if !causes.contains(&CauseId::DEFINED) && !here.is_in_library {
         blame::undefined(runtime, here.at, causes[0], UsedBy::Host(*access));

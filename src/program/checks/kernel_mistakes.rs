@@ -2,14 +2,14 @@
 
 use super::blame::{self, UsedBy};
 use super::kernel_memory::CausesBefore;
-use super::{places, tell};
+use super::{origins, places, tell};
 use crate::emulator::{Found, KernelMistake, Memory, PointerOrigin, Run, Touch, UndefinedValue, Use, Verb};
 use crate::explain::{InKernel, InProgram};
 use crate::program::contents::{Cause, CauseId};
 use crate::program::here::Here;
 use crate::program::host::raw;
 use crate::program::state::Runtime;
-use crate::rules::{Access, Agent, Base, Effect, Intent, Odds, Place, Pointer, Shape, Status, check_access};
+use crate::rules::{Access, Agent, Base, Effect, Intent, Odds, Place, Pointer, Shape, Site, Status, check_access};
 
 /// A GPU gives every block at least this much shared memory, so a smaller overrun does not fault.
 const SPARE_SHARED_BYTES: i64 = 1024;
@@ -43,7 +43,7 @@ pub fn report(
         }
         let mistake = describe(runtime, here, launch, found.clone());
         add_fault(runtime, &mistake.found.mistake, effect);
-        if !has_other_cause(runtime, here, &mistake) {
+        if !has_other_cause(runtime, here, launch, run, &mistake) {
             tell::in_kernel(runtime, here.at, &mistake, is_launchs_fault(launch, &mistake));
         }
     }
@@ -138,14 +138,14 @@ fn describe(runtime: &mut Runtime, here: &Here, launch: &Launched, mut found: Fo
     InKernel { found, shape: launch.shape, argument, unwritten: None, used_at: None }
 }
 
-fn has_other_cause(runtime: &mut Runtime, here: &Here, mistake: &InKernel) -> bool {
+fn has_other_cause(runtime: &mut Runtime, here: &Here, launch: &Launched, run: &Run, mistake: &InKernel) -> bool {
     use KernelMistake::*;
+    let used_at = if mistake.found.line == 0 { here.at } else { Site(mistake.found.line as usize) };
     match mistake.found.mistake {
         NullPointer { origin: PointerOrigin::StoredIn(variable), .. }
             if runtime.suspects.stand_in_writes.contains_key(&variable) =>
         {
             let (at, is_allocator) = runtime.suspects.stand_in_writes.remove(&variable).expect("it was just seen");
-            let used_at = crate::rules::Site(mistake.found.line as usize);
             let written = InProgram::StandIn { variable, intent: Intent::Write };
             tell::in_program(
                 runtime,
@@ -158,9 +158,13 @@ fn has_other_cause(runtime: &mut Runtime, here: &Here, mistake: &InKernel) -> bo
         UseAfterFree { touch: Touch { memory: Memory::Global(id), .. }, freed_line: None } => {
             blame::dangling(runtime, here.at, id)
         }
-        HostMemory(Touch { memory: Memory::Global(id), .. }) => {
+        HostMemory(Touch { memory: Memory::Global(id), offset, .. }) => {
             let start = places::start_of(runtime, id);
             blame::stand_in(runtime, here.at, start)
+                || (!is_launchs_fault(launch, mistake) && origins::shallow_copy(runtime, run, id, offset, used_at))
+        }
+        OutOfBounds { touch: Touch { memory: Memory::Global(id), .. }, furthest } => {
+            origins::undersized(runtime, id, furthest, used_at)
         }
         // A library's kernels order their own accesses by means that may not show in PTX.
         Race(ref race) => mistake.found.line == 0 && race.other.line == 0,

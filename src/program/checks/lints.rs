@@ -3,6 +3,7 @@
 
 use super::{memory, tell};
 use crate::array::DType;
+use crate::explain::InProgram;
 use crate::program::contents::{Cause, Contents};
 use crate::program::here::Here;
 use crate::program::source::is_count_in;
@@ -69,12 +70,22 @@ pub fn copy_between_types(runtime: &mut Runtime, here: &Here, to: Pointer, from:
     }
 }
 
+/// For a memset of no bytes.
+pub fn swapped_memset(runtime: &mut Runtime, here: &Here, to: Pointer, value: i32) {
+    let is_its_size = |&id: &_| value > 1 && runtime.cuda.allocations[id].bytes == i64::from(value);
+    if let Some(id) = to.place.allocation().filter(is_its_size) {
+        tell::in_program(runtime, here.at, &InProgram::SwappedMemset(id));
+        runtime.suspects.has_skipped_work = true;
+    }
+}
+
 /// Those who mean a pattern of bytes write it in hex, or use the largest.
 pub fn memset_is_bytewise(runtime: &mut Runtime, here: &Here, to: Pointer, value: i32, written: Option<&String>) {
     let is_pattern =
         [0, -1, 63, 127, 128, 255].contains(&value) || written.is_none_or(|text| text.contains(['x', 'X', '\'']));
+    let is_repeated_byte = value.to_le_bytes() == [value as u8; 4];
     let declared = to.place.allocation().and_then(|id| runtime.names.allocation(id).dtype);
-    if let Some(Type::Number(dtype)) = declared.filter(|dtype| dtype.size() > 1 && !is_pattern) {
+    if let Some(Type::Number(dtype)) = declared.filter(|dtype| dtype.size() > 1 && !is_pattern && !is_repeated_byte) {
         tell::mistake(runtime, here.at, &Mistake::MemsetIsBytewise { to, dtype, value: value.into() });
     }
 }

@@ -7,12 +7,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{frames, places, tell};
-use crate::program::contents::{CauseId, Contents};
+use crate::program::contents::{Cause, CauseId, Contents};
 use crate::program::here::Here;
 use crate::program::host::raw;
 use crate::program::host::shadow::{self, FRESH, UNDEFINED};
 use crate::program::state::{LateStore, Runtime};
-use crate::rules::{Allocation, AllocationId, Place, Site, Ticket, intersection};
+use crate::rules::{Allocation, AllocationId, Place, Site, Space, Ticket, intersection};
 
 /// Of one store. The rest of its undefined bytes are put down to its first cause.
 const MOST_CAUSES: usize = 64;
@@ -56,7 +56,11 @@ pub fn store(runtime: &mut Runtime, here: &Here, place: Place, contents: Content
 
 /// Shows the host all that it has waited for.
 pub fn deliver(runtime: &mut Runtime) {
+    if *runtime.cuda.order.host() == runtime.memory.delivered_by {
+        return;
+    }
     let host = runtime.cuda.order.host().clone();
+    runtime.memory.delivered_by = host.clone();
     deliver_stores(runtime, |ticket| host.has_seen(ticket));
     for (_, text) in runtime.queues.output.extract_if(.., |(launch, _)| host.has_seen(*launch)) {
         raw::print(&text);
@@ -108,9 +112,11 @@ pub fn take_room(runtime: &mut Runtime, at: Site, bytes: u64) {
 
 /// Why the byte at `address`, which is in `id` and has these flags, is undefined.
 pub fn cause_on_host(runtime: &mut Runtime, id: AllocationId, address: u64, flags: u8) -> CauseId {
-    if flags & UNDEFINED != 0 {
+    if flags & FRESH != 0 && !is_untouched(address) {
+        CauseId::DEFINED
+    } else if flags & UNDEFINED != 0 {
         runtime.host.causes.get(&address).copied().unwrap_or_default()
-    } else if flags & FRESH != 0 && is_untouched(address) {
+    } else if flags & FRESH != 0 && runtime.cuda.allocations[id].space != Space::Host {
         places::unwritten_cause(runtime, id)
     } else {
         CauseId::DEFINED
@@ -132,7 +138,12 @@ fn load_from_host(runtime: &mut Runtime, id: AllocationId, range: Range<u64>) ->
         for (part, &cause) in runtime.host.causes.overlapping(&range) {
             let part = part.start.max(range.start)..part.end.min(range.end);
             let causes = contents.causes[(part.start - range.start) as usize..].iter_mut();
-            causes.zip(shadow::get(part)).filter(|(_, flags)| flags & UNDEFINED != 0).for_each(|(it, _)| *it = cause);
+            for (own, flags) in causes.zip(shadow::get(part)) {
+                let is_overwritten = flags & FRESH != 0 && *own == CauseId::DEFINED;
+                if flags & UNDEFINED != 0 && !is_overwritten {
+                    *own = cause;
+                }
+            }
         }
     }
     if is_local_of_words(runtime, id, &range) {
@@ -184,6 +195,11 @@ fn store_to_host(runtime: &mut Runtime, start: u64, contents: &Contents) {
     for (index, (run, cause)) in contents.undefined().enumerate() {
         let run = start + run.start as u64..start + run.end as u64;
         shadow::set(run.clone(), UNDEFINED);
+        // A correct program may fetch bytes that nothing wrote, and then fill them through libc, which only poison shows.
+        if matches!(runtime.memory.causes.get(cause), Some(Cause::Unwritten(_))) {
+            raw::poison(run.clone());
+            shadow::set(run.clone(), FRESH);
+        }
         match index {
             0 => runtime.host.causes.insert(range.clone(), cause),
             1..MOST_CAUSES => runtime.host.causes.insert(run, cause),

@@ -1,6 +1,7 @@
 //! Follows the program's memory, finds its mistakes with the rules, and decides which line is to blame for each.
 
 pub mod blame;
+pub mod crashes;
 pub mod frames;
 pub mod host_access;
 pub mod host_heap;
@@ -10,5 +11,6 @@ pub mod leaks;
 pub mod lints;
 pub mod memory;
 pub mod order;
+pub mod origins;
 pub mod places;
 pub mod tell;

@@ -108,6 +108,12 @@ pub fn add_host_allocation(
 /// What it is put down to when its fresh bytes are used.
 pub fn unwritten_cause(runtime: &mut Runtime, id: AllocationId) -> crate::program::contents::CauseId {
     if runtime.record(id).unwritten == Default::default() && !runtime.is_elsewhere(id) {
+        if runtime.memory.causes.is_full() {
+            runtime.findings.report.is_wholly_checked = false;
+            runtime
+                .findings
+                .note("Memory allocated after about the 65,000th time is not checked for undefined values.".into());
+        }
         runtime.record(id).unwritten = runtime.memory.causes.add(Cause::Unwritten(id));
     }
     runtime.record(id).unwritten

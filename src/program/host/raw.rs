@@ -38,11 +38,12 @@ pub fn text(address: u64) -> String {
     unsafe { CStr::from_ptr(address as *const _) }.to_string_lossy().into_owned()
 }
 
-/// `range` starts on a word.
 pub fn poison(range: Range<u64>) {
+    let mut pattern = POISON;
+    pattern.rotate_left(range.start as usize % POISON.len());
     let (words, rest) = bytes(range).as_chunks_mut();
-    words.fill(POISON);
-    rest.copy_from_slice(&POISON[..rest.len()]);
+    words.fill(pattern);
+    rest.copy_from_slice(&pattern[..rest.len()]);
 }
 
 pub fn is_poisoned(address: u64) -> bool {

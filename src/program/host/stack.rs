@@ -61,7 +61,7 @@ fn find_bounds() -> (u64, u64) {
     let (mut attributes, mut start, mut bytes) = (MaybeUninit::uninit(), std::ptr::null_mut(), 0);
     // SAFETY: the attributes are only read once they have been filled in.
     unsafe {
-        // For the first thread this reads /proc, which a confined runner may not.
+        // For the first thread this reads /proc, which may not be mounted.
         if libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) != 0 {
             return (__libc_stack_end - MAIN_STACK_BYTES, __libc_stack_end);
         }
@@ -69,6 +69,14 @@ fn find_bounds() -> (u64, u64) {
         libc::pthread_attr_destroy(attributes.as_mut_ptr());
     }
     (start as u64, start as u64 + bytes as u64)
+}
+
+/// Of this thread, innermost first, through code with no frame pointers and through a signal's handler.
+pub fn return_addresses() -> Vec<u64> {
+    let mut addresses = [std::ptr::null_mut(); MOST_FRAMES];
+    // SAFETY: it fills no more than it is told that there is.
+    let len = unsafe { libc::backtrace(addresses.as_mut_ptr(), MOST_FRAMES as i32) };
+    addresses[..len as usize].iter().map(|&address| address as u64).collect()
 }
 
 /// Where the library that holds this code is loaded.

@@ -81,6 +81,7 @@ impl Runners {
             built_in: libraries.built_in.clone(),
             files: input.sources.files.clone(),
             cuda_major: libraries.nvcc.major,
+            has_per_thread_streams: input.sources.has_per_thread_streams(),
             device_bytes: gpu.as_ref().map(|_| self.limit_for(owner, Pool::Device)),
             gpu,
             with_state,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, Semaphore};
 
 use crate::engine::Owner;
 use crate::runner::{self, Libraries, Runners};
@@ -21,6 +21,8 @@ pub struct Builds {
     /// Looked for until it is found, so that installing it needs no restart.
     nvcc: OnceCell<Nvcc>,
     cache: SizedCache<Key, Arc<Libraries>>,
+    /// Builds can be long, so one runner is left for all else.
+    turns: Semaphore,
     runners: Arc<Runners>,
     outcomes: Arc<Outcomes>,
 }
@@ -31,9 +33,10 @@ pub struct Build {
 }
 
 impl Builds {
-    pub fn new(given_nvcc: Option<PathBuf>, runners: Arc<Runners>, outcomes: Arc<Outcomes>) -> Self {
+    pub fn new(options: &runner::Options, runners: Arc<Runners>, outcomes: Arc<Outcomes>) -> Self {
         let cache = sized_cache(MOST_CACHED_BYTES, bytes_of);
-        Self { given_nvcc, nvcc: OnceCell::new(), cache, runners, outcomes }
+        let turns = Semaphore::new((options.max_runners as usize - 1).max(1));
+        Self { given_nvcc: options.nvcc.clone(), nvcc: OnceCell::new(), cache, turns, runners, outcomes }
     }
 
     /// The same program, sent while it is being built, waits for that build.
@@ -46,6 +49,7 @@ impl Builds {
             }
             Err(place) => place,
         };
+        let _turn = self.turns.acquire().await;
         let outcome = self.runners.build(owner, self.nvcc().await?, key.0, key.1).await;
         self.outcomes.count("build", if outcome.is_ok() { "done" } else { "refused" });
         let libraries = Arc::new(outcome?);

@@ -1,11 +1,11 @@
 //! A program's report: the emulated run alone, or what the GPU did, held against it.
 
 use super::builds::Build;
-use super::warnings::findings_from;
+use super::warnings::add_findings;
 use crate::backend::BackendName;
 use crate::explain::FindingKind;
-use crate::program::{CallRow, Checked, ProgramFinding, Stopped, TrafficRow};
-use crate::runner::{Ending, Ran};
+use crate::program::{CRASHES, CallRow, Checked, ProgramFinding, Stopped, TrafficRow};
+use crate::runner::{Ending, Ran, signal_name};
 use crate::scenario::Outcome;
 use crate::toolchain::program::{CompilerMessage, SourceFile};
 
@@ -30,9 +30,6 @@ pub struct ProgramReport {
     pub was_cached: bool,
     pub warnings: Vec<CompilerMessage>,
 }
-
-/// The signals at which our runtime reports a last time.
-const REPORTED_SIGNALS: [&str; 5] = ["SIGSEGV", "SIGBUS", "SIGABRT", "SIGFPE", "SIGILL"];
 
 /// How one run ended.
 #[derive(PartialEq)]
@@ -73,7 +70,7 @@ impl ProgramReport {
                 findings.retain(|finding| !matches!(finding.kind, FindingKind::Timeout | FindingKind::Deadlock));
             }
         }
-        findings.extend(findings_from(&libraries.built.warnings, &files, &findings));
+        add_findings(&mut findings, &libraries.built.warnings, &files);
 
         let is_observed = observed.is_some();
         let shown = observed.unwrap_or(emulated);
@@ -125,7 +122,7 @@ impl End {
 /// What the runtime could not say itself.
 fn why_not_wholly_checked(emulated: &Ran) -> Option<String> {
     let why = match &emulated.ending {
-        Ending::Signal(signal) if !REPORTED_SIGNALS.contains(&signal.as_str()) => format!("it got {signal}"),
+        Ending::Signal(signal) if !CRASHES.map(signal_name).contains(signal) => format!("it got {signal}"),
         ending @ (Ending::Deadline(_) | Ending::Limit { .. }) => why_ended(ending)?,
         _ if emulated.checked.is_none() => "it left no report, as after `_exit` or a fault of the checker's own".into(),
         _ => return None,

@@ -32,7 +32,7 @@ impl Programs {
         runners: Arc<Runners>,
         outcomes: Arc<Outcomes>,
     ) -> Self {
-        let builds = Builds::new(options.nvcc.clone(), runners.clone(), outcomes.clone());
+        let builds = Builds::new(options, runners.clone(), outcomes.clone());
         Self { is_allowed: options.allow_programs, admission, worker, builds, runners, outcomes }
     }
 

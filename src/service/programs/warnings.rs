@@ -1,15 +1,19 @@
 //! Makes findings of the compiler's warnings about memory.
 
-use crate::explain::explain_compiled;
+use crate::explain::{FindingKind, explain_compiled};
 use crate::program::{Line, ProgramFinding};
-use crate::toolchain::program::{CompilerMessage, SourceFile};
+use crate::toolchain::program::{CompilerMessage, MemoryMistake, SourceFile};
+
+pub fn add_findings(findings: &mut Vec<ProgramFinding>, warnings: &[CompilerMessage], files: &[SourceFile]) {
+    // The compiler puts null or nothing in place of such a function's result, and the run only sees what follows.
+    if warnings.iter().any(|warning| matches!(warning.mistake, Some(MemoryMistake::ReturnsLocal { .. }))) {
+        findings.retain(|finding| !matches!(finding.kind, FindingKind::UninitializedRead | FindingKind::NullPointer));
+    }
+    findings.extend(findings_from(warnings, files, findings));
+}
 
 /// Leaves out those that the run has found too, since the run knows more.
-pub fn findings_from(
-    warnings: &[CompilerMessage],
-    files: &[SourceFile],
-    of_run: &[ProgramFinding],
-) -> Vec<ProgramFinding> {
+fn findings_from(warnings: &[CompilerMessage], files: &[SourceFile], of_run: &[ProgramFinding]) -> Vec<ProgramFinding> {
     let finding = |warning: &CompilerMessage| {
         let (kind, severity, words) = explain_compiled(warning.mistake.as_ref()?);
         let file = files.iter().position(|file| file.name == warning.file);

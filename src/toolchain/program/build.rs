@@ -32,3 +32,26 @@ pub fn build(nvcc: &Nvcc, sources: &Sources, folder: &Path, architecture: Option
     }
     Ok(built)
 }
+
+#[cfg(test)]
+mod tests {
+    use object::Object;
+
+    use super::*;
+    use crate::toolchain::program::SourceFile;
+
+    #[test]
+    #[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
+    fn the_plain_library_has_the_real_runtime_and_asks_for_its_memory() {
+        let nvcc = Nvcc::find(std::env::var_os("GPUMEM_TEST_NVCC").as_ref().map(Path::new)).unwrap();
+        let text = "__global__ void k(int *a) { *a = 1; }\nint main() { int *a; cudaMalloc(&a, 4); k<<<1, 1>>>(a); }";
+        let sources = Sources::new(vec![SourceFile { name: "a.cu".into(), text: text.into() }], Vec::new()).unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let built = build(&nvcc, &sources, folder.path(), Some("sm_90")).unwrap();
+        let library = std::fs::read(folder.path().join(built.plain.unwrap())).unwrap();
+        let library = object::File::parse(library.as_slice()).unwrap();
+        let names = Vec::from_iter(library.dynamic_symbols().map(|it| object::ObjectSymbol::name(&it).unwrap()));
+        assert!(names.contains(&"gpumem_reserve") && names.contains(&"main"), "{names:?}");
+        assert!(!names.iter().any(|name| crate::toolchain::program::objects::is_of_runtime(name)), "{names:?}");
+    }
+}

@@ -10,10 +10,11 @@ use super::{messages, ptxas};
 
 pub const LIBRARY: &str = "gpumem-checked.so";
 
-const WRAPPED: [&str; 11] = [
+const WRAPPED: [&str; 16] = [
     "malloc",
     "calloc",
     "realloc",
+    "reallocarray",
     "free",
     "posix_memalign",
     "aligned_alloc",
@@ -22,6 +23,10 @@ const WRAPPED: [&str; 11] = [
     "memset",
     "getline",
     "getdelim",
+    "printf",
+    "puts",
+    "fwrite",
+    "_ZStlsISt11char_traitsIcEERSt13basic_ostreamIcT_ES5_PKc",
 ];
 
 /// Each with the first g++ that has it.
@@ -88,7 +93,7 @@ fn compile(tools: Tools, unit: &Unit) -> Result<Ran, BuildError> {
 fn compile_operators(tools: Tools) -> Result<Ran, BuildError> {
     let mut command = tools.host_compiler();
     command.args(["-c", "-std=c++17", "-O0", "-fPIC", "-fno-omit-frame-pointer"]);
-    command.arg(tools.write("operators.cpp", include_str!("operators.cpp"))?);
+    command.arg(tools.write("operators.cpp", concat!(include_str!("operators.cpp"), include_str!("printers.cpp")))?);
     command.arg("-o").arg(format!("{WORK}/operators.o"));
     run(command)
 }
@@ -106,7 +111,9 @@ fn link(tools: Tools, objects: &[String], symbols: &Symbols) -> Result<Ran, Buil
     command
         .arg(format!("-Wl,--dynamic-list={}", tools.write("yielding.list", &format!("{{ {yielding}gpumem_*; }};"))?));
     command.args(WRAPPED.map(|name| format!("-Wl,--wrap={name},--ignore-unresolved-symbol=__wrap_{name}")));
-    command.args(["new", "delete", "unsupported"].map(|name| format!("-Wl,--ignore-unresolved-symbol=gpumem_{name}")));
+    command.args(
+        ["new", "delete", "read", "unsupported"].map(|name| format!("-Wl,--ignore-unresolved-symbol=gpumem_{name}")),
+    );
     command.args(["-Wl,--no-undefined,-z,noexecstack", "-ldl", "-lrt"]);
     run(command)
 }

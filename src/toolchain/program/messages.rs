@@ -45,7 +45,7 @@ pub fn rejection(sources: &Sources, mut said: Vec<CompilerMessage>) -> BuildErro
     if !damaged.is_empty() {
         // The compiler loses its way at damage, and what it says from there on misleads.
         let is_sound = |said: &CompilerMessage| !damaged.iter().any(|it| it.file == said.file && it.line <= said.line);
-        said.retain(|message| message.is_error() && is_sound(message));
+        said.retain(|message| message.is_error() && message.line.is_some() && is_sound(message));
         said.splice(0..0, damaged);
     } else if let Some(unsupported) = errors.first().and_then(|first| unsupported(sources, first)) {
         return BuildError::Unsupported(unsupported);
@@ -87,7 +87,7 @@ fn repeats(later: &CompilerMessage, earlier: &CompilerMessage) -> bool {
         (KernelCallsHostFunction { function }, KernelUsesHostVariable { name, .. }) => {
             is_one_line && function.starts_with(name.split('<').next().unwrap_or(name))
         }
-        (KernelUsesHostContainer { .. }, KernelUsesHostVariable { .. }) => is_one_line,
+        (KernelUsesHostContainer { .. }, KernelUsesHostVariable { .. } | KernelCallsHostFunction { .. }) => is_one_line,
         _ => {
             is_one_line && (first == mistake || (first.variable().is_some() && first.variable() == mistake.variable()))
         }
@@ -122,7 +122,9 @@ fn unsupported(sources: &Sources, error: &CompilerMessage) -> Option<String> {
              files (-rdc); define the function in a header",
             excerpt(error.message.split('\'').nth(1)?)
         ))
-    } else if says("requires .target sm_") {
+    } else if says("texture is not a template") {
+        Some(format!("{place} declares a texture reference, which CUDA 12 removed, and textures are not supported"))
+    } else if says("requires .target sm_") || (says("identifier \"__reduce_") && says("is undefined")) {
         Some(format!(
             "{place} needs more than compute capability 7.5, which is what is emulated: {}",
             cut_short(&error.message, 200)
@@ -137,13 +139,17 @@ fn reworded(sources: &Sources, said: &CompilerMessage) -> String {
     if let Some(header) = missing_header(&said.message) {
         why_missing(sources, header, line_of(sources, said).unwrap_or_default())
     } else if let Some(name) = quoted("undefined reference to").or(quoted("Unresolved extern function")) {
-        format!("`{name}` is declared and used, but no file defines it; define it, or send the file that does")
+        format!(
+            "`{name}` is declared and used, but no file defines it; define it, or send the file that does (--with, or `files`)"
+        )
     } else if let Some(name) = quoted("multiple definition of") {
         format!(
             "`{name}` is defined in more than one file; keep one definition, or in a header make it `inline` or `static`"
         )
     } else if let Some((member, attribute)) = removed_property(&said.message) {
-        format!("CUDA 13 has removed `{member}` from cudaDeviceProp; get it from cudaDeviceGetAttribute with {attribute}")
+        format!(
+            "CUDA 13 has removed `{member}` from cudaDeviceProp; get it from cudaDeviceGetAttribute with {attribute}"
+        )
     } else {
         symbols::demangle_all(&said.message)
     }

@@ -24,6 +24,7 @@ mod units;
 pub use build::build;
 pub use fetch::fetch_toolkit;
 pub use guess::looks_like_cpp;
+pub use names::{HEADERS, SOURCES};
 pub use nvcc::Nvcc;
 pub use outcome::{BuildError, Built, CompilerMessage, MemoryMistake, Qualifier};
 pub use sources::{SourceFile, Sources};

@@ -6,8 +6,8 @@ use crate::document::excerpt;
 const RESERVED: &str = "gpumem-";
 const MOST_BYTES: usize = 200;
 
-const SOURCES: [&str; 5] = ["cu", "cpp", "cc", "cxx", "c"];
-const HEADERS: [&str; 6] = ["h", "cuh", "hpp", "hh", "hxx", "inl"];
+pub const SOURCES: [&str; 5] = ["cu", "cpp", "cc", "cxx", "c"];
+pub const HEADERS: [&str; 9] = ["cuh", "h", "hpp", "hh", "hxx", "inl", "inc", "ipp", "tpp"];
 
 /// nvcc puts names into shell commands and comma-separated lists, so few marks are safe.
 pub fn check(name: &str) -> Result<(), String> {

@@ -13,6 +13,8 @@ use crate::units::Bytes;
 const MOST_FILES: usize = 256;
 const MOST_COMPILED_FILES: usize = 16;
 const MOST_BYTES: usize = 16 << 20;
+/// Each is looked for in every folder, among every file.
+const MOST_INCLUDES: usize = 2048;
 const MOST_OPTIONS: usize = 64;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -55,6 +57,11 @@ impl Sources {
             std::fs::write(path, &file.text)?;
         }
         Ok(())
+    }
+
+    /// Whether stream 0 is each thread's own, and not the legacy one.
+    pub fn has_per_thread_streams(&self) -> bool {
+        self.options.iter().any(|option| option.ends_with("default-stream=per-thread"))
     }
 
     pub(super) fn file(&self, name: &str) -> Option<&SourceFile> {
@@ -144,6 +151,10 @@ fn check_files(files: &[SourceFile]) -> Result<(), Error> {
         let field = if files[0].text.len() > MOST_BYTES { "source" } else { "files" };
         let most = Bytes(MOST_BYTES as u64);
         return Err(Error::invalid(field, format!("the program comes to {bytes} bytes, over the limit of {most}")));
+    }
+    let includes: usize = files.iter().map(|file| code::includes(&file.text.replace('\r', "\n")).len()).sum();
+    if includes > MOST_INCLUDES {
+        return Err(Error::invalid("source", format!("{includes} #include lines, over the limit of {MOST_INCLUDES}")));
     }
     for (index, file) in files.iter().enumerate() {
         let field = if index == 0 { "name" } else { "files" };
