@@ -2044,6 +2044,10 @@ components:
       - assertion_failed
       - read_only_memory
       - timeout
+      - invalid_argument
+      - out_of_memory
+      - stale_error
+      - invalid_declaration
     FreeStep:
       type: object
       description: Frees with the deallocator of the space `as`; by default the pointer's own. The name stays usable.

@@ -6,6 +6,7 @@ mod access;
 mod benchmarks;
 mod binary;
 mod buffers;
+mod builds;
 mod cli;
 mod cli_programs;
 mod diagram;

@@ -188,7 +188,7 @@ fn for_each(client: &Client, mut names: Vec<String>, check: impl Fn(&mut Trial) 
     let (waiting, misses) = (Mutex::new(names.iter()), Mutex::new(Vec::new()));
     let next = || waiting.lock().unwrap().next();
     std::thread::scope(|scope| {
-        for _ in 0..std::thread::available_parallelism().unwrap().get().min(4) {
+        for _ in 0..at_once() {
             scope.spawn(|| {
                 while let Some(name) = next() {
                     let mut trial = Trial { client, name, misses: Vec::new() };
@@ -203,7 +203,12 @@ fn for_each(client: &Client, mut names: Vec<String>, check: impl Fn(&mut Trial) 
 }
 
 fn start() -> Server {
-    Server::with(&["--allow-programs", "--nvcc", &nvcc()])
+    // On a GPU, a program has two runners.
+    Server::with(&["--allow-programs", "--nvcc", &nvcc(), "--max-runners", &(2 * at_once()).to_string()])
+}
+
+fn at_once() -> usize {
+    std::thread::available_parallelism().unwrap().get().min(8)
 }
 
 fn names_ending(end: &str) -> Vec<String> {

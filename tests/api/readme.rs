@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::support::{Server, backend, binary};
+use crate::support::{Server, backend, binary, command, nvcc};
 
 /// A line that starts with this quotes part of the output of the command above it.
 const SHOWN: &str = "# ";
@@ -10,8 +10,8 @@ const SHOWN: &str = "# ";
 #[test]
 fn the_walk_through_prints_what_it_says() {
     let readme = include_str!("../../README.md");
-    // The first block starts the server and runs these tests.
-    let script: String = readme.split("```sh\n").skip(2).map(|block| block.split("```").next().unwrap()).collect();
+    // The first two blocks build the project, start the server and run these tests.
+    let script: String = readme.split("```sh\n").skip(3).map(|block| block.split("```").next().unwrap()).collect();
     let server = Server::start();
     let path = format!("{}:{}", binary().parent().unwrap().display(), std::env::var("PATH").unwrap());
     let local = script.replace("localhost:8080", &server.address);
@@ -32,4 +32,20 @@ fn the_walk_through_prints_what_it_says() {
     for piece in pieces {
         rest = rest.split_once(piece).unwrap_or_else(|| panic!("`{piece}` is not in what remains:\n{rest}")).1;
     }
+}
+
+#[test]
+#[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
+fn the_first_screens_program_gets_that_diagnosis() {
+    let readme = include_str!("../../README.md");
+    let block = |language: &str| readme.split_once(&format!("```{language}\n")).unwrap().1.split("```").next().unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::create_dir(folder.path().join("examples")).unwrap();
+    std::fs::write(folder.path().join("examples/still-123.cu"), block("cpp")).unwrap();
+    assert_eq!(block("cpp"), include_str!("../../examples/still-123.cu"));
+    let output =
+        command().args(["run", "--nvcc", &nvcc(), "examples/still-123.cu"]).current_dir(&folder).output().unwrap();
+    let words = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ");
+    let printed = words(std::str::from_utf8(&output.stdout).unwrap());
+    assert!(printed.starts_with(&words(block("text"))), "{printed}");
 }

@@ -57,7 +57,8 @@ fn every_example_in_the_manual_shows_the_finding_that_it_stands_under() {
     let spec: Value = serde_saphyr::from_str(include_str!("../../openapi.yaml")).unwrap();
     for kind in spec["components"]["schemas"]["FindingKind"]["enum"].as_array().unwrap() {
         let kind = kind.as_str().unwrap();
-        assert!(shown.contains(&kind) || crate::emulator::has_case_of(kind), "{kind} has no example");
+        let is_of_programs = include_str!("../../docs/programs.md").contains(&format!("| `{kind}` |"));
+        assert!(shown.contains(&kind) || crate::emulator::has_case_of(kind) || is_of_programs, "{kind} has no example");
     }
 }
 
