@@ -1,5 +1,6 @@
 //! What the server and a runner say to each other. Both are the same binary.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -52,6 +53,8 @@ pub struct Build {
 pub struct Run {
     #[serde(skip)]
     pub library: Vec<u8>,
+    /// The libstdc++ that it was linked to.
+    pub cpp_library: Option<PathBuf>,
     pub sources: Sources,
     pub args: Vec<String>,
     pub stdin: String,

@@ -60,10 +60,11 @@ fn rules(profile: Profile) -> io::Result<Vec<Rule>> {
             (vec![folder.into()], KEEP_FILES | KEEP_FOLDERS),
             (vec!["/dev/null".into()], USE_DEVICE),
         ],
-        Profile::Program { library, folder, .. } => vec![
+        Profile::Program { libraries, folder, .. } => vec![
             (libraries_with("libstdc++.so.6"), READ),
+            (libraries.to_vec(), READ),
             // libc finds the main thread's stack in the map.
-            (vec![library.into(), "/proc/self/maps".into()], READ),
+            (vec!["/proc/self/maps".into()], READ),
             (vec![folder.into()], KEEP_FILES),
         ],
     };

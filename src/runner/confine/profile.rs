@@ -9,5 +9,5 @@ pub enum Profile<'a> {
     /// nvcc and the programs that it starts.
     Build { toolchain: &'a [PathBuf], folder: &'a Path },
     /// A user's own host code.
-    Program { gpu: bool, library: &'a Path, folder: &'a Path },
+    Program { gpu: bool, libraries: &'a [PathBuf], folder: &'a Path },
 }

@@ -33,7 +33,8 @@ pub fn run(channel: &mut Channel) -> LastWord {
     let (gpu, mut publisher) = (check.is_none(), channel.try_clone()?);
     set_limits(&run, gpu)?;
     enter::restore_defaults();
-    if let Err(reason) = confine(Profile::Program { gpu, library: &library, folder: &folder }) {
+    let libraries = Vec::from_iter(run.cpp_library.take().into_iter().chain([library.clone()]));
+    if let Err(reason) = confine(Profile::Program { gpu, libraries: &libraries, folder: &folder }) {
         return Ok(Message::SourceUnsupported(reason));
     }
 

@@ -24,7 +24,7 @@ use crate::runner::guest::WORKING_FOLDER;
 use crate::runner::process::{Event, Process, signal_name};
 use crate::runner::protocol::{EMULATOR_BYTES, Job, Message, Run};
 use crate::runner::{Error, Result, Runners};
-use crate::toolchain::program::Sources;
+use crate::toolchain::program::{Nvcc, Sources};
 use crate::worker::Worker;
 
 /// Past the deadline: for our runtime to report, or for the real one to make its context.
@@ -89,7 +89,7 @@ impl Runners {
             time: self.options.scenario_timeout,
             memory_bytes: EMULATOR_BYTES,
         };
-        let job = Job::Check(self.run_of(&libraries.checked, input, 0), Box::new(check));
+        let job = Job::Check(self.run_of(&libraries.checked, &libraries.nvcc, input, 0), Box::new(check));
         let process = self.assign(owner, job, Needs::default()).await?;
         let listener = Listener::Checker(Validator::new(&input.sources.files, with_state));
         self.follow(process, listener, &AtomicU64::new(0)).await
@@ -104,7 +104,7 @@ impl Runners {
         worker: &Worker,
     ) -> Result<Ran> {
         let may_be_granted = self.limit_for(owner, Pool::Managed).saturating_add(self.limit_for(owner, Pool::Pinned));
-        let job = Job::Observe(self.run_of(&libraries.plain, input, may_be_granted));
+        let job = Job::Observe(self.run_of(&libraries.plain, &libraries.nvcc, input, may_be_granted));
         let mut process = self.assign(owner, job, Needs::default()).await?;
         let grants = Grants::new(self.ledger.clone(), owner);
         let (granted_bytes, grants) = (grants.host_bytes.clone(), Arc::new(Mutex::new(grants)));
@@ -119,10 +119,10 @@ impl Runners {
         self.ledger.limit_for(owner, pool).min(self.ledger.limit_for(owner, Pool::Total))
     }
 
-    fn run_of(&self, library: &[u8], Input { sources, args, stdin }: &Input, more_bytes: u64) -> Box<Run> {
+    fn run_of(&self, library: &[u8], nvcc: &Nvcc, Input { sources, args, stdin }: &Input, more_bytes: u64) -> Box<Run> {
         let data_bytes = self.options.program_memory.saturating_add(UNTOUCHED_BYTES).saturating_add(more_bytes);
         let (library, sources, args, stdin) = (library.into(), sources.clone(), args.clone(), stdin.clone());
-        Box::new(Run { library, sources, args, stdin, data_bytes })
+        Box::new(Run { library, cpp_library: nvcc.cpp_library.clone(), sources, args, stdin, data_bytes })
     }
 
     async fn follow(&self, mut process: Process, listener: Listener<'_>, granted_bytes: &AtomicU64) -> Result<Ran> {

@@ -103,8 +103,8 @@ fn link(tools: Tools, objects: &[String], symbols: &Symbols) -> Result<Ran, Buil
         objects::is_of_runtime(name) || name.starts_with("__tsan_") || objects::library_of(name).is_some()
     };
     let ours = Vec::from_iter(symbols.needed.iter().map(String::as_str).filter(is_ours));
-    let mut command = tools.host_compiler();
-    command.args(["-shared", "-pthread", "-o", LIBRARY]).args(objects).arg(format!("{WORK}/operators.o"));
+    let mut command = tools.linker(LIBRARY);
+    command.args(objects).arg(format!("{WORK}/operators.o"));
     command.arg(tools.write("fallbacks.s", &fallbacks(&ours))?);
     // Only these yield to the runner's. A program's own `error` or `y1` must not yield to libc's.
     let yielding = String::from_iter(ours.iter().map(|name| format!("{name}; ")));

@@ -25,6 +25,8 @@ pub struct Nvcc {
     /// g++.
     pub host_compiler: PathBuf,
     pub(super) host_major: u32,
+    /// Its libstdc++. That of a g++ from conda, or of a cluster's module, is newer than the system's.
+    pub cpp_library: Option<PathBuf>,
     /// The real runtime, which only a run on a GPU needs.
     pub(super) static_runtime: Option<PathBuf>,
 }
@@ -47,7 +49,9 @@ impl Nvcc {
             .find_map(|folder| folder.join("libcudart_static.a").canonicalize().ok());
         let named = ["INCLUDES", "CICC_PATH", "NVVMIR_LIBRARY_DIR"].into_iter().flat_map(|name| settings.folders(name));
         let readable = readable::for_build(&roots, &host_compiler, named.chain(static_runtime.clone()));
-        Ok(Self { path, version, major, readable, host_compiler, host_major, static_runtime })
+        let cpp_library = output_of(&host_compiler, "-print-file-name=libstdc++.so")
+            .and_then(|path| Path::new(path.trim()).canonicalize().ok());
+        Ok(Self { path, version, major, readable, host_compiler, host_major, cpp_library, static_runtime })
     }
 }
 

@@ -52,8 +52,8 @@ pub fn build(tools: Tools, reader: Reader, units: &[Unit], architecture: &str) -
     let watched = Vec::from_iter(watched.filter(|name| !UNWATCHED.contains(name) && !budgeted.contains(name)));
     let watchers = String::from_iter(watched.iter().map(|name| format!("    watch {name}\n")));
 
-    let mut command = tools.host_compiler();
-    command.args(["-shared", "-pthread", "-o", LIBRARY]).args(objects).arg(format!("{WORK}/budget.o"));
+    let mut command = tools.linker(LIBRARY);
+    command.args(objects).arg(format!("{WORK}/budget.o"));
     command.arg(tools.write("watch.s", &[include_str!("watch.s"), &watchers].concat())?).arg(runtime);
     command.args(budgeted.iter().chain(&watched).map(|name| format!("-Wl,--wrap={name}")));
     command.args(

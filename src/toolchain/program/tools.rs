@@ -37,6 +37,16 @@ impl Tools<'_> {
         self.command(&self.nvcc.host_compiler)
     }
 
+    /// Makes `library`, which finds the compiler's own libstdc++ when it is loaded.
+    pub fn linker(&self, library: &str) -> Command {
+        let mut command = self.host_compiler();
+        command.args(["-shared", "-pthread", "-o", library]);
+        if let Some(folder) = self.nvcc.cpp_library.as_deref().and_then(Path::parent) {
+            command.args(["-Xlinker", "-rpath", "-Xlinker"]).arg(folder);
+        }
+        command
+    }
+
     pub fn command(&self, tool: impl AsRef<Path>) -> Command {
         let own = [&self.nvcc.path, &self.nvcc.host_compiler].map(|tool| tool.parent().unwrap_or(tool));
         let path = std::env::join_paths(own.into_iter().chain(["/usr/bin", "/bin"].map(Path::new)));
