@@ -56,6 +56,7 @@ codes! {
     IllegalInstruction = 715, c"an illegal instruction was encountered";
     MisalignedAddress = 716, c"misaligned address";
     InvalidAddressSpace = 717, c"operation not supported on global/shared address space";
+    InvalidPc = 718, c"invalid program counter";
     LaunchFailure = 719, c"unspecified launch failure";
     CooperativeLaunchTooLarge = 720, c"too many blocks in cooperative launch";
     NotPermitted = 800, c"operation not permitted";

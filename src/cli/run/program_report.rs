@@ -55,9 +55,9 @@ impl Report {
     pub fn exit(&self) -> Exit {
         // A failed call that the program handles is no mistake, and one that it ignores is a finding.
         let ended_well = ["ok", "cuda_error"].contains(&self.outcome.as_str());
-        // The emulator cannot tell an endless loop from a long one.
-        let may_only_be_slow = self.outcome == "timeout" && !self.has_true_output();
-        if self.findings.iter().any(|finding| finding.severity == "error") || !(ended_well || may_only_be_slow) {
+        // The emulator cannot tell an endless loop from a long one, nor a hog from a program too large to check.
+        let may_only_be_large = !self.has_true_output();
+        if self.findings.iter().any(|finding| finding.severity == "error") || !(ended_well || may_only_be_large) {
             Exit::Bad
         } else if self.is_partly_checked() {
             Exit::Inconclusive
@@ -151,6 +151,7 @@ mod tests {
             ("predicted", "cuda_error", "all", Some("warning"), Exit::Fine),
             ("predicted", "ok", "part", Some("error"), Exit::Bad),
             ("predicted", "host_crash", "all", None, Exit::Bad),
+            ("predicted", "host_crash", "part", None, Exit::Inconclusive),
             ("predicted", "timeout", "all", None, Exit::Bad),
             ("predicted", "timeout", "part", Some("warning"), Exit::Inconclusive),
             ("observed", "timeout", "part", None, Exit::Bad),

@@ -167,7 +167,8 @@ fn check(caller: &mut Caller, first: Transfer, to_span: u64, from_span: u64) -> 
         };
         let why = format!("`{}` is not the address of any memory", caller.runtime.names.operand(end.operand).text);
         caller.require(!is_nowhere, Code::InvalidValue, &why)?;
-        if span > caller.runtime.job.memory_bytes {
+        // The bytes are held twice while they move.
+        if span > caller.runtime.job.memory_bytes / 2 {
             tell::out_of_room(caller.runtime, caller.here.at);
         }
     }

@@ -86,10 +86,13 @@ fn forbidden(runtime: &mut Runtime, caller: Frame, range: Range<u64>, intent: In
     if would_corrupt {
         tell::stop(runtime, Stopped::Unchecked, here.at, "the overrun would go on into other memory");
     }
-    // The driver usually keeps freed pages mapped for a while.
+    // Freed pages usually stay mapped while they have a neighbour.
+    let has_neighbour = |&id: &AllocationId| {
+        runtime.cuda.allocations.iter().any(|(_, it)| it.is_live() && it.space == runtime.cuda.allocations[id].space)
+    };
     let freed =
         pointer.place.allocation().filter(|&id| matches!(runtime.cuda.allocations[id].life, Life::Freed { .. }));
-    if let Some(id) = freed.filter(|_| runtime.host.arena.contains(range.start)) {
+    if let Some(id) = freed.filter(|_| runtime.host.arena.contains(range.start)).filter(has_neighbour) {
         arena::open(places::address_of(runtime, id), runtime.cuda.allocations[id].bytes as u64);
     }
 }

@@ -39,6 +39,10 @@ pub fn store(runtime: &mut Runtime, here: &Here, place: Place, contents: Content
     let len = (range.end - range.start) as usize;
     let contents = if len == contents.len() { contents } else { contents.slice(skipped..skipped + len) };
     let Some(start) = runtime.record(id).address.map(|start| start + range.start) else {
+        if runtime.record(id).contents.is_none() && len as i64 == runtime.cuda.allocations[id].bytes {
+            take_room(runtime, here.at, len as u64);
+            return runtime.record(id).contents = Some(contents);
+        }
         return on_device(runtime, here.at, id).write(range.start as usize, &contents);
     };
     let addresses = start..start + len as u64;
