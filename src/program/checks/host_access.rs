@@ -143,7 +143,7 @@ fn clear_queued(runtime: &mut Runtime, id: AllocationId, access: &Access, addres
     let (start, end) = (places::address_of(runtime, id), runtime.cuda.allocations[id].bytes as u64);
     let around = CLEARED_BYTES
         .map(|bytes| (address / bytes * bytes).max(start)..(address / bytes * bytes + bytes).min(start + end));
-    let windows = around.into_iter().filter(|_| !runtime.is_elsewhere(id)).chain([address..address + access.bytes]);
+    let windows = around.into_iter().filter(|_| !runtime.is_elsewhere(id)).chain(Some(address..address + access.bytes));
     for window in Vec::from_iter(windows) {
         let pointer = Pointer { place: Place::start_of(id).moved((window.start - start) as i64), ..access.pointer };
         let all = Access { pointer, bytes: window.end - window.start, ..*access };

@@ -120,17 +120,15 @@ fn describe(runtime: &mut Runtime, here: &Here, launch: &Launched, mut found: Fo
             found.mistake = HeapExhausted { bytes, heap_bytes: runtime.cuda.heap_bytes, used_line: found.line };
             found.line = line;
         }
-        (HostMemory(touch @ Touch { memory: Memory::Global(_), .. }), _) => {
-            if touch.memory == Memory::Global(runtime.cuda.allocations.on_host.elsewhere.expect("a runtime has one")) {
-                let address = touch.offset as u64;
-                match places::place(runtime, here, address) {
-                    Place { base: Base::Allocation(id), offset }
-                        if raw::is_mapped(address) && !runtime.host.arena.contains(address) =>
-                    {
-                        (touch.memory, touch.offset) = (Memory::Global(id), offset);
-                    }
-                    _ => found.mistake = Wild { verb: touch.verb, origin: PointerOrigin::Unknown, shared_name: None },
+        (HostMemory(touch), _) if matches!(touch.memory, Memory::Global(id) if runtime.is_elsewhere(id)) => {
+            let address = touch.offset as u64;
+            match places::place(runtime, here, address) {
+                Place { base: Base::Allocation(id), offset }
+                    if raw::is_mapped(address) && !runtime.host.arena.contains(address) =>
+                {
+                    (touch.memory, touch.offset) = (Memory::Global(id), offset);
                 }
+                _ => found.mistake = Wild { verb: touch.verb, origin: PointerOrigin::Unknown, shared_name: None },
             }
         }
         _ => {}

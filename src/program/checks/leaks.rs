@@ -49,7 +49,7 @@ pub fn lost(runtime: &Runtime, here: &Here) -> BTreeSet<AllocationId> {
         }
     };
     let words_of = |range: Range<u64>| &*raw::bytes(range.start.next_multiple_of(8).min(range.end)..range.end);
-    let on_host = [stack_from..stack::bounds().end].into_iter().chain(runtime.debug.writable());
+    let on_host = std::iter::once(stack_from..stack::bounds().end).chain(runtime.debug.writable());
     on_host.chain(runtime.host.blocks.live()).for_each(|range| search(words_of(range)));
     for (allocation, record) in live().filter_map(|(id, it)| Some((it, runtime.memory.records.get(&id)?))) {
         record.address.iter().for_each(|&start| search(words_of(start..start + allocation.bytes as u64)));
