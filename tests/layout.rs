@@ -221,6 +221,17 @@ impl Reader<'_> {
                     }
                     rest
                 }
+                // In a macro, as in `mod $name {…}`.
+                [
+                    TokenTree::Ident(keyword),
+                    TokenTree::Punct(_),
+                    TokenTree::Ident(inner),
+                    TokenTree::Group(body),
+                    rest @ ..,
+                ] if keyword == "mod" => {
+                    self.read(body.stream(), &[module, &[inner.to_string()]].concat());
+                    rest
+                }
                 // Visibility, as in `pub(super)`, imports nothing.
                 [TokenTree::Ident(keyword), TokenTree::Group(_), rest @ ..] if keyword == "pub" => rest,
                 [TokenTree::Ident(keyword), rest @ ..] if keyword == "use" => self.read_path(rest, &[], module, true),
