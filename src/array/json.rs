@@ -17,6 +17,15 @@ pub fn parse(array: Raw, dtype: Option<DType>) -> Result<(Values, Shape), Error>
     Ok((Values { dtype, bytes }, shape))
 }
 
+/// What `parse` allocates for `array`, without parsing it.
+pub fn most_bytes(array: Raw, dtype: Option<DType>) -> u64 {
+    most_values(array.0) as u64 * dtype.unwrap_or(DType::F64).size()
+}
+
+fn most_values(text: &str) -> usize {
+    memchr::memchr_iter(b',', text.as_bytes()).count() + 1
+}
+
 fn natural_dtype(text: &str) -> DType {
     let mut numbers = text.split(['[', ']', ',']).map(str::trim).filter(|token| !token.is_empty()).peekable();
     let any = numbers.peek().is_some();
@@ -43,18 +52,22 @@ fn parse_long_flat(text: &str, dtype: DType) -> Option<(Vec<u8>, Vec<u64>)> {
         rest = &rest[PIECE_BYTES + comma + 1..];
     }
     pieces.push(rest);
+    // Each piece is parsed into its place, so that the values are never held twice.
+    let mut bytes = vec![0; most_bytes(Raw(text), Some(dtype)) as usize];
+    let mut room = bytes.as_mut_slice();
+    let places =
+        pieces.into_iter().map(|piece| (piece, room.split_off_mut(..most_values(piece) * dtype.size() as usize)));
     let parse_piece = with_element!(dtype, T => parse_numbers::<T>);
-    let bytes = parallel::map(pieces.into_iter(), parse_piece).into_iter().collect::<Option<Vec<_>>>()?.concat();
+    parallel::map(places, |(piece, place)| parse_piece(piece, place?)).into_iter().collect::<Option<()>>()?;
     let len = bytes.len() / dtype.size() as usize;
     Some((bytes, vec![len as u64]))
 }
 
-fn parse_numbers<T: Element>(list: &str) -> Option<Vec<u8>> {
-    let mut bytes = Vec::new();
-    for token in list.split(',') {
-        push_number::<T>(bare(token), &mut bytes).ok()?;
+fn parse_numbers<T: Element>(list: &str, place: &mut [u8]) -> Option<()> {
+    for (token, element) in list.split(',').zip(place.chunks_exact_mut(size_of::<T>())) {
+        element.copy_from_slice(bytemuck::bytes_of(&T::parse(bare(token)).ok()?));
     }
-    Some(bytes)
+    Some(())
 }
 
 fn push_number<T: Element>(number: &str, bytes: &mut Vec<u8>) -> Result<(), ValueError> {
@@ -66,7 +79,7 @@ fn push_number<T: Element>(number: &str, bytes: &mut Vec<u8>) -> Result<(), Valu
 fn parse_nested(text: &str, dtype: DType) -> Result<(Vec<u8>, Vec<u64>), Error> {
     let push = with_element!(dtype, T => push_number::<T>);
     let mut nesting = Nesting::default();
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(most_bytes(Raw(text), Some(dtype)) as usize);
     let (mut rest, mut last) = (text, b'[');
     while let Some(first) = rest.bytes().next() {
         let mut token_len = 1;

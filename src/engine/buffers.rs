@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{Error, Instance, Owner, Reservation, Result};
@@ -23,6 +24,7 @@ pub struct Buffer {
     owner: Owner,
     serial: u64,
     last_used: Cell<Instant>,
+    pub in_use: InUse,
     version: Cell<Version>,
 }
 
@@ -33,6 +35,10 @@ pub struct BufferInfo {
     pub dtype: DType,
     pub shape: Shape,
 }
+
+/// A buffer counts as being used while a clone of this is held.
+#[derive(Clone, Default)]
+pub struct InUse(Arc<()>);
 
 /// Changes whenever a buffer's contents may have.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -56,6 +62,7 @@ impl Buffers {
             owner,
             serial: self.made,
             last_used: Instant::now().into(),
+            in_use: InUse::default(),
             version: Default::default(),
         };
         self.by_id.insert(buffer.info.id.clone(), buffer);
@@ -83,6 +90,8 @@ impl Buffers {
     }
 
     pub fn unused_for(&self, idle: Duration) -> impl Iterator<Item = &String> {
+        let in_use = self.by_id.values().filter(|buffer| Arc::strong_count(&buffer.in_use.0) > 1);
+        in_use.for_each(|buffer| buffer.last_used.set(Instant::now()));
         self.by_id.iter().filter(move |(_, buffer)| buffer.last_used.get().elapsed() > idle).map(|(id, _)| id)
     }
 

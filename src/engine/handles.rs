@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use super::buffers::InUse;
 use super::{BufferInfo, Engine, Error, Owner, Pool, Result};
 use crate::array::{DType, Shape};
 use crate::backend::{self, Kind};
@@ -68,6 +69,11 @@ impl Engine {
         let is_settled = |id: &&String| self.drafts.iter().all(|(draft, _)| draft != *id);
         let expired: Vec<String> = self.buffers.unused_for(idle).filter(is_settled).cloned().collect();
         expired.iter().inspect(|id| tracing::info!(id, "an idle buffer expired")).try_for_each(|id| self.remove(id))
+    }
+
+    /// For a transfer, which may pause for longer than a buffer may be idle.
+    pub fn keep_from_expiry(&self, owner: Owner, id: &str) -> Result<InUse> {
+        Ok(self.buffers.get(owner, id)?.in_use.clone())
     }
 
     pub fn binding(&self, owner: Owner) -> Option<String> {

@@ -159,6 +159,10 @@ impl Ledger {
         })
     }
 
+    pub fn owners(&self) -> usize {
+        self.accounts.len() - 1
+    }
+
     /// Bytes also count toward the total, which goes first, so that `--max-memory` is named when several are passed.
     fn charges(&self, owner: Option<Owner>, amounts: &[(Pool, u64)]) -> impl Iterator<Item = (usize, Pool, u64)> {
         let counted = amounts.iter().filter(|(pool, _)| ![Pool::Staging, Pool::Contexts, Pool::Buffers].contains(pool));

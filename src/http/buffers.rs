@@ -1,24 +1,25 @@
 //! Creating, listing, reading, writing and deleting buffers.
 
-use axum::extract::Path;
+use axum::extract::{FromRequest, Path, Request};
 use axum::http::StatusCode;
 use axum::http::header::LOCATION;
 use axum::response::{IntoResponse, Response};
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::extract::{Caller, Query, Whole};
-use super::limits::Admitted;
+use super::extract::{Caller, Charged, Query, Whole};
 use super::problem::Code;
-use super::reply::{Binary, Json, compute, typed};
+use super::reply::{Binary, Json, long_json};
 use super::upload::ArrayBody;
 use super::{App, Result, Routes, State};
 use crate::array::{DType, Literal, Scalar, Shape, Values, json};
 use crate::backend::{BackendName, Kind};
 use crate::document::{self, Raw};
-use crate::engine::{BufferInfo, Owner, Page};
+use crate::engine::{self, BufferInfo, Ledger, Page};
+use crate::service::{Charge, FREE_BYTES};
+
+pub const MOST_TEXT_BYTES_A_VALUE: u64 = 25;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -51,11 +52,13 @@ enum Contents {
 }
 
 impl NewBuffer<'_> {
-    fn resolve(self) -> Result<(Kind, DType, Shape, Contents)> {
+    fn resolve(self, ledger: &Ledger, charge: &Charge) -> Result<(Kind, DType, Shape, Contents)> {
         let (dtype, data_shape, contents) = match (self.data, &self.fill) {
             (Some(_), Some(_)) => return Err(Code::InvalidValue.because("give `data` or `fill`, not both")),
             (Some(data), None) => {
-                let (values, shape) = json::parse(data, self.dtype).map_err(|error| error.within("data"))?;
+                let fits =
+                    |bytes| Ok(ledger.check_limits(charge.owner(), &[(self.kind.unwrap_or_default().into(), bytes)])?);
+                let (values, shape) = parse_within(charge, data, self.dtype, fits)?;
                 (values.dtype, Some(shape), Contents::Data(values.bytes))
             }
             (None, fill) => {
@@ -82,6 +85,23 @@ impl NewBuffer<'_> {
         }
         Ok((self.kind.unwrap_or_default(), dtype, shape, contents))
     }
+}
+
+/// Values can take four times their text, so they are counted first. `fits` refuses bytes that could never be stored.
+fn parse_within(
+    charge: &Charge,
+    data: Raw,
+    dtype: Option<DType>,
+    fits: impl FnOnce(u64) -> std::result::Result<(), engine::Error>,
+) -> Result<(Values, Shape)> {
+    let bytes = Some(json::most_bytes(data, dtype)).filter(|&bytes| bytes > FREE_BYTES);
+    bytes.map(fits).transpose()?;
+    let held = bytes.unwrap_or(0) as i64;
+    charge.add(held)?;
+    let parsed = json::parse(data, dtype).map_err(|error| error.within("data"));
+    // The caller charges what is left by what it really takes.
+    charge.add(-held)?;
+    Ok(parsed?)
 }
 
 #[derive(Serialize, ToSchema)]
@@ -160,12 +180,13 @@ struct NewBufferQuery {
 async fn create_buffer(
     app: State,
     caller: Caller,
+    charge: Charged,
     Query(query): Query<NewBufferQuery>,
     body: ArrayBody,
 ) -> Result<Response> {
     let info = match (body, query) {
         (ArrayBody::Json(body), NewBufferQuery { kind: None, dtype: None, shape: None }) => {
-            create_from_json(&app, *caller, body).await?
+            create_from_json(&app, charge.0, body).await?
         }
         (ArrayBody::Json(_), _) => {
             return Err(Code::InvalidValue.because(
@@ -183,9 +204,10 @@ async fn create_buffer(
     Ok((StatusCode::CREATED, [(LOCATION, format!("/buffers/{}", buffer.id))], Json(buffer)).into_response())
 }
 
-async fn create_from_json(app: &App, owner: Owner, body: Whole) -> Result<BufferInfo> {
-    let ((kind, dtype, shape, contents), _in_flight) =
-        body.parse(|object| object.read::<NewBuffer>()?.resolve()).await?;
+async fn create_from_json(app: &App, charge: Charge, body: Whole) -> Result<BufferInfo> {
+    let (owner, ledger) = (charge.owner(), app.worker.ledger.clone());
+    let (kind, dtype, shape, contents) =
+        body.parse(app, move |object| object.read::<NewBuffer>()?.resolve(&ledger, &charge)).await?;
     let buffer = app.worker.create(move |engine| {
         let draft = engine.create(owner, kind, dtype, shape)?;
         match contents {
@@ -199,9 +221,14 @@ async fn create_from_json(app: &App, owner: Owner, body: Whole) -> Result<Buffer
 
 /// List buffers, oldest first
 #[utoipa::path(get, path = "/buffers", tag = "buffers", responses((status = 200, description = "The caller's buffers.", body = BufferList)))]
-async fn list_buffers(app: State, caller: Caller) -> Result<Json<BufferList>> {
+async fn list_buffers(app: State, caller: Caller, charge: Charged) -> Result<Response> {
+    /// Its entry in the list, and its text.
+    const BYTES_A_BUFFER: usize = 400;
     let buffers = app.worker.call(move |engine| Ok(engine.list(*caller))).await?;
-    Ok(Json(BufferList { buffers: buffers.into_iter().map(|info| Buffer::new(&app, info)).collect() }))
+    let (bytes, shared) = (buffers.len() * BYTES_A_BUFFER, app.0.clone());
+    charge.set(bytes as u64)?;
+    let list = move || BufferList { buffers: buffers.into_iter().map(|info| Buffer::new(&shared, info)).collect() };
+    long_json((&app, &charge), bytes, list).await
 }
 
 /// Read a page of a buffer's values
@@ -211,28 +238,17 @@ async fn list_buffers(app: State, caller: Caller) -> Result<Json<BufferList>> {
 async fn read_buffer(
     app: State,
     caller: Caller,
+    charge: Charged,
     Path(id): Path<String>,
     Query(query): Query<PageQuery>,
 ) -> Result<Response> {
-    const MOST_TEXT_BYTES_A_VALUE: u64 = 25;
     let (offset, limit) = (query.offset.unwrap_or(0), query.limit.unwrap_or(Page::DEFAULT_LEN));
     let page = app.worker.call(move |engine| engine.read(*caller, &id, offset, limit)).await?;
-    let admitted = app.admission.admit(page.values.len() * MOST_TEXT_BYTES_A_VALUE)?;
+    // So that a reply that will find no room is refused before it is formatted.
+    charge.check_room(page.values.len() * MOST_TEXT_BYTES_A_VALUE)?;
+    charge.set(page.values.bytes.len() as u64)?;
     let page = BufferPage { buffer: Buffer::new(&app, page.info), data: page.values, next_offset: page.next_offset };
-    let text = compute(page.data.bytes.len(), move || Json(page).to_bytes()).await;
-    Ok(typed("application/json", Bytes::from_owner(InFlight { text, _admitted: admitted })))
-}
-
-/// A reply that holds its place among the bytes in flight until the client has taken it.
-struct InFlight {
-    text: Vec<u8>,
-    _admitted: Admitted,
-}
-
-impl AsRef<[u8]> for InFlight {
-    fn as_ref(&self) -> &[u8] {
-        &self.text
-    }
+    long_json((&app, &charge), page.data.bytes.len(), || page).await
 }
 
 /// Write into a buffer
@@ -243,20 +259,34 @@ impl AsRef<[u8]> for InFlight {
     request_body(content((BufferWrite = "application/json"), (Binary = "application/x-npy"), (Binary = "application/octet-stream"))),
     responses((status = 200, description = "The buffer.", body = Buffer))
 )]
-async fn write_buffer(app: State, caller: Caller, Path(id): Path<String>, body: ArrayBody) -> Result<Json<Buffer>> {
-    let info = app.worker.call(move |engine| engine.info(*caller, &id)).await?;
+async fn write_buffer(
+    app: State,
+    caller: Caller,
+    charge: Charged,
+    Path(id): Path<String>,
+    request: Request,
+) -> Result<Json<Buffer>> {
+    // Before the body is read, which may take longer than a buffer may be idle.
+    let found =
+        app.worker.call(move |engine| Ok((engine.info(*caller, &id)?, engine.keep_from_expiry(*caller, &id)?))).await;
+    let body = ArrayBody::from_request(request, &app).await?;
+    let (info, _in_use) = found?;
     match body {
-        ArrayBody::Json(body) => write_json(&app, *caller, &info, body).await?,
+        ArrayBody::Json(body) => write_json(&app, charge.0, &info, body).await?,
         ArrayBody::Binary(upload) => upload.replace(*caller, &info).await?,
     }
     Ok(Json(Buffer::new(&app, info)))
 }
 
-async fn write_json(app: &App, owner: Owner, info: &BufferInfo, body: Whole) -> Result<()> {
-    let (id, dtype, target) = (info.id.clone(), info.dtype, info.shape.clone());
-    let parsed = body.parse(move |object| {
+async fn write_json(app: &App, charge: Charge, info: &BufferInfo, body: Whole) -> Result<()> {
+    let (owner, id, dtype, target) = (charge.owner(), info.id.clone(), info.dtype, info.shape.clone());
+    let parsed = body.parse(app, move |object| {
         let BufferWrite { data, offset } = object.read()?;
-        let (values, shape) = json::parse(data, Some(dtype)).map_err(|error| error.within("data"))?;
+        let fits = |bytes: u64| match (bytes / dtype.size(), target.len()) {
+            (count, len) if count > len => Err(engine::Error::DataTooLong { count, offset: offset.unwrap_or(0), len }),
+            _ => Ok(()),
+        };
+        let (values, shape) = parse_within(&charge, data, Some(dtype), fits)?;
         // Nested data of another row length is most likely transposed.
         if let ([_, rows @ ..], [_, target_rows @ ..]) = (shape.dimensions(), target.dimensions())
             && !rows.is_empty()
@@ -268,7 +298,7 @@ async fn write_json(app: &App, owner: Owner, info: &BufferInfo, body: Whole) -> 
         }
         Ok((values, offset.unwrap_or(0)))
     });
-    let ((values, offset), _in_flight) = parsed.await?;
+    let (values, offset) = parsed.await?;
     Ok(app.worker.call_patiently(move |engine| engine.write(owner, &id, offset, &values.bytes)).await?)
 }
 

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use futures_util::stream::{self, StreamExt};
 use utoipa_axum::routes;
 
-use super::extract::Caller;
+use super::extract::{Caller, Charged};
 use super::problem::Code;
 use super::reply::{Binary, typed};
 use super::upload::{NPY, RAW};
@@ -31,24 +31,30 @@ pub fn routes() -> Routes {
 #[utoipa::path(get, path = "/buffers/{id}/data", tag = "buffers", responses(
     (status = 200, description = "All of the buffer.", content((Binary = "application/octet-stream"), (Binary = "application/x-npy")))
 ))]
-async fn download_buffer(app: State, caller: Caller, Path(id): Path<String>, headers: HeaderMap) -> Result<Response> {
+async fn download_buffer(
+    app: State,
+    caller: Caller,
+    charge: Charged,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+) -> Result<Response> {
     let format = negotiate(&headers)?;
     let worker = app.worker.clone();
     // The first piece is read with the version, so a small buffer's download cannot be interrupted.
     let first = app.worker.call(move |engine| {
-        let (info, version) = engine.version(*caller, &id)?;
+        let ((info, version), in_use) = (engine.version(*caller, &id)?, engine.keep_from_expiry(*caller, &id)?);
         let mut piece = worker.staging.take(info.bytes().min(PIECE_BYTES as u64) as usize);
         engine.read_piece(*caller, &id, version, 0, &mut piece)?;
-        Ok((info, version, piece))
+        Ok((info, version, piece, in_use))
     });
-    let (info, version, first) = first.await?;
+    let (info, version, first, in_use) = first.await?;
     let bytes = info.bytes();
-    let admitted = app.admission.admit(bytes.min(((PIECES_AHEAD + 2) * PIECE_BYTES) as u64))?;
+    charge.set(bytes.min(((PIECES_AHEAD + 2) * PIECE_BYTES) as u64))?;
     let header = if format == NPY { npy::header(info.dtype, &info.shape) } else { Vec::new() };
     let length = header.len() as u64 + bytes;
 
     let read = move |offset: u64| {
-        let _held_until_the_stream_ends = &admitted;
+        let _held_until_the_stream_ends = (&charge, &in_use);
         let (worker, id) = (app.worker.clone(), info.id.clone());
         tokio::spawn(async move {
             let mut piece = worker.staging.take((bytes - offset).min(PIECE_BYTES as u64) as usize);

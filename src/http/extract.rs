@@ -15,20 +15,23 @@ use serde::de::DeserializeOwned;
 use utoipa::openapi::path::{Operation, Parameter, ParameterIn};
 use utoipa::openapi::{OpenApi, RefOr};
 
-use super::limits::Admitted;
 use super::problem::{Code, Problem};
 use super::reply::compute;
 use super::{App, Result, Shared};
 use crate::document::{self, Object, excerpt};
 use crate::engine::Owner;
+use crate::service::Charge;
 
 /// Whose request this is.
 pub type Caller = axum::Extension<Owner>;
 
-/// A whole body, which holds its place among the bytes in flight until it is dropped.
+/// What it holds of the budget.
+pub type Charged = axum::Extension<Charge>;
+
+/// A whole body.
 pub struct Whole {
     pub bytes: Vec<u8>,
-    _admitted: Admitted,
+    charge: Charge,
 }
 
 /// A JSON body read as `T`.
@@ -37,55 +40,67 @@ pub struct Document<T>(pub T);
 pub struct Query<T>(pub T);
 
 impl Whole {
-    pub async fn read(app: &App, body: Body) -> Result<Self> {
-        let stated_bytes = body.size_hint().exact();
-        Self::read_within(app, body, stated_bytes, (app.limits.max_body, "(--max-body)")).await
+    pub async fn read(app: &App, request: Request) -> Result<Self> {
+        Self::read_within(app, request, (app.limits.max_body, "(--max-body)")).await
     }
 
     /// `limit` is a number of bytes and the words that follow it in a refusal.
-    pub async fn read_within(app: &App, mut body: Body, stated_bytes: Option<u64>, limit: (u64, &str)) -> Result<Self> {
+    pub async fn read_within(app: &App, request: Request, limit: (u64, &str)) -> Result<Self> {
+        let (charge, stated_bytes) = (charge_of(&request), request.body().size_hint().exact());
+        Self::collect((app, charge), request.into_body(), stated_bytes, limit).await
+    }
+
+    /// A body is charged as it arrives, so one that is only announced keeps nobody out.
+    pub async fn collect(
+        (app, charge): (&App, Charge),
+        mut body: Body,
+        stated_bytes: Option<u64>,
+        limit: (u64, &str),
+    ) -> Result<Self> {
         let (most, why) = if limit.0 <= app.limits.max_body { limit } else { (app.limits.max_body, "(--max-body)") };
         let check_size = |bytes: u64| match bytes > most {
             true => Err(Code::BodyTooLarge
                 .because(format!("the body has at least {bytes} bytes, and the limit is {most} {why}"))),
             false => Ok(()),
         };
-        let mut covered = stated_bytes.unwrap_or(0);
-        check_size(covered)?;
+        check_size(stated_bytes.unwrap_or(0))?;
         app.worker.check_room()?;
-        let mut admitted = app.admission.admit(covered)?;
-        let mut bytes = Vec::with_capacity(covered as usize);
+        charge.check_room(stated_bytes.unwrap_or(0))?;
+        let mut bytes = Vec::new();
         let collect = async {
             while let Some(chunk) = next_chunk(&mut body).await? {
                 let size = (bytes.len() + chunk.len()) as u64;
                 check_size(size)?;
-                // A body of unstated length is admitted as it comes, in doubling steps.
-                if size > covered {
-                    let wanted = size.next_power_of_two().min(most);
-                    drop(admitted.split(admitted.num_permits()));
-                    admitted = app.admission.admit(wanted)?;
-                    covered = wanted;
+                if size > bytes.capacity() as u64 {
+                    let wanted = size.next_power_of_two().min(stated_bytes.unwrap_or(most)).max(size);
+                    charge.set(wanted)?;
+                    bytes.reserve_exact(wanted as usize - bytes.len());
                 }
                 bytes.extend_from_slice(&chunk);
             }
             Ok::<(), Problem>(())
         };
         tokio::time::timeout(app.limits.body_timeout, collect).await.map_err(|_| too_slow(app))??;
-        Ok(Self { bytes, _admitted: admitted })
+        Ok(Self { bytes, charge })
     }
 
-    /// Hands the JSON object to `read`, off the async threads if it is large. The body comes back to hold its place.
+    /// Hands the JSON object to `read`, off the async threads if it is large.
     pub async fn parse<T: Send + 'static>(
-        mut self,
+        self,
+        app: &App,
         read: impl FnOnce(Object) -> Result<T> + Send + 'static,
-    ) -> Result<(T, Self)> {
-        compute(self.bytes.len(), move || {
-            let bytes = std::mem::take(&mut self.bytes);
+    ) -> Result<T> {
+        let Self { bytes, charge } = self;
+        compute((app, &charge), bytes.len(), move || {
             let text = document::decode(&bytes)?;
-            Ok((read(Object::parse(&document::quote_non_finite(&text))?)?, self))
+            read(Object::parse(&document::quote_non_finite(&text))?)
         })
-        .await
+        .await?
     }
+}
+
+pub fn charge_of(request: &Request) -> Charge {
+    request.extensions().get::<Charge>().expect("every route with a body needs a token").clone()
 }
 
 pub async fn next_chunk(body: &mut Body) -> Result<Option<Bytes>> {
@@ -130,7 +145,7 @@ impl FromRequest<Shared> for Whole {
         if !is_json_type(&media_type) && !is_default_type(&media_type) {
             return Err(unsupported_type(&media_type, "application/json"));
         }
-        Self::read(app, request.into_body()).await
+        Self::read(app, request).await
     }
 }
 
@@ -139,7 +154,7 @@ impl<T: DeserializeOwned + Send + 'static> FromRequest<Shared> for Document<T> {
 
     async fn from_request(request: Request, app: &Shared) -> Result<Self> {
         let body = Whole::from_request(request, app).await?;
-        Ok(Self(body.parse(|object| Ok(object.read()?)).await?.0))
+        Ok(Self(body.parse(app, |object| Ok(object.read()?)).await?))
     }
 }
 

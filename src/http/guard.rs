@@ -7,15 +7,14 @@ use axum::middleware::Next;
 use axum::response::Response;
 
 use super::access::needs_no_token;
-use super::{Result, State};
+use super::{Result, State, in_flight};
 
-pub async fn guard(app: State, mut request: Request, next: Next) -> Result<Response> {
+pub async fn guard(app: State, request: Request, next: Next) -> Result<Response> {
     app.access.check_browser_rules(request.headers())?;
-    if !needs_no_token(request.uri().path()) {
-        let owner = app.access.authenticate(request.headers())?;
-        request.extensions_mut().insert(owner);
-    }
-    let mut response = next.run(request).await;
+    let mut response = match needs_no_token(request.uri().path()) {
+        true => next.run(request).await,
+        false => in_flight::serve(&app, app.access.authenticate(request.headers())?, request, next).await?,
+    };
     response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     Ok(response)
 }

@@ -1,16 +1,18 @@
 //! Launching the built-in kernels.
 
 use axum::extract::Path;
+use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa::openapi::{RefOr, Schema};
 use utoipa_axum::routes;
 
-use super::extract::{Caller, Document};
+use super::buffers::MOST_TEXT_BYTES_A_VALUE;
+use super::extract::{Caller, Charged, Document};
 use super::operations::Timing;
 use super::problem::{Code, Problem};
-use super::reply::Json;
+use super::reply::{Json, QUICK_BYTES};
 use super::symbols::Symbol;
 use super::{Result, Routes, State};
 use crate::array::{Literal, Values};
@@ -35,9 +37,9 @@ macro_rules! kernels {
             #[utoipa::path(post, path = $path, tag = "kernels", summary = $effect, request_body = $Request, responses(
                 (status = 200, description = "The kernel has ended.", body = KernelRun)
             ))]
-            async fn $name(app: State, caller: Caller, Document(request): Document<$Request>) -> Result<Json<KernelRun>> {
+            async fn $name(app: State, caller: Caller, charge: Charged, Document(request): Document<$Request>) -> Result<Response> {
                 let $Request { buffer, read, $($field),* } = request;
-                run(app, caller, stringify!($name), buffer, $call, read.unwrap_or(false)).await
+                run(app, caller, charge, stringify!($name), buffer, $call, read.unwrap_or(false)).await
             }
         )*
 
@@ -112,26 +114,35 @@ struct KernelRun {
 async fn run(
     app: State,
     caller: Caller,
+    charge: Charged,
     kernel: &'static str,
     buffer: String,
     call: KernelCall,
     read: bool,
-) -> Result<Json<KernelRun>> {
+) -> Result<Response> {
     let id = buffer.clone();
     let (launched, page) = if read {
         // One command, so that no other client's kernel can come between the launch and the read.
         let both = app.worker.call(move |engine| {
+            // Once the kernel has run, its reply cannot be refused.
+            let len = engine.info(*caller, &id)?.shape.len().min(Page::DEFAULT_LEN);
+            if let Err(full) = charge.set(len * MOST_TEXT_BYTES_A_VALUE) {
+                return Ok(Err(full));
+            }
             let queued = engine.launch(*caller, &id, &call)?;
             let timed = Timed { bytes_moved: queued.bytes_moved, elapsed: engine.finish_launches()?[0] };
             let Page { values, next_offset, .. } = engine.read(*caller, &id, 0, Page::DEFAULT_LEN)?;
-            Ok((Launched { timed, shape: queued.shape }, Some((values, next_offset))))
+            Ok(Ok((Launched { timed, shape: queued.shape }, Some((values, next_offset)))))
         });
-        both.await.inspect(|(launched, _)| app.worker.health.count_launches(&[launched.timed.elapsed]))?
+        both.await?.inspect(|(launched, _)| app.worker.health.count_launches(&[launched.timed.elapsed]))?
     } else {
         (app.worker.launch(*caller, id, call).await?, None)
     };
     let ((data, next_offset), timing) = (page.unzip(), Timing::new(&app, launched.timed));
-    Ok(Json(KernelRun { kernel, buffer, timing, launch: launched.shape, data, next_offset }))
+    let bytes = data.as_ref().map_or(0, |values: &Values| values.bytes.len());
+    let run = Json(KernelRun { kernel, buffer, timing, launch: launched.shape, data, next_offset });
+    // Its room is held already, and the computer's own charge could fail.
+    Ok(if bytes > QUICK_BYTES { tokio::task::block_in_place(|| run.into_response()) } else { run.into_response() })
 }
 
 #[derive(Serialize, ToSchema)]

@@ -59,6 +59,8 @@ fn snapshot(app: &App) -> Registry {
         "Commands waiting for the worker",
         ConstGauge::new(app.worker.queue_length() as i64),
     );
+    let in_flight = ConstGauge::new(app.budget.used_bytes() as i64);
+    registry.register("in_flight_bytes", "What requests hold of --queue-bytes", in_flight);
     let totals = health.totals();
     registry.register("commands", "Commands that the worker took", ConstCounter::new(totals.commands));
     registry.register("queue_seconds", "Time that they waited", ConstCounter::new(totals.queue_time.as_secs_f64()));

@@ -3,16 +3,16 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use axum::body::HttpBody;
 use axum::extract::{FromRequest, Request};
+use axum::response::Response;
 use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::extract::{self, Caller, Query, Whole};
+use super::extract::{self, Charged, Query, Whole};
 use super::problem::Problem;
 use super::program_report::ProgramReport;
-use super::reply::Json;
+use super::reply::long_json;
 use super::scenarios::RunQuery;
 use super::{Result, Routes, Shared, State};
 use crate::document::{self, Error, Object};
@@ -55,9 +55,7 @@ impl FromRequest<Shared> for ProgramText {
         if !is_text && !extract::is_default_type(&label) && label != super::upload::RAW {
             return Err(extract::unsupported_type(&label, "C++ as text/plain, or application/json"));
         }
-        let body = request.into_body();
-        let stated_bytes = body.size_hint().exact();
-        Ok(Self(Whole::read_within(app, body, stated_bytes, (MOST_BODY_BYTES, "for a program")).await?))
+        Ok(Self(Whole::read_within(app, request, (MOST_BODY_BYTES, "for a program")).await?))
     }
 }
 
@@ -72,12 +70,14 @@ impl FromRequest<Shared> for ProgramText {
 )]
 async fn run_program(
     app: State,
-    caller: Caller,
+    charge: Charged,
     Query(query): Query<RunQuery>,
     ProgramText(body): ProgramText,
-) -> Result<Json<ProgramReport>> {
+) -> Result<Response> {
     let read = Box::new(move || read(body));
-    Ok(Json(app.service.programs.run(*caller, read, query.into()).await?.into()))
+    let report = app.service.programs.run(&charge, read, query.into()).await?;
+    // Only formatting it shows how long it is.
+    long_json((&app, &charge), usize::MAX, || ProgramReport::from(report)).await
 }
 
 fn read(body: Whole) -> Result<Input, Error> {

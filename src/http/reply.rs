@@ -1,11 +1,15 @@
 //! Response bodies, and work too long for an async thread.
 
-use std::any::Any;
-
 use axum::http::HeaderValue;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
+
+use super::{App, Result};
+use crate::service::Charge;
+
+/// Work on this much data may be done on an async thread.
+pub const QUICK_BYTES: usize = 16 << 10;
 
 /// A JSON body that ends in a newline, so that curl leaves the prompt on a line of its own.
 pub struct Json<T>(pub T);
@@ -36,21 +40,24 @@ pub fn typed(content_type: &'static str, body: impl Into<axum::body::Body>) -> R
 }
 
 /// Runs `work` over about `bytes` of data: here if that is quick, else on a thread that may block.
-pub async fn compute<T: Send + 'static>(bytes: usize, work: impl FnOnce() -> T + Send + 'static) -> T {
-    const QUICK_BYTES: usize = 16 << 10;
-    if bytes <= QUICK_BYTES {
-        return work();
-    }
-    let result = compute_elsewhere(Box::new(|| Box::new(work()))).await;
-    *result.downcast().expect("it is what `work` returned")
+pub async fn compute<T: Send + 'static>(
+    (app, charge): (&App, &Charge),
+    bytes: usize,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T> {
+    if bytes <= QUICK_BYTES { Ok(work()) } else { Ok(app.computer.run(charge, |_| work()).await?) }
 }
 
-/// Takes and gives boxes, since tokio's task machinery is compiled again for every type that it is given.
-async fn compute_elsewhere(work: Box<dyn FnOnce() -> Box<dyn Any + Send> + Send>) -> Box<dyn Any + Send> {
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
-        Ok(result) => result,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down, and this task with it.
-        Err(Err(_)) => std::future::pending().await,
-    }
+/// As `compute`, for a reply that may be long.
+pub async fn long_json<T: Serialize>(
+    request: (&App, &Charge),
+    bytes: usize,
+    make: impl FnOnce() -> T + Send + 'static,
+) -> Result<Response> {
+    let text = compute(request, bytes, || {
+        let mut text = Json(make()).to_bytes();
+        text.shrink_to_fit();
+        text
+    });
+    Ok(typed("application/json", text.await?))
 }

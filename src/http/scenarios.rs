@@ -7,9 +7,9 @@ use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::extract::{self, Caller, Query, Whole};
+use super::extract::{self, Charged, Query, Whole};
 use super::problem::{Code, Problem};
-use super::reply::{Json, typed};
+use super::reply::{Json, long_json, typed};
 use super::report::Report;
 use super::{Result, Routes, Shared, State};
 use crate::document;
@@ -59,9 +59,7 @@ impl FromRequest<Shared> for ScenarioText {
             }
             label => return Err(extract::unsupported_type(&label, "application/json or application/yaml")),
         };
-        let (body, most) = (request.into_body(), (limits::TEXT.most, "for a scenario"));
-        let stated_bytes = axum::body::HttpBody::size_hint(&body).exact();
-        Ok(Self(Whole::read_within(app, body, stated_bytes, most).await?, format))
+        Ok(Self(Whole::read_within(app, request, (limits::TEXT.most, "for a scenario")).await?, format))
     }
 }
 
@@ -89,12 +87,13 @@ impl ScenarioText {
 )]
 async fn run_scenario(
     app: State,
-    caller: Caller,
+    charge: Charged,
     Query(query): Query<RunQuery>,
     text: ScenarioText,
-) -> Result<Json<Report>> {
+) -> Result<Response> {
     let options = RunOptions::from(query);
-    Ok(Json(Report::new(app.service.scenarios.run(*caller, text.reader(), options).await?, options.with_state)))
+    let report = app.service.scenarios.run(&charge, text.reader(), options).await?;
+    long_json((&app, &charge), charge.bytes() as usize, move || Report::new(report, options.with_state)).await
 }
 
 /// Export a scenario as CUDA C++
@@ -102,8 +101,8 @@ async fn run_scenario(
     request_body(content((Scenario = "application/json"), (Scenario = "application/yaml"))),
     responses((status = 200, description = "A whole program, for nvcc.", body = String, content_type = "text/plain"))
 )]
-async fn export_scenario(app: State, caller: Caller, text: ScenarioText) -> Result<Response> {
-    Ok(typed("text/plain; charset=utf-8", app.service.scenarios.export(*caller, text.reader()).await?))
+async fn export_scenario(app: State, charge: Charged, text: ScenarioText) -> Result<Response> {
+    Ok(typed("text/plain; charset=utf-8", app.service.scenarios.export(&charge, text.reader()).await?))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -144,14 +143,14 @@ async fn get_experiment(Path(name): Path<String>) -> Result<Json<&'static Experi
 ))]
 async fn run_experiment(
     app: State,
-    caller: Caller,
+    charge: Charged,
     Path(name): Path<String>,
     Query(query): Query<RunQuery>,
 ) -> Result<Json<ExperimentRun>> {
     let experiment = find(&name)?;
     let options = RunOptions::from(query);
     let run = |json: &'static RawValue| {
-        app.service.scenarios.run(*caller, Box::new(|| Scenario::from_json(json.get())), options)
+        app.service.scenarios.run(&charge, Box::new(|| Scenario::from_json(json.get())), options)
     };
     let (broken, fixed) = tokio::try_join!(run(&experiment.broken), run(&experiment.fixed))?;
     let [broken, fixed] = [broken, fixed].map(|report| Report::new(report, options.with_state));

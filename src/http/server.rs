@@ -1,25 +1,25 @@
 //! Connections: accepting them, limiting them, and draining them at the end.
 
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use axum::Router;
 use hyper::server::conn::http1;
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
-use tokio::task::JoinSet;
 use tokio::time::timeout;
+use tower::ServiceExt;
 
 use super::Shared;
+use super::connections::{Activity, Connections};
 use super::router::{refusing_router, router};
 use super::stall::Impatient;
 
 /// Leaves time to end the runners within the 10 s that Docker allows before it kills.
 const DRAIN: Duration = Duration::from_secs(7);
-/// Connections over the limit that are told so. Beyond these, they are closed unanswered.
-const MOST_REFUSALS: usize = 256;
 
 const REFUSAL_TIMEOUTS: Timeouts = Timeouts { header: Duration::from_secs(1), body: Duration::from_secs(1) };
 
@@ -35,8 +35,7 @@ pub async fn serve(listener: TcpListener, app: Shared, stop: impl Future<Output 
     let most = app.limits.max_connections;
     let refusal = refusing_router(app.clone());
     let timeouts = Timeouts { header: app.limits.header_timeout, body: app.limits.body_timeout };
-    let (closing, closed) = watch::channel(false);
-    let (mut served, mut refused) = (JoinSet::new(), JoinSet::new());
+    let mut connections = Connections::default();
     let mut stop = std::pin::pin!(stop);
 
     let outcome = loop {
@@ -45,15 +44,19 @@ pub async fn serve(listener: TcpListener, app: Shared, stop: impl Future<Output 
             reason = app.worker.health.failed() => break Err(format!("the GPU worker stopped: {reason}")),
             accepted = listener.accept() => accepted,
         };
-        while served.try_join_next().or_else(|| refused.try_join_next()).is_some() {}
         match accepted {
-            Ok((stream, _)) if served.len() < most as usize => {
-                served.spawn(connection(stream, routes.clone(), timeouts, closed.clone()));
+            Ok((stream, _)) if connections.make_room(most as usize) => {
+                let activity = Activity::new();
+                connections.add(activity.clone(), tokio::spawn(connection(stream, routes.clone(), timeouts, activity)));
             }
-            Ok((stream, _)) if refused.len() < MOST_REFUSALS => {
-                refused.spawn(connection(stream, refusal.clone(), REFUSAL_TIMEOUTS, closed.clone()));
+            Ok((stream, _)) => {
+                connections.add_refused(tokio::spawn(connection(
+                    stream,
+                    refusal.clone(),
+                    REFUSAL_TIMEOUTS,
+                    Activity::new(),
+                )));
             }
-            Ok(_) => {}
             Err(error) => {
                 // Usually no file descriptor is free. Retrying at once would spin.
                 tracing::warn!(%error, "could not accept a connection");
@@ -65,26 +68,30 @@ pub async fn serve(listener: TcpListener, app: Shared, stop: impl Future<Output 
     tracing::info!("shutting down");
     drop(listener);
     app.service.jobs.cancel_all();
-    closing.send_replace(true);
-    if timeout(DRAIN, async { while served.join_next().await.is_some() {} }).await.is_err() {
-        tracing::warn!(connections = served.len(), "cutting off requests that did not end in time");
+    match connections.close(DRAIN).await {
+        0 => {}
+        connections => tracing::warn!(connections, "cutting off requests that did not end in time"),
     }
     outcome
 }
 
-async fn connection(mut stream: TcpStream, routes: Router, timeouts: Timeouts, mut closed: watch::Receiver<bool>) {
+async fn connection(mut stream: TcpStream, routes: Router, timeouts: Timeouts, activity: Arc<Activity>) {
     let _ = stream.set_nodelay(true);
     {
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(timeouts.header);
-        let exchange = builder.serve_connection(
-            TokioIo::new(Impatient::new(&mut stream, timeouts.body)),
-            TowerToHyperService::new(routes),
-        );
+        let answer = |request| async {
+            activity.is_serving.store(true, Relaxed);
+            let response = routes.clone().oneshot(request).await;
+            activity.is_serving.store(false, Relaxed);
+            response
+        };
+        let socket = TokioIo::new(Impatient::new(&mut stream, timeouts.body, &activity));
+        let exchange = builder.serve_connection(socket, service_fn(answer));
         let mut exchange = std::pin::pin!(exchange);
         tokio::select! {
             _ = &mut exchange => {}
-            _ = closed.changed() => {
+            () = activity.asked_to_close.notified() => {
                 exchange.as_mut().graceful_shutdown();
                 let _ = exchange.await;
                 return;
@@ -98,6 +105,6 @@ async fn connection(mut stream: TcpStream, routes: Router, timeouts: Timeouts, m
         async { while matches!(timeout(Duration::from_secs(2), stream.read(&mut discarded)).await, Ok(Ok(1..))) {} };
     tokio::select! {
         _ = timeout(timeouts.body, drain) => {}
-        _ = closed.changed() => {}
+        () = activity.asked_to_close.notified() => {}
     }
 }

@@ -4,6 +4,7 @@
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -11,15 +12,18 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::Sleep;
 
+use super::connections::Activity;
+
 pub struct Impatient<'a> {
     stream: &'a mut TcpStream,
     patience: Duration,
     stalled: Option<Pin<Box<Sleep>>>,
+    activity: &'a Activity,
 }
 
 impl<'a> Impatient<'a> {
-    pub fn new(stream: &'a mut TcpStream, patience: Duration) -> Self {
-        Self { stream, patience, stalled: None }
+    pub fn new(stream: &'a mut TcpStream, patience: Duration, activity: &'a Activity) -> Self {
+        Self { stream, patience, activity, stalled: None }
     }
 }
 
@@ -39,7 +43,10 @@ impl AsyncWrite for Impatient<'_> {
         context: &mut Context,
         slices: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
-        if let Poll::Ready(written) = Pin::new(&mut *self.stream).poll_write_vectored(context, slices) {
+        let written = Pin::new(&mut *self.stream).poll_write_vectored(context, slices);
+        self.activity.is_write_blocked.store(written.is_pending(), Relaxed);
+        if let Poll::Ready(written) = written {
+            self.activity.note_transfer();
             self.stalled = None;
             return Poll::Ready(written);
         }

@@ -15,6 +15,7 @@ use crate::array::npy::{self, Layout};
 use crate::array::{DType, Shape};
 use crate::backend::Kind;
 use crate::engine::{BufferInfo, Owner};
+use crate::service::Charge;
 use crate::worker::{NewBuffer, PIECE_BYTES};
 
 /// One piece crosses the bus while the next is copied to pinned memory and a third arrives.
@@ -33,9 +34,11 @@ pub enum ArrayBody {
 
 pub struct Upload {
     app: Shared,
+    charge: Charge,
     body: Body,
     /// What has been received and not yet taken.
     ahead: VecDeque<Bytes>,
+    received_bytes: u64,
     ended: bool,
     is_npy: bool,
 }
@@ -46,7 +49,7 @@ impl FromRequest<Shared> for ArrayBody {
     async fn from_request(request: Request, app: &Shared) -> Result<Self> {
         let label = extract::media_type(request.headers());
         if extract::is_json_type(&label) {
-            return Whole::read(app, request.into_body()).await.map(Self::Json);
+            return Whole::read(app, request).await.map(Self::Json);
         }
         if ![NPY, RAW].contains(&&*label) && !extract::is_default_type(&label) {
             return Err(extract::unsupported_type(&label, &format!("application/json, {NPY} or {RAW}")));
@@ -54,8 +57,16 @@ impl FromRequest<Shared> for ArrayBody {
         app.worker.check_room()?;
         let is_untyped_post =
             request.method() == "POST" && !request.uri().query().is_some_and(|query| query.contains("dtype="));
-        let (app, body, ahead) = (app.clone(), request.into_body(), VecDeque::new());
-        let mut upload = Upload { app, body, ahead, ended: false, is_npy: label == NPY };
+        let (app, charge, ahead) = (app.clone(), extract::charge_of(&request), VecDeque::new());
+        let mut upload = Upload {
+            app,
+            charge,
+            received_bytes: 0,
+            body: request.into_body(),
+            ahead,
+            ended: false,
+            is_npy: label == NPY,
+        };
         let start = upload.peek(npy::MAGIC.len()).await?;
         // Raw data starts with those six bytes once in 2^48. A zip's four are only trusted where no dtype is given.
         upload.is_npy |= start == npy::MAGIC || (start.starts_with(b"PK\x03\x04") && (label != RAW || is_untyped_post));
@@ -68,7 +79,7 @@ impl FromRequest<Shared> for ArrayBody {
         );
         let stated_bytes = upload.remaining_bytes();
         let rest = stream::iter(upload.ahead).map(Ok).chain(upload.body.into_data_stream());
-        Whole::read_within(&upload.app, Body::from_stream(rest), stated_bytes, limit).await.map(Self::Json)
+        Whole::collect((&upload.app, upload.charge), Body::from_stream(rest), stated_bytes, limit).await.map(Self::Json)
     }
 }
 
@@ -110,7 +121,6 @@ impl Upload {
         if layout.bytes() > PIECE_BYTES as u64 || layout.column_major {
             return self.stream_and_commit(owner, target, &layout).await;
         }
-        let _admitted = self.app.admission.admit(2 * layout.bytes())?;
         // One byte more than fits shows a body that is too long.
         let whole = self.peek(layout.bytes() as usize + 1).await?;
         self.check_length(&layout, whole.len() as u64, self.ended)?;
@@ -158,7 +168,7 @@ impl Upload {
     }
 
     async fn stream_into(&mut self, owner: Owner, target: &BufferInfo, layout: &Layout) -> Result<()> {
-        let _admitted = self.app.admission.admit(layout.bytes().min((2 * PIECES_IN_FLIGHT * PIECE_BYTES) as u64))?;
+        self.charge.check_room(held_bytes(layout.bytes()))?;
         let size = layout.dtype.size() as usize;
         let (mut writes, mut sent) = (JoinSet::new(), 0);
         loop {
@@ -213,6 +223,8 @@ impl Upload {
             let chunk = tokio::time::timeout(self.app.limits.body_timeout, next_chunk(&mut self.body)).await;
             let chunk = chunk.map_err(|_| extract::too_slow(&self.app))??;
             self.ended = chunk.is_none();
+            self.received_bytes += chunk.as_ref().map_or(0, |chunk| chunk.len() as u64);
+            self.charge.set(held_bytes(self.received_bytes))?;
             self.ahead.extend(chunk.filter(|chunk| !chunk.is_empty()));
         }
         Ok(!self.ended)
@@ -239,6 +251,11 @@ impl Upload {
         }
         taken
     }
+}
+
+/// Once so much has arrived: each piece in flight is held as it came, and again for the bus.
+fn held_bytes(received_bytes: u64) -> u64 {
+    2 * received_bytes.min((PIECES_IN_FLIGHT * PIECE_BYTES) as u64)
 }
 
 /// Runs as a task of its own, so that this copy overlaps the next read from the socket.

@@ -82,8 +82,8 @@ fn emulate(channel: &mut Channel) -> LastWord {
     let budget =
         Budget { instructions: job.instructions, memory_bytes: EMULATOR_BYTES, deadline: Instant::now() + job.time };
     let (source, platform) = (Some((&job.compiled, Ok(budget))), platform_of(job.gpu.as_ref()));
-    let analysis =
-        Scenario::from_json(&job.json).and_then(|scenario| analyze(&scenario, source, platform, job.with_state));
+    let analysis = Scenario::from_json(&job.json)
+        .and_then(|scenario| analyze(&scenario, source, platform, job.with_state, &|| false));
     Ok(Message::Analyzed(analysis.map(Box::new)))
 }
 

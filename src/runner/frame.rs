@@ -106,7 +106,7 @@ mod tests {
         for experiment in catalogue::experiments() {
             for half in [&experiment.broken, &experiment.fixed] {
                 let scenario = crate::scenario::Scenario::from_json(half.get()).unwrap();
-                let sent = analyze(&scenario, None, platform_of(None), false).unwrap().plan;
+                let sent = analyze(&scenario, None, platform_of(None), false, &|| false).unwrap().plan;
                 let (received, _) = send(sent.clone());
                 assert_eq!(format!("{received:?}"), format!("{sent:?}"));
             }

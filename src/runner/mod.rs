@@ -18,6 +18,7 @@ mod programs;
 mod protocol;
 mod rlimit;
 mod tasks;
+mod turns;
 
 pub use error::{Error, Result};
 pub use options::Options;
@@ -25,3 +26,4 @@ pub use pool::Runners;
 pub use process::signal_name;
 pub use programs::{Ending, Input, Libraries, Ran};
 pub use tasks::Emulated;
+pub use turns::{Turn, Turns, share_of};

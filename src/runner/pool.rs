@@ -4,10 +4,9 @@ use std::ffi::OsString;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
-
 use super::process::Process;
 use super::protocol::{Assignment, Job, Role};
+use super::turns::Turns;
 use super::{Error, Options, Result};
 use crate::backend::{DeviceInfo, Needs};
 use crate::engine::{Ledger, Owner, Pool};
@@ -26,7 +25,7 @@ pub struct Runners {
     pub(super) options: Options,
     pub(super) device: Arc<DeviceInfo>,
     pub(super) ledger: Arc<Ledger>,
-    running: Arc<Semaphore>,
+    running: Turns,
     /// `None` once the pool is closed.
     spares: Mutex<Option<Spares>>,
 }
@@ -34,7 +33,7 @@ pub struct Runners {
 impl Runners {
     pub fn start(options: Options, device: Arc<DeviceInfo>, ledger: Arc<Ledger>) -> Arc<Self> {
         let runners = Arc::new(Self {
-            running: Arc::new(Semaphore::new(options.max_runners as usize)),
+            running: Turns::new(options.max_runners, ledger.owners()),
             spares: Mutex::new(Some(Vec::new())),
             options,
             device,
@@ -72,8 +71,10 @@ impl Runners {
         if role.uses_gpu() {
             self.check_admitted_by_gpu()?;
         }
-        let turn = self.running.clone().acquire_many_owned(if is_benchmark { self.options.max_runners } else { 1 });
-        let turn = tokio::time::timeout(if is_benchmark { Duration::MAX } else { MOST_WAIT }, turn).await;
+        let turn = match is_benchmark {
+            true => Ok(self.running.wait_for_all().await),
+            false => tokio::time::timeout(MOST_WAIT, self.running.wait(owner)).await,
+        };
         let turn = turn.map_err(|_| {
             Error::Busy(format!("no runner came free within {MOST_WAIT:?}; a benchmark may be running"))
         })?;

@@ -21,7 +21,7 @@ mod status;
 mod syntax;
 
 pub use error::Error;
-pub use model::{Analysis, Doubt, Shown, TrafficRow, analyze, platform_of};
+pub use model::{Analysis, Doubt, Emulate, Shown, TrafficRow, analyze, platform_of};
 pub use observation::{Ending, Observation, StepResult};
 pub use quote::Fields;
 pub use report::{Evidence, Outcome, Report, SourceReport, StepReport};

@@ -1,10 +1,9 @@
 //! How many scenarios and programs are taken on at once, and how many of them compute in the server itself.
 
-use std::sync::Arc;
-
-use tokio::sync::{Semaphore, SemaphorePermit};
-
+use super::computer::Computer;
 use super::{Error, Result};
+use crate::engine::Owner;
+use crate::runner::{Turn, Turns};
 
 /// The model is quick, but at its limits it holds some hundred MiB.
 const MOST_COMPUTING: u32 = 4;
@@ -20,37 +19,23 @@ pub struct RunOptions {
 pub struct Admission {
     running: u32,
     waiting: u32,
-    admitted: Semaphore,
-    computing: Arc<Semaphore>,
+    admitted: Turns,
+    pub computer: Computer,
 }
 
 impl Admission {
-    pub fn new(running: u32, waiting: u32) -> Self {
-        Self {
-            running,
-            waiting,
-            admitted: Semaphore::new(running.saturating_add(waiting) as usize),
-            computing: Arc::new(Semaphore::new(running.min(MOST_COMPUTING) as usize)),
-        }
+    pub fn new(running: u32, waiting: u32, owners: usize) -> Self {
+        let admitted = Turns::new(running.saturating_add(waiting), owners);
+        Self { running, waiting, admitted, computer: Computer::new(running.min(MOST_COMPUTING), owners) }
     }
 
-    pub fn admit(&self) -> Result<SemaphorePermit<'_>> {
+    pub fn admit(&self, owner: Owner) -> Result<Turn> {
         let Self { running, waiting, .. } = self;
-        self.admitted.try_acquire().map_err(|_| {
+        self.admitted.try_take(owner).ok_or_else(|| {
             Error::Busy(format!(
-                "{running} scenarios or programs are running (--max-runners) and {waiting} are waiting (--runner-queue)"
+                "this caller has no room among the {running} scenarios or programs that may run (--max-runners) and the \
+                 {waiting} that may wait (--runner-queue)"
             ))
         })
-    }
-
-    /// Runs `work` off the async threads, a few at a time.
-    pub async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
-        let turn = self.computing.clone().acquire_owned().await;
-        let outcome = tokio::task::spawn_blocking(move || {
-            // Held here, since the work goes on even if its request is dropped.
-            let _turn = turn;
-            work()
-        });
-        outcome.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     }
 }

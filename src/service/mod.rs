@@ -2,9 +2,12 @@
 //! It knows nothing of HTTP, and nothing of how a runner is started or spoken to.
 
 mod admission;
+mod budget;
 mod cache;
 mod compiles;
+mod computer;
 mod error;
+mod footprint;
 mod jobs;
 mod outcomes;
 mod programs;
@@ -13,6 +16,8 @@ mod scenarios;
 use std::sync::Arc;
 
 pub use admission::RunOptions;
+pub use budget::{Budget, Charge, FREE_BYTES};
+pub use computer::Computer;
 pub use error::{Error, Result};
 pub use jobs::{Job, JobState, Jobs};
 pub use outcomes::Outcomes;
@@ -56,7 +61,11 @@ pub struct Service {
 
 impl Service {
     pub fn start(options: Options, worker: &Worker) -> Arc<Self> {
-        let admission = Arc::new(admission::Admission::new(options.runners.max_runners, options.runner_queue));
+        let admission = Arc::new(admission::Admission::new(
+            options.runners.max_runners,
+            options.runner_queue,
+            worker.ledger.owners(),
+        ));
         let runners = Runners::start(options.runners.clone(), worker.device.clone(), worker.ledger.clone());
         let outcomes = Arc::new(Outcomes::default());
         Arc::new(Self {

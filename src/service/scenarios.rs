@@ -1,18 +1,25 @@
 //! From a scenario to its report: through the model, and through a runner where there is a GPU.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::admission::{Admission, RunOptions};
 use super::compiles::{Compilation, Compiles, architecture_of};
-use super::{Error, Outcomes, Result};
+use super::computer::Abandoned;
+use super::{Charge, Error, Outcomes, Result};
 use crate::backend::DeviceInfo;
 use crate::engine::Owner;
 use crate::runner::{self, Emulated, Runners};
-use crate::scenario::{self, Analysis, Report, Scenario, SourceReport, platform_of};
-use crate::toolchain::Rejection;
+use crate::scenario::{self, Analysis, Emulate, Observation, Report, Scenario, SourceReport, platform_of};
+use crate::toolchain::{Compiled, Rejection};
+
+/// The model's limit on work ends it within a second or two. This is for what that does not count.
+const MODEL_TIME: Duration = Duration::from_secs(30);
 
 /// Reads a scenario. It is called off the async threads, once the request is admitted.
 pub type ReadScenario = Box<dyn FnOnce() -> std::result::Result<Scenario, scenario::Error> + Send>;
+
+type Prepared = (Arc<Scenario>, Option<Compilation>, Analysis);
 
 pub struct Scenarios {
     admission: Arc<Admission>,
@@ -32,30 +39,80 @@ impl Scenarios {
         Self { admission, device, compiles: Compiles::new(runners.clone(), outcomes.clone()), runners, outcomes }
     }
 
-    pub async fn run(&self, owner: Owner, read: ReadScenario, options: RunOptions) -> Result<Report> {
-        let _admitted = self.admission.admit()?;
-        let scenario = Arc::new(self.admission.compute(read).await?);
-        let compilation = self.compile(owner, &scenario).await?;
-        let analysis = self.analyze(owner, scenario.clone(), compilation.as_ref(), options.with_state).await?;
-        let steps = scenario.steps.as_slice();
-        let report = if self.device.attributes.is_none() || options.predict {
-            Report::predicted(steps, analysis, self.device.backend)
-        } else {
-            self.observe(owner, &scenario, analysis).await?
-        };
-        let (architecture, text) = (architecture_of(&self.device), scenario.source.clone().unwrap_or_default());
-        let source =
-            compilation.map(|it| SourceReport { compiled: it.compiled, architecture, was_cached: it.was_cached, text });
-        Ok(Report { source, ..report })
+    pub async fn run(&self, charge: &Charge, read: ReadScenario, options: RunOptions) -> Result<Report> {
+        let _admitted = self.admission.admit(charge.owner())?;
+        let (scenario, compilation, analysis) = self.prepare(charge, read, options.with_state).await?;
+        let is_observed = self.device.attributes.is_some() && !options.predict;
+        let observation = if is_observed { Some(self.observe(charge, &analysis).await?) } else { None };
+        let (backend, architecture) = (self.device.backend, architecture_of(&self.device));
+        let report = self.admission.computer.run(charge, move |_| {
+            let report = match observation {
+                Some(observation) => Report::observed(&scenario.steps, analysis, observation),
+                None => Report::predicted(&scenario.steps, analysis, backend),
+            };
+            let text = scenario.source.clone().unwrap_or_default();
+            let source = compilation.map(|it| SourceReport {
+                compiled: it.compiled,
+                architecture,
+                was_cached: it.was_cached,
+                text,
+            });
+            Report { source, ..report }
+        });
+        let report = report.await?;
+        if is_observed {
+            self.outcomes.count("scenario", report.outcome.into());
+        }
+        Ok(report)
     }
 
     /// The scenario as a CUDA C++ program.
-    pub async fn export(&self, owner: Owner, read: ReadScenario) -> Result<String> {
-        let _admitted = self.admission.admit()?;
-        let scenario = Arc::new(self.admission.compute(read).await?);
-        let compilation = self.compile(owner, &scenario).await?;
-        let analysis = self.analyze(owner, scenario, compilation.as_ref(), false).await?;
-        Ok(self.admission.compute(move || scenario::export::to_cuda(&analysis.plan)).await)
+    pub async fn export(&self, charge: &Charge, read: ReadScenario) -> Result<String> {
+        let _admitted = self.admission.admit(charge.owner())?;
+        let (scenario, _, analysis) = self.prepare(charge, read, false).await?;
+        let export = move |_: &_| {
+            drop(scenario);
+            scenario::export::to_cuda(&{ analysis }.plan)
+        };
+        self.admission.computer.run(charge, export).await
+    }
+
+    async fn prepare(&self, charge: &Charge, read: ReadScenario, with_state: bool) -> Result<Prepared> {
+        let platform = platform_of(self.device.attributes.as_ref());
+        let analyze = move |scenario: &Scenario, source: Option<(&Compiled, Emulate)>, abandoned: &Abandoned| {
+            let deadline = Instant::now() + MODEL_TIME;
+            scenario::analyze(scenario, source, platform, with_state, &|| {
+                abandoned.is_set() || Instant::now() > deadline
+            })
+        };
+        // With no source there is nothing to wait for between the two, so nothing is held meanwhile.
+        let read_and_analyze = move |abandoned: &Abandoned| {
+            let scenario = read()?;
+            let analysis = scenario.source.is_none().then(|| analyze(&scenario, None, abandoned)).transpose()?;
+            Ok::<_, scenario::Error>((Arc::new(scenario), analysis))
+        };
+        let (scenario, analysis) = self.admission.computer.run(charge, read_and_analyze).await??;
+        let compilation = self.compile(charge.owner(), &scenario).await?;
+        let analysis = match (analysis, &compilation) {
+            (Some(analysis), _) => analysis,
+            (None, None) => unreachable!("a scenario with a source has been compiled"),
+            // Users' kernels are emulated in a confined runner.
+            (None, Some(Compilation { compiled, .. })) => {
+                match self.runners.emulate(charge.owner(), &scenario, compiled, with_state).await? {
+                    Emulated::Analyzed(analysis) => {
+                        let analysis = *analysis?;
+                        charge.add(analysis.values_bytes() as i64)?;
+                        analysis
+                    }
+                    Emulated::Stopped(why) => {
+                        let (scenario, compiled) = (scenario.clone(), compiled.clone());
+                        let unemulated = move |it: &Abandoned| analyze(&scenario, Some((&compiled, Err(why))), it);
+                        self.admission.computer.run(charge, unemulated).await??
+                    }
+                }
+            }
+        };
+        Ok((scenario, compilation, analysis))
     }
 
     /// `None` for a scenario with no source.
@@ -64,36 +121,9 @@ impl Scenarios {
         self.compiles.compile(owner, unit).await.map(Some).map_err(|error| blame_launch(error, scenario))
     }
 
-    /// With a source it happens in a confined runner, which emulates the kernels.
-    async fn analyze(
-        &self,
-        owner: Owner,
-        scenario: Arc<Scenario>,
-        compilation: Option<&Compilation>,
-        with_state: bool,
-    ) -> Result<Analysis> {
-        let source = match compilation {
-            None => None,
-            Some(Compilation { compiled, .. }) => {
-                match self.runners.emulate(owner, &scenario, compiled, with_state).await? {
-                    Emulated::Analyzed(analysis) => return Ok(*analysis?),
-                    Emulated::Stopped(why) => Some((compiled.clone(), why)),
-                }
-            }
-        };
-        let platform = platform_of(self.device.attributes.as_ref());
-        let analyze = move || {
-            let source = source.as_ref().map(|(compiled, why)| (&**compiled, Err(why.clone())));
-            scenario::analyze(&scenario, source, platform, with_state)
-        };
-        Ok(self.admission.compute(analyze).await?)
-    }
-
-    async fn observe(&self, owner: Owner, scenario: &Scenario, analysis: Analysis) -> Result<Report> {
-        let observation = self.runners.observe(owner, &analysis.plan).await;
-        let report = observation.map(|observation| Report::observed(&scenario.steps, analysis, observation));
-        self.outcomes.count("scenario", report.as_ref().map_or("failed", |report| report.outcome.into()));
-        Ok(report?)
+    async fn observe(&self, charge: &Charge, analysis: &Analysis) -> Result<Observation> {
+        let observation = self.runners.observe(charge.owner(), &analysis.plan).await;
+        Ok(observation.inspect_err(|_| self.outcomes.count("scenario", "failed"))?)
     }
 }
 

@@ -13,10 +13,11 @@ use super::resolve::{self, Resolver, Totals};
 use super::step::Step;
 use super::variables;
 use crate::backend::Attributes;
+use crate::document;
 use crate::emulator::Budget;
 use crate::explain::{Diagram, Finding, MemoryState, Scene};
 use crate::rules::Platform;
-use crate::scenario::error::Result;
+use crate::scenario::error::{Error, Result};
 use crate::scenario::limits;
 use crate::scenario::plan::{self, MULTIPLIER, Plan, StepId};
 use crate::scenario::status::StepStatus;
@@ -58,12 +59,24 @@ pub fn platform_of(gpu: Option<&Attributes>) -> Platform {
     })
 }
 
-/// `source` is the scenario's, if it has one.
+impl Analysis {
+    /// What the values that it writes and reads take, which is nearly all of a large one.
+    pub fn values_bytes(&self) -> usize {
+        let written = |step: &plan::Step| {
+            if let plan::Action::Write { values, .. } = &step.action { size_of_val(&values[..]) } else { 0 }
+        };
+        let read = self.predictions.iter().flat_map(|it| &it.cells).map(|cells| size_of_val(&cells[..]));
+        self.plan.steps.iter().map(written).chain(read).sum()
+    }
+}
+
+/// `source` is the scenario's, if it has one. `must_stop` is asked at each step.
 pub fn analyze(
     scenario: &Scenario,
     source: Option<(&Compiled, Emulate)>,
     platform: Platform,
     with_state: bool,
+    must_stop: &dyn Fn() -> bool,
 ) -> Result<Analysis> {
     let (compiled, guards_allocations) =
         (source.as_ref().map(|(compiled, _)| *compiled), scenario.guard_allocations.unwrap_or(false));
@@ -87,6 +100,11 @@ pub fn analyze(
     let has_streams = scenario.steps.iter().any(|step| matches!(step.op, Op::Stream(_)));
     let (mut steps, mut predictions) = (Vec::new(), Vec::new());
     for (index, written) in scenario.steps.iter().enumerate() {
+        if must_stop() {
+            let late =
+                document::Error::invalid("", "the model ran out of time here; use fewer steps or smaller arrays");
+            return Err(Error::OverLimit(late).in_step(index));
+        }
         let mut resolver = Resolver { machine: &mut machine, totals: &mut totals, compiled, guards_allocations };
         let action = resolve::action(&mut resolver, &written.op).map_err(|error| error.in_step(index))?;
 

@@ -20,7 +20,7 @@ mod scope;
 mod step;
 mod variables;
 
-pub use analysis::{Analysis, Prediction, analyze, platform_of};
+pub use analysis::{Analysis, Emulate, Prediction, analyze, platform_of};
 pub use cells::{Cell, Shown};
 pub use course::Doubt;
 pub use emulation::{Emulated, TrafficRow};

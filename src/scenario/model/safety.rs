@@ -134,7 +134,7 @@ mod tests {
         let scenario = Scenario::parse(text.as_bytes(), Format::Yaml).unwrap();
         for has_hmm in [false, true] {
             let platform = Platform { pageable_access: Some(has_hmm), ..Platform::UNKNOWN };
-            assert_eq!(analyze(&scenario, None, platform, false).unwrap().plan.steps[3].withheld, has_hmm);
+            assert_eq!(analyze(&scenario, None, platform, false, &|| false).unwrap().plan.steps[3].withheld, has_hmm);
         }
     }
 }

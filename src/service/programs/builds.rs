@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::OnceCell;
 
 use crate::engine::Owner;
-use crate::runner::{self, Libraries, Runners};
+use crate::runner::{self, Libraries, Runners, Turns};
 use crate::service::Outcomes;
 use crate::service::cache::{SizedCache, sized_cache};
 use crate::toolchain::program::{Nvcc, Sources};
@@ -22,7 +22,7 @@ pub struct Builds {
     nvcc: OnceCell<Nvcc>,
     cache: SizedCache<Key, Arc<Libraries>>,
     /// Builds can be long, so one runner is left for all else.
-    turns: Semaphore,
+    turns: Turns,
     runners: Arc<Runners>,
     outcomes: Arc<Outcomes>,
 }
@@ -33,9 +33,9 @@ pub struct Build {
 }
 
 impl Builds {
-    pub fn new(options: &runner::Options, runners: Arc<Runners>, outcomes: Arc<Outcomes>) -> Self {
+    pub fn new(options: &runner::Options, owners: usize, runners: Arc<Runners>, outcomes: Arc<Outcomes>) -> Self {
         let cache = sized_cache(MOST_CACHED_BYTES, bytes_of);
-        let turns = Semaphore::new((options.max_runners as usize - 1).max(1));
+        let turns = Turns::new((options.max_runners - 1).max(1), owners);
         Self { given_nvcc: options.nvcc.clone(), nvcc: OnceCell::new(), cache, turns, runners, outcomes }
     }
 
@@ -49,7 +49,7 @@ impl Builds {
             }
             Err(place) => place,
         };
-        let _turn = self.turns.acquire().await;
+        let _turn = self.turns.wait(owner).await;
         let outcome = self.runners.build(owner, self.nvcc().await?, key.0, key.1).await;
         self.outcomes.count("build", if outcome.is_ok() { "done" } else { "refused" });
         let libraries = Arc::new(outcome?);

@@ -5,15 +5,17 @@ use std::sync::Arc;
 use super::builds::Builds;
 use super::report::ProgramReport;
 use crate::document;
-use crate::engine::Owner;
 use crate::runner::{self, Input, Runners};
 use crate::service::admission::{Admission, RunOptions};
 use crate::service::compiles::architecture_of;
-use crate::service::{Error, Outcomes, Result};
+use crate::service::{Charge, Error, Outcomes, Result};
 use crate::worker::Worker;
 
 /// Reads a program. It is called off the async threads, once the request is admitted.
 pub type ReadProgram = Box<dyn FnOnce() -> std::result::Result<Input, document::Error> + Send>;
+
+/// Of a program's text, in the jobs that wait for their runners.
+const WAITING_COPIES: usize = 3;
 
 pub struct Programs {
     is_allowed: bool,
@@ -32,7 +34,7 @@ impl Programs {
         runners: Arc<Runners>,
         outcomes: Arc<Outcomes>,
     ) -> Self {
-        let builds = Builds::new(options, runners.clone(), outcomes.clone());
+        let builds = Builds::new(options, worker.ledger.owners(), runners.clone(), outcomes.clone());
         Self { is_allowed: options.allow_programs, admission, worker, builds, runners, outcomes }
     }
 
@@ -40,10 +42,13 @@ impl Programs {
         if self.is_allowed { Ok(()) } else { Err(Error::ProgramsNotAllowed) }
     }
 
-    pub async fn run(&self, owner: Owner, read: ReadProgram, options: RunOptions) -> Result<ProgramReport> {
+    pub async fn run(&self, charge: &Charge, read: ReadProgram, options: RunOptions) -> Result<ProgramReport> {
         self.check_allowed()?;
-        let _admitted = self.admission.admit()?;
-        let input = self.admission.compute(read).await.map_err(Error::Invalid)?;
+        let owner = charge.owner();
+        let _admitted = self.admission.admit(owner)?;
+        let input = self.admission.computer.run(charge, |_| read()).await?.map_err(Error::Invalid)?;
+        let text_bytes: usize = input.sources.files.iter().map(|file| file.text.len()).sum();
+        charge.add((WAITING_COPIES * (text_bytes + input.stdin.len())) as i64)?;
         let device = &self.worker.device;
         let wants_gpu = device.attributes.is_some() && !options.predict;
         if wants_gpu {
@@ -52,6 +57,8 @@ impl Programs {
         let build = self.builds.build(owner, &input.sources, wants_gpu.then(|| architecture_of(device))).await?;
 
         let libraries = &build.libraries;
+        // The cache may drop its own, and each run that waits has one.
+        charge.add(2 * (libraries.checked.len() + libraries.plain.len()) as i64)?;
         let observe = async {
             match libraries.built.plain {
                 Some(_) => self.runners.observe_program(owner, libraries, &input, &self.worker).await.map(Some),

@@ -1,0 +1,66 @@
+//! Runs what is too long for an async thread, a few at a time, and charges what it leaves to its request.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::budget::Charge;
+use super::{Result, footprint};
+use crate::runner::Turns;
+
+pub struct Computer(Turns);
+
+/// Set once nobody waits for the result.
+#[derive(Clone, Default)]
+pub struct Abandoned(Arc<AtomicBool>);
+
+struct AbandonOnDrop(Abandoned);
+
+impl Computer {
+    pub fn new(at_once: u32, owners: usize) -> Self {
+        Self(Turns::new(at_once, owners))
+    }
+
+    /// If the budget has no room for the result, that is dropped and the request is refused.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        charge: &Charge,
+        work: impl FnOnce(&Abandoned) -> T + Send + 'static,
+    ) -> Result<T> {
+        let (sender, result) = tokio::sync::oneshot::channel();
+        let own_charge = charge.clone();
+        let charged = move |abandoned: &Abandoned| {
+            let (value, bytes) = footprint::measure(|| work(abandoned));
+            let _ = sender.send(own_charge.add(bytes).map(|()| value));
+        };
+        self.run_boxed(charge, Box::new(charged)).await;
+        result.await.expect("the work has ended")
+    }
+
+    /// Takes a box, since tokio's task machinery is compiled again for every type that it is given.
+    async fn run_boxed(&self, charge: &Charge, work: Box<dyn FnOnce(&Abandoned) + Send>) {
+        let (turn, abandoned) = (self.0.wait(charge.owner()).await, Abandoned::default());
+        let _if_the_client_goes = AbandonOnDrop(abandoned.clone());
+        let task = tokio::task::spawn_blocking(move || {
+            work(&abandoned);
+            drop(turn);
+        });
+        match task.await.map_err(tokio::task::JoinError::try_into_panic) {
+            Ok(()) => {}
+            Err(Ok(panic)) => std::panic::resume_unwind(panic),
+            // The runtime is shutting down, and this task with it.
+            Err(Err(_)) => std::future::pending().await,
+        }
+    }
+}
+
+impl Abandoned {
+    pub fn is_set(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+impl Drop for AbandonOnDrop {
+    fn drop(&mut self) {
+        self.0.0.store(true, Ordering::Relaxed);
+    }
+}
