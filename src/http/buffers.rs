@@ -9,8 +9,9 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::extract::{Caller, Charged, Query, Whole};
+use super::offload::long_json;
 use super::problem::Code;
-use super::reply::{Binary, Json, long_json};
+use super::reply::{Binary, Json};
 use super::upload::ArrayBody;
 use super::{App, Result, Routes, State};
 use crate::array::{DType, Literal, Scalar, Shape, Values, json};

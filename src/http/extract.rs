@@ -15,8 +15,8 @@ use serde::de::DeserializeOwned;
 use utoipa::openapi::path::{Operation, Parameter, ParameterIn};
 use utoipa::openapi::{OpenApi, RefOr};
 
+use super::offload::compute;
 use super::problem::{Code, Problem};
-use super::reply::compute;
 use super::{App, Result, Shared};
 use crate::document::{self, Object, excerpt};
 use crate::engine::Owner;

@@ -10,9 +10,10 @@ use utoipa_axum::routes;
 
 use super::buffers::MOST_TEXT_BYTES_A_VALUE;
 use super::extract::{Caller, Charged, Document};
+use super::offload::QUICK_BYTES;
 use super::operations::Timing;
 use super::problem::{Code, Problem};
-use super::reply::{Json, QUICK_BYTES};
+use super::reply::Json;
 use super::symbols::Symbol;
 use super::{Result, Routes, State};
 use crate::array::{Literal, Values};

@@ -18,6 +18,7 @@ mod limits;
 mod messages;
 mod metrics;
 mod observe;
+mod offload;
 mod operations;
 mod page;
 mod problem;

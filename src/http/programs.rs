@@ -10,9 +10,9 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::extract::{self, Charged, Query, Whole};
+use super::offload::long_json;
 use super::problem::Problem;
 use super::program_report::ProgramReport;
-use super::reply::long_json;
 use super::scenarios::RunQuery;
 use super::{Result, Routes, Shared, State};
 use crate::document::{self, Error, Object};

@@ -9,7 +9,7 @@ use utoipa_axum::routes;
 
 use super::extract::{self, Charged, Query, Whole};
 use super::problem::{Code, Problem};
-use super::reply::{Json, long_json, typed};
+use super::reply::{Json, typed};
 use super::report::Report;
 use super::{Result, Routes, Shared, State};
 use crate::document;
@@ -92,8 +92,8 @@ async fn run_scenario(
     text: ScenarioText,
 ) -> Result<Response> {
     let options = RunOptions::from(query);
-    let report = app.service.scenarios.run(&charge, text.reader(), options).await?;
-    long_json((&app, &charge), charge.bytes() as usize, move || Report::new(report, options.with_state)).await
+    let present = move |report| Json(Report::new(report, options.with_state)).to_tight_bytes();
+    Ok(typed("application/json", app.service.scenarios.run(&charge, text.reader(), options, present).await?))
 }
 
 /// Export a scenario as CUDA C++
@@ -149,9 +149,7 @@ async fn run_experiment(
 ) -> Result<Json<ExperimentRun>> {
     let experiment = find(&name)?;
     let options = RunOptions::from(query);
-    let run = |json: &'static RawValue| {
-        app.service.scenarios.run(&charge, Box::new(|| Scenario::from_json(json.get())), options)
-    };
+    let run = |json: &'static RawValue| app.service.scenarios.run_catalogued(&charge, json.get(), options);
     let (broken, fixed) = tokio::try_join!(run(&experiment.broken), run(&experiment.fixed))?;
     let [broken, fixed] = [broken, fixed].map(|report| Report::new(report, options.with_state));
     Ok(Json(ExperimentRun { broken, fixed }))

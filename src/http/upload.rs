@@ -41,6 +41,8 @@ pub struct Upload {
     received_bytes: u64,
     ended: bool,
     is_npy: bool,
+    /// False while the body may yet turn out to be JSON, which is not copied for the bus.
+    is_binary: bool,
 }
 
 impl FromRequest<Shared> for ArrayBody {
@@ -66,12 +68,13 @@ impl FromRequest<Shared> for ArrayBody {
             ahead,
             ended: false,
             is_npy: label == NPY,
+            is_binary: false,
         };
         let start = upload.peek(npy::MAGIC.len()).await?;
         // Raw data starts with those six bytes once in 2^48. A zip's four are only trusted where no dtype is given.
         upload.is_npy |= start == npy::MAGIC || (start.starts_with(b"PK\x03\x04") && (label != RAW || is_untyped_post));
         if upload.is_npy || label == RAW {
-            return Ok(Self::Binary(upload));
+            return Ok(Self::Binary(Upload { is_binary: true, ..upload }));
         }
         let limit = (
             upload.app.limits.max_body,
@@ -224,7 +227,7 @@ impl Upload {
             let chunk = chunk.map_err(|_| extract::too_slow(&self.app))??;
             self.ended = chunk.is_none();
             self.received_bytes += chunk.as_ref().map_or(0, |chunk| chunk.len() as u64);
-            self.charge.set(held_bytes(self.received_bytes))?;
+            self.charge.set(if self.is_binary { held_bytes(self.received_bytes) } else { self.received_bytes })?;
             self.ahead.extend(chunk.filter(|chunk| !chunk.is_empty()));
         }
         Ok(!self.ended)

@@ -1,4 +1,5 @@
-//! The runner's own side: limit itself, open the GPU, do one job, and end.
+//! The runner's own side: limit itself, open the GPU, do one job, and end. Only self-contained scenarios follow
+//! one another.
 
 use std::io;
 use std::mem::ManuallyDrop;
@@ -18,7 +19,7 @@ use crate::backend::{self, cpu};
 use crate::emulator::Budget;
 use crate::engine::MANAGED_HEADROOM_BYTES;
 use crate::scenario::execute::Stage;
-use crate::scenario::{Scenario, StepResult, analyze, platform_of};
+use crate::scenario::{Scenario, StepResult, analyze, limits, platform_of};
 use crate::toolchain::{Nvrtc, Unit};
 
 /// For the driver and the runner's own bookkeeping.
@@ -49,7 +50,7 @@ pub fn run(options: &Options) -> io::Result<std::convert::Infallible> {
     let served = match options.role {
         Role::Compiler => compile(options, &mut channel),
         Role::Emulator => emulate(&mut channel),
-        Role::Scenario | Role::Benchmark => serve(options, &mut channel),
+        Role::Scenario | Role::Streams | Role::Benchmark => serve(options, &mut channel),
         Role::Builder => guest::build(&mut channel),
         Role::Checker | Role::Observer => guest::run(&mut channel),
     };
@@ -101,32 +102,41 @@ fn serve(options: &Options, channel: &mut Channel) -> LastWord {
     };
     // Tearing down what a scenario has broken could hang, so it is left to the end of the process.
     let mut stage =
-        ManuallyDrop::new(gpu.as_ref().filter(|_| options.role == Role::Scenario).map(Stage::new).transpose()?);
-    let Assignment { job, needs, other_managed_bytes } = channel.wait_for_assignment()?;
-
-    // RLIMIT_AS would not do: CUDA reserves a huge address space. This counts only private, writable memory.
-    set_limit(Resource::Data, needs.host + needs.pinned + needs.managed + OVERHEAD_BYTES)?;
-    if gpu.is_some() && needs.device + needs.managed > 0 {
+        ManuallyDrop::new(gpu.as_ref().filter(|_| options.role.runs_scenario()).map(Stage::new).transpose()?);
+    loop {
+        let Assignment { job, needs, other_managed_bytes } = channel.wait_for_assignment()?;
+        // A limit cannot be raised again, so one that may be followed by another gets the largest.
+        let is_self_contained = matches!(job, Job::SelfContained(_));
+        let on_host =
+            if is_self_contained { limits::ALLOCATED.most } else { needs.host + needs.pinned + needs.managed };
+        // RLIMIT_AS would not do: CUDA reserves a huge address space. This counts only private, writable memory.
+        set_limit(Resource::Data, on_host + OVERHEAD_BYTES)?;
         let wanted = needs.device + needs.managed;
-        let free = memory::free_bytes()
-            .map_err(backend::Error::from)?
-            .saturating_sub(other_managed_bytes + MANAGED_HEADROOM_BYTES);
-        if wanted > free {
-            return Ok(Message::OutOfMemory(format!("this needs {wanted} bytes on the device, which has {free} free")));
-        }
-    }
-    Ok(match job {
-        Job::Scenario(plan) => {
-            if let (Some(_), Err(reason)) = (&plan.source, confined) {
-                return Ok(Message::SourceUnsupported(reason));
+        if gpu.is_some() && wanted > 0 {
+            let free = memory::free_bytes().map_err(backend::Error::from)?;
+            let free = free.saturating_sub(other_managed_bytes + MANAGED_HEADROOM_BYTES);
+            if wanted > free {
+                return Ok(Message::OutOfMemory(format!(
+                    "this needs {wanted} bytes on the device, which has {free} free"
+                )));
             }
-            let report = |result| channel.send(&Message::Step(StepResult { output: output.take(), ..result }));
-            stage.as_mut().ok_or("a scenario needs a GPU")?.run(&plan, report)?;
-            Message::Finished
         }
-        Job::Benchmark(request) => {
-            Message::Measured(Box::new(request.run(&device, &mut |done| channel.send(&Message::Progress(done)))?))
+        let plan = match job {
+            Job::Scenario(plan) | Job::SelfContained(plan) => plan,
+            Job::Benchmark(request) => {
+                let result = request.run(&device, &mut |done| channel.send(&Message::Progress(done)))?;
+                return Ok(Message::Measured(Box::new(result)));
+            }
+            _ => return Err("this runner only runs work on its device".into()),
+        };
+        if let (Some(_), Err(reason)) = (&plan.source, &confined) {
+            return Ok(Message::SourceUnsupported(reason.clone()));
         }
-        _ => return Err("this runner only runs work on its device".into()),
-    })
+        let stage = stage.as_mut().ok_or("a scenario needs a GPU")?;
+        stage.run(&plan, |result| channel.send(&Message::Step(StepResult { output: output.take(), ..result })))?;
+        if !is_self_contained || !stage.clear() {
+            return Ok(Message::Finished);
+        }
+        channel.send(&Message::Cleared);
+    }
 }

@@ -1,8 +1,8 @@
-//! How many runners there are: a limit, a wait for a turn, and spares kept warm.
+//! How many runners there are: a limit, a wait for a turn, spares kept warm, and used ones kept for a while.
 
 use std::ffi::OsString;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::process::Process;
 use super::protocol::{Assignment, Job, Role};
@@ -16,6 +16,9 @@ pub(super) const CONTEXT_BYTES: u64 = 640 << 20;
 /// Long enough to sit out a benchmark, which takes every runner's place.
 const MOST_WAIT: Duration = Duration::from_secs(60);
 
+/// How long a used runner keeps its context for the next self-contained scenario.
+const MOST_IDLE: Duration = Duration::from_secs(10);
+
 const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
 
 /// Oldest first.
@@ -28,6 +31,8 @@ pub struct Runners {
     running: Turns,
     /// `None` once the pool is closed.
     spares: Mutex<Option<Spares>>,
+    /// Those that have run only self-contained scenarios, each since it was last cleared. Oldest first.
+    used: Mutex<Vec<(Instant, Process)>>,
 }
 
 impl Runners {
@@ -35,6 +40,7 @@ impl Runners {
         let runners = Arc::new(Self {
             running: Turns::new(options.max_runners, ledger.owners()),
             spares: Mutex::new(Some(Vec::new())),
+            used: Mutex::default(),
             options,
             device,
             ledger,
@@ -45,8 +51,8 @@ impl Runners {
 
     /// Ends the spares. Busy runners end with their requests.
     pub async fn close(&self) {
-        let spares = self.spares().take();
-        for (_, spare) in spares.into_iter().flatten() {
+        let (spares, used) = (self.spares().take(), std::mem::take(&mut *self.used()));
+        for spare in spares.into_iter().flatten().map(|it| it.1).chain(used.into_iter().map(|it| it.1)) {
             spare.end().await;
         }
     }
@@ -84,10 +90,11 @@ impl Runners {
 
         // Making a context stalls other processes' driver calls, so the next spare waits until this job is over.
         let refill = Refill(Arc::downgrade(self), role);
-        let spare = self
-            .spares()
-            .as_mut()
-            .and_then(|spares| Some(spares.remove(spares.iter().position(|spare| spare.0 == role)?).1));
+        let used = self.used().pop_if(|_| matches!(assignment.job, Job::SelfContained(_))).map(|it| it.1);
+        let spare = used.or_else(|| {
+            let mut spares = self.spares();
+            spares.as_mut().and_then(|spares| Some(spares.remove(spares.iter().position(|spare| spare.0 == role)?).1))
+        });
         let mut process = match spare {
             Some(mut spare) => spare.start(&assignment).await.ok().map(|()| spare),
             None => None,
@@ -97,8 +104,23 @@ impl Runners {
             process.insert(self.spawn(role)?).start(&assignment).await?;
         }
         let mut process = process.expect("one was just started");
-        process.hold((charge, turn, refill));
+        process.lease = Some(Box::new((charge, turn, refill)));
         Ok(process)
+    }
+
+    /// For a runner that is cleared. With no spares asked for, no idle context is wanted either.
+    pub(super) fn keep_for_reuse(self: &Arc<Self>, mut process: Process) {
+        if self.options.spare_runners == 0 || self.spares().is_none() {
+            return;
+        }
+        // Released last, so that whoever gets the turn finds this runner.
+        let _lease = process.lease.take();
+        self.used().push((Instant::now(), process));
+        let runners = Arc::downgrade(self);
+        tokio::spawn(async move {
+            tokio::time::sleep(MOST_IDLE).await;
+            runners.upgrade().inspect(|it| it.used().retain(|(since, _)| since.elapsed() < MOST_IDLE));
+        });
     }
 
     fn spawn(&self, role: Role) -> Result<Process> {
@@ -106,13 +128,15 @@ impl Runners {
         let context = self.ledger.reserve(None, &[(Pool::Contexts, gpu.map_or(0, |_| CONTEXT_BYTES))])?;
         let mut arguments: Vec<OsString> = vec![format!("--role={role}").into()];
         arguments.extend(gpu.map(|gpu| format!("--device={}", gpu.ordinal).into()));
-        arguments.extend((role == Role::Scenario && self.options.allows_kernel_source()).then(|| "--confine".into()));
+        arguments.extend((role.runs_scenario() && self.options.allows_kernel_source()).then(|| "--confine".into()));
         arguments.extend(self.options.nvrtc.iter().flat_map(|path| ["--nvrtc".into(), path.into()]));
         let variable = match role {
             // With small pages, a third of a streaming kernel's emulation goes on page faults.
             Role::Emulator | Role::Checker => Some(("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1".into())),
             Role::Observer => gpu.map(|gpu| (VISIBLE_DEVICES, only_visible(gpu.ordinal).into())),
-            Role::Scenario | Role::Benchmark | Role::Compiler | Role::Builder => None,
+            // Such a context is made and released three times as fast. One stream has no use for more.
+            Role::Scenario => Some(("CUDA_DEVICE_MAX_CONNECTIONS", "1".into())),
+            Role::Streams | Role::Benchmark | Role::Compiler | Role::Builder => None,
         };
         let mut process = Process::spawn(role, &arguments, variable)?;
         process.hold(context);
@@ -123,7 +147,7 @@ impl Runners {
         let is_wanted = match role {
             Role::Scenario => self.device.attributes.as_ref().is_some_and(|gpu| !gpu.exclusive_process),
             Role::Compiler => self.options.allows_kernel_source(),
-            Role::Benchmark | Role::Emulator | Role::Builder | Role::Checker | Role::Observer => false,
+            Role::Streams | Role::Benchmark | Role::Emulator | Role::Builder | Role::Checker | Role::Observer => false,
         };
         let mut spares = self.spares();
         let Some(spares) = spares.as_mut().filter(|_| is_wanted) else { return };
@@ -133,6 +157,10 @@ impl Runners {
                 Err(error) => return tracing::warn!(%error, "no spare runner"),
             }
         }
+    }
+
+    fn used(&self) -> MutexGuard<'_, Vec<(Instant, Process)>> {
+        self.used.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn spares(&self) -> MutexGuard<'_, Option<Spares>> {

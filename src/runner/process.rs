@@ -37,6 +37,8 @@ pub struct Process {
     /// Where it starts, if its role has a folder. It is removed with the process.
     pub folder: PathBuf,
     until_reaped: Vec<Box<dyn Send>>,
+    /// What its job holds. That too is kept until it is reaped, unless it is cleared for another.
+    pub lease: Option<Box<dyn Send>>,
 }
 
 pub enum Event {
@@ -66,7 +68,7 @@ impl Process {
         let (child, channel) =
             spawn_with_channel(command).map_err(|error| Error::Failed(format!("it could not be started: {error}")))?;
         let pid = child.id().and_then(|id| Pid::from_raw(id as i32)).expect("it has not been waited for");
-        Ok(Self { child: Some(child), channel: BufReader::new(channel), pid, folder, until_reaped })
+        Ok(Self { child: Some(child), channel: BufReader::new(channel), pid, folder, until_reaped, lease: None })
     }
 
     /// Keeps `guard` until the process is gone, and its memory with it.
@@ -81,7 +83,8 @@ impl Process {
             Event::Said(_) => {}
             Event::Died(how) => return Err(Error::Failed(format!("it ended with {how} before it was ready"))),
         }
-        let frame = frame::encode(assignment);
+        // A large plan or library takes a while.
+        let frame = tokio::task::block_in_place(|| frame::encode(assignment));
         self.channel.write_all(&frame).await.map_err(|error| Error::Failed(format!("it did not take its job: {error}")))
     }
 
@@ -132,7 +135,7 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
         if let (Some(mut child), Ok(runtime)) = (self.child.take(), tokio::runtime::Handle::try_current()) {
-            let (pid, guards) = (self.pid, std::mem::take(&mut self.until_reaped));
+            let (pid, guards) = (self.pid, (std::mem::take(&mut self.until_reaped), self.lease.take()));
             runtime.spawn(async move {
                 reap(&mut child, pid).await;
                 drop(guards);

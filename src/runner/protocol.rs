@@ -20,7 +20,7 @@ pub const COMPILER_BYTES: u64 = 1 << 30;
 /// The memory that one emulated launch may use. Its runner may have twice that, for the model's own.
 pub const EMULATOR_BYTES: u64 = 1 << 30;
 
-/// The only thing that a runner is told.
+/// The only thing that a runner is told. One that has run a self-contained scenario may be told again.
 #[derive(Serialize, Deserialize)]
 pub struct Assignment {
     pub job: Job,
@@ -32,6 +32,7 @@ pub struct Assignment {
 #[derive(Serialize, Deserialize)]
 pub enum Job {
     Scenario(Plan),
+    SelfContained(Plan),
     Compile(Unit),
     Analyze(Box<Analyze>),
     Benchmark(bench::Request),
@@ -77,7 +78,10 @@ pub struct Analyze {
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Role {
+    /// With only the default stream, which a cheaper context serves.
     Scenario,
+    /// A scenario with streams of its own.
+    Streams,
     Benchmark,
     Compiler,
     Emulator,
@@ -91,7 +95,11 @@ pub enum Role {
 
 impl Role {
     pub fn uses_gpu(self) -> bool {
-        matches!(self, Self::Scenario | Self::Benchmark | Self::Observer)
+        matches!(self, Self::Scenario | Self::Streams | Self::Benchmark | Self::Observer)
+    }
+
+    pub fn runs_scenario(self) -> bool {
+        matches!(self, Self::Scenario | Self::Streams)
     }
 
     /// Such a runner starts in a scratch folder of its own.
@@ -107,7 +115,8 @@ impl Role {
 impl Job {
     pub fn role(&self) -> Role {
         match self {
-            Self::Scenario(_) => Role::Scenario,
+            Self::Scenario(plan) if plan.has_streams() => Role::Streams,
+            Self::Scenario(_) | Self::SelfContained(_) => Role::Scenario,
             Self::Compile(_) => Role::Compiler,
             Self::Analyze(_) => Role::Emulator,
             Self::Benchmark(_) => Role::Benchmark,
@@ -123,6 +132,8 @@ pub enum Message {
     Ready,
     Step(StepResult),
     Finished,
+    /// As `Finished`, from a runner that has freed all and will be `Ready` again.
+    Cleared,
     Compiled(Result<Box<Compiled>, Rejection>),
     Analyzed(Result<Box<Analysis>, scenario::Error>),
     SourceUnsupported(String),

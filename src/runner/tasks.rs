@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::task::block_in_place;
 use tokio::time::timeout;
 
-use super::process::Event;
+use super::process::{Event, Process};
 use super::protocol::{Analyze, COMPILER_BYTES, Job, Message};
 use super::{Error, Result, Runners};
 use crate::backend::Needs;
@@ -78,17 +79,39 @@ impl Runners {
         })
     }
 
-    pub async fn observe(self: &Arc<Self>, owner: Owner, plan: &Plan) -> Result<Observation> {
+    /// A runner that has served others is trusted only as far as the model: any other result comes from a fresh one.
+    pub async fn observe(self: &Arc<Self>, owner: Owner, analysis: &Analysis) -> Result<Observation> {
+        let plan = || block_in_place(|| analysis.plan.clone());
+        if analysis.is_self_contained() {
+            let (observation, cleared) =
+                self.follow_scenario(owner, &analysis.plan, Job::SelfContained(plan())).await?;
+            if analysis.foretells(&observation.steps) {
+                cleared.into_iter().for_each(|process| self.keep_for_reuse(process));
+                return Ok(observation);
+            }
+        }
+        Ok(self.follow_scenario(owner, &analysis.plan, Job::Scenario(plan())).await?.0)
+    }
+
+    /// Also gives the runner, if it is cleared.
+    async fn follow_scenario(
+        self: &Arc<Self>,
+        owner: Owner,
+        plan: &Plan,
+        job: Job,
+    ) -> Result<(Observation, Option<Process>)> {
         let [host, pinned, device, managed] =
             [Space::Host, Space::Pinned, Space::Device, Space::Managed].map(|space| plan.bytes_in(space));
-        let mut process =
-            self.assign(owner, Job::Scenario(plan.clone()), Needs { host, pinned, device, managed }).await?;
-        let mut steps = Vec::new();
+        let mut process = self.assign(owner, job, Needs { host, pinned, device, managed }).await?;
+        let (mut steps, mut is_cleared) = (Vec::new(), false);
         let follow = async {
             loop {
                 match process.next().await? {
                     Event::Said(Message::Step(result)) => steps.push(result),
-                    Event::Said(_) => return Ok(Ending::Finished),
+                    Event::Said(last) => {
+                        is_cleared = matches!(last, Message::Cleared);
+                        return Ok(Ending::Finished);
+                    }
                     Event::Died(signal) if matches!(&*signal, "SIGSEGV" | "SIGBUS" | "SIGABRT") => {
                         return Ok(Ending::Crash(StepStatus::named(&signal)));
                     }
@@ -100,7 +123,7 @@ impl Runners {
             }
         };
         let ending = timeout(self.options.scenario_timeout, follow).await.unwrap_or(Ok(Ending::Deadline))?;
-        Ok(Observation { steps, ending })
+        Ok((Observation { steps, ending }, is_cleared.then_some(process)))
     }
 
     /// `progress` gets fractions from 0 to 1, the first of them once the benchmark has the GPU to itself.

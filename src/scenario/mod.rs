@@ -17,6 +17,7 @@ pub mod plan;
 mod pointer;
 mod quote;
 mod report;
+mod self_contained;
 mod status;
 mod syntax;
 

@@ -5,14 +5,14 @@ use serde::{Deserialize, Serialize};
 use super::plan::StepId;
 use super::status::StepStatus;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Observation {
     pub steps: Vec<StepResult>,
     pub ending: Ending,
 }
 
 /// What a runner says as a step ends.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
 pub struct StepResult {
     pub status: StepStatus,
     /// The bits of each element that a `read` loaded.
@@ -24,13 +24,13 @@ pub struct StepResult {
 }
 
 /// A changed byte of guard pattern, `offset` bytes from the start of an allocation.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Overrun {
     pub allocated_by: StepId,
     pub offset: i64,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Ending {
     Finished,
     Crash(StepStatus),

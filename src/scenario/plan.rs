@@ -269,6 +269,10 @@ impl fmt::Display for StepId {
 }
 
 impl Plan {
+    pub fn has_streams(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step.action, Action::Stream { .. }))
+    }
+
     /// The bytes that the scenario asks for in `space`, in all.
     pub fn bytes_in(&self, space: Space) -> u64 {
         let is_guarded = space == Space::Device && self.guard_allocations;

@@ -58,7 +58,9 @@ impl Budget {
                 true => format!("the limit of {}", self.capacity),
                 false => format!("one token's share, {}, of the limit", self.share),
             };
-            return Err(Error::Busy(format!("{wanted} more bytes in flight would pass {limit} (--queue-bytes)")));
+            return Err(Error::Busy(format!(
+                "this request's {wanted} bytes in flight would pass {limit} (--queue-bytes)"
+            )));
         }
         if is_taken {
             counted[owner.0] = own;

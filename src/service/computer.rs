@@ -7,7 +7,10 @@ use super::budget::Charge;
 use super::{Result, footprint};
 use crate::runner::Turns;
 
-pub struct Computer(Turns);
+pub struct Computer {
+    computing: Turns,
+    beginning: Turns,
+}
 
 /// Set once nobody waits for the result.
 #[derive(Clone, Default)]
@@ -17,7 +20,18 @@ struct AbandonOnDrop(Abandoned);
 
 impl Computer {
     pub fn new(at_once: u32, owners: usize) -> Self {
-        Self(Turns::new(at_once, owners))
+        Self { computing: Turns::new(at_once, owners), beginning: Turns::new(at_once, owners) }
+    }
+
+    /// As `run`, for the first of a request's stages. Few of those queue ahead of later ones, so that a burst of
+    /// requests does not all sit half done, where each holds the most.
+    pub async fn begin<T: Send + 'static>(
+        &self,
+        charge: &Charge,
+        work: impl FnOnce(&Abandoned) -> T + Send + 'static,
+    ) -> Result<T> {
+        let _turn = self.beginning.wait(charge.owner()).await;
+        self.run(charge, work).await
     }
 
     /// If the budget has no room for the result, that is dropped and the request is refused.
@@ -38,7 +52,7 @@ impl Computer {
 
     /// Takes a box, since tokio's task machinery is compiled again for every type that it is given.
     async fn run_boxed(&self, charge: &Charge, work: Box<dyn FnOnce(&Abandoned) + Send>) {
-        let (turn, abandoned) = (self.0.wait(charge.owner()).await, Abandoned::default());
+        let (turn, abandoned) = (self.computing.wait(charge.owner()).await, Abandoned::default());
         let _if_the_client_goes = AbandonOnDrop(abandoned.clone());
         let task = tokio::task::spawn_blocking(move || {
             work(&abandoned);

@@ -12,6 +12,7 @@ mod jobs;
 mod outcomes;
 mod programs;
 mod scenarios;
+mod shared_runs;
 
 use std::sync::Arc;
 

@@ -3,9 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
+use futures_util::future::OptionFuture;
+
 use super::admission::{Admission, RunOptions};
 use super::compiles::{Compilation, Compiles, architecture_of};
 use super::computer::Abandoned;
+use super::shared_runs::SharedRuns;
 use super::{Charge, Error, Outcomes, Result};
 use crate::backend::DeviceInfo;
 use crate::engine::Owner;
@@ -25,6 +29,8 @@ pub struct Scenarios {
     admission: Arc<Admission>,
     device: Arc<DeviceInfo>,
     compiles: Compiles,
+    /// Each with the caller who started it.
+    shared: SharedRuns<(Owner, runner::Result<Observation>)>,
     runners: Arc<Runners>,
     outcomes: Arc<Outcomes>,
 }
@@ -36,16 +42,46 @@ impl Scenarios {
         runners: Arc<Runners>,
         outcomes: Arc<Outcomes>,
     ) -> Self {
-        Self { admission, device, compiles: Compiles::new(runners.clone(), outcomes.clone()), runners, outcomes }
+        Self {
+            admission,
+            device,
+            compiles: Compiles::new(runners.clone(), outcomes.clone()),
+            shared: SharedRuns::new(),
+            runners,
+            outcomes,
+        }
     }
 
-    pub async fn run(&self, charge: &Charge, read: ReadScenario, options: RunOptions) -> Result<Report> {
+    /// `present` is called off the async threads, as soon as the report is made: a reply is far smaller than that.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        charge: &Charge,
+        read: ReadScenario,
+        options: RunOptions,
+        present: impl FnOnce(Report) -> T + Send + 'static,
+    ) -> Result<T> {
+        self.run_sharing(charge, read, options, None, present).await
+    }
+
+    /// For one half of an experiment, which is the same for everyone.
+    pub async fn run_catalogued(&self, charge: &Charge, json: &'static str, options: RunOptions) -> Result<Report> {
+        self.run_sharing(charge, Box::new(|| Scenario::from_json(json)), options, Some(json), |report| report).await
+    }
+
+    async fn run_sharing<T: Send + 'static>(
+        &self,
+        charge: &Charge,
+        read: ReadScenario,
+        options: RunOptions,
+        key: Option<&'static str>,
+        present: impl FnOnce(Report) -> T + Send + 'static,
+    ) -> Result<T> {
         let _admitted = self.admission.admit(charge.owner())?;
         let (scenario, compilation, analysis) = self.prepare(charge, read, options.with_state).await?;
         let is_observed = self.device.attributes.is_some() && !options.predict;
-        let observation = if is_observed { Some(self.observe(charge, &analysis).await?) } else { None };
+        let observation = if is_observed { Some(self.observe(charge.owner(), &analysis, key).await?) } else { None };
         let (backend, architecture) = (self.device.backend, architecture_of(&self.device));
-        let report = self.admission.computer.run(charge, move |_| {
+        let presented = self.admission.computer.run(charge, move |_| {
             let report = match observation {
                 Some(observation) => Report::observed(&scenario.steps, analysis, observation),
                 None => Report::predicted(&scenario.steps, analysis, backend),
@@ -57,13 +93,13 @@ impl Scenarios {
                 was_cached: it.was_cached,
                 text,
             });
-            Report { source, ..report }
+            (report.outcome, present(Report { source, ..report }))
         });
-        let report = report.await?;
+        let (outcome, presented) = presented.await?;
         if is_observed {
-            self.outcomes.count("scenario", report.outcome.into());
+            self.outcomes.count("scenario", outcome.into());
         }
-        Ok(report)
+        Ok(presented)
     }
 
     /// The scenario as a CUDA C++ program.
@@ -91,7 +127,7 @@ impl Scenarios {
             let analysis = scenario.source.is_none().then(|| analyze(&scenario, None, abandoned)).transpose()?;
             Ok::<_, scenario::Error>((Arc::new(scenario), analysis))
         };
-        let (scenario, analysis) = self.admission.computer.run(charge, read_and_analyze).await??;
+        let (scenario, analysis) = self.admission.computer.begin(charge, read_and_analyze).await??;
         let compilation = self.compile(charge.owner(), &scenario).await?;
         let analysis = match (analysis, &compilation) {
             (Some(analysis), _) => analysis,
@@ -121,8 +157,17 @@ impl Scenarios {
         self.compiles.compile(owner, unit).await.map(Some).map_err(|error| blame_launch(error, scenario))
     }
 
-    async fn observe(&self, charge: &Charge, analysis: &Analysis) -> Result<Observation> {
-        let observation = self.runners.observe(charge.owner(), &analysis.plan).await;
+    async fn observe(&self, owner: Owner, analysis: &Analysis, key: Option<&'static str>) -> Result<Observation> {
+        let start = || {
+            let (runners, analysis) = (self.runners.clone(), analysis.clone());
+            async move { (owner, runners.observe(owner, &analysis).await) }.boxed()
+        };
+        let shared = OptionFuture::from(key.map(|key| self.shared.join_or_start(key, start))).await;
+        let observation = match shared {
+            // A refusal may rest on another caller's budget.
+            Some((starter, observation)) if observation.is_ok() || starter == owner => observation,
+            _ => self.runners.observe(owner, analysis).await,
+        };
         Ok(observation.inspect_err(|_| self.outcomes.count("scenario", "failed"))?)
     }
 }

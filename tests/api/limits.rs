@@ -5,13 +5,25 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::support::{Server, command, eventually, on_gpu};
+use crate::support::{Client, Server, command, eventually, on_gpu};
+
+pub const WAITING_TO_SEND: &str =
+    "content-type: application/json\r\ncontent-length: 524288\r\nexpect: 100-continue\r\n";
+
+pub fn in_flight_bytes(client: &Client) -> u64 {
+    let metrics = client.get("/metrics").text();
+    metrics.lines().find_map(|line| line.strip_prefix("gpumem_in_flight_bytes ")).unwrap().parse().unwrap()
+}
 
 /// Under `ulimit -d`, a server that took in what it should refuse would die. The driver needs more than the cap.
 fn capped(flags: &[&str]) -> Server {
+    capped_at("400000", flags)
+}
+
+pub fn capped_at(kib: &str, flags: &[&str]) -> Server {
     let plain = command();
     let mut shell = Command::new("sh");
-    shell.args(["-c", &format!("ulimit -d {} && exec \"$0\" \"$@\"", if on_gpu() { "unlimited" } else { "400000" })]);
+    shell.args(["-c", &format!("ulimit -d {} && exec \"$0\" \"$@\"", if on_gpu() { "unlimited" } else { kib })]);
     shell.envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));
     shell.envs([("TOKIO_WORKER_THREADS", "2"), ("RAYON_NUM_THREADS", "2")]);
     Server::spawn(shell.arg(plain.get_program()).args(flags))
@@ -71,13 +83,15 @@ fn bodies_are_limited_in_size_and_nesting_whether_or_not_they_state_a_length() {
 }
 
 #[test]
-fn bytes_in_flight_are_admitted_before_they_are_read() {
+fn a_body_is_charged_as_it_arrives_and_not_as_it_is_announced() {
     let server = capped(&["--queue-bytes", "1MiB"]);
-    let mut holder = server
-        .begin("POST /buffers", "content-type: application/json\r\ncontent-length: 524288\r\nexpect: 100-continue\r\n");
+    let mut holder = server.begin("POST /buffers", WAITING_TO_SEND);
     holder.read_exact(&mut [0; 12]).unwrap();
     let send =
         |bytes: usize| server.send("POST", "/buffers", [br#"{"len":1}"#.to_vec(), vec![b' '; bytes - 9]].concat());
+    assert_eq!(send(10 << 20).status, 201);
+    holder.write_all(&vec![b' '; 500_000]).unwrap();
+    eventually("it is charged", || in_flight_bytes(&server) == 512 << 10);
     assert_eq!([512 << 10, (512 << 10) + 1, 10 << 20].map(|bytes| send(bytes).status), [201, 503, 503]);
     assert_eq!(send(10 << 20).header("retry-after"), "1");
     drop(holder);
@@ -92,15 +106,24 @@ fn connections_are_limited_and_slow_ones_are_dropped() {
         socket.read_exact(&mut status).unwrap();
         (socket, status.ends_with(b"200"))
     };
-    let connections: Vec<_> = (0..40).map(|_| open()).collect();
+    // A request that is under way keeps its place, however long this takes.
+    let stall = || {
+        let (mut socket, mut status) = (server.begin("POST /buffers", WAITING_TO_SEND), [0; 12]);
+        socket.read_exact(&mut status).unwrap();
+        (socket, status.ends_with(b"100"))
+    };
+    let connections: Vec<_> = (0..40).map(|_| stall()).collect();
     assert_eq!(
         connections.iter().map(|(_, is_served)| *is_served).collect::<Vec<_>>(),
         [vec![true; 4], vec![false; 36]].concat()
     );
+    let silent = Vec::from_iter((0..400).map(|_| std::net::TcpStream::connect(&server.address).unwrap()));
     server.get("/health/live").ok();
     server.get("/health/ready").ok();
-    drop(connections);
+    drop((connections, silent));
     eventually("there is room again", || open().1);
+    let _idle = [(); 4].map(|()| open());
+    eventually("an idle connection gives way", || open().1);
 
     let server = capped(&["--header-timeout", "0.3", "--body-timeout", "0.3"]);
     let mut no_headers = std::net::TcpStream::connect(&server.address).unwrap();
@@ -134,4 +157,16 @@ fn idle_buffers_expire_only_when_asked_to() {
     let [used, idle] = [(); 2].map(|()| server.create(json!({"data": [1]})));
     eventually("the idle buffer expires", || server.data(&used) == json!([1]) && server.used_bytes() == 8);
     server.get(&format!("/buffers/{idle}")).problem(404, "unknown_buffer", &["expired"]);
+}
+
+#[test]
+fn a_buffer_does_not_expire_during_its_upload() {
+    let server = Server::with(&["--idle-expiry", "1"]);
+    let (target, _idle) = (server.create(json!({"dtype": "u8", "len": 8})), server.create(json!({"data": [1]})));
+    let headers = "content-type: application/octet-stream\r\ncontent-length: 8\r\nconnection: close\r\n";
+    let mut upload = server.begin(&format!("PUT /buffers/{target}/data"), headers);
+    eventually("the other buffer expires", || server.used_bytes() == 8);
+    upload.write_all(&[7; 8]).unwrap();
+    assert!(std::io::read_to_string(upload).unwrap().starts_with("HTTP/1.1 200"));
+    assert_eq!(server.data(&target), json!(vec![7; 8]));
 }

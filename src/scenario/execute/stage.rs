@@ -1,16 +1,16 @@
 //! What a scenario runs on: its kernels, memory, names and streams, and the host's loads and stores.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::kernels::Kernels;
 use super::territory::Territory;
 use super::{Result, guards};
 use crate::backend::cuda::driver::Stream;
 use crate::backend::{self, Attributes};
-use crate::rules::Type;
+use crate::rules::{Space, Type};
 use crate::scenario::plan::{Pointer, StreamName, Value};
 
-/// A context with every kernel loaded, ready for one scenario.
+/// A context with every kernel loaded, ready for a scenario.
 pub struct Stage {
     pub(super) kernels: Kernels,
     pub(super) territory: Territory,
@@ -18,6 +18,9 @@ pub struct Stage {
     pub(super) variables: HashMap<String, u64>,
     /// Where each step's allocation landed, by step.
     pub(super) addresses: Vec<u64>,
+    /// What the scenario has not freed or unregistered, by address.
+    pub(super) allocated: HashMap<u64, Space>,
+    pub(super) registered: HashSet<u64>,
     /// Replaced streams are kept, since destroying one is not a step.
     pub(super) streams: Vec<(StreamName, Stream)>,
 }
@@ -30,6 +33,8 @@ impl Stage {
             guards: None,
             variables: HashMap::new(),
             addresses: Vec::new(),
+            allocated: HashMap::new(),
+            registered: HashSet::new(),
             streams: vec![(None, Stream::DEFAULT)],
         })
     }

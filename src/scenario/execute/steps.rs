@@ -6,7 +6,7 @@ use crate::backend::cuda::driver::{self, Stream};
 use crate::backend::cuda::memory;
 use crate::rules::Space;
 use crate::scenario::observation::StepResult;
-use crate::scenario::plan::{Action, Copy, Memset, Plan, Pointer, Step, StepId};
+use crate::scenario::plan::{Action, Copy, MULTIPLIER, Memset, Plan, Pointer, Step, StepId};
 use crate::scenario::status::StepStatus;
 
 impl Stage {
@@ -33,6 +33,24 @@ impl Stage {
             report(result);
         }
         Ok(())
+    }
+
+    /// Undoes a self-contained scenario that has gone as foretold, so that another may follow.
+    pub fn clear(&mut self) -> bool {
+        let mut undo = || {
+            driver::synchronize()?;
+            for address in std::mem::take(&mut self.registered) {
+                // SAFETY: no work is queued.
+                unsafe { memory::unregister(address) }?;
+            }
+            self.allocated.clone().into_iter().try_for_each(|(address, space)| self.free(address, space))?;
+            self.kernels.bind(MULTIPLIER, 0)?;
+            Ok::<_, Stop>(driver::synchronize()?)
+        };
+        let is_undone = undo().is_ok();
+        self.variables.clear();
+        self.addresses.clear();
+        is_undone && self.territory.clear()
     }
 
     fn perform(&mut self, step: &Step, result: &mut StepResult) -> Result<()> {
@@ -82,11 +100,16 @@ impl Stage {
             Action::Register { pointer, bytes } => {
                 let address = self.address(pointer)?;
                 self.territory.admit_host(address, *bytes)?;
-                // SAFETY: see the module's note. A scenario's host memory is never unmapped.
+                // SAFETY: see the module's note. A scenario's host memory is unmapped only after `clear` has unregistered it.
                 unsafe { memory::register(address, *bytes) }?;
+                self.registered.insert(address);
             }
-            // SAFETY: see the module's note. The runner registers nothing of its own.
-            Action::Unregister { pointer } => unsafe { memory::unregister(self.address(pointer)?) }?,
+            Action::Unregister { pointer } => {
+                let address = self.address(pointer)?;
+                // SAFETY: see the module's note. The runner registers nothing of its own.
+                unsafe { memory::unregister(address) }?;
+                self.registered.remove(&address);
+            }
             Action::Prefetch { pointer, bytes, to, stream } => {
                 self.stream(stream).prefetch(self.address(pointer)?, *bytes, *to)?
             }
@@ -110,6 +133,7 @@ impl Stage {
             Space::Heap => self.kernels.heap_new(bytes)?,
         };
         self.territory.claim(address, bytes, space);
+        self.allocated.insert(address, space);
         Ok(address)
     }
 
@@ -128,6 +152,7 @@ impl Stage {
             Space::Heap => self.kernels.heap_delete(address)?,
         }
         self.territory.release(address);
+        self.allocated.remove(&address);
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use rangemap::RangeSet;
-use rustix::mm::{MapFlags, MprotectFlags, ProtFlags, mmap_anonymous, mprotect};
+use rustix::mm::{MapFlags, MprotectFlags, ProtFlags, mmap_anonymous, mprotect, munmap};
 
 use super::{Result, Stop};
 use crate::rules::{GRANULE_BYTES, Space};
@@ -19,11 +19,21 @@ pub struct Territory {
     known_to_driver: RangeSet<u64>,
     /// The size of every allocation that the driver gave, by address, whether live or not.
     sizes: HashMap<u64, u64>,
+    /// The start and the length of each host allocation, with its guards.
+    mappings: Vec<(u64, usize)>,
 }
 
 impl Territory {
     pub fn new(kernels_reach_host: bool) -> Self {
-        Self { kernels_reach_host, owned: RangeSet::new(), known_to_driver: RangeSet::new(), sizes: HashMap::new() }
+        let (owned, known_to_driver, sizes, mappings) = Default::default();
+        Self { kernels_reach_host, owned, known_to_driver, sizes, mappings }
+    }
+
+    /// Unmaps the host allocations, and forgets all. False if one could not be unmapped.
+    pub fn clear(&mut self) -> bool {
+        let mappings = std::mem::replace(self, Self::new(self.kernels_reach_host)).mappings;
+        // SAFETY: `map_host` made them, and their scenario is over.
+        mappings.into_iter().all(|(start, len)| unsafe { munmap(start as *mut _, len) }.is_ok())
     }
 
     /// Ordinary memory between two guards. Like malloc, it gives null when it fails.
@@ -38,6 +48,7 @@ impl Territory {
         };
         let Ok(start) = mapped else { return 0 };
         self.owned.insert(start..start + (usable + 2 * guard) as u64);
+        self.mappings.push((start, usable + 2 * guard));
         start + guard as u64
     }
 

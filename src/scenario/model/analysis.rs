@@ -27,7 +27,7 @@ use crate::toolchain::Compiled;
 /// A diagram of more steps than this is of no use to anyone.
 const MOST_DRAWN_STEPS: usize = 200;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Analysis {
     pub plan: Plan,
     pub predictions: Vec<Prediction>,
@@ -39,7 +39,7 @@ pub struct Analysis {
     pub emulated: Option<Emulated>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Prediction {
     pub expected: Expected,
     pub cells: Option<Vec<Cell>>,

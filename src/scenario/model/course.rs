@@ -23,7 +23,7 @@ pub enum Doubt {
     UnknownPointer(StepId),
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Expected {
     pub status: StepStatus,
     pub may_also_be: Vec<StepStatus>,

@@ -29,7 +29,7 @@ pub struct Emulation {
     pub hangs: bool,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
 pub struct Emulated {
     pub traffic: Vec<TrafficRow>,
     pub output: String,
@@ -39,7 +39,7 @@ pub struct Emulated {
     pub notes: Vec<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TrafficRow {
     pub kernel: String,
     pub line: u32,

@@ -46,7 +46,7 @@ impl Programs {
         self.check_allowed()?;
         let owner = charge.owner();
         let _admitted = self.admission.admit(owner)?;
-        let input = self.admission.computer.run(charge, |_| read()).await?.map_err(Error::Invalid)?;
+        let input = self.admission.computer.begin(charge, |_| read()).await?.map_err(Error::Invalid)?;
         let text_bytes: usize = input.sources.files.iter().map(|file| file.text.len()).sum();
         charge.add((WAITING_COPIES * (text_bytes + input.stdin.len())) as i64)?;
         let device = &self.worker.device;

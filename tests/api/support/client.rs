@@ -77,7 +77,9 @@ impl Client {
     pub fn begin(&self, method_and_path: &str, headers: &str) -> TcpStream {
         let mut socket = TcpStream::connect(&self.address).unwrap();
         socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-        socket.write_all(format!("{method_and_path} HTTP/1.1\r\nhost: localhost\r\n{headers}\r\n").as_bytes()).unwrap();
+        let own: String = self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+        let head = format!("{method_and_path} HTTP/1.1\r\nhost: localhost\r\n{own}{headers}\r\n");
+        socket.write_all(head.as_bytes()).unwrap();
         socket
     }
 

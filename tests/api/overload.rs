@@ -1,0 +1,128 @@
+//! Legal requests that are each as costly as they can be, alone and all at once, under a cap on the server's memory.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::json;
+
+use crate::limits::{WAITING_TO_SEND, capped_at, in_flight_bytes};
+use crate::scenarios::yaml;
+use crate::support::{Client, Server, eventually, nvcc, tokens_file};
+
+const MIB: u64 = 1 << 20;
+
+fn long_write(len: usize) -> String {
+    let alloc = json!({"op": "alloc", "name": "a", "space": "host", "dtype": "u8", "len": len});
+    json!({"steps": [alloc, {"op": "write", "to": "a", "values": vec![1; len]}]}).to_string()
+}
+
+fn long_read(len: usize) -> String {
+    yaml(&format!("alloc name: a, space: host, dtype: u64, len: {len}; write to: a, fill: {}; read from: a", u64::MAX))
+}
+
+fn copied_pointers(len: usize, copies: usize) -> String {
+    let alloc = |name| json!({"op": "alloc", "name": name, "space": "host", "dtype": "ptr", "len": len});
+    let values = Vec::from_iter((0..len).map(|index| ["a", "b"][index % 2]));
+    let start = [alloc("a"), alloc("b"), json!({"op": "write", "to": "a", "values": values})];
+    json!({"steps": ([start.into(), vec![json!({"op": "copy", "to": "b", "from": "a"}); copies]].concat())}).to_string()
+}
+
+fn zeros(len: usize) -> String {
+    format!("{{\"data\":[{}0]}}", "0,".repeat(len - 1))
+}
+
+/// Sends a request, and reads no more of the reply than its status.
+fn unread(client: &Client, start: &str, body: &str) -> (TcpStream, u16) {
+    let (mut socket, mut status) = (client.begin(start, &format!("content-length: {}\r\n", body.len())), [0; 12]);
+    socket.write_all(body.as_bytes()).and_then(|()| socket.read_exact(&mut status)).unwrap();
+    (socket, str::from_utf8(&status[9..]).unwrap().parse().unwrap())
+}
+
+#[test]
+fn an_array_that_could_never_fit_is_refused_before_it_is_parsed() {
+    // As values, this is over the cap.
+    let (server, body) = (capped_at("400000", &["--max-memory", "64MiB"]), zeros(60 << 20));
+    server.send("POST", "/buffers", &body).problem(507, "over_budget", &["--max-memory", "503316480"]);
+    let path = format!("/buffers/{}/data", server.create(json!({"len": 4})));
+    assert!(server.send("PUT", &path, &body).expect(422).to_string().contains("62914560"));
+}
+
+#[test]
+fn a_reply_is_charged_until_it_has_left() {
+    let server = Server::with(&["--queue-bytes", "32MiB"]);
+    let (holder, status) = unread(&server, "POST /scenarios?predict=true", &long_read(1 << 20));
+    assert_eq!((status, in_flight_bytes(&server) / MIB), (200, 21));
+    server.send("POST", "/scenarios?predict=true", long_read(1 << 20)).problem(503, "busy", &["--queue-bytes"]);
+    server.send("POST", "/scenarios?predict=true", long_read(10)).ok();
+    drop(holder);
+    eventually("the reply is released", || in_flight_bytes(&server) == 0);
+}
+
+#[test]
+fn a_long_list_of_buffers_needs_room_too() {
+    let server = Server::with(&["--queue-bytes", "512KiB"]);
+    (0..200).for_each(|_| drop(server.create(json!({"len": 0}))));
+    let mut holder = server.begin("POST /buffers", WAITING_TO_SEND);
+    holder.write_all(&vec![b' '; 500_000]).unwrap();
+    eventually("the budget is full", || in_flight_bytes(&server) == 512 << 10);
+    server.get("/buffers").problem(503, "busy", &["--queue-bytes"]);
+    drop(holder);
+    eventually("there is room again", || server.get("/buffers").status == 200);
+}
+
+#[test]
+fn the_model_counts_stored_pointers_as_work() {
+    let reply = Server::start().send("POST", "/scenarios?predict=true", copied_pointers(100_000, 1000));
+    reply.problem(422, "over_limit", &["model"]);
+}
+
+#[test]
+fn ten_times_its_capacity_from_one_token_harms_nobody_else() {
+    let tokens = tokens_file("greedy:greedy-token\nmodest:modest-token\n");
+    let flags = "--max-memory 64MiB --queue-bytes 32MiB --max-runners 2 --runner-queue 2 --max-connections 256";
+    let (token_file, nvcc) = (tokens.path().to_str().unwrap(), nvcc());
+    let more = ["--token-file", token_file, "--allow-programs", "--nvcc", &nvcc];
+    let server = capped_at("1000000", &Vec::from_iter(flags.split(' ').chain(more)));
+    let (greedy, modest) = (server.token("greedy-token"), server.token("modest-token"));
+    let kept = modest.create(json!({"data": [1, 2, 3]}));
+    let large = greedy.create(json!({"dtype": "f32", "len": 1 << 20, "fill": 0.123456}));
+    let hog = "#include <vector>\nint main() { return std::vector<char>(1 << 27, 1)[9] - 1; }";
+    let mix = [
+        ("POST /scenarios".to_owned(), long_write(500_000)),
+        ("POST /scenarios".into(), long_read(1 << 19)),
+        ("POST /scenarios".into(), copied_pointers(20_000, 100)),
+        ("POST /scenarios/cuda".into(), long_write(200_000)),
+        ("POST /programs?predict=true".into(), hog.into()),
+        ("POST /buffers".into(), zeros(10 << 20)),
+        (format!("GET /buffers/{large}?limit=1048576"), String::new()),
+        ("GET /buffers".into(), String::new()),
+    ];
+
+    let announce = |_| greedy.begin("POST /buffers", "content-type: application/json\r\ncontent-length: 268435456\r\n");
+    let stalled = Vec::from_iter((0..4).map(announce));
+    let is_over = AtomicBool::new(false);
+    let statuses = std::thread::scope(|scope| {
+        let watcher = scope.spawn(|| {
+            while !is_over.load(Ordering::Relaxed) {
+                server.get("/health/ready").ok();
+                assert_eq!(modest.data(&kept), json!([1, 2, 3]));
+                modest.send("POST", "/scenarios?predict=true", long_read(4)).ok();
+                std::thread::sleep(std::time::Duration::from_millis(20));
+            }
+        });
+        // There is room for four scenarios or programs, and for 32 MiB.
+        let flood = mix.iter().cycle().take(10 * mix.len());
+        let flood = Vec::from_iter(flood.map(|(start, body)| scope.spawn(|| unread(&greedy, start, body))));
+        let replies = Vec::from_iter(flood.into_iter().map(|request| request.join()));
+        is_over.store(true, Ordering::Relaxed);
+        watcher.join().unwrap();
+        Vec::from_iter(replies.into_iter().map(|reply| reply.unwrap().1))
+    });
+    // With no nvcc, a program gets 409.
+    assert!(statuses.iter().all(|status| [200, 409, 503, 507].contains(status)), "{statuses:?}");
+    assert!(statuses.contains(&200) && statuses.contains(&503), "{statuses:?}");
+    drop(stalled);
+    eventually("all is released", || in_flight_bytes(&modest) == 0);
+    greedy.send("POST", "/scenarios?predict=true", long_write(500_000)).ok();
+}
