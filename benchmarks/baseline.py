@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """The same job as a good Python service would do it: aiohttp, uvloop and CuPy, in one process, with no access log.
 
-With --bare it is the limit for transfers instead: a socket that discards uploads, and sends downloads from one buffer.
+With --bare it is the limit for transfers instead: a socket that discards uploads, and sends downloads from memory.
 """
 
 import argparse
@@ -47,7 +47,9 @@ def serve_python(listener: socket.socket) -> None:
 
 def serve_bare(listener: socket.socket) -> None:
     """`GET /N` sends N bytes, and a PUT's body is dropped."""
-    piece = memoryview(bytearray(b"x" * (2 << 20)))
+    piece = memoryview(bytearray(2 << 20))
+    # No byte is sent twice: a download cannot come from the CPU's cache.
+    stored = memoryview(b"x" * (1 << 30))
     while True:
         with listener.accept()[0] as connection:
             head, _, body = connection.recv(65536).partition(b"\r\n\r\n")
@@ -58,7 +60,7 @@ def serve_bare(listener: socket.socket) -> None:
             left = 0 if stated else int(head.split()[1][1:])
             connection.sendall(b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n" % left)
             while left > 0:
-                left -= connection.send(piece[:left])
+                left -= connection.send(stored[-left:][: len(piece)])
 
 
 def main() -> None:

@@ -94,8 +94,10 @@ def main() -> None:
         for dtype in IN_TORCH:
             row(f"{case} {dtype}", rates[dtype][case], rates[dtype][f"torch {case}"], least)
     heading("GB/s", "Goal")
-    for case, dtype, goal in (("scale", "f32", 3020), ("stats", "f32", 2800), ("stats", "i32", 2800)):
-        row(f"{case} {dtype}", rates[dtype][case], goal, least=1)
+    for dtype in DTYPES:
+        row(f"scale {dtype}", rates[dtype]["scale"], 3055, least=1)
+    for dtype in ("f32", "i32"):
+        row(f"stats {dtype}", rates[dtype]["stats"], 2800, least=1)
 
 
 if __name__ == "__main__":

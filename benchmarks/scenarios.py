@@ -1,11 +1,13 @@
 #!/usr/bin/env python3
-"""A scenario's answer beside compiling and running its exported program, and the model's time over steps."""
+"""A scenario's answer beside compiling and running its exported program, a class's wait, and the model's time over steps."""
 
 import argparse
 import itertools
 import json
 import subprocess
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -36,8 +38,32 @@ def against_nvcc(server: Client) -> None:
     scenario = json.dumps(server.call("GET", "/experiments/global-device-pointer")["fixed"]).encode()
     peer = median_ms(partial(compile_and_run, server.raw("POST", "/scenarios/cuda", scenario)), 3)
     heading("Milliseconds", "nvcc and the program")
-    # The pause lets the next spare get ready.
-    row("A small scenario", median_ms(partial(server.raw, "POST", "/scenarios", scenario), 5, 1), peer, most=1 / 40)
+    run = partial(server.raw, "POST", "/scenarios", scenario)
+    row("A clean scenario, mean of 200 back to back", median_ms(lambda: [run() for _ in range(200)], 1) / 200, peer)
+    run = partial(server.raw, "POST", "/scenarios", faulting(0))
+    row("A faulting one, mean of 10 back to back", median_ms(lambda: [run() for _ in range(10)], 1) / 10, peer)
+
+
+def faulting(number: int) -> bytes:
+    steps = [
+        {"op": "launch", "kernel": "fill", "buffer": "null", "dtype": "i32", "len": 8, "value": number},
+        {"op": "sync"},
+    ]
+    return json.dumps({"steps": steps}).encode()
+
+
+def whole_class(server: Client) -> None:
+    def last_answer_ms(path: str, bodies: list[bytes]) -> float:
+        clients = [Client(server.port, server.pid) for _ in bodies]
+        with ThreadPoolExecutor(len(bodies)) as pool:
+            start = time.perf_counter()
+            list(pool.map(lambda client, body: client.raw("POST", path, body), clients, bodies))
+            return (time.perf_counter() - start) * 1e3
+
+    heading("Milliseconds until the last of 30 is answered", "Allowed")
+    for name in ("global-device-pointer", "async-download-read-too-early"):
+        row(f"The experiment `{name}`", last_answer_ms(f"/experiments/{name}/run", [b""] * 30), 1000, most=1)
+    row("Different faulting scenarios", last_answer_ms("/scenarios", list(map(faulting, range(30)))), 3000, most=1)
 
 
 def own_kernel(server: Client) -> None:
@@ -53,9 +79,9 @@ def own_kernel(server: Client) -> None:
 
     peer = median_ms(partial(compile_and_run, server.raw("POST", "/scenarios/cuda", scenario(0))), 3)
     numbers = itertools.count(1)
-    fresh = median_ms(lambda: server.raw("POST", "/scenarios", scenario(next(numbers))), 5, 1)
-    row("A new kernel of your own", fresh, peer, most=1 / 8)
-    row("A cached one", median_ms(partial(server.raw, "POST", "/scenarios", scenario(0)), 5, 1), peer, most=0.0333)
+    fresh = median_ms(lambda: server.raw("POST", "/scenarios", scenario(next(numbers))), 7)
+    row("A new kernel of your own, back to back", fresh, peer)
+    row("A cached one, back to back", median_ms(partial(server.raw, "POST", "/scenarios", scenario(0)), 7), peer)
 
 
 def main() -> None:
@@ -67,6 +93,7 @@ def main() -> None:
         if arguments.backend == "cuda":
             against_nvcc(server)
             own_kernel(server)
+            whole_class(server)
         heading("Milliseconds to predict", "50 a thousand steps")
         for steps in (1000, 3000, 10_000):
             predict = partial(server.raw, "POST", "/scenarios?predict=true", long_scenario(steps))

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Request rate, latency, transfers and JSON, beside benchmarks/baseline.py. It needs wrk on the PATH.
+"""Request rate, latency, transfers and JSON, beside benchmarks/baseline.py. It needs wrk and nvcc on the PATH.
 
 With --backend cpu it times what needs no GPU, and `scale` beside NumPy.
 """
@@ -21,6 +21,7 @@ from pathlib import Path
 
 import numpy
 from harness import Client, gpumem, heading, median_ms, row, serve
+from limits import cpu_nanoseconds, driver_microseconds, print_busy_threads
 
 GIB = 1 << 30
 BASELINE = [sys.executable, str(Path(__file__).with_name("baseline.py"))]
@@ -80,9 +81,12 @@ def transfers(server: Client, on_gpu: bool) -> None:
     path = new_buffer(GIB)
     heading("1 GiB, GB/s", "Bare socket")
     with serve(*BASELINE, "--bare") as bare:
-        for name, method in (("Upload", "PUT"), ("Download", "GET")):
+        for name, method, least in (("Upload", "PUT", 0.8), ("Download", "GET", 0.85)):
             ours = partial(transfer, server.port, method, path, GIB, piece)
-            row(name, *interleaved(ours, partial(transfer, bare.port, method, f"/{GIB}", GIB, piece), 7), least=0.8)
+            peer = partial(transfer, bare.port, method, f"/{GIB}", GIB, piece)
+            row(name, *interleaved(ours, peer, 7), least)
+        print_busy_threads("a download", server.pid, ours)
+        print_busy_threads("the bare socket's", bare.pid, peer)
     heading("While streaming", "Limit")
     if on_gpu:
         row("Resident growth after 1 GiB, MiB", memory_mib(server, "VmHWM") - resting, 128, most=1)
@@ -101,8 +105,13 @@ def against_python(server: Client, python: Client) -> None:
     load(python, 1, 1)
     heading("`scale` on 100 values", "Python")
     rates = interleaved(lambda: load(server, 64, 2)[0], lambda: load(python, 64, 1)[0], 3)
-    row("Requests a second, 64 connections", *rates, least=8)
+    row("Requests a second, 64 connections", *rates, least=12)
     row("Median µs, 1 connection", load(server, 1, 2)[1], load(python, 1, 2)[1], most=0.75)
+    print_busy_threads("64 connections' requests", server.pid, partial(load, server, 64, 1))
+    queueing, waiting, reading = driver_microseconds()
+    print(f"\nThe driver alone, µs a launch: {queueing:.2f} to queue, {waiting:.2f} to wait, {reading:.2f} to read")
+    heading("Timed launches a second", "The driver alone")
+    row("From one thread", rates[0], 1e6 / (queueing + waiting + reading))
 
     values = numpy.random.default_rng(1).standard_normal(1_000_000, dtype=numpy.float32)
     body = json.dumps({"dtype": "f32", "data": values.tolist()}).encode()
@@ -126,13 +135,10 @@ def against_numpy(server: Client) -> None:
 
 
 def idle_cpu_ms(server: Client) -> float:
-    def used() -> int:
-        return sum(int(task.read_text().split()[0]) for task in Path(f"/proc/{server.pid}/task").glob("*/schedstat"))
-
     time.sleep(0.2)
-    before = used()
+    before = cpu_nanoseconds(server.pid)
     time.sleep(1)
-    return (used() - before) / 1e6
+    return (cpu_nanoseconds(server.pid) - before).total() / 1e6
 
 
 def main() -> None:
