@@ -1,5 +1,6 @@
 // a[i] = a[i] * factor + addend, in one pass: each byte is read once and written once.
 #include "pack.cuh"
+#include "prefetch.cuh"
 
 template <class T> __device__ inline Pack<T> scaled(Pack<T> pack, T factor) { return times(pack, splat(factor)); }
 
@@ -24,8 +25,9 @@ template <class T> __device__ inline void scale(T* a, u64 len, T factor, T adden
         [&](u64 i) { a[i] = add ? plus(times(a[i], factor), addend) : times(a[i], factor); });
 }
 
-#define SCALE(T)                                                                              \
-    extern "C" __global__ void scale_##T(T* a, u64 len, u64 factor, u64 addend, u64 add) {    \
-        scale(a, len, bit_cast<T>(factor), bit_cast<T>(addend), add);                         \
+#define SCALE(T)                                                                                         \
+    extern "C" __global__ void scale_##T(T* a, u64 len, u64 factor, u64 addend, u64 add, u64 ahead) {    \
+        prefetch(a, len, ahead);                                                                         \
+        scale(a, len, bit_cast<T>(factor), bit_cast<T>(addend), add);                                    \
     }
 FOR_EACH_ARITHMETIC(SCALE)

@@ -1,17 +1,18 @@
 // McCalpin's STREAM kernels and a dot product, over doubles, two to a thread. Lengths count pairs.
-#include "element.cuh"
+#include "prefetch.cuh"
 
 __device__ inline double2 scaled(double2 x, f64 s) { return {x.x * s, x.y * s}; }
 __device__ inline double2 added(double2 x, double2 y) { return {x.x + y.x, x.y + y.y}; }
 
 #define STREAM(name, statement)                                                                     \
     extern "C" __global__ void name(double2* __restrict__ a, double2* __restrict__ b,               \
-                                    double2* __restrict__ c, u64 pairs, f64 s) {                    \
+                                    double2* __restrict__ c, u64 pairs, f64 s, u64 ahead) {         \
         u64 i = thread_index();                                                                     \
-        if (i < pairs) statement;                                                                   \
+        if (i < pairs) { statement; }                                                               \
     }
-STREAM(stream_copy, c[i] = a[i])
-STREAM(stream_mul, b[i] = scaled(c[i], s))
+STREAM(stream_copy, prefetch(a, pairs, ahead); c[i] = a[i])
+STREAM(stream_mul, prefetch(c, pairs, ahead); b[i] = scaled(c[i], s))
+// These gain nothing from a prefetch.
 STREAM(stream_add, c[i] = added(a[i], b[i]))
 STREAM(stream_triad, a[i] = added(b[i], scaled(c[i], s)))
 

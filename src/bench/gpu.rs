@@ -226,11 +226,12 @@ impl Region for GpuRegion<'_> {
         let (gpu, [a, b, c]) = (self.gpu, [0, 1, 2].map(|array| self.words(array * len..(array + 1) * len).address()));
         let name = ["stream_copy", "stream_mul", "stream_add", "stream_triad", "stream_dot"][kernel as usize];
         let dot_shape = gpu.resident(512);
-        let (shape, third, sums) = match kernel {
-            StreamKernel::Dot => (dot_shape, gpu.mailbox.address(), dot_shape.grid as usize),
-            _ => (gpu.streaming.shape(8 * len), c, 0),
+        let ((shape, ahead), third, sums) = match kernel {
+            StreamKernel::Copy | StreamKernel::Mul => (gpu.streaming.prefetching(8 * len), c, 0),
+            StreamKernel::Add | StreamKernel::Triad => ((gpu.streaming.shape(8 * len), 0), c, 0),
+            StreamKernel::Dot => ((dot_shape, 0), gpu.mailbox.address(), dot_shape.grid as usize),
         };
-        gpu.launch(0, name, shape, &[a, b, third, len / 2, scalar.to_bits()])?;
+        gpu.launch(0, name, shape, &[a, b, third, len / 2, scalar.to_bits(), ahead])?;
         gpu.streams[0].synchronize()?;
         Ok(gpu.mailbox.words()[..sums].iter().copied().map(f64::from_bits).sum())
     }

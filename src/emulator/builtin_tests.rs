@@ -12,6 +12,7 @@ use crate::rules::{Allocation, AllocationId, Context, Origin, Place, Platform, S
 
 /// More than a warp of packs, and no whole number of them.
 const LEN: u64 = 1003;
+const PREFETCH_BYTES: u64 = 256;
 
 struct Device {
     cuda: Context,
@@ -96,8 +97,11 @@ fn scale_iota_fill_and_write_give_the_cpus_results() {
         let (array, arithmetic, width) = (scattered(dtype, 37), dtype.unsigned(), dtype.size() * 8);
         let [x, y] = [23, 7].map(|value| Scalar::from_index(dtype, value));
         for addend in [None, Some(y)] {
-            let emulated =
-                scale.apply(&format!("scale_{arithmetic}"), &array, &[LEN, x.bits, y.bits, addend.is_some().into()]);
+            let emulated = scale.apply(
+                &format!("scale_{arithmetic}"),
+                &array,
+                &[LEN, x.bits, y.bits, addend.is_some().into(), PREFETCH_BYTES],
+            );
             assert_eq!(emulated, on_cpu(Kernel::Scale { factor: x, addend }, dtype, &array), "{dtype}");
         }
         let emulated = iota.apply(&format!("iota_{arithmetic}"), &array, &[LEN, x.bits, y.bits]);
@@ -121,9 +125,17 @@ fn multiply_gives_the_cpus_results_by_parameter_and_by_symbol() {
             }
         });
         let c = device.upload(&operand);
-        assert_eq!(device.apply(&format!("multiply_{arithmetic}"), &array, &[LEN, c]), expected, "{dtype}");
+        assert_eq!(
+            device.apply(&format!("multiply_{arithmetic}"), &array, &[LEN, c, PREFETCH_BYTES]),
+            expected,
+            "{dtype}"
+        );
         device.memory.insert(device.variables["multiplier"], c.to_le_bytes().to_vec());
-        assert_eq!(device.apply(&format!("multiply_by_symbol_{arithmetic}"), &array, &[LEN]), expected, "{dtype}");
+        assert_eq!(
+            device.apply(&format!("multiply_by_symbol_{arithmetic}"), &array, &[LEN, PREFETCH_BYTES]),
+            expected,
+            "{dtype}"
+        );
     }
 }
 

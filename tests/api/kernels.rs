@@ -59,6 +59,24 @@ fn scale_covers_more_than_one_block() {
     }
 }
 
+/// These prefetch, in larger blocks.
+#[test]
+fn kernels_cover_a_buffer_larger_than_l2() {
+    let server = Server::start();
+    let len: u64 = (8 << 20) + 3;
+    let a = server.create(json!({"dtype": "u64", "len": len}));
+    let c = server.create(json!({"dtype": "u64", "len": len, "fill": 3}));
+    server.put("/symbols/multiplier", json!({"buffer": c})).ok();
+    server.kernel("iota", &a, json!({})).ok();
+    server.kernel("scale", &a, json!({"factor": 5, "addend": 1})).ok();
+    server.kernel("multiply", &a, json!({"by": c})).ok();
+    server.kernel("multiply", &a, json!({"symbol": "multiplier"})).ok();
+    let value = |i: u64| (i * 5 + 1) * 9;
+    let tail = server.get(&format!("/buffers/{a}?offset={}", len - 40)).ok();
+    assert_eq!(tail["data"], (len - 40..len).map(value).collect::<Value>());
+    assert_eq!(server.get(&format!("/buffers/{a}/stats")).ok()["sum"], (0..len).map(value).sum::<u64>());
+}
+
 #[test]
 fn a_heap_buffer_lives_until_deleted() {
     let server = Server::start();
