@@ -1,10 +1,12 @@
 """Where the service's time goes: how busy each thread is, and what the driver alone allows."""
 
+import os
 import subprocess
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 
@@ -24,9 +26,24 @@ def print_busy_threads(title: str, pid: int, work: Callable[[], object]) -> None
     print(f"\nCores busy during {title}: {', '.join(shares)}; this script {own / seconds:.2f}")
 
 
+def build(name: str, folder: str) -> Path:
+    """It needs nvcc on the PATH."""
+    source = Path(__file__).resolve().with_name(name)
+    subprocess.run(["nvcc", "-O2", "-arch=native", source], cwd=folder, check=True)
+    return Path(folder, "a.out")
+
+
 def driver_microseconds() -> list[float]:
-    """For one small timed launch: queueing it, waiting for it, and reading its event. It needs nvcc on the PATH."""
+    """For one small timed launch: queueing it, waiting for it, and reading its event."""
     with tempfile.TemporaryDirectory() as folder:
-        source = Path(__file__).resolve().with_name("launches.cu")
-        subprocess.run(["nvcc", "-O2", "-arch=native", source], cwd=folder, check=True)
-        return list(map(float, subprocess.check_output(["./a.out"], cwd=folder).split()))
+        return list(map(float, subprocess.check_output([build("launches.cu", folder)]).split()))
+
+
+def faulting_processes_ms(count: int) -> float:
+    """As the server starts its runners: four at a time, each with one connection to the GPU."""
+    environment = os.environ | {"CUDA_DEVICE_MAX_CONNECTIONS": "1"}
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(4) as pool:
+        program = build("contexts.cu", folder)
+        start = time.perf_counter()
+        list(pool.map(lambda _: subprocess.run([program], env=environment, check=True), range(count)))
+        return (time.perf_counter() - start) * 1e3

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""A scenario's answer beside compiling and running its exported program, a class's wait, and the model's time over steps."""
+"""A scenario beside compiling and running its exported program, a class's wait, and the model's time over steps."""
 
 import argparse
 import itertools
@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from harness import Client, gpumem, heading, median_ms, row
+from limits import faulting_processes_ms
 
 
 def compile_and_run(program: bytes) -> None:
@@ -63,7 +64,10 @@ def whole_class(server: Client) -> None:
     heading("Milliseconds until the last of 30 is answered", "Allowed")
     for name in ("global-device-pointer", "async-download-read-too-early"):
         row(f"The experiment `{name}`", last_answer_ms(f"/experiments/{name}/run", [b""] * 30), 1000, most=1)
-    row("Different faulting scenarios", last_answer_ms("/scenarios", list(map(faulting, range(30)))), 3000, most=1)
+    faulted = last_answer_ms("/scenarios", list(map(faulting, range(30))))
+    row("Different faulting scenarios", faulted, 3000, most=1)
+    heading("Milliseconds for 30 faults", "Bare processes")
+    row("Four at a time", faulted, faulting_processes_ms(30))
 
 
 def own_kernel(server: Client) -> None:
