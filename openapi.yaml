@@ -879,7 +879,7 @@ paths:
       - scenarios
       summary: Run a scenario
       description: |-
-        On a GPU it really runs, in a process of its own. With none, the model predicts it. The answer is 200 whatever the
+        On a GPU it really runs, in a separate process. With none, the model predicts it. The answer is 200 whatever the
         steps did.
       operationId: run_scenario
       parameters:

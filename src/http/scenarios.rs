@@ -79,7 +79,7 @@ impl ScenarioText {
 
 /// Run a scenario
 ///
-/// On a GPU it really runs, in a process of its own. With none, the model predicts it. The answer is 200 whatever the
+/// On a GPU it really runs, in a separate process. With none, the model predicts it. The answer is 200 whatever the
 /// steps did.
 #[utoipa::path(post, path = "/scenarios", tag = "scenarios", params(RunQuery),
     request_body(content((Scenario = "application/json"), (Scenario = "application/yaml"))),
