@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -14,7 +15,9 @@ def cpu_nanoseconds(pid: int) -> Counter[str]:
     """By thread name."""
     used: Counter[str] = Counter()
     for task in Path(f"/proc/{pid}/task").iterdir():
-        used[(task / "comm").read_text().strip()] += int((task / "schedstat").read_text().split()[0])
+        # A thread may end meanwhile.
+        with suppress(OSError):
+            used[(task / "comm").read_text().strip()] += int((task / "schedstat").read_text().split()[0])
     return used
 
 

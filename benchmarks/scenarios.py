@@ -40,7 +40,8 @@ def against_nvcc(server: Client) -> None:
     peer = median_ms(partial(compile_and_run, server.raw("POST", "/scenarios/cuda", scenario)), 3)
     heading("Milliseconds", "nvcc and the program")
     run = partial(server.raw, "POST", "/scenarios", scenario)
-    row("A clean scenario, mean of 200 back to back", median_ms(lambda: [run() for _ in range(200)], 1) / 200, peer)
+    clean = median_ms(lambda: [run() for _ in range(200)], 1) / 200
+    row("A clean scenario, mean of 200 back to back", clean, peer, most=round(15 / peer, 4))
     run = partial(server.raw, "POST", "/scenarios", faulting(0))
     row("A faulting one, mean of 10 back to back", median_ms(lambda: [run() for _ in range(10)], 1) / 10, peer)
 

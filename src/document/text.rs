@@ -16,6 +16,11 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
     }
 }
 
+/// What `decode` and `quote_non_finite` may allocate between them. They copy nothing of plain numbers.
+pub fn most_copied_bytes(json: &[u8]) -> usize {
+    if json.is_ascii() && memchr::memchr2(b'N', b'I', json).is_none() { 0 } else { 3 * json.len() }
+}
+
 /// Puts quotes around the bare `NaN`, `Infinity` and `-Infinity` that Python writes.
 pub fn quote_non_finite(json: &str) -> Cow<'_, str> {
     if memchr::memchr2(b'N', b'I', json.as_bytes()).is_none() {

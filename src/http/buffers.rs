@@ -97,12 +97,9 @@ fn parse_within(
 ) -> Result<(Values, Shape)> {
     let bytes = Some(json::most_bytes(data, dtype)).filter(|&bytes| bytes > FREE_BYTES);
     bytes.map(fits).transpose()?;
-    let held = bytes.unwrap_or(0) as i64;
-    charge.add(held)?;
-    let parsed = json::parse(data, dtype).map_err(|error| error.within("data"));
     // The caller charges what is left by what it really takes.
-    charge.add(-held)?;
-    Ok(parsed?)
+    let parsed = charge.while_holding(bytes.unwrap_or(0), || json::parse(data, dtype))?;
+    Ok(parsed.map_err(|error| error.within("data"))?)
 }
 
 #[derive(Serialize, ToSchema)]
@@ -206,10 +203,12 @@ async fn create_buffer(
 }
 
 async fn create_from_json(app: &App, charge: Charge, body: Whole) -> Result<BufferInfo> {
-    let (owner, ledger) = (charge.owner(), app.worker.ledger.clone());
+    let (queued, ledger) = (charge.clone(), app.worker.ledger.clone());
     let (kind, dtype, shape, contents) =
         body.parse(app, move |object| object.read::<NewBuffer>()?.resolve(&ledger, &charge)).await?;
+    // The command takes the charge along, since it stays queued if the client leaves.
     let buffer = app.worker.create(move |engine| {
+        let owner = queued.owner();
         let draft = engine.create(owner, kind, dtype, shape)?;
         match contents {
             Contents::Data(bytes) => engine.write(owner, &draft.info.id, 0, &bytes)?,
@@ -280,7 +279,7 @@ async fn write_buffer(
 }
 
 async fn write_json(app: &App, charge: Charge, info: &BufferInfo, body: Whole) -> Result<()> {
-    let (owner, id, dtype, target) = (charge.owner(), info.id.clone(), info.dtype, info.shape.clone());
+    let (queued, id, dtype, target) = (charge.clone(), info.id.clone(), info.dtype, info.shape.clone());
     let parsed = body.parse(app, move |object| {
         let BufferWrite { data, offset } = object.read()?;
         let fits = |bytes: u64| match (bytes / dtype.size(), target.len()) {
@@ -300,7 +299,7 @@ async fn write_json(app: &App, charge: Charge, info: &BufferInfo, body: Whole) -
         Ok((values, offset.unwrap_or(0)))
     });
     let (values, offset) = parsed.await?;
-    Ok(app.worker.call_patiently(move |engine| engine.write(owner, &id, offset, &values.bytes)).await?)
+    Ok(app.worker.call_patiently(move |engine| engine.write(queued.owner(), &id, offset, &values.bytes)).await?)
 }
 
 /// Delete a buffer

@@ -2,11 +2,14 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
+
+use crate::engine::Owner;
+use crate::runner::share_of;
 
 /// Connections over the limit that are being told so, or asked to close.
 const MOST_EXTRA: usize = 256;
@@ -18,15 +21,18 @@ pub struct Activity {
     opened: Instant,
     /// Since `opened`.
     last_transfer_ms: AtomicU64,
+    /// Of its last request. Out of range until one has had a token.
+    owner: AtomicUsize,
     pub is_serving: AtomicBool,
     pub is_write_blocked: AtomicBool,
     pub asked_to_close: Notify,
 }
 
-#[derive(Default)]
 pub struct Connections {
+    most: usize,
+    owners: usize,
     served: Vec<(Arc<Activity>, JoinHandle<()>)>,
-    /// They are idle, and end once they see that they are asked to.
+    /// They end once any request that is under way has.
     closing: Vec<JoinHandle<()>>,
     /// Oldest first.
     refused: VecDeque<JoinHandle<()>>,
@@ -35,11 +41,16 @@ pub struct Connections {
 impl Activity {
     pub fn new() -> Arc<Self> {
         let (last_transfer_ms, is_serving, is_write_blocked, asked_to_close) = Default::default();
-        Arc::new(Self { opened: Instant::now(), last_transfer_ms, is_serving, is_write_blocked, asked_to_close })
+        let (opened, owner) = (Instant::now(), AtomicUsize::new(usize::MAX));
+        Arc::new(Self { opened, owner, last_transfer_ms, is_serving, is_write_blocked, asked_to_close })
     }
 
     pub fn note_transfer(&self) {
         self.last_transfer_ms.store(self.opened.elapsed().as_millis() as u64, Relaxed);
+    }
+
+    pub fn note_owner(&self, owner: Owner) {
+        self.owner.store(owner.0, Relaxed);
     }
 
     fn idle_since(&self) -> Option<Instant> {
@@ -49,22 +60,41 @@ impl Activity {
 }
 
 impl Connections {
-    /// False if `most` are open and none of them is idle.
-    pub fn make_room(&mut self, most: usize) -> bool {
+    pub fn new(most: usize, owners: usize) -> Self {
+        Self { most, owners, served: Vec::new(), closing: Vec::new(), refused: VecDeque::new() }
+    }
+
+    /// False if all places are taken, and no connection has to give way.
+    pub fn make_room(&mut self) -> bool {
         // Now and then too, so that the list does not keep what has ended.
-        if self.served.len() >= most || self.served.len().is_multiple_of(64) {
+        if self.served.len() >= self.most || self.served.len().is_multiple_of(64) {
             self.served.retain(|(_, task)| !task.is_finished());
             self.closing.retain(|task| !task.is_finished());
         }
-        if self.served.len() < most {
+        if self.served.len() < self.most {
             return true;
         }
-        let idle = self.served.iter().enumerate().filter_map(|(index, (it, _))| Some((it.idle_since()?, index)));
-        let longest = idle.min().filter(|(since, _)| since.elapsed() >= LEAST_IDLE && self.closing.len() < MOST_EXTRA);
-        let Some((activity, task)) = longest.map(|(_, index)| self.served.swap_remove(index)) else { return false };
+        let giving_way = self.longest_idle().or_else(|| self.over_its_share());
+        let Some(index) = giving_way.filter(|_| self.closing.len() < MOST_EXTRA) else { return false };
+        let (activity, task) = self.served.swap_remove(index);
         activity.asked_to_close.notify_one();
         self.closing.push(task);
         true
+    }
+
+    fn longest_idle(&self) -> Option<usize> {
+        let idle = self.served.iter().enumerate().filter_map(|(index, (it, _))| Some((it.idle_since()?, index)));
+        idle.min().filter(|(since, _)| since.elapsed() >= LEAST_IDLE).map(|(_, index)| index)
+    }
+
+    fn over_its_share(&self) -> Option<usize> {
+        let (mut counts, share) = (vec![0; self.owners], share_of(self.most as u64, self.owners));
+        self.served.iter().position(|(activity, _)| {
+            counts.get_mut(activity.owner.load(Relaxed)).is_some_and(|count| {
+                *count += 1;
+                *count > share
+            })
+        })
     }
 
     pub fn add(&mut self, activity: Arc<Activity>, task: JoinHandle<()>) {

@@ -91,9 +91,12 @@ impl Whole {
         read: impl FnOnce(Object) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let Self { bytes, charge } = self;
+        let own_charge = charge.clone();
         compute((app, &charge), bytes.len(), move || {
-            let text = document::decode(&bytes)?;
-            read(Object::parse(&document::quote_non_finite(&text))?)
+            own_charge.while_holding(document::most_copied_bytes(&bytes) as u64, || {
+                let text = document::decode(&bytes)?;
+                read(Object::parse(&document::quote_non_finite(&text))?)
+            })?
         })
         .await?
     }

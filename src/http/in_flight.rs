@@ -1,5 +1,7 @@
 //! Gives each request its charge on the budget, and keeps that until the client has taken the reply.
 
+use std::sync::Arc;
+
 use axum::body::{Body, HttpBody};
 use axum::extract::Request;
 use axum::middleware::Next;
@@ -7,6 +9,7 @@ use axum::response::Response;
 use bytes::Bytes;
 use http_body_util::BodyExt;
 
+use super::connections::Activity;
 use super::problem::Code;
 use super::{App, Result};
 use crate::engine::Owner;
@@ -24,16 +27,18 @@ impl AsRef<[u8]> for Reply {
 }
 
 pub async fn serve(app: &App, owner: Owner, mut request: Request, next: Next) -> Result<Response> {
-    let too_many = || Code::Busy.because("this token has its share of --queue-depth or --max-connections under way");
+    let too_many =
+        || Code::Busy.because("the requests under way fill this token's room in --queue-depth or --max-connections");
     let _turn = app.requests.as_ref().map(|turns| turns.try_take(owner).ok_or_else(too_many)).transpose()?;
-    let (charge, is_safe) = (app.budget.open(owner), request.method().is_safe());
+    let (charge, is_launch) = (app.budget.open(owner), request.uri().path().starts_with("/kernels/"));
+    request.extensions().get::<Arc<Activity>>().inspect(|connection| connection.note_owner(owner));
     request.extensions_mut().insert(owner);
     request.extensions_mut().insert(charge.clone());
     let response = next.run(request).await;
     // A stream has no exact size, and keeps the charge itself.
     let Some(len) = response.body().size_hint().exact().filter(|&len| len > FREE_BYTES) else { return Ok(response) };
-    // What has changed something is told so, whatever that takes. Such routes make room beforehand.
-    charge.set(len).or_else(|full| if is_safe { Err(full) } else { Ok(()) })?;
+    // No other long reply follows a change. A launch must be told of, and has made room beforehand.
+    charge.set(len).or_else(|full| if is_launch { Ok(()) } else { Err(full) })?;
     let (head, body) = response.into_parts();
     let bytes = body.collect().await.map_err(|error| Code::Internal.because(error))?.to_bytes();
     Ok(Response::from_parts(head, Body::from(Bytes::from_owner(Reply { bytes, _charge: charge }))))

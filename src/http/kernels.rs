@@ -124,6 +124,7 @@ async fn run(
     let id = buffer.clone();
     let (launched, page) = if read {
         // One command, so that no other client's kernel can come between the launch and the read.
+        let charge = charge.clone();
         let both = app.worker.call(move |engine| {
             // Once the kernel has run, its reply cannot be refused.
             let len = engine.info(*caller, &id)?.shape.len().min(Page::DEFAULT_LEN);
@@ -142,8 +143,10 @@ async fn run(
     let ((data, next_offset), timing) = (page.unzip(), Timing::new(&app, launched.timed));
     let bytes = data.as_ref().map_or(0, |values: &Values| values.bytes.len());
     let run = Json(KernelRun { kernel, buffer, timing, launch: launched.shape, data, next_offset });
-    // Its room is held already, and the computer's own charge could fail.
-    Ok(if bytes > QUICK_BYTES { tokio::task::block_in_place(|| run.into_response()) } else { run.into_response() })
+    match bytes > QUICK_BYTES {
+        true => Ok(app.computer.run_prepaid(&charge, |_| run.into_response()).await),
+        false => Ok(run.into_response()),
+    }
 }
 
 #[derive(Serialize, ToSchema)]

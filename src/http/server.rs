@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use axum::Router;
+use hyper::Request;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -32,10 +33,9 @@ struct Timeouts {
 /// Serves until `stop`, or until the worker fails, which is an error.
 pub async fn serve(listener: TcpListener, app: Shared, stop: impl Future<Output = ()>) -> Result<(), String> {
     let routes = router(app.clone());
-    let most = app.limits.max_connections;
     let refusal = refusing_router(app.clone());
     let timeouts = Timeouts { header: app.limits.header_timeout, body: app.limits.body_timeout };
-    let mut connections = Connections::default();
+    let mut connections = Connections::new(app.limits.max_connections as usize, app.access.owners());
     let mut stop = std::pin::pin!(stop);
 
     let outcome = loop {
@@ -45,7 +45,7 @@ pub async fn serve(listener: TcpListener, app: Shared, stop: impl Future<Output 
             accepted = listener.accept() => accepted,
         };
         match accepted {
-            Ok((stream, _)) if connections.make_room(most as usize) => {
+            Ok((stream, _)) if connections.make_room() => {
                 let activity = Activity::new();
                 connections.add(activity.clone(), tokio::spawn(connection(stream, routes.clone(), timeouts, activity)));
             }
@@ -80,7 +80,8 @@ async fn connection(mut stream: TcpStream, routes: Router, timeouts: Timeouts, a
     {
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(timeouts.header);
-        let answer = |request| async {
+        let answer = |mut request: Request<_>| async {
+            request.extensions_mut().insert(activity.clone());
             activity.is_serving.store(true, Relaxed);
             let response = routes.clone().oneshot(request).await;
             activity.is_serving.store(false, Relaxed);

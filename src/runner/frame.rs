@@ -85,6 +85,7 @@ fn garbled(reason: String) -> io::Error {
 #[cfg(test)]
 mod tests {
     use std::io::ErrorKind::{InvalidData, UnexpectedEof};
+    use std::sync::Arc;
 
     use super::super::protocol::{Assignment, Job, Message};
     use super::*;
@@ -92,7 +93,7 @@ mod tests {
     use crate::scenario::{analyze, catalogue, platform_of};
 
     /// The plan as it arrives, and the size of its frame.
-    fn send(plan: Plan) -> (Plan, usize) {
+    fn send(plan: Arc<Plan>) -> (Arc<Plan>, usize) {
         let frame = encode(&Assignment { job: Job::Scenario(plan), needs: Default::default(), other_managed_bytes: 0 });
         match read::<Assignment>(&mut frame.as_slice()).unwrap().job {
             Job::Scenario(plan) => (plan, frame.len()),
@@ -118,9 +119,9 @@ mod tests {
         let cubin = vec![0xff; 100_000];
         let source = Source { text: String::new(), options: Vec::new(), cubin, variables: Vec::new() };
         let (received, frame_bytes) =
-            send(Plan { title: None, source: Some(source), guard_allocations: false, steps: Vec::new() });
+            send(Arc::new(Plan { title: None, source: Some(source), guard_allocations: false, steps: Vec::new() }));
         assert!(frame_bytes < 100_500, "{frame_bytes}");
-        assert_eq!(received.source.unwrap().cubin, [0xff; 100_000]);
+        assert_eq!(received.source.as_ref().unwrap().cubin, [0xff; 100_000]);
     }
 
     #[tokio::test]

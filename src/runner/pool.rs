@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::process::Process;
 use super::protocol::{Assignment, Job, Role};
 use super::turns::Turns;
-use super::{Error, Options, Result};
+use super::{Error, Options, Result, frame};
 use crate::backend::{DeviceInfo, Needs};
 use crate::engine::{Ledger, Owner, Pool};
 
@@ -51,10 +51,23 @@ impl Runners {
 
     /// Ends the spares. Busy runners end with their requests.
     pub async fn close(&self) {
-        let (spares, used) = (self.spares().take(), std::mem::take(&mut *self.used()));
-        for spare in spares.into_iter().flatten().map(|it| it.1).chain(used.into_iter().map(|it| it.1)) {
+        let spares = self.spares().take();
+        for (_, spare) in spares.into_iter().flatten() {
             spare.end().await;
         }
+        self.end_used().await;
+    }
+
+    async fn end_used(&self) {
+        let used = std::mem::take(&mut *self.used());
+        for (_, process) in used {
+            process.end().await;
+        }
+    }
+
+    /// Whether the caller's next job would wait behind its own.
+    pub fn has_backlog(&self, owner: Owner) -> bool {
+        self.running.has_whole_share(owner)
     }
 
     /// Refuses at once what no amount of waiting would let run.
@@ -74,6 +87,7 @@ impl Runners {
     /// Waits for a turn, reserves the job's memory, and starts it. A benchmark takes every runner's turn.
     pub(super) async fn assign(self: &Arc<Self>, owner: Owner, job: Job, needs: Needs) -> Result<Process> {
         let (role, is_benchmark) = (job.role(), job.role() == Role::Benchmark);
+        let is_self_contained = matches!(job, Job::SelfContained(_));
         if role.uses_gpu() {
             self.check_admitted_by_gpu()?;
         }
@@ -87,21 +101,28 @@ impl Runners {
         let charge = self.ledger.reserve(Some(owner), &amounts(needs))?;
         let assignment =
             Assignment { job, needs, other_managed_bytes: self.ledger.gauge(Pool::Managed).used() - needs.managed };
+        // A large plan or library takes a while.
+        let frame = tokio::task::spawn_blocking(move || frame::encode(&assignment)).await;
+        let frame = frame.map_err(|error| Error::Failed(error.to_string()))?;
+        if is_benchmark {
+            // They would otherwise release their contexts in the middle of its timing.
+            self.end_used().await;
+        }
 
         // Making a context stalls other processes' driver calls, so the next spare waits until this job is over.
         let refill = Refill(Arc::downgrade(self), role);
-        let used = self.used().pop_if(|_| matches!(assignment.job, Job::SelfContained(_))).map(|it| it.1);
+        let used = self.used().pop_if(|_| is_self_contained).map(|it| it.1);
         let spare = used.or_else(|| {
             let mut spares = self.spares();
             spares.as_mut().and_then(|spares| Some(spares.remove(spares.iter().position(|spare| spare.0 == role)?).1))
         });
         let mut process = match spare {
-            Some(mut spare) => spare.start(&assignment).await.ok().map(|()| spare),
+            Some(mut spare) => spare.start(&frame).await.ok().map(|()| spare),
             None => None,
         };
         // A spare may have been killed while it waited.
         if process.is_none() {
-            process.insert(self.spawn(role)?).start(&assignment).await?;
+            process.insert(self.spawn(role)?).start(&frame).await?;
         }
         let mut process = process.expect("one was just started");
         process.lease = Some(Box::new((charge, turn, refill)));
@@ -145,9 +166,10 @@ impl Runners {
 
     fn refill(&self, role: Role) {
         let is_wanted = match role {
-            Role::Scenario => self.device.attributes.as_ref().is_some_and(|gpu| !gpu.exclusive_process),
+            // A spare for streams is first made once a scenario has had them.
+            Role::Scenario | Role::Streams => self.device.attributes.as_ref().is_some_and(|gpu| !gpu.exclusive_process),
             Role::Compiler => self.options.allows_kernel_source(),
-            Role::Streams | Role::Benchmark | Role::Emulator | Role::Builder | Role::Checker | Role::Observer => false,
+            Role::Benchmark | Role::Emulator | Role::Builder | Role::Checker | Role::Observer => false,
         };
         let mut spares = self.spares();
         let Some(spares) = spares.as_mut().filter(|_| is_wanted) else { return };

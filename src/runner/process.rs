@@ -13,7 +13,7 @@ use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
 
-use super::protocol::{Assignment, Message, Role};
+use super::protocol::{Message, Role};
 use super::{Error, Result, frame};
 
 /// A cold start compiles the kernels for the card, on a host that may be busy.
@@ -48,6 +48,7 @@ pub enum Event {
 }
 
 impl Process {
+    /// A runner dies with the thread that starts it, so that must be an async one: the others end when idle.
     pub fn spawn(role: Role, arguments: &[OsString], variable: Option<(&str, OsString)>) -> Result<Self> {
         // Unlike the binary's path, this still names the running version after an upgrade has replaced the file.
         let mut command = Command::new("/proc/self/exe");
@@ -76,16 +77,14 @@ impl Process {
         self.until_reaped.push(Box::new(guard));
     }
 
-    /// Waits until it is ready, and hands it its job.
-    pub async fn start(&mut self, assignment: &Assignment) -> Result<()> {
+    /// Waits until it is ready, and hands it the frame of its assignment.
+    pub async fn start(&mut self, frame: &[u8]) -> Result<()> {
         let slow = |_| Error::Failed(format!("it was not ready within {START_TIMEOUT:?}"));
         match tokio::time::timeout(START_TIMEOUT, self.next()).await.map_err(slow)?? {
             Event::Said(_) => {}
             Event::Died(how) => return Err(Error::Failed(format!("it ended with {how} before it was ready"))),
         }
-        // A large plan or library takes a while.
-        let frame = tokio::task::block_in_place(|| frame::encode(assignment));
-        self.channel.write_all(&frame).await.map_err(|error| Error::Failed(format!("it did not take its job: {error}")))
+        self.channel.write_all(frame).await.map_err(|error| Error::Failed(format!("it did not take its job: {error}")))
     }
 
     pub async fn next(&mut self) -> Result<Event> {

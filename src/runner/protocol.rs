@@ -1,6 +1,7 @@
 //! What the server and a runner say to each other. Both are the same binary.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -31,8 +32,8 @@ pub struct Assignment {
 
 #[derive(Serialize, Deserialize)]
 pub enum Job {
-    Scenario(Plan),
-    SelfContained(Plan),
+    Scenario(Arc<Plan>),
+    SelfContained(Arc<Plan>),
     Compile(Unit),
     Analyze(Box<Analyze>),
     Benchmark(bench::Request),
@@ -178,7 +179,7 @@ impl Framed for Assignment {
 
     fn binary_mut(&mut self) -> Option<&mut Vec<u8>> {
         match &mut self.job {
-            Job::Scenario(plan) => Some(&mut plan.source.as_mut()?.cubin),
+            Job::Scenario(plan) => Some(&mut Arc::make_mut(plan).source.as_mut()?.cubin),
             Job::Check(run, _) | Job::Observe(run) => Some(&mut run.library),
             _ => None,
         }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::task::block_in_place;
 use tokio::time::timeout;
 
 use super::process::{Event, Process};
@@ -23,6 +22,9 @@ const BENCHMARK_DEADLINE: Duration = Duration::from_secs(900);
 
 /// For the model to finish the steps after the emulator's time is up.
 const REPORTING_TIME: Duration = Duration::from_secs(5);
+
+/// A runner that takes longer to clear itself still has kernels queued, and is not worth waiting for.
+const CLEARING_TIME: Duration = Duration::from_millis(250);
 
 pub enum Emulated {
     Analyzed(std::result::Result<Box<Analysis>, scenario::Error>),
@@ -64,7 +66,8 @@ impl Runners {
         Ok(match timeout(time + REPORTING_TIME, process.next()).await {
             Ok(event) => match event? {
                 Event::Said(Message::Analyzed(analysis)) => Emulated::Analyzed(analysis.map(|mut analysis| {
-                    analysis.plan.source.iter_mut().for_each(|source| source.cubin.clone_from(&compiled.cubin));
+                    let source = Arc::make_mut(&mut analysis.plan).source.iter_mut();
+                    source.for_each(|source| source.cubin.clone_from(&compiled.cubin));
                     analysis
                 })),
                 Event::Said(_) => return Err(Error::Failed("it answered out of turn".into())),
@@ -81,37 +84,34 @@ impl Runners {
 
     /// A runner that has served others is trusted only as far as the model: any other result comes from a fresh one.
     pub async fn observe(self: &Arc<Self>, owner: Owner, analysis: &Analysis) -> Result<Observation> {
-        let plan = || block_in_place(|| analysis.plan.clone());
+        let plan = &analysis.plan;
         if analysis.is_self_contained() {
-            let (observation, cleared) =
-                self.follow_scenario(owner, &analysis.plan, Job::SelfContained(plan())).await?;
+            let (observation, mut process) =
+                self.follow_scenario(owner, plan, Job::SelfContained(plan.clone())).await?;
             if analysis.foretells(&observation.steps) {
-                cleared.into_iter().for_each(|process| self.keep_for_reuse(process));
+                if let Ok(Ok(Event::Said(Message::Cleared))) = timeout(CLEARING_TIME, process.next()).await {
+                    self.keep_for_reuse(process);
+                }
                 return Ok(observation);
             }
         }
-        Ok(self.follow_scenario(owner, &analysis.plan, Job::Scenario(plan())).await?.0)
+        Ok(self.follow_scenario(owner, plan, Job::Scenario(plan.clone())).await?.0)
     }
 
-    /// Also gives the runner, if it is cleared.
-    async fn follow_scenario(
-        self: &Arc<Self>,
-        owner: Owner,
-        plan: &Plan,
-        job: Job,
-    ) -> Result<(Observation, Option<Process>)> {
+    async fn follow_scenario(self: &Arc<Self>, owner: Owner, plan: &Plan, job: Job) -> Result<(Observation, Process)> {
         let [host, pinned, device, managed] =
             [Space::Host, Space::Pinned, Space::Device, Space::Managed].map(|space| plan.bytes_in(space));
+        let ends_with_last_step = matches!(job, Job::SelfContained(_));
         let mut process = self.assign(owner, job, Needs { host, pinned, device, managed }).await?;
-        let (mut steps, mut is_cleared) = (Vec::new(), false);
+        let mut steps = Vec::new();
         let follow = async {
             loop {
+                if ends_with_last_step && steps.len() == plan.steps.len() {
+                    return Ok(Ending::Finished);
+                }
                 match process.next().await? {
                     Event::Said(Message::Step(result)) => steps.push(result),
-                    Event::Said(last) => {
-                        is_cleared = matches!(last, Message::Cleared);
-                        return Ok(Ending::Finished);
-                    }
+                    Event::Said(_) => return Ok(Ending::Finished),
                     Event::Died(signal) if matches!(&*signal, "SIGSEGV" | "SIGBUS" | "SIGABRT") => {
                         return Ok(Ending::Crash(StepStatus::named(&signal)));
                     }
@@ -123,7 +123,7 @@ impl Runners {
             }
         };
         let ending = timeout(self.options.scenario_timeout, follow).await.unwrap_or(Ok(Ending::Deadline))?;
-        Ok((Observation { steps, ending }, is_cleared.then_some(process)))
+        Ok((Observation { steps, ending }, process))
     }
 
     /// `progress` gets fractions from 0 to 1, the first of them once the benchmark has the GPU to itself.

@@ -38,6 +38,10 @@ impl Turns {
         Turn { _permits: [None, self.all.clone().acquire_many_owned(self.total).await.ok()] }
     }
 
+    pub fn has_whole_share(&self, owner: Owner) -> bool {
+        self.by_owner[owner.0].available_permits() == 0
+    }
+
     pub fn try_take(&self, owner: Owner) -> Option<Turn> {
         let own = self.by_owner[owner.0].clone().try_acquire_owned().ok()?;
         Some(Turn { _permits: [Some(own), Some(self.all.clone().try_acquire_owned().ok()?)] })
@@ -55,6 +59,7 @@ mod tests {
         let turns = Turns::new(8, 3);
         let (first, second) = (take_all(&turns, 0), take_all(&turns, 1));
         assert_eq!([first.len(), second.len(), take_all(&turns, 2).len()], [6, 2, 0]);
+        assert!(turns.has_whole_share(Owner(0)) && !turns.has_whole_share(Owner(1)));
         assert_eq!([1, 2, 4].map(|total| share_of(total, 2)), [1, 1, 3]);
     }
 }

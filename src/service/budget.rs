@@ -87,6 +87,13 @@ impl Charge {
         self.update(|held| held.saturating_add_signed(bytes))
     }
 
+    /// Holds `bytes` more for as long as `work` takes.
+    pub fn while_holding<T>(&self, bytes: u64, work: impl FnOnce() -> T) -> Result<T> {
+        self.add(bytes as i64)?;
+        let value = work();
+        self.add(-(bytes as i64)).map(|()| value)
+    }
+
     /// For what is only announced, and so takes nothing yet.
     pub fn check_room(&self, bytes: u64) -> Result<()> {
         self.0.budget.exchange(self.0.owner, self.bytes(), bytes, false)

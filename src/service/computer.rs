@@ -40,13 +40,22 @@ impl Computer {
         charge: &Charge,
         work: impl FnOnce(&Abandoned) -> T + Send + 'static,
     ) -> Result<T> {
-        let (sender, result) = tokio::sync::oneshot::channel();
         let own_charge = charge.clone();
         let charged = move |abandoned: &Abandoned| {
             let (value, bytes) = footprint::measure(|| work(abandoned));
-            let _ = sender.send(own_charge.add(bytes).map(|()| value));
+            own_charge.add(bytes).map(|()| value)
         };
-        self.run_boxed(charge, Box::new(charged)).await;
+        self.run_prepaid(charge, charged).await
+    }
+
+    /// For work whose result has its room already, and may not be refused.
+    pub async fn run_prepaid<T: Send + 'static>(
+        &self,
+        charge: &Charge,
+        work: impl FnOnce(&Abandoned) -> T + Send + 'static,
+    ) -> T {
+        let (sender, result) = tokio::sync::oneshot::channel();
+        self.run_boxed(charge, Box::new(move |abandoned| drop(sender.send(work(abandoned))))).await;
         result.await.expect("the work has ended")
     }
 

@@ -25,12 +25,15 @@ pub type ReadScenario = Box<dyn FnOnce() -> std::result::Result<Scenario, scenar
 
 type Prepared = (Arc<Scenario>, Option<Compilation>, Analysis);
 
+/// A scenario of the catalogue. A run that waits behind its starter's backlog is for that caller alone.
+type RunKey = (&'static str, Option<Owner>);
+
 pub struct Scenarios {
     admission: Arc<Admission>,
     device: Arc<DeviceInfo>,
     compiles: Compiles,
     /// Each with the caller who started it.
-    shared: SharedRuns<(Owner, runner::Result<Observation>)>,
+    shared: SharedRuns<RunKey, (Owner, runner::Result<Observation>)>,
     runners: Arc<Runners>,
     outcomes: Arc<Outcomes>,
 }
@@ -162,6 +165,7 @@ impl Scenarios {
             let (runners, analysis) = (self.runners.clone(), analysis.clone());
             async move { (owner, runners.observe(owner, &analysis).await) }.boxed()
         };
+        let key = key.map(|json| (json, self.runners.has_backlog(owner).then_some(owner)));
         let shared = OptionFuture::from(key.map(|key| self.shared.join_or_start(key, start))).await;
         let observation = match shared {
             // A refusal may rest on another caller's budget.

@@ -1,23 +1,24 @@
 //! Lets callers who ask for the same experiment at the same moment share one run on the GPU.
 
 use std::collections::HashMap;
+use std::hash::Hash;
 use std::sync::{Mutex, PoisonError};
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, WeakShared};
 
 /// A run goes on while any of its callers waits, and is forgotten once none does. No result is ever kept.
-pub struct SharedRuns<T>(Mutex<HashMap<&'static str, WeakShared<BoxFuture<'static, T>>>>);
+pub struct SharedRuns<K, T>(Mutex<HashMap<K, WeakShared<BoxFuture<'static, T>>>>);
 
-impl<T: Clone> SharedRuns<T> {
+impl<K: Eq + Hash, T: Clone> SharedRuns<K, T> {
     pub fn new() -> Self {
         Self(Mutex::default())
     }
 
-    pub async fn join_or_start(&self, key: &'static str, start: impl FnOnce() -> BoxFuture<'static, T>) -> T {
+    pub async fn join_or_start(&self, key: K, start: impl FnOnce() -> BoxFuture<'static, T>) -> T {
         let run = {
             let mut runs = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-            let under_way = runs.get(key).and_then(WeakShared::upgrade).filter(|run| run.peek().is_none());
+            let under_way = runs.get(&key).and_then(WeakShared::upgrade).filter(|run| run.peek().is_none());
             let run = under_way.unwrap_or_else(|| start().shared());
             runs.extend(run.downgrade().map(|weak| (key, weak)));
             run

@@ -72,6 +72,28 @@ fn a_long_list_of_buffers_needs_room_too() {
 }
 
 #[test]
+fn the_copy_that_quotes_nan_is_charged() {
+    let server = Server::with(&["--queue-bytes", "4MiB"]);
+    let mut holder = server.begin("POST /buffers", WAITING_TO_SEND);
+    holder.write_all(&vec![b' '; 500_000]).unwrap();
+    eventually("the budget is in use", || in_flight_bytes(&server) > 0);
+    let array = |value: &str| format!("{{\"dtype\":\"f16\",\"data\":[{}]}}", vec![value; 1 << 18].join(","));
+    server.send("POST", "/buffers", array("1.5")).expect(201);
+    server.send("POST", "/buffers", array("NaN")).problem(503, "busy", &["--queue-bytes"]);
+}
+
+#[test]
+fn a_token_with_every_connection_gives_one_up() {
+    let tokens = tokens_file("greedy:greedy-token\nmodest:modest-token\n");
+    let server = Server::with(&["--token-file", tokens.path().to_str().unwrap(), "--max-connections", "4"]);
+    let greedy = server.token("greedy-token");
+    let path = format!("GET /buffers/{}/data", greedy.create(json!({"dtype": "u8", "len": 32 << 20})));
+    // A download that is not read is never idle.
+    let _held = [(); 8].map(|()| unread(&greedy, &path, ""));
+    server.token("modest-token").get("/buffers").ok();
+}
+
+#[test]
 fn the_model_counts_stored_pointers_as_work() {
     let reply = Server::start().send("POST", "/scenarios?predict=true", copied_pointers(100_000, 1000));
     reply.problem(422, "over_limit", &["model"]);

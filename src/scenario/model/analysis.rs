@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::cells::{Cell, drawn_values};
@@ -29,7 +31,8 @@ const MOST_DRAWN_STEPS: usize = 200;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Analysis {
-    pub plan: Plan,
+    /// Shared with the job that waits for a runner.
+    pub plan: Arc<Plan>,
     pub predictions: Vec<Prediction>,
     /// The error that a kernel is expected to leave behind. It may surface early.
     pub sticky_error: Option<StepStatus>,
@@ -138,7 +141,7 @@ pub fn analyze(
     findings.sort_by_key(|finding| StepId::from(finding.at));
     Ok(Analysis {
         emulated: source.as_ref().map(|_| machine.emulation.summarize(&machine.cuda)),
-        plan: Plan { title: scenario.title.clone(), source, guard_allocations: guards_allocations, steps },
+        plan: Arc::new(Plan { title: scenario.title.clone(), source, guard_allocations: guards_allocations, steps }),
         predictions,
         sticky_error: machine.cuda.errors.sticky_error().map(StepStatus::Ended),
         findings,
