@@ -57,7 +57,7 @@ pub fn run(options: Options) -> Result<ExitCode, Failure> {
     Ok(outcome.inspect_err(|failure| tracing::error!("{failure}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS))
 }
 
-async fn serve(options: Options) -> Result<(), Failure> {
+async fn serve(mut options: Options) -> Result<(), Failure> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let stop = async {
         tokio::select! {
@@ -68,6 +68,7 @@ async fn serve(options: Options) -> Result<(), Failure> {
     // The usual soft limit of 1,024 files is under --max-connections.
     let maximum = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    options.limits.fit_open_files(getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX));
     let (listen, open) = (options.listen, options.opener());
     let listener = TcpListener::bind(listen).await.map_err(|error| format!("cannot listen on {listen}: {error}"))?;
     serve_on(listener, options, open, stop).await

@@ -12,7 +12,7 @@ use crate::engine::Owner;
 use crate::runner::share_of;
 
 /// Connections over the limit that are being told so, or asked to close.
-const MOST_EXTRA: usize = 256;
+pub const MOST_EXTRA: usize = 256;
 /// A client that has been quiet this long is unlikely to be in the middle of sending its next request.
 const LEAST_IDLE: Duration = Duration::from_secs(1);
 

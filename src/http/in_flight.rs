@@ -27,8 +27,14 @@ impl AsRef<[u8]> for Reply {
 }
 
 pub async fn serve(app: &App, owner: Owner, mut request: Request, next: Next) -> Result<Response> {
-    let too_many =
-        || Code::Busy.because("the requests under way fill this token's room in --queue-depth or --max-connections");
+    let too_many = || {
+        let limits = &app.limits;
+        Code::Busy.because(format!(
+            "this token has its whole share of requests under way (--queue-depth is {}, --max-connections {}); \
+             try again when some have ended",
+            limits.queue_depth, limits.max_connections
+        ))
+    };
     let _turn = app.requests.as_ref().map(|turns| turns.try_take(owner).ok_or_else(too_many)).transpose()?;
     let (charge, is_launch) = (app.budget.open(owner), request.uri().path().starts_with("/kernels/"));
     request.extensions().get::<Arc<Activity>>().inspect(|connection| connection.note_owner(owner));

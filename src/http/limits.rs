@@ -4,7 +4,11 @@ use std::time::Duration;
 
 use clap::value_parser;
 
+use super::connections::MOST_EXTRA;
 use crate::units::{parse_seconds, parse_size};
+
+/// For connections that are being closed or refused, and for the driver's files and the runners' pipes.
+const RESERVED_FILES: u64 = 2 * MOST_EXTRA as u64 + 256;
 
 #[derive(clap::Args, Clone)]
 pub struct Limits {
@@ -29,4 +33,18 @@ pub struct Limits {
     /// Seconds on one command after which the worker counts as stuck, and the server as not ready
     #[arg(long, env = "GPUMEM_STALL_TIMEOUT", default_value = "30", value_parser = parse_seconds, value_name = "SECONDS")]
     pub stall_timeout: Duration,
+}
+
+impl Limits {
+    /// With no file left to accept it on, a probe would wait behind idle connections.
+    pub fn fit_open_files(&mut self, most_files: u64) {
+        let room = most_files.saturating_sub(RESERVED_FILES).max(most_files / 4);
+        if room < u64::from(self.max_connections) {
+            let needed = u64::from(self.max_connections) + RESERVED_FILES;
+            tracing::warn!(
+                "--max-connections is lowered to {room}, since `ulimit -n` is {most_files} and not {needed}"
+            );
+            self.max_connections = room as u32;
+        }
+    }
 }

@@ -60,12 +60,13 @@ impl<'a> Addresses<'a> {
         {
             return text.clone();
         }
-        Shown::Pointer(match self.by_address.get(&address) {
+        let text = match self.by_address.get(&address) {
             Some(&(name, base)) if address == base => name.to_owned(),
             Some(&(name, base)) => format!("{name}+{}", address - base),
             None if address == 0 => "null".into(),
             None if address <= limits::REACH.most => format!("null+{address}"),
             None => format!("{address:#x}"),
-        })
+        };
+        Shown::Pointer(text.into())
     }
 }

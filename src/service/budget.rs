@@ -54,12 +54,13 @@ impl Budget {
         let mut counted = lock(&self.counted);
         let (own, all) = (counted[owner.0] - old + new, counted.iter().sum::<u64>() - old + new);
         if all > self.capacity || own > self.share {
-            let limit = match all > self.capacity {
-                true => format!("the limit of {}", self.capacity),
-                false => format!("one token's share, {}, of the limit", self.share),
+            let (others, limit) = match all > self.capacity {
+                true => (all - new, format!("the limit of {}", self.capacity)),
+                false => (own - new, format!("one token's share, {}, of the limit", self.share)),
             };
             return Err(Error::Busy(format!(
-                "this request's {wanted} bytes in flight would pass {limit} (--queue-bytes)"
+                "this request needs {wanted} bytes, and others hold {others} of {limit} (--queue-bytes); \
+                 try again shortly, or send or read less"
             )));
         }
         if is_taken {

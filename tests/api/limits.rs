@@ -21,9 +21,13 @@ fn capped(flags: &[&str]) -> Server {
 }
 
 pub fn capped_at(kib: &str, flags: &[&str]) -> Server {
+    under_ulimit(&format!("-d {}", if on_gpu() { "unlimited" } else { kib }), flags)
+}
+
+fn under_ulimit(limit: &str, flags: &[&str]) -> Server {
     let plain = command();
     let mut shell = Command::new("sh");
-    shell.args(["-c", &format!("ulimit -d {} && exec \"$0\" \"$@\"", if on_gpu() { "unlimited" } else { kib })]);
+    shell.args(["-c", &format!("ulimit {limit} && exec \"$0\" \"$@\"")]);
     shell.envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));
     shell.envs([("TOKIO_WORKER_THREADS", "2"), ("RAYON_NUM_THREADS", "2")]);
     Server::spawn(shell.arg(plain.get_program()).args(flags))
@@ -136,6 +140,14 @@ fn connections_are_limited_and_slow_ones_are_dropped() {
         assert!(std::io::read_to_string(socket).unwrap().contains("body_timeout"), "{start}");
     }
     eventually("nothing is left", || server.used_bytes() == 0);
+}
+
+#[test]
+fn idle_connections_cannot_take_every_open_file() {
+    // Were they all kept until they time out, the probe would wait for ten minutes.
+    let server = under_ulimit("-n 400", &["--header-timeout", "600"]);
+    let _silent = Vec::from_iter((0..400).map(|_| std::net::TcpStream::connect(&server.address).unwrap()));
+    server.get("/health/live").ok();
 }
 
 #[test]

@@ -100,6 +100,36 @@ fn the_model_counts_stored_pointers_as_work() {
 }
 
 #[test]
+fn a_million_pointers_share_their_long_name() {
+    let name = "n".repeat(64);
+    let steps = format!(
+        "alloc name: {name}, space: host, dtype: u8, len: 1; alloc name: a, space: host, dtype: ptr, len: 1048576; \
+         write to: a, fill: {name}; read from: a"
+    );
+    assert_eq!(unread(&capped_at("400000", &[]), "POST /scenarios?predict=true", &yaml(&steps)).1, 200);
+}
+
+#[test]
+fn the_costliest_scenario_takes_no_more_than_the_manual_says() {
+    // The longest text, and then all of the model's work spent on values, which take the most memory for it.
+    let mut scenario: serde_json::Value = serde_json::from_str(&long_write(2_080_000)).unwrap();
+    let steps = scenario["steps"].as_array_mut().unwrap();
+    steps.push(json!({"op": "alloc", "name": "b", "space": "managed", "dtype": "f64", "len": 1 << 20}));
+    steps.push(json!({"op": "launch", "kernel": "iota", "buffer": "b"}));
+    steps.extend(vec![json!({"op": "launch", "kernel": "scale", "buffer": "b", "factor": 2}); 100]);
+    steps.extend([json!({"op": "sync"}), json!({"op": "read", "from": "b"})]);
+    let server = Server::start();
+    let peak_mib = || {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        line.trim_end_matches("kB").trim().parse::<u64>().unwrap() >> 10
+    };
+    let resting = peak_mib();
+    server.send("POST", "/scenarios?predict=true", scenario.to_string()).problem(422, "over_limit", &["model"]);
+    assert!(peak_mib() - resting <= 640, "{} MiB", peak_mib() - resting);
+}
+
+#[test]
 fn ten_times_its_capacity_from_one_token_harms_nobody_else() {
     let tokens = tokens_file("greedy:greedy-token\nmodest:modest-token\n");
     let flags = "--max-memory 64MiB --queue-bytes 32MiB --max-runners 2 --runner-queue 2 --max-connections 256";

@@ -68,7 +68,7 @@ impl Analysis {
         let written = |step: &plan::Step| {
             if let plan::Action::Write { values, .. } = &step.action { size_of_val(&values[..]) } else { 0 }
         };
-        let read = self.predictions.iter().flat_map(|it| &it.cells).map(|cells| size_of_val(&cells[..]));
+        let read = self.predictions.iter().flat_map(|it| &it.cells).flatten().map(Cell::bytes);
         self.plan.steps.iter().map(written).chain(read).sum()
     }
 }

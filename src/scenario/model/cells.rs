@@ -1,6 +1,8 @@
 //! Memory as a report shows it: element by element.
 
+use std::collections::HashSet;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -28,11 +30,30 @@ pub struct Cell {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Shown {
     Number(Scalar),
-    Pointer(String),
+    Pointer(Arc<str>),
+}
+
+impl Cell {
+    /// With its own copy of a pointer's text, as it comes from a runner.
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>() + if let Some(Shown::Pointer(text)) = &self.usual { text.len() } else { 0 }
+    }
+}
+
+/// Keeps each text once, since a million cells may hold one long name.
+#[derive(Default)]
+struct PointerTexts(HashSet<Arc<str>>);
+
+impl PointerTexts {
+    fn show(&mut self, text: String) -> Shown {
+        let text = self.0.get(text.as_str()).cloned().unwrap_or_else(|| text.into());
+        self.0.insert(text.clone());
+        Shown::Pointer(text)
+    }
 }
 
 /// A million cells must fit in one frame from a runner, so their fields go without names.
-type PackedCell = (Option<(DType, u64)>, Option<String>, u8, Option<(StepId, i64)>);
+type PackedCell = (Option<(DType, u64)>, Option<Arc<str>>, u8, Option<(StepId, i64)>);
 
 impl From<Cell> for PackedCell {
     fn from(cell: Cell) -> Self {
@@ -63,7 +84,8 @@ impl fmt::Display for Shown {
 
 pub fn cells(machine: &mut Machine, contents: &Snapshot, dtype: Type, len: u64) -> Vec<Cell> {
     let Type::Number(dtype) = dtype else {
-        return (0..len as i64).map(|index| pointer_cell(machine, contents, index * 8)).collect();
+        let mut texts = PointerTexts::default();
+        return (0..len as i64).map(|index| pointer_cell(machine, contents, index * 8, &mut texts)).collect();
     };
     let cell = |(value, certainty)| Cell {
         usual: (certainty != contents::Certainty::Unknown).then_some(Shown::Number(value)),
@@ -74,7 +96,7 @@ pub fn cells(machine: &mut Machine, contents: &Snapshot, dtype: Type, len: u64) 
     machine.memory.store.elements(contents, dtype, len).into_iter().map(cell).collect()
 }
 
-fn pointer_cell(machine: &mut Machine, contents: &Snapshot, at: i64) -> Cell {
+fn pointer_cell(machine: &mut Machine, contents: &Snapshot, at: i64, texts: &mut PointerTexts) -> Cell {
     let Some(Place { offset, .. }) = machine.pointer_in(contents, at).map(|pointer| pointer.place) else {
         return Cell { usual: None, is_promised: false, is_approximate: false, points_to: None };
     };
@@ -83,7 +105,7 @@ fn pointer_cell(machine: &mut Machine, contents: &Snapshot, at: i64) -> Cell {
     let allocation = id.map(|id| &machine.cuda.allocations[id]);
     let text = Pointer { variable: id.map(|id| machine.names.allocation(id).name.clone()), load_at: None, offset };
     Cell {
-        usual: Some(Shown::Pointer(text.to_string())),
+        usual: Some(texts.show(text.to_string())),
         is_promised: allocation.map_or(offset >= 0, |allocation| allocation.made == Made::Surely),
         // A runner can only name the addresses that `alloc` steps gave.
         is_approximate: allocation.is_some_and(|it| it.allocated_at().is_none())
