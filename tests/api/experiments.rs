@@ -75,7 +75,9 @@ fn the_whole_catalogue_runs_beside_another_clients_work() {
             assert_eq!(report["matches_model"].as_bool(), on_gpu().then_some(true), "{name}: {report}");
         }
     }
-    eventually("only the spare is left", || server.children().len() == usize::from(on_gpu()));
+    // One for scenarios without streams, and one for those with them.
+    let spares = if on_gpu() { 2 } else { 0 };
+    eventually("only the spares are left", || server.children().len() == spares);
     eventually("the runners' memory is back", || server.used_bytes() == 8000);
 }
 
