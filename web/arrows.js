@@ -1,6 +1,8 @@
 // Draws arrows between elements that are already laid out, through the room that diagram.css leaves free of text.
 // It knows nothing of memory.
 
+import { svg } from './dom.js';
+
 /**
  * An arrow from a column on the left crosses the gutter, and enters its box on the left. One from a cell within a box
  * drops into the gap under the cell's row, follows it out to a lane beyond the boxes, and enters on the right.
@@ -11,13 +13,6 @@
 const HEAD_PX = 7;
 const CORNER_PX = 5;
 const LANE_PX = 8;
-
-/** @param {string} tag @param {Record<string, string | number>} attributes */
-export function svg(tag, attributes) {
-  const node = document.createElementNS('http://www.w3.org/2000/svg', tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  return node;
-}
 
 /**
  * @param {SVGElement} layer

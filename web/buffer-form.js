@@ -3,7 +3,7 @@
 import { post } from './api.js';
 import { once } from './busy.js';
 import { button, el, field, form, option, problemBox } from './dom.js';
-import { count } from './format.js';
+import { counted } from './format.js';
 import { typed, ungrouped } from './json.js';
 import { readValues } from './values-text.js';
 
@@ -17,16 +17,16 @@ export function creationForm(onCreated) {
   const dtype = el('select', {}, DTYPES.map((name) => option(name)));
   const data = el('input', { value: '1, 2, 3, 4', required: true, spellcheck: 'false', oninput: countValues });
   const len = el('input', { inputmode: 'numeric', placeholder: 'optional', title: 'Repeats one value', oninput: countValues });
-  const counted = el('span.muted.end');
+  const tally = el('span.muted.end');
   const file = el('input', { type: 'file', accept: '.npy', hidden: true, onchange: () => once(choose, () => attempt(upload)) });
   const choose = button('Upload .npy', () => file.click());
 
   /** Says how the text will be read, before it is sent. */
   function countValues() {
     try {
-      counted.textContent = len.value.trim() ? '' : count(readValues(data.value).flat(Infinity).length, 'value');
+      tally.textContent = len.value.trim() ? '' : counted(readValues(data.value).flat(Infinity).length, 'value');
     } catch {
-      counted.textContent = '';
+      tally.textContent = '';
     }
   }
 
@@ -58,7 +58,7 @@ export function creationForm(onCreated) {
   return form(() => attempt(create),
     el('h2', {}, 'New buffer'),
     el('div.new-buffer', {}, field('Kind', kind), field('Type', dtype), field('Length', len), field('Values', data)),
-    el('div.row', {}, el('button.primary', {}, 'Create'), choose, file, counted),
+    el('div.row', {}, el('button.primary', {}, 'Create'), choose, file, tally),
     box);
 }
 

@@ -1,8 +1,8 @@
 // Draws the model's memory after one step. Everything shown comes from the report: no rule of CUDA lives here.
 
-import { drawArrows, svg } from './arrows.js';
+import { drawArrows } from './arrows.js';
 import { plan } from './diagram-plan.js';
-import { el, fill } from './dom.js';
+import { el, fill, svg } from './dom.js';
 
 /**
  * @typedef {{allocation: number | null, offset: number} | null} Target

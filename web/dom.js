@@ -1,6 +1,7 @@
 // Builds elements. Strings always become text nodes, so nothing that a user wrote is ever read as markup.
 
 import { once } from './busy.js';
+import { capitalised } from './wording.js';
 
 /** @typedef {Node | string | number | false | null | undefined | Child[]} Child */
 
@@ -19,6 +20,13 @@ export function el(selector, attributes = {}, ...children) {
     else if (value !== false && value != null) node.setAttribute(name, value === true ? '' : value);
   }
   return fill(node, children);
+}
+
+/** @param {string} tag @param {Record<string, string | number>} attributes */
+export function svg(tag, attributes) {
+  const node = document.createElementNS('http://www.w3.org/2000/svg', tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  return node;
 }
 
 /** Replaces a node's children. @param {Element} node @param {...Child} children */
@@ -73,8 +81,7 @@ export function problemBox(reword = (message) => message) {
   function report(error, retry) {
     // Nobody is waiting for a request that was called off.
     if (error.name === 'AbortError') return;
-    const sentence = reword(error.message).replace(/^[a-z]+(?=[ ,])/, (word) => word[0].toUpperCase() + word.slice(1));
-    fill(box, el('span', {}, prose(sentence)), retry && button('Try again', retry));
+    fill(box, el('span', {}, prose(capitalised(reword(error.message)))), retry && button('Try again', retry));
     box.hidden = false;
     reveal(box);
   }

@@ -1,7 +1,8 @@
 // Cards for findings and for what a compiler said, and the marks that go with them.
 
 import { el } from './dom.js';
-import { capitalised, counted, indexName, kindName } from './wording.js';
+import { counted } from './format.js';
+import { capitalised, indexName, kindName } from './wording.js';
 
 /**
  * @typedef {import('./places.js').Places} Places

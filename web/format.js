@@ -7,11 +7,11 @@ export const whole = (value) => value.toLocaleString('en', { maximumFractionDigi
 export const figure = (value) => value.toLocaleString('en', { maximumSignificantDigits: 3 });
 
 /** @param {number} amount @param {string} noun */
-export const count = (amount, noun) => `${whole(amount)} ${noun}${amount === 1 ? '' : 's'}`;
+export const counted = (amount, noun) => `${whole(amount)} ${noun}${amount === 1 ? '' : 's'}`;
 
 /** @param {number} bytes */
 export function size(bytes) {
-  if (bytes < 1024) return count(bytes, 'byte');
+  if (bytes < 1024) return counted(bytes, 'byte');
   const power = Math.floor(Math.log2(bytes) / 10);
   const amount = (bytes / 1024 ** power).toLocaleString('en', { maximumFractionDigits: 2, useGrouping: false });
   return `${amount} ${' KMGTPE'[power]}iB`;

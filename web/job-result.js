@@ -2,7 +2,7 @@
 
 import { getBlob } from './api.js';
 import { button, download, el, prose } from './dom.js';
-import { count } from './format.js';
+import { counted } from './format.js';
 import { plot } from './plot.js';
 
 const VERDICTS = {
@@ -20,11 +20,11 @@ export function outcome({ skipped, verdict, memtest, measurements, warnings }) {
   if (skipped) return { text: 'skipped', tone: 'warning' };
   if (memtest?.error_count > 0) {
     const arePlanted = memtest.errors.filter(({ planted }) => planted).length === memtest.error_count;
-    return { text: `✗ ${count(memtest.error_count, 'wrong word')}${arePlanted ? ', planted' : ''}`, tone: 'bad' };
+    return { text: `✗ ${counted(memtest.error_count, 'wrong word')}${arePlanted ? ', planted' : ''}`, tone: 'bad' };
   }
   if (measurements.some(({ verified }) => !verified)) return { text: '✗ wrong data', tone: 'bad' };
   if (memtest) return { text: '✓ no errors', tone: 'good' };
-  return warnings.length ? { text: count(warnings.length, 'warning'), tone: 'warning' } : { text: '', tone: 'plain' };
+  return warnings.length ? { text: counted(warnings.length, 'warning'), tone: 'warning' } : { text: '', tone: 'plain' };
 }
 
 /**
@@ -53,7 +53,7 @@ export function resultBody(result, { path, attempt, onDrawn }) {
 function wrongWords({ error_count: total, errors }) {
   const row = (tag, texts) => el('tr', {}, texts.map((text) => el(tag, {}, text)));
   return el('table.wrong-words', {},
-    total > errors.length && el('caption', {}, `The first ${errors.length} of ${count(total, 'wrong word')}`),
+    total > errors.length && el('caption', {}, `The first ${errors.length} of ${counted(total, 'wrong word')}`),
     row('th', ['Address', 'Bits', 'Found by']),
     errors.map(({ address, bits, pattern, planted }) =>
       row('td', [el('code', {}, address), bits.join(', '), planted ? `${pattern} (planted)` : pattern])));

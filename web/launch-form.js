@@ -1,7 +1,7 @@
 // Chooses a built-in kernel and its arguments, and words the time that it took.
 
 import { el, field, fill, form, option } from './dom.js';
-import { count, figure, shortId, size } from './format.js';
+import { counted, figure, shortId, size } from './format.js';
 import { show, typed } from './json.js';
 
 /**
@@ -80,6 +80,6 @@ export function launchForm(launch) {
 export const timingOf = ({ kernel, elapsed_us: elapsed, samples_us: samples, launch, backend, bytes_moved: bytes, gb_per_s: rate }) => [
   `${kernel} took `, el('b', {}, `${figure(elapsed)} µs`), backend === 'cuda' ? ' on the GPU' : ' on the CPU',
   launch && `, as <<<${show(launch.grid)}, ${show(launch.block)}>>>`,
-  samples?.length > 1 && ` (the median of ${count(samples.length, 'run')})`,
+  samples?.length > 1 && ` (the median of ${counted(samples.length, 'run')})`,
   `: ${size(bytes)} moved`, rate >= 0.01 && `, ${figure(rate)} GB/s`,
 ];

@@ -2,8 +2,8 @@
 
 import { chooser } from './chooser.js';
 import { button, el, field, fill, prose } from './dom.js';
+import { counted } from './format.js';
 import { byTopic, leadingSymptoms, search } from './lesson-search.js';
-import { counted } from './wording.js';
 
 /** @typedef {import('./lesson-search.js').Summary} Summary */
 

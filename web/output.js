@@ -1,9 +1,10 @@
 // What a run gave: what it printed and read, and which of its steps failed.
 
 import { el } from './dom.js';
+import { counted, whole } from './format.js';
 import { hasFailed, stepsOf } from './report.js';
 import { caption, mismatch, reading, status } from './steps.js';
-import { counted, statusName } from './wording.js';
+import { statusName } from './wording.js';
 
 /** @typedef {import('./report.js').Report} Report @typedef {import('./places.js').Places} Places */
 
@@ -63,5 +64,5 @@ function stepRows(report, places, isShown) {
       // A program's calls are listed from its emulated run, even when there is a GPU.
       report.calls && report.evidence === 'observed' && el('span.muted', {}, ' in the model'),
       mismatch(step))),
-    shown.length > MOST_ROWS && el('li.muted', {}, `and ${(shown.length - MOST_ROWS).toLocaleString('en')} more`));
+    shown.length > MOST_ROWS && el('li.muted', {}, `and ${whole(shown.length - MOST_ROWS)} more`));
 }

@@ -3,10 +3,10 @@
 import { get } from './api.js';
 import { chooser } from './chooser.js';
 import { button, el, fill, problemBox, prose } from './dom.js';
+import { counted } from './format.js';
 import { toYaml } from './scenario-text.js';
 import { STARTERS } from './starters.js';
 import { kindOf } from './text-kind.js';
-import { counted } from './wording.js';
 
 /** @typedef {import('./drafts.js').Work} Work @typedef {import('./drafts.js').Draft} Draft */
 

@@ -1,6 +1,7 @@
 // Shows one step or call of a report: what it does, how it ended and what it read.
 
 import { el, prose } from './dom.js';
+import { whole } from './format.js';
 import { show } from './json.js';
 import { hasFailed } from './report.js';
 import { capitalised, statusName, withStatusNames } from './wording.js';
@@ -84,7 +85,7 @@ export function valueList(values, most) {
 export function reading({ values, typical }, evidence) {
   return [
     el(`span.values.${evidence}`, {}, el('small', {}, evidence), ' ', el('code', {}, valueList(values, MOST_VALUES))),
-    values.length > MOST_VALUES && el('span.muted', {}, ` ${values.length.toLocaleString('en')} in all`),
+    values.length > MOST_VALUES && el('span.muted', {}, ` ${whole(values.length)} in all`),
     values.includes(null) && el('span.muted', {}, ' not promised'),
     typical?.some((value) => value !== null) && el('span.muted', {}, '; usually ', el('code', {}, valueList(typical, MOST_VALUES))),
   ];

@@ -1,9 +1,10 @@
 // What each line of the kernels asked of memory: a card for a line that wastes much, and a row for each other.
 
 import { el } from './dom.js';
+import { counted, whole } from './format.js';
 import { heading } from './findings.js';
 import { warpPicture } from './warp.js';
-import { capitalised, counted } from './wording.js';
+import { capitalised } from './wording.js';
 
 /** @typedef {import('./report.js').Traffic} Traffic @typedef {import('./places.js').Places} Places */
 
@@ -12,7 +13,7 @@ const unit = (/** @type {Traffic} */ { space }) => (space === 'shared' ? 'wavefr
 /** @param {Traffic} row */
 function totals(row) {
   const cost = `${counted(row.requests, 'request')}: ${counted(row.transactions, unit(row))}`;
-  return `${cost}, ${row.transactions > row.ideal ? `where ${row.ideal.toLocaleString('en')} would do` : 'none wasted'}`;
+  return `${cost}, ${row.transactions > row.ideal ? `where ${whole(row.ideal)} would do` : 'none wasted'}`;
 }
 
 /** @param {Traffic} row */

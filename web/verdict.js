@@ -1,8 +1,8 @@
 // A report in a row of badges.
 
 import { el } from './dom.js';
+import { counted } from './format.js';
 import { wastefulTraffic } from './report.js';
-import { counted } from './wording.js';
 
 /** @typedef {import('./report.js').Report} Report */
 

@@ -1,9 +1,8 @@
 // Draws one request of one warp: where its 32 lanes' addresses fall, on sectors of global memory or on banks of
 // shared memory. The counts in the caption are the server's.
 
-import { svg } from './arrows.js';
-import { el } from './dom.js';
-import { counted } from './wording.js';
+import { el, svg } from './dom.js';
+import { counted, whole } from './format.js';
 
 /** @typedef {import('./report.js').Warp} Warp */
 
@@ -51,7 +50,7 @@ function sectors({ offsets, element_bytes: bytes, transactions, ideal }) {
   });
   const x = (/** @type {number} */ offset) => (lefts.get(sectorOf(offset)) + offset / SECTOR_BYTES - sectorOf(offset)) / width;
   const bottom = MEMORY_TOP + SECTOR_HEIGHT;
-  const [used, moved] = [starts.length * bytes, transactions * SECTOR_BYTES].map((count) => count.toLocaleString('en'));
+  const [used, moved] = [starts.length * bytes, transactions * SECTOR_BYTES].map(whole);
   return {
     shapes: [
       ...touched.map((sector) => box('unused', lefts.get(sector) / width, 1 / width, MEMORY_TOP, SECTOR_HEIGHT)),

@@ -1,13 +1,10 @@
-// Turns the API's names and numbers into words for people.
+// Turns the API's names into words for people.
 
 const SIGNALS = { SIGSEGV: 'segmentation fault', SIGBUS: 'bus error', SIGABRT: 'aborted', SIGKILL: 'stopped', SIGFPE: 'arithmetic fault' };
 const KINDS = { uninitialized_read: 'uninitialised read', pointer_repointed: 'pointer re-pointed' };
 
 /** @param {string} text */
 export const capitalised = (text) => text.replace(/^[a-z]+(?=[ ,:-]|$)/, (word) => word[0].toUpperCase() + word.slice(1));
-
-/** @param {number} count @param {string} noun */
-export const counted = (count, noun) => `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
 
 /** @param {string} kind of a finding */
 export const kindName = (kind) => KINDS[kind] ?? kind.replaceAll('_', ' ');
