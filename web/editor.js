@@ -146,7 +146,12 @@ export function editorView() {
   }
 
   /** @param {File} file */
-  const openFile = (file) => attempt(async () => replace({ text: await readSource(file), name: file.name }, true));
+  const openFile = (file) => attempt(async () => {
+    replace({ text: await readSource(file), name: file.name }, true);
+    if (code.area.value.includes('\ufffd')) {
+      notice.append(el('p.warning', {}, 'Bytes that are not UTF-8 show as \ufffd, and Save would write them so. In comments they do no harm.'));
+    }
+  });
 
   function openPicked() {
     if (picker.files.length) openFile(picker.files[0]);

@@ -12,6 +12,6 @@ mod yaml;
 pub use error::Error;
 pub use lines::{LineFinder, lines};
 pub use reader::{Object, Raw, Text};
-pub use text::{decode, most_copied_bytes, quote_non_finite};
+pub use text::{decode, decode_source, most_copied_bytes, quote_non_finite};
 pub use words::{cut_short, excerpt, unknown_name};
 pub use yaml::yaml_to_json;

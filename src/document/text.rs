@@ -1,4 +1,4 @@
-//! From bytes, as editors and shells save them, to text that a strict JSON parser accepts.
+//! From bytes, as editors and shells save them, to source text, or to text that a strict JSON parser accepts.
 
 use std::borrow::Cow;
 
@@ -14,6 +14,18 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
             "the text is neither UTF-8 nor UTF-16 with a byte-order mark; save it as UTF-8. An array in a .npy file or raw bytes needs the type application/octet-stream".into(),
         )),
     }
+}
+
+/// As `decode`, but a byte that is not UTF-8 becomes U+FFFD: a compiler never minds a comment in an old code page.
+pub fn decode_source(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    if text.contains('\0') {
+        return Err(Error::Unreadable(
+            "it holds NUL bytes, so it is not source text, but binary or UTF-16 with no byte-order mark; send UTF-8"
+                .into(),
+        ));
+    }
+    Ok(text)
 }
 
 /// What `decode` and `quote_non_finite` may allocate between them. They copy nothing of plain numbers.
@@ -51,6 +63,16 @@ pub fn quote_non_finite(json: &str) -> Cow<'_, str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn source_is_read_as_editors_save_it_and_binary_data_is_refused() {
+        let wide = |order: fn(u16) -> [u8; 2]| Vec::from_iter("\u{feff}// é".encode_utf16().flat_map(order));
+        for bytes in ["// é".into(), "\u{feff}// é".into(), wide(u16::to_le_bytes), wide(u16::to_be_bytes)] {
+            assert_eq!(decode_source(&bytes).unwrap(), "// é", "{bytes:?}");
+        }
+        assert_eq!(decode_source(b"// \xe9\nint a;").unwrap(), "// \u{fffd}\nint a;");
+        assert!(decode_source(b"\x7fELF\x02\x01\x01\0").unwrap_err().to_string().contains("binary"));
+    }
 
     #[test]
     fn quotes_bare_words_and_leaves_strings_alone() {

@@ -1,6 +1,5 @@
 //! Running a whole program.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use axum::extract::{FromRequest, Request};
@@ -83,7 +82,7 @@ async fn run_program(
 }
 
 fn read(body: Whole) -> Result<Input, Error> {
-    let text = decode(&body.bytes)?;
+    let text = document::decode_source(&body.bytes)?;
     let program = match text.trim_start().starts_with('{') {
         true => Object::parse(&text)?.read()?,
         false => Program { source: text.into_owned(), ..Program::default() },
@@ -106,16 +105,4 @@ fn read(body: Whole) -> Result<Input, Error> {
         [main].into_iter().chain(program.files.unwrap_or_default()).map(|(name, text)| SourceFile { name, text });
     let sources = Sources::new(files.collect(), program.options.unwrap_or_default())?;
     Ok(Input { sources, args, stdin: program.stdin.map(String::from).unwrap_or_default() })
-}
-
-/// Older editors save comments in a code page, which a compiler never minds.
-fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
-    match document::decode(bytes) {
-        Ok(text) => Ok(text),
-        Err(_) if !bytes.contains(&0) => Ok(encoding_rs::WINDOWS_1252.decode(bytes).0),
-        Err(_) => Err(Error::Unreadable(
-            "the body holds NUL bytes, so it is not source text; save it as UTF-8, or as UTF-16 with a byte-order mark"
-                .into(),
-        )),
-    }
 }

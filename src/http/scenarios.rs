@@ -66,7 +66,7 @@ impl ScenarioText {
                 let what = if Experiment::is_in(&body.bytes) {
                     "this is an experiment; send its `broken` or its `fixed` scenario, or give the file to `gpumem run`"
                         .into()
-                } else if looks_like_cpp(&encoding_rs::UTF_8.decode(&body.bytes).0) {
+                } else if document::decode_source(&body.bytes).is_ok_and(|text| looks_like_cpp(&text)) {
                     format!("this is C++, and not a scenario; {WHERE_CPP_GOES}")
                 } else {
                     return error;

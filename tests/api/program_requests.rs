@@ -43,8 +43,8 @@ fn a_refusal_says_what_to_do() {
 fn a_program_is_built_once_however_it_is_sent() {
     let server = start();
     let utf16 = Vec::from_iter("\u{feff}".encode_utf16().chain(HELLO.encode_utf16()).flat_map(u16::to_le_bytes));
-    let latin1 = Vec::from_iter(HELLO.chars().map(|letter| letter as u8));
-    let bodies = [HELLO.into(), utf16, latin1, json!({"source": HELLO}).to_string().into_bytes()];
+    let marked = format!("\u{feff}{HELLO}").into_bytes();
+    let bodies = [HELLO.into(), utf16, marked, json!({"source": HELLO}).to_string().into_bytes()];
     let client = &server.header("content-type", "text/x-cuda");
     let reports = std::thread::scope(|scope| {
         let requests = bodies.map(|body| scope.spawn(move || client.send("POST", "/programs", body).ok()));
@@ -61,6 +61,15 @@ fn a_program_is_built_once_however_it_is_sent() {
     for counted in [r#"{work="build",outcome="cached"} 3"#, r#"{work="program",outcome="ok"} 4"#] {
         assert!(metrics.contains(counted), "{metrics}");
     }
+}
+
+#[test]
+#[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
+fn a_code_page_is_harmless_in_a_comment_and_is_named_in_code() {
+    let server = start();
+    let latin1 = |text: &str| Vec::from_iter(text.chars().map(|letter| letter as u8));
+    assert_eq!(server.send("POST", "/programs", latin1(HELLO)).ok()["stdout"], "hello\n");
+    server.send("POST", "/programs", latin1("int\u{a0}main() {}")).problem(422, "compile_error", &["not UTF-8"]);
 }
 
 #[test]

@@ -202,16 +202,18 @@ test('where nvcc is missing, the page names the command that fetches it', async 
 scene('a file is opened in its encoding and saved, and one that is not text is refused', '', {}, async (page) => {
   const text = '// größer\nint main() {}\n';
   const crlf = text.replaceAll('\n', '\r\n');
-  for (const [encoding, written] of [['utf8', `\ufeff${crlf}`], ['utf16le', `\ufeff${crlf}`], ['latin1', text]]) {
+  for (const [encoding, written] of [['latin1', text], ['utf8', `\ufeff${crlf}`], ['utf16le', `\ufeff${crlf}`]]) {
     const [chooser] = await Promise.all([page.waitForEvent('filechooser'), press(page, 'Open')]);
     await chooser.setFiles({ name: `${encoding}.cu`, mimeType: 'text/plain', buffer: Buffer.from(written, encoding) });
     await page.getByText(`${encoding}.cu · CUDA program`).waitFor();
-    assert.equal(await editor(page).inputValue(), text);
+    const isUnicode = encoding !== 'latin1';
+    assert.equal(await editor(page).inputValue(), isUnicode ? text : '// gr\ufffd\ufffder\nint main() {}\n');
+    assert.equal(await page.getByText('Bytes that are not UTF-8').count(), isUnicode ? 0 : 1);
   }
   await view(page).locator('input[type=file]').setInputFiles({ name: 'a.out', mimeType: 'text/plain', buffer: Buffer.from([127, 0, 1]) });
   await page.getByText('a.out is not text').waitFor();
   const [file] = await Promise.all([page.waitForEvent('download'), press(page, 'Save')]);
-  assert.deepEqual([file.suggestedFilename(), await readFile(await file.path(), 'utf8')], ['latin1.cu', text]);
+  assert.deepEqual([file.suggestedFilename(), await readFile(await file.path(), 'utf8')], ['utf16le.cu', text]);
 });
 
 scene('a scenario turns into CUDA C++, and back again', '', {}, async (page) => {

@@ -1,9 +1,9 @@
-//! Reading users' files: bounded, and in whatever encoding an editor chose.
+//! Reading users' files, up to a limit.
 
 use std::io::{self, Read};
 use std::path::Path;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use crate::document;
 
 /// Above any server's limit, which the server itself reports.
 const MOST_BYTES: u64 = 16 << 20;
@@ -35,43 +35,5 @@ pub fn decode(bytes: &[u8]) -> Result<String, String> {
     if bytes.len() as u64 > MOST_BYTES {
         return Err(format!("it is over the limit of {MOST_BYTES} bytes"));
     }
-    // A byte-order mark overrides the guess.
-    let (text, ..) = guess_encoding(bytes).decode(bytes);
-    if text.contains('\0') {
-        return Err("it is binary, and only text can be sent".into());
-    }
-    Ok(text.into_owned())
-}
-
-fn guess_encoding(bytes: &[u8]) -> &'static Encoding {
-    let is_plain = |byte: u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
-    match *bytes {
-        [a, 0, b, 0, ..] if is_plain(a) && is_plain(b) => UTF_16LE,
-        [0, a, 0, b, ..] if is_plain(a) && is_plain(b) => UTF_16BE,
-        _ if std::str::from_utf8(bytes).is_ok() => UTF_8,
-        // It includes Latin-1.
-        _ => WINDOWS_1252,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn what_editors_save_is_read_and_binary_data_is_refused() {
-        let wide = |text: &str, order: fn(u16) -> [u8; 2]| Vec::from_iter(text.encode_utf16().flat_map(order));
-        for bytes in [
-            "// é".into(),
-            "\u{feff}// é".into(),
-            b"// \xe9".to_vec(),
-            wide("\u{feff}// é", u16::to_le_bytes),
-            wide("\u{feff}// é", u16::to_be_bytes),
-            wide("// é", u16::to_le_bytes),
-            wide("// é", u16::to_be_bytes),
-        ] {
-            assert_eq!(decode(&bytes).unwrap(), "// é", "{bytes:?}");
-        }
-        assert!(decode(b"\x7fELF\x02\x01\x01\0").unwrap_err().contains("binary"));
-    }
+    document::decode_source(bytes).map(String::from).map_err(|error| error.to_string())
 }

@@ -7,7 +7,8 @@ use crate::toolchain::directives::directive;
 /// One kind of damage: it gives its message for a line of bare code that has it.
 type Test = fn(&str) -> Option<String>;
 
-const TESTS: [Test; 7] = [fence, entity, typography, lost_header, lost_hash, lost_underscores, lost_brackets];
+const TESTS: [Test; 8] =
+    [fence, entity, typography, code_page, lost_header, lost_hash, lost_underscores, lost_brackets];
 
 /// The first line with each kind of damage. Empty unless one of the compiler's `errors` is on a damaged line.
 pub fn find(file: &SourceFile, errors: &[&CompilerMessage]) -> Vec<CompilerMessage> {
@@ -66,6 +67,14 @@ fn typography(line: &str) -> Option<String> {
         _ => None,
     })?;
     Some(format!("{mark} is {what}, which a web page or an editor put in place of {meant}; change each one back"))
+}
+
+fn code_page(line: &str) -> Option<String> {
+    line.contains(char::REPLACEMENT_CHARACTER).then(|| {
+        "this line has a byte that is not UTF-8, such as an old code page's no-break space or curly quote; type it \
+         again, or save the file as UTF-8"
+            .into()
+    })
 }
 
 fn lost_header(line: &str) -> Option<String> {
@@ -127,6 +136,7 @@ mod tests {
             ("  **shared** float* s;", "`**shared**` should be `__shared__`"),
             ("puts(“hi”);", "curly quote"),
             ("a = b – c;", "typographic dash"),
+            ("int\u{fffd}a;", "not UTF-8"),
             ("1 int main() {\n2\n3 }", "line numbers"),
             ("k<<>>(a);", "<<<blocks, threads>>>"),
             ("k<<1, 32>>(a);", "<<<blocks, threads>>>"),
@@ -144,6 +154,7 @@ mod tests {
         for text in [
             "__global__ void k(int device, int host) { shared = global * 2; }",
             "puts(\"“hi” &lt;\"); // don’t",
+            "puts(\"\u{fffd}\"); // \u{fffd}",
             "k<<<dim3(1, 2), 1 << 5>>>(a); ",
             "k << <1, 2 >> > (a);",
             "cout << static_cast<int>(a) << f<1, 2>(b);",

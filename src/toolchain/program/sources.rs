@@ -132,13 +132,27 @@ impl Sources {
 /// Web pages and word processors put in spaces that no compiler knows. Those within literals are meant.
 fn mended(text: &str) -> String {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let text = Vec::from_iter(text.split('\n').map(without_false_backslash)).join("\n");
     let code = code::bare(&text);
     let mend = |(at, c): (usize, char)| match c {
+        // It stands for text in an old code page, and its three bytes would lengthen a string.
+        char::REPLACEMENT_CHARACTER if code.as_bytes()[at] == b' ' => Some('_'),
         _ if c.is_ascii() || code.as_bytes()[at] == b' ' => Some(c),
         '\u{feff}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{ad}' => None,
         _ => Some(if c.is_whitespace() { ' ' } else { c }),
     };
     text.char_indices().filter_map(mend).collect()
+}
+
+/// In Shift-JIS and Big5 a character's second byte may be a backslash, which would join the next line to a comment.
+fn without_false_backslash(line: &str) -> &str {
+    let is_old_comment = |start: &&str| {
+        start.rsplit_once("//").is_some_and(|(_, comment)| comment.contains(char::REPLACEMENT_CHARACTER))
+    };
+    line.strip_suffix('\\')
+        .filter(|start| start.ends_with(|c: char| !c.is_ascii()))
+        .filter(is_old_comment)
+        .unwrap_or(line)
 }
 
 fn check_files(files: &[SourceFile]) -> Result<(), Error> {
@@ -201,6 +215,19 @@ pub mod tests {
         let sources = sources(&[("main.cu", pasted), ("t.def", "int\u{a0}b;"), ("in.txt", pasted)]).unwrap();
         let texts = Vec::from_iter(sources.files.iter().map(|file| file.text.as_str()));
         assert_eq!(texts, ["#include \"t.def\"\nint a;\nputs(\"\u{a0}\");", "int b;", pasted]);
+    }
+
+    #[test]
+    fn an_old_code_page_neither_lengthens_a_string_nor_swallows_a_line() {
+        for (saved, compiled) in [
+            (&b"char s[5] = \"caf\xe9\";\xa0"[..], "char s[5] = \"caf_\";\u{fffd}"),
+            (b"// \x95\x5c\r\na;", "// _\na;"),
+            (b"// \x89\xc2\x94\x5c\na;", "// _\u{94}\na;"),
+            (b"puts(\"\xe9\\\n\xe9\\n\");", "puts(\"_\\\n_\\n\");"),
+            (b"// \xe9 \\\na;", "// _ \\\na;"),
+        ] {
+            assert_eq!(mended(&crate::document::decode_source(saved).unwrap()), compiled);
+        }
     }
 
     #[test]
