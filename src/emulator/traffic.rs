@@ -23,6 +23,7 @@ pub struct Traffic {
     pub transactions: u64,
     /// The fewest that those bytes allow.
     pub ideal: u64,
+    /// `None` if a mistake left lanes out.
     pub worst: Option<Request>,
 }
 
@@ -43,7 +44,7 @@ pub type TrafficByLine = BTreeMap<(u32, TrafficSpace, Verb), Traffic>;
 
 impl Traffic {
     /// Counts the lanes of a request that fall in one piece of memory.
-    #[inline]
+    #[inline(always)]
     pub(super) fn count(&mut self, space: TrafficSpace, verb: Verb, pattern: &Pattern, first: i64) {
         let memory = match (space, verb) {
             (TrafficSpace::Global, _) => Memory::Global,

@@ -51,7 +51,8 @@ impl TrafficByKernel {
 
 /// `None` unless much is wasted.
 fn advise(space: TrafficSpace, verb: Verb, traffic: &Traffic) -> Option<String> {
-    let worst = traffic.worst?;
+    // The sums may include a launch that faulted, which has no say in the worst request.
+    let worst = traffic.worst.filter(|worst| worst.transactions > worst.ideal)?;
     let times = traffic.transactions as f64 / traffic.ideal as f64;
     let (used, ideal, bytes) = (worst.transactions, worst.ideal, u64::from(worst.element_bytes));
     if space == TrafficSpace::Shared {

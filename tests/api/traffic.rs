@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::experiments::has_advice;
 use crate::scenarios::blame;
 use crate::source::{send, server};
 
@@ -38,5 +39,27 @@ fn requests_and_transactions_are_those_that_nsight_compute_counts() {
         for (column, counted) in columns.iter().zip(row).skip(1) {
             assert_eq!(total(&report, column), counted.parse::<u64>().unwrap(), "{column} of {kernel}");
         }
+    }
+}
+
+#[test]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC: set GPUMEM_TEST_NVRTC")]
+fn the_gaps_left_by_threads_that_fault_are_no_stride() {
+    let server = server(&[]);
+    let source = "__global__ void k(int *a, int *b, int step, int odd_offset) {
+        b[threadIdx.x] = *(int *)((char *)a + threadIdx.x * step + threadIdx.x % 2 * odd_offset);
+    }";
+    let launch = |arguments: &&str| format!("launch kernel: k, block: 32, args: [a, b, {arguments}]; ");
+    let run = |launches: &[&str]| {
+        send(&server, source, &format!("{ZEROED_BUFFERS}; {}sync", String::from_iter(launches.iter().map(launch)))).ok()
+    };
+    assert!(has_advice(&run(&["32, 0"])));
+    for (launches, kind) in [
+        (&["6, 0"][..], "misaligned_access"),
+        (&["4, 0", "6, 0"], "misaligned_access"),
+        (&["4, 65536"], "out_of_bounds"),
+    ] {
+        let report = run(launches);
+        assert!(blame(&report).contains(kind) && !has_advice(&report), "{report}");
     }
 }

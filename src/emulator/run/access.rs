@@ -96,7 +96,7 @@ fn lane_by_lane(path: &mut Path, op: &MemoryOp, addressing: Addressing, active: 
             },
             Resolved::Stack(offset) => stack::access(path, op, offset, 1 << lane),
             Resolved::Parameter(offset) => stack::load_parameter(path, op, offset, 1 << lane),
-            Resolved::Refused => {}
+            Resolved::Refused => path.grid.has_refused_lanes = true,
         }
     }
     let mut is_counted = [false; 2];

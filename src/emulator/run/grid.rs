@@ -31,6 +31,8 @@ pub struct Grid<'a> {
     pub output: Vec<u8>,
     pub stop: Option<Stop>,
     pub has_dropped_threads: bool,
+    /// Some lanes were left out of an access, as when they are out of bounds.
+    pub has_refused_lanes: bool,
     pub is_inexact: bool,
     /// Registers, stacks and shared memory.
     pub resident_bytes: u64,

@@ -56,6 +56,7 @@ pub fn run<'a>(
         output: Vec::new(),
         stop: None,
         has_dropped_threads: false,
+        has_refused_lanes: false,
         is_inexact: false,
         resident_bytes: 0,
         changes: 0,
@@ -258,6 +259,10 @@ fn traffic(grid: &Grid) -> TrafficByLine {
                 rows.entry((instruction.line, space, site.verb)).or_default().add(traffic);
             }
         }
+    }
+    // The gaps that those lanes leave would read as a stride.
+    if grid.has_dropped_threads || grid.has_refused_lanes {
+        rows.values_mut().for_each(|traffic| traffic.worst = None);
     }
     rows
 }
