@@ -40,6 +40,7 @@ impl Window {
     }
 
     /// The window that an address lies in, and how far from its base. `None` for a wild address.
+    #[inline(always)]
     pub fn of(address: u64, allocations: &Allocations) -> Option<(Self, i64)> {
         if let Some(Place { base: Base::Allocation(id), offset }) = allocations.on_host.place(address) {
             return Some((Self::Allocation(id), offset));

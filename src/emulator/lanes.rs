@@ -12,6 +12,20 @@ pub fn each_lane(mut mask: u32) -> impl Iterator<Item = usize> {
     })
 }
 
+/// As `each_lane`, but a whole warp gets a plain loop, which the compiler can unroll.
+#[inline(always)]
+pub fn for_lanes(mask: u32, mut action: impl FnMut(usize)) {
+    if mask == ALL_LANES {
+        for lane in 0..WARP_THREADS {
+            action(lane);
+        }
+    } else {
+        for lane in each_lane(mask) {
+            action(lane);
+        }
+    }
+}
+
 pub fn first_lane(mask: u32) -> usize {
     mask.trailing_zeros() as usize % WARP_THREADS
 }

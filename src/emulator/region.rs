@@ -48,7 +48,7 @@ impl Region {
 }
 
 impl ByteSet {
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(&mut self, first: i64, pattern: &Pattern) {
         let (start, bytes) = (|delta: i64| (first + delta) as usize, pattern.bytes as usize);
         let end = start(pattern.highest) + bytes;

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use super::clocks::Observer;
 use super::record::{Record, Records};
-use crate::emulator::lanes::{WARP_THREADS, each_lane};
+use crate::emulator::lanes::{WARP_THREADS, each_lane, for_lanes};
 use crate::emulator::mistake::Verb;
 use crate::emulator::pattern::Pattern;
 
@@ -131,7 +131,7 @@ impl Shadow {
     }
 
     /// Records a request, and adds to `conflicts` the first that each of its lanes races with.
-    #[inline]
+    #[inline(always)]
     pub fn check(&mut self, request: &Request, observer: &Observer, conflicts: &mut Vec<Conflict>) {
         let is_quiet = !self.stores.is_live && !self.atomics.is_live;
         if is_quiet && request.record.kind().verb() == Verb::Load && self.log_bytes < LEAST_LOG_BYTES.max(self.len) {
@@ -198,7 +198,7 @@ impl Shadow {
         if !(0..WARP_THREADS).fold(true, |all, lane| all & is_settled(page[cell(lane)][0])) {
             return false;
         }
-        each_lane(pattern.active).for_each(|lane| page[cell(lane)] = [request.record.for_lane(lane)]);
+        for_lanes(pattern.active, |lane| page[cell(lane)] = [request.record.for_lane(lane)]);
         self.stores.is_live = true;
         true
     }

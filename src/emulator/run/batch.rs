@@ -2,7 +2,9 @@
 
 use std::rc::Rc;
 
+use super::block::Common;
 use super::faults::{Target, verb};
+use super::grid::Grid;
 use super::path::Path;
 use crate::emulator::address::Window;
 use crate::emulator::mistake::Touch;
@@ -60,9 +62,15 @@ impl Batch<'_> {
 
 #[inline(always)]
 pub fn region<'r>(path: &'r mut Path, target: Target) -> &'r mut Region {
+    region_in(path.grid, path.block, target)
+}
+
+/// It leaves the warp free to be borrowed too.
+#[inline(always)]
+pub fn region_in<'r>(grid: &'r mut Grid, block: &'r mut Common, target: Target) -> &'r mut Region {
     let region = match target {
-        Target::Global(id) => path.grid.global.opened(id),
-        Target::Shared(variable) => path.block.opened(variable),
+        Target::Global(id) => grid.global.opened(id),
+        Target::Shared(variable) => block.opened(variable),
     };
     region.expect("only an open region admits an access")
 }

@@ -17,6 +17,26 @@ pub struct Path<'p, 'a> {
     pub group: Group,
 }
 
+/// Every source but one register.
+pub struct OtherSources<'s> {
+    before: &'s [Lanes],
+    after: &'s [Lanes],
+    constants: &'s [Lanes],
+}
+
+impl OtherSources<'_> {
+    #[inline(always)]
+    pub fn get(&self, source: Source) -> Option<&Lanes> {
+        match source {
+            Source::Constant(number) => self.constants.get(number as usize),
+            Source::Register(Register(number)) => match (number as usize).checked_sub(self.before.len() + 1) {
+                Some(index) => self.after.get(index),
+                None => self.before.get(number as usize),
+            },
+        }
+    }
+}
+
 impl Path<'_, '_> {
     #[inline(always)]
     pub fn row(&self, register: Register) -> usize {
@@ -29,6 +49,15 @@ impl Path<'_, '_> {
             Source::Register(register) => &self.warp.registers.values[self.row(register)],
             Source::Constant(number) => &self.grid.program.constants[number as usize],
         }
+    }
+
+    /// So that a register can be written while the others are read.
+    #[inline(always)]
+    pub fn split_off(&mut self, register: Register) -> (&mut Lanes, OtherSources<'_>) {
+        let frame = &mut self.warp.registers.values[self.group.frame.first_register..];
+        let (before, rest) = frame.split_at_mut(register.0 as usize);
+        let (own, after) = rest.split_first_mut().expect("a frame has room for its function's registers");
+        (own, OtherSources { before, after, constants: &self.grid.program.constants })
     }
 
     #[inline(always)]

@@ -62,7 +62,7 @@ impl Registers {
         self.undefined.get(register).copied().unwrap_or(Undefined::NONE)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_undefined(&mut self, register: usize, active: u32, new: Undefined) {
         if new.lanes & active != 0 {
             self.undefined.resize(self.values.len(), Undefined::NONE);

@@ -6,6 +6,7 @@ use crate::emulator::lanes::{WARP_THREADS, each_lane};
 use crate::emulator::program::{Action, MemoryOp, Source};
 
 /// The same in every lane, and never undefined.
+#[inline(always)]
 pub fn load_parameter(path: &mut Path, op: &MemoryOp, offset: usize, active: u32) {
     let (Action::Load(to), bytes) = (&op.action, op.element_bytes as usize) else { return };
     for (index, &to) in to.iter().enumerate() {

@@ -63,7 +63,12 @@ pub fn run_group(path: &mut Path, limit: u32, fuel: &mut u64) {
 #[inline(always)]
 fn compute(path: &mut Path, op: &Compute, active: u32) {
     let undefined = if path.warp.registers.are_all_defined() { Undefined::NONE } else { spread(path, op) };
-    let sources = op.from.map(|source| path.values(source));
+    path.grid.is_inexact |= op.is_inexact;
+    if active == ALL_LANES && compute_in_place(path, op).is_some() {
+        return path.warp.registers.set_undefined(path.row(op.to), active, undefined);
+    }
+    let [a, b, c, d] = op.from;
+    let sources = [path.values(a), path.values(b), path.values(c), path.values(d)];
     let mut result = [0; WARP_THREADS];
     op.operation.run(&mut result, sources, active);
     if let Some((operation, to)) = &op.second {
@@ -72,7 +77,18 @@ fn compute(path: &mut Path, op: &Compute, active: u32) {
         path.set(*to, active, &second, undefined);
     }
     path.set(op.to, active, &result, undefined);
-    path.grid.is_inexact |= op.is_inexact;
+}
+
+/// For a whole warp, with no copy of the result. `None`, with nothing done, if it has two results or overwrites a source.
+#[inline(always)]
+fn compute_in_place(path: &mut Path, op: &Compute) -> Option<()> {
+    if op.second.is_some() {
+        return None;
+    }
+    let (result, others) = path.split_off(op.to);
+    let [a, b, c, d] = op.from;
+    op.operation.run(result, [others.get(a)?, others.get(b)?, others.get(c)?, others.get(d)?], ALL_LANES);
+    Some(())
 }
 
 #[inline(never)]

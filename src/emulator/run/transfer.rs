@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::batch::{Batch, region};
+use super::batch::{Batch, region, region_in};
 use super::faults::{Target, verb};
 use super::order::{acquire, acquire_lane, check_races, note_poll, release};
 use super::path::Path;
@@ -10,7 +10,7 @@ use super::registers::Undefined;
 use super::stack::extend;
 use crate::emulator::arithmetic::Lanes;
 use crate::emulator::bytes::Mark;
-use crate::emulator::lanes::{ALL_LANES, WARP_THREADS, each_lane, first_lane};
+use crate::emulator::lanes::{WARP_THREADS, each_lane, first_lane, for_lanes};
 use crate::emulator::log::Key;
 use crate::emulator::mistake::{UndefinedValue, Verb};
 use crate::emulator::pattern::Pattern;
@@ -72,34 +72,36 @@ fn count(path: &mut Path, batch: Batch, is_new_request: bool) {
 fn load(path: &mut Path, batch: Batch, to: &[Register]) {
     let (active, bytes) = (batch.pattern.active, batch.op.element_bytes as usize);
     for (index, &to) in to.iter().enumerate() {
-        let (memory, mut values) = (&region(path, batch.target).bytes, [0; WARP_THREADS]);
-        let (data, first, deltas) = (&memory.data[..], batch.first + (index * bytes) as i64, &batch.pattern.deltas);
+        let (row, first) = (path.row(to), batch.first + (index * bytes) as i64);
+        let memory = &region_in(path.grid, path.block, batch.target).bytes;
+        let values = &mut path.warp.registers.values[row];
         match bytes {
-            1 => gather::<1>(&mut values, data, first, deltas),
-            2 => gather::<2>(&mut values, data, first, deltas),
-            4 => gather::<4>(&mut values, data, first, deltas),
-            _ => gather::<8>(&mut values, data, first, deltas),
+            1 => gather::<1>(values, &memory.data, first, batch.pattern),
+            2 => gather::<2>(values, &memory.data, first, batch.pattern),
+            4 => gather::<4>(values, &memory.data, first, batch.pattern),
+            _ => gather::<8>(values, &memory.data, first, batch.pattern),
         }
         if batch.op.is_signed {
-            values.iter_mut().for_each(|value| *value = extend(*value, batch.op));
+            for_lanes(active, |lane| values[lane] = extend(values[lane], batch.op));
         }
         let undefined =
             if memory.is_all_defined() { Undefined::NONE } else { undefined_lanes(path, batch, index, active) };
-        path.set(to, active, &values, undefined);
+        path.warp.registers.set_undefined(row, active, undefined);
         if batch.op.strength == Strength::Atomic && index == 0 {
-            note_poll(path, batch, values[first_lane(active)]);
+            note_poll(path, batch, path.warp.registers.values[row][first_lane(active)]);
         }
     }
 }
 
-/// Inactive lanes load what the first active one does.
 #[inline(always)]
-fn gather<const BYTES: usize>(values: &mut Lanes, data: &[u8], first: i64, deltas: &[i64; WARP_THREADS]) {
-    for (value, delta) in values.iter_mut().zip(deltas) {
-        let (at, mut word) = ((first + delta) as usize, [0; 8]);
-        word[..BYTES].copy_from_slice(&data[at..at + BYTES]);
-        *value = u64::from_le_bytes(word);
-    }
+fn gather<const BYTES: usize>(values: &mut Lanes, data: &[u8], first: i64, pattern: &Pattern) {
+    // Accesses are aligned, and an element takes one test of bounds where a range of bytes takes two.
+    let (elements, _) = data.as_chunks::<BYTES>();
+    for_lanes(pattern.active, |lane| {
+        let mut word = [0; 8];
+        word[..BYTES].copy_from_slice(&elements[(first + pattern.deltas[lane]) as usize / BYTES]);
+        values[lane] = u64::from_le_bytes(word);
+    });
 }
 
 /// Of the `index`-th element of each of these lanes.
@@ -163,15 +165,10 @@ fn store(path: &mut Path, batch: Batch, from: &[Source]) {
 
 #[inline(always)]
 fn scatter<const BYTES: usize>(values: &Lanes, data: &mut [u8], first: i64, pattern: &Pattern) {
-    let mut put = |lane: usize| {
-        let at = (first + pattern.deltas[lane]) as usize;
-        data[at..at + BYTES].copy_from_slice(&values[lane].to_le_bytes()[..BYTES]);
-    };
-    if pattern.active == ALL_LANES {
-        (0..WARP_THREADS).for_each(&mut put)
-    } else {
-        each_lane(pattern.active).for_each(&mut put)
-    }
+    let (elements, _) = data.as_chunks_mut::<BYTES>();
+    for_lanes(pattern.active, |lane| {
+        elements[(first + pattern.deltas[lane]) as usize / BYTES].copy_from_slice(&values[lane].to_le_bytes()[..BYTES]);
+    });
 }
 
 #[inline(never)]
