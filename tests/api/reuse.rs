@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::scenarios::yaml;
 use crate::support::reports::{column, reads};
-use crate::support::{Server, require_gpu};
+use crate::support::{Server, eventually, require_gpu};
 
 const SECRET: u32 = 0x5ec2e7;
 
@@ -40,6 +40,8 @@ fn a_scenario_sees_no_data_and_no_state_of_the_one_before() {
 
         let snooper = run(&server, &format!("{}; copy to: h, from: a; read from: h", allocate(space)));
         assert!(!reads(&snooper)[0].as_array().unwrap().contains(&json!(SECRET)), "{space}");
+        // Its runner is thrown away, and keeps its charge until it is reaped.
+        eventually("the snooper's memory is released", || server.used_bytes() == 0);
     }
     let unbound = "alloc name: a, space: managed, dtype: u32, len: 1; write to: a, fill: 1; \
                    launch kernel: multiply, buffer: a, symbol: multiplier; sync";
