@@ -4318,7 +4318,7 @@ components:
           type:
           - string
           - 'null'
-          description: 'Predicted only: why `status` is merely the usual result, though no mistake has made it so.'
+          description: 'Predicted only: why `status` and `typical` are merely the usual result, though nothing is undefined.'
         approximate:
           type:
           - boolean

@@ -137,7 +137,7 @@ struct StepReport {
     may_also_be: Option<Vec<String>>,
     /// Predicted only: after an earlier mistake anything may happen here, and `status` is merely the usual result.
     undefined: Option<bool>,
-    /// Predicted only: why `status` is merely the usual result, though no mistake has made it so.
+    /// Predicted only: why `status` and `typical` are merely the usual result, though nothing is undefined.
     uncertain: Option<String>,
     /// Predicted only: a GPU may rightly give other `values`, by its rounding or the order of its threads.
     approximate: Option<bool>,

@@ -152,6 +152,11 @@ impl Order {
         self.unpromised_waits.get(first).map(|&(at, waiter, _)| (at, waiter))
     }
 
+    /// Whether the work is an upload that the driver sends with its command. It is prompt, but nothing truly waits.
+    pub fn is_small_upload_on_its_way(&self, ticket: Ticket) -> bool {
+        matches!(self.unpromised_wait_for(ticket), Some((_, Waiter::Copy { is_async: false, .. })))
+    }
+
     pub(super) fn enqueue(&mut self, stream: StreamId, at: Site) -> Ticket {
         let mut tail = self.before(stream);
         let position = tail.usual.0.get(stream.0).map_or(1, |ended| ended + 1);

@@ -270,7 +270,8 @@ fn random_scenarios_do_what_the_model_says() {
 #[test]
 fn typical_values_are_seen_when_the_gpu_is_slow() {
     let server = Server::start();
-    let has_typical = |case: &Case| column(&case.predicted, "steps", "typical").iter().any(Value::is_array);
+    let is_compared = |step: &Value| step["typical"].is_array() && step["uncertain"].is_null();
+    let has_typical = |case: &Case| case.predicted["steps"].as_array().unwrap().iter().any(is_compared);
     let all = (0..).map(|seed| Case::new(&server, slowed(seed)));
     let cases: Vec<Case> = all.filter(Case::leaves_nothing_behind).filter(has_typical).take(SLOW_SCENARIOS).collect();
     let Typical { claimed, held } = hold_to_gpu(&server, &cases, 1);

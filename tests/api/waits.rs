@@ -136,9 +136,31 @@ fn a_pageable_upload_has_usually_arrived_only_if_it_is_small_whatever_it_holds()
                 (blame(&report), column(&report, "findings", "severity")),
                 ("missing_sync@6".into(), vec![json!(severity)])
             );
-            assert_eq!(reads(&predict(&server, &steps)), json!([[seen]]), "{steps}");
+            let predicted = predict(&server, &steps);
+            assert_eq!(reads(&predicted), json!([[null]]), "{steps}");
+            assert_eq!(&predicted["steps"][8]["typical"][0], seen, "{steps}");
         }
     }
+}
+
+#[test]
+fn a_kernel_may_overtake_a_bind_that_nothing_waited_for_and_later_steps_still_run() {
+    let server = Server::start();
+    let multiply = "launch kernel: multiply, buffer: m, symbol: multiplier, stream: s; sync";
+    let steps = |wait: &str| {
+        format!(
+            "alloc name: m, space: managed, dtype: i32, len: 1; alloc name: by, space: managed, dtype: i32, len: 1; \
+             write to: m, fill: 1; write to: by, fill: 3; stream name: s, blocking: false; \
+             bind symbol: multiplier, value: by; {wait}; {multiply}; {multiply}; read from: m"
+        )
+    };
+    let read = |report: &Value| report["steps"][11].clone();
+    let waited = read(&predict(&server, &steps("sync")));
+    assert_eq!((&waited["values"], &waited["uncertain"]), (&json!([9]), &Value::Null));
+
+    let hasty = predict(&server, &steps("read from: by"));
+    assert_eq!((&read(&hasty)["values"], &read(&hasty)["typical"]), (&json!([null]), &json!([9])), "{hasty}");
+    assert!(read(&hasty)["uncertain"].as_str().unwrap().contains("step 7"), "{hasty}");
 }
 
 #[test]

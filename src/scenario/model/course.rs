@@ -21,6 +21,8 @@ pub enum Doubt {
     DeviceHeap(StepId),
     /// This step follows a pointer that a kernel of the source may have made.
     UnknownPointer(StepId),
+    /// This step uses a small pageable upload that nothing waited for. On a busy GPU, it sometimes comes first.
+    LateUpload(StepId),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -41,11 +43,16 @@ impl Course {
         self.doubt.is_some()
     }
 
-    /// The first doubt stands, unless a mistake follows it.
+    /// A late upload leaves stored pointers as the model knows them. One that may be stale is checked where it is loaded.
+    pub fn doubts_stored_pointers(&self) -> bool {
+        !matches!(self.doubt, None | Some(Doubt::LateUpload(_)))
+    }
+
+    /// The first doubt stands, unless a graver one follows it.
     pub fn raise(&mut self, doubt: Doubt) {
         match (self.doubt, doubt) {
-            (Some(Doubt::Mistake(_)), _) => {}
-            (None, _) | (_, Doubt::Mistake(_)) => self.doubt = Some(doubt),
+            (Some(Doubt::Mistake(_)), _) | (Some(_), Doubt::LateUpload(_)) => {}
+            (None | Some(Doubt::LateUpload(_)), _) | (_, Doubt::Mistake(_)) => self.doubt = Some(doubt),
             _ => {}
         }
     }
@@ -88,6 +95,7 @@ impl std::fmt::Display for Doubt {
             Self::UnknownPointer(step) => {
                 write!(f, "step {step} follows a pointer that a kernel of the source may have made")
             }
+            Self::LateUpload(step) => write!(f, "step {step} may run before an upload that it uses has arrived"),
         }
     }
 }

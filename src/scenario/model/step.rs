@@ -35,6 +35,8 @@ pub struct Step<'m> {
     races_with_reader: bool,
     /// The same, but not counting on waits that CUDA does not promise.
     may_race_with_reader: bool,
+    /// Only the usual promptness of a small pageable upload orders it after that.
+    may_overtake_upload: bool,
 }
 
 /// What the plan and the prediction keep of a step.
@@ -58,6 +60,7 @@ impl<'m> Step<'m> {
             stores: Vec::new(),
             races_with_reader: false,
             may_race_with_reader: false,
+            may_overtake_upload: false,
         }
     }
 
@@ -71,6 +74,9 @@ impl<'m> Step<'m> {
             }
             _ => course.run_step(self.at.into(), cuda, &self.effect, calls_cuda),
         };
+        if self.may_overtake_upload {
+            course.raise(Doubt::LateUpload(self.at.into()));
+        }
         if matches!(self.verdict, Verdict::RunnerDecides) && expected.status != StepStatus::NotRun {
             expected.may_also_be.push(StepStatus::NotRun);
         }
@@ -218,6 +224,9 @@ impl<'m> Step<'m> {
         self.may_race_with_reader |= conflicts.iter().any(|conflict| conflict.intent == Intent::Read);
         let racing = racing(&conflicts, after);
         if self.goes_ahead() {
+            let order = &self.machine.cuda.order;
+            self.may_overtake_upload |=
+                conflicts.iter().any(|conflict| order.is_small_upload_on_its_way(conflict.with));
             let is_sure = |conflict: &&Conflict| self.is_sure(access, conflict);
             let mistake = match racing.iter().find(is_sure) {
                 Some(race) => Some(Mistake::Unordered { access: *access, with: race.with, theirs: race.intent }),

@@ -89,7 +89,7 @@ fn load_pointer(step: &mut Step, slot: Pointer, loader: &Loader) -> PointerValue
     let may_be_stale = loader.agent == Agent::Kernel
         && cuda.platform.kernels_reach_pageable_memory()
         && !cuda.pending.conflicts(&access, &loader.after).is_empty();
-    let is_trusted = !may_be_stale && !step.machine.course.is_in_doubt();
+    let is_trusted = !may_be_stale && !step.machine.course.doubts_stored_pointers();
     if let Some(loaded) = step.machine.pointer_in(&stored, 0).filter(|_| is_trusted) {
         return loaded;
     }

@@ -92,7 +92,7 @@ impl Resolver<'_> {
         let after = stream.map_or_else(|| cuda.order.host().clone(), |stream| cuda.order.before(stream));
         let access = Access::read(loader, rules::Pointer { place: slot, operand }, Type::Ptr.size());
         let stored = memory.load(cuda, &access, &racing(&cuda.pending.conflicts(&access, &after), &after));
-        let pointer = memory.store.pointer(&stored, 0).filter(|_| !course.is_in_doubt());
+        let pointer = memory.store.pointer(&stored, 0).filter(|_| !course.doubts_stored_pointers());
         pointer.map_or(Place::UNKNOWN, |pointer| pointer.place)
     }
 
