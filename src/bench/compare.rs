@@ -8,6 +8,8 @@ use super::suites::check::COPIES_CHART;
 const GPU_TOLERANCE_PERCENT: f64 = 5.0;
 /// Whatever involves the host also depends on its scheduler, and on where its pages happened to land.
 const HOST_TOLERANCE_PERCENT: f64 = 25.0;
+/// A pageable copy goes at the speed of one host thread, which moved by 52% between runs on one H100 host.
+const PAGEABLE_TOLERANCE_PERCENT: f64 = 60.0;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -121,7 +123,13 @@ fn usual_tolerance_percent(result: &BenchmarkResult, case: &Measurement) -> f64 
         Suite::Check => case.chart != COPIES_CHART,
         Suite::Transfer | Suite::Managed | Suite::Alloc | Suite::Strategy => false,
     };
-    if result.device.attributes.is_some() && stays_on_card { GPU_TOLERANCE_PERCENT } else { HOST_TOLERANCE_PERCENT }
+    if result.device.attributes.is_some() && stays_on_card {
+        GPU_TOLERANCE_PERCENT
+    } else if case.name.starts_with("pageable") {
+        PAGEABLE_TOLERANCE_PERCENT
+    } else {
+        HOST_TOLERANCE_PERCENT
+    }
 }
 
 fn is_same_line(a: &Measurement, b: &Measurement) -> bool {
@@ -202,6 +210,18 @@ mod tests {
             ("GB/s", &[1.0, 99.0, 100.0, 101.0, 102.0], &[79.0, 80.0, 80.0, 81.0, 200.0], Worse),
         ] {
             assert_eq!(changes(&result(unit, &[old]), &result(unit, &[new])), [change], "{old:?} to {new:?} {unit}");
+        }
+    }
+
+    #[test]
+    fn a_pageable_copy_may_move_further_than_a_pinned_one() {
+        for (name, rate, change) in [("pageable", 6.36, Noise), ("pageable", 5.0, Worse), ("pinned", 6.36, Worse)] {
+            let [old, new] = [9.65, rate].map(|rate| {
+                let mut result = result("GB/s", &[&[rate]]);
+                (result.suite, result.measurements[0].name) = (Suite::Transfer, name.into());
+                result
+            });
+            assert_eq!(Comparison::new(&old, &new, None).unwrap().rows[0].change, change, "{name} {rate}");
         }
     }
 
