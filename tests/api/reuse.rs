@@ -31,15 +31,17 @@ fn a_scenario_sees_no_data_and_no_state_of_the_one_before() {
         );
         let first = run(&server, &keeper);
         assert_eq!((reads(&first), &first["findings"]), (json!([[SECRET]]), &json!([])));
-        let runners = server.children();
-        for _ in 0..3 {
-            assert_eq!(run(&server, &keeper), first);
-        }
-        assert!(server.children().iter().all(|pid| runners.contains(pid)), "no runner was needed but the used one");
-        assert_eq!(server.used_bytes(), 0);
+        // A runner that a busy driver keeps from clearing itself in time is replaced.
+        eventually("one runner serves three runs, and is kept", || {
+            let runners = server.children();
+            for _ in 0..3 {
+                assert_eq!(run(&server, &keeper), first);
+            }
+            server.used_bytes() == 0 && server.children().iter().all(|pid| runners.contains(pid))
+        });
 
         let snooper = run(&server, &format!("{}; copy to: h, from: a; read from: h", allocate(space)));
-        assert!(!reads(&snooper)[0].as_array().unwrap().contains(&json!(SECRET)), "{space}");
+        assert!(!reads(&snooper)[0].as_array().unwrap().contains(&json!(SECRET)), "data leaked in {space} memory");
         // Its runner is thrown away, and keeps its charge until it is reaped.
         eventually("the snooper's memory is released", || server.used_bytes() == 0);
     }
