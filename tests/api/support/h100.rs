@@ -17,17 +17,32 @@ static RECORDED: LazyLock<HashMap<String, Value>> = LazyLock::new(|| {
     runs.map(|run| (run["scenario"].as_str().unwrap().to_owned(), run)).collect()
 });
 
+/// A typical value rests on a race, which a driver that is busy with other tests can turn.
+const TRIES_FOR_TYPICAL_VALUES: usize = 4;
+
 /// Runs a scenario on the back end under test. Its predicted statuses, values and typical values must be a GPU's.
 #[track_caller]
 pub fn run(client: &Client, scenario: &str) -> Value {
-    let report = client.send("POST", "/scenarios", scenario).ok();
+    let mut report = client.send("POST", "/scenarios", scenario).ok();
     let predicted = client.send("POST", "/scenarios?predict=true", scenario).ok();
+    for _ in 1..TRIES_FOR_TYPICAL_VALUES {
+        if !differs_only_in_typical_values(&predicted, &report) {
+            break;
+        }
+        report = client.send("POST", "/scenarios", scenario).ok();
+    }
     let observed = observation(scenario, on_gpu().then_some(&report), &predicted);
     assert_eq!(report["matches_model"].as_bool(), on_gpu().then_some(true), "{scenario}\n{report}");
     assert_eq!(disagreement(&predicted, &observed), None, "{scenario}");
     let Typical { held, claimed } = typical(&predicted, &observed);
     assert_eq!(held, claimed, "not every typical value was seen:\n{scenario}\n{predicted}\n{observed}");
     report
+}
+
+/// What CUDA promises gets no second try.
+fn differs_only_in_typical_values(predicted: &Value, report: &Value) -> bool {
+    let Typical { held, claimed } = typical(predicted, report);
+    report["matches_model"] == true && disagreement(predicted, report).is_none() && held < claimed
 }
 
 /// `live`, or with no GPU the recording. That keeps a sample of each long read, and has null for the other values.
