@@ -116,9 +116,11 @@ fn page(comparison: &Comparison) -> Page {
     let dropped_charts = old.charts.iter().filter(|chart| new.charts.iter().all(|other| other.title != chart.title));
     for chart in new.charts.iter().chain(dropped_charts) {
         let mut rows = comparison.rows.iter().filter(|row| row.case.chart == chart.title).peekable();
-        let Some(Row { tolerance_percent, .. }) = rows.peek() else { continue };
-        page.line("").line(format!("{} ({}), with a tolerance of {tolerance_percent}%", chart.title, chart.unit));
-        let heading = Vec::from(["", "", "old", "new", "change", "spread", ""].map(String::from));
+        if rows.peek().is_none() {
+            continue;
+        }
+        page.line("").line(format!("{} ({})", chart.title, chart.unit));
+        let heading = Vec::from(["", "", "old", "new", "change", "spread", "tolerance", ""].map(String::from));
         page.table(&Vec::from_iter([heading].into_iter().chain(rows.map(|row| cells(chart, row)))));
     }
     page.line("");
@@ -176,7 +178,8 @@ fn cells(chart: &Chart, row: &Row) -> Vec<String> {
         Change::Unpaired => "in one run only",
     };
     let percent = row.change_percent().map(|percent| format!("{percent:+.1}%"));
-    let figures = [x, median(row.old), median(row.new), percent, Some(format!("{spread:.1}%"))];
+    let (spread, tolerance) = (format!("{spread:.1}%"), format!("{}%", row.tolerance_percent));
+    let figures = [x, median(row.old), median(row.new), percent, Some(spread), Some(tolerance)];
     [row.case.name.clone()].into_iter().chain(figures.map(Option::unwrap_or_default)).chain([remark.into()]).collect()
 }
 

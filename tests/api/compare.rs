@@ -80,6 +80,17 @@ fn only_a_clear_loss_exits_1() {
 }
 
 #[test]
+fn each_row_shows_the_tolerance_that_it_was_judged_by() {
+    let mut old = released("cpu-stream");
+    old["measurements"][0]["name"] = json!("pageable");
+    let shown = compare(&old, &scaled(old.clone(), 0.65), &[]).gave(1, &["tolerance"]).out;
+    for (name, ending) in [("pageable", ["60%", "noise"]), ("triad", ["25%", "WORSE"])] {
+        let row = shown.lines().find(|line| line.trim_start().starts_with(name)).unwrap();
+        assert!(Vec::from_iter(row.split_whitespace()).ends_with(&ending), "{shown}");
+    }
+}
+
+#[test]
 fn jobs_folders_and_powershells_files_open_too() {
     let folder = tempfile::tempdir().unwrap();
     let bench = "bench stream -o len=65536 -o rounds=4 --json --save".split(' ');
