@@ -234,7 +234,9 @@ fn for_each(client: &Client, mut names: Vec<String>, check: impl Fn(&mut Trial) 
 
 fn start() -> Server {
     // On a GPU, a program has two runners.
-    Server::with(&["--allow-programs", "--nvcc", &nvcc(), "--max-runners", &(2 * at_once()).to_string()])
+    let runners = (2 * at_once()).to_string();
+    // The driver makes contexts one by one, so a program that resets the device can queue long behind other tests.
+    Server::with(&["--allow-programs", "--nvcc", &nvcc(), "--max-runners", &runners, "--scenario-timeout", "60"])
 }
 
 fn at_once() -> usize {
