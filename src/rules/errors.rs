@@ -1,7 +1,8 @@
 //! Sticky errors: a kernel's fault may surface at any call up to the next that waits for it, and at every one after.
 
 use super::effect::Effect;
-use super::order::{Clock, Ticket};
+use super::ids::Site;
+use super::order::{Clock, Order, Ticket};
 use super::status::{Odds, Status};
 
 #[derive(Default)]
@@ -45,14 +46,15 @@ impl Errors {
         }
     }
 
-    /// What a call into CUDA returns. `host` is what the host has waited for, that call included.
-    pub fn statuses(&self, effect: &Effect, host: &Clock) -> Statuses {
+    /// What the call into CUDA at `at` returns. `order` includes that call's own wait.
+    pub fn statuses(&self, at: Site, effect: &Effect, order: &Order) -> Statuses {
         let mut others = [&effect.may_also_be[..], &self.possible].concat();
         match self.sticky_error() {
-            Some(sticky) if self.has_struck_by(host) && !effect.crashes_host() => {
+            Some(sticky) if self.has_struck_by(order.host()) && !effect.crashes_host() => {
                 others.retain(|other| *other != Status::Ok);
                 // The driver may refuse bad arguments before it looks at the context.
                 others.extend(effect.failure);
+                others.extend(self.may_go_unseen_at(at, order).then_some(Status::Ok));
                 Statuses::new(sticky, others)
             }
             sticky => {
@@ -60,6 +62,12 @@ impl Errors {
                 Statuses::new(effect.failure.unwrap_or(Status::Ok), others)
             }
         }
+    }
+
+    /// The first call to wait for the fault may miss it, if CUDA does not promise that wait. An H100 now and then does.
+    fn may_go_unseen_at(&self, at: Site, order: &Order) -> bool {
+        let unsure = self.sticky.filter(|(_, kernel)| !order.host().is_sure_of(*kernel));
+        unsure.and_then(|(_, kernel)| order.unpromised_wait_for(kernel)).is_some_and(|(waited_at, _)| waited_at == at)
     }
 }
 

@@ -50,7 +50,7 @@ impl Program {
         {
             queued.note(&mut self.cuda, &access);
         }
-        (self.cuda.errors.statuses(&effect, self.cuda.order.host()), effect.mistakes)
+        (self.cuda.errors.statuses(at, &effect, &self.cuda.order), effect.mistakes)
     }
 
     fn check(&self, access: Access) -> Effect {
@@ -192,6 +192,16 @@ fn a_fault_may_surface_early_and_then_sticks() {
     assert_eq!(program.call(free(NULL, Space::Device)).0, stuck);
     let later = program.alloc(Space::Pinned, 4);
     assert!(program.check(Access::read(Agent::Host, later, 4)).crashes_host());
+}
+
+#[test]
+fn a_wait_that_is_not_promised_may_miss_a_fault() {
+    let mut program = Program::on(H100);
+    let (first, second) = (program.alloc(Space::Device, 4), program.alloc(Space::Device, 4));
+    let stuck = |others| Statuses { usual: Status::IllegalAddress, others };
+    program.launch(NULL, StreamId::DEFAULT);
+    assert_eq!(program.call(free(first, Space::Device)).0, stuck(vec![Status::Ok]));
+    assert_eq!(program.call(free(second, Space::Device)).0, stuck(vec![]));
 }
 
 #[test]

@@ -67,7 +67,7 @@ impl Course {
             return self.skip_step(process_ended(crash));
         }
         let Statuses { usual, others } =
-            if calls_cuda { cuda.errors.statuses(effect, cuda.order.host()) } else { Statuses::on_host(effect) };
+            if calls_cuda { cuda.errors.statuses(step.into(), effect, &cuda.order) } else { Statuses::on_host(effect) };
         let may_also_be = others.into_iter().map(StepStatus::Ended).collect();
         let expected = Expected { status: StepStatus::Ended(usual), may_also_be, reason: None, doubt: self.doubt };
         if usual.is_host_crash() {
