@@ -50,7 +50,8 @@ fn habit(scene: Scene, (at, waiter): (Site, Waiter)) -> String {
         Waiter::Unregister => "unregistering waits",
         Waiter::HeapCall | Waiter::DeviceSync | Waiter::DefaultStreamSync | Waiter::StreamSync => "it waits for that",
     };
-    format!("That usually works, because {} waits, but CUDA does not promise that {promise}.", scene.site(at))
+    let reason = if waiter.is_small_upload() { "uploads little" } else { "waits" };
+    format!("That usually works, because {} {reason}, but CUDA does not promise that {promise}.", scene.site(at))
 }
 
 fn wait_first(scene: Scene, agent: Agent, work: Ticket) -> String {

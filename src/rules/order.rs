@@ -29,6 +29,8 @@ pub struct Order {
     host: Clock,
     /// Each call that waited for more than it promises, and what the host had then seen.
     unpromised_waits: Vec<(Site, Waiter, Progress)>,
+    /// What calls have waited for, promised or not, without counting on a small upload to be prompt.
+    truly_waited_for: Progress,
 }
 
 struct Stream {
@@ -82,7 +84,12 @@ impl Clock {
 impl Default for Order {
     fn default() -> Self {
         let default_stream = Stream { is_blocking: true, tail: Clock::default() };
-        Self { streams: vec![default_stream], host: Clock::default(), unpromised_waits: Vec::new() }
+        Self {
+            streams: vec![default_stream],
+            host: Clock::default(),
+            unpromised_waits: Vec::new(),
+            truly_waited_for: Progress::default(),
+        }
     }
 }
 
@@ -152,9 +159,10 @@ impl Order {
         self.unpromised_waits.get(first).map(|&(at, waiter, _)| (at, waiter))
     }
 
-    /// Whether the work is an upload that the driver sends with its command. It is prompt, but nothing truly waits.
+    /// Whether the work is a small upload that no later call has waited for.
     pub fn is_small_upload_on_its_way(&self, ticket: Ticket) -> bool {
-        matches!(self.unpromised_wait_for(ticket), Some((_, Waiter::Copy { is_async: false, .. })))
+        self.unpromised_wait_for(ticket).is_some_and(|(_, waiter)| waiter.is_small_upload())
+            && !self.truly_waited_for.includes(ticket)
     }
 
     pub(super) fn enqueue(&mut self, stream: StreamId, at: Site) -> Ticket {
@@ -177,6 +185,9 @@ impl Order {
             Until::DeviceIsIdle => self.once_idle(),
         });
         self.host.join(&promised);
+        if !waiter.is_small_upload() {
+            self.truly_waited_for.join(&usual.promised);
+        }
         if !self.host.usual.covers(&usual.usual) {
             self.host.usual.join(&usual.usual);
             self.unpromised_waits.push((at, waiter, self.host.usual.clone()));

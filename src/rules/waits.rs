@@ -53,6 +53,11 @@ impl Waiter {
         Self::Copy { from, to, is_async, is_small: bytes <= INLINE_UPLOAD_BYTES }
     }
 
+    /// Such an upload is prompt, as though the call had waited for it, but a busy GPU may run other work first.
+    pub fn is_small_upload(self) -> bool {
+        self == Self::Copy { from: Memory::Pageable, to: Memory::Device, is_async: false, is_small: true }
+    }
+
     #[rustfmt::skip]
     pub fn wait(self) -> Wait {
         use Memory::*;

@@ -288,6 +288,23 @@ fn what_is_unsupported_is_neither_a_mistake_nor_a_success() {
 
 #[test]
 #[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC: set GPUMEM_TEST_NVRTC")]
+fn an_unsupported_kernel_overtakes_only_an_upload_that_it_is_known_to_use() {
+    let server = server(&[]);
+    let source = r#"__global__ void k(int *a) { asm("vadd.s32.s32.s32 %0, %1.b1, %1;" : "=r"(a[0]) : "r"(a[0])); }"#;
+    for (destination, blamed, is_uncertain) in [("d+8", "", false), ("d", "missing_sync@7", true)] {
+        let steps = format!(
+            "alloc name: h, space: host, dtype: i32, len: 2; alloc name: d, space: device, dtype: i32, len: 4; \
+             stream name: s, blocking: false; write to: h, fill: 3; memset to: d, value: 0; sync; \
+             copy to: {destination}, from: h; launch kernel: k, args: [d], stream: s; sync"
+        );
+        let report = emulate(&server, &text(source, &steps));
+        let found = (blame(&report), report["steps"][8]["uncertain"].is_string());
+        assert_eq!(found, (blamed.into(), is_uncertain), "{report}");
+    }
+}
+
+#[test]
+#[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC: set GPUMEM_TEST_NVRTC")]
 fn what_one_launch_alone_cannot_show_is_not_claimed() {
     let server = server(&[]);
     let source = "__global__ void poll(volatile int *a) { while (*a == 0) {} }

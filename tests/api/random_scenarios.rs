@@ -263,7 +263,11 @@ fn random_scenarios_do_what_the_model_says() {
     let races = |case: &&Case| column(&case.predicted, "findings", "kind").contains(&json!("missing_sync"));
     assert!(cases.iter().filter(races).count() > 50);
 
-    hold_to_gpu(&server, &cases, SCENARIOS_A_RUNNER);
+    // A kernel that overtakes a `bind` may fault, which would spoil the cases after it in the same runner.
+    let is_certain = |case: &Case| column(&case.predicted, "steps", "uncertain").iter().all(Value::is_null);
+    let (certain, uncertain): (Vec<Case>, Vec<Case>) = cases.into_iter().partition(is_certain);
+    hold_to_gpu(&server, &certain, SCENARIOS_A_RUNNER);
+    hold_to_gpu(&server, &uncertain, 1);
 }
 
 /// A runner pauses after each step, to report it, so only slow work is sure to lose a race with the host.

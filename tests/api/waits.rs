@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::scenarios::{blame, predict, run};
-use crate::support::Server;
 use crate::support::reports::{column, reads};
+use crate::support::{Server, eventually, on_gpu};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Waits {
@@ -139,6 +139,9 @@ fn a_pageable_upload_has_usually_arrived_only_if_it_is_small_whatever_it_holds()
             let predicted = predict(&server, &steps);
             assert_eq!(reads(&predicted), json!([[null]]), "{steps}");
             assert_eq!(&predicted["steps"][8]["typical"][0], seen, "{steps}");
+            if on_gpu() && !seen.is_null() {
+                eventually("a small upload arrives first", || reads(&run(&server, &steps)) == json!([[seen]]));
+            }
         }
     }
 }
@@ -161,6 +164,35 @@ fn a_kernel_may_overtake_a_bind_that_nothing_waited_for_and_later_steps_still_ru
     let hasty = predict(&server, &steps("read from: by"));
     assert_eq!((&read(&hasty)["values"], &read(&hasty)["typical"]), (&json!([null]), &json!([9])), "{hasty}");
     assert!(read(&hasty)["uncertain"].as_str().unwrap().contains("step 7"), "{hasty}");
+    let is_uncertain = |step: usize| hasty["steps"][step]["uncertain"].is_string();
+    assert_eq!((is_uncertain(6), is_uncertain(7)), (false, true), "the launch itself may fault: {hasty}");
+    let message = hasty["findings"][0]["message"].as_str().unwrap();
+    assert!(message.contains("because step 5 uploads little"), "{message}");
+}
+
+#[test]
+fn a_small_upload_has_arrived_once_a_later_call_has_usually_waited_for_it() {
+    let server = Server::start();
+    for (call, waits) in [
+        ("free pointer: device2", true),
+        ("free pointer: pinned2", true),
+        ("unregister pointer: registered", true),
+        ("memset to: managed, value: 0", true),
+        ("copy to: host2, from: device2, stream: blocking", true),
+        ("copy to: host2, from: device2, stream: apart", false),
+        ("memset to: device2, value: 0", false),
+        ("free pointer: host2", false),
+    ] {
+        let steps = format!(
+            "{}; write to: host, fill: 7; copy to: device, from: host, len: 16; {call}; \
+             launch kernel: copy, buffer: pinned, from: device, len: 16, stream: apart; sync; read from: pinned, len: 1",
+            setup()
+        );
+        run(&server, &steps);
+        let predicted = predict(&server, &steps);
+        assert_eq!(reads(&predicted), json!([[waits.then_some(7)]]), "{call}");
+        assert_eq!(column(&predicted, "findings", "severity"), ["warning"], "{call}");
+    }
 }
 
 #[test]

@@ -68,15 +68,15 @@ impl<'m> Step<'m> {
         let Machine { cuda, course, lints, names, memory, .. } = self.machine;
         lints.repointings.note_used_together(&self.used, names);
         memory.end_step(cuda);
+        if self.may_overtake_upload {
+            course.raise(Doubt::LateUpload(self.at.into()));
+        }
         let mut expected = match self.verdict {
             Verdict::Withheld(danger) => {
                 course.skip_step(danger.reason(Scene { names, allocations: &cuda.allocations }))
             }
             _ => course.run_step(self.at.into(), cuda, &self.effect, calls_cuda),
         };
-        if self.may_overtake_upload {
-            course.raise(Doubt::LateUpload(self.at.into()));
-        }
         if matches!(self.verdict, Verdict::RunnerDecides) && expected.status != StepStatus::NotRun {
             expected.may_also_be.push(StepStatus::NotRun);
         }
@@ -225,13 +225,13 @@ impl<'m> Step<'m> {
         let racing = racing(&conflicts, after);
         if self.goes_ahead() {
             let order = &self.machine.cuda.order;
-            self.may_overtake_upload |=
-                conflicts.iter().any(|conflict| order.is_small_upload_on_its_way(conflict.with));
             let is_sure = |conflict: &&Conflict| self.is_sure(access, conflict);
+            let may_overtake = conflicts.iter().filter(is_sure).any(|it| order.is_small_upload_on_its_way(it.with));
             let mistake = match racing.iter().find(is_sure) {
                 Some(race) => Some(Mistake::Unordered { access: *access, with: race.with, theirs: race.intent }),
                 None => conflicts.iter().find(is_sure).and_then(|it| self.machine.cuda.ordered_by_habit(access, it)),
             };
+            self.may_overtake_upload |= may_overtake;
             self.report(mistake);
         }
         racing
