@@ -27,6 +27,11 @@ pub enum Window {
 }
 
 impl Window {
+    /// A later allocation would share its addresses with an earlier one.
+    pub fn exists_for(id: AllocationId) -> bool {
+        FIRST_ALLOCATION + (id.index() as u64) < WINDOWS
+    }
+
     pub fn address(self, offset: i64) -> u64 {
         let slot = match self {
             Self::Null => 0,

@@ -1,7 +1,6 @@
 //! The project's own kernels, as the PTX that a GPU is given, held to the CPU back end. Any finding fails a test.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
 
 use strum::VariantArray;
 
@@ -46,15 +45,8 @@ impl Device {
 
     fn launch(&mut self, kernel: &str, [grid, block]: [u32; 2], arguments: &[u64]) {
         let shape = Shape { grid: [grid, 1, 1], block: [block, 1, 1], static_shared_bytes: 0, dynamic_shared_bytes: 0 };
-        let launch = Launch {
-            kernel,
-            shape,
-            arguments: bytemuck::cast_slice(arguments).to_vec(),
-            at: Site(1),
-            grid_workspace: None,
-        };
-        let deadline = Instant::now() + Duration::from_secs(600);
-        let mut budget = EmulatorBudget { instructions: 10_000_000, memory_bytes: 1 << 28, deadline };
+        let launch = Launch::new(kernel, shape, bytemuck::cast_slice(arguments).to_vec(), Site(1));
+        let mut budget = EmulatorBudget { instructions: 10_000_000, memory_bytes: 1 << 28, deadline: None };
         let memory = &self.memory;
         let mut fetch = |cuda: &Context, id| Some(Bytes::defined(memory[&address(cuda, id)].clone()));
         let ran = run(&self.program, &launch, &mut self.cuda, &mut fetch, &mut budget);

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::mem::discriminant;
 
 use super::bytes::Mark;
-use super::mistake::{Found, KernelMistake, Memory, Thread, UndefinedValue, Use, Verb};
+use super::mistake::{Found, KernelMistake, Lapse, Memory, Thread, UndefinedValue, Use, Verb};
 
+/// Of errors, and again of warnings, so that no number of warnings hides an error.
 const MOST_ENTRIES: usize = 256;
 
 #[derive(Default)]
@@ -15,6 +16,8 @@ pub struct Log {
     /// Each is a `KernelMistake::Undefined`, but only becomes a mistake if it is used.
     undefined: Vec<Found>,
     undefined_by_key: HashMap<Key, usize>,
+    errors: usize,
+    is_full: bool,
 }
 
 /// What makes two mistakes the same one. It is cheap to make, so that a repeat costs little.
@@ -28,13 +31,21 @@ pub struct Key {
 impl Log {
     /// Counts a mistake, and only describes it the first time.
     pub fn note(&mut self, key: Key, times: u32, describe: impl FnOnce() -> Found) -> Option<&mut Found> {
-        if self.found.len() == MOST_ENTRIES && !self.by_key.contains_key(&key) {
-            return None;
-        }
-        let index = *self.by_key.entry(key).or_insert_with(|| {
-            self.found.push(describe());
-            self.found.len() - 1
-        });
+        let index = match self.by_key.get(&key) {
+            Some(&index) => index,
+            None => {
+                let found = describe();
+                let is_error = found.mistake.is_error();
+                if MOST_ENTRIES == if is_error { self.errors } else { self.found.len() - self.errors } {
+                    self.is_full = true;
+                    return None;
+                }
+                self.errors += usize::from(is_error);
+                self.by_key.insert(key, self.found.len());
+                self.found.push(found);
+                self.found.len() - 1
+            }
+        };
         self.found[index].count += u64::from(times);
         Some(&mut self.found[index])
     }
@@ -73,9 +84,17 @@ impl Log {
         });
     }
 
+    pub fn lapses(&self) -> impl Iterator<Item = Lapse> {
+        let has_run_out_of_marks = Mark::from_value(self.undefined.len().saturating_sub(1)) == Mark::UNKNOWN;
+        self.is_full
+            .then_some(Lapse::TooManyMistakes)
+            .into_iter()
+            .chain(has_run_out_of_marks.then_some(Lapse::TooManyUndefinedValues))
+    }
+
     /// The findings, in the order that they were made, and the undefined values that marks refer to.
     pub fn finish(self) -> (Vec<Found>, Vec<Found>) {
-        let causes = self.found.iter().filter(|found| !self.found.iter().any(|cause| follows_from(found, cause)));
+        let causes = self.found.iter().filter(|found| !found.is_explained_by(&self.found));
         let mut kept: Vec<Found> = Vec::new();
         for found in causes {
             match kept.iter_mut().find(|other| is_same_mistake(other, found)) {

@@ -72,7 +72,11 @@ pub enum KernelMistake {
     },
     AssertionFailed(String),
     Trap,
-    StackOverflow,
+    /// The call that is this deep does not fit.
+    StackOverflow {
+        depth: usize,
+        stack_bytes: u64,
+    },
     /// It was still in this loop when the budget ran out.
     Endless,
 }
@@ -156,6 +160,8 @@ pub struct Race {
     pub apart: Apart,
     /// The store leaves the value as it was.
     pub is_same_value: bool,
+    /// The store does come first, but the load goes through the read-only cache, which may not see it.
+    pub is_stale: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -196,6 +202,25 @@ pub enum Wait {
         blocks_not_started: u64,
     },
     Barrier,
+}
+
+/// A check that was not made.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Lapse {
+    TooManyMistakes,
+    TooManyUndefinedValues,
+    /// Below `sm_80` the headers make an asynchronous copy an ordinary one.
+    AsyncCopy,
+}
+
+impl Lapse {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::TooManyMistakes => "it makes mistakes at so many instructions that later ones were not recorded",
+            Self::TooManyUndefinedValues => "it loads undefined values at so many lines that not all were followed",
+            Self::AsyncCopy => "its asynchronous copies were made at once, so a missing wait for one would not show",
+        }
+    }
 }
 
 impl KernelMistake {

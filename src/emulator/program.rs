@@ -2,6 +2,7 @@
 
 use super::address::SharedWindows;
 use super::arithmetic::{Lanes, Operation};
+use super::source::Returns;
 use crate::rules::{AllocationId, BadLaunch, Shape};
 
 pub struct Program {
@@ -13,10 +14,7 @@ pub struct Program {
     pub(super) shared: Vec<SharedVariable>,
     pub(super) shared_windows: SharedWindows,
     pub(super) constant_variables: Vec<AllocationId>,
-    /// The user's lines that have a `return`, in order.
-    pub(super) return_lines: Vec<u32>,
-    /// As with `-G`. The load that starts a compare-and-swap loop cannot then be told from others.
-    pub(super) swaps_behind_calls: bool,
+    pub(super) returns: Returns,
 }
 
 pub struct SharedVariable {
@@ -39,6 +37,10 @@ pub struct Function {
     pub results: Vec<Slot>,
     pub most_threads: Option<u64>,
     pub shared_bytes: u64,
+    /// What a call takes of the stack once it is machine code. Zero if that is not known.
+    pub gpu_frame_bytes: u32,
+    /// It has a loop that may be waiting for another block.
+    pub may_wait_for_blocks: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -64,6 +66,8 @@ pub struct Instruction {
     pub line: u32,
     /// Its place in an order where paths join after they part, and a loop comes before what follows it.
     pub rank: u32,
+    /// Whether it runs may depend on what an atomic gave.
+    pub depends_on_atomic: bool,
 }
 
 pub enum Op {
@@ -171,6 +175,12 @@ pub struct MemoryOp {
     /// Of a vector; else 1.
     pub elements: u32,
     pub is_signed: bool,
+    /// Of `f32` or `f64`.
+    pub is_float: bool,
+    /// It goes through the read-only cache, as `__ldg` does.
+    pub is_read_only: bool,
+    /// It stands in for part of an asynchronous copy.
+    pub is_async_copy: bool,
     pub strength: Strength,
     pub scope: Scope,
     /// It has `.release` semantics, as if a fence came first.
@@ -211,7 +221,7 @@ pub enum Strength {
     Plain,
     Volatile,
     /// It is meant to run beside other threads' updates: an atomic load or store, the test of a volatile flag, the
-    /// look at a value that comes before an atomic on it, or an access of cooperative groups to their own memory.
+    /// load that starts a compare-and-swap loop, or an access of cooperative groups to their own memory.
     Atomic,
 }
 
@@ -327,6 +337,13 @@ impl Program {
     /// `None` unless the block is larger than those allow.
     pub fn over_launch_bounds(&self, kernel: &str, shape: Shape) -> Option<BadLaunch> {
         self.most_block_threads(kernel).filter(|&most| shape.block_threads() > most).map(BadLaunch::OverLaunchBounds)
+    }
+
+    /// `bytes_of` is given each function's lowered name.
+    pub fn set_stack_frames(&mut self, bytes_of: impl Fn(&str) -> u32) {
+        for function in &mut self.functions {
+            function.gpu_frame_bytes = bytes_of(&function.name);
+        }
     }
 
     pub(super) fn kernel(&self, name: &str) -> Option<usize> {

@@ -15,6 +15,8 @@ pub struct Region {
     pub is_constant: bool,
     /// Only atomics have touched it.
     pub is_only_atomic: bool,
+    /// As in `Touched`.
+    pub float_sizes: u32,
     /// These two stay empty for shared memory.
     pub read: ByteSet,
     pub written: ByteSet,
@@ -33,6 +35,7 @@ impl Region {
             shadow,
             is_constant,
             is_only_atomic: true,
+            float_sizes: 0,
             read: ByteSet::default(),
             written: ByteSet::default(),
         }
@@ -66,6 +69,10 @@ impl ByteSet {
             self.0[at / 64] |= (u64::MAX >> (64 - count)) << (at % 64);
             at += count;
         }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// In order.

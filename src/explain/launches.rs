@@ -4,6 +4,7 @@ use super::finding::Words;
 use super::names::Scene;
 use crate::rules::{
     BadLaunch, MOST_BLOCK_DEPTH, MOST_BLOCK_THREADS, MOST_GRID_BLOCKS, MOST_GRID_HEIGHT, Pointer, Shape,
+    threads_with_registers,
 };
 
 const ADVISED_BLOCK_THREADS: u64 = 256;
@@ -29,6 +30,13 @@ pub fn invalid_launch(shape: Shape, why: BadLaunch) -> Words {
             format!("The kernel's __launch_bounds__ allow {most} threads in a block, and this launch asks for {block}"),
             format!("Use blocks of at most {most} threads, or raise the bound."),
         ),
+        BadLaunch::TooManyRegisters(registers) => {
+            let most = threads_with_registers(registers);
+            (
+                format!("Each thread of this kernel needs {registers} registers, so a block has room for {most} threads, and this launch asks for {block}"),
+                format!("Use blocks of at most {most} threads, or declare the kernel with __launch_bounds__({block})."),
+            )
+        }
         BadLaunch::NotOptedIn { allowed_bytes } => (
             format!(
                 "This kernel may have {allowed_bytes} bytes of dynamic shared memory, and this launch asks for {}",

@@ -1,6 +1,7 @@
 //! The report as it grows. Each finding is sent on at once, since the program may crash next.
 
-use super::report::{Checked, Line, ProgramFinding};
+use super::progress::Publisher;
+use super::report::{Checked, Line, ProgramFinding, Update};
 use crate::explain::{FindingKind, Severity, TrafficByKernel, Words};
 use crate::rules::Site;
 
@@ -13,13 +14,13 @@ pub struct Findings {
     pub traffic: TrafficByKernel,
     /// Counts every mistake, told or not, so that a call can see whether it made one.
     pub mistakes: u64,
-    publish: Box<dyn FnMut(Checked) + Send>,
+    publisher: Publisher,
 }
 
 impl Findings {
-    pub fn new(publish: Box<dyn FnMut(Checked) + Send>) -> Self {
+    pub fn new(publisher: Publisher) -> Self {
         let report = Checked { is_wholly_checked: true, is_repeatable: true, ..Checked::default() };
-        Self { report, traffic: TrafficByKernel::default(), mistakes: 0, publish }
+        Self { report, traffic: TrafficByKernel::default(), mistakes: 0, publisher }
     }
 
     /// One kind of mistake at one line is one finding, however often it is made.
@@ -55,7 +56,12 @@ impl Findings {
 
     pub fn publish(&mut self) {
         let traffic = self.traffic.rows().filter(|row| row.line != 0).take(MOST_TRAFFIC_ROWS).collect();
-        (self.publish)(Checked { traffic, ..self.report.clone() });
+        self.publisher.send(Update::Report(Box::new(Checked { traffic, ..self.report.clone() })));
+    }
+
+    pub fn publish_last(&mut self) {
+        self.report.has_ended = true;
+        self.publish();
     }
 }
 

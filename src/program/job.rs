@@ -1,7 +1,6 @@
 //! All that the runtime is told about a program.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -25,7 +24,6 @@ pub struct Check {
     pub with_state: bool,
     /// The emulator's budget, for all launches together.
     pub instructions: u64,
-    pub time: Duration,
     /// For the contents of the program's device memory, and again for one launch's checks.
     pub memory_bytes: u64,
 }

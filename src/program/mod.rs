@@ -14,10 +14,11 @@ mod findings;
 mod here;
 mod host;
 mod job;
+mod progress;
 mod report;
 mod source;
 mod state;
 
-pub use abi::{CRASHES, install};
+pub use abi::{CRASHES, INTERRUPT, install};
 pub use job::Check;
-pub use report::{CallRow, Checked, Line, ProgramFinding, Stopped};
+pub use report::{CallRow, Checked, Line, ProgramFinding, Progress, Stopped, Update};

@@ -1,13 +1,39 @@
 //! What the emulated run of a program has shown so far.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::emulator::file_and_line;
 use crate::explain::{FindingKind, MemoryState, RaceSides, Severity, TrafficRow};
 use crate::rules::Site;
 
+/// What the runtime sends on while the program runs.
+pub enum Update {
+    /// Whenever it gains a finding, and a last time at the end.
+    Report(Box<Checked>),
+    /// About ten times a second while kernels run.
+    Progress(Progress),
+}
+
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+pub struct Progress {
+    /// The one that is running.
+    pub kernel: Option<String>,
+    /// So far, with that one.
+    pub launches: u64,
+    /// These two are of that launch.
+    pub blocks_done: u64,
+    pub blocks: u64,
+    /// These two are of all launches so far. The time is the CPU's.
+    pub instructions: u64,
+    pub emulator_time: Duration,
+}
+
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
 pub struct Checked {
+    /// It is the last report. If none has this, the last was lost.
+    pub has_ended: bool,
     pub findings: Vec<ProgramFinding>,
     pub traffic: Vec<TrafficRow>,
     /// The first few.
@@ -26,8 +52,10 @@ pub struct Checked {
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Stopped {
-    /// A kernel never ends, or outlasted the emulator's instructions or time.
+    /// A kernel never ends, or outlasted the emulator's instructions.
     Timeout,
+    /// By the signal `INTERRUPT`.
+    Interrupted,
     /// What follows could not be trusted.
     Unchecked,
 }

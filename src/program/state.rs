@@ -18,6 +18,7 @@ use super::host::arena::Arena;
 use super::host::blocks::Blocks;
 use super::host::stack::Frame;
 use super::job::Check;
+use super::progress::{Meter, Publisher};
 use super::report::Line;
 use super::source::Source;
 use crate::emulator::{EmulatorBudget, Program, skip_host_windows};
@@ -44,6 +45,7 @@ pub struct Runtime {
     pub root_causes: RootCauses,
     pub suspects: Suspects,
     pub findings: Findings,
+    pub meter: Meter,
     pub diagram: Diagram,
 }
 
@@ -211,7 +213,7 @@ pub struct AllocatedOver {
 }
 
 impl Runtime {
-    pub fn new(job: Check, debug: DebugInfo, arena: Arena, findings: Findings) -> Self {
+    pub fn new(job: Check, debug: DebugInfo, arena: Arena, publisher: Publisher) -> Self {
         let device = Device::new(job.gpu.as_ref(), job.device_bytes);
         let file_names = Vec::from_iter(job.files.iter().map(|file| file.name.clone()));
         let describe = move |site| match Line::of(site) {
@@ -223,11 +225,7 @@ impl Runtime {
         let mut runtime = Self {
             source: Source::new(&job.files),
             cuda: Context::new(device.platform),
-            budget: EmulatorBudget {
-                instructions: job.instructions,
-                memory_bytes: job.memory_bytes,
-                deadline: Instant::now() + job.time,
-            },
+            budget: EmulatorBudget { instructions: job.instructions, memory_bytes: job.memory_bytes, deadline: None },
             memory: Memory::default(),
             host: Host { arena, blocks, variables, on_stack, causes, polled, reported, has_threads: false },
             code: DeviceCode::default(),
@@ -241,7 +239,8 @@ impl Runtime {
             job,
             device,
             debug,
-            findings,
+            meter: Meter::new(publisher.clone()),
+            findings: Findings::new(publisher),
         };
         let elsewhere = runtime.add_allocation(
             Allocation::new(Space::Host, HOST_ADDRESSES.end, Origin::Allocated(NOWHERE)),

@@ -9,6 +9,15 @@ pub const MOST_GRID_BLOCKS: u64 = (1 << 31) - 1;
 pub const MOST_GRID_HEIGHT: u32 = 65_535;
 /// A block gets more shared memory than this, static and dynamic together, only if its kernel opts in.
 pub const USUAL_SHARED_BYTES: u64 = 48 << 10;
+/// A thread's stack, until `cudaLimitStackSize` is set.
+pub const USUAL_STACK_BYTES: u64 = 1024;
+
+/// How many threads a multiprocessor has registers for, where each needs so many. Each of its four quarters has 16,384,
+/// and gives them to whole warps in steps of eight a thread.
+pub fn threads_with_registers(registers: u32) -> u64 {
+    let of_warp = 32 * u64::from(registers.max(1)).next_multiple_of(8);
+    4 * 32 * (16_384 / of_warp)
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Shape {
@@ -25,6 +34,8 @@ pub enum BadLaunch {
     TooManyThreads,
     /// More than the kernel's own `__launch_bounds__`, which only a front end that has its code can tell.
     OverLaunchBounds(u64),
+    /// More threads than a multiprocessor has registers for, where each needs this many.
+    TooManyRegisters(u32),
     /// More dynamic shared memory than the kernel is allowed, until it opts in to more.
     NotOptedIn {
         allowed_bytes: u64,

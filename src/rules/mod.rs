@@ -42,6 +42,7 @@ pub use errors::Statuses;
 pub use ids::{AllocationId, Operand, Site, StreamId};
 pub use launch::{
     BadLaunch, MOST_BLOCK_DEPTH, MOST_BLOCK_THREADS, MOST_GRID_BLOCKS, MOST_GRID_HEIGHT, Shape, USUAL_SHARED_BYTES,
+    USUAL_STACK_BYTES, threads_with_registers,
 };
 pub use lifetime::{allocate, free_in_kernel, malloc_in_kernel};
 pub use mistake::{AfterFree, BadFree, Loss, Missing, Mistake, Overrun};

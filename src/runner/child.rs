@@ -101,7 +101,7 @@ fn analyze_scenario(job: &Analyze) -> LastWord {
     let budget = EmulatorBudget {
         instructions: job.instructions,
         memory_bytes: EMULATOR_BYTES,
-        deadline: Instant::now() + job.time,
+        deadline: Some(Instant::now() + job.time),
     };
     let (source, platform) = (Some((&job.compiled, Ok(budget))), platform_of(job.gpu.as_ref()));
     let analysis = Scenario::from_json(&job.json)
@@ -114,7 +114,8 @@ fn check_custom(job: &CheckCustom, files: &[File]) -> LastWord {
     let given = job.custom.arrays.iter().filter(|array| array.is_given);
     let memory_bytes = EMULATOR_BYTES + 2 * given.map(|array| array.bytes).sum::<u64>();
     set_limit(Resource::Data, memory_bytes + EMULATOR_BYTES)?;
-    let budget = EmulatorBudget { instructions: job.instructions, memory_bytes, deadline: Instant::now() + job.time };
+    let budget =
+        EmulatorBudget { instructions: job.instructions, memory_bytes, deadline: Some(Instant::now() + job.time) };
     let time_flag = if job.gpu.is_some() { "--check-timeout" } else { "--scenario-timeout" };
     let platform = platform_of(job.gpu.as_ref());
     let verdict = custom::check(&job.custom, (&job.compiled, &job.source), files, platform, (budget, time_flag))?;

@@ -135,7 +135,7 @@ impl Scenarios {
             (None, Some(Compilation { compiled, is_built_in: true, .. })) => {
                 let (scenario, compiled) = (scenario.clone(), compiled.clone());
                 let emulate = move |abandoned: &Abandoned| {
-                    let deadline = Instant::now() + MODEL_TIME;
+                    let deadline = Some(Instant::now() + MODEL_TIME);
                     let budget = EmulatorBudget {
                         instructions: EXPERIMENT_INSTRUCTIONS,
                         memory_bytes: EXPERIMENT_BYTES,

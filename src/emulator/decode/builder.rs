@@ -1,6 +1,6 @@
 //! One function as it is being decoded: its names, its registers, its frame and its code so far.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::emulator::address::{SharedWindows, Window};
 use crate::emulator::arithmetic::{self, Lanes, Literal};
@@ -33,6 +33,8 @@ pub struct Common<'a> {
     pub shared_windows: SharedWindows,
     /// Of the variables that real host code can reach too.
     pub host_addresses: HashMap<AllocationId, u64>,
+    /// Those that make a compare-and-swap, or call one that does, by number.
+    pub swapping_functions: HashSet<usize>,
     pub constants: Vec<Lanes>,
     pub constant_numbers: HashMap<u64, u32>,
 }
@@ -239,7 +241,7 @@ impl<'a, 'c> Builder<'a, 'c> {
     }
 
     pub fn emit(&mut self, op: Op, facts: Facts) {
-        self.code.push(Instruction { op, guard: None, line: self.line, rank: 0 });
+        self.code.push(Instruction { op, guard: None, line: self.line, rank: 0, depends_on_atomic: false });
         self.facts.push(facts);
     }
 }

@@ -1,7 +1,7 @@
 //! What a function's data flow says about its instructions: where each address comes from, which loads are meant to
 //! race, and which results a GPU may round otherwise.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use super::builder::{Facts, Role, register_of};
 use crate::emulator::program::{Action, Address, Instruction, Op, PointerOrigin, Register, Slot, Source, Strength};
@@ -9,8 +9,8 @@ use crate::emulator::program::{Action, Address, Instruction, Op, PointerOrigin, 
 /// How many instructions back or forward a value is followed.
 const MOST_HOPS: u32 = 24;
 
-struct Flow<'a> {
-    facts: &'a [Facts],
+pub struct Flow<'a> {
+    pub facts: &'a [Facts],
     writers: HashMap<Register, Vec<usize>>,
     readers: HashMap<Register, Vec<usize>>,
     /// Where each local array starts in the frame.
@@ -26,14 +26,13 @@ enum Traced {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Term {
+pub enum Term {
     Pointer(PointerOrigin),
     Value(Source),
 }
 
-pub fn annotate(code: &mut [Instruction], facts: &[Facts], loop_depths: &[u32]) {
-    let flow = Flow::new(facts);
-    let peeks = flow.peeks(code);
+pub fn annotate(code: &mut [Instruction], flow: &Flow, loop_depths: &[u32]) {
+    let facts = flow.facts;
     for (at, instruction) in code.iter_mut().enumerate() {
         match &mut instruction.op {
             Op::Compute(compute) if facts[at].role == Role::FloatSum => {
@@ -52,7 +51,7 @@ pub fn annotate(code: &mut [Instruction], facts: &[Facts], loop_depths: &[u32]) 
                         // Comparing volatile shared data outside a loop is more often a reduction in lockstep.
                         let may_be_flag = !matches!(memory.address, Address::Shared(..)) || loop_depths[at] > 0;
                         let is_flag = memory.strength == Strength::Volatile && may_be_flag && flow.is_tested(to[0], 3);
-                        if is_flag || peeks.contains(&at) {
+                        if is_flag {
                             memory.strength = Strength::Atomic;
                         }
                     }
@@ -65,7 +64,7 @@ pub fn annotate(code: &mut [Instruction], facts: &[Facts], loop_depths: &[u32]) 
 }
 
 impl<'a> Flow<'a> {
-    fn new(facts: &'a [Facts]) -> Self {
+    pub fn new(facts: &'a [Facts]) -> Self {
         let mut flow = Self { facts, writers: HashMap::new(), readers: HashMap::new(), array_starts: BTreeSet::new() };
         for (at, Facts { outputs, inputs, role }) in facts.iter().enumerate() {
             outputs.iter().for_each(|&output| flow.writers.entry(output).or_default().push(at));
@@ -81,7 +80,7 @@ impl<'a> Flow<'a> {
         self.writers.get(&register).into_iter().flatten().map(|&at| &self.facts[at])
     }
 
-    fn origin(&self, register: Register) -> PointerOrigin {
+    pub fn origin(&self, register: Register) -> PointerOrigin {
         match self.trace(register, &mut HashMap::new(), MOST_HOPS) {
             Traced::From(PointerOrigin::Local(array)) => {
                 let end = self.array_starts.range(array.offset + 1..).next().map_or(array.end(), |&next| next);
@@ -130,7 +129,7 @@ impl<'a> Flow<'a> {
     }
 
     /// Whether the value, or some of its bits, is compared.
-    fn is_tested(&self, register: Register, hops: u32) -> bool {
+    pub fn is_tested(&self, register: Register, hops: u32) -> bool {
         self.readers.get(&register).into_iter().flatten().take(16).map(|&at| &self.facts[at]).any(|reader| match reader
             .role
         {
@@ -142,36 +141,27 @@ impl<'a> Flow<'a> {
         })
     }
 
-    /// The loads that look at a value just before an atomic on it, as a compare-and-swap loop does.
-    fn peeks(&self, code: &[Instruction]) -> HashSet<usize> {
-        let (mut peeks, mut loads) = (HashSet::new(), HashMap::<_, Vec<usize>>::new());
-        for (at, instruction) in code.iter().enumerate() {
-            match &instruction.op {
-                Op::Barrier(_) => loads.clear(),
-                Op::Memory(memory) => {
-                    let (Address::Generic(base, offset) | Address::Shared(base, offset)) = memory.address else {
-                        continue;
-                    };
-                    let base = if register_of(base).is_some() {
-                        self.terms(base, 6)
-                    } else {
-                        vec![Term::Pointer(memory.origin)]
-                    };
-                    let place = (base, offset);
-                    match memory.action {
-                        Action::Load(_) => loads.entry(place).or_default().push(at),
-                        Action::Atomic(_) => peeks.extend(loads.remove(&place).into_iter().flatten()),
-                        Action::Store(_) => {}
-                    }
+    /// The instructions that read the register.
+    pub fn readers_of(&self, register: Register) -> impl Iterator<Item = usize> {
+        self.readers.get(&register).into_iter().flatten().copied()
+    }
+
+    /// The register, and those that its value or some of its bits are copied to.
+    pub fn copies_of(&self, register: Register) -> Vec<Register> {
+        let (mut copies, mut next) = (vec![register], 0);
+        while next < copies.len().min(MOST_HOPS as usize) {
+            for reader in self.readers_of(copies[next]).map(|at| &self.facts[at]) {
+                if matches!(reader.role, Role::Copy | Role::Extract) {
+                    copies.extend(Vec::from_iter(reader.outputs.iter().filter(|it| !copies.contains(it))));
                 }
-                _ => {}
             }
+            next += 1;
         }
-        peeks
+        copies
     }
 
     /// The values that an address is the sum of, so that two registers that hold one address look alike.
-    fn terms(&self, address: Source, hops: u32) -> Vec<Term> {
+    pub fn terms(&self, address: Source, hops: u32) -> Vec<Term> {
         let Source::Register(register) = address else { return vec![Term::Value(address)] };
         let mut writers = self.writers_of(register);
         match (writers.next(), writers.next()) {

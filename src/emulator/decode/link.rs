@@ -4,11 +4,11 @@ use std::collections::{HashMap, HashSet};
 
 use super::builder::{Builder, Common, Facts, MOST_FRAME_BYTES, Symbol, immediate, literal_of};
 use super::instructions::{self, BranchTables};
-use super::{flow, rank};
+use super::{atomics, flow, fuse, rank};
 use crate::emulator::address::SharedWindows;
 use crate::emulator::program::{DYNAMIC_SHARED, Function, Instruction, Op, Program, SharedVariable};
 use crate::emulator::ptx::{self, Operand, Space, Statement, SyntaxError, Variable, type_bytes};
-use crate::emulator::source::{SourceFile, line_code};
+use crate::emulator::source::{Returns, SourceFile, line_code};
 use crate::rules::AllocationId;
 
 #[derive(Debug, thiserror::Error)]
@@ -79,8 +79,15 @@ pub fn load(
     );
 
     let shared_windows = SharedWindows::for_count(shared.len()).ok_or(LoadError::TooManySharedVariables)?;
-    let mut common =
-        Common { symbols, shared_windows, host_addresses, constants: Vec::new(), constant_numbers: HashMap::new() };
+    let swapping_functions = atomics::swapping_functions(&module.functions);
+    let mut common = Common {
+        symbols,
+        shared_windows,
+        host_addresses,
+        swapping_functions,
+        constants: Vec::new(),
+        constant_numbers: HashMap::new(),
+    };
     let mut initializers = Vec::new();
     for variable in variables {
         if let Some(&Symbol::Global(id)) = common.symbols.get(variable.name) {
@@ -94,22 +101,12 @@ pub fn load(
         let shared_bytes = shared_bytes(written, &common.symbols, &shared);
         Function { shared_bytes, ..function(&mut common, written, &mut code) }
     };
-    let functions = module.functions.iter().map(decode).collect();
-    let (constants, mut return_lines) = (common.constants, return_lines(files));
-    // Those after all device code are the host's, such as `main`'s.
-    let last_line = code.iter().map(|instruction| instruction.line).max().unwrap_or(0);
-    return_lines.retain(|&line| line <= last_line);
-    let swaps_behind_calls = module.functions.iter().any(swaps_in_a_call);
-    let program = Program {
-        functions,
-        code,
-        constants,
-        shared,
-        shared_windows,
-        constant_variables,
-        return_lines,
-        swaps_behind_calls,
-    };
+    let mut functions: Vec<Function> = module.functions.iter().map(decode).collect();
+    if functions.iter().any(|function| !function.is_kernel && function.may_wait_for_blocks) {
+        functions.iter_mut().for_each(|function| function.may_wait_for_blocks = true);
+    }
+    let (constants, returns) = (common.constants, Returns::find(files));
+    let program = Program { functions, code, constants, shared, shared_windows, constant_variables, returns };
     Ok((program, initializers))
 }
 
@@ -144,33 +141,6 @@ fn shared_bytes(function: &ptx::Function, symbols: &HashMap<&str, Symbol>, share
     used.into_iter().map(|variable| shared[variable].bytes).sum()
 }
 
-fn swaps_in_a_call(function: &ptx::Function) -> bool {
-    let is_swap = |it: &Statement| matches!(it, Statement::Instruction(it) if it.modifiers.contains(&"cas"));
-    !function.is_kernel && function.body.iter().flatten().any(is_swap)
-}
-
-/// Those that use a macro with a `return` in it count too.
-fn return_lines<'a>(files: &[SourceFile<'a>]) -> Vec<u32> {
-    let (mut returning, mut defining, mut lines) = (HashSet::from(["return"]), None, Vec::new());
-    // Headers, which define the macros, come after the main file.
-    let numbered =
-        |(index, file): (usize, &SourceFile<'a>)| file.text.lines().zip((1..).map(move |it| line_code(index, it)));
-    for (line, number) in files.iter().enumerate().rev().flat_map(numbered) {
-        let code = line.split("//").next().unwrap_or(line).trim();
-        let words = Vec::from_iter(code.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|it| !it.is_empty()));
-        if let (true, ["define", name, ..]) = (code.starts_with('#'), &words[..]) {
-            defining = Some(*name);
-        }
-        if words.iter().any(|word| returning.contains(word)) {
-            returning.extend(defining);
-            lines.push(number);
-        }
-        defining = defining.filter(|_| code.ends_with('\\'));
-    }
-    lines.sort_unstable();
-    lines
-}
-
 fn initial_bytes(common: &Common, variable: &Variable) -> Option<Vec<u8>> {
     let element_bytes = type_bytes(variable.dtype)? as usize;
     let plain = |operand: &Operand| match *operand {
@@ -201,7 +171,7 @@ fn function<'a>(common: &mut Common<'a>, written: &ptx::Function<'a>, code: &mut
     if written.is_kernel {
         builder.frame_bytes = 0;
     }
-    let (entry, mut frame_bytes) = (code.len(), builder.frame_bytes);
+    let (entry, mut frame_bytes, mut may_wait_for_blocks) = (code.len(), builder.frame_bytes, false);
     if let Some(statements) = &written.body {
         frame_bytes = body(&mut builder, statements);
         if frame_bytes > MOST_FRAME_BYTES {
@@ -209,7 +179,14 @@ fn function<'a>(common: &mut Common<'a>, written: &ptx::Function<'a>, code: &mut
             builder.code[0].guard = None;
         }
         let loop_depths = rank::rank(&mut builder.code);
-        flow::annotate(&mut builder.code, &builder.facts, &loop_depths);
+        let flow = flow::Flow::new(&builder.facts);
+        flow::annotate(&mut builder.code, &flow, &loop_depths);
+        atomics::mark_swap_loads(&mut builder.code, &flow, &builder.common.swapping_functions);
+        let makes_calls = builder.code.iter().any(|instruction| matches!(instruction.op, Op::Call(_)));
+        atomics::mark_dependents(&mut builder.code, &flow, makes_calls || !written.is_kernel);
+        // The loop may be its caller's.
+        let loop_depths = if written.is_kernel { loop_depths } else { vec![1; builder.code.len()] };
+        may_wait_for_blocks = atomics::may_wait_for_blocks(&builder.code, &loop_depths);
         retarget(&mut builder.code, |at| entry + at);
         code.append(&mut builder.code);
     }
@@ -223,13 +200,15 @@ fn function<'a>(common: &mut Common<'a>, written: &ptx::Function<'a>, code: &mut
         results,
         most_threads: written.most_threads,
         shared_bytes: 0,
+        gpu_frame_bytes: 0,
+        may_wait_for_blocks,
     }
 }
 
 /// Gives the size of the frame.
 fn body<'a>(builder: &mut Builder<'a, '_>, statements: &[Statement<'a>]) -> u64 {
     let mut labels = labels_by_scope(statements);
-    let mut tables = BranchTables::new();
+    let (fused, mut tables) = (fuse::find(statements), BranchTables::new());
     for statement in statements {
         if let Statement::BranchTargets(name, targets) = statement {
             tables.insert(name, targets);
@@ -256,7 +235,10 @@ fn body<'a>(builder: &mut Builder<'a, '_>, statements: &[Statement<'a>]) -> u64 
             }
             Statement::Declare(variable) if !is_static(variable) => builder.declare(variable),
             Statement::Label(_) => drop(positions.insert(number, builder.code.len())),
-            Statement::Instruction(written) => instructions::decode(builder, written, &tables),
+            Statement::Instruction(written) => match fused.get(&number) {
+                Some(fused) => fuse::decode(builder, written, fused),
+                None => instructions::decode(builder, written, &tables),
+            },
             Statement::Declare(_) | Statement::BranchTargets(..) => {}
         }
         most_frame_bytes = most_frame_bytes.max(builder.frame_bytes);

@@ -1,7 +1,9 @@
 //! From PTX as it is written to a `Program`: names become numbers, and each instruction an `Op`.
 
+mod atomics;
 mod builder;
 mod flow;
+mod fuse;
 mod instructions;
 mod link;
 mod memory;

@@ -16,7 +16,7 @@ pub fn rank(code: &mut [Instruction]) -> Vec<u32> {
     depths
 }
 
-fn successors(code: &[Instruction], at: usize) -> Vec<usize> {
+pub fn successors(code: &[Instruction], at: usize) -> Vec<usize> {
     let (mut next, falls_through) = match &code[at].op {
         Op::Branch(target) => (vec![*target], false),
         Op::BranchIndexed { targets, .. } => (targets.clone(), false),

@@ -17,6 +17,7 @@ struct Parser<'a> {
     /// The numbers of cooperative groups' headers.
     groups_files: HashSet<u64>,
     /// What each position in a header was last inlined into.
+    async_copy_files: HashSet<u64>,
     inlined_into: HashMap<Position, Location>,
     location: Location,
 }
@@ -27,12 +28,15 @@ pub fn parse<'a>(text: &'a str, users_files: &[(&str, u32)]) -> Result<Module<'a
         tokens: Tokens::new(text),
         users_files: HashMap::new(),
         groups_files: HashSet::new(),
+        async_copy_files: HashSet::new(),
         inlined_into: HashMap::new(),
         location: Location::default(),
     };
     for (number, path) in files(text) {
         if let Some(&(_, before)) = users_files.iter().find(|(name, _)| path.ends_with(name)) {
             parser.users_files.insert(number, before);
+        } else if is_of_async_copies(&path) {
+            parser.async_copy_files.insert(number);
         } else if is_of_cooperative_groups(&path) {
             parser.groups_files.insert(number);
         }
@@ -63,10 +67,12 @@ fn files(text: &str) -> impl Iterator<Item = (u64, String)> {
     })
 }
 
-/// The headers of `memcpy_async` are left out, since all that they touch is the user's.
+fn is_of_async_copies(path: &str) -> bool {
+    ["/cuda_pipeline", "memcpy_async", "/cooperative_groups/details/async.h"].iter().any(|part| path.contains(part))
+}
+
 fn is_of_cooperative_groups(path: &str) -> bool {
-    let is_theirs = path.ends_with("/cooperative_groups.h") || path.contains("/cooperative_groups/");
-    is_theirs && !path.ends_with("async.h")
+    path.ends_with("/cooperative_groups.h") || path.contains("/cooperative_groups/")
 }
 
 /// As in `src/../include/a.h`, which is how an `#include` can name a file.
@@ -157,12 +163,13 @@ impl<'a> Parser<'a> {
         }
         let own = |[file, line, _]: Position| {
             let before = self.users_files.get(&file).filter(|_| line != 0)?;
-            Some(Location { line: before.wrapping_add(line as u32), is_in_cooperative_groups: false })
+            Some(Location { line: before.wrapping_add(line as u32), ..Location::default() })
         };
         let known = own(position).or_else(|| caller.and_then(|at| own(at).or(self.inlined_into.get(&at).copied())));
         // The compiler's own code has line 0, and belongs with what came before it.
         self.location = known.unwrap_or(self.location);
         self.location.is_in_cooperative_groups |= self.groups_files.contains(&position[0]);
+        self.location.is_in_async_copy |= self.async_copy_files.contains(&position[0]);
         self.inlined_into.insert(position, self.location);
         Ok(())
     }

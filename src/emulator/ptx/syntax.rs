@@ -71,6 +71,8 @@ pub struct Location {
     pub line: u32,
     /// It is those headers' code, or that of another header which they call.
     pub is_in_cooperative_groups: bool,
+    /// Likewise for the headers of pipelines and `memcpy_async`.
+    pub is_in_async_copy: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]

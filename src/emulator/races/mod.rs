@@ -8,5 +8,5 @@ mod shadow;
 
 pub use channels::Channels;
 pub use clocks::{BlockClock, NamedBarrierClock, Observer, WarpClock, pass_barrier};
-pub use record::{Kind, Record, Records};
+pub use record::{Kind, Records};
 pub use shadow::{Conflict, Request, Shadow};

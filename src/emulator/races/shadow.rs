@@ -21,11 +21,18 @@ pub struct Request<'a> {
     pub record: Record,
     pub first: i64,
     pub pattern: &'a Rc<Pattern>,
+    /// A load through the read-only cache, which no store of the same launch is ordered before.
+    pub is_read_only: bool,
+    /// A store that only happens when an atomic's result says so, as when the last thread to count resets a counter.
+    pub may_reset: bool,
 }
 
+#[derive(Clone, Copy)]
 pub struct Conflict {
     pub lane: usize,
     pub earlier: Record,
+    /// The two are in order, but for the read-only cache.
+    pub is_stale: bool,
 }
 
 pub struct Shadow {
@@ -169,14 +176,18 @@ impl Shadow {
         for lane in each_lane(request.pattern.active) {
             let (record, mut earlier) = (request.record.for_lane(lane), None);
             for cell in self.cells(request.first, request.pattern, lane) {
-                earlier = earlier.or_else(|| self.race_in(cell, lane, record, observer));
+                earlier = earlier.or_else(|| self.race_in(cell, lane, request, observer));
                 match verb {
                     Verb::Load => neighbours.note(self.loads.get_mut(cell), record),
                     Verb::Store => *self.stores.get_mut(cell) = [record],
                     Verb::Atomic => neighbours.note(self.atomics.get_mut(cell), record),
                 }
             }
-            conflicts.extend(earlier.map(|earlier| Conflict { lane, earlier }));
+            conflicts.extend(earlier.map(|earlier| Conflict {
+                lane,
+                earlier,
+                is_stale: request.is_read_only && observer.follows(lane, earlier),
+            }));
         }
     }
 
@@ -204,19 +215,20 @@ impl Shadow {
     }
 
     #[inline]
-    fn race_in(&self, cell: usize, lane: usize, record: Record, observer: &Observer) -> Option<Record> {
+    fn race_in(&self, cell: usize, lane: usize, request: &Request, observer: &Observer) -> Option<Record> {
+        let record = request.record;
         let races = |earlier: &Record| {
             let is_in_block = observer.is_in_block(*earlier);
             *earlier != Record::NONE
                 && (is_in_block || !self.is_shared)
                 && !record.kind().tolerates(earlier.kind(), is_in_block)
-                && !observer.follows(lane, *earlier)
+                && (request.is_read_only || !observer.follows(lane, *earlier))
         };
         let with_load = || self.loads.get(cell).into_iter().find(races);
         let with_atomic = || {
             // Atomics on one place come in one order, so whoever counted last may reset the counter.
             let atomics @ [latest, _] = self.atomics.get(cell);
-            let is_reset = record.kind().verb() == Verb::Store && observer.follows(lane, latest);
+            let is_reset = request.may_reset && observer.follows(lane, latest);
             atomics.into_iter().find(races).filter(|_| !is_reset)
         };
         let may_race_with_load = self.loads.is_live && record.kind().verb() != Verb::Load;

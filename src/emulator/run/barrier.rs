@@ -86,15 +86,9 @@ fn reduce(reduction: Reduction, arrivals: &Arrivals) -> u64 {
     }
 }
 
-/// CUDA lets threads `return` before a barrier, but not branch around one. The two compile alike, so the source decides.
 fn report_skippers(grid: &mut Grid, block: &mut Block, arrivals: &Arrivals) {
     for (branch_line, thread) in block.common.ended.drain(..) {
-        let returns = &grid.program.return_lines;
-        let next_return = returns.get(returns.partition_point(|&line| line < branch_line));
-        // Only a barrier in a function above the kernel, or one that is behind the thread already, has an earlier line.
-        let last_line = if arrivals.line >= branch_line { arrivals.line } else { u32::MAX };
-        let may_have_returned = branch_line == 0 || next_return.is_some_and(|&line| line <= last_line);
-        if !may_have_returned && !grid.has_dropped_threads {
+        if !grid.program.returns.may_explain(branch_line, arrivals.line) && !grid.has_dropped_threads {
             let found = Found::new(
                 KernelMistake::DivergentBarrier(Skip::Ends { branch_line }),
                 arrivals.line,

@@ -77,6 +77,8 @@ pub struct Frame {
     pub function: usize,
     pub first_register: usize,
     pub stack_start: u32,
+    /// What this call and those under way take of the stack on a GPU, where registers are saved there too.
+    pub gpu_stack_bytes: u32,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -102,7 +104,12 @@ impl Block {
             self.warps.push(Warp { thread_index: std::array::from_fn(index), ..Warp::default() });
         }
         for (warp, first) in self.warps.iter_mut().zip((0..threads).step_by(WARP_THREADS)) {
-            let frame = Frame { function: kernel, first_register: 0, stack_start: 0 };
+            let frame = Frame {
+                function: kernel,
+                first_register: 0,
+                stack_start: 0,
+                gpu_stack_bytes: function.gpu_frame_bytes,
+            };
             warp.live = ALL_LANES >> 32_u32.saturating_sub(threads - first);
             warp.groups.clear();
             warp.groups.push(Group { lanes: warp.live, next: function.entry.unwrap_or(0), frame, ..Group::default() });

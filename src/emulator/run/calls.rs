@@ -2,18 +2,18 @@
 
 use super::block::{Frame, Group};
 use super::faults::{self, Resolved, Target};
-use super::launch::{MOST_OUTPUT_BYTES, Stop};
+use super::launch::Stop;
 use super::path::Path;
 use super::printf;
 use super::registers::Undefined;
-use crate::emulator::address::Window;
+use crate::emulator::address::{Window, skip_host_windows};
 use crate::emulator::bytes::Mark;
 use crate::emulator::lanes::{each_lane, first_lane, lanes_where};
 use crate::emulator::mistake::{KernelMistake, Use, Verb};
 use crate::emulator::program::{Action, Address, Call, Callee, MemoryOp, Op, PointerOrigin, Scope, Slot, Strength};
-use crate::rules::{self, BadFree, Place};
+use crate::rules::{self, BadFree, Place, USUAL_STACK_BYTES};
 
-/// Each call takes some of a GPU's stack, which has 1 KiB unless it is told otherwise.
+/// Each call takes some of a GPU's stack, so this many overflow the usual one even where their sizes are not known.
 const MOST_DEPTH: usize = 1024;
 const MOST_STRING_BYTES: u64 = 4096;
 
@@ -27,15 +27,24 @@ pub fn call(path: &mut Path, op: &Call) {
         path.group.next += 1;
         return;
     };
-    if path.group.callers.len() == MOST_DEPTH {
-        path.report(path.group.lanes, KernelMistake::StackOverflow);
+    let (depth, gpu_stack_bytes) = (path.group.callers.len() + 1, caller.gpu_stack_bytes + function.gpu_frame_bytes);
+    let limit = path.grid.launch.stack_bytes;
+    if limit.map_or(depth > MOST_DEPTH, |bytes| u64::from(gpu_stack_bytes) > bytes) {
+        path.report(
+            path.group.lanes,
+            KernelMistake::StackOverflow { depth, stack_bytes: limit.unwrap_or(USUAL_STACK_BYTES) },
+        );
         return path.drop_lanes(path.group.lanes);
+    } else if depth > MOST_DEPTH {
+        let line = path.line();
+        return path.grid.halt(Stop::Unsupported { what: "over a thousand nested calls".into(), line });
     }
     let own = &program.functions[caller.function];
     let frame = Frame {
         function: number,
         first_register: caller.first_register + own.registers,
         stack_start: caller.stack_start + own.frame_bytes,
+        gpu_stack_bytes,
     };
     path.warp.make_room(path.grid, frame);
     if path.grid.stop.is_none() {
@@ -132,6 +141,12 @@ fn call_driver(path: &mut Path, name: &str, op: &Call, lane: usize) {
 }
 
 fn malloc(path: &mut Path, bytes: u64) -> u64 {
+    skip_host_windows(&mut path.grid.global.cuda.allocations, path.grid.launch.at);
+    if !Window::exists_for(path.grid.global.cuda.allocations.next_id()) {
+        let line = path.line();
+        path.grid.halt(Stop::Unsupported { what: "over eight million allocations".into(), line });
+        return 0;
+    }
     let id = rules::malloc_in_kernel(path.grid.global.cuda, path.grid.launch.at, bytes);
     if id.is_none() {
         path.grid.failed_malloc = Some((bytes, path.line()));
@@ -165,7 +180,7 @@ fn fail_assertion(path: &mut Path, lane: usize, strings: [u64; 3], line: u64) {
     let thread = path.thread(lane);
     let [block, index] = [thread.block, thread.index].map(|[x, y, z]| format!("[{x},{y},{z}]"));
     let message = format!("{file}:{line}: {function}: block: {block}, thread: {index} Assertion `{text}` failed.\n");
-    write_output(path, message.as_bytes());
+    append(&mut path.grid.assertions, message.as_bytes(), path.grid.launch.most_output_bytes);
     path.report(1 << lane, KernelMistake::AssertionFailed(text));
     path.drop_lanes(1 << lane);
 }
@@ -174,13 +189,13 @@ fn print(path: &mut Path, lane: usize, format: u64, packed: u64) -> u64 {
     let mut reader = Reader { path, lane, next: packed };
     let Some(format) = printf::Arguments::string(&mut reader, format) else { return u64::MAX };
     let (text, conversions) = printf::format(&format, &mut reader);
-    write_output(path, &text);
+    append(&mut path.grid.output, &text, path.grid.launch.most_output_bytes);
     conversions
 }
 
-fn write_output(path: &mut Path, text: &[u8]) {
-    let room = (MOST_OUTPUT_BYTES + 1).saturating_sub(path.grid.output.len());
-    path.grid.output.extend(&text[..text.len().min(room)]);
+fn append(output: &mut Vec<u8>, text: &[u8], most_bytes: usize) {
+    let room = (most_bytes + 1).saturating_sub(output.len());
+    output.extend(&text[..text.len().min(room)]);
 }
 
 /// Reads one thread's memory for the driver, with the checks of any load.
@@ -198,6 +213,9 @@ impl Reader<'_, '_, '_> {
             element_bytes: bytes as u32,
             elements: 1,
             is_signed: false,
+            is_float: false,
+            is_read_only: false,
+            is_async_copy: false,
             strength: Strength::Plain,
             scope: Scope::Device,
             releases: false,

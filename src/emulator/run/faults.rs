@@ -142,11 +142,17 @@ fn resolve_private(path: &mut Path, op: &MemoryOp, lane: usize, address: u64) ->
         Some((Window::Null, offset)) if offset.unsigned_abs() < NULL_REACH_BYTES => {
             let (used_line, thread) = (path.line(), path.thread(lane));
             let heap_bytes = path.grid.global.cuda.heap_bytes;
+            // What the launch was given, or found in a variable that it never set, came from no `malloc` of its own.
+            let may_be_own = match op.origin {
+                PointerOrigin::Parameter(_) => false,
+                PointerOrigin::StoredIn(id) => path.grid.global.opened(id).is_some_and(|it| !it.written.is_empty()),
+                _ => true,
+            };
             let found = match path.grid.failed_malloc {
-                Some((bytes, line)) => {
+                Some((bytes, line)) if may_be_own => {
                     Found::new(KernelMistake::HeapExhausted { bytes, heap_bytes, used_line }, line, thread)
                 }
-                None => Found::new(KernelMistake::NullPointer { verb: verb(op), origin: op.origin }, used_line, thread),
+                _ => Found::new(KernelMistake::NullPointer { verb: verb(op), origin: op.origin }, used_line, thread),
             };
             path.grid.log.note(path.key(u64::MAX - 1), 1, || found);
             path.drop_lanes(1 << lane);

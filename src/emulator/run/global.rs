@@ -74,8 +74,8 @@ impl<'a> Global<'a> {
 
     pub fn into_touched(self) -> Vec<Touched> {
         let touched = |region: Box<Region>| match *region {
-            Region { memory: Memory::Global(id), bytes, read, written, is_only_atomic, .. } => {
-                Some(Touched { id, bytes, read, written, is_only_atomic })
+            Region { memory: Memory::Global(id), bytes, read, written, is_only_atomic, float_sizes, .. } => {
+                Some(Touched { id, bytes, read, written, is_only_atomic, float_sizes })
             }
             _ => None,
         };

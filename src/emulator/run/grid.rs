@@ -29,6 +29,8 @@ pub struct Grid<'a> {
     pub conflicts: Vec<Conflict>,
     pub log: Log,
     pub output: Vec<u8>,
+    pub assertions: Vec<u8>,
+    pub has_async_copy: bool,
     pub stop: Option<Stop>,
     pub has_dropped_threads: bool,
     /// Some lanes were left out of an access, as when they are out of bounds.

@@ -1,16 +1,16 @@
 //! What goes into a launch, and what comes out.
 
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 use std::time::Instant;
 
 use crate::array::DType;
 use crate::emulator::bytes::Bytes;
-use crate::emulator::mistake::Found;
+use crate::emulator::mistake::{Found, Lapse};
 use crate::emulator::region::ByteSet;
 use crate::emulator::traffic::TrafficByLine;
 use crate::rules::{Access, Agent, AllocationId, Intent, Place, Pointer, Shape, Site};
 
-/// Of what a launch prints. One byte more is kept, to show that there was more.
+/// Of what a launch prints, unless it asks for more. One byte more is kept, to show that there was more.
 pub const MOST_OUTPUT_BYTES: usize = 64 << 10;
 
 pub struct Launch<'a> {
@@ -24,6 +24,18 @@ pub struct Launch<'a> {
     pub at: Site,
     /// For a cooperative launch: the address of eight zeroed bytes, for the barrier of the whole grid.
     pub grid_workspace: Option<u64>,
+    /// A thread's stack on a GPU, where the program's `set_stack_frames` has said what each call takes of it.
+    pub stack_bytes: Option<u64>,
+    pub most_output_bytes: usize,
+    /// Called every few thousand instructions. It may stop the launch.
+    pub watch: Option<&'a dyn Fn(Progress) -> ControlFlow<()>>,
+}
+
+/// How far a launch has come.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Progress {
+    pub blocks_done: u64,
+    pub instructions: u64,
 }
 
 /// What is left for this launch and later ones.
@@ -33,7 +45,8 @@ pub struct EmulatorBudget {
     pub instructions: u64,
     /// For one launch: the arrays that it touches, their shadows, and its threads' registers and stacks.
     pub memory_bytes: u64,
-    pub deadline: Instant,
+    /// With none, where a launch stops does not depend on the machine's speed or load.
+    pub deadline: Option<Instant>,
 }
 
 pub struct Run {
@@ -42,8 +55,13 @@ pub struct Run {
     pub undefined: Vec<Found>,
     pub touched: Vec<Touched>,
     pub traffic: TrafficByLine,
-    /// What `printf` and failed assertions wrote.
+    /// What `printf` wrote.
     pub output: Vec<u8>,
+    /// What failed assertions wrote, which goes to standard error.
+    pub assertions: Vec<u8>,
+    pub progress: Progress,
+    /// The checks that were not made, though the threads ran on.
+    pub lapses: Vec<Lapse>,
     /// Why it did not finish.
     pub stop: Option<Stop>,
     /// Some threads were dropped, after a fault or at a decision that rested on an undefined value.
@@ -61,6 +79,8 @@ pub struct Touched {
     pub read: ByteSet,
     pub written: ByteSet,
     pub is_only_atomic: bool,
+    /// The sizes of the floating-point numbers that it was read or written as, 4 or 8, or'ed together.
+    pub float_sizes: u32,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -72,11 +92,37 @@ pub enum Stop {
     OutOfInstructions,
     OutOfTime,
     OutOfMemory,
+    /// By `Launch::watch`.
+    Interrupted,
     /// Its threads wait for ever. A finding says where.
     Hangs,
 }
 
+impl<'a> Launch<'a> {
+    pub fn new(kernel: &'a str, shape: Shape, arguments: Vec<u8>, at: Site) -> Self {
+        let most_output_bytes = MOST_OUTPUT_BYTES;
+        Self { kernel, shape, arguments, at, grid_workspace: None, stack_bytes: None, most_output_bytes, watch: None }
+    }
+}
+
+impl Progress {
+    /// For a launch of `blocks` that ran out of budget.
+    pub fn share_of(self, blocks: u64) -> String {
+        let done = self.blocks_done;
+        let percent = 100.0 * done as f64 / blocks as f64;
+        match done {
+            0 => "None of its blocks ended. If that is no endless loop, a smaller size would finish".into(),
+            _ => format!("{done} of its {blocks} blocks ({percent:.1}%) were checked. A smaller size would finish"),
+        }
+    }
+}
+
 impl Run {
+    /// All that it wrote, for a front end that has one stream for both.
+    pub fn take_output(&mut self) -> Vec<u8> {
+        [std::mem::take(&mut self.output), std::mem::take(&mut self.assertions)].concat()
+    }
+
     /// Every thread ran to its end, so the touched memory holds the kernel's results.
     pub fn is_complete(&self) -> bool {
         self.stop.is_none() && !self.has_dropped_threads
@@ -114,6 +160,7 @@ impl Stop {
             Self::OutOfInstructions => "the emulator's budget of instructions ran out (--emulator-instructions)".into(),
             Self::OutOfTime => format!("the emulator ran out of time ({time_flag})"),
             Self::OutOfMemory => "it touches more memory than the emulator has".into(),
+            Self::Interrupted => "it was interrupted".into(),
             Self::Hangs => "what it does depends on values that are not known".into(),
         }
     }

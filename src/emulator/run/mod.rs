@@ -5,6 +5,7 @@ mod access;
 mod barrier;
 mod batch;
 mod block;
+mod block_order;
 mod calls;
 mod collectives;
 mod faults;
@@ -21,5 +22,5 @@ mod step;
 mod transfer;
 mod warp;
 
-pub use launch::{EmulatorBudget, Launch, MOST_OUTPUT_BYTES, Run, Stop, Touched};
+pub use launch::{EmulatorBudget, Launch, MOST_OUTPUT_BYTES, Progress, Run, Stop, Touched};
 pub use schedule::run;

@@ -7,13 +7,15 @@ use crate::emulator::bytes::Mark;
 use crate::emulator::lanes::{WARP_THREADS, each_lane, first_lane, has_lane};
 use crate::emulator::mistake::{Apart, Found, KernelMistake, Race, Side, Touch, Verb};
 use crate::emulator::program::{Action, Scope, Source, Strength};
-use crate::emulator::races::{Conflict, Kind, Observer, Record, Request};
+use crate::emulator::races::{Conflict, Kind, Observer, Request};
 
 #[inline(always)]
 pub fn check_races(path: &mut Path, batch: Batch) {
     let (records, clock) = (path.grid.records, &path.warp.clock);
     let record = records.record(kind(path, batch), path.line(), clock.first_thread, clock.epoch);
-    let request = Request { record, first: batch.first, pattern: batch.pattern };
+    let may_reset = verb(batch.op) == Verb::Store && depends_on_atomic(path);
+    let request =
+        Request { record, first: batch.first, pattern: batch.pattern, is_read_only: batch.op.is_read_only, may_reset };
     let own = match batch.target {
         Target::Global(id) => path.grid.global.opened(id).map(|region| (region, &path.block.clock)),
         Target::Shared(variable) => path.block.split(variable),
@@ -27,6 +29,13 @@ pub fn check_races(path: &mut Path, batch: Batch) {
     if !path.grid.conflicts.is_empty() {
         report_races(path, batch, &request);
     }
+}
+
+/// This instruction, or a call that led to it.
+#[inline(always)]
+fn depends_on_atomic(path: &Path) -> bool {
+    let calls = path.group.callers.iter().map(|&(_, call)| call);
+    calls.chain([path.group.next]).any(|at| path.grid.program.code[at].depends_on_atomic)
 }
 
 #[inline(always)]
@@ -48,14 +57,9 @@ fn kind(path: &Path, batch: Batch) -> Kind {
 #[inline(never)]
 fn report_races(path: &mut Path, batch: Batch, request: &Request) {
     let mut conflicts = std::mem::take(&mut path.grid.conflicts);
-    for Conflict { lane, earlier } in conflicts.drain(..) {
-        let verbs = [verb(batch.op), earlier.kind().verb()];
-        if path.grid.program.swaps_behind_calls && verbs.contains(&Verb::Load) && verbs.contains(&Verb::Atomic) {
-            path.grid.is_inexact = true;
-            continue;
-        }
+    for conflict @ Conflict { lane, earlier, is_stale } in conflicts.drain(..) {
         let is_same_value = match &batch.op.action {
-            Action::Load(_) => earlier.is_same_value(),
+            Action::Load(_) => earlier.is_same_value() && !is_stale,
             Action::Store(from) => changes_nothing(path, batch, from, lane),
             Action::Atomic(_) => false,
         };
@@ -66,7 +70,7 @@ fn report_races(path: &mut Path, batch: Batch, request: &Request) {
             (batch.variety(path) << 17 | u64::from(earlier.line()) << 1 | u64::from(is_same_value)) << 4 | 0xf;
         let key = path.key(variety);
         if !path.grid.log.count_again(key) {
-            let found = describe_race(path, batch, lane, earlier, is_same_value);
+            let found = describe_race(path, batch, conflict, is_same_value);
             path.grid.log.note(key, 1, || found);
         }
     }
@@ -90,8 +94,9 @@ fn changes_nothing(path: &mut Path, batch: Batch, from: &[Source], lane: usize) 
     })
 }
 
-/// It is put at the later of the two lines, which is where a missing barrier belongs.
-fn describe_race(path: &mut Path, batch: Batch, lane: usize, earlier: Record, is_same_value: bool) -> Found {
+/// It is put at the later of the two lines, which is where a missing barrier belongs. A stale load is its own fault.
+fn describe_race(path: &mut Path, batch: Batch, conflict: Conflict, is_same_value: bool) -> Found {
+    let Conflict { lane, earlier, is_stale } = conflict;
     let (ours, theirs) = (path.warp.clock.first_thread + lane as u32, path.grid.records.thread(earlier));
     let shares = |threads: u32| ours / threads == theirs / threads;
     let apart = match (shares(WARP_THREADS as u32), shares(path.grid.records.block_threads)) {
@@ -101,11 +106,11 @@ fn describe_race(path: &mut Path, batch: Batch, lane: usize, earlier: Record, is
     };
     let mut own = Side { thread: path.grid.thread(ours), line: path.line(), verb: verb(batch.op) };
     let mut other = Side { thread: path.grid.thread(theirs), line: earlier.line(), verb: earlier.kind().verb() };
-    if other.line > own.line {
+    if other.line > own.line && !is_stale {
         std::mem::swap(&mut own, &mut other);
     }
     let touch = Touch { verb: own.verb, ..batch.touch(path, lane) };
-    Found::new(KernelMistake::Race(Race { touch, other, apart, is_same_value }), own.line, own.thread)
+    Found::new(KernelMistake::Race(Race { touch, other, apart, is_same_value, is_stale }), own.line, own.thread)
 }
 
 #[inline(never)]

@@ -5,16 +5,17 @@ use std::time::Instant;
 
 use super::barrier::pass_complete;
 use super::block::{Block, State};
+use super::block_order::BlockOrder;
 use super::collectives::missing_lanes;
 use super::global::{Fetch, Global};
 use super::grid::Grid;
-use super::launch::{EmulatorBudget, Launch, Run, Stop};
+use super::launch::{EmulatorBudget, Launch, Progress, Run, Stop};
 use super::path::{Path, line_of};
 use super::warp::{Turn, take_turn};
 use crate::emulator::bytes::Bytes;
 use crate::emulator::lanes::{WARP_THREADS, first_lane};
 use crate::emulator::log::Key;
-use crate::emulator::mistake::{Found, KernelMistake, Wait};
+use crate::emulator::mistake::{Found, KernelMistake, Lapse, Wait};
 use crate::emulator::program::{Op, Program};
 use crate::emulator::races::Records;
 use crate::emulator::traffic::{TrafficByLine, TrafficSpace};
@@ -26,6 +27,8 @@ const MULTIPROCESSOR_THREADS: u64 = 2048;
 const MULTIPROCESSOR_BLOCKS: u64 = 32;
 /// Blocks that keep polling a flag, though they do other work too, may be waiting for one that has not started.
 const POLLING_ROUNDS: u32 = 16;
+/// A launch of more instructions than this may meet a deadline, or the end of its user's patience.
+const LONG_LAUNCH: u64 = 16_000_000;
 
 /// `fetch` gives the bytes of an allocation. The heap's allocations are made and freed in `cuda`.
 pub fn run<'a>(
@@ -54,6 +57,8 @@ pub fn run<'a>(
         conflicts: Vec::new(),
         log: Default::default(),
         output: Vec::new(),
+        assertions: Vec::new(),
+        has_async_copy: false,
         stop: None,
         has_dropped_threads: false,
         has_refused_lanes: false,
@@ -65,20 +70,25 @@ pub fn run<'a>(
         failed_malloc: None,
         loops: vec![u64::MAX; program.code.len()],
     };
+    let mut scheduler = Scheduler { budget_at_start: grid.budget.instructions, ..Scheduler::default() };
     match (kernel, records) {
-        (Some(kernel), Some(_)) => Scheduler::default().run(&mut grid, kernel),
+        (Some(kernel), Some(_)) => scheduler.run(&mut grid, kernel),
         (Some(_), None) => grid.halt(Stop::OutOfInstructions),
         (None, _) => grid.halt(Stop::Unsupported { what: "a kernel that is not in the PTX".into(), line: 0 }),
     }
-    let traffic = traffic(&grid);
+    let (traffic, progress) = (traffic(&grid), scheduler.progress(&grid));
+    let lapses = grid.log.lapses().chain(grid.has_async_copy.then_some(Lapse::AsyncCopy)).collect();
     let (found, undefined) = grid.log.finish();
-    let Grid { global, output, stop, has_dropped_threads, is_inexact, failed_malloc, .. } = grid;
+    let Grid { global, output, assertions, stop, has_dropped_threads, is_inexact, failed_malloc, .. } = grid;
     Run {
         found,
         undefined,
         touched: global.into_touched(),
         traffic,
         output,
+        assertions,
+        progress,
+        lapses,
         stop,
         has_dropped_threads,
         is_inexact,
@@ -90,6 +100,9 @@ pub fn run<'a>(
 struct Scheduler {
     running: Vec<Block>,
     spare: Vec<Block>,
+    order: BlockOrder,
+    has_put_edges_first: bool,
+    budget_at_start: u64,
     started: u64,
     polling_rounds: u32,
     /// Rounds in a row in which all that happened was spinning.
@@ -99,17 +112,16 @@ struct Scheduler {
 
 impl Scheduler {
     fn run(&mut self, grid: &mut Grid, kernel: usize) {
-        let at_start = grid.budget.instructions;
-        let mut next_look_at_time = at_start;
+        let mut next_look_at_time = self.budget_at_start;
         while grid.stop.is_none() && (!self.running.is_empty() || self.start_more(grid, kernel)) && grid.stop.is_none()
         {
-            let (changes, mut turn) = (grid.changes, Turn::Idle);
+            let (changes, mut turn, progress) = (grid.changes, Turn::Idle, self.progress(grid));
             for block in &mut self.running {
                 for warp in block.warps.iter_mut().filter(|warp| warp.live != 0) {
                     turn = turn.max(take_turn(grid, &mut block.common, warp));
                     if grid.budget.instructions <= next_look_at_time {
                         next_look_at_time = grid.budget.instructions.saturating_sub(4096);
-                        check_budget(grid);
+                        check_budget(grid, progress);
                     }
                 }
                 if grid.stop.is_some() {
@@ -126,7 +138,28 @@ impl Scheduler {
         if has_run_out && is_finished {
             grid.stop = None;
         } else if has_run_out {
-            self.report_endless(grid, at_start);
+            self.report_endless(grid, self.budget_at_start);
+        }
+    }
+
+    fn progress(&self, grid: &Grid) -> Progress {
+        let unfinished = self.running.iter().filter(|block| !block.has_ended()).count() as u64;
+        Progress {
+            blocks_done: self.started - unfinished,
+            instructions: self.budget_at_start - grid.budget.instructions,
+        }
+    }
+
+    /// Judged by the blocks that have ended. A block that waits for an earlier one must not start before it.
+    fn put_edges_first_if_long(&mut self, grid: &Grid, kernel: usize) {
+        let Progress { blocks_done, instructions } = self.progress(grid);
+        if self.has_put_edges_first || blocks_done == 0 || grid.program.functions[kernel].may_wait_for_blocks {
+            return;
+        }
+        let still_needed = (instructions / blocks_done).saturating_mul(grid.launch.shape.blocks() - blocks_done);
+        if still_needed > LONG_LAUNCH.min(grid.budget.instructions / 2) {
+            self.order.put_edges_first(grid.launch.shape.grid);
+            self.has_put_edges_first = true;
         }
     }
 
@@ -147,13 +180,14 @@ impl Scheduler {
 
     /// Doubles the blocks that are running, as far as there are more and they would fit on a GPU.
     fn start_more(&mut self, grid: &mut Grid, kernel: usize) -> bool {
+        self.put_edges_first_if_long(grid, kernel);
         let fit =
             MULTIPROCESSORS * MULTIPROCESSOR_BLOCKS.min(MULTIPROCESSOR_THREADS / u64::from(grid.records.block_threads));
         let running = self.running.len() as u64;
         let count = running.max(1).min(fit - running).min(grid.launch.shape.blocks() - self.started);
         for _ in 0..count {
             let mut block = self.spare.pop().unwrap_or_default();
-            block.start(grid, kernel, self.started as u32);
+            block.start(grid, kernel, self.order.next_block());
             self.running.push(block);
             self.started += 1;
         }
@@ -242,11 +276,13 @@ impl Scheduler {
     }
 }
 
-fn check_budget(grid: &mut Grid) {
+fn check_budget(grid: &mut Grid, progress: Progress) {
     if grid.used_bytes() > grid.budget.memory_bytes {
         grid.halt(Stop::OutOfMemory);
-    } else if Instant::now() >= grid.budget.deadline {
+    } else if grid.budget.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
         grid.halt(Stop::OutOfTime);
+    } else if grid.launch.watch.is_some_and(|watch| watch(progress).is_break()) {
+        grid.halt(Stop::Interrupted);
     }
 }
 

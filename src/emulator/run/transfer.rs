@@ -33,6 +33,7 @@ pub fn transfer(
     let own = region(path, target);
     let is_constant = own.is_constant;
     if matches!(target, Target::Global(_)) {
+        own.float_sizes |= if op.is_float { op.element_bytes } else { 0 };
         own.is_only_atomic &= verb(op) == Verb::Atomic;
         if verb(op) != Verb::Store {
             own.read.add(first, pattern);
@@ -41,6 +42,7 @@ pub fn transfer(
             own.written.add(first, pattern);
         }
     }
+    path.grid.has_async_copy |= op.is_async_copy;
     if !is_constant {
         count(path, batch, is_new_request);
         if op.strength != Strength::Plain && verb(op) != Verb::Store {

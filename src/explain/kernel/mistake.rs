@@ -26,7 +26,7 @@ impl InKernel {
 pub fn classify(mistake: &KernelMistake) -> (FindingKind, Severity) {
     use FindingKind as Kind;
     let kind = match mistake {
-        KernelMistake::OutOfBounds { .. } | KernelMistake::Wild { .. } | KernelMistake::StackOverflow => {
+        KernelMistake::OutOfBounds { .. } | KernelMistake::Wild { .. } | KernelMistake::StackOverflow { .. } => {
             Kind::OutOfBounds
         }
         KernelMistake::Misaligned(_) => Kind::MisalignedAccess,

@@ -5,9 +5,19 @@ use crate::emulator::{Apart, Race, Skip, Verb, Wait};
 use crate::explain::finding::Words;
 
 pub fn race(teller: &mut Teller, thread: &str, race: &Race) -> Words {
-    let Race { touch, other, apart, is_same_value } = race;
+    let Race { touch, other, apart, is_same_value, is_stale } = race;
     let other_thread = teller.thread(other.thread);
     teller.relate(other.line, &format!("{other_thread} {} it here", does(other.verb)));
+    if *is_stale {
+        return Words::new(
+            format!(
+                "{thread} {}, and {other_thread} {} it. The load goes through the read-only cache, as with __ldg or a const __restrict__ pointer, and no barrier makes that cache see this launch's stores. It may give the old value, with no error.",
+                teller.touching(touch),
+                does(other.verb)
+            ),
+            "Use a plain load, with no __ldg or __restrict__, for memory that the same launch writes.",
+        );
+    }
     let what = format!(
         "{thread} {}, and {other_thread} {} it, with nothing to order the two.",
         teller.touching(touch),

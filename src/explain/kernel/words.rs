@@ -7,6 +7,7 @@ use crate::emulator::{Found, KernelMistake, Race, Side};
 use crate::explain::finding::{Finding, InSource, RaceSides, Words};
 use crate::explain::names::{Scene, capitalized};
 use crate::rules::Site;
+use crate::units::Bytes;
 
 pub fn explain_in_kernel(scene: Scene, at: Site, mistake: &InKernel) -> Finding {
     let Found { line, thread, count, ref also_at, .. } = mistake.found;
@@ -59,9 +60,10 @@ fn words(teller: &mut Teller) -> Words {
             format!("{thread} reaches a trap. The kernel stops, and every CUDA call after the next wait fails."),
             "Mend what leads here. The compiler also puts a trap where code is sure to be undefined.",
         ),
-        StackOverflow => Words::new(
+        StackOverflow { depth, stack_bytes } => Words::new(
             format!(
-                "{thread} is over a thousand calls deep. A thread's stack has 1 KiB unless it is raised, so it overflows."
+                "{thread} is {depth} calls deep, which overflows its stack of {}, so the kernel faults.",
+                Bytes(*stack_bytes)
             ),
             "See that the recursion ends, or make it a loop. cudaLimitStackSize gives threads more stack.",
         ),

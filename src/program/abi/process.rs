@@ -3,21 +3,24 @@
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 use std::sync::Mutex;
+use std::sync::atomic::Ordering;
 
 use super::entry::{RUNTIME, runtime};
 use crate::program::checks::blame;
 use crate::program::checks::crashes::{self, Crash};
 use crate::program::debug::DebugInfo;
-use crate::program::findings::Findings;
 use crate::program::host::arena::Arena;
 use crate::program::host::raw;
 use crate::program::host::stack::{self, Frame};
 use crate::program::job::Check;
-use crate::program::report::Checked;
+use crate::program::progress::{IS_INTERRUPTED, Publisher};
+use crate::program::report::Update;
 use crate::program::state::Runtime;
 
 /// The signals at which the runtime reports a last time.
 pub const CRASHES: [i32; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGABRT, libc::SIGFPE, libc::SIGILL];
+/// A real-time signal, which stops the launch that is running, and then the program.
+pub const INTERRUPT: i32 = 62;
 /// A handler cannot use a stack that has overflowed.
 const HANDLER_STACK_BYTES: usize = 1 << 20;
 /// A program that has one of these may print something else on every run.
@@ -26,15 +29,14 @@ const UNREPEATABLE: [&str; 7] = ["clock", "chrono", "time", "%p", "random_device
 /// Readies the runtime in this process, on the thread that will call `main`. Loading the program's library then starts
 /// to call it.
 ///
-/// `publish` gets the report so far whenever it gains a finding, and a last time at an exit or a crash. If the report
-/// has `stopped`, the process then ends at once.
-pub fn install(job: Check, publish: Box<dyn FnMut(Checked) + Send>) -> Result<(), String> {
+/// If a report that `publish` gets has `stopped`, the process then ends at once.
+pub fn install(job: Check, publish: Box<dyn FnMut(Update) + Send>) -> Result<(), String> {
     let library = std::fs::read(&job.library).map_err(|error| format!("its library cannot be read: {error}"))?;
     let paths = Vec::from_iter(job.files.iter().map(|file| job.path_of(file)));
     let debug =
         DebugInfo::read(&library, &paths).map_err(|error| format!("its debugging information is bad: {error}"))?;
     let arena = Arena::reserve().map_err(|error| format!("no addresses can be reserved for it: {error}"))?;
-    let mut runtime = Runtime::new(job, debug, arena, Findings::new(publish));
+    let mut runtime = Runtime::new(job, debug, arena, Publisher::new(publish));
     runtime.findings.report.is_repeatable = !runtime.source.mentions_any(&UNREPEATABLE);
     runtime.findings.publish();
     RUNTIME.set((Mutex::new(runtime), std::thread::current().id())).map_err(|_| "a runner checks one program")?;
@@ -49,6 +51,7 @@ pub fn install(job: Check, publish: Box<dyn FnMut(Checked) + Send>) -> Result<()
         for signal in CRASHES {
             libc::sigaction(signal, &action, null_mut());
         }
+        libc::signal(INTERRUPT, on_interrupt as *const () as usize);
         // The first to be registered runs last, after the program's own destructors.
         libc::atexit(on_exit);
     }
@@ -66,14 +69,18 @@ extern "C" fn on_exit() {
         ));
         runtime.findings.report.is_repeatable = false;
     }
-    runtime.findings.publish();
+    runtime.findings.publish_last();
+}
+
+extern "C" fn on_interrupt(_: i32) {
+    IS_INTERRUPTED.store(true, Ordering::Relaxed);
 }
 
 /// What it does is not safe in a handler, but the process is dying anyway, and its findings have been sent.
 extern "C" fn on_crash(signal: i32, _: *mut libc::siginfo_t, context: &libc::ucontext_t) {
     if let Some(mut runtime) = RUNTIME.get().and_then(|(runtime, _)| runtime.try_lock().ok()) {
         crashes::explain(&mut runtime, &describe(signal, context));
-        runtime.findings.publish();
+        runtime.findings.publish_last();
     }
     raw::crash(signal)
 }

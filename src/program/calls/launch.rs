@@ -41,12 +41,16 @@ pub fn launch(caller: &mut Caller, stub: u64, configuration: Configuration, argu
     }
 
     let grid_workspace = configuration.is_cooperative.then(|| grid_workspace(caller.runtime));
-    let launch = Launch { kernel: &kernel.symbol, shape, arguments, at: caller.here.at, grid_workspace };
+    let mut meter = caller.runtime.meter.clone();
+    meter.begin(&kernel.name, shape.blocks());
+    let watch = |progress| meter.watch(progress);
+    let launch =
+        Launch { grid_workspace, watch: Some(&watch), ..Launch::new(&kernel.symbol, shape, arguments, caller.here.at) };
     let (mut run, mut before) = kernel_memory::run(caller.runtime, &program, &launch);
     excuse(caller.runtime, &mut run);
     let launched = Launched { shape, pointers };
     let loaded = kernel_mistakes::report(caller.runtime, &caller.here, &launched, &run, &before, &mut effect);
-    note_run(caller.runtime, caller.here.at, &kernel, &run);
+    note_run(caller.runtime, caller.here.at, &kernel, shape, &run);
 
     let work = caller.apply(call, &mut effect).expect("a launch is queued");
     let Caller { runtime, here, .. } = caller;
@@ -57,7 +61,12 @@ pub fn launch(caller: &mut Caller, stub: u64, configuration: Configuration, argu
         let causes_before = before.remove(&touched.id).unwrap_or_default();
         kernel_memory::take_back(runtime, here, &work, shape, Left { touched, causes_before, loaded: &loaded, named });
     }
-    runtime.queues.output.extend(Some((work.ticket, run.output)).filter(|(_, text)| !text.is_empty()));
+    runtime
+        .queues
+        .output
+        .extend(Some((work.ticket, [run.output, run.assertions].concat())).filter(|(_, text)| !text.is_empty()));
+    meter.end(run.progress);
+    runtime.meter = meter;
     Ok(())
 }
 
@@ -144,7 +153,7 @@ fn excuse(runtime: &Runtime, run: &mut Run) {
         KernelMistake::Deadlock { wait: Wait::Spinning { blocks_not_started: 0 }, .. } if others_may_store => {
             Some("a wait that the host or another stream may end")
         }
-        KernelMistake::StackOverflow if runtime.memory.limits.contains_key(&STACK_SIZE_LIMIT) => {
+        KernelMistake::StackOverflow { .. } if runtime.memory.limits.contains_key(&STACK_SIZE_LIMIT) => {
             Some("over a thousand nested calls")
         }
         KernelMistake::HostMemory(_) if reaches_pageable => {
@@ -160,7 +169,7 @@ fn excuse(runtime: &Runtime, run: &mut Run) {
     }
 }
 
-fn note_run(runtime: &mut Runtime, at: Site, kernel: &Kernel, run: &Run) {
+fn note_run(runtime: &mut Runtime, at: Site, kernel: &Kernel, shape: Shape, run: &Run) {
     runtime.findings.traffic.add(&kernel.name, &run.traffic);
     // A GPU prints its warps' lines in no set order.
     runtime.findings.report.is_repeatable &=
@@ -177,11 +186,22 @@ fn note_run(runtime: &mut Runtime, at: Site, kernel: &Kernel, run: &Run) {
             (Stopped::Unchecked, format!("{place} uses {what}, which the emulator does not support"))
         }
         Some(Stop::OutOfMemory) => tell::out_of_room(runtime, at),
-        Some(Stop::OutOfInstructions) => {
-            (Stopped::Timeout, format!("`{name}` used up the emulator's instructions (--emulator-instructions)"))
+        Some(Stop::OutOfInstructions | Stop::OutOfTime) => {
+            let (most, share) = (runtime.job.instructions, run.progress.share_of(shape.blocks()));
+            let launch = runtime.meter.launches() + 1;
+            (
+                Stopped::Timeout,
+                format!(
+                    "in launch {launch}, `{name}` used the last of the emulator's {most} instructions (--emulator-instructions). {share}"
+                ),
+            )
         }
-        Some(Stop::OutOfTime) => {
-            (Stopped::Timeout, format!("`{name}` used up the emulator's time (--scenario-timeout)"))
+        Some(Stop::Interrupted) => {
+            let (done, blocks) = (run.progress.blocks_done, shape.blocks());
+            (
+                Stopped::Interrupted,
+                format!("it was interrupted, with {done} of the {blocks} blocks of `{name}` checked"),
+            )
         }
         Some(Stop::Hangs) => (Stopped::Timeout, format!("`{name}` never ends")),
     };

@@ -28,7 +28,7 @@ pub fn free(runtime: &mut Runtime, caller: Frame, address: u64) {
     }
     effect.mistakes.iter().for_each(|mistake| blame::mistake(runtime, &here, mistake));
     if effect.mistakes.iter().any(|mistake| matches!(mistake, Mistake::BadFree { .. })) {
-        runtime.findings.publish();
+        runtime.findings.publish_last();
         // libc notices a bad pointer that it can read, and faults on any other.
         raw::crash(if raw::is_mapped(address) { libc::SIGABRT } else { libc::SIGSEGV });
     }

@@ -192,7 +192,7 @@ fn add_fault(runtime: &mut Runtime, mistake: &KernelMistake, effect: &mut Effect
             return ask_the_rules(runtime, id, touch, touch.offset + 1, effect);
         }
         OutOfBounds { .. } if mistake.is_far_past_shared_memory() => Status::IllegalAddress,
-        NullPointer { .. } | Wild { .. } | HostMemory(_) | HeapExhausted { .. } | StackOverflow => {
+        NullPointer { .. } | Wild { .. } | HostMemory(_) | HeapExhausted { .. } | StackOverflow { .. } => {
             Status::IllegalAddress
         }
         Misaligned(_) => Status::MisalignedAddress,

@@ -50,7 +50,7 @@ pub fn stop(runtime: &mut Runtime, how: Stopped, at: Site, why: &str) -> ! {
     runtime.findings.note(format!("The emulated run ends at {}: {why}.", runtime.scene().site(at)));
     let report = &mut runtime.findings.report;
     (report.stopped, report.is_wholly_checked, report.is_repeatable) = (Some(how), false, false);
-    runtime.findings.publish();
+    runtime.findings.publish_last();
     raw::end_process()
 }
 

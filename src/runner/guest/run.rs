@@ -41,7 +41,11 @@ pub fn run(channel: &mut Channel) -> LastWord {
     channel.send(&Message::Loading);
     let installed = match check {
         Some(check) => {
-            let publish = move |checked| publisher.send(&FromProgram::Checked(Box::new(checked)));
+            let publish = move |update| {
+                if let program::Update::Report(checked) = update {
+                    publisher.send(&FromProgram::Checked(checked));
+                }
+            };
             program::install(Check { library: library.clone(), ..*check }, Box::new(publish))
         }
         None => {

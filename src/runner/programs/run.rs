@@ -86,7 +86,6 @@ impl Runners {
             gpu,
             with_state,
             instructions: self.options.emulator_instructions,
-            time: self.options.scenario_timeout,
             memory_bytes: EMULATOR_BYTES,
         };
         let job = Job::Check(self.run_of(&libraries.checked, &libraries.nvcc, input, 0), Box::new(check));

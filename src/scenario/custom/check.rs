@@ -59,12 +59,17 @@ impl<'a> Check<'a> {
     }
 
     fn launch_all(&mut self, program: &Program, budget: &mut EmulatorBudget, time_flag: &str) {
+        let mut has_lapsed = false;
         for done in 0..self.custom.repeat {
             let mut run = self.world.launch(program, budget);
             let has_error = self.note_mistakes(program, &run);
             self.traffic.add(&self.custom.launch.kernel, &run.traffic);
             if self.output.len() <= MOST_OUTPUT_BYTES {
-                self.output.append(&mut run.output);
+                self.output.append(&mut run.take_output());
+            }
+            for lapse in &run.lapses {
+                self.notes.insert(format!("The kernel was not wholly checked: {}.", lapse.reason()));
+                has_lapsed = true;
             }
             if let Some(why) = self.why_unfinished(&run, has_error, time_flag) {
                 let which = if self.custom.repeat == 1 { "The kernel".into() } else { format!("Launch {}", done + 1) };
@@ -72,11 +77,11 @@ impl<'a> Check<'a> {
                 return;
             }
             if has_error {
-                return self.verdict.emulated.is_wholly_checked = true;
+                return self.verdict.emulated.is_wholly_checked = !has_lapsed;
             }
             self.keep(run);
         }
-        (self.verdict.emulated.is_wholly_checked, self.verdict.has_results) = (true, true);
+        (self.verdict.emulated.is_wholly_checked, self.verdict.has_results) = (!has_lapsed, true);
     }
 
     /// Says whether any is an error.

@@ -92,8 +92,7 @@ impl<'a> World<'a> {
             arguments.resize(slot.offset as usize, 0);
             arguments.extend(argument.to_bytes(&address));
         }
-        let call =
-            Launch { kernel: &launch.lowered_name, shape: launch.shape(), arguments, at: HERE, grid_workspace: None };
+        let call = Launch::new(&launch.lowered_name, launch.shape(), arguments, HERE);
         let Self { cuda, names, ids, files, contents, .. } = self;
         let mut fetch = |cuda: &Context, id| {
             let (allocation, len) = (&cuda.allocations[id], cuda.allocations[id].bytes as usize);

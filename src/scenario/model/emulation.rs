@@ -20,6 +20,8 @@ pub struct Emulation {
     pub undefined: Vec<(Site, InKernel)>,
     /// The launches that were not run to their end, and why.
     pub unchecked: Vec<(StepId, String)>,
+    /// Likewise for those that ran to their end with some check left out.
+    pub lapses: Vec<(StepId, String)>,
     pub first_inexact: Option<StepId>,
     /// Whether the host or another stream may store while the present step's kernel runs.
     pub others_may_store: bool,
@@ -44,6 +46,7 @@ impl Emulation {
             output: Vec::new(),
             undefined: Vec::new(),
             unchecked: Vec::new(),
+            lapses: Vec::new(),
             first_inexact: None,
             others_may_store: false,
             hangs: false,
@@ -67,6 +70,8 @@ impl Emulation {
             format!("Step {step} was not wholly checked: {why}. What its kernel could write is not predicted.")
         };
         let mut notes = Vec::from_iter(reasons.into_iter().take(MOST_NOTES).map(unchecked));
+        let lapsed = |(step, why): &(StepId, String)| format!("Step {step} was not wholly checked: {why}.");
+        notes.extend(self.lapses.iter().take(MOST_NOTES).map(lapsed));
         notes.extend(self.first_inexact.map(|step| {
             format!(
                 "The kernel of step {step} uses approximate arithmetic, or depends on the order of its threads. Values that come from it are one possible result, and are not held against a GPU's."
@@ -83,7 +88,13 @@ impl Emulation {
         }));
         let output = output_text(delivered.into_iter().flat_map(|(_, text)| text).collect());
         let traffic = self.traffic.rows().collect();
-        Emulated { traffic, output, is_wholly_checked: self.unchecked.is_empty(), hangs: self.hangs, notes }
+        Emulated {
+            traffic,
+            output,
+            is_wholly_checked: self.unchecked.is_empty() && self.lapses.is_empty(),
+            hangs: self.hangs,
+            notes,
+        }
     }
 }
 

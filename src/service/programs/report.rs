@@ -103,7 +103,7 @@ impl End {
         let (outcome, exit_code, signal) = match (&ran.ending, stopped) {
             // The exit was the runtime's, and its code says nothing of the program.
             (_, Some(Stopped::Timeout)) => (Outcome::Timeout, None, None),
-            (_, Some(Stopped::Unchecked)) => (by_calls, None, None),
+            (_, Some(Stopped::Unchecked | Stopped::Interrupted)) => (by_calls, None, None),
             (Ending::Exit(code), None) => (by_calls, Some(*code), None),
             (Ending::Signal(signal) | Ending::Limit { signal, .. }, None) => {
                 (Outcome::HostCrash, None, Some(signal.clone()))

@@ -69,6 +69,46 @@ pub fn has_word(code: &str, wanted: &str) -> bool {
     words(code).any(|word| word == wanted)
 }
 
+/// A word, a number or one mark of punctuation.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Token<'a> {
+    pub text: &'a str,
+    /// From 1.
+    pub line: u32,
+}
+
+/// Those of bare code, outside its directives. What is read from them does not depend on spaces or line breaks.
+pub fn tokens(code: &str) -> impl Iterator<Item = Token<'_>> {
+    let lines = logical_lines(code).filter(|(_, text)| !text.trim_start().starts_with('#'));
+    lines.flat_map(|(first, text)| (first..).zip(text.lines())).flat_map(|(line, mut rest)| {
+        std::iter::from_fn(move || {
+            rest = rest.trim_start();
+            let is_in_name = |c: char| is_in_word(c) || !c.is_ascii();
+            let word = rest.find(|c| !is_in_name(c)).unwrap_or(rest.len());
+            let text = rest.split_at_checked(word.max(1))?.0;
+            rest = &rest[text.len()..];
+            Some(Token { text, line })
+        })
+    })
+}
+
+/// The name and the rest of each `#define` in bare code.
+pub fn macros(code: &str) -> impl Iterator<Item = (&str, &str)> {
+    let definitions = logical_lines(code).filter_map(|(_, text)| directive(text, "define"));
+    definitions.map(|text| text.split_at(text.find(|c| !is_in_word(c)).unwrap_or(text.len())))
+}
+
+/// Each with those that backslashes join to it, and with its number.
+fn logical_lines(mut rest: &str) -> impl Iterator<Item = (u32, &str)> {
+    let mut next = 1;
+    std::iter::from_fn(move || {
+        let (number, (text, after)) = (next, rest.split_at(line_length(rest)));
+        let is_over = rest.is_empty();
+        (next, rest) = (number + 1 + text.matches('\n').count() as u32, after.get(1..).unwrap_or_default());
+        (!is_over).then_some((number, text))
+    })
+}
+
 pub fn includes(text: &str) -> Vec<&str> {
     let code = bare(text);
     let lines = text.lines().zip(code.lines()).filter(|(_, code)| directive(code, "include").is_some());

@@ -2,7 +2,7 @@
 
 mod build;
 mod checked;
-mod code;
+pub mod code;
 mod damage;
 mod fetch;
 mod guess;

@@ -76,7 +76,7 @@ fn add_effect(step: &mut Step, mistake: &KernelMistake) {
         Misaligned(_) => (Status::MisalignedAddress, Odds::Certain),
         AssertionFailed(_) => (Status::Assert, Odds::Certain),
         Trap => (Status::LaunchFailed, Odds::Certain),
-        Wild { .. } | HeapExhausted { .. } | StackOverflow => (Status::IllegalAddress, Odds::Likely),
+        Wild { .. } | HeapExhausted { .. } | StackOverflow { .. } => (Status::IllegalAddress, Odds::Likely),
         OutOfBounds { .. } if mistake.is_far_past_shared_memory() => (Status::IllegalAddress, Odds::Likely),
         OutOfBounds { .. } | StoreToConstant(_) | BadFree { .. } | DivergentBarrier(_) | Deadlock { .. } => {
             step.effect.undefined_after = true;

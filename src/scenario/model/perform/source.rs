@@ -44,7 +44,7 @@ pub fn launch(step: &mut Step, launch: &SourceLaunch) {
             }
             kernel_effects::note_reads(step, &run, &passed, &after);
             let undefined = kernel_mistakes::report(step, &program, launch, &passed, &run);
-            output = std::mem::take(&mut run.output);
+            output = run.take_output();
             if run.is_complete() {
                 unlisted = kernel_effects::store_writes(step, run, &passed, &undefined, &after);
             } else {
@@ -102,8 +102,7 @@ fn emulate(
         is_exact &= are_exact;
         Some(bytes)
     };
-    let call =
-        Launch { kernel: &launch.lowered_name, shape: launch.shape(), arguments, at: step.at, grid_workspace: None };
+    let call = Launch::new(&launch.lowered_name, launch.shape(), arguments, step.at);
     let mut run = emulator::run(program, &call, cuda, &mut fetch, budget);
     run.is_inexact |= !is_exact;
 
@@ -128,6 +127,7 @@ fn excuse_polling(step: &Step, run: &mut Run) {
 fn note_run(step: &mut Step, launch: &SourceLaunch, run: &Run) {
     let emulation = &mut step.machine.emulation;
     emulation.traffic.add(&launch.kernel, &run.traffic);
+    emulation.lapses.extend(run.lapses.iter().map(|lapse| (step.at.into(), lapse.reason().into())));
     if run.is_inexact {
         emulation.first_inexact.get_or_insert(step.at.into());
     }
