@@ -27,11 +27,6 @@ pub enum Window {
 }
 
 impl Window {
-    /// A later allocation would share its addresses with an earlier one.
-    pub fn exists_for(id: AllocationId) -> bool {
-        FIRST_ALLOCATION + (id.index() as u64) < WINDOWS
-    }
-
     pub fn address(self, offset: i64) -> u64 {
         let slot = match self {
             Self::Null => 0,
@@ -77,6 +72,12 @@ pub fn address_of(place: Place, allocations: &Allocations) -> Option<u64> {
 pub fn place_at(address: u64, allocations: &Allocations) -> Option<Place> {
     let (Window::Allocation(id), offset) = Window::of(address, allocations)? else { return None };
     Some(Place::start_of(id).moved(offset))
+}
+
+/// After so many allocations, one would share its addresses with an earlier one.
+pub fn has_addresses_for(id: AllocationId) -> bool {
+    // It may yet have to skip a window.
+    FIRST_ALLOCATION + 1 + (id.index() as u64) < WINDOWS
 }
 
 /// Has the next allocation skip any window that a real host's addresses could fall in.

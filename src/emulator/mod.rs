@@ -21,16 +21,15 @@ mod run;
 mod source;
 mod traffic;
 
-pub use address::{NULL_REACH_BYTES, address_of, place_at, place_of, skip_host_windows};
+pub use address::{NULL_REACH_BYTES, address_of, has_addresses_for, place_at, place_of, skip_host_windows};
 pub use bytes::{Bytes, Mark};
 pub use decode::{GlobalVariable, load};
 pub use mistake::{
-    Apart, Found, KernelMistake, Lapse, Memory, Race, Side, Skip, Thread, Touch, UndefinedValue, Use, Verb, Wait,
+    Apart, Found, KernelMistake, Memory, Race, Side, Skip, Thread, Touch, UndefinedValue, Use, Verb, Wait,
 };
 pub use pattern::Layout;
 pub use program::{PointerOrigin, Program};
 pub use ptx::without_dots;
-pub use region::ByteSet;
 pub use run::{EmulatorBudget, Launch, MOST_OUTPUT_BYTES, Progress, Run, Stop, Touched, run};
 pub use source::{SourceFile, file_and_line, line_code};
 pub use traffic::{Request, Traffic, TrafficByLine, TrafficSpace};

@@ -1,12 +1,11 @@
 //! One piece of global or shared memory, with all that is watched of it.
 
-use std::ops::Range;
-
 use super::bytes::Bytes;
 use super::lanes::each_lane;
 use super::mistake::Memory;
 use super::pattern::Pattern;
 use super::races::Shadow;
+use crate::rules::ByteSet;
 
 pub struct Region {
     pub memory: Memory,
@@ -21,10 +20,6 @@ pub struct Region {
     pub read: ByteSet,
     pub written: ByteSet,
 }
-
-/// A bit for each byte.
-#[derive(Debug, Default)]
-pub struct ByteSet(Vec<u64>);
 
 impl Region {
     pub fn new(memory: Memory, bytes: Bytes, is_constant: bool) -> Self {
@@ -50,46 +45,12 @@ impl Region {
     }
 }
 
-impl ByteSet {
-    #[inline(always)]
-    pub(super) fn add(&mut self, first: i64, pattern: &Pattern) {
-        let (start, bytes) = (|delta: i64| (first + delta) as usize, pattern.bytes as usize);
-        let end = start(pattern.highest) + bytes;
-        if self.0.len() * 64 < end {
-            self.0.resize(end.div_ceil(64), 0);
-        }
-        if !pattern.is_dense {
-            // An aligned element lies within one word.
-            let starts = each_lane(pattern.active).map(|lane| start(pattern.deltas[lane]));
-            return starts.for_each(|at| self.0[at / 64] |= ((1 << bytes) - 1) << (at % 64));
-        }
-        let mut at = start(pattern.lowest);
-        while at < end {
-            let count = (64 - at % 64).min(end - at);
-            self.0[at / 64] |= (u64::MAX >> (64 - count)) << (at % 64);
-            at += count;
-        }
+/// Adds the bytes of one request to a set.
+#[inline(always)]
+pub fn add_request(set: &mut ByteSet, first: i64, pattern: &Pattern) {
+    let (start, bytes) = (|delta: i64| (first + delta) as usize, pattern.bytes as usize);
+    if pattern.is_dense {
+        return set.insert(start(pattern.lowest)..start(pattern.highest) + bytes);
     }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// In order.
-    pub fn ranges(&self) -> impl Iterator<Item = Range<usize>> {
-        let mut at = 0;
-        std::iter::from_fn(move || {
-            let start = self.next(at, true)?;
-            at = self.next(start, false).unwrap_or(self.0.len() * 64);
-            Some(start..at)
-        })
-    }
-
-    fn next(&self, from: usize, is_set: bool) -> Option<usize> {
-        self.0.iter().enumerate().skip(from / 64).find_map(|(index, &word)| {
-            let before = if index == from / 64 { from % 64 } else { 0 };
-            let bits = (if is_set { word } else { !word }) >> before << before;
-            (bits != 0).then(|| index * 64 + bits.trailing_zeros() as usize)
-        })
-    }
+    each_lane(pattern.active).map(|lane| start(pattern.deltas[lane])).for_each(|at| set.insert(at..at + bytes));
 }

@@ -60,6 +60,11 @@ impl Context {
         })
     }
 
+    /// As after a reset of the device.
+    pub fn reset_heap(&mut self) {
+        (self.heap_bytes, self.used_heap_bytes) = (HEAP_BYTES, 0);
+    }
+
     /// For a call that queues nothing.
     pub(super) fn wait(&mut self, at: Site, waiter: Waiter, stream: StreamId) {
         self.order.wait(at, waiter, stream, &self.order.before(stream));

@@ -11,6 +11,7 @@
 mod access;
 mod addresses;
 mod allocation;
+mod byte_set;
 mod call;
 mod checks;
 mod context;
@@ -33,6 +34,7 @@ mod waits;
 pub use access::{Access, Agent, Base, Intent, Place, Pointer, Type, intersection};
 pub use addresses::HOST_ADDRESSES;
 pub use allocation::{Allocation, Allocations, GRANULE_BYTES, Life, Made, Origin, Space};
+pub use byte_set::ByteSet;
 pub use call::{Call, Queued};
 pub use checks::check_access;
 pub use context::{Context, HEAP_BYTES};
@@ -46,7 +48,7 @@ pub use launch::{
 };
 pub use lifetime::{allocate, free_in_kernel, malloc_in_kernel};
 pub use mistake::{AfterFree, BadFree, Loss, Missing, Mistake, Overrun};
-pub use order::{Clock, Ticket};
+pub use order::{Clock, Moment, Order, Ticket};
 pub use pending::Conflict;
 pub use placement::neighbour_at;
 pub use platform::Platform;

@@ -4,12 +4,20 @@ use super::ids::{Site, StreamId};
 use super::waits::{Until, Waiter};
 
 /// One piece of queued work.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Ticket {
     pub stream: StreamId,
     /// Counted from 1 along its stream.
     position: u32,
     pub queued_at: Site,
+    pub queued_by: Moment,
+}
+
+/// One call of one host thread, counted from 1.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Moment {
+    pub thread: u32,
+    pub epoch: u32,
 }
 
 /// The work that has ended by some moment.
@@ -26,7 +34,9 @@ struct Progress(Vec<u32>);
 
 pub struct Order {
     streams: Vec<Stream>,
+    /// These two are of the host thread that is calling.
     host: Clock,
+    now: Moment,
     /// Each call that waited for more than it promises, and what the host had then seen.
     unpromised_waits: Vec<(Site, Waiter, Progress)>,
     /// What calls have waited for, promised or not, without counting on a small upload to be prompt.
@@ -75,7 +85,7 @@ impl Clock {
         self.usual.covers(&other.usual)
     }
 
-    fn join(&mut self, other: &Self) {
+    pub fn join(&mut self, other: &Self) {
         self.promised.join(&other.promised);
         self.usual.join(&other.usual);
     }
@@ -87,6 +97,7 @@ impl Default for Order {
         Self {
             streams: vec![default_stream],
             host: Clock::default(),
+            now: Moment::default(),
             unpromised_waits: Vec::new(),
             truly_waited_for: Progress::default(),
         }
@@ -102,6 +113,21 @@ impl Order {
     /// What the host has waited for.
     pub fn host(&self) -> &Clock {
         &self.host
+    }
+
+    /// From here on the host is that thread, which has waited for `host`. Gives what the one before had waited for.
+    pub fn switch_host(&mut self, host: Clock) -> Clock {
+        std::mem::replace(&mut self.host, host)
+    }
+
+    pub fn set_moment(&mut self, now: Moment) {
+        self.now = now;
+    }
+
+    /// Whether work on the two streams never overlaps, whichever is queued first.
+    pub fn take_turns(&self, a: StreamId, b: StreamId) -> bool {
+        let are_blocking = self.streams[a.0].is_blocking && self.streams[b.0].is_blocking;
+        a == b || (are_blocking && [a, b].contains(&StreamId::DEFAULT))
     }
 
     /// What new work on `stream` would wait for. The default stream and the blocking streams wait for each other.
@@ -168,7 +194,7 @@ impl Order {
     pub(super) fn enqueue(&mut self, stream: StreamId, at: Site) -> Ticket {
         let mut tail = self.before(stream);
         let position = tail.usual.0.get(stream.0).map_or(1, |ended| ended + 1);
-        let ticket = Ticket { stream, position, queued_at: at };
+        let ticket = Ticket { stream, position, queued_at: at, queued_by: self.now };
         tail.promised.add(ticket);
         tail.usual.add(ticket);
         self.streams[stream.0].tail = tail;
@@ -190,7 +216,10 @@ impl Order {
         }
         if !self.host.usual.covers(&usual.usual) {
             self.host.usual.join(&usual.usual);
-            self.unpromised_waits.push((at, waiter, self.host.usual.clone()));
+            // The list only ever grows in what it has seen, whichever thread adds to it.
+            let mut seen = self.host.usual.clone();
+            self.unpromised_waits.last().iter().for_each(|(.., earlier)| seen.join(earlier));
+            self.unpromised_waits.push((at, waiter, seen));
         }
     }
 

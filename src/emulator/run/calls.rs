@@ -6,7 +6,7 @@ use super::launch::Stop;
 use super::path::Path;
 use super::printf;
 use super::registers::Undefined;
-use crate::emulator::address::{Window, skip_host_windows};
+use crate::emulator::address::{Window, has_addresses_for, skip_host_windows};
 use crate::emulator::bytes::Mark;
 use crate::emulator::lanes::{each_lane, first_lane, lanes_where};
 use crate::emulator::mistake::{KernelMistake, Use, Verb};
@@ -142,7 +142,7 @@ fn call_driver(path: &mut Path, name: &str, op: &Call, lane: usize) {
 
 fn malloc(path: &mut Path, bytes: u64) -> u64 {
     skip_host_windows(&mut path.grid.global.cuda.allocations, path.grid.launch.at);
-    if !Window::exists_for(path.grid.global.cuda.allocations.next_id()) {
+    if !has_addresses_for(path.grid.global.cuda.allocations.next_id()) {
         let line = path.line();
         path.grid.halt(Stop::Unsupported { what: "over eight million allocations".into(), line });
         return 0;

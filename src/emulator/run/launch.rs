@@ -6,9 +6,8 @@ use std::time::Instant;
 use crate::array::DType;
 use crate::emulator::bytes::Bytes;
 use crate::emulator::mistake::{Found, Lapse};
-use crate::emulator::region::ByteSet;
 use crate::emulator::traffic::TrafficByLine;
-use crate::rules::{Access, Agent, AllocationId, Intent, Place, Pointer, Shape, Site};
+use crate::rules::{Access, Agent, AllocationId, ByteSet, Intent, Place, Pointer, Shape, Site};
 
 /// Of what a launch prints, unless it asks for more. One byte more is kept, to show that there was more.
 pub const MOST_OUTPUT_BYTES: usize = 64 << 10;

@@ -15,6 +15,7 @@ use crate::emulator::log::Key;
 use crate::emulator::mistake::{UndefinedValue, Verb};
 use crate::emulator::pattern::Pattern;
 use crate::emulator::program::{Action, Atomic, MemoryOp, Register, Source, Strength};
+use crate::emulator::region::add_request;
 use crate::emulator::traffic::TrafficSpace;
 
 #[inline(always)]
@@ -36,10 +37,10 @@ pub fn transfer(
         own.float_sizes |= if op.is_float { op.element_bytes } else { 0 };
         own.is_only_atomic &= verb(op) == Verb::Atomic;
         if verb(op) != Verb::Store {
-            own.read.add(first, pattern);
+            add_request(&mut own.read, first, pattern);
         }
         if verb(op) != Verb::Load {
-            own.written.add(first, pattern);
+            add_request(&mut own.written, first, pattern);
         }
     }
     path.grid.has_async_copy |= op.is_async_copy;
