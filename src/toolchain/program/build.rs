@@ -19,12 +19,13 @@ pub fn build(nvcc: &Nvcc, sources: &Sources, folder: &Path, architecture: Option
 
     let build_plain = || architecture.map(|it| plain::build(tools, reader, &units, it)).transpose();
     let take_notes = || each(&units, &|unit| unit.notes(tools)).into_iter().collect::<Result<Vec<_>, _>>();
-    let ((plain, notes), warnings) = both(|| both(build_plain, take_notes), || checked::build(tools, reader, &units));
+    let ((plain, notes), checked) =
+        both(|| both(build_plain, take_notes), || checked::build(tools, reader, &units, architecture));
     std::fs::remove_dir_all(folder.join(WORK))?;
 
     // The checked build's errors are the better told, so they go first.
-    let mut built =
-        Built { checked: checked::LIBRARY.into(), plain: None, warnings: warnings?, notes: notes?.concat() };
+    let checked::Checked { warnings, kernels } = checked?;
+    let mut built = Built { checked: checked::LIBRARY.into(), plain: None, warnings, kernels, notes: notes?.concat() };
     match plain? {
         Some(Plain::Built(library)) => built.plain = Some(library),
         Some(Plain::Impossible(why)) => built.notes.push(format!("The program was not run on the GPU: {why}.")),

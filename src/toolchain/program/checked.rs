@@ -3,13 +3,14 @@
 use super::log::Reader;
 use super::objects::{self, Symbols};
 use super::options::Applies;
-use super::outcome::{BuildError, CompilerMessage};
+use super::outcome::{BuildError, CompilerMessage, Kernels};
 use super::tools::{Ran, Tools, WORK, both, each, run};
 use super::units::Unit;
-use super::{messages, ptxas};
+use super::{architecture, hooks, messages, ptxas};
 
 pub const LIBRARY: &str = "gpumem-checked.so";
 
+/// The functions that the runner itself stands in for. Those of `SUPPORT` are found in its object file.
 const WRAPPED: [&str; 16] = [
     "malloc",
     "calloc",
@@ -23,27 +24,28 @@ const WRAPPED: [&str; 16] = [
     "memset",
     "getline",
     "getdelim",
-    "printf",
-    "puts",
-    "fwrite",
-    "_ZStlsISt11char_traitsIcEERSt13basic_ostreamIcT_ES5_PKc",
+    "exit",
+    "_exit",
+    "_Exit",
+    "quick_exit",
 ];
 
-/// Each with the first g++ that has it.
-const HOST_OPTIONS: [(&str, u32); 8] = [
-    ("-O0", 0),
-    ("-fsanitize=thread", 0),
-    ("--param=tsan-distinguish-volatile=1", 11),
-    ("-fPIC", 0),
-    ("-fno-omit-frame-pointer", 0),
-    ("-ftrivial-auto-var-init=pattern", 12),
-    ("-U_FORTIFY_SOURCE", 0),
-    // Variables that shared a slot could not be told apart.
-    ("-fstack-reuse=none", 0),
-];
+/// Compiled into every checked library. Its last line makes `__tsan_init` the first thing that the library calls.
+const SUPPORT: &str = concat!(
+    include_str!("operators.cpp"),
+    include_str!("stdio.cpp"),
+    include_str!("threads.cpp"),
+    r#"extern "C" void __tsan_init(); __attribute__((constructor(99))) static void start() { __tsan_init(); }"#
+);
 
-/// Gives the warnings.
-pub fn build(tools: Tools, reader: Reader, units: &[Unit]) -> Result<Vec<CompilerMessage>, BuildError> {
+pub struct Checked {
+    pub warnings: Vec<CompilerMessage>,
+    pub kernels: Kernels,
+}
+
+/// `gpu` is the machine's own, as in `sm_90`, if it has one.
+pub fn build(tools: Tools, reader: Reader, units: &[Unit], gpu: Option<&str>) -> Result<Checked, BuildError> {
+    let wanted = architecture::wanted(&reader.sources.options, gpu);
     let main = &units[0].file.name;
     let read = |ran: Ran, file: &str| {
         let said = reader.read(&ran.log, file);
@@ -58,62 +60,93 @@ pub fn build(tools: Tools, reader: Reader, units: &[Unit]) -> Result<Vec<Compile
         false => Ok(said),
     };
 
-    let compile_all = || each(units, &|unit| read(compile(tools, unit)?, &unit.file.name));
-    let (operators, compiled) = both(|| compile_operators(tools), compile_all);
-    let mut said = unless_refused(compiled.into_iter().collect::<Result<Vec<_>, _>>()?.concat())?;
-    reader.require(operators?)?;
+    let choose = |unit: &Unit| architecture::choose(tools, reader.sources, unit, wanted);
+    let compile_all = || {
+        each(units, &|unit| {
+            let choice = choose(unit)?;
+            Ok::<_, BuildError>((read(compile(tools, unit, choice.architecture)?, &unit.file.name)?, choice))
+        })
+    };
+    let (support, compiled) = both(|| compile_support(tools), compile_all);
+    let (said, choices): (Vec<_>, Vec<_>) = compiled.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().unzip();
+    let mut said = unless_refused(said.concat())?;
+    reader.require(support?)?;
 
     let objects = Vec::from_iter(units.iter().map(object));
     let symbols = Symbols::of(tools.folder, &objects)?;
     let (assembled, linked) =
-        both(|| each(units, &|unit| ptxas::check(tools, reader, unit)), || link(tools, &objects, &symbols));
-    said.extend(assembled.into_iter().collect::<Result<Vec<_>, _>>()?.concat());
+        both(|| each(units, &|unit| ptxas::assemble(tools, reader, unit, wanted)), || link(tools, &objects, &symbols));
+    let unchecked = choices.into_iter().filter_map(|choice| choice.unchecked).collect();
+    let mut kernels = Kernels { architecture: wanted, unchecked, ..Kernels::default() };
+    for assembled in assembled {
+        let (errors, resources) = assembled?;
+        said.extend(errors);
+        kernels.resources.extend(resources);
+    }
     said.extend(read(linked?, main)?);
     if !symbols.has_main {
         let message = "the program has no `main` function; add one that allocates the memory and launches the kernels";
         said.push(CompilerMessage::error(main, None, message.into()));
     }
-    Ok(messages::finished(reader.sources, unless_refused(said)?))
+    Ok(Checked { warnings: messages::finished(reader.sources, unless_refused(said)?), kernels })
 }
 
 fn object(unit: &Unit) -> String {
     format!("{}/gpumem-checked.o", unit.folder)
 }
 
-fn compile(tools: Tools, unit: &Unit) -> Result<Ran, BuildError> {
-    let known = HOST_OPTIONS.iter().filter(|(_, since)| tools.nvcc.host_major >= *since);
+fn compile(tools: Tools, unit: &Unit, architecture: u32) -> Result<Ran, BuildError> {
+    let known = hooks::OPTIONS.iter().filter(|(_, since)| tools.nvcc.host_major >= *since);
+    let assembly = format!("{}/gpumem-checked.s", unit.folder);
     let mut command = tools.nvcc();
-    command.args(["-c", "-g", "-lineinfo", "--no-compress", "-arch=compute_75", "-code=compute_75", "-Xcompiler"]);
-    command.arg(Vec::from_iter(known.map(|(option, _)| *option)).join(","));
-    command.args(["--keep", "--keep-dir", &unit.folder, "-o", &object(unit)]);
+    command.args(["-c", "-g", "-lineinfo", "--no-compress"]);
+    command.args(["arch", "code"].map(|option| format!("-{option}=compute_{architecture}")));
+    command.arg("-Xcompiler").arg(Vec::from_iter(known.map(|(option, _)| *option)).join(","));
+    command.args(["--keep", "--keep-dir", &unit.folder, "-o", &assembly]);
     unit.add_to(&mut command, Applies::Both);
-    run(command)
+    let Ran { succeeded, log } = run(command)?;
+    let log = String::from_iter(log.split_inclusive('\n').filter(|line| !line.contains(hooks::NOTICE)));
+    if !succeeded {
+        return Ok(Ran { succeeded, log });
+    }
+    let path = tools.folder.join(&assembly);
+    std::fs::write(&path, hooks::without_doubles(&String::from_utf8_lossy(&std::fs::read(&path)?)))?;
+    let mut command = tools.host_compiler();
+    command.args(["-c", &assembly, "-o", &object(unit)]);
+    run(command).map(|assembled| Ran { log: log + &assembled.log, ..assembled })
 }
 
-fn compile_operators(tools: Tools) -> Result<Ran, BuildError> {
+fn support_object() -> String {
+    format!("{WORK}/support.o")
+}
+
+fn compile_support(tools: Tools) -> Result<Ran, BuildError> {
     let mut command = tools.host_compiler();
-    command.args(["-c", "-std=c++17", "-O0", "-fPIC", "-fno-omit-frame-pointer"]);
-    command.arg(tools.write("operators.cpp", concat!(include_str!("operators.cpp"), include_str!("printers.cpp")))?);
-    command.arg("-o").arg(format!("{WORK}/operators.o"));
+    command.args(["-c", "-w", "-std=c++17", "-O0", "-fPIC", "-fno-omit-frame-pointer"]);
+    command.args([&tools.write("support.cpp", SUPPORT)?, "-o", &support_object()]);
     run(command)
 }
 
 fn link(tools: Tools, objects: &[String], symbols: &Symbols) -> Result<Ran, BuildError> {
     let is_ours = |name: &&str| {
-        objects::is_of_runtime(name) || name.starts_with("__tsan_") || objects::library_of(name).is_some()
+        let is_hook = name.starts_with("__tsan_") || name.starts_with("__asan_");
+        is_hook || objects::is_of_runtime(name) || objects::library_of(name).is_some()
     };
     let ours = Vec::from_iter(symbols.needed.iter().map(String::as_str).filter(is_ours));
     let mut command = tools.linker(LIBRARY);
-    command.args(objects).arg(format!("{WORK}/operators.o"));
+    command.args(objects).arg(support_object());
     command.arg(tools.write("fallbacks.s", &fallbacks(&ours))?);
     // Only these yield to the runner's. A program's own `error` or `y1` must not yield to libc's.
     let yielding = String::from_iter(ours.iter().map(|name| format!("{name}; ")));
     command
         .arg(format!("-Wl,--dynamic-list={}", tools.write("yielding.list", &format!("{{ {yielding}gpumem_*; }};"))?));
+    let support = Symbols::of(tools.folder, &[support_object()])?;
+    let in_support = support.defined.iter().filter_map(|name| name.strip_prefix("__wrap_"));
+    command.args(in_support.map(|name| format!("-Wl,--wrap={name}")));
     command.args(WRAPPED.map(|name| format!("-Wl,--wrap={name},--ignore-unresolved-symbol=__wrap_{name}")));
-    command.args(
-        ["new", "delete", "read", "unsupported"].map(|name| format!("-Wl,--ignore-unresolved-symbol=gpumem_{name}")),
-    );
+    let in_runner = support.needed.iter().map(String::as_str).filter(|name| name.starts_with("gpumem_"));
+    let in_runner = in_runner.chain(["gpumem_unsupported", "__tsan_init"]);
+    command.args(in_runner.map(|name| format!("-Wl,--ignore-unresolved-symbol={name}")));
     command.args(["-Wl,--no-undefined,-z,noexecstack", "-ldl", "-lrt"]);
     run(command)
 }

@@ -4,6 +4,15 @@ use crate::toolchain::directives::{Include, directive};
 
 /// Comments, and the insides of literals, become spaces. Offsets and lines stay the same.
 pub fn bare(text: &str) -> String {
+    blanked(text, true)
+}
+
+/// As `bare`, but literals stay.
+pub fn without_comments(text: &str) -> String {
+    blanked(text, false)
+}
+
+fn blanked(text: &str, hides_literals: bool) -> String {
     let mut code = String::with_capacity(text.len());
     while let Some(next) = text[code.len()..].chars().next() {
         let rest = &text[code.len()..];
@@ -22,7 +31,13 @@ pub fn bare(text: &str) -> String {
             continue;
         }
         // The opening quote stays, to show that something was there.
-        let kept = usize::from(next != '/');
+        let kept = if next == '/' {
+            0
+        } else if hides_literals {
+            1
+        } else {
+            hidden
+        };
         code.push_str(&rest[..kept]);
         code.extend(rest[kept..hidden].bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }));
     }

@@ -1,11 +1,13 @@
 //! A whole CUDA program to shared libraries, with nvcc and g++.
 
+mod architecture;
 mod build;
 mod checked;
 pub mod code;
 mod damage;
 mod fetch;
 mod guess;
+mod hooks;
 mod log;
 mod messages;
 mod mistakes;
@@ -26,5 +28,5 @@ pub use fetch::fetch_toolkit;
 pub use guess::looks_like_cpp;
 pub use names::{HEADERS, SOURCES};
 pub use nvcc::Nvcc;
-pub use outcome::{BuildError, Built, CompilerMessage, MemoryMistake, Qualifier};
+pub use outcome::{BuildError, Built, CompilerMessage, Kernels, MemoryMistake, Qualifier, Resources};
 pub use sources::{SourceFile, Sources};

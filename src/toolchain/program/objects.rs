@@ -25,6 +25,7 @@ const LIBRARIES: [(&str, &str); 12] = [
 
 pub struct Symbols {
     pub has_main: bool,
+    pub defined: BTreeSet<String>,
     /// Used by some object and defined by none.
     pub needed: BTreeSet<String>,
 }
@@ -41,7 +42,7 @@ impl Symbols {
                 set.extend(symbol.name().ok().filter(|name| is_identifier(name)).map(String::from));
             }
         }
-        Ok(Self { has_main: defined.contains("main"), needed: &used - &defined })
+        Ok(Self { has_main: defined.contains("main"), needed: &used - &defined, defined })
     }
 }
 

@@ -10,7 +10,7 @@ const STANDARDS: [&str; 4] = ["c++11", "c++14", "c++17", "c++20"];
 /// They are on people's usual command lines, and the builds settle these things themselves.
 const IGNORED: [&str; 8] =
     ["g", "debug", "lineinfo", "generate-line-info", "m64", "w", "Wall", "Wno-deprecated-gpu-targets"];
-const IGNORED_WITH_VALUE: [&str; 6] = ["arch", "gpu-architecture", "code", "gencode", "generate-code", "rdc"];
+const ARCHITECTURES: [&str; 5] = ["arch", "gpu-architecture", "code", "gencode", "generate-code"];
 
 const MOST_BYTES: usize = 200;
 
@@ -19,6 +19,8 @@ pub enum Applies {
     Both,
     /// The checked library's host code is never optimised, and its kernels always are.
     PlainOnly,
+    /// It chooses the device that is emulated, and reaches no compiler as it is.
+    Architecture,
     Neither,
 }
 
@@ -29,7 +31,7 @@ pub fn joined(options: Vec<String>) -> Vec<(usize, String)> {
         let name = option.trim_start_matches('-');
         let is_letter = ["-D", "-U", "-I"].contains(&option.as_str());
         let takes_value =
-            ["std", "maxrregcount", "default-stream"].contains(&name) || IGNORED_WITH_VALUE.contains(&name);
+            ["std", "maxrregcount", "default-stream", "rdc"].contains(&name) || ARCHITECTURES.contains(&name);
         if let Some((_, value)) = (is_letter || takes_value).then(|| rest.next()).flatten() {
             option.extend([if is_letter { "" } else { "=" }, &value]);
         }
@@ -42,7 +44,7 @@ pub fn check(option: &str) -> Result<Applies, String> {
     classify(option).filter(|_| option.len() <= MOST_BYTES).ok_or_else(|| {
         format!(
             "`{}` is not allowed; the options are -DNAME=VALUE (letters, digits and _.+-), -UNAME, -I of the program's own \
-             folders, -std=c++11 to c++20, -O0 to -O3, -G, -maxrregcount=N, --default-stream=per-thread, --{}, and --{} as \
+             folders, -std=c++11 to c++20, -O0 to -O3, -G, -arch=sm_NN, -maxrregcount=N, --default-stream=per-thread, --{}, and --{} as \
              =true or =false",
             excerpt(option),
             FOR_BOTH.join(", --"),
@@ -75,7 +77,8 @@ fn classify(option: &str) -> Option<Applies> {
             "default-stream" => ["legacy", "per-thread"].contains(&value).then_some(Applies::PlainOnly),
             "maxrregcount" => (is_of(value, "") && value.parse::<u8>().is_ok()).then_some(Applies::PlainOnly),
             _ if SWITCHES.contains(&name) => both_if(["true", "false"].contains(&value)),
-            _ => IGNORED_WITH_VALUE.contains(&name).then_some(Applies::Neither),
+            "rdc" => Some(Applies::Neither),
+            _ => ARCHITECTURES.contains(&name).then_some(Applies::Architecture),
         },
     }
 }
@@ -92,7 +95,8 @@ mod tests {
                 "-DN -DN=-1.5f -UNDEBUG -I. -I./ -I./a/b/ -std=c++17 --std=c++20 -use_fast_math --fmad=false",
             ),
             (Applies::PlainOnly, "-O3 -G --maxrregcount=32"),
-            (Applies::Neither, "-g -lineinfo -lm -arch=sm_90 -gencode=arch=compute_80,code=sm_80"),
+            (Applies::Architecture, "-arch=sm_90 -gencode=arch=compute_80,code=sm_80"),
+            (Applies::Neither, "-g -lineinfo -lm -rdc=true"),
         ] {
             options.split(' ').for_each(|option| assert_eq!(check(option), Ok(applies), "{option}"));
         }

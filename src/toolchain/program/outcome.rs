@@ -1,5 +1,7 @@
 //! What a build gives.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -11,6 +13,27 @@ pub struct Built {
     pub warnings: Vec<CompilerMessage>,
     /// How the build differs from the program as written.
     pub notes: Vec<String>,
+    pub kernels: Kernels,
+}
+
+/// What the emulator has to know of a program's kernels besides their PTX.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Kernels {
+    /// As in 80 for `sm_80`: from `-arch`, or else the machine's GPU.
+    pub architecture: Option<u32>,
+    /// By each function's lowered name. A library's own kernels are left out.
+    pub resources: BTreeMap<String, Resources>,
+    /// A note for each file with device code that the PTX leaves out.
+    pub unchecked: Vec<String>,
+}
+
+/// What a function needs once it is machine code.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Resources {
+    pub frame_bytes: u32,
+    /// These two are only for a kernel: its registers a thread, and the stack that its calls are known to need.
+    pub registers: u32,
+    pub stack_bytes: u32,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

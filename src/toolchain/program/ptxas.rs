@@ -1,26 +1,86 @@
-//! The limits that only ptxas enforces. The checked library has no machine code, so ptxas runs for its verdict alone.
+//! What only ptxas knows: its limits, and the registers and the stack that a kernel needs. The checked library has no
+//! machine code, so ptxas runs for those alone.
 
+use std::collections::BTreeMap;
+
+use super::architecture::{self, EMULATED, H100};
 use super::log::Reader;
-use super::outcome::{BuildError, CompilerMessage, MemoryMistake};
-use super::tools::{Tools, run};
+use super::outcome::{BuildError, CompilerMessage, MemoryMistake, Resources};
+use super::tools::{Tools, both, run};
 use super::units::Unit;
 use super::{SourceFile, names};
 use crate::toolchain::diagnostic::Position;
 use crate::toolchain::ptx::{self, Declaration};
 use crate::toolchain::symbols;
 
-/// The errors in one file's kernels.
-pub fn check(tools: Tools, reader: Reader, unit: &Unit) -> Result<Vec<CompilerMessage>, BuildError> {
-    let Some(path) = unit.ptx() else { return Ok(Vec::new()) };
-    let mut command = tools.command("ptxas");
-    command.args(["-O0", "-arch=sm_75", &path, "-o", &format!("{path}.cubin")]);
-    let ran = run(command)?;
-    if ran.succeeded {
-        return Ok(Vec::new());
+/// Their kernels take long to optimise, and choose their own blocks.
+const LIBRARIES: [&str; 2] = ["_ZN3cub", "_ZN6thrust"];
+
+type ByFunction = BTreeMap<String, Resources>;
+
+/// Gives the errors in one file's kernels, and what each needs on the GPU that is `wanted`.
+pub fn assemble(
+    tools: Tools,
+    reader: Reader,
+    unit: &Unit,
+    wanted: Option<u32>,
+) -> Result<(Vec<CompilerMessage>, ByFunction), BuildError> {
+    let Some(path) = unit.ptx() else { return Ok(Default::default()) };
+    let ptx = String::from_utf8_lossy(&std::fs::read(tools.folder.join(&path))?).into_owned();
+    let kernels = ptx.lines().filter_map(|line| line.split_once(".entry ")?.1.split('(').next());
+    let (theirs, own): (Vec<_>, Vec<_>) = kernels.partition(|name| LIBRARIES.iter().any(|it| name.starts_with(it)));
+    let most = wanted.unwrap_or(H100).max(EMULATED);
+    let architecture = if most == H100 {
+        H100
+    } else {
+        architecture::listed(tools)?.into_iter().filter(|&it| it <= most).max().unwrap_or(H100)
+    };
+    let ptxas = |options: &[String]| {
+        let mut command = tools.command("ptxas");
+        command.args([&format!("-arch=sm_{architecture}"), &path, "-o", "/dev/null"]).args(options);
+        run(command)
+    };
+    let mut options = vec!["-v".to_owned()];
+    options.extend(
+        reader
+            .sources
+            .options
+            .iter()
+            .filter_map(|it| Some(format!("--maxrregcount={}", it.split_once("-maxrregcount=")?.1))),
+    );
+    let (verdict, measured) = if theirs.is_empty() {
+        (None, Some(ptxas(&options)))
+    } else {
+        options.push(format!("--entry={}", own.join(",")));
+        both(|| Some(ptxas(&["-O0".into()])), || (!own.is_empty()).then(|| ptxas(&options)))
+    };
+    let (verdict, measured) = (verdict.transpose()?, measured.transpose()?);
+    let Some(failed) = verdict.iter().chain(&measured).find(|ran| !ran.succeeded) else {
+        return Ok((Vec::new(), measured.map(|ran| resources(&ran.log)).unwrap_or_default()));
+    };
+    let errors = read(&failed.log, &ptx, &reader.sources.with_headers(unit.file));
+    if errors.is_empty() { Err(reader.failure(&failed.log)) } else { Ok((errors, ByFunction::new())) }
+}
+
+/// From what `-v` prints. A function that several kernels call is listed with each.
+fn resources(log: &str) -> ByFunction {
+    let (mut all, mut kernel, mut function) = (ByFunction::new(), "", "");
+    for line in log.lines() {
+        let number_before = |label: &str| line.split_once(label)?.0.rsplit(' ').next()?.parse::<u32>().ok();
+        if let Some((_, rest)) = line.split_once("Compiling entry function '") {
+            kernel = rest.split('\'').next().unwrap_or(rest);
+        } else if let Some((_, name)) = line.split_once("Function properties for ") {
+            function = name.trim();
+        } else if let Some(bytes) = number_before(" bytes stack frame") {
+            let own = all.entry(function.into()).or_default();
+            own.frame_bytes = own.frame_bytes.max(bytes);
+        } else if let Some(registers) = number_before(" registers") {
+            let own = all.entry(kernel.into()).or_default();
+            own.registers = registers;
+            own.stack_bytes = number_before(" bytes cumulative stack size").unwrap_or(0).max(own.frame_bytes);
+        }
     }
-    let ptx = String::from_utf8_lossy(&std::fs::read(tools.folder.join(path))?).into_owned();
-    let errors = read(&ran.log, &ptx, &reader.sources.with_headers(unit.file));
-    if errors.is_empty() { Err(reader.failure(&ran.log)) } else { Ok(errors) }
+    all
 }
 
 /// `files` starts with the one that was compiled.
@@ -91,4 +151,22 @@ fn function<'a>(symbol: &str, files: &[&'a SourceFile]) -> Option<Place<'a>> {
 
 fn search<'a>(files: &[&'a SourceFile], find: impl Fn(&str) -> Option<Position>) -> Option<Place<'a>> {
     files.iter().find_map(|file| Some((*file, find(&file.text)?.line)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn registers_and_frames_are_read() {
+        let log = "ptxas info    : Compiling entry function 'k' for 'sm_90'
+ptxas info    : Function properties for k
+    16 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads
+ptxas info    : Used 38 registers, used 0 barriers, 2400 bytes cumulative stack size
+ptxas info    : Function properties for walk
+    40 bytes stack frame, 40 bytes spill stores, 40 bytes spill loads";
+        let found = resources(log);
+        assert_eq!(found["k"], Resources { frame_bytes: 16, registers: 38, stack_bytes: 2400 });
+        assert_eq!(found["walk"], Resources { frame_bytes: 40, ..Resources::default() });
+    }
 }

@@ -89,10 +89,6 @@ impl<'a> Unit<'a> {
         if self.is_cuda && names::is_source(name) && names::extension(name) != "cu" {
             notes.push(format!("{name} has kernels, so it was compiled as CUDA. For that, nvcc needs `-x cu` or a name that ends in .cu."));
         }
-        if self.is_cuda && code::has_word(&code::bare(&self.file.text), "__CUDA_ARCH__") {
-            notes
-                .push(format!("The emulator runs {name} with __CUDA_ARCH__ as 750, whatever the GPU and the options."));
-        }
         if let Some(function) = self.undeclared {
             // Some other header, such as <iostream>, may bring it in.
             let mut command = tools.nvcc();
