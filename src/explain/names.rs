@@ -126,7 +126,7 @@ impl<'a> Scene<'a> {
         self.text(pointer).starts_with('&') && pointer.place.allocation().is_some_and(is_pointer)
     }
 
-    pub(super) fn name(self, id: AllocationId) -> &'a str {
+    pub fn name(self, id: AllocationId) -> &'a str {
         &self.names.allocation(id).name
     }
 

@@ -41,6 +41,7 @@ codes! {
     InvalidDeviceFunction = 98, c"invalid device function";
     NoDevice = 100, c"no CUDA-capable device is detected";
     InvalidDevice = 101, c"invalid device ordinal";
+    DeviceUninitialized = 201, c"invalid device context";
     NoKernelImageForDevice = 209, c"no kernel image is available for execution on the device";
     UnsupportedLimit = 215, c"limit is not supported on this architecture";
     PeerAccessUnsupported = 217, c"peer access is not supported between these two devices";

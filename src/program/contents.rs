@@ -42,15 +42,11 @@ impl Default for Causes {
 }
 
 impl Causes {
-    /// There is room for only so many, and later values count as defined.
-    pub fn add(&mut self, cause: Cause) -> CauseId {
-        let Ok(id) = u16::try_from(self.0.len() + 1) else { return CauseId::DEFINED };
+    /// There is room for only so many.
+    pub fn add(&mut self, cause: Cause) -> Option<CauseId> {
+        let id = u16::try_from(self.0.len() + 1).ok()?;
         self.0.push(cause);
-        CauseId(id)
-    }
-
-    pub fn is_full(&self) -> bool {
-        self.0.len() == usize::from(u16::MAX)
+        Some(CauseId(id))
     }
 
     pub fn get(&self, id: CauseId) -> Option<&Cause> {
@@ -86,11 +82,15 @@ impl Contents {
     }
 
     pub fn write(&mut self, start: usize, from: &Self) {
-        let range = start..start + from.len();
-        self.data[range.clone()].copy_from_slice(&from.data);
+        self.write_part(start, from, 0..from.len());
+    }
+
+    pub fn write_part(&mut self, start: usize, from: &Self, part: Range<usize>) {
+        let range = start..start + part.len();
+        self.data[range.clone()].copy_from_slice(&from.data[part.clone()]);
         if !from.causes.is_empty() {
             self.causes.resize(self.len(), CauseId::DEFINED);
-            self.causes[range].copy_from_slice(&from.causes);
+            self.causes[range].copy_from_slice(&from.causes[part]);
         } else if range.len() == self.len() {
             self.causes = Vec::new();
         } else if let Some(causes) = self.causes.get_mut(range) {
@@ -98,10 +98,10 @@ impl Contents {
         }
     }
 
-    /// Each run of undefined bytes that have one cause.
-    pub fn undefined(&self) -> impl Iterator<Item = (Range<usize>, CauseId)> {
-        let mut end = 0;
-        let runs = self.causes.chunk_by(|a, b| a == b).map(move |run| {
+    /// Each run of undefined bytes in `part` that have one cause.
+    pub fn undefined(&self, part: Range<usize>) -> impl Iterator<Item = (Range<usize>, CauseId)> {
+        let mut end = part.start;
+        let runs = self.causes.get(part).unwrap_or_default().chunk_by(|a, b| a == b).map(move |run| {
             end += run.len();
             (end - run.len()..end, run[0])
         });

@@ -3,17 +3,50 @@
 use crate::backend::Attributes;
 use crate::rules::{
     MOST_BLOCK_DEPTH, MOST_BLOCK_THREADS, MOST_GRID_BLOCKS, MOST_GRID_HEIGHT, Platform, USUAL_SHARED_BYTES,
+    threads_with_registers,
 };
 
 pub const NAME: &str = "gpumem emulator";
-/// What the PTX is compiled for.
-pub const PTX_VERSION: u32 = 75;
-/// The PTX does not say how many a kernel needs.
-pub const REGISTERS_PER_THREAD: u32 = 32;
+/// For a library's kernel, which the build does not measure.
+pub const USUAL_REGISTERS: u32 = 32;
+const LEAST_ARCHITECTURE: u32 = 75;
 const MEMORY_BYTES: u64 = 80 << 30;
 const MOST_BLOCKS_PER_MULTIPROCESSOR: u64 = 32;
 /// The driver keeps this much shared memory for each block.
 const RESERVED_SHARED_BYTES: u64 = 1024;
+
+/// The figures that are an H100's on every machine: a member of `cudaDeviceProp`, with the
+/// `cudaDeviceAttr` and the value of each of its elements. What it can do and the emulator cannot is left at zero.
+#[rustfmt::skip]
+const OF_AN_H100: &[(&str, &[u32], &[u64])] = &[
+    ("maxTexture1D", &[21], &[131_072]),
+    ("maxTexture1DMipmap", &[77], &[32_768]),
+    ("maxTexture1DLinear", &[69], &[1 << 28]),
+    ("maxTexture1DLayered", &[42, 43], &[32_768, 2048]),
+    ("maxTexture2D", &[22, 23], &[131_072, 65_536]),
+    ("maxTexture2DMipmap", &[73, 74], &[32_768; 2]),
+    ("maxTexture2DLinear", &[70, 71, 72], &[131_072, 65_000, 2_097_120]),
+    ("maxTexture2DGather", &[45, 46], &[32_768; 2]),
+    ("maxTexture2DLayered", &[27, 28, 29], &[32_768, 32_768, 2048]),
+    ("maxTexture3D", &[24, 25, 26], &[16_384; 3]),
+    ("maxTexture3DAlt", &[47, 48, 49], &[8192, 8192, 32_768]),
+    ("maxTextureCubemap", &[52], &[32_768]),
+    ("maxTextureCubemapLayered", &[53, 54], &[32_768, 2046]),
+    ("maxSurface1D", &[55], &[32_768]),
+    ("maxSurface1DLayered", &[61, 62], &[32_768, 2048]),
+    ("maxSurface2D", &[56, 57], &[131_072, 65_536]),
+    ("maxSurface2DLayered", &[63, 64, 65], &[32_768, 32_768, 2048]),
+    ("maxSurface3D", &[58, 59, 60], &[16_384; 3]),
+    ("maxSurfaceCubemap", &[66], &[32_768]),
+    ("maxSurfaceCubemapLayered", &[67, 68], &[32_768, 2046]),
+    ("surfaceAlignment", &[30], &[512]),
+    ("singleToDoublePrecisionPerfRatio", &[87], &[2]),
+    ("cooperativeMultiDeviceLaunch", &[96], &[1]),
+    ("persistingL2CacheMaxSize", &[108], &[32_768_000]),
+    ("accessPolicyMaxWindowSize", &[109], &[134_217_728]),
+    ("hostRegisterReadOnlySupported", &[113], &[1]),
+    ("deviceNumaId", &[131], &[u64::MAX]),
+];
 
 pub struct Device {
     pub platform: Platform,
@@ -25,7 +58,8 @@ pub struct Device {
 }
 
 impl Device {
-    pub fn new(gpu: Option<&Attributes>, memory_bytes: Option<u64>) -> Self {
+    /// `architecture` is the one that the program was built for, as in 80 for `sm_80`.
+    pub fn new(gpu: Option<&Attributes>, architecture: Option<u32>, memory_bytes: Option<u64>) -> Self {
         let or = |read: fn(&Attributes) -> u32, otherwise: u64| gpu.map_or(otherwise, |gpu| read(gpu).into());
         let most_shared_bytes = gpu.and_then(|gpu| gpu.max_shared_bytes_per_block).map(u64::from);
         let concurrent_managed_access = gpu.is_none_or(|gpu| gpu.concurrent_managed_access);
@@ -37,12 +71,13 @@ impl Device {
             most_shared_bytes,
             ..Platform::UNKNOWN
         };
-        let capability = gpu.and_then(|gpu| gpu.compute_capability.split_once('.')).unwrap_or(("7", "5"));
-        let [major, minor] = [capability.0, capability.1].map(|digits| digits.parse().unwrap_or(0));
+        let own = gpu.and_then(|gpu| gpu.compute_capability.replace('.', "").parse().ok());
+        let capability = u64::from(own.unwrap_or(LEAST_ARCHITECTURE).max(architecture.unwrap_or(0)));
+        let (major, minor) = (capability / 10, capability % 10);
         let (multiprocessors, memory_bytes) =
             (or(|gpu| gpu.multiprocessors, 132), memory_bytes.unwrap_or(MEMORY_BYTES));
         let threads_per_multiprocessor = or(|gpu| gpu.max_threads_per_multiprocessor, 2048);
-        let properties = vec![
+        let mut properties = vec![
             (0, "totalGlobalMem", memory_bytes),
             (1, "maxThreadsPerBlock", MOST_BLOCK_THREADS),
             (2, "maxThreadsDim", MOST_BLOCK_THREADS),
@@ -67,7 +102,7 @@ impl Device {
             (37, "memoryBusWidth", or(|gpu| gpu.memory_bus_bits, 5120)),
             (38, "l2CacheSize", gpu.map_or(50 << 20, |gpu| gpu.l2_cache_bytes)),
             (39, "maxThreadsPerMultiProcessor", threads_per_multiprocessor),
-            (40, "asyncEngineCount", 2),
+            (40, "asyncEngineCount", 3),
             (41, "unifiedAddressing", 1),
             (51, "texturePitchAlignment", 32),
             (75, "major", major),
@@ -88,16 +123,20 @@ impl Device {
             (111, "reservedSharedMemPerBlock", RESERVED_SHARED_BYTES),
             (115, "memoryPoolsSupported", 1),
         ];
+        for (member, attributes, values) in OF_AN_H100 {
+            properties.extend(attributes.iter().zip(*values).map(|(&attribute, &value)| (attribute, *member, value)));
+        }
         Self { platform, memory_bytes, multiprocessors, threads_per_multiprocessor, properties }
     }
 
     /// How many such blocks one multiprocessor holds.
-    pub fn occupancy(&self, block_threads: u64, shared_bytes: u64) -> u64 {
+    pub fn occupancy(&self, block_threads: u64, shared_bytes: u64, registers: u32) -> u64 {
         let most_shared = self.platform.shared_limit_bytes();
         if block_threads > MOST_BLOCK_THREADS || shared_bytes > most_shared {
             return 0;
         }
-        let by_threads = self.threads_per_multiprocessor / block_threads.max(1).next_multiple_of(32);
+        let threads = self.threads_per_multiprocessor.min(threads_with_registers(registers));
+        let by_threads = threads / block_threads.max(1).next_multiple_of(32);
         let by_shared = (most_shared + RESERVED_SHARED_BYTES) / (shared_bytes + RESERVED_SHARED_BYTES);
         by_threads.min(by_shared).min(MOST_BLOCKS_PER_MULTIPROCESSOR)
     }

@@ -5,8 +5,9 @@ use super::report::{Checked, Line, ProgramFinding, Update};
 use crate::explain::{FindingKind, Severity, TrafficByKernel, Words};
 use crate::rules::Site;
 
+/// Of errors, and again of warnings.
 const MOST_FINDINGS: usize = 64;
-const MOST_NOTES: usize = 16;
+const MOST_NOTES: usize = 32;
 const MOST_TRAFFIC_ROWS: usize = 2000;
 
 pub struct Findings {
@@ -33,8 +34,13 @@ impl Findings {
                 let old = &mut findings[index];
                 return old.count = old.count.map(|count| count + finding.count.unwrap_or(0));
             }
-            None if findings.len() < MOST_FINDINGS => findings.push(finding),
-            None => return,
+            None if findings.iter().filter(|old| old.severity == finding.severity).count() < MOST_FINDINGS => {
+                findings.push(finding)
+            }
+            None => {
+                let what = if finding.severity == Severity::Error { "errors" } else { "warnings" };
+                return self.lapse(format!("Only the first {MOST_FINDINGS} {what} are given."));
+            }
         }
         self.publish();
     }
@@ -42,6 +48,24 @@ impl Findings {
     /// For what the program turns out to deal with.
     pub fn withdraw(&mut self, kind: FindingKind, at: Site) {
         self.report.findings.retain(|finding| (finding.kind, finding.line) != (kind, Line::of(at)));
+        self.publish();
+    }
+
+    /// Adds a line to the finding that was made last.
+    pub fn relate(&mut self, site: Site, label: &str) {
+        if let Some((finding, line)) = self.report.findings.last_mut().zip(Line::of(site)) {
+            finding.related.push((line, label.into()));
+        }
+    }
+
+    /// Whatever leaves a check out says so here.
+    pub fn lapse(&mut self, why: String) {
+        let was_whole = std::mem::replace(&mut self.report.is_wholly_checked, false);
+        if was_whole {
+            self.report.notes.push(why);
+            return self.publish();
+        }
+        self.note(why);
     }
 
     pub fn has_error(&self) -> bool {

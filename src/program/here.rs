@@ -12,6 +12,7 @@ const WRAPPER_FRAMES: usize = 3;
 /// A larger variable is not searched for a pointer.
 const MOST_HOLDER_BYTES: u64 = 128;
 
+#[derive(Clone)]
 pub struct Here {
     /// The function that was called, or nothing for a load or a store.
     pub callee: &'static str,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::backend::Attributes;
-use crate::toolchain::program::SourceFile;
+use crate::toolchain::program::{Kernels, SourceFile};
 
 #[derive(Serialize, Deserialize)]
 pub struct Check {
@@ -14,8 +14,10 @@ pub struct Check {
     /// Where it was built, which is how its debugging information names the files.
     pub built_in: PathBuf,
     pub files: Vec<SourceFile>,
+    pub kernels: Kernels,
     /// Of the toolkit: 12 or 13.
     pub cuda_major: u32,
+    pub cuda_minor: u32,
     /// As with `--default-stream=per-thread`.
     pub has_per_thread_streams: bool,
     pub gpu: Option<Attributes>,

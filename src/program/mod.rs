@@ -18,7 +18,9 @@ mod progress;
 mod report;
 mod source;
 mod state;
+mod threads;
 
 pub use abi::{CRASHES, INTERRUPT, install};
+pub use host::stack::call_as_outermost;
 pub use job::Check;
 pub use report::{CallRow, Checked, Line, ProgramFinding, Progress, Stopped, Update};

@@ -1,123 +1,213 @@
 //! The program's text, for what only that can tell: how the user wrote an argument, or named a new block.
-//! It is never needed to decide that something is a mistake in memory, so where it is unsure it says nothing.
+//!
+//! It is read as tokens, so comments, spaces and line breaks make no difference. It names and explains what the run
+//! has shown, and where it is unsure it says nothing.
+
+use std::ops::Range;
 
 use crate::array::DType;
 use crate::emulator::file_and_line;
 use crate::rules::{Site, Type};
 use crate::toolchain::program::SourceFile;
+use crate::toolchain::program::code::{self, is_in_word};
 
-/// How far a statement is followed.
-const MOST_LINES: usize = 8;
+/// How far a statement is followed, and how far back a loop's head is looked for.
+const MOST_TOKENS: usize = 400;
+const MOST_LOOP_TOKENS: usize = 60;
 const MOST_QUOTED_CHARS: usize = 60;
 
-pub struct Source(Vec<Vec<String>>);
+pub struct Source(Vec<File>);
+
+struct File {
+    /// Without its comments.
+    text: String,
+    /// Each with its line. A literal is only its opening quote.
+    tokens: Vec<(Range<usize>, u32)>,
+}
+
+/// One call as it is written.
+pub struct WrittenCall<'a> {
+    /// For a launch, the words of the kernel's name.
+    pub kernel: Vec<&'a str>,
+    pub arguments: Vec<String>,
+}
 
 impl Source {
     pub fn new(files: &[SourceFile]) -> Self {
-        let code = |line: &str| line.split("//").next().unwrap_or(line).to_owned();
-        Self(files.iter().map(|file| file.text.lines().map(code).collect()).collect())
+        let read = |file: &SourceFile| {
+            let bare = code::bare(&file.text);
+            let place = |token: code::Token| {
+                let start = token.text.as_ptr() as usize - bare.as_ptr() as usize;
+                (start..start + token.text.len(), token.line)
+            };
+            File { text: code::without_comments(&file.text), tokens: code::tokens(&bare).map(place).collect() }
+        };
+        Self(files.iter().map(read).collect())
     }
 
-    /// Those of the one call at `site` whose parenthesis follows `callee`.
+    /// The calls at `site` whose parenthesis follows `callee`, which for a launch is `>>>`.
+    pub fn calls(&self, site: Site, callee: &str) -> Vec<WrittenCall<'_>> {
+        let Some((file, on_line, statement)) = self.statement(site).filter(|_| !callee.is_empty()) else {
+            return Vec::new();
+        };
+        let call_at = |index: usize| {
+            let (kernel, open) = match callee {
+                ">>>" if file.starts_with(index, &["<"; 3]) => {
+                    let name =
+                        (statement.start..index).rev().take_while(|&it| ![";", "{", "}"].contains(&file.token(it)));
+                    let close = (index..statement.end).find(|&it| file.starts_with(it, &[">", ">", ">", "("]))?;
+                    (name.map(|it| file.token(it)).collect(), close + 3)
+                }
+                _ if file.token(index) == callee => (Vec::new(), index + 1),
+                _ => return None,
+            };
+            Some(WrittenCall { kernel, arguments: file.arguments(open)? })
+        };
+        let calls = Vec::from_iter(on_line.filter_map(call_at));
+        if calls.is_empty() { statement.clone().filter_map(call_at).collect() } else { calls }
+    }
+
+    /// Those of the one such call, if there is just one.
     pub fn arguments(&self, site: Site, callee: &str) -> Vec<String> {
-        let lines = if callee.is_empty() { &[] } else { self.lines_from(site) };
-        let calls = |line: &str| {
-            let ends = line.match_indices(callee).map(|(start, _)| start + callee.len());
-            Vec::from_iter(ends.filter(|&end| !line[end..].starts_with(is_in_word)))
-        };
-        let [start] = lines.first().map_or(Vec::new(), |line| calls(line))[..] else { return Vec::new() };
-        lines.join(" ")[start..].trim_start().strip_prefix('(').and_then(split_arguments).unwrap_or_default()
+        let mut calls = self.calls(site, callee);
+        calls.pop().filter(|_| calls.is_empty()).map(|call| call.arguments).unwrap_or_default()
     }
 
-    pub fn launch_arguments(&self, site: Site) -> Vec<String> {
-        self.arguments(site, ">>>")
+    /// The whole of the statements that have a part on the line.
+    pub fn statement_text(&self, site: Site) -> String {
+        self.statement(site).map(|(file, _, statement)| file.text_of(statement)).unwrap_or_default()
     }
 
-    /// Whether a statement on the line begins with this call, so that nothing can use its result.
-    pub fn starts_with(&self, site: Site, callee: &str) -> bool {
-        let before = self.lines_from(site).first().and_then(|line| line.split_once(callee)).map(|it| it.0.trim_end());
-        before.is_some_and(|it| it.is_empty() || it.ends_with([';', '{', '}', ')']) || it.ends_with("else"))
-    }
-
-    /// Whether this line or the next few test `pointer` against null.
-    pub fn tests_for_null(&self, site: Site, pointer: &str) -> bool {
-        let code = self.lines_from(site).concat().replace(char::is_whitespace, "");
-        code.match_indices(pointer).any(|(at, _)| {
-            let (before, after) = (&code[..at], &code[at + pointer.len()..]);
-            let is_whole = !before.ends_with(is_in_word) && !after.starts_with(|c| is_in_word(c) || "[.-".contains(c));
-            let is_condition =
-                ["if(", "while(", "assert(", "!", "==", "!=", "&&", "||"].iter().any(|it| before.ends_with(it));
-            is_whole && (is_condition || ["==", "!=", "?", "&&"].iter().any(|it| after.starts_with(it)))
-        })
-    }
-
-    /// Whether all that the line does is to copy one element to another, as in `a[i] = b[j];`.
-    pub fn only_copies(&self, site: Site) -> bool {
-        let Some(line) = self.lines_from(site).first().map(|line| line.replace(char::is_whitespace, "")) else {
-            return false;
-        };
-        let statement = line.strip_prefix("for(").and_then(|head| Some(head.split_once(')')?.1)).unwrap_or(&line);
-        let is_element = |text: &str| {
-            let outside = text.split(['[', ']']).step_by(2).collect::<String>();
-            text.contains('[')
-                && !text.contains('(')
-                && is_plain(&outside)
-                && !outside.replace("->", "").contains(['-', '>'])
-        };
-        let sides = statement.trim_matches(['{', '}']).strip_suffix(';').and_then(|it| it.split_once('='));
-        sides.is_some_and(|(to, from)| is_element(to) && is_element(from))
-    }
-
-    pub fn mentions(&self, site: Site, name: &str) -> bool {
-        self.lines_from(site).first().is_some_and(|line| line.split(|c| !is_in_word(c)).any(|word| word == name))
-    }
-
-    /// What the line assigns to, as `a[i]` in `a[i] = new int[n];`.
+    /// What the statement assigns to, as `a[i]` in `a[i] = new int[n];`.
     pub fn assigned(&self, site: Site) -> Option<String> {
-        let line = self.lines_from(site).first()?;
-        let [target, _] = Vec::from_iter(line.split('='))[..] else { return None };
-        let name = target.trim_end().rsplit(|c: char| c.is_whitespace() || "*&(".contains(c)).next()?;
-        is_plain(name).then(|| name.to_owned())
+        let (file, _, statement) = self.statement(site)?;
+        let [equals] = Vec::from_iter(statement.clone().filter(|&index| file.token(index) == "="))[..] else {
+            return None;
+        };
+        let is_word = |index: usize| file.token(index).starts_with(is_in_word);
+        // Two words in a row are a type and a name.
+        let is_part =
+            |&index: &usize| if is_word(index) { !is_word(index + 1) } else { ".->[]".contains(file.token(index)) };
+        let start = (statement.start..equals).rev().take_while(is_part).last()?;
+        Some(String::from_iter((start..equals).map(|index| file.token(index)))).filter(|name| is_plain(name))
     }
 
-    /// The whole of what follows `malloc` or `new` on the line.
+    /// The whole of what follows `malloc` or `new` in the statement.
     pub fn host_size(&self, site: Site) -> Option<String> {
         let after_new = || {
-            let (element, rest) = self.lines_from(site).first()?.split_once("new ")?.1.split_once('[')?;
-            Some(format!("{} * sizeof({element})", rest.split_once(']')?.0))
+            let text = self.statement_text(site);
+            let (element, rest) = text.split_once("new ")?.1.split_once('[')?;
+            Some(format!("{} * sizeof({})", rest.split_once(']')?.0.trim(), element.trim()))
         };
         self.arguments(site, "malloc").pop().or_else(after_new)
     }
 
-    /// Whether a size has a `sizeof` in it, itself or in a line that sets one of its names.
+    /// Whether a size has a `sizeof` in it, itself or where one of its names is set.
     pub fn has_sizeof_in(&self, size: &str) -> bool {
-        let names = Vec::from_iter(size.split(|c| !is_in_word(c)).filter(|it| it.starts_with(char::is_alphabetic)));
-        let mut before_sizeof = self.0.iter().flatten().filter_map(|line| Some(line.split_once("sizeof")?.0));
-        let sets_one = |head: &str| {
-            let target = head.strip_prefix("#define").and_then(|it| it.split_whitespace().next());
-            let target =
-                target.or_else(|| head.rsplit_once('=')?.0.split(|c| !is_in_word(c)).rfind(|it| !it.is_empty()));
-            target.is_some_and(|target| names.contains(&target))
+        let names = Vec::from_iter(code::words(size));
+        let sets_one = |file: &File| {
+            let in_macro =
+                code::macros(&file.text).any(|(name, body)| names.contains(&name) && code::has_word(body, "sizeof"));
+            let in_value = |index: usize| {
+                let mut value = (index + 2..).map(|it| file.token(it)).take_while(|it| !["", ";", ","].contains(it));
+                names.contains(&file.token(index)) && file.token(index + 1) == "=" && value.any(|it| it == "sizeof")
+            };
+            in_macro || (0..file.tokens.len()).any(in_value)
         };
-        size.contains("sizeof") || before_sizeof.any(sets_one)
+        names.contains(&"sizeof") || self.0.iter().any(sets_one)
     }
 
-    /// Whether the line is in, or just after, the head of a loop that counts up to `limit`.
+    /// Whether the statement is in, or just after, the head of a loop that counts up to `limit`.
     pub fn loops_up_to(&self, site: Site, limit: &str) -> bool {
-        let bare = |text: &str| text.replace(char::is_whitespace, "");
-        let mut lines = (0..3).filter_map(|back| self.lines_from(Site(site.0.checked_sub(back)?)).first());
-        lines.any(|line| bare(line).contains(&format!("<{};", bare(limit))))
+        let Some((file, _, statement)) = self.statement(site) else { return false };
+        let head = Vec::from_iter(["<"].into_iter().chain(code::tokens(limit).map(|token| token.text)).chain([";"]));
+        (statement.start.saturating_sub(MOST_LOOP_TOKENS)..statement.end).any(|index| file.starts_with(index, &head))
     }
 
-    pub fn mentions_any(&self, words: &[&str]) -> bool {
-        self.0.iter().flatten().any(|line| words.iter().any(|word| line.contains(word)))
+    pub fn prints_addresses(&self) -> bool {
+        self.0.iter().any(|file| file.text.contains("%p"))
     }
 
-    fn lines_from(&self, site: Site) -> &[String] {
+    /// The file, the tokens on the line, and those of the statements that they belong to.
+    fn statement(&self, site: Site) -> Option<(&File, Range<usize>, Range<usize>)> {
         let (file, line) = file_and_line(site.0 as u32);
-        let rest = self.0.get(file).and_then(|lines| lines.get((line as usize).wrapping_sub(1)..)).unwrap_or_default();
-        &rest[..rest.len().min(MOST_LINES)]
+        let file = self.0.get(file)?;
+        let on_line = file.tokens.partition_point(|it| it.1 < line)..file.tokens.partition_point(|it| it.1 <= line);
+        let start = (0..on_line.start)
+            .rev()
+            .take(MOST_TOKENS)
+            .take_while(|&it| ![";", "{", "}"].contains(&file.token(it)))
+            .last();
+        let end = (on_line.clone().last()?..file.tokens.len())
+            .take(MOST_TOKENS)
+            .find(|&it| [";", "{", "}"].contains(&file.token(it)));
+        Some((file, on_line.clone(), start.unwrap_or(on_line.start)..end.map_or(on_line.end, |last| last + 1)))
     }
+}
+
+impl File {
+    /// Empty past the end.
+    fn token(&self, index: usize) -> &str {
+        self.tokens.get(index).map_or("", |(place, _)| &self.text[place.clone()])
+    }
+
+    fn starts_with(&self, index: usize, tokens: &[&str]) -> bool {
+        tokens.iter().zip(index..).all(|(token, index)| self.token(index) == *token)
+    }
+
+    /// On one line, with no spaces but the usual ones between words and around operators.
+    fn text_of(&self, tokens: Range<usize>) -> String {
+        let start_of = |index: usize| self.tokens.get(index).map_or(self.text.len(), |(place, _)| place.start);
+        let mut text =
+            Vec::from_iter(self.text[start_of(tokens.start)..start_of(tokens.end)].split_whitespace()).join(" ");
+        for (spaced, plain) in [
+            ("( ", "("),
+            (" )", ")"),
+            ("sizeof (", "sizeof("),
+            (" [", "["),
+            ("[ ", "["),
+            (" ]", "]"),
+            (" .", "."),
+            (". ", "."),
+            (" ->", "->"),
+            ("-> ", "->"),
+        ] {
+            text = text.replace(spaced, plain);
+        }
+        text
+    }
+
+    /// `open` is the parenthesis before them.
+    fn arguments(&self, open: usize) -> Option<Vec<String>> {
+        let (mut arguments, mut start, mut depth) = (Vec::new(), open + 1, 0_u32);
+        for index in (open + 1..self.tokens.len()).take_while(|_| self.token(open) == "(") {
+            match (self.token(index), depth) {
+                (mark @ ("," | ")"), 0) => {
+                    arguments.push(self.text_of(start..index));
+                    start = index + 1;
+                    if mark == ")" {
+                        return Some(arguments);
+                    }
+                }
+                ("(" | "[" | "{", _) => depth += 1,
+                (")" | "]" | "}", _) => depth = depth.checked_sub(1)?,
+                _ => {}
+            }
+        }
+        None
+    }
+}
+
+/// The names in an expression that may be variables: not members after a `.`, and not functions.
+pub fn variables_in(text: &str) -> Vec<&str> {
+    let tokens = Vec::from_iter(["", ""].into_iter().chain(code::tokens(text).map(|token| token.text)).chain([""]));
+    let variable = |window: &[&str]| match *window {
+        [_, ".", ..] | ["-", ">", ..] | [.., "("] => false,
+        _ => {
+            window[2].starts_with(|c: char| c.is_alphabetic() || c == '_') && !["nullptr", "NULL"].contains(&window[2])
+        }
+    };
+    tokens.windows(4).filter(|window| variable(window)).map(|window| window[2]).collect()
 }
 
 /// An argument as a name for its pointer, with its casts taken off.
@@ -130,8 +220,8 @@ pub fn pointer_text(argument: &str) -> Option<&str> {
 }
 
 fn without_cast(text: &str) -> Option<&str> {
-    if let Some((_, rest)) = text.split_once("_cast<") {
-        return rest.split_once(">(")?.1.strip_suffix(')');
+    if let Some((_, rest)) = text.split_once("_cast") {
+        return rest.split_once('>')?.1.trim_start().strip_prefix('(')?.strip_suffix(')');
     }
     let (inside, rest) = text.strip_prefix('(')?.split_once(')')?;
     if rest.is_empty() { Some(inside) } else { inside.trim_end().ends_with('*').then_some(rest) }
@@ -145,40 +235,15 @@ pub fn element_in(size: &str) -> Option<Type> {
 /// Whether `size` is `count` times a `sizeof`.
 pub fn is_count_in(count: &str, size: &str) -> bool {
     let factors = |text: &str| {
-        let bare = text.replace(|c: char| c.is_whitespace() || "()".contains(c), "");
+        let bare = text.replace("sizeof(", "sizeof:").replace(|c: char| c.is_whitespace() || "()".contains(c), "");
         Vec::from_iter(bare.split('*').map(str::to_owned))
     };
-    let (sizes, others): (Vec<_>, Vec<_>) = factors(size).into_iter().partition(|it| it.starts_with("sizeof"));
+    let (sizes, others): (Vec<_>, Vec<_>) = factors(size).into_iter().partition(|it| it.starts_with("sizeof:"));
     !sizes.is_empty() && others == factors(count)
 }
 
-/// `text` starts just inside the parenthesis.
-fn split_arguments(text: &str) -> Option<Vec<String>> {
-    let (mut arguments, mut start, mut depth) = (Vec::new(), 0, 0_u32);
-    for (at, c) in text.char_indices() {
-        match (c, depth) {
-            (',' | ')', 0) => {
-                arguments.push(text[start..at].trim().to_owned());
-                start = at + 1;
-                if c == ')' {
-                    return Some(arguments);
-                }
-            }
-            ('(' | '[' | '{', _) => depth += 1,
-            (')' | ']' | '}', _) => depth = depth.checked_sub(1)?,
-            _ => {}
-        }
-    }
-    None
-}
-
-fn is_in_word(c: char) -> bool {
-    c.is_alphanumeric() || c == '_'
-}
-
 fn is_plain(name: &str) -> bool {
-    let is_balanced = name.matches('[').count() == name.matches(']').count();
-    is_balanced && name.starts_with(is_in_word) && name.chars().all(|c| is_in_word(c) || ".->[]".contains(c))
+    name.matches('[').count() == name.matches(']').count() && name.starts_with(is_in_word)
 }
 
 #[cfg(test)]
@@ -193,8 +258,13 @@ mod tests {
     fn arguments_are_found_only_where_there_is_no_doubt() {
         for (text, callee, expected) in [
             ("CHECK(cudaMemcpy(a, f(b, c), // to, from\n n));", "cudaMemcpy", &["a", "f(b, c)", "n"][..]),
+            (
+                "e =\n cudaMemset ( m . p [ 0 ] , /* a, b */ ',',\n sizeof ( int ) );",
+                "cudaMemset",
+                &["m.p[0]", "','", "sizeof(int)"],
+            ),
             ("k<<<g, b>>> (x, y[0]);", ">>>", &["x", "y[0]"]),
-            ("cudaFreeHost(h); cudaFree(d);", "cudaFree", &["d"]),
+            ("cudaFreeHost(h); cudaFree(d); /* cudaFree(e) */", "cudaFree", &["d"]),
             ("cudaFree(a); cudaFree(b);", "cudaFree", &[]),
             ("COPY(a, b);", "cudaMemcpy", &[]),
         ] {
@@ -203,18 +273,8 @@ mod tests {
     }
 
     #[test]
-    fn a_test_for_null_is_told_from_a_use() {
-        let tests = |next: &str| source(&format!("cudaMalloc(&p, n);\n{next}")).tests_for_null(Site(1), "p");
-        assert!(["if (!p) return;", "if (p == NULL)", "assert(p);", "if (nullptr != p)"].into_iter().all(tests));
-        assert!(!["k<<<1, 1>>>(p);", "if (!p[0])", "if (!pp)", "if (top == 0)", "if (p->n)"].into_iter().any(tests));
-    }
-
-    #[test]
-    fn a_copy_is_told_from_a_computation() {
-        let copies = |line: &str| source(line).only_copies(Site(1));
-        assert!(["a[i] = b[i + 1];", "for (int i = 0; i < n; i++) p->a[i][j].x = b[i];"].into_iter().all(copies));
-        let others = ["a[i] += b[i];", "x = b[i];", "a[i] = b[i] - c[i];", "a[i] = f(b[i]);", "a[i] = b[i]; g(a[i]);"];
-        assert!(!others.into_iter().any(copies));
+    fn variables_are_told_from_members_and_functions() {
+        assert_eq!(variables_in("f(a.b, c->d, nullptr) + e[2]"), ["a", "c", "e"]);
     }
 
     #[test]

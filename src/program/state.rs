@@ -1,32 +1,35 @@
 //! All that the runtime remembers. `checks` and `calls` act on it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 use std::thread::ThreadId;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rangemap::RangeMap;
 
 use super::codes::Code;
-use super::contents::{CauseId, Causes, Contents};
+use super::contents::{Cause, CauseId, Causes, Contents};
 use super::debug::DebugInfo;
 use super::device::Device;
 use super::findings::Findings;
-use super::here::NOWHERE;
+use super::here::{Here, NOWHERE};
 use super::host::arena::Arena;
 use super::host::blocks::Blocks;
+use super::host::machine_code::Fate;
 use super::host::stack::Frame;
 use super::job::Check;
 use super::progress::{Meter, Publisher};
 use super::report::Line;
 use super::source::Source;
+use super::threads::Threads;
 use crate::emulator::{EmulatorBudget, Program, skip_host_windows};
 use crate::explain::{AllocationName, Diagram, FindingKind, Names, OTHER_HOST_MEMORY, RootCauses, Scene};
 use crate::rules::{
-    Allocation, AllocationId, Clock, Context, HOST_ADDRESSES, Operand, Origin, Shape, Site, Space, StreamId, Ticket,
-    USUAL_SHARED_BYTES,
+    Allocation, AllocationId, ByteSet, Clock, Context, HOST_ADDRESSES, Mistake, Operand, Origin, Shape, Site, Space,
+    StreamId, Ticket, USUAL_SHARED_BYTES,
 };
+use crate::toolchain::program::Resources;
 
 pub struct Runtime {
     pub job: Check,
@@ -37,6 +40,7 @@ pub struct Runtime {
     pub budget: EmulatorBudget,
     pub memory: Memory,
     pub host: Host,
+    pub threads: Threads,
     pub code: DeviceCode,
     pub queues: Queues,
     pub errors: HashMap<ThreadId, LastError>,
@@ -56,11 +60,16 @@ pub struct Memory {
     pub causes: Causes,
     /// What queued work has stored where the host can read it, by address. The host sees it once it has waited.
     pub late: RangeMap<u64, LateStore>,
+    /// Likewise for stores that are in too many pieces to list, oldest first, each with the bytes that it covers.
+    pub late_scattered: Vec<(LateStore, ByteSet)>,
+    pub late_stores: u64,
     /// What the host had waited for when it was last shown such stores.
     pub delivered_by: Clock,
     /// What the program has allocated, and the part of that which takes room here.
     pub device_bytes: u64,
     pub resident_bytes: u64,
+    /// The number of the first allocation since the device was last reset.
+    pub first_since_reset: usize,
     /// By `cudaLimit`, those that were set.
     pub limits: HashMap<u32, u64>,
 }
@@ -74,12 +83,28 @@ pub struct Record {
     pub unwritten: CauseId,
     /// Its size as the program wrote it.
     pub size_text: Option<String>,
+    /// Of one element, structs included. Zero if that is not known.
+    pub element_bytes: u64,
+    /// It is a function's parameter, and so never unset.
+    pub is_parameter: bool,
+    /// The sizes of the floating-point numbers that it was last given, or'ed together. Zero if that is not known.
+    pub float_sizes: u32,
+    /// The copy that gave it those, if the declared types of that differ.
+    pub doubtful_copy: Option<(Site, Mistake)>,
+    /// The line of a reported mistake that kept something from writing it.
+    pub left_unwritten_by: Option<Site>,
+    /// The latest work on it that was forgotten before every thread had waited for it.
+    pub forgotten: Option<Ticket>,
+    /// A finding already explains why it is never freed.
+    pub is_loss_explained: bool,
     /// That size has been blamed for an overrun.
     pub is_undersized: bool,
     /// The last copy into it from the host.
     pub uploaded_at: Option<Site>,
     /// The `__device__` variable that this host variable stands in for.
     pub stands_in_for: Option<AllocationId>,
+    /// Only `cudaFree` and `cudaFreeAsync` end such memory, and no reset does.
+    pub is_from_pool: bool,
     /// For memory from a pool.
     pub allocated_by: Option<Ticket>,
     /// The function that allocated it.
@@ -97,6 +122,8 @@ pub struct Record {
 #[derive(Clone)]
 pub struct LateStore {
     pub by: Ticket,
+    /// Counts all late stores.
+    pub number: u64,
     pub start: u64,
     pub contents: Arc<Contents>,
 }
@@ -105,16 +132,26 @@ pub struct Host {
     pub arena: Arena,
     pub blocks: Blocks,
     /// The variables that CUDA has been given, by address.
-    pub variables: HashMap<u64, AllocationId>,
+    pub variables: BTreeMap<u64, AllocationId>,
     /// The stack memory that has flags or an allocation, each with the frame whose return ends it.
     pub on_stack: HashMap<ThreadId, HashSet<(u64, Range<u64>)>>,
     /// For the bytes that are flagged as undefined.
     pub causes: RangeMap<u64, CauseId>,
     /// The last address that was read too early, and how many times in a row.
     pub polled: (u64, u32),
-    /// The accesses, by their code, that have been reported as outside any allocation.
-    pub reported: HashSet<u64>,
-    pub has_threads: bool,
+    /// The accesses, by their code and their line, that have been reported as outside any allocation.
+    pub reported: HashSet<(u64, Site)>,
+    /// Of the loads that have met undefined bytes, by their code.
+    pub fates: HashMap<u64, Arc<Fate>>,
+    /// For each thread, a store of a call's result that would be too early, unless that call waits.
+    pub early_results: HashMap<ThreadId, EarlyResult>,
+}
+
+pub struct EarlyResult {
+    pub here: Here,
+    pub bytes: Range<u64>,
+    /// The frame that makes the store, as the call returns to it.
+    pub waiting: Frame,
 }
 
 #[derive(Default)]
@@ -130,6 +167,8 @@ pub struct DeviceCode {
 pub struct Module {
     /// Or why there is none.
     pub program: Result<Arc<Program>, String>,
+    /// As in 75 for `sm_75`.
+    pub architecture: u32,
     pub variables: HashMap<String, AllocationId>,
     /// What a reset puts back. The other variables start as zeros.
     pub initializers: Vec<(AllocationId, Vec<u8>)>,
@@ -150,10 +189,30 @@ pub struct Queues {
     pub streams: HashMap<u64, Stream>,
     pub events: HashMap<u64, Event>,
     pub per_thread: HashMap<ThreadId, StreamId>,
-    /// What kernels have printed, which the host shows once it has waited for them.
-    pub output: Vec<(Ticket, Vec<u8>)>,
-    /// When work was last queued, and whether the program has since been told that some is not ready.
-    pub last_work: Option<(Instant, bool)>,
+    /// What kernels have printed to standard output and standard error. The host shows it once it has waited for them.
+    pub output: Vec<(Ticket, Vec<u8>, Vec<u8>)>,
+    /// `None` once the program has been told that some work is not ready.
+    pub last_work: Option<LastWork>,
+    /// The lines that have reset the device.
+    pub resets: HashSet<Site>,
+    pub host_functions: HashSet<Ticket>,
+    /// Only once there are threads: how work that does not merely update an allocation uses it.
+    pub uses: HashMap<(Ticket, AllocationId), WholeUse>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum WholeUse {
+    /// It puts other values there, whatever was there before.
+    Overwrite,
+    Download,
+}
+
+/// The calling thread as it was when work was last queued.
+#[derive(Clone, Copy)]
+pub struct LastWork {
+    pub queued: Instant,
+    pub cpu_time: Duration,
+    pub times_asleep: i64,
 }
 
 pub struct Stream {
@@ -166,6 +225,8 @@ pub struct Stream {
 pub struct Event {
     pub is_timed: bool,
     pub recorded: Option<(Clock, Instant)>,
+    /// The line that asked for its time before anything had waited for it.
+    pub timed_early_at: Option<Site>,
     pub destroyed_at: Option<Site>,
 }
 
@@ -186,24 +247,45 @@ pub struct LastError {
 pub struct Suspects {
     /// Each allocation into a pointer that pointed at other memory, by the new one.
     pub allocated_over: HashMap<AllocationId, AllocatedOver>,
-    /// Allocations into an unset parameter, each with its name and its frame.
-    pub into_parameters: Vec<(AllocationId, String, Frame)>,
+    pub into_parameters: Vec<IntoParameter>,
+    pub failed_allocations: Vec<FailedAllocation>,
     /// For each `__device__` variable, the last line that wrote its stand-in, and whether that was an allocator.
     pub stand_in_writes: HashMap<AllocationId, (Site, bool)>,
     /// For each stream, its last wait for an event that had not been recorded.
     pub empty_waits: HashMap<StreamId, Site>,
     /// Each launch that was refused, by its kernel, and whether the program has fetched that error.
     pub refused_launches: HashMap<u64, (Site, bool)>,
-    /// The size and the line of a kernel's `malloc` that gave null.
-    pub failed_malloc: Option<(u64, u32)>,
+    /// For each allocation where a launch stored nulls after its `malloc` failed: those bytes, and that call's size and line.
+    pub nulls_from_malloc: HashMap<AllocationId, (ByteSet, (u64, u32))>,
     /// The loads that have made a cause, so that a loop of launches makes only one.
     pub loads: HashMap<(u32, CauseId), CauseId>,
     /// Freed memory whose later uses have been explained.
     pub dangling: HashSet<AllocationId>,
-    /// A reported mistake kept some work from being done, so that undefined values are only its consequences.
-    pub has_skipped_work: bool,
-    /// Likewise for null pointers.
-    pub has_failed_allocation: bool,
+}
+
+/// A variable that an expression names. A member that is named without its `this` has no address.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Named {
+    pub name: String,
+    pub address: Option<u64>,
+    pub frame: Option<Frame>,
+}
+
+/// An allocation into a parameter that was unset.
+#[derive(Clone)]
+pub struct IntoParameter {
+    pub allocation: AllocationId,
+    pub parameter: String,
+    /// What the caller passed for it.
+    pub passed: Vec<Named>,
+}
+
+/// A call that failed, with a finding, and so left a pointer unset.
+pub struct FailedAllocation {
+    pub at: Site,
+    /// Where the pointer is.
+    pub out: u64,
+    pub holders: Vec<Named>,
 }
 
 pub struct AllocatedOver {
@@ -214,20 +296,21 @@ pub struct AllocatedOver {
 
 impl Runtime {
     pub fn new(job: Check, debug: DebugInfo, arena: Arena, publisher: Publisher) -> Self {
-        let device = Device::new(job.gpu.as_ref(), job.device_bytes);
+        let device = Device::new(job.gpu.as_ref(), job.kernels.architecture, job.device_bytes);
         let file_names = Vec::from_iter(job.files.iter().map(|file| file.name.clone()));
         let describe = move |site| match Line::of(site) {
             Some(Line { file: 0, number }) => format!("line {number}"),
             Some(Line { file, number }) => format!("line {number} of {}", file_names[file]),
             None => "a library's code".into(),
         };
-        let (blocks, variables, on_stack, causes, polled, reported) = Default::default();
+        let (blocks, variables, on_stack, causes, polled, reported, fates, early_results) = Default::default();
         let mut runtime = Self {
             source: Source::new(&job.files),
             cuda: Context::new(device.platform),
             budget: EmulatorBudget { instructions: job.instructions, memory_bytes: job.memory_bytes, deadline: None },
             memory: Memory::default(),
-            host: Host { arena, blocks, variables, on_stack, causes, polled, reported, has_threads: false },
+            host: Host { arena, blocks, variables, on_stack, causes, polled, reported, fates, early_results },
+            threads: Threads::default(),
             code: DeviceCode::default(),
             queues: Queues::default(),
             errors: HashMap::new(),
@@ -271,6 +354,15 @@ impl Runtime {
         self.memory.records.entry(id).or_default()
     }
 
+    /// When there is no room for another, the values count as defined.
+    pub fn add_cause(&mut self, cause: Cause) -> CauseId {
+        self.memory.causes.add(cause).unwrap_or_else(|| {
+            self.findings
+                .lapse("Memory allocated after about the 65,000th time is not checked for undefined values.".into());
+            CauseId::DEFINED
+        })
+    }
+
     pub fn is_elsewhere(&self, id: AllocationId) -> bool {
         self.cuda.allocations.on_host.elsewhere == Some(id)
     }
@@ -279,6 +371,11 @@ impl Runtime {
     pub fn sticky_error(&self) -> Option<Code> {
         let has_surfaced = self.cuda.errors.has_struck_by(self.cuda.order.host());
         self.cuda.errors.sticky_error().filter(|_| has_surfaced).and_then(Code::of)
+    }
+
+    /// Of what the build measured. A library's kernels have none.
+    pub fn resources(&self, kernel: &Kernel) -> Option<Resources> {
+        self.job.kernels.resources.get(&kernel.symbol).copied()
     }
 
     pub fn scene(&self) -> Scene<'_> {
@@ -292,9 +389,16 @@ impl Kernel {
     }
 }
 
+impl LateStore {
+    /// Where these addresses are in its contents.
+    pub fn part(&self, addresses: &Range<u64>) -> Range<usize> {
+        (addresses.start - self.start) as usize..(addresses.end - self.start) as usize
+    }
+}
+
 impl PartialEq for LateStore {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.contents, &other.contents)
+        self.number == other.number
     }
 }
 

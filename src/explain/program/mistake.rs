@@ -67,6 +67,18 @@ pub enum InProgram {
         used_at: Site,
         other: Ticket,
     },
+    /// `cudaEventElapsedTime` comes before anything has waited for the event.
+    TimedTooEarly,
+    /// An asynchronous upload from pageable memory, which a host function before it in the stream writes.
+    StagedBeforeHostFunction {
+        pointer: Pointer,
+        function: Ticket,
+    },
+    /// Two host threads queue work on it, in no set order, and one of them overwrites it.
+    SharedByThreads {
+        allocation: AllocationId,
+        other: Ticket,
+    },
     UsedBeforeAllocated {
         allocation: AllocationId,
         made: Ticket,
@@ -129,6 +141,7 @@ pub fn kind(mistake: &InProgram) -> FindingKind {
         DestroyedHandle { .. } | FreedByDestructor { .. } => Kind::UseAfterFree,
         StaleError { .. } => Kind::StaleError,
         WaitForUnrecordedEvent { .. } | UsedBeforeAllocated { .. } | FreedOutOfOrder { .. } => Kind::MissingSync,
+        TimedTooEarly | StagedBeforeHostFunction { .. } | SharedByThreads { .. } => Kind::MissingSync,
         Leak { .. } => Kind::Leak,
         HostStackOverflow | Undersized { .. } => Kind::OutOfBounds,
     }
@@ -152,11 +165,13 @@ pub fn related(scene: Scene, mistake: &InProgram) -> Vec<(Site, &'static str)> {
         UsedBeforeAllocated { allocation, .. } | Leak { allocation, .. } | DevicePointerInLibrary(allocation) => {
             made(allocation, "allocated here")
         }
+        StagedBeforeHostFunction { function, .. } => vec![(function.queued_at, "this queues the function")],
+        SharedByThreads { other, .. } => vec![(other.queued_at, "the other thread uses it here")],
         FreedOutOfOrder { user, .. } => vec![(user.queued_at, "this may still use it")],
         FreedByDestructor { called_at, used_at, .. } => {
             called_at.map(|at| (at, "the object ends here")).into_iter().chain([(used_at, "used again here")]).collect()
         }
         StandIn { .. } | VariableAsPointer(_) | NotASymbol { .. } | NarrowPitch { .. } => Vec::new(),
-        IgnoredFailure { .. } | HostStackOverflow | SwappedMemset(_) => Vec::new(),
+        IgnoredFailure { .. } | HostStackOverflow | SwappedMemset(_) | TimedTooEarly => Vec::new(),
     }
 }

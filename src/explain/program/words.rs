@@ -131,6 +131,27 @@ fn words(scene: Scene, mistake: &InProgram) -> Words {
             ),
             format!("Call cudaEventRecord on {} after that work, and before this wait.", scene.stream(other.stream)),
         ),
+        TimedTooEarly => Words::new(
+            "Nothing has waited for these events, so cudaEventElapsedTime gives cudaErrorNotReady, and sets no time."
+                .into(),
+            "Call cudaEventSynchronize on the later event first.",
+        ),
+        StagedBeforeHostFunction { pointer, function } => Words::new(
+            format!(
+                "`{}` is pageable, so this upload may read it as soon as it is queued. The host function of {}, which writes it, may not have run by then, and the old values arrive, with no error.",
+                scene.text(pointer),
+                scene.site(function.queued_at)
+            ),
+            "Allocate it with cudaMallocHost, so that it is read in the stream's order. Or wait for the stream before the upload.",
+        ),
+        SharedByThreads { allocation, other } => Words::new(
+            format!(
+                "Another host thread uses `{}` too, at {}, and nothing decides which of the two comes first. One overwrites it, so the other may work on the wrong values, with no error.",
+                scene.name(allocation),
+                scene.site(other.queued_at)
+            ),
+            "Give each thread memory of its own, or hold a mutex from the first call that uses it to the last.",
+        ),
         UsedBeforeAllocated { allocation, made } => Words::new(
             format!(
                 "`{}` is allocated in the order of {}, and nothing makes this work wait for that. The memory may not exist yet.",

@@ -3,14 +3,16 @@
 use std::ffi::c_char;
 
 use super::entry::{call, exports, runtime, unlisted};
-use super::host_functions;
 use super::internal::{Dim3, launch_as};
+use super::{hooks, host_functions};
 use crate::program::calls::copies::{self, Rows};
 use crate::program::calls::launch::{self, Configuration};
 use crate::program::calls::managed::{self, Destination};
 use crate::program::calls::{allocate, errors, events, lifetime, memsets, queries, streams, volumes};
+use crate::program::checks::memory;
 use crate::program::codes::{self, Code};
-use crate::program::host::raw;
+use crate::program::host::{raw, stack};
+use crate::program::state::Runtime;
 use crate::rules::{Call, Space};
 
 /// Each body gets the `Caller`, under the name in bars, and gives an `Outcome`.
@@ -147,7 +149,7 @@ api! {
     cudaDeviceSetSharedMemConfig() |_c| Ok(());
     cudaMemGetInfo(free: u64, total: u64) |c| queries::memory_info(c, free, total);
     cudaPointerGetAttributes(out: u64, address: u64) |c| queries::pointer_attributes(c, out, address);
-    cudaGetSymbolAddress(out: u64, symbol: u64) |c| queries::symbol(c, symbol).and_then(|[address, _]| c.give(out, address));
+    cudaGetSymbolAddress(out: u64, symbol: u64) |c| queries::symbol_address(c, out, symbol);
     cudaGetSymbolSize(out: u64, symbol: u64) |c| queries::symbol(c, symbol).and_then(|[_, bytes]| c.give(out, bytes));
     cudaDriverGetVersion(out: u64) |c| queries::version(c, out);
     cudaRuntimeGetVersion(out: u64) |c| queries::version(c, out);
@@ -176,18 +178,44 @@ exports! {
         call("cudaLaunchKernelEx", |c| launch_as(c, stub, read_configuration(configuration), arguments))
     }
 
-    fn cudaLaunchHostFunc(stream: u64, function: Option<extern "C" fn(u64)>, data: u64) -> u32 {
-        let status = call("cudaLaunchHostFunc", |c| streams::reach_host_function(c, stream, function.is_some()));
-        function.filter(|_| status == 0).into_iter().for_each(|function| host_functions::start(move || function(data)));
-        status
+    fn cudaLaunchHostFunc(stream: u64, function: u64, data: u64) -> u32 {
+        queue_host_function("cudaLaunchHostFunc", stream, function, |status| (status == 0).then_some([data, 0, 0]))
     }
 
-    fn cudaStreamAddCallback(stream: u64, function: Option<extern "C" fn(u64, u32, u64)>, data: u64) -> u32 {
-        let status = call("cudaStreamAddCallback", |c| streams::reach_host_function(c, stream, function.is_some()));
-        let is_due = status == 0 || runtime().sticky_error().is_some();
-        function.filter(|_| is_due).into_iter().for_each(|function| host_functions::start(move || function(stream, status, data)));
-        status
+    fn cudaStreamAddCallback(stream: u64, function: u64, data: u64) -> u32 {
+        queue_host_function("cudaStreamAddCallback", stream, function, |status| Some([stream, status.into(), data]))
     }
+}
+
+/// `arguments` is given the stream's status, and gives nothing if the function is then left out.
+fn queue_host_function(
+    name: &'static str,
+    stream: u64,
+    function: u64,
+    arguments: impl FnOnce(u32) -> Option<[u64; 3]>,
+) -> u32 {
+    let mut queued = None;
+    let status = call(name, |c| streams::queue_host_function(c, stream, function != 0).map(|work| queued = Some(work)));
+    let Some(work) = queued else { return status };
+    let mut held = runtime();
+    let Runtime { cuda, threads, .. } = &mut *held;
+    let fault = cuda.errors.sticky_error().filter(|_| cuda.errors.has_struck_by(&work.after)).and_then(Code::of);
+    let Some([first, second, third]) = arguments(codes::number(fault.map_or(Ok(()), Err))) else { return status };
+    threads.begin_spawn(&cuda.order, &cuda.order.once_empty(work.ticket.stream));
+    let run = move || {
+        runtime().threads.own().cleared = Some(Vec::new());
+        memory::deliver(&mut runtime());
+        hooks::trace_accesses();
+        stack::call_as_outermost(first, second, third, function);
+        runtime().threads.own().cleared.take().unwrap_or_default()
+    };
+    threads.end_spawn(host_functions::start(work, run));
+    drop(held);
+    if host_functions::have_returned(host_functions::HEAD_START) {
+        // The wait for it was none of the program's.
+        unlisted("", |c| c.note_work_queued());
+    }
+    status
 }
 
 /// From a `cudaLaunchConfig_t`.

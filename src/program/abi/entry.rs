@@ -2,23 +2,34 @@
 
 use std::cell::Cell;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
-use std::thread::{self, ThreadId};
 use std::time::Duration;
 
 use super::host_functions;
 use crate::program::calls::{Caller, errors};
-use crate::program::checks::tell;
+use crate::program::checks::{host_access, tell};
 use crate::program::codes::{self, Outcome};
-use crate::program::host::stack::Frame;
+use crate::program::host::stack::{self, Frame};
 use crate::program::report::Stopped;
 use crate::program::state::Runtime;
 
 const HOST_FUNCTION_TIME: Duration = Duration::from_secs(5);
 
-pub static RUNTIME: OnceLock<(Mutex<Runtime>, ThreadId)> = OnceLock::new();
+pub static RUNTIME: OnceLock<Mutex<Runtime>> = OnceLock::new();
 
 thread_local! {
     static CALLER: Cell<Frame> = const { Cell::new(Frame { resumes_at: 0, base: 0 }) };
+    static FIRST_ARGUMENT: Cell<u64> = const { Cell::new(0) };
+    static THREAD_END: ThreadEnd = const { ThreadEnd };
+}
+
+/// It is the first thing that a thread has to drop, and so the last that it does drop.
+struct ThreadEnd;
+
+impl Drop for ThreadEnd {
+    fn drop(&mut self) {
+        let Runtime { threads, cuda, .. } = &mut *runtime();
+        threads.end(&cuda.order);
+    }
 }
 
 /// Defines C functions. Their bodies may ask for `caller()`, which Rust has no other way to learn.
@@ -48,15 +59,16 @@ pub(super) use exports;
 pub extern "C" fn enter() {
     std::arch::naked_asm!(
         "push rdi", "push rsi", "push rdx", "push rcx", "push r8", "push r9", "push r11",
-        "mov rdi, [rsp + 56]", "mov rsi, rbp", "call {}",
+        "mov rdx, rdi", "mov rdi, [rsp + 56]", "mov rsi, rbp", "call {}",
         "pop r11", "pop r9", "pop r8", "pop rcx", "pop rdx", "pop rsi", "pop rdi",
         "jmp r11",
         sym note_caller,
     )
 }
 
-extern "C" fn note_caller(resumes_at: u64, base: u64) {
+extern "C" fn note_caller(resumes_at: u64, base: u64, first_argument: u64) {
     CALLER.set(Frame { resumes_at, base });
+    FIRST_ARGUMENT.set(first_argument);
 }
 
 pub fn caller() -> Frame {
@@ -64,9 +76,14 @@ pub fn caller() -> Frame {
 }
 
 pub fn runtime() -> MutexGuard<'static, Runtime> {
-    let (runtime, first_thread) = RUNTIME.get().expect("a program is only loaded once the runtime is installed");
+    let runtime = RUNTIME.get().expect("a program is only loaded once the runtime is installed");
     let mut runtime = runtime.lock().unwrap_or_else(PoisonError::into_inner);
-    runtime.host.has_threads |= thread::current().id() != *first_thread;
+    let Runtime { threads, cuda, debug, .. } = &mut *runtime;
+    // The first thread enters before the program is loaded, and handlers run on it after its variables have ended.
+    if threads.enter(&mut cuda.order) && debug.base != 0 {
+        threads.own().thread_locals = stack::thread_locals(debug.base);
+        let _ = THREAD_END.try_with(|_| ());
+    }
     runtime
 }
 
@@ -80,7 +97,11 @@ pub fn unlisted<T>(name: &'static str, function: impl FnOnce(&mut Caller) -> T) 
     // Work runs as it is queued, so none may be queued behind a host function that is still running.
     let may_go_on = host_functions::have_returned(HOST_FUNCTION_TIME);
     let mut runtime = runtime();
-    let mut caller = Caller::new(&mut runtime, name, caller());
+    if !runtime.host.early_results.is_empty() {
+        host_access::check_early_result(&mut runtime, Some(caller()));
+    }
+    let mut caller = Caller::new(&mut runtime, name, caller(), FIRST_ARGUMENT.get());
+    host_functions::note_accesses(&mut caller);
     if !may_go_on {
         let why = "a host function is still running, and may be waiting for this very call";
         tell::stop(caller.runtime, Stopped::Unchecked, caller.here.at, why);

@@ -1,24 +1,40 @@
-//! What `-fsanitize=thread` makes host code call: before each access to memory, for each atomic, and at each return.
+//! What checked host code calls: before each access to memory, for each atomic, and as each function starts and ends.
 
-use std::sync::atomic::Ordering::SeqCst;
+use std::cell::{Cell, RefCell};
+use std::mem::ManuallyDrop;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, fence};
 
 use super::entry::{caller, exports, runtime};
+use super::host_functions;
 use crate::program::checks::host_access::{self, Manner};
+use crate::program::checks::undefined_on_host::{self, InTransit, LastStore};
 use crate::program::checks::{frames, leaks};
 use crate::program::here::Here;
-use crate::program::host::shadow;
 use crate::program::host::stack::{self, Frame, LOWEST_WATCHED_FRAME};
-use crate::rules::Intent;
+use crate::program::host::{locals, shadow};
+use crate::program::state::Runtime;
+use crate::program::threads::{IS_THREADED, OWN_NUMBER};
+use crate::rules::{Clock, Intent};
 
-/// As `exports!`, for the hooks that are called all the time. The caller goes in the second and third arguments.
+thread_local! {
+    /// Every access of this thread needs a closer look: it is a host function's, or a value is in transit.
+    static IS_TRACED: Cell<bool> = const { Cell::new(false) };
+    static LAST_STORE: Cell<LastStore> = const { Cell::new(LastStore { address: 0, resumes_at: 0 }) };
+    /// It is never dropped, since the program's code still runs after a thread's own variables have ended.
+    static IN_TRANSIT: ManuallyDrop<RefCell<Vec<InTransit>>> = const { ManuallyDrop::new(RefCell::new(Vec::new())) };
+    static MAIN_FRAME: Cell<Option<u64>> = const { Cell::new(None) };
+}
+
+/// As `exports!`, for the hooks that are called all the time. The caller and its stack pointer go in the later
+/// arguments.
 macro_rules! hot_exports {
     ($($name:ident => $body:path;)*) => {$(
         #[cfg(target_arch = "x86_64")]
         #[unsafe(no_mangle)]
         #[unsafe(naked)]
         pub extern "C" fn $name() {
-            std::arch::naked_asm!("mov rsi, [rsp]", "mov rdx, rbp", "jmp {}", sym $body)
+            std::arch::naked_asm!("mov rsi, [rsp]", "mov rdx, rbp", "lea rcx, [rsp + 8]", "jmp {}", sym $body)
         }
     )*};
 }
@@ -48,23 +64,55 @@ hot_exports! {
     __tsan_volatile_write8 => volatile::<8, STORE>;
     __tsan_volatile_write16 => volatile::<16, STORE>;
     __tsan_vptr_update => plain::<8, STORE>;
-    __tsan_func_entry => nothing;
+    __asan_load1_noabort => plain::<1, LOAD>;
+    __asan_load2_noabort => plain::<2, LOAD>;
+    __asan_load4_noabort => plain::<4, LOAD>;
+    __asan_load8_noabort => plain::<8, LOAD>;
+    __asan_load16_noabort => plain::<16, LOAD>;
+    __asan_store1_noabort => result::<1>;
+    __asan_store2_noabort => result::<2>;
+    __asan_store4_noabort => result::<4>;
+    __asan_store8_noabort => result::<8>;
+    __asan_store16_noabort => result::<16>;
+    __tsan_func_entry => enter;
     __tsan_func_exit => leave;
 }
 
 extern "C" fn plain<const BYTES: usize, const IS_STORE: bool>(address: u64, resumes_at: u64, base: u64) {
-    if !shadow::admits::<BYTES>(address, IS_STORE) {
-        examine(Frame { resumes_at, base }, address, BYTES as u64, IS_STORE, Manner::Plain);
+    if IS_STORE {
+        LAST_STORE.set(LastStore { address, resumes_at });
     }
+    if IS_TRACED.get() || !shadow::admits::<BYTES>(address, IS_STORE) {
+        access(Frame { resumes_at, base }, address, BYTES as u64, IS_STORE, Manner::Plain(LAST_STORE.get()));
+    }
+}
+
+extern "C" fn result<const BYTES: usize>(address: u64, resumes_at: u64, base: u64) {
+    access(Frame { resumes_at, base }, address, BYTES as u64, STORE, Manner::OfResult);
 }
 
 extern "C" fn volatile<const BYTES: usize, const IS_STORE: bool>(address: u64, resumes_at: u64, base: u64) {
+    if IS_STORE {
+        release(address);
+    } else if IS_THREADED.load(Relaxed) {
+        acquire(address);
+        runtime().threads.own().last_volatile = Some(address);
+    }
     if !shadow::admits::<BYTES>(address, IS_STORE) {
-        examine(Frame { resumes_at, base }, address, BYTES as u64, IS_STORE, Manner::Synchronizing);
+        examine(Frame { resumes_at, base }, address, BYTES as u64, IS_STORE, Manner::Synchronizing(LAST_STORE.get()));
     }
 }
 
-extern "C" fn nothing() {}
+extern "C" fn enter(_: u64, resumes_at: u64, base: u64, stack_pointer: u64) {
+    // A thread is entered at its start. A watched frame at or below this one was left by an exception or a `longjmp`.
+    if OWN_NUMBER.get().is_none() || base >= LOWEST_WATCHED_FRAME.get() {
+        frames::leave(&mut runtime(), base, MAIN_FRAME.get());
+    }
+    if locals::enter(Frame { resumes_at, base }, stack_pointer) && MAIN_FRAME.get().is_none() {
+        MAIN_FRAME.set(Some(base));
+        frames::watch_return(base);
+    }
+}
 
 extern "C" fn leave(_: u64, resumes_at: u64, base: u64) {
     if base >= LOWEST_WATCHED_FRAME.get() {
@@ -75,59 +123,110 @@ extern "C" fn leave(_: u64, resumes_at: u64, base: u64) {
 #[cold]
 fn leave_watched(frame: Frame) {
     let mut runtime = runtime();
-    let here = Here::new(&runtime.debug, "", frame);
-    if here.frames == [frame] && here.function(&runtime.debug).is_some_and(|function| function.name == "main") {
+    host_access::check_early_result(&mut runtime, Some(frame));
+    if MAIN_FRAME.get() == Some(frame.base) {
+        MAIN_FRAME.set(None);
+        let here = Here::new(&runtime.debug, "", frame);
         leaks::report(&mut runtime, &here);
     }
-    frames::leave(&mut runtime, frame.base, here.frames.last().map(|outermost| outermost.base));
+    frames::leave(&mut runtime, frame.base, MAIN_FRAME.get());
+}
+
+/// From here on this thread is a host function's.
+pub fn trace_accesses() {
+    IS_TRACED.set(true);
+}
+
+/// For any number of bytes.
+#[inline(never)]
+fn access(caller: Frame, address: u64, bytes: u64, is_store: bool, manner: Manner) {
+    let range = address..address.saturating_add(bytes);
+    let harmless = match manner {
+        _ if is_store => shadow::OF_VALUE,
+        Manner::Bulk => shadow::OF_VALUE | shadow::QUEUED_READ,
+        _ => shadow::UNSET | shadow::QUEUED_READ,
+    };
+    match shadow::any(range.clone()) {
+        0 => {}
+        flags if flags & !harmless != 0 => examine(caller, address, bytes, is_store, manner),
+        _ if is_store => shadow::clear(range.clone(), shadow::OF_VALUE),
+        _ => {}
+    }
+    if IS_TRACED.get() {
+        host_functions::record(range.clone(), is_store);
+        let (arrived, are_more) = IN_TRANSIT.with(|all| {
+            let mut all = all.borrow_mut();
+            let index = all.iter().position(|value| is_store && value.hook == caller.resumes_at);
+            (index.map(|index| all.swap_remove(index)), !all.is_empty())
+        });
+        IS_TRACED.set(are_more || host_functions::is_on_own_thread());
+        if let Some(InTransit { cause, .. }) = arrived {
+            undefined_on_host::store(&mut runtime(), caller, range, cause);
+        }
+    }
 }
 
 #[cold]
 fn examine(caller: Frame, address: u64, bytes: u64, is_store: bool, manner: Manner) {
     let intent = if is_store { Intent::Write } else { Intent::Read };
-    host_access::examine(&mut runtime(), caller, address, bytes, intent, manner);
-}
-
-/// For any number of bytes.
-pub fn bulk(address: u64, bytes: u64, is_store: bool) {
-    let range = address..address.saturating_add(bytes);
-    match shadow::any(range.clone()) {
-        0 => {}
-        flags if flags & !(shadow::FRESH | shadow::UNDEFINED) != 0 => {
-            examine(caller(), address, bytes, is_store, Manner::Bulk)
-        }
-        _ if is_store => shadow::clear(range, shadow::FRESH | shadow::UNDEFINED),
-        _ => {}
+    let in_transit = host_access::examine(&mut runtime(), caller, address, bytes, intent, manner);
+    if !in_transit.is_empty() {
+        IS_TRACED.set(true);
+        IN_TRANSIT.with(|all| all.borrow_mut().extend(in_transit));
     }
 }
 
-/// Checks an atomic access, and gives the program's memory as what it is.
-fn atomic<'a, T>(address: u64, is_store: bool) -> &'a T {
+/// For what libc does.
+pub fn bulk(address: u64, bytes: u64, is_store: bool) {
+    access(caller(), address, bytes, is_store, Manner::Bulk);
+}
+
+fn acquire(object: u64) {
+    if IS_THREADED.load(Relaxed) {
+        let Runtime { threads, cuda, .. } = &mut *runtime();
+        threads.acquire(&mut cuda.order, object);
+    }
+}
+
+fn release(object: u64) {
+    if IS_THREADED.load(Relaxed) {
+        let Runtime { threads, cuda, .. } = &mut *runtime();
+        threads.release(&cuda.order, object);
+    }
+}
+
+/// Checks an atomic access, and makes it. Whatever its memory order, a store releases and a load acquires.
+fn atomic<T, R>(address: u64, [is_load, is_store]: [bool; 2], operation: impl FnOnce(&T) -> R) -> R {
     let bytes = size_of::<T>() as u64;
-    if shadow::any(address..address + bytes) != 0 {
-        // An update loads too, and what it loads may come from a kernel.
-        examine(caller(), address, bytes, LOAD, Manner::Synchronizing);
-        shadow::clear(address..address + if is_store { bytes } else { 0 }, shadow::FRESH | shadow::UNDEFINED);
+    if shadow::any(address..address + bytes) & !shadow::UNSET != 0 {
+        // What an update loads may come from a kernel.
+        examine(caller(), address, bytes, !is_load, Manner::Synchronizing(LAST_STORE.get()));
+    }
+    if is_store {
+        shadow::clear(address..address + bytes, shadow::OF_VALUE);
+        release(address);
     }
     // SAFETY: the program makes this very access.
-    unsafe { &*(address as *const T) }
+    let result = operation(unsafe { &*(address as *const T) });
+    if is_load {
+        acquire(address);
+    }
+    result
 }
 
 macro_rules! atomics {
     ($($Atomic:ty, $Bits:ty: $load:ident $store:ident $strong:ident $weak:ident, $($update:ident $method:ident)*;)*) => {$(
         exports! {
             fn $load(address: u64) -> $Bits {
-                atomic::<$Atomic>(address, LOAD).load(SeqCst)
+                atomic(address, [true, false], |it: &$Atomic| it.load(SeqCst))
             }
 
             fn $store(address: u64, value: $Bits) {
-                bulk(address, size_of::<$Bits>() as u64, STORE);
-                // SAFETY: the program makes this very access.
-                unsafe { &*(address as *const $Atomic) }.store(value, SeqCst);
+                atomic(address, [false, true], |it: &$Atomic| it.store(value, SeqCst));
             }
 
             fn $strong(address: u64, expected: &mut $Bits, new: $Bits) -> i32 {
-                let outcome = atomic::<$Atomic>(address, STORE).compare_exchange(*expected, new, SeqCst, SeqCst);
+                let outcome = atomic(address, [true; 2], |it: &$Atomic| it.compare_exchange(*expected, new, SeqCst, SeqCst));
                 outcome.map_err(|found| *expected = found).is_ok().into()
             }
 
@@ -136,7 +235,7 @@ macro_rules! atomics {
             }
 
             $(fn $update(address: u64, value: $Bits) -> $Bits {
-                atomic::<$Atomic>(address, STORE).$method(value, SeqCst)
+                atomic(address, [true; 2], |it: &$Atomic| it.$method(value, SeqCst))
             })*
         }
     )*};
@@ -164,15 +263,45 @@ atomics! {
 exports! {
     // It comes before all else in the library.
     fn __tsan_init() {
-        runtime().debug.base = stack::library_base(caller().resumes_at);
+        let Runtime { debug, threads, .. } = &mut *runtime();
+        debug.base = stack::library_base(caller().resumes_at);
+        threads.own().thread_locals = stack::thread_locals(debug.base);
+        locals::install(debug.layouts());
     }
 
     fn __tsan_read_range(address: u64, bytes: u64) {
-        bulk(address, bytes, LOAD);
+        access(caller(), address, bytes, LOAD, Manner::Plain(LAST_STORE.get()));
     }
 
     fn __tsan_write_range(address: u64, bytes: u64) {
-        bulk(address, bytes, STORE);
+        LAST_STORE.set(LastStore { address, resumes_at: caller().resumes_at });
+        access(caller(), address, bytes, STORE, Manner::Plain(LAST_STORE.get()));
+    }
+
+    fn __asan_loadN_noabort(address: u64, bytes: u64) {
+        __tsan_read_range::body(address, bytes);
+    }
+
+    fn __asan_storeN_noabort(address: u64, bytes: u64) {
+        access(caller(), address, bytes, STORE, Manner::OfResult);
+    }
+
+    fn gpumem_acquire(object: u64) {
+        acquire(object);
+    }
+
+    fn gpumem_release_to(object: u64) {
+        release(object);
+    }
+
+    fn gpumem_spawning() {
+        let Runtime { threads, cuda, .. } = &mut *runtime();
+        threads.has_spawned = true;
+        threads.begin_spawn(&cuda.order, &Clock::default());
+    }
+
+    fn gpumem_spawned(handle: u64) {
+        runtime().threads.end_spawn(handle);
     }
 
     fn __tsan_atomic_thread_fence() {

@@ -83,7 +83,7 @@ exports! {
         let configuration = Configuration { grid: grid.0, block: block.0, shared_bytes, stream, is_cooperative: false };
         let popped_at = POPPED_AT.take();
         unlisted("cudaLaunchKernel", |c| {
-            popped_at.into_iter().for_each(|at| c.move_to_launch(at));
+            popped_at.into_iter().for_each(|at| c.move_to_launch(at, stub));
             codes::number(errors::in_context(c, |c| launch::launch(c, stub, configuration, arguments)))
         })
     }

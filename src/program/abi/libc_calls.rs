@@ -1,11 +1,12 @@
-//! The allocators and the copies of libc, which is not instrumented. The build sends the program's calls here.
+//! The allocators, the copies, the input and the output of libc, which is not instrumented. The build sends the program's calls here.
 
 use super::entry::{caller, exports, runtime};
 use super::hooks::bulk;
-use crate::program::checks::{host_access, host_heap};
+use crate::program::checks::host_heap;
+use crate::program::checks::undefined_on_host::{self, Carried};
 use crate::program::here::site_of;
 use crate::program::host::raw;
-use crate::program::host::shadow::{self, FRESH, UNDEFINED};
+use crate::program::host::shadow::{self, FORBIDDEN, FRESH, UNDEFINED, UNSET};
 
 exports! {
     fn __wrap_malloc(bytes: u64) -> u64 {
@@ -55,13 +56,35 @@ exports! {
         bulk(start, bytes, false);
     }
 
+    fn gpumem_output(start: u64, bytes: u64, element_bytes: u64) {
+        bulk(start, bytes, false);
+        let range = start..start.saturating_add(bytes);
+        let flags = shadow::any(range.clone());
+        if flags & (FRESH | UNDEFINED) != 0 && flags & FORBIDDEN == 0 {
+            undefined_on_host::output(&mut runtime(), caller(), range, element_bytes);
+        }
+    }
+
+    fn gpumem_input(start: u64, bytes: u64) {
+        bulk(start, bytes, true);
+    }
+
+    // How much `scanf` has stored there is not known. If it looks like nothing, it is a word that happens to.
+    fn gpumem_scanned(start: u64) {
+        bulk(start, 1, true);
+        if start.is_multiple_of(4) && ((start..start + 4).all(raw::is_poisoned) || raw::read::<[u8; 4]>(start) == [raw::UNSET_BYTE; 4]) {
+            shadow::clear(start..start + 4, shadow::OF_VALUE);
+        }
+    }
+
     fn __wrap_memmove(to: u64, from: u64, bytes: u64) -> u64 {
         bulk(from, bytes, false);
-        let carried = (shadow::any(from..from.saturating_add(bytes)) & (FRESH | UNDEFINED) != 0).then(|| shadow::get(from..from + bytes));
+        let flags = shadow::any(from..from.saturating_add(bytes));
+        let carried = (flags & (FRESH | UNDEFINED | UNSET) != 0 && flags & FORBIDDEN == 0).then(|| Carried::at(&mut runtime(), from..from + bytes));
         bulk(to, bytes, true);
         // SAFETY: it is what the program asked for.
         unsafe { libc::memmove(to as *mut _, from as *const _, bytes as usize) };
-        carried.into_iter().for_each(|flags| host_access::carry_flags(&mut runtime(), to, from, &flags));
+        carried.into_iter().for_each(|carried| carried.put(&mut runtime(), caller(), to));
         to
     }
 

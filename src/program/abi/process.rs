@@ -5,10 +5,11 @@ use std::ptr::null_mut;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering;
 
-use super::entry::{RUNTIME, runtime};
-use crate::program::checks::blame;
+use super::entry::{RUNTIME, caller, exports, runtime};
 use crate::program::checks::crashes::{self, Crash};
+use crate::program::checks::{blame, host_access, leaks};
 use crate::program::debug::DebugInfo;
+use crate::program::here::Here;
 use crate::program::host::arena::Arena;
 use crate::program::host::raw;
 use crate::program::host::stack::{self, Frame};
@@ -23,8 +24,18 @@ pub const CRASHES: [i32; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGABRT, libc:
 pub const INTERRUPT: i32 = 62;
 /// A handler cannot use a stack that has overflowed.
 const HANDLER_STACK_BYTES: usize = 1 << 20;
-/// A program that has one of these may print something else on every run.
-const UNREPEATABLE: [&str; 7] = ["clock", "chrono", "time", "%p", "random_device", "getpid", "thread"];
+/// A program that calls a function whose name starts so may print something else on every run.
+const UNREPEATABLE: [&str; 9] = [
+    "clock",
+    "time",
+    "gettimeofday",
+    "getrusage",
+    "getpid",
+    "getrandom",
+    "_ZNSt6chrono",
+    "_ZNSt13random_device",
+    "_ZNSolsEPKv",
+];
 
 /// Readies the runtime in this process, on the thread that will call `main`. Loading the program's library then starts
 /// to call it.
@@ -37,9 +48,13 @@ pub fn install(job: Check, publish: Box<dyn FnMut(Update) + Send>) -> Result<(),
         DebugInfo::read(&library, &paths).map_err(|error| format!("its debugging information is bad: {error}"))?;
     let arena = Arena::reserve().map_err(|error| format!("no addresses can be reserved for it: {error}"))?;
     let mut runtime = Runtime::new(job, debug, arena, Publisher::new(publish));
-    runtime.findings.report.is_repeatable = !runtime.source.mentions_any(&UNREPEATABLE);
+    let varies = |name: &String| UNREPEATABLE.iter().any(|start| name.starts_with(start));
+    runtime.findings.report.is_repeatable =
+        !runtime.debug.imports.iter().any(varies) && !runtime.source.prints_addresses();
+    runtime.job.kernels.unchecked.clone().into_iter().for_each(|why| runtime.findings.lapse(why));
+    runtime.threads.enter(&mut runtime.cuda.order);
     runtime.findings.publish();
-    RUNTIME.set((Mutex::new(runtime), std::thread::current().id())).map_err(|_| "a runner checks one program")?;
+    RUNTIME.set(Mutex::new(runtime)).map_err(|_| "a runner checks one program")?;
     stack::whole();
     // SAFETY: zeros are a valid `sigaction`, the stack is never freed, and the functions live as long as the process.
     unsafe {
@@ -63,13 +78,57 @@ extern "C" fn on_exit() {
     for fresh in Vec::from_iter(runtime.suspects.allocated_over.keys().copied()) {
         blame::settle_allocated_over(&mut runtime, fresh);
     }
-    if let Some(launch) = runtime.queues.output.first().map(|(launch, _)| runtime.scene().site(launch.queued_at)) {
+    if let Some(launch) = runtime.queues.output.first().map(|(launch, ..)| runtime.scene().site(launch.queued_at)) {
         runtime.findings.note(format!(
             "What the kernel of {launch} printed is lost, since the host never waits for it. End with cudaDeviceSynchronize."
         ));
         runtime.findings.report.is_repeatable = false;
     }
+    finish(&mut runtime);
+}
+
+fn finish(runtime: &mut Runtime) {
+    host_access::check_early_result(runtime, None);
+    runtime.findings.report.is_repeatable &= !runtime.threads.has_spawned;
+    if runtime.findings.report.calls.is_empty() {
+        runtime.findings.lapse("The program made no CUDA call, so none of its CUDA code was checked.".into());
+    }
     runtime.findings.publish_last();
+}
+
+exports! {
+    fn __wrap_exit(status: i32) {
+        look_for_leaks();
+        // SAFETY: it is what the program asked for.
+        unsafe { libc::exit(status) }
+    }
+
+    fn __wrap_quick_exit(status: i32) {
+        unsafe extern "C" {
+            fn quick_exit(status: i32) -> !;
+        }
+        look_for_leaks();
+        on_exit();
+        // SAFETY: it is what the program asked for.
+        unsafe { quick_exit(status) }
+    }
+
+    fn __wrap__exit(status: i32) {
+        look_for_leaks();
+        on_exit();
+        // SAFETY: it is what the program asked for.
+        unsafe { libc::_exit(status) }
+    }
+
+    fn __wrap__Exit(status: i32) {
+        __wrap__exit::body(status);
+    }
+}
+
+fn look_for_leaks() {
+    let mut runtime = runtime();
+    let here = Here::new(&runtime.debug, "", caller());
+    leaks::report(&mut runtime, &here);
 }
 
 extern "C" fn on_interrupt(_: i32) {
@@ -78,9 +137,9 @@ extern "C" fn on_interrupt(_: i32) {
 
 /// What it does is not safe in a handler, but the process is dying anyway, and its findings have been sent.
 extern "C" fn on_crash(signal: i32, _: *mut libc::siginfo_t, context: &libc::ucontext_t) {
-    if let Some(mut runtime) = RUNTIME.get().and_then(|(runtime, _)| runtime.try_lock().ok()) {
+    if let Some(mut runtime) = RUNTIME.get().and_then(|runtime| runtime.try_lock().ok()) {
         crashes::explain(&mut runtime, &describe(signal, context));
-        runtime.findings.publish_last();
+        finish(&mut runtime);
     }
     raw::crash(signal)
 }

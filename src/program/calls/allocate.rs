@@ -1,12 +1,13 @@
 //! The allocators.
 
 use super::{Caller, streams};
-use crate::emulator::skip_host_windows;
+use crate::emulator::{self, skip_host_windows};
 use crate::explain::AllocationName;
 use crate::program::checks::host_access::Manner;
-use crate::program::checks::{blame, frames, memory, places, tell};
+use crate::program::checks::{blame, memory, places, tell};
 use crate::program::codes::{Code, Outcome};
 use crate::program::host::{raw, shadow};
+use crate::program::report::Stopped;
 use crate::program::source::{element_in, pointer_text};
 use crate::program::state::Runtime;
 use crate::rules::{self, Allocation, AllocationId, Call, Effect, GRANULE_BYTES, Origin, Site, Space};
@@ -20,6 +21,7 @@ pub fn device(caller: &mut Caller, out: u64, bytes: u64) -> Outcome {
 }
 
 pub fn managed(caller: &mut Caller, out: u64, bytes: u64, flags: u32) -> Outcome {
+    caller.sets_pointer = Some(out).filter(|&out| out != 0);
     caller.require(
         matches!(flags, 1 | 2),
         Code::InvalidValue,
@@ -32,7 +34,7 @@ pub fn pinned(caller: &mut Caller, out: u64, bytes: u64, flags: u32) -> Outcome 
     caller.require(flags & !HOST_ALLOC_FLAGS == 0, Code::InvalidValue, "its flags are not those of cudaHostAlloc")?;
     // The header turns one call into the other.
     if caller.written.is_empty() {
-        caller.written = caller.runtime.source.arguments(caller.here.at, "cudaMallocHost");
+        caller.find_arguments("cudaMallocHost", out);
         caller.here.callee = if caller.written.is_empty() { caller.here.callee } else { "cudaMallocHost" };
     }
     allocate(caller, out, Space::Pinned, bytes).map(drop)
@@ -47,14 +49,16 @@ pub fn pitched(caller: &mut Caller, out: u64, pitch_out: u64, width: u64, height
 
 /// `out` is a `cudaPitchedPtr`.
 pub fn pitched_3d(caller: &mut Caller, out: u64, [width, height, depth]: [u64; 3]) -> Outcome {
-    caller.check_out(out, 32, Manner::Plain)?;
+    caller.check_out(out, 32, Manner::Bulk)?;
     raw::write(out + 16, [width, height]);
     pitched(caller, out, out + 8, width, height.saturating_mul(depth))
 }
 
 pub fn in_stream_order(caller: &mut Caller, out: u64, bytes: u64, stream: u64) -> Outcome {
+    caller.sets_pointer = Some(out).filter(|&out| out != 0);
     let stream = streams::resolve(caller, stream)?;
     if let Some(id) = allocate(caller, out, Space::Device, bytes)? {
+        caller.runtime.record(id).is_from_pool = true;
         caller.runtime.record(id).allocated_by = caller.make(Call::Mark(stream))?.map(|queued| queued.ticket);
     }
     Ok(())
@@ -63,11 +67,20 @@ pub fn in_stream_order(caller: &mut Caller, out: u64, bytes: u64, stream: u64) -
 /// `None` for no bytes, which succeeds and gives null.
 fn allocate(caller: &mut Caller, out: u64, space: Space, bytes: u64) -> Outcome<Option<AllocationId>> {
     caller.check_out(out, 8, Manner::Allocating)?;
+    caller.sets_pointer = Some(out);
     let free_bytes = caller.runtime.device.memory_bytes.saturating_sub(caller.runtime.memory.device_bytes);
     if bytes == 0 || bytes > free_bytes {
         raw::write(out, 0_u64);
         let why = format!("it asks for {bytes} bytes, and only {} are free", Bytes(free_bytes));
         return caller.require(bytes == 0, Code::MemoryAllocation, &why).map(|()| None);
+    }
+    if !emulator::has_addresses_for(caller.runtime.cuda.allocations.next_id()) {
+        tell::stop(
+            caller.runtime,
+            Stopped::Unchecked,
+            caller.here.at,
+            "the emulator has addresses for only eight million allocations",
+        );
     }
     let (name, Caller { runtime, here, written, .. }) = (name_for(caller, out), caller);
     let id = match space {
@@ -85,13 +98,14 @@ fn allocate(caller: &mut Caller, out: u64, space: Space, bytes: u64) -> Outcome<
         places::unwritten_cause(runtime, id);
         runtime.record(id).allocated_in = here.function(&runtime.debug).map(|function| function.name.clone());
         runtime.record(id).size_text = written.get(1).cloned();
+        runtime.record(id).element_bytes =
+            here.variable_at(&runtime.debug, out).map_or(0, |it| it.variable.shape.pointee_bytes);
         blame::note_allocation(runtime, here, out, id);
         if let Some(start) = runtime.record(id).address {
             raw::poison(start..start + bytes);
             shadow::set(start..start + bytes, shadow::FRESH);
         }
     }
-    here.frames.last().into_iter().for_each(|outermost| frames::watch_return(outermost.base));
     raw::write(out, places::address_of(runtime, id));
     Ok(Some(id))
 }

@@ -1,5 +1,7 @@
 //! Copies: plain, pitched, and to or from a symbol.
 
+use std::sync::atomic::Ordering;
+
 use super::{Caller, streams};
 use crate::backend::Location;
 use crate::explain::{InProgram, OVERFLOWED_BYTES};
@@ -7,7 +9,9 @@ use crate::program::checks::lints::{self, Sized};
 use crate::program::checks::{blame, memory, order, places, tell};
 use crate::program::codes::{Code, Outcome};
 use crate::program::host::raw;
-use crate::rules::{Access, Base, Call, Direction, Effect, Place, Pointer, Space, Transfer, check_access};
+use crate::program::state::WholeUse;
+use crate::program::threads::IS_THREADED;
+use crate::rules::{Access, Base, Call, Direction, Effect, Mistake, Place, Pointer, Space, Transfer, check_access};
 
 const DEFAULT_KIND: u32 = 4;
 
@@ -39,6 +43,7 @@ pub fn pitched(
 ) -> Outcome {
     let to = End { pointer: caller.pointer(0, to), pitch: to_pitch };
     let from = End { pointer: caller.pointer(2, from), pitch: from_pitch };
+    caller.targets.extend(to.pointer.place.allocation());
     [to, from].into_iter().try_for_each(|end| check_pitch(caller, end, rows, Code::InvalidPitchValue))?;
     copy(caller, to, from, rows, kind, stream)
 }
@@ -71,8 +76,8 @@ pub fn in_symbol(caller: &mut Caller, position: usize, symbol: u64, offset: u64)
     let Some(&id) = caller.runtime.code.symbols.get(&symbol) else {
         let (pointer, function) = (caller.pointer(position, symbol), caller.here.callee);
         tell::in_program(caller.runtime, caller.here.at, &InProgram::NotASymbol { pointer, function });
-        caller.runtime.suspects.has_skipped_work = true;
-        caller.runtime.suspects.has_failed_allocation = true;
+        // Any variable may be the one that was meant.
+        caller.targets.extend(caller.runtime.code.symbols.values());
         return Err(Code::InvalidSymbol);
     };
     Ok(Pointer {
@@ -86,7 +91,6 @@ pub fn check_pitch(caller: &mut Caller, End { pointer, pitch }: End, rows: Rows,
         return Ok(());
     }
     tell::in_program(caller.runtime, caller.here.at, &InProgram::NarrowPitch { pointer, pitch, width: rows.width });
-    caller.runtime.suspects.has_skipped_work = true;
     Err(code)
 }
 
@@ -105,7 +109,7 @@ fn linear(caller: &mut Caller, to: Pointer, from: Pointer, bytes: u64, kind: u32
     let (mistakes, rows) = (caller.runtime.findings.mistakes, Rows { width: bytes.min(OVERFLOWED_BYTES), height: 1 });
     copy(caller, End { pointer: to, pitch: 0 }, End { pointer: from, pitch: 0 }, rows, kind, stream)?;
     if caller.runtime.findings.mistakes == mistakes && !caller.here.is_in_library && bytes > 0 {
-        lints::copy_between_types(caller.runtime, &caller.here, to, from);
+        lints::copy_between_types(caller.runtime, &caller.here, [to, from], &caller.written);
         let sized = Sized { to, from: Some(from), bytes, size_text: caller.written.get(2) };
         lints::short_copy(caller.runtime, &caller.here, sized);
     }
@@ -113,6 +117,7 @@ fn linear(caller: &mut Caller, to: Pointer, from: Pointer, bytes: u64, kind: u32
 }
 
 fn copy(caller: &mut Caller, to: End, from: End, rows: Rows, kind: u32, stream: Option<u64>) -> Outcome {
+    caller.targets.extend(to.pointer.place.allocation());
     let (is_async, stream) = (stream.is_some(), streams::resolve(caller, stream.unwrap_or(0))?);
     let direction = direction(caller, to.pointer.place, from.pointer.place, kind)?;
     if rows.width == 0 || rows.height == 0 {
@@ -126,10 +131,21 @@ fn copy(caller: &mut Caller, to: End, from: End, rows: Rows, kind: u32, stream: 
     let accesses = |row| [Access { pointer: from.row(row), ..load }, Access { pointer: to.row(row), ..first.store() }];
     let at = caller.here.at;
     for [load, store] in (0..rows.height).map(accesses) {
-        order::check(caller.runtime, at, &load, &loads_after, Some(stream));
-        order::check(caller.runtime, at, &store, &stores_after, Some(stream));
+        order::check(caller.runtime, at, &load, None, &loads_after, Some(stream));
+        order::check(caller.runtime, at, &store, None, &stores_after, Some(stream));
+    }
+    let is_download = direction == Direction::DeviceToHost;
+    let upcoming = order::Upcoming { stream, after: &stores_after };
+    let mut own_use = None;
+    for [load, store] in (0..rows.height).map(accesses).take_while(|_| IS_THREADED.load(Ordering::Relaxed)) {
+        let [old, new] = [store, load].map(|it| memory::load(caller.runtime, at, it.pointer.place, rows.width));
+        own_use = own_use.or((old.data != new.data).then_some(WholeUse::Overwrite));
+        order::check_threads(caller.runtime, at, upcoming, &load, None, is_download.then_some(WholeUse::Download));
+        order::check_threads(caller.runtime, at, upcoming, &store, None, own_use);
     }
     let work = caller.apply(Call::Copy(first), &mut Effect::default()).expect("a copy is queued");
+    order::note_use(caller.runtime, &work, to.pointer.place.allocation(), own_use);
+    order::note_use(caller.runtime, &work, from.pointer.place.allocation(), is_download.then_some(WholeUse::Download));
     let Caller { runtime, here, .. } = caller;
     if runtime.cuda.errors.has_struck_by(&work.after) {
         return Ok(());
@@ -158,6 +174,10 @@ fn check(caller: &mut Caller, first: Transfer, to_span: u64, from_span: u64) -> 
     }
     // One wrong size or one swap is one mistake, though both ends show it.
     effect.mistakes.truncate(1);
+    if matches!(effect.mistakes[..], [Mistake::WrongDirection { .. }]) {
+        // The two ends may have been swapped.
+        caller.targets.extend(first.from.place.allocation());
+    }
     caller.judge(&effect)?;
     for (end, span) in [(first.to, to_span), (first.from, from_span)] {
         let is_nowhere = match end.place.base {

@@ -4,11 +4,10 @@ use std::thread;
 
 use super::{Caller, diagram};
 use crate::explain::{FindingKind, InProgram};
-use crate::program::checks::{memory, tell};
+use crate::program::checks::{consequences, memory, nulls, tell};
 use crate::program::codes::{self, Code, Outcome};
-use crate::program::host::raw;
+use crate::program::host::machine_code;
 use crate::program::report::{CallRow, Line};
-use crate::program::source::pointer_text;
 use crate::program::state::LastError;
 
 const MOST_CALLS: usize = 200;
@@ -16,6 +15,7 @@ const MOST_CALLS: usize = 200;
 /// Runs a function that needs a context that no kernel has ruined.
 pub fn in_context(caller: &mut Caller, function: impl FnOnce(&mut Caller) -> Outcome) -> Outcome {
     let mistakes = caller.runtime.findings.mistakes;
+    caller.runtime.threads.begin_call(&mut caller.runtime.cuda.order);
     let outcome = caller.runtime.sticky_error().map_or_else(|| function(caller), Err);
     memory::deliver(caller.runtime);
     let sticky = caller.runtime.sticky_error();
@@ -24,6 +24,9 @@ pub fn in_context(caller: &mut Caller, function: impl FnOnce(&mut Caller) -> Out
         note_failure(caller, code, sticky.is_some() || caller.runtime.findings.mistakes != mistakes);
     }
     list(caller, outcome);
+    if caller.has_queued {
+        caller.note_work_queued();
+    }
     outcome
 }
 
@@ -31,15 +34,20 @@ pub fn in_context(caller: &mut Caller, function: impl FnOnce(&mut Caller) -> Out
 fn note_failure(caller: &mut Caller, code: Code, is_explained: bool) {
     let (function, at) = (caller.here.callee, caller.here.at);
     let is_out_of_memory = code == Code::MemoryAllocation;
-    let is_known = uses_result(caller) || (is_out_of_memory && tests_pointer(caller));
+    let is_known = uses_result(caller);
     let earlier = caller.runtime.errors.remove(&thread::current().id()).filter(|it| it.launched_since.is_none());
     let mut ignored = earlier.map(|it| it.ignored).unwrap_or_default();
     if !is_known && !is_explained {
         let (failure, why) = (code.to_string(), caller.why.take());
         tell::in_program(caller.runtime, at, &InProgram::IgnoredFailure { function, failure, why, is_out_of_memory });
-        caller.runtime.suspects.has_failed_allocation |= function.contains("alloc") || function.contains("Alloc");
         let finding = (if is_out_of_memory { FindingKind::OutOfMemory } else { FindingKind::InvalidArgument }, at);
         ignored.extend(Some(finding).filter(|it| !ignored.contains(it)));
+    }
+    if !is_known || is_explained {
+        consequences::leave_unwritten(caller.runtime, at, std::mem::take(&mut caller.targets));
+        if let Some(out) = caller.sets_pointer {
+            nulls::note_failed_allocation(caller.runtime, &caller.here, out, caller.written.first());
+        }
     }
     // What is explained already cannot also be stale.
     let error = LastError { code, function, at, ignored, is_known: is_known && !is_explained, launched_since: None };
@@ -54,7 +62,11 @@ pub fn last_error(caller: &mut Caller, clears: bool) -> Outcome {
     match last.clone().filter(|_| is_used) {
         // This is the program's way of checking those calls.
         Some(LastError { ignored, launched_since: None, .. }) => {
-            ignored.into_iter().for_each(|(kind, at)| caller.runtime.findings.withdraw(kind, at))
+            for (kind, at) in ignored {
+                caller.runtime.findings.withdraw(kind, at);
+                consequences::withdraw(caller.runtime, at);
+                caller.runtime.suspects.failed_allocations.retain(|failed| failed.at != at);
+            }
         }
         Some(LastError { is_known: true, launched_since: Some(launched_at), code, function, at, .. }) => {
             let stale = InProgram::StaleError { failure: code.to_string(), function, failed_at: at, launched_at };
@@ -70,38 +82,10 @@ pub fn last_error(caller: &mut Caller, clears: bool) -> Outcome {
     outcome
 }
 
-/// Whether the user's code does anything with what the call returns. Unoptimised code that does so begins by moving
-/// or testing the register that holds it, and macros make no difference to that. If in doubt, it does.
+/// Whether the user's code does anything with what the call returns. A library is taken to.
 fn uses_result(caller: &Caller) -> bool {
-    let Some(frame) = caller.here.frames.first().filter(|_| !caller.here.is_in_library) else { return true };
-    let mut code: &[u8] = &raw::read::<[u8; 16]>(frame.resumes_at);
-    // `add rsp, N` drops the arguments that were passed on the stack.
-    if let [0x48, 0x83, 0xc4, _, rest @ ..] = code {
-        code = rest;
-    }
-    if let [0x40..=0x4f, rest @ ..] = code {
-        // With this bit in its prefix, the instruction names r8 in place of eax.
-        if code[0] & 4 != 0 {
-            return false;
-        }
-        code = rest;
-    }
-    match *code {
-        // mov, test and cmp from eax.
-        [0x89 | 0x85 | 0x39 | 0x3b, operands, ..] => operands >> 3 & 7 == 0,
-        // cmp with a constant, and sign extension.
-        [0x83 | 0x81, 0xf8, ..] | [0x3d | 0x98, ..] | [0x63, 0xc0..=0xff, ..] => true,
-        // A push, or a jump to where the branches of a `?:` join.
-        [0x50, ..] => true,
-        [0xeb | 0xe9, ..] => !caller.runtime.source.starts_with(caller.here.at, caller.here.callee),
-        _ => false,
-    }
-}
-
-/// An allocator's failure also shows in the pointer, which it leaves null.
-fn tests_pointer(caller: &Caller) -> bool {
-    let pointer = caller.written.first().and_then(|text| pointer_text(text)?.strip_prefix('&'));
-    pointer.is_some_and(|name| caller.runtime.source.tests_for_null(caller.here.at, name.trim()))
+    let frame = caller.here.frames.first().filter(|_| !caller.here.is_in_library);
+    frame.is_none_or(|frame| machine_code::fate_of_result(frame.resumes_at).is_read)
 }
 
 fn list(caller: &mut Caller, outcome: Outcome) {

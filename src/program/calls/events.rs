@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::{Caller, streams};
-use crate::explain::InProgram;
+use crate::explain::{FindingKind, InProgram};
 use crate::program::checks::tell;
 use crate::program::codes::{Code, Outcome};
 use crate::program::state::Event;
@@ -18,11 +18,10 @@ pub fn create(caller: &mut Caller, out: u64, flags: u32) -> Outcome {
     caller.require(are_valid, Code::InvalidValue, "its flags are not those of an event")?;
     let handle = FIRST_HANDLE + 16 * caller.runtime.queues.events.len() as u64;
     caller.give(out, handle)?;
-    caller
-        .runtime
-        .queues
-        .events
-        .insert(handle, Event { is_timed: flags & DISABLE_TIMING == 0, recorded: None, destroyed_at: None });
+    caller.runtime.queues.events.insert(
+        handle,
+        Event { is_timed: flags & DISABLE_TIMING == 0, recorded: None, timed_early_at: None, destroyed_at: None },
+    );
     Ok(())
 }
 
@@ -36,7 +35,8 @@ pub fn record(caller: &mut Caller, handle: u64, stream: u64) -> Outcome {
     let stream = streams::resolve(caller, stream)?;
     caller.make(Call::Mark(stream))?;
     let end = caller.runtime.cuda.order.once_empty(stream);
-    resolve(caller, handle).map(|event| event.recorded = Some((end, Instant::now())))
+    caller.runtime.threads.release(&caller.runtime.cuda.order, handle);
+    resolve(caller, handle).map(|event| (event.recorded, event.timed_early_at) = (Some((end, Instant::now())), None))
 }
 
 pub fn synchronize(caller: &mut Caller, handle: u64) -> Outcome {
@@ -70,7 +70,16 @@ pub fn elapsed_time(caller: &mut Caller, out: u64, handles: [u64; 2]) -> Outcome
         caller.require(recorded.is_some(), Code::InvalidResourceHandle, "one of its events was never recorded")?;
         moments.extend(recorded);
     }
-    // Whether work that nobody waited for is over is a matter of luck, and the program may count on it.
+    let at = caller.here.at;
+    if moments.iter().try_for_each(|(end, _)| streams::poll(caller, end)).is_err() {
+        resolve(caller, handles[1])?.timed_early_at = Some(at);
+        tell::in_program(caller.runtime, at, &InProgram::TimedTooEarly);
+        return Err(Code::NotReady);
+    }
+    // The program has asked again, and so knew that it might have to.
+    if let Some(early) = resolve(caller, handles[1])?.timed_early_at.take() {
+        caller.runtime.findings.withdraw(FindingKind::MissingSync, early);
+    }
     let [(_, start), (_, stop)] = moments[..] else { return Err(Code::InvalidResourceHandle) };
     caller.runtime.findings.note("Event times are the emulator's own, and say nothing of a GPU's speed.".into());
     caller.runtime.findings.report.is_repeatable = false;
@@ -81,6 +90,7 @@ pub fn elapsed_time(caller: &mut Caller, out: u64, handles: [u64; 2]) -> Outcome
 
 /// `None` if it has not been recorded, and so stands for no work.
 fn end_of(caller: &mut Caller, handle: u64) -> Outcome<Option<Clock>> {
+    caller.runtime.threads.acquire(&mut caller.runtime.cuda.order, handle);
     Ok(resolve(caller, handle)?.recorded.as_ref().map(|(end, _)| end.clone()))
 }
 
@@ -89,7 +99,8 @@ fn resolve<'a>(caller: &'a mut Caller, handle: u64) -> Outcome<&'a mut Event> {
     caller.require(destroyed_at.is_some(), Code::InvalidResourceHandle, "its event was never created")?;
     if let Some(destroyed_at) = destroyed_at.flatten() {
         tell::in_program(caller.runtime, caller.here.at, &InProgram::DestroyedHandle { what: "event", destroyed_at });
-        return Err(Code::InvalidResourceHandle);
+        let was_reset = caller.runtime.queues.resets.contains(&destroyed_at);
+        return Err(if was_reset { Code::DeviceUninitialized } else { Code::InvalidResourceHandle });
     }
     caller.runtime.queues.events.get_mut(&handle).ok_or(Code::InvalidResourceHandle)
 }

@@ -3,19 +3,25 @@
 use std::sync::Arc;
 use std::thread;
 
-use super::{Caller, streams};
+use super::{Caller, queries, streams};
 use crate::emulator::{KernelMistake, Launch, Program, Run, Stop, Wait};
 use crate::explain::{AllocationName, FindingKind};
 use crate::program::checks::kernel_memory::{self, Left};
 use crate::program::checks::kernel_mistakes::{self, Launched};
-use crate::program::checks::{places, tell};
+use crate::program::checks::{consequences, places, tell};
 use crate::program::codes::{Code, Outcome};
+use crate::program::device::USUAL_REGISTERS;
 use crate::program::host::raw;
 use crate::program::report::Stopped;
 use crate::program::state::{Kernel, Runtime};
-use crate::rules::{Allocation, BadLaunch, Call, Effect, Mistake, Origin, Pointer, Shape, Site, Space};
+use crate::rules::{
+    Allocation, AllocationId, BadLaunch, Call, Effect, Mistake, Origin, Pointer, Shape, Site, Space,
+    threads_with_registers,
+};
+use crate::units::Bytes;
 
-const STACK_SIZE_LIMIT: u32 = 0;
+/// More than a program may print in all.
+const MOST_OUTPUT_BYTES: usize = 64 << 20;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Configuration {
@@ -30,9 +36,11 @@ pub struct Configuration {
 pub fn launch(caller: &mut Caller, stub: u64, configuration: Configuration, arguments: u64) -> Outcome {
     let (kernel, program) = find(caller, stub)?;
     caller.kernel = Some(kernel.name.clone());
-    let stream = streams::resolve(caller, configuration.stream)?;
-    let shape = check_shape(caller, stub, &kernel, &program, configuration)?;
     let (arguments, pointers) = read_arguments(caller, &program, &kernel, arguments);
+    let launchable = streams::resolve(caller, configuration.stream)
+        .and_then(|stream| Ok((stream, check_shape(caller, stub, &kernel, &program, configuration)?)));
+    let (stream, shape) =
+        launchable.inspect_err(|_| caller.targets = within_reach(caller.runtime, &kernel, &pointers))?;
     let (call, mut effect) = (Call::Launch { shape, stream }, Effect::default());
     caller.runtime.errors.entry(thread::current().id()).and_modify(|error| error.launched_since = Some(caller.here.at));
     if caller.runtime.cuda.errors.has_struck_by(&caller.runtime.cuda.order.before(stream)) {
@@ -44,13 +52,27 @@ pub fn launch(caller: &mut Caller, stub: u64, configuration: Configuration, argu
     let mut meter = caller.runtime.meter.clone();
     meter.begin(&kernel.name, shape.blocks());
     let watch = |progress| meter.watch(progress);
-    let launch =
-        Launch { grid_workspace, watch: Some(&watch), ..Launch::new(&kernel.symbol, shape, arguments, caller.here.at) };
+    // The driver enlarges the stack for what a kernel is known to need, which leaves out recursion.
+    let stack_limit = queries::limit(caller, queries::STACK_SIZE_LIMIT)?;
+    let stack_bytes = caller.runtime.resources(&kernel).map(|it| stack_limit.max(it.stack_bytes.into()));
+    let launch = Launch {
+        grid_workspace,
+        stack_bytes,
+        most_output_bytes: MOST_OUTPUT_BYTES,
+        watch: Some(&watch),
+        ..Launch::new(&kernel.symbol, shape, arguments, caller.here.at)
+    };
     let (mut run, mut before) = kernel_memory::run(caller.runtime, &program, &launch);
     excuse(caller.runtime, &mut run);
     let launched = Launched { shape, pointers };
     let loaded = kernel_mistakes::report(caller.runtime, &caller.here, &launched, &run, &before, &mut effect);
     note_run(caller.runtime, caller.here.at, &kernel, shape, &run);
+
+    let printf_bytes = queries::limit(caller, queries::PRINTF_SIZE_LIMIT)?;
+    if run.output.len() as u64 > printf_bytes {
+        let (name, size) = (&kernel.name, Bytes(printf_bytes));
+        caller.runtime.findings.note(format!("`{name}` prints more than a GPU's buffer of {size} holds (cudaLimitPrintfFifoSize), so a GPU would lose some."));
+    }
 
     let work = caller.apply(call, &mut effect).expect("a launch is queued");
     let Caller { runtime, here, .. } = caller;
@@ -61,13 +83,28 @@ pub fn launch(caller: &mut Caller, stub: u64, configuration: Configuration, argu
         let causes_before = before.remove(&touched.id).unwrap_or_default();
         kernel_memory::take_back(runtime, here, &work, shape, Left { touched, causes_before, loaded: &loaded, named });
     }
-    runtime
-        .queues
-        .output
-        .extend(Some((work.ticket, [run.output, run.assertions].concat())).filter(|(_, text)| !text.is_empty()));
+    if run.has_dropped_threads {
+        let targets = within_reach(runtime, &kernel, &launched.pointers);
+        consequences::leave_unwritten(runtime, here.at, targets);
+        // After a fault a GPU runs no more of them either.
+        if runtime.cuda.errors.sticky_error().is_none() {
+            let (name, site) = (&kernel.name, runtime.scene().site(here.at));
+            runtime.findings.lapse(format!("Some threads of `{name}`, launched at {site}, were not run to their end, since their way rests on undefined values."));
+        }
+    }
+    if !run.output.is_empty() || !run.assertions.is_empty() {
+        runtime.queues.output.push((work.ticket, run.output, run.assertions));
+    }
     meter.end(run.progress);
     runtime.meter = meter;
     Ok(())
+}
+
+/// What a launch could have written.
+fn within_reach(runtime: &Runtime, kernel: &Kernel, pointers: &[(u32, Pointer)]) -> Vec<AllocationId> {
+    let passed = pointers.iter().filter_map(|(_, pointer)| pointer.place.allocation());
+    let variables = runtime.code.modules[kernel.module].variables.values().copied();
+    consequences::reachable(runtime, passed.chain(variables).collect()).into_iter().collect()
 }
 
 pub fn find(caller: &mut Caller, stub: u64) -> Outcome<(Kernel, Arc<Program>)> {
@@ -91,7 +128,13 @@ fn check_shape(
     let dynamic_shared_bytes = asked.shared_bytes.min(1 << 40);
     let shape = Shape { grid: asked.grid, block: asked.block, static_shared_bytes, dynamic_shared_bytes };
     let allowed_bytes = kernel.allowed_dynamic_shared_bytes(static_shared_bytes);
-    let refusal = shape.refusal(caller.runtime.cuda.platform).or(program.over_launch_bounds(&kernel.symbol, shape));
+    let registers = caller.runtime.resources(kernel).map_or(USUAL_REGISTERS, |it| it.registers);
+    let lacks_registers =
+        (shape.block_threads() > threads_with_registers(registers)).then_some(BadLaunch::TooManyRegisters(registers));
+    let refusal = shape
+        .refusal(caller.runtime.cuda.platform)
+        .or(program.over_launch_bounds(&kernel.symbol, shape))
+        .or(lacks_registers);
     let runtime = &mut *caller.runtime;
     let Some(why) =
         refusal.or((dynamic_shared_bytes > allowed_bytes).then_some(BadLaunch::NotOptedIn { allowed_bytes }))
@@ -99,9 +142,10 @@ fn check_shape(
         // The program saw the refusal, and has tried again in a shape that works.
         if let Some((at, true)) = runtime.suspects.refused_launches.remove(&stub) {
             runtime.findings.withdraw(FindingKind::InvalidLaunch, at);
+            consequences::withdraw(runtime, at);
         }
-        let resident =
-            runtime.device.multiprocessors * runtime.device.occupancy(shape.block_threads(), shape.shared_bytes());
+        let resident = runtime.device.multiprocessors
+            * runtime.device.occupancy(shape.block_threads(), shape.shared_bytes(), registers);
         let why = format!("its {} blocks must all run at once, and the GPU holds {resident}", shape.blocks());
         return caller
             .require(!asked.is_cooperative || shape.blocks() <= resident, Code::CooperativeLaunchTooLarge, &why)
@@ -109,7 +153,9 @@ fn check_shape(
     };
     tell::mistake(runtime, caller.here.at, &Mistake::InvalidLaunch { shape, why });
     runtime.suspects.refused_launches.insert(stub, (caller.here.at, false));
-    runtime.suspects.has_skipped_work = true;
+    if let BadLaunch::TooManyRegisters(_) = why {
+        return Err(Code::LaunchOutOfResources);
+    }
     let is_of_shape =
         matches!(why, BadLaunch::LongAxis | BadLaunch::TooManyThreads | BadLaunch::Empty | BadLaunch::TooManyBlocks);
     Err(if is_of_shape && runtime.job.cuda_major < 13 { Code::InvalidConfiguration } else { Code::InvalidValue })
@@ -153,9 +199,6 @@ fn excuse(runtime: &Runtime, run: &mut Run) {
         KernelMistake::Deadlock { wait: Wait::Spinning { blocks_not_started: 0 }, .. } if others_may_store => {
             Some("a wait that the host or another stream may end")
         }
-        KernelMistake::StackOverflow { .. } if runtime.memory.limits.contains_key(&STACK_SIZE_LIMIT) => {
-            Some("over a thousand nested calls")
-        }
         KernelMistake::HostMemory(_) if reaches_pageable => {
             Some("ordinary host memory, as only a system with HMM or ATS allows")
         }
@@ -174,8 +217,10 @@ fn note_run(runtime: &mut Runtime, at: Site, kernel: &Kernel, shape: Shape, run:
     // A GPU prints its warps' lines in no set order.
     runtime.findings.report.is_repeatable &=
         !run.is_inexact && run.output.iter().filter(|&&byte| byte == b'\n').count() < 2;
-    runtime.suspects.has_skipped_work |= run.has_dropped_threads;
     let name = &kernel.name;
+    for lapse in &run.lapses {
+        runtime.findings.lapse(format!("`{name}` was not wholly checked: {}.", lapse.reason()));
+    }
     let (how, why) = match &run.stop {
         None if run.has_dropped_threads && !runtime.findings.has_error() => {
             (Stopped::Unchecked, format!("what `{name}` does depends on values that are not known"))

@@ -2,7 +2,7 @@
 
 use super::{Caller, modules, streams};
 use crate::explain::{AllocationName, InProgram};
-use crate::program::checks::{blame, frames, memory, places, tell};
+use crate::program::checks::{blame, frames, leaks, memory, places, tell};
 use crate::program::codes::{Code, Outcome};
 use crate::program::host::raw;
 use crate::program::state::Runtime;
@@ -37,14 +37,31 @@ pub fn free_in_stream_order(caller: &mut Caller, address: u64, stream: u64) -> O
     Ok(())
 }
 
-/// Frees all that the program has, as the end of its context does.
+/// Ends what a context owns, as on an H100: allocations but those from a pool, registrations, streams, events and
+/// limits. The last error and kernels' attributes stay.
 pub fn reset(caller: &mut Caller) -> Outcome {
     caller.make(Call::DeviceSync)?;
-    let is_cudas = |it: &Allocation| it.is_live() && it.space != Space::Host && it.origin != Origin::Variable;
-    for id in Vec::from_iter(caller.runtime.cuda.allocations.iter().filter(|(_, it)| is_cudas(it)).map(|(id, _)| id)) {
-        let first_later = caller.runtime.cuda.allocations.next_id();
-        caller.runtime.cuda.allocations[id].life = Life::Freed { at: caller.here.at, first_later };
-        release(caller, id);
+    memory::deliver(caller.runtime);
+    leaks::report(caller.runtime, &caller.here);
+    let (at, first_later) = (caller.here.at, caller.runtime.cuda.allocations.next_id());
+    let live = caller.runtime.cuda.allocations.iter().filter(|(_, it)| it.is_live() && it.origin != Origin::Variable);
+    for id in Vec::from_iter(live.map(|(id, _)| id)) {
+        let is_from_pool = caller.runtime.record(id).is_from_pool;
+        let allocation = &mut caller.runtime.cuda.allocations[id];
+        if allocation.space != Space::Host && !is_from_pool {
+            allocation.life = Life::Freed { at, first_later };
+            release(caller, id);
+        } else if !std::mem::take(&mut allocation.registered).is_empty() {
+            forget_registration(caller.runtime, id);
+        }
+    }
+    let Runtime { cuda, memory, queues, .. } = caller.runtime;
+    cuda.reset_heap();
+    (memory.limits, memory.first_since_reset) = (Default::default(), first_later.index());
+    queues.resets.insert(at);
+    let streams = queues.streams.values_mut().map(|stream| &mut stream.destroyed_at);
+    for destroyed_at in streams.chain(queues.events.values_mut().map(|event| &mut event.destroyed_at)) {
+        destroyed_at.get_or_insert(at);
     }
     modules::reload(caller);
     Ok(())
@@ -77,10 +94,14 @@ pub fn unregister(caller: &mut Caller, address: u64) -> Outcome {
     memory::deliver(caller.runtime);
     if let Some(id) = pointer.place.allocation().filter(|&id| caller.runtime.cuda.allocations[id].registered.is_empty())
     {
-        let (start, whole) = (places::address_of(caller.runtime, id), caller.runtime.cuda.allocations[id].bytes as u64);
-        caller.runtime.cuda.allocations.on_host.remove(start..start + whole);
+        forget_registration(caller.runtime, id);
     }
     Ok(())
+}
+
+fn forget_registration(runtime: &mut Runtime, id: AllocationId) {
+    let (start, whole) = (places::address_of(runtime, id), runtime.cuda.allocations[id].bytes as u64);
+    runtime.cuda.allocations.on_host.remove(start..start + whole);
 }
 
 /// The rules take an unset pointer for null, which may be freed, and know nothing of a wild one.
@@ -88,15 +109,17 @@ fn freed_pointer(caller: &mut Caller, address: u64, deallocator: Space) -> Outco
     let pointer = caller.pointer(0, address);
     let is_unset = raw::is_unset_pointer(address);
     if !is_unset && pointer.place != Place::UNKNOWN {
+        // If it is still there afterwards, the free has a finding of its own.
+        pointer.place.allocation().into_iter().for_each(|id| caller.runtime.record(id).is_loss_explained = true);
         return Ok(pointer);
     }
     caller.runtime.findings.mistakes += 1;
-    if !(is_unset && blame::null_pointer(caller.runtime, &caller.here)) {
-        tell::mistake(
-            caller.runtime,
-            caller.here.at,
-            &Mistake::BadFree { pointer, deallocator, why: BadFree::NeverAllocated },
-        );
+    let (at, mistake) = (caller.here.at, Mistake::BadFree { pointer, deallocator, why: BadFree::NeverAllocated });
+    match is_unset {
+        true => blame::null_pointer(caller.runtime, &caller.here, Some(pointer.operand), |it| {
+            tell::mistake(it, at, &mistake)
+        }),
+        false => tell::mistake(caller.runtime, at, &mistake),
     }
     Err(Code::InvalidValue)
 }
@@ -123,7 +146,7 @@ fn release(Caller { runtime, here, .. }: &mut Caller, id: AllocationId) {
     record.destructor = destructor.map(|name| (name, called_at));
     let (was_resident, address) = (record.contents.take().is_some(), record.address);
     if let Some(start) = address {
-        runtime.memory.late.remove(start..start + bytes as u64);
+        memory::forget_late_stores(runtime, start..start + bytes as u64);
         runtime.host.arena.unmap(start, bytes as u64);
     }
     let memory = &mut runtime.memory;

@@ -1,5 +1,7 @@
 //! Memsets, plain and pitched.
 
+use std::sync::atomic::Ordering;
+
 use super::copies::{End, Rows, check_pitch};
 use super::{Caller, streams};
 use crate::explain::OVERFLOWED_BYTES;
@@ -7,6 +9,8 @@ use crate::program::checks::lints::{self, Sized};
 use crate::program::checks::{memory, order, tell};
 use crate::program::codes::{Code, Outcome};
 use crate::program::contents::Contents;
+use crate::program::state::WholeUse;
+use crate::program::threads::IS_THREADED;
 use crate::rules::{Access, Agent, Call, Effect, StreamId};
 
 /// With no `stream`, it is not asynchronous.
@@ -22,7 +26,7 @@ pub fn plain(caller: &mut Caller, to: u64, value: i32, bytes: u64, stream: Optio
     if bytes == 0 {
         lints::swapped_memset(caller.runtime, &caller.here, to, value);
     } else if !caller.here.is_in_library {
-        lints::memset_is_bytewise(caller.runtime, &caller.here, to, value, caller.written.get(1));
+        lints::memset_is_bytewise(caller.runtime, &caller.here, to, value);
         lints::short_copy(
             caller.runtime,
             &caller.here,
@@ -34,6 +38,7 @@ pub fn plain(caller: &mut Caller, to: u64, value: i32, bytes: u64, stream: Optio
 
 pub fn pitched(caller: &mut Caller, to: u64, pitch: u64, value: i32, rows: Rows, stream: Option<u64>) -> Outcome {
     let to = End { pointer: caller.pointer(0, to), pitch };
+    caller.targets.extend(to.pointer.place.allocation());
     if rows.height > 1 {
         check_pitch(caller, to, rows, Code::InvalidValue)?;
     }
@@ -41,6 +46,7 @@ pub fn pitched(caller: &mut Caller, to: u64, pitch: u64, value: i32, rows: Rows,
 }
 
 fn memset(caller: &mut Caller, to: End, value: i32, rows: Rows, stream: Option<u64>) -> Outcome {
+    caller.targets.extend(to.pointer.place.allocation());
     let stream = stream.or(caller.runtime.job.has_per_thread_streams.then_some(0));
     let stream = stream.map(|handle| streams::resolve(caller, handle)).transpose()?;
     if rows.width == 0 || rows.height == 0 {
@@ -64,9 +70,18 @@ fn memset(caller: &mut Caller, to: End, value: i32, rows: Rows, stream: Option<u
 
     let stores = || (0..rows.height).map(|row| Access::write(Agent::Driver, to.row(row), rows.width));
     let after = caller.runtime.cuda.order.before(stream);
-    stores().for_each(|store| order::check(caller.runtime, caller.here.at, &store, &after, Some(stream)));
+    let (at, mut own_use) = (caller.here.at, None);
+    for store in stores() {
+        order::check(caller.runtime, at, &store, None, &after, Some(stream));
+        if IS_THREADED.load(Ordering::Relaxed) {
+            let old = memory::load(caller.runtime, at, store.pointer.place, rows.width);
+            own_use = own_use.or(old.data.iter().any(|&byte| byte != value as u8).then_some(WholeUse::Overwrite));
+            order::check_threads(caller.runtime, at, order::Upcoming { stream, after: &after }, &store, None, own_use);
+        }
+    }
     let work = caller.apply(call(rows.width), &mut effect).expect("a memset is queued");
     let Caller { runtime, here, .. } = caller;
+    order::note_use(runtime, &work, to.pointer.place.allocation(), own_use);
     if !runtime.cuda.errors.has_struck_by(&work.after) {
         for store in stores() {
             let contents = Contents::defined(vec![value as u8; rows.width as usize]);

@@ -19,24 +19,33 @@ pub fn register_fat_binary(Caller { runtime, here, .. }: &mut Caller, wrapper: u
     let files = Vec::from_iter(runtime.job.files.iter().map(|file| (runtime.job.path_of(file), file.text.clone())));
     let files = Vec::from_iter(files.iter().map(|(name, text)| SourceFile { name, text }));
     let mut variables = HashMap::new();
-    let loaded = emulator::load(&ptx_in(wrapper), &files, &mut |variable| {
+    let ptx = ptx_in(wrapper);
+    let target = ptx.split_once(".target sm_").and_then(|(_, rest)| rest.split(|c: char| !c.is_ascii_digit()).next());
+    let architecture = target.and_then(|digits| digits.parse().ok()).unwrap_or_default();
+    let loaded = emulator::load(&ptx, &files, &mut |variable| {
         let id = add_variable(runtime, &variable);
         variables.insert(variable.symbol.to_owned(), id);
         (id, runtime.record(id).address)
     });
     let (program, initializers) = match loaded {
-        Ok((program, initializers)) => (Ok(Arc::new(program)), initializers),
+        Ok((mut program, initializers)) => {
+            program.set_stack_frames(|function| {
+                runtime.job.kernels.resources.get(function).map_or(0, |it| it.frame_bytes)
+            });
+            (Ok(Arc::new(program)), initializers)
+        }
         Err(error) => (Err(format!("the emulator cannot load its PTX ({error})")), Vec::new()),
     };
     initialize(runtime, here, initializers.clone());
-    runtime.code.modules.push(Module { program, variables, initializers });
+    runtime.code.modules.push(Module { program, architecture, variables, initializers });
     runtime.code.modules.len() as u64
 }
 
-/// A new context loads every module afresh.
+/// A new context loads every module afresh, but for its `__managed__` variables.
 pub fn reload(Caller { runtime, here, .. }: &mut Caller) {
     let modules = &runtime.code.modules;
-    let initializers = modules.iter().flat_map(|module| module.initializers.clone()).collect();
+    let mut initializers = Vec::from_iter(modules.iter().flat_map(|module| module.initializers.clone()));
+    initializers.retain(|(id, _)| runtime.cuda.allocations[*id].space != Space::Managed);
     for id in Vec::from_iter(modules.iter().flat_map(|module| module.variables.values().copied())) {
         if let Some(contents) = &mut runtime.record(id).contents {
             *contents = Contents::defined(vec![0; contents.len()]);

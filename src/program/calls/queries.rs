@@ -4,14 +4,16 @@ use super::{Caller, copies, launch};
 use crate::program::checks::host_access::Manner;
 use crate::program::checks::places;
 use crate::program::codes::{Code, Outcome};
-use crate::program::device::{NAME, PTX_VERSION, REGISTERS_PER_THREAD};
+use crate::program::device::{NAME, USUAL_REGISTERS};
 use crate::program::host::raw;
-use crate::rules::{HEAP_BYTES, MOST_BLOCK_THREADS, Space};
+use crate::rules::{HEAP_BYTES, MOST_BLOCK_THREADS, Space, USUAL_STACK_BYTES, threads_with_registers};
 
+pub const STACK_SIZE_LIMIT: u32 = 0;
+pub const PRINTF_SIZE_LIMIT: u32 = 1;
 const HEAP_SIZE_LIMIT: u32 = 2;
-/// By `cudaLimit`. `None` is one that today's GPUs do not have.
+/// By `cudaLimit`, as on an H100. `None` is one that today's GPUs do not have.
 const DEFAULT_LIMITS: [Option<u64>; 7] =
-    [Some(1024), Some(1 << 20), Some(HEAP_BYTES), None, Some(2048), Some(64), Some(0)];
+    [Some(USUAL_STACK_BYTES), Some(8_650_752), Some(HEAP_BYTES), None, Some(2048), Some(64), Some(9_830_400)];
 const MOST_DYNAMIC_SHARED_ATTRIBUTE: u32 = 8;
 
 pub fn check_device(caller: &mut Caller, device: i32) -> Outcome {
@@ -22,7 +24,7 @@ pub fn device_properties(caller: &mut Caller, out: u64, device: i32) -> Outcome 
     check_device(caller, device)?;
     let members = caller.runtime.debug.device_properties.clone();
     let bytes = members.values().map(|member| member.end).max().unwrap_or(0);
-    caller.check_out(out, bytes, Manner::Plain)?;
+    caller.check_out(out, bytes, Manner::Bulk)?;
     caller.depends_on_machine();
     let all = raw::bytes(out..out + bytes);
     all.fill(0);
@@ -62,7 +64,14 @@ pub fn limit(caller: &mut Caller, which: u32) -> Outcome<u64> {
 pub fn set_limit(caller: &mut Caller, which: u32, value: u64) -> Outcome {
     limit(caller, which)?;
     if which == HEAP_SIZE_LIMIT {
-        let is_used = caller.runtime.cuda.allocations.iter().any(|(_, it)| it.space == Space::Heap && !it.is_null());
+        let since_reset = caller.runtime.memory.first_since_reset;
+        let is_used = caller
+            .runtime
+            .cuda
+            .allocations
+            .iter()
+            .skip(since_reset)
+            .any(|(_, it)| it.space == Space::Heap && !it.is_null());
         caller.require(
             !is_used,
             Code::InvalidValue,
@@ -98,6 +107,11 @@ pub fn device_pointer_of_host(caller: &mut Caller, out: u64, address: u64, flags
     caller.give(out, address)
 }
 
+pub fn symbol_address(caller: &mut Caller, out: u64, of: u64) -> Outcome {
+    caller.sets_pointer = Some(out).filter(|&out| out != 0);
+    symbol(caller, of).and_then(|[address, _]| caller.give(out, address))
+}
+
 /// Its address and its size.
 pub fn symbol(caller: &mut Caller, symbol: u64) -> Outcome<[u64; 2]> {
     let id = copies::in_symbol(caller, 1, symbol, 0)?.place.allocation().ok_or(Code::InvalidSymbol)?;
@@ -109,10 +123,14 @@ pub fn kernel_attributes(caller: &mut Caller, out: u64, stub: u64) -> Outcome {
     let (kernel, program) = launch::find(caller, stub)?;
     caller.depends_on_machine();
     let shared_bytes = program.static_shared_bytes(&kernel.symbol);
-    let threads = program.most_block_threads(&kernel.symbol).unwrap_or(MOST_BLOCK_THREADS) as u32;
+    let (resources, architecture) =
+        (caller.runtime.resources(&kernel), caller.runtime.code.modules[kernel.module].architecture);
+    let registers = resources.map_or(USUAL_REGISTERS, |it| it.registers);
+    let threads =
+        program.most_block_threads(&kernel.symbol).unwrap_or(MOST_BLOCK_THREADS).min(threads_with_registers(registers));
     let dynamic = kernel.allowed_dynamic_shared_bytes(shared_bytes) as u32;
-    caller.give(out, [shared_bytes, 0, 0])?;
-    caller.give(out + 24, [threads, REGISTERS_PER_THREAD, PTX_VERSION, PTX_VERSION, 0, dynamic, u32::MAX])
+    caller.give(out, [shared_bytes, 0, resources.map_or(0, |it| it.stack_bytes.into())])?;
+    caller.give(out + 24, [threads as u32, registers, architecture, architecture, 0, dynamic, u32::MAX])
 }
 
 pub fn set_kernel_attribute(caller: &mut Caller, stub: u64, attribute: u32, value: i32) -> Outcome {
@@ -134,10 +152,11 @@ pub fn occupancy(caller: &mut Caller, out: u64, stub: u64, block_threads: i32, d
     caller.require(block_threads > 0, Code::InvalidValue, "its block has no threads")?;
     caller.depends_on_machine();
     let shared_bytes = dynamic_shared_bytes.saturating_add(program.static_shared_bytes(&kernel.symbol));
-    caller.give(out, caller.runtime.device.occupancy(block_threads as u64, shared_bytes) as u32)
+    let registers = caller.runtime.resources(&kernel).map_or(USUAL_REGISTERS, |it| it.registers);
+    caller.give(out, caller.runtime.device.occupancy(block_threads as u64, shared_bytes, registers) as u32)
 }
 
 pub fn version(caller: &mut Caller, out: u64) -> Outcome {
     caller.depends_on_machine();
-    caller.give(out, caller.runtime.job.cuda_major * 1000)
+    caller.give(out, caller.runtime.job.cuda_major * 1000 + caller.runtime.job.cuda_minor * 10)
 }

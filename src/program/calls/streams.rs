@@ -7,9 +7,11 @@ use super::Caller;
 use crate::explain::InProgram;
 use crate::program::checks::tell;
 use crate::program::codes::{Code, Outcome};
+use crate::program::host::stack;
+use crate::program::progress::thread_time;
 use crate::program::source::pointer_text;
 use crate::program::state::Stream;
-use crate::rules::{Call, Clock, StreamId};
+use crate::rules::{Call, Clock, Queued, StreamId};
 
 const LEGACY: u64 = 1;
 const PER_THREAD: u64 = 2;
@@ -18,7 +20,7 @@ const NON_BLOCKING: u32 = 1;
 const FIRST_HANDLE: u64 = 0x57_0000_0000;
 /// The most urgent, as on an H100.
 pub const GREATEST_PRIORITY: i32 = -5;
-/// A program that has waited this long may expect its work to be over.
+/// A program that has slept or computed this long may expect its work to be over.
 const PATIENCE: Duration = Duration::from_millis(5);
 
 pub fn create(caller: &mut Caller, out: u64, flags: u32, priority: i32) -> Outcome {
@@ -58,7 +60,6 @@ pub fn resolve(caller: &mut Caller, handle: u64) -> Outcome<StreamId> {
         (_, Some(&Stream { id, destroyed_at: None, .. })) => Ok(id),
         (_, Some(&Stream { destroyed_at: Some(destroyed_at), .. })) => {
             tell::in_program(runtime, caller.here.at, &InProgram::DestroyedHandle { what: "stream", destroyed_at });
-            runtime.suspects.has_skipped_work = true;
             Err(Code::InvalidResourceHandle)
         }
         (_, None) => caller
@@ -88,12 +89,12 @@ pub fn query(caller: &mut Caller, handle: u64) -> Outcome {
 /// Work is not ready the first time that it is asked about, so that both answers are tried, and a loop still ends.
 pub fn poll(caller: &mut Caller, end: &Clock) -> Outcome {
     let runtime = &mut *caller.runtime;
-    if let Some((queued, was_asked @ false)) = &mut runtime.queues.last_work
-        && !runtime.cuda.order.host().covers(end)
-    {
+    let is_open = !runtime.cuda.order.host().covers(end);
+    if let Some(last) = runtime.queues.last_work.take_if(|_| is_open) {
         runtime.findings.report.is_repeatable = false;
-        *was_asked = true;
-        if queued.elapsed() < PATIENCE {
+        // Time that went to other processes does not count, or the answer would depend on the machine's load.
+        let has_slept = stack::times_asleep() != last.times_asleep && last.queued.elapsed() >= PATIENCE;
+        if !has_slept && thread_time().saturating_sub(last.cpu_time) < PATIENCE {
             return Err(Code::NotReady);
         }
     }
@@ -101,11 +102,11 @@ pub fn poll(caller: &mut Caller, end: &Clock) -> Outcome {
     Ok(())
 }
 
-/// Readies the call of a host function, which its caller then starts. The host may learn
-/// from it that the stream has come that far, so it counts as a wait.
-pub fn reach_host_function(caller: &mut Caller, handle: u64, has_function: bool) -> Outcome {
+/// Queues a host function, which its caller then starts, on a thread that comes after all that the stream has done.
+pub fn queue_host_function(caller: &mut Caller, handle: u64, has_function: bool) -> Outcome<Queued> {
     caller.require(has_function, Code::InvalidValue, "its function is null")?;
     let stream = resolve(caller, handle)?;
-    caller.make(Call::Mark(stream))?;
-    caller.make(Call::StreamSync(stream)).map(drop)
+    let work = caller.make(Call::Mark(stream))?.expect("a mark is queued");
+    caller.runtime.queues.host_functions.insert(work.ticket);
+    Ok(work)
 }

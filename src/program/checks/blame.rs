@@ -1,14 +1,14 @@
 //! Tells a mistake at the line that caused it, which is often not where it shows, and drops mere consequences.
 
-use super::{leaks, origins, places, tell};
+use super::nulls::{self, Why};
+use super::{consequences, origins, places, tell};
 use crate::emulator::{KernelMistake, Use};
 use crate::explain::InProgram;
 use crate::program::contents::{Cause, CauseId};
 use crate::program::here::{Here, NOWHERE};
 use crate::program::host::raw;
-use crate::program::host::stack::Frame;
-use crate::program::state::{AllocatedOver, Runtime};
-use crate::rules::{Access, AllocationId, BadFree, Life, Missing, Mistake, Pointer, Site, Space, Type};
+use crate::program::state::{AllocatedOver, IntoParameter, Runtime};
+use crate::rules::{Access, AllocationId, BadFree, Life, Missing, Mistake, Operand, Pointer, Site, Space, Type};
 
 /// Where an undefined value is used.
 #[derive(Clone, Copy)]
@@ -22,7 +22,11 @@ pub fn mistake(runtime: &mut Runtime, here: &Here, mistake: &Mistake) {
     use Mistake::*;
     runtime.findings.mistakes += 1;
     let is_explained = match *mistake {
-        NullPointer(_) | NoMemory { why: Missing::Null, .. } => null_pointer(runtime, here),
+        NullPointer(Access { pointer, .. }) | NoMemory { pointer, why: Missing::Null } => {
+            return null_pointer(runtime, here, Some(pointer.operand), |runtime| {
+                tell::mistake(runtime, here.at, mistake)
+            });
+        }
         UseAfterFree { freed, .. } => dangling(runtime, here.at, freed),
         Mistake::BadFree { why: self::BadFree::Again { .. }, pointer, .. } => {
             pointer.place.allocation().is_some_and(|id| dangling(runtime, here.at, id))
@@ -38,26 +42,14 @@ pub fn mistake(runtime: &mut Runtime, here: &Here, mistake: &Mistake) {
     }
 }
 
-/// True if something earlier explains a null or unset pointer that `here` uses.
-pub fn null_pointer(runtime: &mut Runtime, here: &Here) -> bool {
-    if runtime.suspects.has_failed_allocation || runtime.sticky_error().is_some() {
-        return true;
+/// Tells a null or unset pointer with `report`, unless an earlier line is to blame for it.
+pub fn null_pointer(runtime: &mut Runtime, here: &Here, operand: Option<Operand>, report: impl FnOnce(&mut Runtime)) {
+    let Why::Unknown(likely) = nulls::explain(runtime, here, operand) else { return };
+    let before = runtime.findings.report.findings.len();
+    report(runtime);
+    if let Some((at, label)) = likely.filter(|_| runtime.findings.report.findings.len() > before) {
+        runtime.findings.relate(at, label);
     }
-    let lost = leaks::lost(runtime, here);
-    let is_running = |frame: &Frame| {
-        let function = |resumes_at| runtime.debug.function(resumes_at).map(|function| function.code.start);
-        here.frames.iter().any(|it| it.base == frame.base && function(it.resumes_at) == function(frame.resumes_at))
-    };
-    let never_came_back = |id: &AllocationId| lost.contains(id) || !runtime.cuda.allocations[*id].is_live();
-    let mut suspects = runtime.suspects.into_parameters.iter();
-    let Some((id, parameter, _)) = suspects.find(|(id, _, frame)| !is_running(frame) && never_came_back(id)).cloned()
-    else {
-        return origins::hidden_variable(runtime, here, &lost);
-    };
-    let function = runtime.record(id).allocated_in.clone().unwrap_or_default();
-    let at = runtime.cuda.allocations[id].allocated_at().unwrap_or(here.at);
-    tell::in_program(runtime, at, &InProgram::AllocatedIntoParameter { parameter, function, used_at: here.at });
-    true
 }
 
 /// True if a use of freed memory at `used_at` needs no finding of its own.
@@ -81,8 +73,17 @@ pub fn stand_in(runtime: &mut Runtime, at: Site, pointer: Pointer) -> bool {
 }
 
 pub fn undefined(runtime: &mut Runtime, at: Site, cause: CauseId, used_by: UsedBy) {
-    let is_consequence = runtime.suspects.has_skipped_work || runtime.cuda.errors.sticky_error().is_some();
-    let Some(cause) = runtime.memory.causes.get(cause).filter(|_| !is_consequence).cloned() else { return };
+    let Some(cause) = runtime.memory.causes.get(cause).cloned() else { return };
+    let origin = match &cause {
+        Cause::Told => return,
+        Cause::Unwritten(origin) => Some(*origin),
+        Cause::Loaded(_, load) => load.unwritten.or(load.found.mistake.undefined_at().map(|(id, _)| id)),
+        Cause::LeftOut(..) => None,
+    };
+    // What a kernel loaded from its own shared memory is unset whatever faulted before.
+    if origin.is_some_and(|origin| consequences::excuses(runtime, origin) || consequences::follows_fault(runtime)) {
+        return;
+    }
     match (cause, used_by) {
         (Cause::LeftOut(left_at, mut mistake), _) => {
             if let Mistake::PartlyFilled { needed_at, .. } = &mut mistake {
@@ -159,7 +160,10 @@ pub fn note_allocation(runtime: &mut Runtime, here: &Here, out: u64, fresh: Allo
             runtime.suspects.allocated_over.insert(fresh, suspect);
         }
         (None, Some(found)) if found.variable.is_parameter => {
-            runtime.suspects.into_parameters.extend(found.frame.map(|frame| (fresh, found.variable.name, frame)));
+            let Some(depth) = here.frames.iter().position(|frame| Some(*frame) == found.frame) else { return };
+            let parameter = found.variable.name;
+            let passed = nulls::passed_for(runtime, here.frames[depth], &here.frames[depth + 1..], &parameter);
+            runtime.suspects.into_parameters.push(IntoParameter { allocation: fresh, parameter, passed });
         }
         _ => {}
     }

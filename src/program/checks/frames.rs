@@ -26,8 +26,8 @@ pub fn watch_return(frame_base: u64) {
     stack::LOWEST_WATCHED_FRAME.set(stack::LOWEST_WATCHED_FRAME.get().min(frame_base));
 }
 
-/// `outermost` is the frame whose return is of interest even if nothing else is.
-pub fn leave(runtime: &mut Runtime, frame_base: u64, outermost: Option<u64>) {
+/// For every frame up to this one. `main` is watched whatever is known of its memory.
+pub fn leave(runtime: &mut Runtime, frame_base: u64, main: Option<u64>) {
     let watched = runtime.host.on_stack.entry(thread::current().id()).or_default();
     for (_, range) in watched.extract_if(|(base, _)| *base <= frame_base) {
         shadow::clear(range.clone(), u8::MAX);
@@ -35,6 +35,6 @@ pub fn leave(runtime: &mut Runtime, frame_base: u64, outermost: Option<u64>) {
             runtime.cuda.allocations.on_host.remove(range);
         }
     }
-    let still_watched = watched.iter().map(|(base, _)| *base).chain(outermost.filter(|&base| base > frame_base));
+    let still_watched = watched.iter().map(|(base, _)| *base).chain(main.filter(|&base| base > frame_base));
     stack::LOWEST_WATCHED_FRAME.set(still_watched.min().unwrap_or(u64::MAX));
 }

@@ -1,17 +1,19 @@
 //! A closer look at a load or a store of host code whose bytes have flags.
 
 use std::ops::Range;
+use std::thread;
 
-use super::blame::{self, UsedBy};
-use super::{memory, order, places, tell};
+use super::undefined_on_host::{self, InTransit, LastStore};
+use super::{blame, memory, nulls, order, places, tell};
 use crate::explain::{InProgram, OVERFLOWED_BYTES};
-use crate::program::contents::CauseId;
-use crate::program::here::Here;
-use crate::program::host::shadow::{self, FORBIDDEN, FRESH, QUEUED_READ, QUEUED_WRITE, STAND_IN, UNDEFINED};
+use crate::program::here::{Here, site_of};
+use crate::program::host::shadow::{
+    self, FORBIDDEN, FRESH, OF_VALUE, QUEUED_READ, QUEUED_WRITE, STAND_IN, UNDEFINED, UNTESTED,
+};
 use crate::program::host::stack::Frame;
-use crate::program::host::{arena, blocks, raw};
+use crate::program::host::{arena, blocks, machine_code, raw};
 use crate::program::report::Stopped;
-use crate::program::state::Runtime;
+use crate::program::state::{EarlyResult, Runtime};
 use crate::rules::{Access, Agent, AllocationId, Effect, Intent, Life, Place, Pointer, check_access};
 
 /// A loop that reads one address this often, too early, is waiting for it to change.
@@ -19,44 +21,85 @@ const POLLING_READS: u32 = 1000;
 /// Flags of work that is over are cleared this much at a time, or as much of that as is free of other work.
 const CLEARED_BYTES: [u64; 3] = [1 << 20, 1 << 12, 1 << 6];
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub enum Manner {
-    Plain,
-    /// Of a whole struct or array, in which undefined bytes are harmless.
+    /// An ordinary load or store, of a number or of a whole struct.
+    Plain(LastStore),
+    /// The store of a struct that a call returns. Its hook comes before that call.
+    OfResult,
+    /// By libc or by the runtime, to which undefined bytes are harmless.
     Bulk,
     /// Volatile or atomic, and so meant to meet a kernel's accesses.
-    Synchronizing,
+    Synchronizing(LastStore),
     /// An allocator stores its result.
     Allocating,
 }
 
-pub fn examine(runtime: &mut Runtime, caller: Frame, address: u64, bytes: u64, intent: Intent, manner: Manner) {
+/// For a load, gives where any undefined value goes next.
+pub fn examine(
+    runtime: &mut Runtime,
+    caller: Frame,
+    address: u64,
+    bytes: u64,
+    intent: Intent,
+    manner: Manner,
+) -> Vec<InTransit> {
     let bytes = bytes.min(OVERFLOWED_BYTES);
     let range = address..address.saturating_add(bytes);
-    let flags = shadow::any(range.clone());
-    let is_use = intent == Intent::Read && manner != Manner::Bulk;
+    let (flags, mut in_transit) = (shadow::any(range.clone()), Vec::new());
+    let load = match (intent, manner) {
+        (Intent::Read, Manner::Plain(last_store) | Manner::Synchronizing(last_store)) => Some(last_store),
+        _ => None,
+    };
     let is_cudas = runtime.host.arena.contains(address);
     let queued = if intent == Intent::Read { QUEUED_WRITE } else { QUEUED_WRITE | QUEUED_READ };
-    let uses_undefined = is_use && (flags & UNDEFINED != 0 || (flags & FRESH != 0 && is_cudas));
+    let loads_undefined = load.is_some() && (flags & UNDEFINED != 0 || (flags & FRESH != 0 && is_cudas));
     if flags & FORBIDDEN != 0 {
-        return forbidden(runtime, caller, range, intent, manner);
-    } else if flags & (queued | STAND_IN) != 0 || uses_undefined {
+        forbidden(runtime, caller, range, intent, manner);
+        return in_transit;
+    } else if flags & (queued | STAND_IN) != 0 || loads_undefined {
         let here = Here::new(&runtime.debug, "", caller);
         let access =
             Access { intent, ..Access::read(Agent::Host, places::pointer(runtime, &here, address, None), bytes) };
         if flags & STAND_IN != 0 {
             stand_in(runtime, &here, &access, manner);
         }
-        if flags & queued != 0 && !is_in_order(runtime, &here, &access, address, manner) {
-            return show_fresh_as_zeros(range, intent);
-        } else if is_use {
-            use_value(runtime, &here, &access, range.clone());
+        let resumes_at =
+            matches!(manner, Manner::OfResult).then(|| machine_code::after_next_call(caller.resumes_at)).flatten();
+        if let Some(resumes_at) = resumes_at {
+            let early = EarlyResult { here, bytes: range.clone(), waiting: Frame { resumes_at, ..caller } };
+            check_early_result(runtime, None);
+            runtime.host.early_results.insert(thread::current().id(), early);
+        } else if flags & queued != 0 && !is_in_order(runtime, &here, &access, address, manner) {
+            show_fresh_as_zeros(range, intent);
+            return in_transit;
+        } else if let Some(last_store) = load {
+            in_transit = undefined_on_host::load(runtime, &here, caller, &access, range.clone(), last_store);
         }
     }
     if intent == Intent::Write {
-        shadow::clear(range, FRESH | UNDEFINED);
-    } else if is_use {
+        shadow::clear(range, OF_VALUE);
+    } else if load.is_some() {
         show_fresh_as_zeros(range, intent);
+        if flags & UNTESTED != 0 {
+            nulls::note_load(runtime, caller, address);
+        }
+    }
+    in_transit
+}
+
+/// Holds the store of a call's result against queued work, unless `caller` is still within that call.
+pub fn check_early_result(runtime: &mut Runtime, caller: Option<Frame>) {
+    let thread = thread::current().id();
+    let is_within =
+        |early: &EarlyResult| caller.is_some_and(|caller| caller.and_callers().any(|frame| frame == early.waiting));
+    if runtime.host.early_results.get(&thread).is_some_and(is_within) {
+        return;
+    }
+    if let Some(EarlyResult { here, bytes, .. }) = runtime.host.early_results.remove(&thread) {
+        let access =
+            Access::write(Agent::Host, places::pointer(runtime, &here, bytes.start, None), bytes.end - bytes.start);
+        is_in_order(runtime, &here, &access, bytes.start, Manner::Bulk);
     }
 }
 
@@ -72,7 +115,8 @@ fn show_fresh_as_zeros(range: Range<u64>, intent: Intent) {
 fn forbidden(runtime: &mut Runtime, caller: Frame, range: Range<u64>, intent: Intent, manner: Manner) {
     let block = runtime.host.blocks.around(range.start).map(|(start, block)| start + block.bytes);
     let would_corrupt = intent == Intent::Write && block.is_some_and(|end| range.end >= end + blocks::BYTES_AFTER - 8);
-    if !runtime.host.reported.insert(caller.resumes_at) && !would_corrupt && manner == Manner::Plain {
+    let is_new = runtime.host.reported.insert((caller.resumes_at, site_of(&runtime.debug, caller)));
+    if !is_new && !would_corrupt && matches!(manner, Manner::Plain(_) | Manner::OfResult) {
         return;
     }
     let here = Here::new(&runtime.debug, "", caller);
@@ -103,7 +147,7 @@ fn stand_in(runtime: &mut Runtime, here: &Here, access: &Access, manner: Manner)
         return;
     };
     if access.intent == Intent::Write {
-        runtime.suspects.stand_in_writes.insert(variable, (here.at, manner == Manner::Allocating));
+        runtime.suspects.stand_in_writes.insert(variable, (here.at, matches!(manner, Manner::Allocating)));
         let start = places::address_of(runtime, own).wrapping_add_signed(access.pointer.place.offset);
         return shadow::clear(start..start + access.bytes, STAND_IN);
     }
@@ -117,15 +161,17 @@ fn stand_in(runtime: &mut Runtime, here: &Here, access: &Access, manner: Manner)
 
 fn is_in_order(runtime: &mut Runtime, here: &Here, access: &Access, address: u64, manner: Manner) -> bool {
     blame::note_fetched(runtime, access.allocation());
-    if manner == Manner::Synchronizing && access.intent == Intent::Write {
+    let is_synchronizing = matches!(manner, Manner::Synchronizing(_));
+    if is_synchronizing && access.intent == Intent::Write {
         return true;
     }
-    let conflicts = runtime.cuda.pending.conflicts(access, runtime.cuda.order.host());
-    if manner == Manner::Synchronizing {
+    let host = runtime.cuda.order.host().clone();
+    let conflicts = order::conflicts(runtime, access, None, &host);
+    if is_synchronizing {
         conflicts.iter().for_each(|conflict| runtime.cuda.order.host_sees(conflict.with));
         memory::deliver(runtime);
     } else if !conflicts.is_empty() {
-        order::check(runtime, here.at, access, &runtime.cuda.order.host().clone(), None);
+        order::check(runtime, here.at, access, None, &host, None);
         let (last, times) = runtime.host.polled;
         runtime.host.polled = (address, if last == address { times + 1 } else { 0 });
         if runtime.host.polled.1 == POLLING_READS {
@@ -148,40 +194,11 @@ fn clear_queued(runtime: &mut Runtime, id: AllocationId, access: &Access, addres
         let pointer = Pointer { place: Place::start_of(id).moved((window.start - start) as i64), ..access.pointer };
         let all = Access { pointer, bytes: window.end - window.start, ..*access };
         if runtime.cuda.pending.conflicts(&all, runtime.cuda.order.host()).is_empty() {
+            runtime.threads.own().cleared.iter_mut().for_each(|cleared| cleared.push(window.clone()));
             return shadow::clear(
                 window,
                 if access.intent == Intent::Read { QUEUED_WRITE } else { QUEUED_WRITE | QUEUED_READ },
             );
         }
-    }
-}
-
-/// To copy a value is no use of it. If only part of it is undefined, that is most likely a struct's padding.
-fn use_value(runtime: &mut Runtime, here: &Here, access: &Access, range: Range<u64>) {
-    let Some(id) = access.allocation().filter(|_| !runtime.source.only_copies(here.at)) else { return };
-    let flags = shadow::get(range.clone()).into_iter().zip(range.clone());
-    let causes = Vec::from_iter(flags.map(|(flags, address)| memory::cause_on_host(runtime, id, address, flags)));
-    // A header's own loads are mostly copies, as when a vector grows.
-    if !causes.contains(&CauseId::DEFINED) && !here.is_in_library {
-        blame::undefined(runtime, here.at, causes[0], UsedBy::Host(*access));
-    }
-    shadow::clear(range, UNDEFINED);
-}
-
-/// After a `memcpy`: the bytes keep the flags that they had, if they are now in memory whose end will be seen.
-pub fn carry_flags(runtime: &mut Runtime, to: u64, from: u64, flags: &[u8]) {
-    if flags.is_empty() || !(runtime.host.arena.contains(to) || runtime.host.blocks.around(to).is_some()) {
-        return;
-    }
-    let bytes = flags.len() as u64;
-    // Poison only shows at its own place in a word.
-    let kept = if to % 4 == from % 4 { FRESH | UNDEFINED } else { UNDEFINED };
-    let mut start = to;
-    for run in flags.chunk_by(|a, b| a & kept == b & kept) {
-        shadow::set(start..start + run.len() as u64, run[0] & kept);
-        start += run.len() as u64;
-    }
-    if let Some(cause) = runtime.host.causes.overlapping(from..from + bytes).next().map(|(_, cause)| *cause) {
-        runtime.host.causes.insert(to..to + bytes, cause);
     }
 }

@@ -1,6 +1,7 @@
 //! `free`, `delete` and `realloc`, which libc would let pass or die of without a word.
 
-use super::{blame, host_access, places};
+use super::undefined_on_host::Carried;
+use super::{blame, memory, places};
 use crate::program::here::{Here, site_of};
 use crate::program::host::stack::Frame;
 use crate::program::host::{blocks, raw, shadow};
@@ -34,8 +35,9 @@ pub fn free(runtime: &mut Runtime, caller: Frame, address: u64) {
     }
     call.apply(at, &mut runtime.cuda, &mut effect);
     if let Some((_, block)) = runtime.host.blocks.around(address).filter(|(_, block)| block.bytes > 0) {
-        runtime.cuda.allocations.on_host.remove(address..address + block.bytes);
-        runtime.memory.late.remove(address..address + block.bytes);
+        let addresses = address..address + block.bytes;
+        runtime.cuda.allocations.on_host.remove(addresses.clone());
+        memory::forget_late_stores(runtime, addresses);
     }
     runtime.host.blocks.free(address, at);
 }
@@ -50,8 +52,8 @@ pub fn reallocate(runtime: &mut Runtime, caller: Frame, old: u64, bytes: u64) ->
     if new != 0 && old != 0 {
         let kept = old_bytes.min(bytes);
         shadow::clear(new..new + kept, shadow::FRESH);
-        host_access::carry_flags(runtime, new, old, &shadow::get(old..old + kept));
         raw::bytes(new..new + kept).copy_from_slice(raw::bytes(old..old + kept));
+        Carried::at(runtime, old..old + kept).put(runtime, caller, new);
         free(runtime, caller, old);
     }
     new

@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use super::{memory, order, places};
+use super::{lints, memory, order, places};
 use crate::emulator::{self, Launch, Program, Run, Touched};
 use crate::program::contents::{CauseId, Contents};
 use crate::program::here::Here;
-use crate::program::state::Runtime;
-use crate::rules::{AllocationId, Context, Intent, Place, Pointer, Queued, Shape, Space};
+use crate::program::state::{Runtime, WholeUse};
+use crate::rules::{AllocationId, ByteSet, Context, Intent, Place, Pointer, Queued, Shape, Space};
 
-/// Of one allocation. Later ones are not held against other work, which can only miss a race, not invent one.
+/// A launch that uses an allocation in more pieces than this has them kept as a bit for each byte.
 const MOST_RANGES: usize = 1024;
 
 /// For each allocation that the kernel touched, the causes of its undefined bytes before the launch.
@@ -29,6 +29,9 @@ pub fn run(runtime: &mut Runtime, program: &Program, launch: &Launch) -> (Run, C
     let run = emulator::run(program, launch, &mut cuda, &mut fetch, &mut budget);
     (runtime.cuda, runtime.budget) = (cuda, budget);
     for id in Vec::from_iter(runtime.cuda.allocations.iter().skip(first_new.index()).map(|(id, _)| id)) {
+        if runtime.cuda.allocations[id].is_null() {
+            continue;
+        }
         runtime.names.name_heap_block(id);
         if runtime.cuda.allocations[id].is_live() {
             runtime.memory.resident_bytes += runtime.cuda.allocations[id].bytes as u64;
@@ -50,13 +53,31 @@ pub struct Left<'a> {
 
 pub fn take_back(runtime: &mut Runtime, here: &Here, work: &Queued, shape: Shape, left: Left) {
     let Left { touched, mut causes_before, loaded, named } = left;
-    let reads = touched.read.ranges().take(MOST_RANGES).map(|range| touched.access(named, &range, Intent::Read));
-    let writes = touched.written.ranges().take(MOST_RANGES).map(|range| touched.access(named, &range, Intent::Write));
-    let accesses = Vec::from_iter(writes.chain(reads));
-    for access in &accesses {
-        order::check(runtime, here.at, access, &work.after, Some(work.ticket.stream));
+    let mut accesses = Vec::new();
+    for (bytes, intent) in [(&touched.written, Intent::Write), (&touched.read, Intent::Read)] {
+        match is_scattered(bytes) {
+            true => accesses.push((touched.access(named, &bytes.hull(), intent), Some(bytes))),
+            false => accesses.extend(bytes.ranges().map(|range| (touched.access(named, &range, intent), None))),
+        }
     }
-    accesses.iter().for_each(|access| order::note(runtime, here, work, access));
+    let upcoming = order::Upcoming { stream: work.ticket.stream, after: &work.after };
+    let own_use = touched.read.is_empty().then_some(WholeUse::Overwrite);
+    for (access, only) in &accesses {
+        order::check(runtime, here.at, access, *only, &work.after, Some(work.ticket.stream));
+        order::check_threads(runtime, here.at, upcoming, access, *only, own_use);
+    }
+    order::note_use(runtime, work, Some(touched.id), own_use);
+    for (access, only) in &accesses {
+        match only {
+            Some(bytes) => order::note_scattered(runtime, here, work, access, bytes),
+            None => order::note(runtime, here, work, access),
+        }
+    }
+    if touched.float_sizes != 0 {
+        lints::note_float_use(runtime, touched.id, touched.float_sizes, !touched.read.is_empty());
+    } else if !touched.written.is_empty() {
+        runtime.record(touched.id).float_sizes = 0;
+    }
 
     let Touched { id, bytes, written, .. } = touched;
     // Only a block that the kernel made itself has undefined bytes that it neither was given nor computed.
@@ -68,10 +89,22 @@ pub fn take_back(runtime: &mut Runtime, here: &Here, work: &Queued, shape: Shape
     if runtime.record(id).address.is_none() {
         return runtime.record(id).contents = Some(contents);
     }
-    for (index, range) in written.ranges().enumerate() {
-        let by = (index < MOST_RANGES).then_some(work.ticket);
-        memory::store(runtime, here, Place::start_of(id).moved(range.start as i64), contents.slice(range), by);
+    if is_scattered(&written) {
+        return memory::store_scattered(runtime, id, contents, written, work.ticket);
     }
+    for range in written.ranges() {
+        memory::store(
+            runtime,
+            here,
+            Place::start_of(id).moved(range.start as i64),
+            contents.slice(range),
+            Some(work.ticket),
+        );
+    }
+}
+
+fn is_scattered(bytes: &ByteSet) -> bool {
+    bytes.ranges().nth(MOST_RANGES).is_some()
 }
 
 /// Notes a launch whose threads wrote one element each, and left the rest of the array undefined.
@@ -80,7 +113,7 @@ fn note_coverage(
     here: &Here,
     id: AllocationId,
     shape: Shape,
-    written: &emulator::ByteSet,
+    written: &ByteSet,
     contents: &Contents,
 ) {
     let Some(first) = written.ranges().next() else { return };

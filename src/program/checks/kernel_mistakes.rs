@@ -2,14 +2,14 @@
 
 use super::blame::{self, UsedBy};
 use super::kernel_memory::CausesBefore;
-use super::{origins, places, tell};
-use crate::emulator::{Found, KernelMistake, Memory, PointerOrigin, Run, Touch, Use};
+use super::{consequences, origins, places, tell};
+use crate::emulator::{Found, KernelMistake, Memory, PointerOrigin, Run, Touch, Use, Verb};
 use crate::explain::{InKernel, InProgram};
 use crate::program::contents::{Cause, CauseId};
 use crate::program::here::Here;
 use crate::program::host::raw;
 use crate::program::state::Runtime;
-use crate::rules::{AllocationId, Base, Effect, Intent, Odds, Place, Pointer, Shape, Site, Status};
+use crate::rules::{AllocationId, Base, ByteSet, Effect, Intent, Odds, Place, Pointer, Shape, Site, Status};
 
 /// A launch, with each word of its arguments that may be a pointer.
 pub struct Launched {
@@ -38,10 +38,21 @@ pub fn report(
             blame::undefined(runtime, here.at, cause, UsedBy::Kernel(*used_as, *used_line));
             continue;
         }
-        let mistake = describe(runtime, here, launch, found.clone());
-        add_fault(runtime, &mistake.found.mistake, effect);
-        if !has_other_cause(runtime, here, launch, run, &mistake) {
-            tell::in_kernel(runtime, here.at, &mistake, is_launchs_fault(launch, &mistake));
+        let mistake = describe(runtime, here, launch, run, found.clone());
+        add_fault(runtime, here, &mistake.found.mistake, effect);
+        let report =
+            |runtime: &mut Runtime| tell::in_kernel(runtime, here.at, &mistake, is_launchs_fault(launch, &mistake));
+        match mistake.found.mistake {
+            _ if has_other_cause(runtime, here, launch, run, &mistake) => {}
+            KernelMistake::NullPointer { .. } => {
+                let before = runtime.findings.report.findings.len();
+                blame::null_pointer(runtime, here, mistake.argument.map(|pointer| pointer.operand), report);
+                let failed_malloc = runtime.suspects.nulls_from_malloc.values().map(|(_, (_, line))| *line).min();
+                if let Some(line) = failed_malloc.filter(|_| runtime.findings.report.findings.len() > before) {
+                    runtime.findings.relate(Site(line as usize), "this gave null earlier, which may be why");
+                }
+            }
+            _ => report(runtime),
         }
     }
     for touched in run.touched.iter().filter(|touched| touched.read.ranges().next().is_some()) {
@@ -49,8 +60,32 @@ pub fn report(
             tell::in_program(runtime, at, &InProgram::StandIn { variable: touched.id, intent: Intent::Write });
         }
     }
-    runtime.suspects.failed_malloc = run.failed_malloc.or(runtime.suspects.failed_malloc);
+    note_nulls(runtime, run);
     loaded
+}
+
+/// The pointer from a failed `malloc` may be among the nulls that its launch stored.
+fn note_nulls(runtime: &mut Runtime, run: &Run) {
+    let Some(failed) = run.failed_malloc else { return };
+    for touched in &run.touched {
+        let mut nulls = ByteSet::default();
+        for range in touched.written.ranges() {
+            let words = (range.start.next_multiple_of(8)..range.end.saturating_sub(7)).step_by(8).map(|at| at..at + 8);
+            words.filter(|word| touched.bytes.data[word.clone()] == [0; 8]).for_each(|word| nulls.insert(word));
+        }
+        if !nulls.is_empty() {
+            runtime.suspects.nulls_from_malloc.insert(touched.id, (nulls, failed));
+        }
+    }
+}
+
+/// The size and the line of a failed `malloc` of an earlier launch, if this one has loaded a null that it left.
+fn loaded_null(runtime: &Runtime, run: &Run) -> Option<(u64, u32)> {
+    run.touched.iter().find_map(|touched| {
+        let (nulls, failed) = runtime.suspects.nulls_from_malloc.get(&touched.id)?;
+        let at = nulls.first_shared_with(&touched.read)?;
+        (touched.bytes.data[at] == 0).then_some(*failed)
+    })
 }
 
 /// Memory that has values by the time a kernel first touches it was not mistaken for the memory that it replaced.
@@ -87,16 +122,14 @@ fn trace(runtime: &mut Runtime, here: &Here, launch: &Launched, found: &Found, b
         // A library's kernels load their own scratch freely.
         return CauseId::DEFINED;
     }
-    let causes = &mut runtime.memory.causes;
-    *runtime
-        .suspects
-        .loads
-        .entry((found.line, earlier))
-        .or_insert_with(|| causes.add(Cause::Loaded(here.at, Box::new(load))))
+    let known = runtime.suspects.loads.get(&(found.line, earlier)).copied();
+    let cause = known.unwrap_or_else(|| runtime.add_cause(Cause::Loaded(here.at, Box::new(load))));
+    runtime.suspects.loads.insert((found.line, earlier), cause);
+    cause
 }
 
 /// Adds what the emulator cannot know: which host variable an address is in, and what a pointer was never set to.
-fn describe(runtime: &mut Runtime, here: &Here, launch: &Launched, mut found: Found) -> InKernel {
+fn describe(runtime: &mut Runtime, here: &Here, launch: &Launched, run: &Run, mut found: Found) -> InKernel {
     use KernelMistake::*;
     let passed_at = |offset| launch.pointers.iter().find(|(at, _)| *at == offset).map(|(_, pointer)| *pointer);
     let argument = found.mistake.parameter_offset().and_then(passed_at);
@@ -105,8 +138,8 @@ fn describe(runtime: &mut Runtime, here: &Here, launch: &Launched, mut found: Fo
     {
         found.mistake = NullPointer { verb, origin };
     }
-    match (&mut found.mistake, runtime.suspects.failed_malloc) {
-        (NullPointer { .. }, Some((bytes, line))) => {
+    match (&mut found.mistake, loaded_null(runtime, run)) {
+        (NullPointer { .. }, Some((bytes, line))) if argument.is_none() => {
             found.mistake = HeapExhausted { bytes, heap_bytes: runtime.cuda.heap_bytes, used_line: found.line };
             found.line = line;
         }
@@ -142,7 +175,10 @@ fn has_other_cause(runtime: &mut Runtime, here: &Here, launch: &Launched, run: &
             );
             true
         }
-        NullPointer { .. } => blame::null_pointer(runtime, here),
+        // A copy to the variable has failed, and been reported.
+        NullPointer { origin: PointerOrigin::StoredIn(variable), .. } => {
+            runtime.record(variable).left_unwritten_by.is_some()
+        }
         UseAfterFree { touch: Touch { memory: Memory::Global(id), .. }, freed_line: None } => {
             blame::dangling(runtime, here.at, id)
         }
@@ -182,14 +218,14 @@ fn is_launchs_fault(launch: &Launched, mistake: &InKernel) -> bool {
     }
 }
 
-fn add_fault(runtime: &mut Runtime, mistake: &KernelMistake, effect: &mut Effect) {
+fn add_fault(runtime: &mut Runtime, here: &Here, mistake: &KernelMistake, effect: &mut Effect) {
     use KernelMistake::*;
     let status = match *mistake {
         OutOfBounds { touch: ref touch @ Touch { memory: Memory::Global(id), .. }, furthest } => {
-            return ask_the_rules(runtime, id, touch, furthest, effect);
+            return ask_the_rules(runtime, here, id, touch, furthest, effect);
         }
         UseAfterFree { touch: ref touch @ Touch { memory: Memory::Global(id), .. }, .. } => {
-            return ask_the_rules(runtime, id, touch, touch.offset + 1, effect);
+            return ask_the_rules(runtime, here, id, touch, touch.offset + 1, effect);
         }
         OutOfBounds { .. } if mistake.is_far_past_shared_memory() => Status::IllegalAddress,
         NullPointer { .. } | Wild { .. } | HostMemory(_) | HeapExhausted { .. } | StackOverflow { .. } => {
@@ -204,11 +240,11 @@ fn add_fault(runtime: &mut Runtime, mistake: &KernelMistake, effect: &mut Effect
 }
 
 /// They know what such an access usually does on a GPU.
-fn ask_the_rules(runtime: &mut Runtime, id: AllocationId, touch: &Touch, end: i64, effect: &mut Effect) {
+fn ask_the_rules(runtime: &mut Runtime, here: &Here, id: AllocationId, touch: &Touch, end: i64, effect: &mut Effect) {
     let start = places::start_of(runtime, id);
     if let Some((status, odds)) = touch.usual_effect(&runtime.cuda, start, end).fault {
         effect.fault(status, odds);
     }
     // What the kernel meant to store there is missing.
-    runtime.suspects.has_skipped_work = true;
+    consequences::leave_unwritten(runtime, here.at, (touch.verb != Verb::Load).then_some(id));
 }

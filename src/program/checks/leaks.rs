@@ -11,13 +11,20 @@ use crate::program::host::{raw, stack};
 use crate::program::state::Runtime;
 use crate::rules::{AllocationId, Space};
 
-/// Called as `main` returns, while its variables still count. What is merely left for the exit to free is no leak.
+/// Called as `main` returns, at an `exit` and at a reset of the device, while the callers' variables still count. What
+/// is merely left for those to free is no leak.
 pub fn report(runtime: &mut Runtime, here: &Here) {
-    // After an error, the program may well have skipped its frees.
-    if runtime.findings.has_error() || runtime.findings.report.has_failed_call {
+    // A fault has ended every allocation.
+    if runtime.cuda.errors.sticky_error().is_some() {
         return;
     }
-    for allocation in lost(runtime, here) {
+    let mut lost = lost(runtime, here);
+    lost.retain(|id| !runtime.memory.records[id].is_loss_explained);
+    if !lost.is_empty() && runtime.findings.has_error() && runtime.findings.report.has_failed_call {
+        let why = "Allocations that were lost are not reported, since the program may have skipped its frees when a call failed.";
+        return runtime.findings.lapse(why.into());
+    }
+    for allocation in lost {
         let Some(allocated_at) = runtime.cuda.allocations[allocation].allocated_at() else { continue };
         let record = runtime.record(allocation);
         let (at, holder) = record.repointed_at.map_or((allocated_at, record.allocated_in.clone()), |at| (at, None));
@@ -25,20 +32,21 @@ pub fn report(runtime: &mut Runtime, here: &Here) {
     }
 }
 
-pub fn lost(runtime: &Runtime, here: &Here) -> BTreeSet<AllocationId> {
+pub fn lost(runtime: &mut Runtime, here: &Here) -> BTreeSet<AllocationId> {
     // Below the user's innermost frame lies what earlier functions left there.
-    let Some(innermost) = here.frames.first() else { return BTreeSet::new() };
-    let Some(stack_from) =
-        runtime.debug.function(innermost.resumes_at).and_then(|it| it.lowest_address(innermost.base))
-    else {
-        return BTreeSet::new();
-    };
+    let innermost = here.frames.first().filter(|_| !here.is_in_library);
+    let lowest = innermost.and_then(|frame| runtime.debug.function(frame.resumes_at)?.lowest_address(frame.base));
+    let mut on_host =
+        vec![lowest.unwrap_or(stack::bounds().start)..stack::bounds().end, runtime.threads.own().thread_locals.clone()];
+    on_host.extend(
+        runtime.threads.others().flat_map(|it| [stack::mapped_part(it.stack.clone()), it.thread_locals.clone()]),
+    );
+    on_host.extend(runtime.debug.writable().chain(runtime.host.blocks.live()));
+
+    let runtime = &*runtime;
     let is_users = |id: &AllocationId| runtime.memory.records.get(id).is_some_and(|it| it.allocated_in.is_some());
     let live = || runtime.cuda.allocations.iter().filter(|(_, it)| it.is_live() && it.space != Space::Host);
     let mut lost = BTreeSet::from_iter(live().map(|(id, _)| id).filter(is_users));
-    if runtime.host.has_threads || runtime.debug.has_thread_locals {
-        return BTreeSet::new();
-    }
     let mut search = |bytes: &[u8]| {
         for word in bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)) {
             if lost.is_empty() {
@@ -49,12 +57,13 @@ pub fn lost(runtime: &Runtime, here: &Here) -> BTreeSet<AllocationId> {
         }
     };
     let words_of = |range: Range<u64>| &*raw::bytes(range.start.next_multiple_of(8).min(range.end)..range.end);
-    let on_host = std::iter::once(stack_from..stack::bounds().end).chain(runtime.debug.writable());
-    on_host.chain(runtime.host.blocks.live()).for_each(|range| search(words_of(range)));
+    on_host.into_iter().for_each(|range| search(words_of(range)));
     for (allocation, record) in live().filter_map(|(id, it)| Some((it, runtime.memory.records.get(&id)?))) {
         record.address.iter().for_each(|&start| search(words_of(start..start + allocation.bytes as u64)));
         record.contents.iter().for_each(|contents| search(&contents.data));
     }
-    runtime.memory.late.iter().for_each(|(_, store)| search(&store.contents.data));
+    let late = runtime.memory.late.iter().map(|(_, store)| store);
+    late.chain(runtime.memory.late_scattered.iter().map(|(store, _)| store))
+        .for_each(|store| search(&store.contents.data));
     lost
 }

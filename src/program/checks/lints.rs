@@ -1,14 +1,16 @@
-//! Copies and memsets that succeed, but not as their author meant. Each needs the source or the types to agree, since
-//! the numbers alone could be deliberate.
+//! Copies and memsets that succeed, but not as their author meant. The numbers alone could be deliberate, so most
+//! are only suspects until the run uses what they left.
 
-use super::{memory, tell};
+use super::{consequences, memory, places, tell};
 use crate::array::DType;
 use crate::explain::InProgram;
 use crate::program::contents::{Cause, Contents};
 use crate::program::here::Here;
-use crate::program::source::is_count_in;
+use crate::program::host::raw;
+use crate::program::source::{is_count_in, pointer_text};
 use crate::program::state::Runtime;
-use crate::rules::{Mistake, Pointer, Type};
+use crate::rules::{AllocationId, Mistake, Pointer, Space, Type};
+use crate::toolchain::program::code::has_word;
 
 /// A copy, or with no `from` a memset, that has just been made.
 pub struct Sized<'a> {
@@ -29,7 +31,7 @@ pub fn short_copy(runtime: &mut Runtime, here: &Here, Sized { to, from, bytes, s
     let size_text = size_text.map_or("", String::as_str);
     let counts_all = |&(end, id): &(Pointer, _)| {
         let dtype = runtime.names.allocation(id).dtype.filter(|dtype| dtype.size() > 1)?;
-        (room == bytes * dtype.size()).then_some((end, dtype)).filter(|_| !size_text.contains("sizeof"))
+        (room == bytes * dtype.size()).then_some((end, dtype)).filter(|_| !has_word(size_text, "sizeof"))
     };
     let is_size_of_pointer =
         |(end, _): &(Pointer, _)| size_text == format!("sizeof({})", runtime.names.operand(end.operand).text);
@@ -52,21 +54,56 @@ pub fn short_copy(runtime: &mut Runtime, here: &Here, Sized { to, from, bytes, s
     let source_has_more =
         theirs.is_none_or(|theirs| !theirs.is_all_undefined() && (theirs.data != ours.data || ours.is_all_undefined()));
     if source_has_more && (is_in_source || ours.is_all_undefined()) {
-        let cause = runtime.memory.causes.add(Cause::LeftOut(here.at, mistake));
+        let cause = runtime.add_cause(Cause::LeftOut(here.at, mistake));
         let left_out = Contents { causes: vec![cause; ours.len()], data: ours.data };
         memory::store(runtime, here, to.place.moved(bytes as i64), left_out, None);
     }
 }
 
-/// Other pairs of types are often the same bits on purpose.
-pub fn copy_between_types(runtime: &mut Runtime, here: &Here, to: Pointer, from: Pointer) {
-    let declared = |end: Pointer| runtime.names.allocation(end.place.allocation()?).dtype;
-    let is_wide_float = |dtype: &Type| matches!(dtype, Type::Number(DType::F32 | DType::F64));
-    if let [Some(to_type), Some(from_type)] = [to, from].map(|end| declared(end).filter(is_wide_float))
-        && to_type != from_type
-        && [to, from].iter().all(|end| end.place.offset == 0)
-    {
-        tell::mistake(runtime, here.at, &Mistake::CopyBetweenTypes { to, from, to_type, from_type });
+/// A copy between `float` and `double` is a mistake only if the bytes were stored as the one, and are then loaded as the
+/// other. Other pairs of types are often the same bits on purpose. `written` has the call's arguments.
+pub fn copy_between_types(runtime: &mut Runtime, here: &Here, [to, from]: [Pointer; 2], written: &[String]) {
+    let (Some(to_id), Some(from_id)) = (to.place.allocation(), from.place.allocation()) else { return };
+    let declared =
+        |id| runtime.names.allocation(id).dtype.filter(|it| matches!(it, Type::Number(DType::F32 | DType::F64)));
+    let mistake = match (declared(to_id), declared(from_id), to.place.offset, from.place.offset) {
+        (Some(to_type), Some(from_type), 0, 0) if to_type != from_type => {
+            Some(Mistake::CopyBetweenTypes { to, from, to_type, from_type })
+        }
+        _ => None,
+    };
+    let sizes = runtime.record(from_id).float_sizes;
+    let is_hosts = sizes == 0 && runtime.cuda.allocations[from_id].space.is_host_visible();
+    let stored = if is_hosts { size_on_host(runtime, here, from_id, written.get(1)) } else { sizes };
+    if matches!(runtime.cuda.allocations[to_id].space, Space::Host | Space::Pinned) {
+        let loaded = size_on_host(runtime, here, to_id, written.first());
+        if let Some(mistake) = mistake.filter(|_| stored != 0 && loaded != 0 && stored & loaded == 0) {
+            tell::mistake(runtime, here.at, &mistake);
+        }
+    } else {
+        let record = runtime.record(to_id);
+        (record.float_sizes, record.doubtful_copy) = (stored, mistake.map(|mistake| (here.at, mistake)));
+    }
+}
+
+/// Of the floating-point numbers that host code keeps there. Zero if it also reaches them as another type.
+fn size_on_host(runtime: &mut Runtime, here: &Here, id: AllocationId, written: Option<&String>) -> u32 {
+    let (start, declared) = (places::address_of(runtime, id), runtime.names.allocation(id).dtype);
+    let is_float = |dtype: Option<Type>| matches!(dtype, Some(Type::Number(DType::F32 | DType::F64)));
+    let mut pointers =
+        here.variables(&runtime.debug).filter(|(_, it, _)| it.shape.bytes == 8 && is_float(it.shape.pointee));
+    let has_other_view =
+        pointers.any(|(address, it, _)| raw::read::<u64>(address) == start && it.shape.pointee != declared);
+    let is_cast = written.is_some_and(|text| pointer_text(text) != Some(text) && !has_word(text, "void"));
+    declared.filter(|_| is_float(declared) && !has_other_view && !is_cast).map_or(0, |dtype| dtype.size() as u32)
+}
+
+/// For a kernel that has used the allocation as floating-point numbers of these `sizes`.
+pub fn note_float_use(runtime: &mut Runtime, id: AllocationId, sizes: u32, has_loaded: bool) {
+    let record = runtime.record(id);
+    let (stored, copy) = (std::mem::replace(&mut record.float_sizes, sizes), record.doubtful_copy.take());
+    if let Some((at, mistake)) = copy.filter(|_| has_loaded && stored != 0 && stored & sizes == 0) {
+        tell::mistake(runtime, at, &mistake);
     }
 }
 
@@ -75,14 +112,14 @@ pub fn swapped_memset(runtime: &mut Runtime, here: &Here, to: Pointer, value: i3
     let is_its_size = |&id: &_| value > 1 && runtime.cuda.allocations[id].bytes == i64::from(value);
     if let Some(id) = to.place.allocation().filter(is_its_size) {
         tell::in_program(runtime, here.at, &InProgram::SwappedMemset(id));
-        runtime.suspects.has_skipped_work = true;
+        consequences::leave_unwritten(runtime, here.at, [id]);
     }
 }
 
-/// Those who mean a pattern of bytes write it in hex, or use the largest.
-pub fn memset_is_bytewise(runtime: &mut Runtime, here: &Here, to: Pointer, value: i32, written: Option<&String>) {
+/// Those who mean a pattern of bytes choose the largest, one that stands out in hex, or one with its high bit set.
+pub fn memset_is_bytewise(runtime: &mut Runtime, here: &Here, to: Pointer, value: i32) {
     let is_pattern =
-        [0, -1, 63, 127, 128, 255].contains(&value) || written.is_none_or(|text| text.contains(['x', 'X', '\'']));
+        matches!(value, -1 | 0x3f | 0x5a | 0x7f..=0xff) || ((0..0x80).contains(&value) && value % 0x11 == 0);
     let is_repeated_byte = value.to_le_bytes() == [value as u8; 4];
     let declared = to.place.allocation().and_then(|id| runtime.names.allocation(id).dtype);
     if let Some(Type::Number(dtype)) = declared.filter(|dtype| dtype.size() > 1 && !is_pattern && !is_repeated_byte) {

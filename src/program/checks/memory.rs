@@ -9,13 +9,13 @@ use std::sync::Arc;
 use super::{frames, places, tell};
 use crate::program::contents::{Cause, CauseId, Contents};
 use crate::program::here::Here;
-use crate::program::host::shadow::{self, FRESH, UNDEFINED};
-use crate::program::host::{raw, stack};
+use crate::program::host::raw;
+use crate::program::host::shadow::{self, FRESH, OF_VALUE, UNDEFINED, UNSET};
 use crate::program::state::{LateStore, Runtime};
-use crate::rules::{Allocation, AllocationId, Place, Site, Space, Ticket, intersection};
+use crate::rules::{Allocation, AllocationId, ByteSet, Place, Site, Space, Ticket, intersection};
 
-/// Of one store. The rest of its undefined bytes are put down to its first cause.
-const MOST_CAUSES: usize = 64;
+/// With more, the oldest is shown early. Only a read that is reported could tell.
+const MOST_SCATTERED_STORES: usize = 8;
 
 /// As queued work sees it. What lies outside a live allocation reads as zeros.
 pub fn load(runtime: &mut Runtime, at: Site, place: Place, bytes: u64) -> Contents {
@@ -47,15 +47,42 @@ pub fn store(runtime: &mut Runtime, here: &Here, place: Place, contents: Content
     };
     let addresses = start..start + len as u64;
     match by.filter(|&ticket| !runtime.cuda.order.host().has_seen(ticket)) {
-        Some(by) => runtime.memory.late.insert(addresses, LateStore { by, start, contents: Arc::new(contents) }),
+        Some(by) => {
+            let store = late_store(runtime, by, start, contents);
+            runtime.memory.late.insert(addresses, store);
+        }
         None => {
             runtime.memory.late.remove(addresses.clone());
             // Nothing would ever clear the flags of memory whose end is not seen.
             let can_flag =
                 contents.causes.is_empty() || !runtime.is_elsewhere(id) || frames::watch(runtime, here, addresses);
-            store_to_host(runtime, start, &if can_flag { contents } else { Contents::defined(contents.data) });
+            store_to_host(runtime, start, &if can_flag { contents } else { Contents::defined(contents.data) }, 0..len);
         }
     }
+}
+
+/// For a launch that wrote these `bytes` of an allocation that the host can read. `contents` are of all of it.
+pub fn store_scattered(runtime: &mut Runtime, id: AllocationId, contents: Contents, bytes: ByteSet, by: Ticket) {
+    let Some(start) = runtime.record(id).address else { return };
+    let (store, stores) = (late_store(runtime, by, start, contents), &mut runtime.memory.late_scattered);
+    stores.iter_mut().filter(|(earlier, _)| earlier.start == start).for_each(|(_, earlier)| earlier.remove_all(&bytes));
+    stores.retain(|(_, earlier)| !earlier.is_empty());
+    stores.push((store, bytes));
+    if stores.len() > MOST_SCATTERED_STORES {
+        let oldest = stores[0].0.number;
+        deliver_stores(runtime, |store| store.number <= oldest);
+    }
+}
+
+fn late_store(runtime: &mut Runtime, by: Ticket, start: u64, contents: Contents) -> LateStore {
+    runtime.memory.late_stores += 1;
+    LateStore { by, number: runtime.memory.late_stores, start, contents: Arc::new(contents) }
+}
+
+/// For memory that has ended.
+pub fn forget_late_stores(runtime: &mut Runtime, addresses: Range<u64>) {
+    runtime.memory.late_scattered.retain(|(store, _)| !addresses.contains(&store.start));
+    runtime.memory.late.remove(addresses);
 }
 
 /// Shows the host all that it has waited for.
@@ -65,21 +92,31 @@ pub fn deliver(runtime: &mut Runtime) {
     }
     let host = runtime.cuda.order.host().clone();
     runtime.memory.delivered_by = host.clone();
-    deliver_stores(runtime, |ticket| host.has_seen(ticket));
-    for (_, text) in runtime.queues.output.extract_if(.., |(launch, _)| host.has_seen(*launch)) {
-        raw::print(&text);
+    deliver_stores(runtime, |store| host.has_seen(store.by));
+    for (_, output, errors) in runtime.queues.output.extract_if(.., |(launch, ..)| host.has_seen(*launch)) {
+        raw::print(&output, &errors);
     }
 }
 
-pub fn deliver_stores(runtime: &mut Runtime, is_due: impl Fn(Ticket) -> bool) {
-    let due = runtime.memory.late.iter().filter(|(_, store)| is_due(store.by));
-    for (range, store) in Vec::from_iter(due.map(|(range, store)| (range.clone(), store.clone()))) {
-        runtime.memory.late.remove(range.clone());
-        if (range.end - range.start) as usize == store.contents.len() {
-            store_to_host(runtime, range.start, &store.contents);
-        } else {
-            store_to_host(runtime, range.start, &part_of(&store, &range));
-        }
+pub fn deliver_stores(runtime: &mut Runtime, is_due: impl Fn(&LateStore) -> bool) {
+    let memory = &mut runtime.memory;
+    let listed = memory.late.iter().filter(|(_, store)| is_due(store));
+    let mut due = Vec::from_iter(listed.map(|(addresses, store)| (store.clone(), store.part(addresses), None)));
+    due.iter().for_each(|(store, part, _)| {
+        memory.late.remove(store.start + part.start as u64..store.start + part.end as u64)
+    });
+    let scattered = memory.late_scattered.extract_if(.., |(store, _)| is_due(store));
+    due.extend(scattered.map(|(store, bytes)| (store, 0..usize::MAX, Some(bytes))));
+    due.sort_by_key(|(store, ..)| store.number);
+    for (store, part, only) in due {
+        each_part(part, only.as_ref(), |part| store_to_host(runtime, store.start, &store.contents, part));
+    }
+}
+
+fn each_part(within: Range<usize>, only: Option<&ByteSet>, mut action: impl FnMut(Range<usize>)) {
+    match only {
+        Some(bytes) => bytes.ranges_in(within).for_each(action),
+        None => action(within),
     }
 }
 
@@ -135,7 +172,8 @@ pub fn is_untouched(address: u64) -> bool {
 
 fn load_from_host(runtime: &mut Runtime, id: AllocationId, range: Range<u64>) -> Contents {
     let mut contents = Contents::defined(raw::bytes(range.clone()).to_vec());
-    if shadow::any(range.clone()) & (FRESH | UNDEFINED) != 0 {
+    let flags = shadow::any(range.clone());
+    if flags & (FRESH | UNDEFINED) != 0 {
         contents.causes = vec![CauseId::DEFINED; contents.len()];
         let unwritten = places::unwritten_cause(runtime, id);
         mark_fresh(&mut contents, range.start, &shadow::get(range.clone()), unwritten);
@@ -150,12 +188,28 @@ fn load_from_host(runtime: &mut Runtime, id: AllocationId, range: Range<u64>) ->
             }
         }
     }
-    if is_local_of_words(runtime, id, &range) {
-        mark_unset(&mut contents, places::unwritten_cause(runtime, id));
+    if flags & UNSET != 0 && has_words(runtime, id) && range.start.is_multiple_of(4) {
+        mark_unset(&mut contents, &shadow::get(range.clone()), places::unwritten_cause(runtime, id));
     }
-    for (part, store) in runtime.memory.late.overlapping(&range) {
-        let part = part.start.max(range.start)..part.end.min(range.end);
-        contents.write((part.start - range.start) as usize, &part_of(store, &part));
+    if runtime.host.blocks.around(range.start).is_some_and(|(_, block)| block.is_unwatched) {
+        let name = runtime.scene().name(id).to_owned();
+        runtime.findings.lapse(format!("`{name}` is too large to be checked for bytes that the host never wrote."));
+    }
+    let listed = runtime.memory.late.overlapping(&range).map(|(addresses, store)| (store, addresses.clone(), None));
+    let scattered = runtime
+        .memory
+        .late_scattered
+        .iter()
+        .map(|(store, bytes)| (store, store.start..store.start + store.contents.len() as u64, Some(bytes)));
+    let mut late = Vec::from_iter(listed.chain(scattered));
+    late.sort_by_key(|(store, ..)| store.number);
+    for (store, addresses, only) in late {
+        let addresses = addresses.start.max(range.start)..addresses.end.min(range.end);
+        if !addresses.is_empty() {
+            each_part(store.part(&addresses), only, |part| {
+                contents.write_part((store.start + part.start as u64 - range.start) as usize, &store.contents, part);
+            });
+        }
     }
     contents
 }
@@ -177,43 +231,39 @@ fn mark_fresh(contents: &mut Contents, start: u64, flags: &[u8], cause: CauseId)
     }
 }
 
-/// In smaller elements, such as pixels, the compiler's pattern could be data.
-fn is_local_of_words(runtime: &Runtime, id: AllocationId, range: &Range<u64>) -> bool {
-    let has_words = runtime.names.allocation(id).dtype.is_some_and(|dtype| dtype.size() >= 4);
-    let is_local = stack::bounds().contains(&range.start);
-    has_words && is_local && range.start.is_multiple_of(4)
+/// A struct may have been given its value unseen, as a call's result, and a byte of text by libc.
+fn has_words(runtime: &mut Runtime, id: AllocationId) -> bool {
+    !runtime.record(id).is_parameter && runtime.names.allocation(id).dtype.is_some_and(|dtype| dtype.size() >= 4)
 }
 
-fn mark_unset(contents: &mut Contents, cause: CauseId) {
+/// The words of a local variable that neither checked code nor libc has written.
+fn mark_unset(contents: &mut Contents, flags: &[u8], cause: CauseId) {
+    let unset = Contents::fresh(4, cause);
     for start in (0..contents.len() / 4).map(|word| word * 4) {
-        if contents.data[start..start + 4] == [raw::UNSET_BYTE; 4] {
-            contents.write(start, &Contents::fresh(4, cause));
+        if flags[start] & UNSET != 0 && contents.data[start..start + 4] == [raw::UNSET_BYTE; 4] {
+            contents.write(start, &unset);
         }
     }
 }
 
-fn store_to_host(runtime: &mut Runtime, start: u64, contents: &Contents) {
-    let range = start..start + contents.len() as u64;
-    raw::bytes(range.clone()).copy_from_slice(&contents.data);
-    shadow::clear(range.clone(), FRESH | UNDEFINED);
-    for (index, (run, cause)) in contents.undefined().enumerate() {
-        let run = start + run.start as u64..start + run.end as u64;
-        shadow::set(run.clone(), UNDEFINED);
+/// `start` is where the first byte of `contents` would go.
+fn store_to_host(runtime: &mut Runtime, start: u64, contents: &Contents, part: Range<usize>) {
+    let addresses = |part: &Range<usize>| start + part.start as u64..start + part.end as u64;
+    raw::bytes(addresses(&part)).copy_from_slice(&contents.data[part.clone()]);
+    shadow::clear(addresses(&part), OF_VALUE);
+    let mut latest = None;
+    for (run, cause) in contents.undefined(part.clone()) {
+        shadow::set(addresses(&run), UNDEFINED);
         // A correct program may fetch bytes that nothing wrote, and then fill them through libc, which only poison shows.
         if matches!(runtime.memory.causes.get(cause), Some(Cause::Unwritten(_))) {
-            raw::poison(run.clone());
-            shadow::set(run.clone(), FRESH);
+            raw::poison(addresses(&run));
+            shadow::set(addresses(&run), FRESH);
         }
-        match index {
-            0 => runtime.host.causes.insert(range.clone(), cause),
-            1..MOST_CAUSES => runtime.host.causes.insert(run, cause),
-            _ => {}
+        // A cause only counts where the flag is set, so it may reach over the gaps.
+        if latest.replace(cause) != Some(cause) {
+            runtime.host.causes.insert(addresses(&(run.start..part.end)), cause);
         }
     }
-}
-
-fn part_of(store: &LateStore, addresses: &Range<u64>) -> Contents {
-    store.contents.slice((addresses.start - store.start) as usize..(addresses.end - store.start) as usize)
 }
 
 /// The part of an access that lies in a live allocation, counted from that one's start.

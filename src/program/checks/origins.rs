@@ -1,13 +1,8 @@
 //! For a bad access that is sure to be a mistake: the earlier line that set it up, where the evidence shows one.
 
-use std::collections::BTreeSet;
-
-use super::{places, tell};
+use super::{consequences, places, tell};
 use crate::emulator::Run;
 use crate::explain::{InProgram, Undersized};
-use crate::program::debug::Function;
-use crate::program::here::Here;
-use crate::program::host::stack;
 use crate::program::source::element_in;
 use crate::program::state::Runtime;
 use crate::rules::{AllocationId, Site, Type};
@@ -23,7 +18,7 @@ pub fn undersized(runtime: &mut Runtime, allocation: AllocationId, end: i64, use
         return false;
     };
     runtime.record(allocation).is_undersized = true;
-    runtime.suspects.has_skipped_work = true;
+    consequences::leave_unwritten(runtime, at, [allocation]);
     tell::in_program(runtime, at, &InProgram::Undersized { allocation, why, used_at });
     true
 }
@@ -44,21 +39,6 @@ fn why_undersized(runtime: &Runtime, id: AllocationId, end: i64, used_at: Site) 
     }
 }
 
-/// True if the null pointer that `here` uses has the name of another, whose function took its allocation with it.
-pub fn hidden_variable(runtime: &mut Runtime, here: &Here, lost: &BTreeSet<AllocationId>) -> bool {
-    let is_namesake = |&&id: &&AllocationId| {
-        let is_ours = |it: &Function| runtime.memory.records[&id].allocated_in.as_ref() == Some(&it.name);
-        !here.function(&runtime.debug).is_some_and(is_ours)
-            && runtime.memory.records[&id].is_into_local
-            && runtime.source.mentions(here.at, &runtime.names.allocation(id).name)
-    };
-    let Some(&allocation) = lost.iter().find(is_namesake) else { return false };
-    let function = runtime.record(allocation).allocated_in.clone().unwrap_or_default();
-    let at = runtime.cuda.allocations[allocation].allocated_at().unwrap_or(here.at);
-    tell::in_program(runtime, at, &InProgram::AllocatedIntoNamesake { allocation, function, used_at: here.at });
-    true
-}
-
 /// True if a kernel got to `address`, which is in the host memory `target`, through a pointer that a copy brought along.
 pub fn shallow_copy(runtime: &mut Runtime, run: &Run, target: AllocationId, offset: i64, used_at: Site) -> bool {
     /// How far past a pointer into memory of no known size the kernel may have been.
@@ -74,9 +54,7 @@ pub fn shallow_copy(runtime: &mut Runtime, run: &Run, target: AllocationId, offs
         words.any(|word| pointers.contains(&word)).then_some((touched.id, at))
     });
     let Some((holder, at)) = carried else { return false };
-    // The program's own image has no other nameless data that a struct would point to.
-    let is_in_image = runtime.is_elsewhere(target) && stack::library_base(offset as u64) == runtime.debug.base;
-    let mistake = match is_in_image && runtime.source.mentions_any(&["virtual"]) {
+    let mistake = match runtime.is_elsewhere(target) && runtime.debug.is_in_virtual_table(offset as u64) {
         true => InProgram::CopiedVirtualObject { holder, used_at },
         false => InProgram::ShallowCopy { holder, target, used_at },
     };

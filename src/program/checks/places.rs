@@ -6,7 +6,7 @@ use crate::emulator::{self, NULL_REACH_BYTES};
 use crate::explain::{AllocationName, Lineage, OperandName};
 use crate::program::contents::{Cause, CauseId};
 use crate::program::here::{Found, Here, NOWHERE};
-use crate::program::host::raw;
+use crate::program::host::{raw, stack};
 use crate::program::source::{element_in, pointer_text};
 use crate::program::state::Runtime;
 use crate::rules::{Allocation, AllocationId, Life, Operand, Origin, Place, Pointer, Space};
@@ -65,9 +65,11 @@ fn block_at(runtime: &mut Runtime, here: &Here, address: u64) -> Option<(u64, Al
     let (holder, size_text) = (here.holder(&runtime.debug, start, 1), runtime.source.host_size(at));
     let name = runtime.source.assigned(at).filter(|_| size_text.is_some()).or(holder.map(|it| it.name.clone()));
     let dtype = holder.and_then(|it| it.shape.pointee).or(size_text.as_deref().and_then(element_in));
+    let element_bytes = holder.map_or(0, |it| it.shape.pointee_bytes);
     let name = AllocationName { name: name.unwrap_or("a block from the heap".into()), dtype };
     let id = add_host_allocation(runtime, Allocation::new(Space::Host, bytes, Origin::Allocated(at)), name, start);
     runtime.record(id).size_text = size_text;
+    runtime.record(id).element_bytes = element_bytes;
     if let Some(at) = freed_at {
         runtime.cuda.allocations[id].life = Life::Freed { at, first_later: runtime.cuda.allocations.next_id() };
     }
@@ -76,7 +78,12 @@ fn block_at(runtime: &mut Runtime, here: &Here, address: u64) -> Option<(u64, Al
 }
 
 fn variable_at(runtime: &mut Runtime, here: &Here, address: u64) -> Option<(u64, AllocationId)> {
-    let Found { address: start, variable, frame } = here.variable_at(&runtime.debug, address)?;
+    let Some(Found { address: start, variable, frame }) = here.variable_at(&runtime.debug, address) else {
+        // It may be another thread's.
+        let (&start, &id) = runtime.host.variables.range(..=address).next_back()?;
+        let is_inside = address - start < runtime.cuda.allocations[id].bytes as u64;
+        return (is_inside && !stack::whole().contains(&address)).then_some((start, id));
+    };
     if let Some(&id) = runtime.host.variables.get(&start) {
         return Some((start, id));
     }
@@ -84,6 +91,8 @@ fn variable_at(runtime: &mut Runtime, here: &Here, address: u64) -> Option<(u64,
     let name = AllocationName { name: variable.name, dtype: variable.shape.element };
     let id = add_host_allocation(runtime, Allocation::new(Space::Host, bytes, origin), name, start);
     runtime.host.variables.insert(start, id);
+    let record = runtime.record(id);
+    (record.element_bytes, record.is_parameter) = (variable.shape.element_bytes, variable.is_parameter);
     if frame.is_some() {
         frames::watch(runtime, here, start..start + bytes);
     }
@@ -105,13 +114,7 @@ pub fn add_host_allocation(
 /// What it is put down to when its fresh bytes are used.
 pub fn unwritten_cause(runtime: &mut Runtime, id: AllocationId) -> CauseId {
     if runtime.record(id).unwritten == Default::default() && !runtime.is_elsewhere(id) {
-        if runtime.memory.causes.is_full() {
-            runtime.findings.report.is_wholly_checked = false;
-            runtime
-                .findings
-                .note("Memory allocated after about the 65,000th time is not checked for undefined values.".into());
-        }
-        runtime.record(id).unwritten = runtime.memory.causes.add(Cause::Unwritten(id));
+        runtime.record(id).unwritten = runtime.add_cause(Cause::Unwritten(id));
     }
     runtime.record(id).unwritten
 }

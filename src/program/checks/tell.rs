@@ -47,9 +47,11 @@ pub fn in_kernel(runtime: &mut Runtime, launch: Site, mistake: &InKernel, blames
 
 /// Whatever the program did next would rest on results that it does not have, and could lead to false findings.
 pub fn stop(runtime: &mut Runtime, how: Stopped, at: Site, why: &str) -> ! {
-    runtime.findings.note(format!("The emulated run ends at {}: {why}.", runtime.scene().site(at)));
-    let report = &mut runtime.findings.report;
-    (report.stopped, report.is_wholly_checked, report.is_repeatable) = (Some(how), false, false);
+    let (note, report) =
+        (format!("The emulated run ends at {}: {why}.", runtime.scene().site(at)), &mut runtime.findings.report);
+    (report.stopped, report.is_repeatable) = (Some(how), false);
+    report.notes.push(note);
+    report.is_wholly_checked = false;
     runtime.findings.publish_last();
     raw::end_process()
 }

@@ -5,12 +5,14 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use gimli::{AttributeValue, EndianSlice, LittleEndian};
-use object::{Object, ObjectSection, SectionKind};
+use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
+use rangemap::RangeSet;
 
 use super::lines::{Lines, users_file};
 use super::types::{Entry, Unit, attribute, children, name_of, number, shape_of};
 use super::variables::{Function, Reader, Variable};
 use crate::emulator::line_code;
+use crate::program::host::locals::Layout;
 use crate::rules::Site;
 
 #[derive(Default)]
@@ -22,8 +24,9 @@ pub struct DebugInfo {
     functions: Vec<Function>,
     statics: Vec<Variable>,
     writable: Vec<Range<u64>>,
-    /// Pointers may then be kept where no search finds them.
-    pub has_thread_locals: bool,
+    virtual_tables: Vec<Range<u64>>,
+    /// The names that it needs from other libraries.
+    pub imports: Vec<String>,
     /// The bytes of each member of `cudaDeviceProp`, which differ from one toolkit to the next.
     pub device_properties: HashMap<String, Range<u64>>,
 }
@@ -38,11 +41,16 @@ impl DebugInfo {
         };
         let (dwarf, mut info) = (gimli::Dwarf::load(section)?, Self::default());
         for section in file.sections() {
-            match section.kind() {
-                SectionKind::Data | SectionKind::UninitializedData => {
-                    info.writable.push(section.address()..section.address() + section.size());
+            if matches!(section.kind(), SectionKind::Data | SectionKind::UninitializedData) {
+                info.writable.push(section.address()..section.address() + section.size());
+            }
+        }
+        for symbol in file.symbols() {
+            match symbol.name()? {
+                name if symbol.is_undefined() => info.imports.push(name.into()),
+                name if name.starts_with("_ZTV") => {
+                    info.virtual_tables.push(symbol.address()..symbol.address() + symbol.size())
                 }
-                SectionKind::Tls | SectionKind::UninitializedTls => info.has_thread_locals = true,
                 _ => {}
             }
         }
@@ -105,6 +113,21 @@ impl DebugInfo {
 
     pub fn statics(&self) -> impl Iterator<Item = (u64, &Variable)> {
         self.statics.iter().map(|variable| (self.base.wrapping_add_signed(variable.offset), variable))
+    }
+
+    pub fn is_in_virtual_table(&self, address: u64) -> bool {
+        self.virtual_tables.iter().any(|table| table.contains(&address.wrapping_sub(self.base)))
+    }
+
+    /// Of the user's functions, in the order of their addresses.
+    pub fn layouts(&self) -> Vec<Layout> {
+        let layout = |function: &Function| {
+            let own = function.variables.iter().map(|(_, it)| it).filter(|it| !it.is_parameter);
+            let variables = RangeSet::from_iter(own.map(|it| it.offset..it.offset + it.shape.bytes as i64));
+            let code = self.base + function.code.start..self.base + function.code.end;
+            Layout { code, variables: variables.into_iter().collect(), is_main: function.name == "main" }
+        };
+        self.functions.iter().map(layout).collect()
     }
 
     /// All the library's own data that can change.

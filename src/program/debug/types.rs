@@ -16,16 +16,20 @@ pub struct Shape {
     pub element: Option<Type>,
     /// What that element points to.
     pub pointee: Option<Type>,
+    /// Of one element of an array, and of what a pointer points to, structs included. Zero if that is not known.
+    pub element_bytes: u64,
+    pub pointee_bytes: u64,
 }
 
 /// `None` if its size is not fixed.
 pub fn shape_of<'a>(unit: Unit<'a>, variable: &Entry<'a>) -> Option<Shape> {
     let of = type_of(unit, variable)?;
-    let plain = |bytes, element| Some(Shape { bytes, element, pointee: None });
+    let plain = |bytes, element| Some(Shape { bytes, element, pointee: None, element_bytes: bytes, pointee_bytes: 0 });
     match of.tag() {
         gimli::DW_TAG_pointer_type => {
             let pointee = type_of(unit, &of).and_then(|it| element_of(unit, &it));
-            Some(Shape { bytes: 8, element: Some(Type::Ptr), pointee })
+            let pointee_bytes = shape_of(unit, &of).map_or(0, |it| it.element_bytes);
+            Some(Shape { bytes: 8, element: Some(Type::Ptr), pointee, element_bytes: 8, pointee_bytes })
         }
         gimli::DW_TAG_array_type => {
             let element = shape_of(unit, &of)?;

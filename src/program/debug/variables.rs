@@ -26,6 +26,8 @@ pub struct Function {
     pub code: Range<u64>,
     /// Each with the code in which it exists. Those of inner scopes come later.
     pub variables: Vec<(Range<u64>, Variable)>,
+    /// The name of each, in order, without `this`.
+    pub parameters: Vec<String>,
     has_hidden_variables: bool,
 }
 
@@ -47,7 +49,16 @@ impl<'a> Reader<'a, '_> {
     pub fn function(&self, entry: &Entry<'a>) -> Option<Function> {
         let code = self.code_of(entry).into_iter().next().filter(|code| code.start != 0)?;
         let name = name_of(self.unit, entry).unwrap_or_default();
-        let mut function = Function { name, code: code.clone(), variables: Vec::new(), has_hidden_variables: false };
+        let is_written = |it: &&Entry<'a>| {
+            it.tag() == gimli::DW_TAG_formal_parameter && attribute(self.unit, it, gimli::DW_AT_artificial).is_none()
+        };
+        let parameters = children(self.unit, entry)
+            .iter()
+            .filter(is_written)
+            .map(|it| name_of(self.unit, it).unwrap_or_default())
+            .collect();
+        let mut function =
+            Function { name, code: code.clone(), parameters, variables: Vec::new(), has_hidden_variables: false };
         if let Some(Operation::CallFrameCFA) = self.sole_operation(entry, gimli::DW_AT_frame_base) {
             self.add_scope(entry, &code, &mut function);
         } else {

@@ -12,7 +12,7 @@ pub const BYTES_AFTER: u64 = 64;
 /// Where libc keeps the block's size.
 const BYTES_BEFORE: u64 = 8;
 /// A larger block is not watched for bytes that nothing wrote, since that would touch every page of it.
-const MOST_WATCHED_BYTES: u64 = 128 << 20;
+const MOST_WATCHED_BYTES: u64 = 512 << 20;
 const MOST_HELD_BYTES: u64 = 32 << 20;
 const MOST_HELD_BLOCKS: usize = 4096;
 
@@ -27,6 +27,8 @@ pub struct Block {
     pub bytes: u64,
     pub allocated_at: Site,
     pub freed_at: Option<Site>,
+    /// It is too large for its unwritten bytes to be known.
+    pub is_unwatched: bool,
     /// The rules only hear of a block once CUDA, or a mistake, has touched it.
     pub allocation: Option<AllocationId>,
 }
@@ -47,13 +49,14 @@ impl Blocks {
             return 0;
         }
         shadow::clear(start..start + bytes, u8::MAX);
-        if !is_zeroed && bytes <= MOST_WATCHED_BYTES {
+        let is_unwatched = !is_zeroed && bytes > MOST_WATCHED_BYTES;
+        if !is_zeroed && !is_unwatched {
             raw::poison(start..start + bytes);
             shadow::set(start..start + bytes, FRESH);
         }
         shadow::set(start - BYTES_BEFORE..start, FORBIDDEN);
         shadow::set(start + bytes..start + bytes + BYTES_AFTER, FORBIDDEN);
-        self.by_start.insert(start, Block { bytes, allocated_at: at, freed_at: None, allocation: None });
+        self.by_start.insert(start, Block { bytes, allocated_at: at, freed_at: None, is_unwatched, allocation: None });
         start
     }
 

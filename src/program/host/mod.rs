@@ -4,6 +4,8 @@
 
 pub mod arena;
 pub mod blocks;
+pub mod locals;
+pub mod machine_code;
 pub mod raw;
 pub mod shadow;
 pub mod stack;

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 
-/// What g++ leaves in a local variable that has no initializer.
+/// What a local variable holds until it is set.
 pub const UNSET_BYTE: u8 = 0xfe;
 
 /// Fills fresh memory, so that what libc has written there can be told from what nothing has.
@@ -62,13 +62,17 @@ pub fn is_mapped(address: u64) -> bool {
     unsafe { libc::madvise((address & !4095) as *mut _, 1, libc::MADV_NORMAL) == 0 }
 }
 
-/// Through C's own buffer, so that it keeps its place among what the host prints.
-pub fn print(text: &[u8]) {
+/// Through C's own buffers, so that it keeps its place among what the host prints.
+pub fn print(output: &[u8], errors: &[u8]) {
     unsafe extern "C" {
         static stdout: *mut libc::FILE;
+        static stderr: *mut libc::FILE;
     }
-    // SAFETY: the pointer and the length are a slice's.
-    unsafe { libc::fwrite(text.as_ptr().cast(), 1, text.len(), stdout) };
+    // SAFETY: each pointer and length are a slice's.
+    unsafe {
+        libc::fwrite(output.as_ptr().cast(), 1, output.len(), stdout);
+        libc::fwrite(errors.as_ptr().cast(), 1, errors.len(), stderr);
+    }
 }
 
 /// Ends the process at once, with what it has printed so far.

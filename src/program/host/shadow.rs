@@ -20,6 +20,12 @@ pub const QUEUED_WRITE: u8 = 8;
 pub const QUEUED_READ: u8 = 16;
 /// Part of the host's stand-in for a `__device__` variable.
 pub const STAND_IN: u8 = 32;
+/// Part of a local variable that no checked code has written. It only matters once CUDA is given the bytes.
+pub const UNSET: u8 = 64;
+/// A pointer that a failed allocation left null, and that the program may yet test.
+pub const UNTESTED: u8 = 128;
+/// Those that a store takes away.
+pub const OF_VALUE: u8 = FRESH | UNDEFINED | UNSET | UNTESTED;
 
 pub const PAGE_BYTES: u64 = 1 << 16;
 const NULL_BYTES: u64 = 1 << 20;
@@ -45,7 +51,7 @@ pub fn admits<const BYTES: usize>(address: u64, is_store: bool) -> bool {
     if *flags == [0; BYTES] {
         return true;
     }
-    let harmless = if is_store { FRESH | UNDEFINED } else { QUEUED_READ };
+    let harmless = if is_store { OF_VALUE } else { QUEUED_READ | UNSET };
     let is_harmless = flags.iter().all(|flag| flag & !harmless == 0);
     if is_harmless && is_store {
         *flags = [0; BYTES];
@@ -80,7 +86,6 @@ pub fn get(range: Range<u64>) -> Vec<u8> {
     flags
 }
 
-/// Only under the runtime's lock.
 pub fn set(range: Range<u64>, flags: u8) {
     for (address, within) in pieces(range) {
         make_page(address)[within].iter_mut().for_each(|flag| *flag |= flags);
@@ -131,7 +136,11 @@ fn make_page<'a>(address: u64) -> &'a mut Page {
             // SAFETY: it is a new mapping, and both types are valid as zeros.
             let mapped =
                 unsafe { mmap_anonymous(null_mut(), size_of::<T>(), ProtFlags::READ | ProtFlags::WRITE, flags) };
-            slot.store(mapped.unwrap_or(null_mut()).cast(), Release);
+            let mapped = mapped.unwrap_or(null_mut());
+            if slot.compare_exchange(null_mut(), mapped.cast(), Release, Relaxed).is_err() {
+                // SAFETY: another thread came first, so nothing has seen this one.
+                let _ = unsafe { munmap(mapped, size_of::<T>()) };
+            }
         }
     }
     fill(&DIRECTORIES[(address >> 32) as usize], MapFlags::PRIVATE);

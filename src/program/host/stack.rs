@@ -79,12 +79,90 @@ pub fn return_addresses() -> Vec<u64> {
     addresses[..len as usize].iter().map(|&address| address as u64).collect()
 }
 
+/// This thread's `pthread_t`.
+pub fn own_handle() -> u64 {
+    // SAFETY: it cannot fail.
+    unsafe { libc::pthread_self() }
+}
+
+/// How often this thread has slept, or waited for something other than a core.
+pub fn times_asleep() -> i64 {
+    let mut usage = MaybeUninit::<libc::rusage>::zeroed();
+    // SAFETY: zeros are a valid `rusage`.
+    unsafe {
+        libc::getrusage(libc::RUSAGE_THREAD, usage.as_mut_ptr());
+        usage.assume_init().ru_nvcsw
+    }
+}
+
+/// The part of another thread's stack that has pages.
+pub fn mapped_part(stack: Range<u64>) -> Range<u64> {
+    let pages = (stack.start.div_ceil(4096)..stack.end.div_ceil(4096)).rev().map(|page| page * 4096);
+    pages.take_while(|&page| raw::is_mapped(page)).last().unwrap_or(stack.end)..stack.end
+}
+
+/// This thread's copy of the `thread_local` variables of the library that is loaded at `base`.
+pub fn thread_locals(base: u64) -> Range<u64> {
+    unsafe extern "C" {
+        fn __tls_get_addr(module_and_offset: &[usize; 2]) -> u64;
+    }
+    unsafe extern "C" fn look(info: *mut libc::dl_phdr_info, _: usize, found: *mut libc::c_void) -> i32 {
+        // SAFETY: the loader passes its own description, and `found` as it was given.
+        let (info, [base, module, bytes]) = unsafe { (&*info, &mut *found.cast::<[u64; 3]>()) };
+        // SAFETY: likewise.
+        let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
+        if let Some(header) = headers.iter().find(|header| header.p_type == libc::PT_TLS && info.dlpi_addr == *base) {
+            (*module, *bytes) = (info.dlpi_tls_modid as u64, header.p_memsz);
+        }
+        0
+    }
+    let mut found = [base, 0, 0];
+    // SAFETY: `look` takes `found` for what it is, and a module that has a number has variables.
+    unsafe {
+        libc::dl_iterate_phdr(Some(look), found.as_mut_ptr().cast());
+        let start = if found[1] == 0 { 0 } else { __tls_get_addr(&[found[1] as usize, 0]) };
+        start..start + found[2]
+    }
+}
+
+/// Calls a function of the program as though nothing lay above it on the stack. An exception that it does not catch
+/// then ends the process as C++ says, and `pthread_exit` ends the thread, where both would else run into Rust's frames.
+#[cfg(target_arch = "x86_64")]
+#[unsafe(naked)]
+pub extern "C" fn call_as_outermost(first: u64, second: u64, third: u64, function: u64) -> i32 {
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        ".cfi_undefined rip",
+        "push rbp",
+        "xor ebp, ebp",
+        "call rcx",
+        "pop rbp",
+        "ret",
+        ".cfi_endproc",
+    )
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+pub extern "C" fn call_as_outermost(_: u64, _: u64, _: u64, _: u64) -> i32 {
+    unreachable!("programs run only on x86-64")
+}
+
 /// Where the library that holds this code is loaded.
 pub fn library_base(code: u64) -> u64 {
+    look_up(code).dli_fbase as u64
+}
+
+/// The name that the code there is exported by, or nothing.
+pub fn symbol_at(code: u64) -> String {
+    let name = look_up(code).dli_sname;
+    if name.is_null() { String::new() } else { raw::text(name as u64) }
+}
+
+fn look_up(address: u64) -> libc::Dl_info {
     let mut info = MaybeUninit::<libc::Dl_info>::zeroed();
     // SAFETY: zeros are a valid `Dl_info`, and it only looks the address up.
     unsafe {
-        libc::dladdr(code as *const _, info.as_mut_ptr());
-        info.assume_init().dli_fbase as u64
+        libc::dladdr(address as *const _, info.as_mut_ptr());
+        info.assume_init()
     }
 }

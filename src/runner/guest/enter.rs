@@ -8,6 +8,8 @@ use std::ptr::null_mut;
 
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
+use crate::program::call_as_outermost;
+
 type Main = unsafe extern "C" fn(c_int, *mut *mut c_char, *mut *mut c_char) -> c_int;
 
 unsafe extern "C" {
@@ -31,13 +33,13 @@ pub fn call_main(library: &Path, source_name: &str, args: &[String]) -> Result<I
     let name = Path::new(".").join(source_name).with_extension("").to_string_lossy().into_owned();
     let words = [&name].into_iter().chain(args).map(|word| CString::new(word.as_str()).map(CString::into_raw));
     let mut argv = words.collect::<Result<Vec<_>, _>>().map_err(|error| error.to_string())?;
-    let argc = argv.len() as c_int;
+    let argc = argv.len() as u64;
     argv.push(null_mut());
     // SAFETY: none can be promised of a user's code, which is why this process is confined and then thrown away.
     unsafe {
         let library = Library::open(Some(library), RTLD_NOW | RTLD_LOCAL).map_err(describe)?;
         let main = library.get::<Main>(b"main").map_err(describe)?;
-        libc::exit(main(argc, argv.as_mut_ptr(), environ))
+        libc::exit(call_as_outermost(argc, argv.as_mut_ptr() as u64, environ as u64, *main as usize as u64))
     }
 }
 

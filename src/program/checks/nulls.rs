@@ -1,0 +1,153 @@
+//! Finds why a pointer is null or unset, by following it back through the variables and parameters that it came from.
+//! An earlier line is blamed only if that leads to it. One that is merely likely is mentioned.
+
+use super::{consequences, leaks, tell};
+use crate::explain::{FindingKind, InProgram};
+use crate::program::here::Here;
+use crate::program::host::stack::Frame;
+use crate::program::host::{machine_code, raw, shadow};
+use crate::program::source::variables_in;
+use crate::program::state::{FailedAllocation, IntoParameter, Named, Runtime};
+use crate::rules::{AllocationId, Operand, Site, Type};
+
+/// What is known of why a pointer is null.
+pub enum Why {
+    /// Another finding says why.
+    Explained,
+    /// With a line that may be why, and a label for it.
+    Unknown(Option<(Site, &'static str)>),
+}
+
+/// For a null or unset pointer that `here` uses, as the argument `operand` if it is one.
+pub fn explain(runtime: &mut Runtime, here: &Here, operand: Option<Operand>) -> Why {
+    if runtime.sticky_error().is_some() && consequences::follows_fault(runtime) {
+        return Why::Explained;
+    }
+    let text = operand
+        .map(|operand| runtime.names.operand(operand).text.clone())
+        .filter(|text| runtime.source.statement_text(here.at).contains(text));
+    let used = origins(runtime, &here.frames, &text.unwrap_or_else(|| runtime.source.statement_text(here.at)));
+    let is_used = |named: &Named| used.iter().any(|it| (&it.name, it.address) == (&named.name, named.address));
+    if runtime.suspects.failed_allocations.iter().any(|failed| failed.holders.iter().any(is_used)) {
+        return Why::Explained;
+    }
+    let lost = leaks::lost(runtime, here);
+    let never_came_back =
+        |it: &&IntoParameter| lost.contains(&it.allocation) || !runtime.cuda.allocations[it.allocation].is_live();
+    let into_parameters = Vec::from_iter(runtime.suspects.into_parameters.iter().filter(never_came_back).cloned());
+    if let Some(IntoParameter { allocation, parameter, .. }) =
+        into_parameters.iter().find(|it| it.passed.iter().any(is_used)).cloned()
+    {
+        let (at, function) = blame_allocation(runtime, here, allocation);
+        tell::in_program(runtime, at, &InProgram::AllocatedIntoParameter { parameter, function, used_at: here.at });
+        return Why::Explained;
+    }
+    let own_function = here.function(&runtime.debug).map(|function| &function.name);
+    let is_namesake = |id: &&AllocationId| {
+        let record = &runtime.memory.records[id];
+        record.is_into_local
+            && record.allocated_in.as_ref() != own_function
+            && used.iter().any(|it| it.name == runtime.names.allocation(**id).name)
+    };
+    if let Some(&allocation) = lost.iter().find(is_namesake) {
+        let (at, function) = blame_allocation(runtime, here, allocation);
+        tell::in_program(runtime, at, &InProgram::AllocatedIntoNamesake { allocation, function, used_at: here.at });
+        return Why::Explained;
+    }
+    // A pointer that has left its variable, as by being returned, cannot be followed.
+    let is_running = |frame: Frame| here.frames.iter().any(|it| is_same_call(runtime, *it, frame));
+    let has_moved =
+        |failed: &&FailedAllocation| failed.holders.iter().all(|it| it.frame.is_some_and(|frame| !is_running(frame)));
+    if let Some(at) = runtime.suspects.failed_allocations.iter().find(has_moved).map(|failed| failed.at) {
+        let [used_at, failed_at] = [here.at, at].map(|site| runtime.scene().site(site));
+        runtime.findings.lapse(format!(
+            "The null pointer at {used_at} is put down to the failed call at {failed_at}, and not reported."
+        ));
+        return Why::Explained;
+    }
+    let failed = runtime.suspects.failed_allocations.last().map(|it| (it.at, "this call failed, which may be why"));
+    let in_copy = into_parameters
+        .iter()
+        .rfind(|it| !it.passed.is_empty())
+        .and_then(|it| runtime.cuda.allocations[it.allocation].allocated_at());
+    Why::Unknown(failed.or(in_copy.map(|at| (at, "this sets only a copy of its caller's pointer, which may be why"))))
+}
+
+fn blame_allocation(runtime: &mut Runtime, here: &Here, id: AllocationId) -> (Site, String) {
+    let at = runtime.cuda.allocations[id].allocated_at().unwrap_or(here.at);
+    let record = runtime.record(id);
+    record.is_loss_explained = true;
+    (at, record.allocated_in.clone().unwrap_or_default())
+}
+
+fn is_same_call(runtime: &Runtime, a: Frame, b: Frame) -> bool {
+    let function = |frame: Frame| runtime.debug.function(frame.resumes_at).map(|function| function.code.start);
+    a.base == b.base && function(a) == function(b)
+}
+
+/// The variables that may hold a pointer, among those that `text` names in the first frame. For a parameter, those
+/// that the caller passed for it count too.
+pub fn origins(runtime: &Runtime, frames: &[Frame], text: &str) -> Vec<Named> {
+    let Some((&frame, callers)) = frames.split_first() else { return Vec::new() };
+    let (debug, mut found) = (&runtime.debug, Vec::new());
+    let locals = || debug.locals(frame.resumes_at, frame.base);
+    for name in variables_in(text) {
+        let local = locals().find(|(_, it)| it.name == name).map(|it| (it, Some(frame)));
+        match local.or_else(|| debug.statics().find(|(_, it)| it.name == name).map(|it| (it, None))) {
+            Some(((_, variable), _)) if matches!(variable.shape.element, Some(Type::Number(_))) => {}
+            Some(((address, variable), frame_of_it)) => {
+                found.push(Named { name: name.into(), address: Some(address), frame: frame_of_it });
+                if variable.is_parameter {
+                    found.extend(passed_for(runtime, frame, callers, name));
+                }
+            }
+            None if locals().any(|(_, it)| it.name == "this") => {
+                found.push(Named { name: name.into(), address: None, frame: None })
+            }
+            None => {}
+        }
+    }
+    found
+}
+
+pub fn passed_for(runtime: &Runtime, frame: Frame, callers: &[Frame], parameter: &str) -> Vec<Named> {
+    let function = runtime.debug.function(frame.resumes_at);
+    let Some((function, at)) = function.zip(callers.first().and_then(|caller| runtime.debug.site(caller.resumes_at)))
+    else {
+        return Vec::new();
+    };
+    let calls = runtime.source.calls(at, function.name.split('<').next().unwrap_or_default());
+    let position = function.parameters.iter().position(|name| name == parameter);
+    let passed = Vec::from_iter(calls.iter().filter_map(|call| call.arguments.get(position?).cloned()));
+    // The call does not show, as when a macro or a constructor makes it.
+    let text = if calls.is_empty() { runtime.source.statement_text(at) } else { passed.join(", ") };
+    origins(runtime, callers, &text)
+}
+
+/// For a call that should have set the pointer at `out`, which its first argument names, and that has a finding.
+pub fn note_failed_allocation(runtime: &mut Runtime, here: &Here, out: u64, written: Option<&String>) {
+    let text = written.cloned().unwrap_or_else(|| runtime.source.statement_text(here.at));
+    let holders = origins(runtime, &here.frames, &text);
+    let failed = &mut runtime.suspects.failed_allocations;
+    failed.retain(|earlier| (earlier.at, earlier.out) != (here.at, out));
+    failed.push(FailedAllocation { at: here.at, out, holders });
+    shadow::set(out..out + 8, shadow::UNTESTED);
+}
+
+/// An allocator's failure also shows in the pointer, so a program that tests that has handled it.
+pub fn note_load(runtime: &mut Runtime, caller: Frame, address: u64) {
+    let failed = &mut runtime.suspects.failed_allocations;
+    let Some(index) = failed.iter().position(|it| it.out == address && raw::read::<u64>(address) == 0) else {
+        return shadow::clear(address..address + 8, shadow::UNTESTED);
+    };
+    let (mut fate, mut callers) =
+        (machine_code::fate_of_load(caller, address..address + 8), caller.and_callers().skip(1));
+    while let Some(frame) = callers.next().filter(|_| fate.is_returned && !fate.is_compared) {
+        fate = machine_code::fate_of_result(frame.resumes_at);
+    }
+    if fate.is_compared {
+        let at = failed.remove(index).at;
+        runtime.findings.withdraw(FindingKind::OutOfMemory, at);
+        runtime.errors.values_mut().filter(|error| error.at == at).for_each(|error| error.is_known = true);
+    }
+}

@@ -1,0 +1,185 @@
+//! The program's host threads, and what each is known to come after.
+//!
+//! A thread that waits for the GPU has waited for itself alone. Another learns of that only through the program's own
+//! synchronisation: a start or a join, a lock, a condition, an atomic or a volatile variable. Each of those is an
+//! object that threads release their knowledge to and acquire it from, as in ThreadSanitizer. So what is ordered does
+//! not depend on which thread happened to be quicker. A host function is a thread that starts with all that its
+//! stream has done.
+
+use std::cell::Cell;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::host::stack;
+use crate::rules::{Clock, Moment, Order, Ticket};
+
+/// Until there is a second thread, synchronisation tells nothing.
+pub static IS_THREADED: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// Once the runtime has seen this thread.
+    pub static OWN_NUMBER: Cell<Option<u32>> = const { Cell::new(None) };
+}
+
+#[derive(Default, Clone, PartialEq)]
+pub struct Knowledge {
+    /// The queued work that has ended.
+    work: Clock,
+    /// By thread, how many of its CUDA calls have been made.
+    calls: BTreeMap<u32, u32>,
+}
+
+#[derive(Default)]
+pub struct Threads {
+    /// By number. The first is never removed, since handlers run on it after its end.
+    live: BTreeMap<u32, Thread>,
+    started: u32,
+    /// The program has started one itself.
+    pub has_spawned: bool,
+    /// The one that holds the runtime. `Order` has its knowledge of work meanwhile.
+    current: u32,
+    /// By address, by an event's handle, or for a thread that has ended by its `pthread_t`.
+    objects: HashMap<u64, Arc<Knowledge>>,
+    /// What a new thread starts with: by its parent while that is creating it, and then by its `pthread_t`.
+    spawning: HashMap<u32, Arc<Knowledge>>,
+    spawned: HashMap<u64, Arc<Knowledge>>,
+}
+
+#[derive(Default)]
+pub struct Thread {
+    known: Knowledge,
+    /// `known` as it was last released, if it has not changed since.
+    released: Option<Arc<Knowledge>>,
+    /// A hook comes before its load, so a volatile variable is acquired from once more afterwards.
+    pub last_volatile: Option<u64>,
+    pub stack: Range<u64>,
+    pub thread_locals: Range<u64>,
+    /// For a host function: the memory whose flags it cleared, which other threads may still need.
+    pub cleared: Option<Vec<Range<u64>>>,
+}
+
+impl Knowledge {
+    fn join(&mut self, other: &Self) {
+        self.work.join(&other.work);
+        other.calls.iter().for_each(|(&thread, &epoch)| self.add(Moment { thread, epoch }));
+    }
+
+    fn add(&mut self, Moment { thread, epoch }: Moment) {
+        let known = self.calls.entry(thread).or_default();
+        *known = epoch.max(*known);
+    }
+}
+
+impl Threads {
+    /// Makes the calling thread the current one. True if it is new.
+    pub fn enter(&mut self, order: &mut Order) -> bool {
+        let is_new = OWN_NUMBER.get().is_none_or(|number| !self.live.contains_key(&number));
+        if is_new {
+            let thread = Thread { known: self.inheritance(order), stack: stack::whole(), ..Thread::default() };
+            self.live.insert(self.started, thread);
+            OWN_NUMBER.set(Some(self.started));
+            self.started += 1;
+        }
+        let earlier = std::mem::replace(&mut self.current, OWN_NUMBER.get().unwrap_or_default());
+        if earlier != self.current {
+            let work = order.switch_host(std::mem::take(&mut self.own().known.work));
+            self.live.entry(earlier).and_modify(|thread| thread.known.work = work);
+        }
+        if let Some(address) = self.own().last_volatile.take() {
+            self.acquire(order, address);
+        }
+        is_new
+    }
+
+    /// A thread whose start was not seen is taken to come after everything so far.
+    fn inheritance(&mut self, order: &Order) -> Knowledge {
+        let own = self.spawned.remove(&stack::own_handle());
+        let mut known = Knowledge::default();
+        own.iter().chain(self.spawning.values()).for_each(|parent| known.join(parent));
+        if own.is_none() && self.spawning.is_empty() && !self.live.is_empty() {
+            IS_THREADED.store(true, Ordering::SeqCst);
+            self.live.values().for_each(|thread| known.join(&thread.known));
+            known.work.join(order.host());
+        }
+        known
+    }
+
+    pub fn own(&mut self) -> &mut Thread {
+        self.live.get_mut(&self.current).expect("a thread enters before it uses the runtime")
+    }
+
+    pub fn others(&self) -> impl Iterator<Item = &Thread> {
+        self.live.iter().filter(|(number, _)| **number != self.current).map(|(_, thread)| thread)
+    }
+
+    /// Whether every thread has waited for the work.
+    pub fn are_all_sure_of(&self, order: &Order, ticket: Ticket) -> bool {
+        order.host().is_sure_of(ticket) && self.others().all(|thread| thread.known.work.is_sure_of(ticket))
+    }
+
+    /// Whether the program makes sure that the call came before what this thread does now.
+    pub fn comes_after(&self, call: Moment) -> bool {
+        self.live[&self.current].known.calls.get(&call.thread).is_some_and(|&epoch| epoch >= call.epoch)
+    }
+
+    pub fn begin_call(&mut self, order: &mut Order) {
+        let thread = self.current;
+        let epoch = self.own().known.calls.get(&thread).map_or(1, |epoch| epoch + 1);
+        self.learn_of(Moment { thread, epoch });
+        order.set_moment(Moment { thread, epoch });
+    }
+
+    pub fn learn_of(&mut self, call: Moment) {
+        self.own().known.add(call);
+        self.own().released = None;
+    }
+
+    pub fn release(&mut self, order: &Order, object: u64) {
+        let own = self.snapshot(order);
+        let old = self.objects.entry(object).or_insert_with(|| own.clone());
+        if !Arc::ptr_eq(old, &own) {
+            let mut both = Knowledge::clone(old);
+            both.join(&own);
+            *old = if both == *own { own } else { Arc::new(both) };
+        }
+    }
+
+    pub fn acquire(&mut self, order: &mut Order, object: u64) {
+        let Some(theirs) = self.objects.get(&object).cloned() else { return };
+        let own = self.own();
+        if !own.released.as_ref().is_some_and(|released| Arc::ptr_eq(released, &theirs)) {
+            order.host_waits_for(&theirs.work);
+            own.known.join(&theirs);
+            own.released = None;
+        }
+    }
+
+    /// The new thread also comes after `work`.
+    pub fn begin_spawn(&mut self, order: &Order, work: &Clock) {
+        IS_THREADED.store(true, Ordering::SeqCst);
+        let mut known = self.snapshot(order);
+        Arc::make_mut(&mut known).work.join(work);
+        self.spawning.insert(self.current, known);
+    }
+
+    pub fn end_spawn(&mut self, handle: u64) {
+        self.spawned.extend(self.spawning.remove(&self.current).map(|known| (handle, known)));
+    }
+
+    pub fn end(&mut self, order: &Order) {
+        self.release(order, stack::own_handle());
+        if self.current != 0 {
+            self.live.remove(&self.current);
+        }
+    }
+
+    fn snapshot(&mut self, order: &Order) -> Arc<Knowledge> {
+        let Thread { known, released, .. } = self.own();
+        released.take_if(|released| released.work != *order.host());
+        released
+            .get_or_insert_with(|| Arc::new(Knowledge { work: order.host().clone(), calls: known.calls.clone() }))
+            .clone()
+    }
+}
