@@ -49,7 +49,7 @@ pub async fn serve(app: &App, identity: Identity, mut request: Request, next: Ne
     // A stream has no exact size, and keeps the charge itself.
     let Some(len) = response.body().size_hint().exact().filter(|&len| len > FREE_BYTES) else { return Ok(response) };
     // No other long reply follows a change. A launch must be told of, and has made room beforehand.
-    charge.set(len).or_else(|full| if is_launch { Ok(()) } else { Err(full) })?;
+    charge.keep_only_reply(len).or_else(|full| if is_launch { Ok(()) } else { Err(full) })?;
     let (head, body) = response.into_parts();
     let bytes = body.collect().await.map_err(|error| Code::Internal.because(error))?.to_bytes();
     Ok(Response::from_parts(head, Body::from(Bytes::from_owner(Reply { bytes, _charge: charge }))))

@@ -60,7 +60,8 @@ impl FromRequest<Shared> for ScenarioText {
 
 impl ScenarioText {
     fn reader(self) -> ReadScenario {
-        Box::new(move || {
+        let text_bytes = self.0.bytes.len() as u32;
+        let parse = Box::new(move || {
             let Self(body, format) = &self;
             Scenario::parse(&body.bytes, *format).map_err(|error| {
                 let what = if Experiment::is_in(&body.bytes) {
@@ -73,7 +74,8 @@ impl ScenarioText {
                 };
                 document::Error::invalid("", what).into()
             })
-        })
+        });
+        ReadScenario { text_bytes, parse }
     }
 }
 

@@ -1,10 +1,26 @@
 //! The one budget for all that requests hold, from their first byte until their reply has left.
+//!
+//! A request grows in steps: its body, what is computed from that, its reply. A step that does not fit is refused and
+//! does not wait, since the others may be holding their bytes for a slow client. By that rule alone, requests that
+//! have each taken a step could all refuse one another's next. Two things see to it that some get through.
+//!
+//! **The overdraft.** One request at a time may go over the limit, and from then on is never refused. It goes to a
+//! request that would fit if it were not for those that came after it. So a request is only ever refused for the sake
+//! of an older one or of the overdrawn one, and the total is at most the limit plus one request.
+//!
+//! **Reserving for work.** A computation is charged when it has ended, which is too late to save its memory or its
+//! time. Work that is known to be large therefore reserves an estimate first, from a second pool of the same size. For
+//! that pool a request does wait: no client can hold on to it, because a reservation ends when the reply is made.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{Error, Result};
 use crate::engine::{Headcount, Owner};
+use crate::runner::Turns;
 
 /// A request this small is bounded by the limit on connections, so a few large ones cannot shut it out.
 pub const FREE_BYTES: u64 = 64 << 10;
@@ -12,64 +28,80 @@ pub const FREE_BYTES: u64 = 64 << 10;
 pub struct RequestBudget {
     capacity: u64,
     users: Headcount,
-    counted: Mutex<HashMap<Owner, u64>>,
+    next_ticket: AtomicU64,
+    book: Mutex<Book>,
+    /// A permit for each byte that may be reserved for work.
+    work_pool: Arc<Semaphore>,
+    /// Among several users each has one place here, so that a backlog never stands in front of the others at the pool.
+    work_queue: Turns,
 }
 
 /// What one request holds. It is released with the last clone.
 #[derive(Clone)]
 pub struct Charge(Arc<Account>);
 
+/// Requests are numbered as they arrive.
+type Ticket = u64;
+
+#[derive(Default)]
+struct Book {
+    /// Only requests that count for something. Together they never pass the capacity.
+    counted: BTreeMap<Ticket, (Owner, u64)>,
+    overdrawn: Option<Ticket>,
+}
+
 struct Account {
     budget: Arc<RequestBudget>,
+    ticket: Ticket,
     owner: Owner,
     held: Mutex<Held>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 struct Held {
     bytes: u64,
-    /// What the budget took them for. It is kept, since a share may change before they are given back.
+    /// How many of them a reservation covers, so that the book does not count them.
+    reserved_bytes: u64,
+    reservation: Option<OwnedSemaphorePermit>,
+}
+
+/// How a request that grows goes into the book.
+struct Grant {
     counted: u64,
+    is_overdrawn: bool,
+}
+
+/// What some requests count for.
+struct Usage {
+    all: u64,
+    /// Of that, one owner's.
+    own: u64,
 }
 
 impl RequestBudget {
     pub fn new(capacity: u64, users: Headcount) -> Arc<Self> {
-        Arc::new(Self { capacity, users, counted: Mutex::default() })
+        Arc::new(Self {
+            capacity,
+            next_ticket: AtomicU64::new(0),
+            book: Mutex::default(),
+            work_pool: Arc::new(Semaphore::new(Semaphore::MAX_PERMITS.min(capacity as usize))),
+            work_queue: Turns::new(2, users.clone()),
+            users,
+        })
     }
 
     pub fn open(self: &Arc<Self>, owner: Owner) -> Charge {
-        Charge(Arc::new(Account { budget: self.clone(), owner, held: Mutex::default() }))
+        let ticket = self.next_ticket.fetch_add(1, Ordering::Relaxed);
+        Charge(Arc::new(Account { budget: self.clone(), ticket, owner, held: Mutex::default() }))
     }
 
     pub fn used_bytes(&self) -> u64 {
-        lock(&self.counted).values().sum()
+        lock(&self.book).counted.values().map(|(_, bytes)| bytes).sum()
     }
 
-    /// Sees that `owner` has room for `wanted` bytes in place of `held`. With `is_taken`, it then has them.
-    fn exchange(&self, owner: Owner, held: Held, wanted: u64, is_taken: bool) -> Result<Held> {
-        let share = self.users.share_of(self.capacity);
-        // One that is larger than a share counts as that, and so is admitted alone: a retry can always succeed.
-        let most = if wanted <= held.bytes { held.counted } else { share };
-        let (old, new) = (held.counted, if wanted <= FREE_BYTES { 0 } else { wanted.min(most) });
-        if old != new {
-            let mut counted = lock(&self.counted);
-            let own = counted.get(&owner).unwrap_or(&0) - old + new;
-            let all = counted.values().sum::<u64>() - old + new;
-            if new > old && (all > self.capacity || own > share) {
-                let (others, limit) = match all > self.capacity {
-                    true => (all - new, format!("the limit of {}", self.capacity)),
-                    false => (own - new, format!("one token's share, {share}, of the limit")),
-                };
-                return Err(Error::Busy(format!(
-                    "this request needs {wanted} bytes, and others hold {others} of {limit} (--queue-bytes); \
-                     try again shortly, or send or read less"
-                )));
-            }
-            if is_taken {
-                counted.insert(owner, own);
-            }
-        }
-        Ok(Held { bytes: wanted, counted: new })
+    /// The most that one caller may have of the capacity.
+    fn share(&self) -> u64 {
+        self.users.share_of(self.capacity).min(self.capacity)
     }
 }
 
@@ -96,19 +128,138 @@ impl Charge {
 
     /// For what is only announced, and so takes nothing yet.
     pub fn check_room(&self, bytes: u64) -> Result<()> {
-        self.0.budget.exchange(self.0.owner, *lock(&self.0.held), bytes, false).map(drop)
+        let held = lock(&self.0.held);
+        if bytes <= held.bytes.max(FREE_BYTES) {
+            return Ok(());
+        }
+        self.0.grant(&lock(&self.0.budget.book), bytes).map(drop)
+    }
+
+    /// Waits until the request may grow to `bytes` without being refused. One that needs more than its caller's share
+    /// reserves all of that. Call it at most once for a request, which would otherwise wait for itself.
+    pub async fn reserve_for_work(&self, bytes: u32) {
+        let budget = &self.0.budget;
+        let _place = budget.work_queue.wait(self.0.owner).await;
+        let permits = budget.share().min(bytes.into()) as u32;
+        let reservation = budget.work_pool.clone().acquire_many_owned(permits).await.expect("the pool is never closed");
+        let mut held = lock(&self.0.held);
+        held.reserved_bytes = bytes.into();
+        held.reservation = Some(reservation);
+        lock(&budget.book).shrink(&self.0, held.unreserved_bytes());
+    }
+
+    /// The reply is made, and is all that the request holds now. The client takes it in its own time, so the
+    /// reservation is given back, and the overdraft too unless the reply itself needs that.
+    pub fn keep_only_reply(&self, bytes: u64) -> Result<()> {
+        let mut held = lock(&self.0.held);
+        let before = held.unreserved_bytes();
+        *held = Held { bytes, ..Held::default() };
+        let mut book = lock(&self.0.budget.book);
+        self.0.recount(&mut book, before, bytes)?;
+        if let Ok(grant @ Grant { is_overdrawn: false, .. }) = self.0.grant(&book, bytes) {
+            book.enter(&self.0, grant.counted);
+            book.end_overdraft(self.0.ticket);
+        }
+        Ok(())
     }
 
     fn update(&self, change: impl FnOnce(u64) -> u64) -> Result<()> {
         let mut held = lock(&self.0.held);
-        *held = self.0.budget.exchange(self.0.owner, *held, change(held.bytes), true)?;
+        let bytes = change(held.bytes);
+        let (before, wanted) = (held.unreserved_bytes(), bytes.saturating_sub(held.reserved_bytes));
+        if before != wanted && before.max(wanted) > FREE_BYTES {
+            self.0.recount(&mut lock(&self.0.budget.book), before, wanted)?;
+        }
+        held.bytes = bytes;
         Ok(())
+    }
+}
+
+impl Held {
+    fn unreserved_bytes(&self) -> u64 {
+        self.bytes.saturating_sub(self.reserved_bytes)
+    }
+}
+
+impl Account {
+    fn recount(&self, book: &mut Book, before: u64, wanted: u64) -> Result<()> {
+        if wanted <= before.max(FREE_BYTES) {
+            book.shrink(self, wanted);
+            return Ok(());
+        }
+        let grant = self.grant(book, wanted)?;
+        book.enter(self, grant.counted);
+        if grant.is_overdrawn {
+            book.overdrawn = Some(self.ticket);
+        }
+        Ok(())
+    }
+
+    /// Decides whether this request may hold `wanted` bytes.
+    fn grant(&self, book: &Book, wanted: u64) -> Result<Grant> {
+        let (capacity, share) = (self.budget.capacity, self.budget.share());
+        let room_beside = |used: &Usage| capacity.saturating_sub(used.all).min(share.saturating_sub(used.own));
+        let others = book.usage(self.owner, |ticket| ticket != self.ticket);
+        if wanted <= room_beside(&others) {
+            return Ok(Grant { counted: wanted, is_overdrawn: false });
+        }
+        // One that is larger than a share needs only that much, so a retry can always succeed.
+        let needed = wanted.min(share);
+        let may_overdraw = match book.overdrawn {
+            Some(ticket) => ticket == self.ticket,
+            None => needed <= room_beside(&book.usage(self.owner, |ticket| ticket < self.ticket)),
+        };
+        if may_overdraw {
+            // It takes what is left of its caller's share, and nothing of the other callers' room.
+            return Ok(Grant { counted: room_beside(&others), is_overdrawn: true });
+        }
+        let (used, limit) = match others.own + needed > share && others.all + needed <= capacity {
+            true => (others.own, format!("one token's share, {share}, of the limit")),
+            false => (others.all, format!("the limit of {capacity}")),
+        };
+        Err(Error::Busy(format!(
+            "this request needs {wanted} bytes, and others hold {used} of {limit} (--queue-bytes); \
+             try again shortly, or send or read less"
+        )))
     }
 }
 
 impl Drop for Account {
     fn drop(&mut self) {
-        let _ = self.budget.exchange(self.owner, *lock(&self.held), 0, true);
+        let mut book = lock(&self.budget.book);
+        book.enter(self, 0);
+        book.end_overdraft(self.ticket);
+    }
+}
+
+impl Book {
+    fn usage(&self, owner: Owner, is_included: impl Fn(Ticket) -> bool) -> Usage {
+        let mut usage = Usage { all: 0, own: 0 };
+        for (_, &(holder, bytes)) in self.counted.iter().filter(|(ticket, _)| is_included(**ticket)) {
+            usage.all += bytes;
+            if holder == owner {
+                usage.own += bytes;
+            }
+        }
+        usage
+    }
+
+    fn enter(&mut self, account: &Account, bytes: u64) {
+        match bytes {
+            0 => self.counted.remove(&account.ticket),
+            _ => self.counted.insert(account.ticket, (account.owner, bytes)),
+        };
+    }
+
+    fn shrink(&mut self, account: &Account, bytes: u64) {
+        let counted = self.counted.get(&account.ticket).map_or(0, |&(_, counted)| counted);
+        self.enter(account, if bytes <= FREE_BYTES { 0 } else { counted.min(bytes) });
+    }
+
+    fn end_overdraft(&mut self, ticket: Ticket) {
+        if self.overdrawn == Some(ticket) {
+            self.overdrawn = None;
+        }
     }
 }
 
@@ -118,6 +269,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 #[cfg(test)]
 mod tests {
+    use futures_util::FutureExt;
+
     use super::*;
 
     const MIB: u64 = 1 << 20;
@@ -152,5 +305,73 @@ mod tests {
             drop((large, other));
             assert_eq!(budget.used_bytes(), 0);
         }
+    }
+
+    #[test]
+    fn requests_that_are_in_one_anothers_way_let_the_oldest_through() {
+        let budget = RequestBudget::new(4 * MIB, Headcount::default());
+        let [oldest, middle, newest] = [(); 3].map(|()| budget.open(Owner(0)));
+        for charge in [&newest, &middle, &oldest] {
+            charge.set(MIB).unwrap();
+        }
+        assert!(newest.set(5 * MIB).is_err() && middle.set(5 * MIB).is_err());
+        oldest.set(5 * MIB).unwrap();
+        assert_eq!(budget.used_bytes(), 4 * MIB);
+        drop(oldest);
+        middle.set(5 * MIB).unwrap();
+    }
+
+    #[test]
+    fn only_one_is_overdrawn_and_it_stays_so_until_its_reply_fits() {
+        let budget = RequestBudget::new(4 * MIB, Headcount::default());
+        let [oldest, middle, newest] = [(); 3].map(|()| budget.open(Owner(0)));
+        for charge in [&oldest, &middle, &newest] {
+            charge.set(MIB).unwrap();
+        }
+        middle.while_holding(2 * MIB, || ()).unwrap();
+        assert!(oldest.set(3 * MIB).is_err());
+        middle.set(100 * MIB).unwrap();
+        middle.keep_only_reply(MIB).unwrap();
+        oldest.keep_only_reply(3 * MIB).unwrap();
+        assert!(middle.set(3 * MIB).is_err());
+    }
+
+    #[test]
+    fn an_overdraft_leaves_the_other_callers_their_room() {
+        let budget = RequestBudget::new(4 * MIB, Headcount::default());
+        budget.users.set(2);
+        let [first, second, others] = [0, 0, 1].map(|owner| budget.open(Owner(owner)));
+        second.set(2 * MIB).unwrap();
+        first.set(100 * MIB).unwrap();
+        others.set(MIB).unwrap();
+    }
+
+    #[tokio::test]
+    async fn work_waits_for_other_work_but_never_for_a_client() {
+        let budget = RequestBudget::new(4 * MIB, Headcount::default());
+        let [slow_upload, first, second] = [(); 3].map(|()| budget.open(Owner(0)));
+        slow_upload.set(2 * MIB).unwrap();
+        first.reserve_for_work(10 << 20).now_or_never().unwrap();
+        first.set(10 * MIB).unwrap();
+        let mut waiting = Box::pin(second.reserve_for_work(1 << 20));
+        assert!((&mut waiting).now_or_never().is_none());
+        first.keep_only_reply(MIB).unwrap();
+        waiting.now_or_never().unwrap();
+        assert_eq!(budget.used_bytes(), 3 * MIB);
+        // What passes the estimate is counted as usual.
+        assert!(second.set(2 * MIB).is_ok() && second.set(2 * MIB + 1).is_err());
+    }
+
+    #[tokio::test]
+    async fn one_callers_backlog_of_work_does_not_stand_before_anothers() {
+        let budget = RequestBudget::new(4 * MIB, Headcount::default());
+        budget.users.set(2);
+        let [running, next, backlog, others] = [0, 0, 0, 1].map(|owner| budget.open(Owner(owner)));
+        running.reserve_for_work(10 << 20).await;
+        let asked = [(&next, 10 << 20), (&backlog, 1 << 20), (&others, 1 << 20)];
+        let mut waiting = asked.map(|(charge, bytes)| Box::pin(charge.reserve_for_work(bytes)));
+        assert!(waiting.iter_mut().all(|it| it.now_or_never().is_none()));
+        drop(running);
+        assert_eq!(waiting.map(|it| it.now_or_never().is_some()), [true, false, true]);
     }
 }

@@ -10,7 +10,7 @@ use super::admission::{Admission, RunOptions};
 use super::compiles::{Compilation, Compiles, architecture_of};
 use super::computer::Abandoned;
 use super::shared_runs::SharedRuns;
-use super::{Charge, Error, Outcomes, Result, obstacles};
+use super::{Charge, Error, FREE_BYTES, Outcomes, Result, obstacles};
 use crate::backend::DeviceInfo;
 use crate::emulator::EmulatorBudget;
 use crate::engine::Owner;
@@ -25,8 +25,15 @@ const MODEL_TIME: Duration = Duration::from_secs(30);
 const EXPERIMENT_INSTRUCTIONS: u64 = 10_000_000;
 const EXPERIMENT_BYTES: u64 = 64 << 20;
 
-/// Reads a scenario. It is called off the async threads, once the request is admitted.
-pub type ReadScenario = Box<dyn FnOnce() -> std::result::Result<Scenario, scenario::Error> + Send>;
+/// The densest text is a list of one-digit values. Parsed and analysed, that takes 54 times its length.
+const BYTES_PER_BYTE_OF_TEXT: u32 = 64;
+
+/// A scenario that has not been parsed yet.
+pub struct ReadScenario {
+    pub text_bytes: u32,
+    /// It is called off the async threads, once the request is admitted.
+    pub parse: Box<dyn FnOnce() -> std::result::Result<Scenario, scenario::Error> + Send>,
+}
 
 type Prepared = (Arc<Scenario>, Option<Compilation>, Analysis);
 
@@ -67,7 +74,9 @@ impl Scenarios {
 
     /// For one half of an experiment, which is the same for everyone.
     pub async fn run_catalogued(&self, charge: &Charge, json: &'static str, options: RunOptions) -> Result<Report> {
-        self.run_sharing(charge, Box::new(|| Scenario::from_json(json)), options, Some(json), |report| report).await
+        // The text is the server's own, and both halves share one charge, so nothing is reserved for it.
+        let read = ReadScenario { text_bytes: 0, parse: Box::new(|| Scenario::from_json(json)) };
+        self.run_sharing(charge, read, options, Some(json), |report| report).await
     }
 
     async fn run_sharing<T: Send + 'static>(
@@ -114,6 +123,10 @@ impl Scenarios {
     }
 
     async fn prepare(&self, charge: &Charge, read: ReadScenario, with_state: bool) -> Result<Prepared> {
+        // A short text goes straight on, so that long ones never hold it up.
+        if u64::from(read.text_bytes) > FREE_BYTES {
+            charge.reserve_for_work(read.text_bytes.saturating_mul(BYTES_PER_BYTE_OF_TEXT)).await;
+        }
         let platform = platform_of(self.device.attributes.as_ref());
         let analyze = move |scenario: &Scenario, source: Option<(&Compiled, Emulate)>, abandoned: &Abandoned| {
             let deadline = Instant::now() + MODEL_TIME;
@@ -123,7 +136,7 @@ impl Scenarios {
         };
         // With no source there is nothing to wait for between the two, so nothing is held meanwhile.
         let read_and_analyze = move |abandoned: &Abandoned| {
-            let scenario = read()?;
+            let scenario = (read.parse)()?;
             let analysis = scenario.source.is_none().then(|| analyze(&scenario, None, abandoned)).transpose()?;
             Ok::<_, scenario::Error>((Arc::new(scenario), analysis))
         };

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::limits::{WAITING_TO_SEND, capped_at, in_flight_bytes};
 use crate::scenarios::yaml;
-use crate::support::{Client, Server, eventually, nvcc, tokens_file};
+use crate::support::{Client, Server, command, eventually, nvcc, tokens_file};
 
 const MIB: u64 = 1 << 20;
 
@@ -30,6 +30,12 @@ fn copied_pointers(len: usize, copies: usize) -> String {
 
 fn zeros(len: usize) -> String {
     format!("{{\"data\":[{}0]}}", "0,".repeat(len - 1))
+}
+
+fn peak_mib(server: &Server) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    line.trim_end_matches("kB").trim().parse::<u64>().unwrap() >> 10
 }
 
 /// Sends a request, and reads no more of the reply than its status.
@@ -119,14 +125,46 @@ fn the_costliest_scenario_takes_no_more_than_the_manual_says() {
     steps.extend(vec![json!({"op": "launch", "kernel": "scale", "buffer": "b", "factor": 2}); 100]);
     steps.extend([json!({"op": "sync"}), json!({"op": "read", "from": "b"})]);
     let server = Server::start();
-    let peak_mib = || {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        line.trim_end_matches("kB").trim().parse::<u64>().unwrap() >> 10
-    };
-    let resting = peak_mib();
+    let resting = peak_mib(&server);
     server.send("POST", "/scenarios?predict=true", scenario.to_string()).problem(422, "over_limit", &["model"]);
-    assert!(peak_mib() - resting <= 640, "{} MiB", peak_mib() - resting);
+    let grown = peak_mib(&server) - resting;
+    assert!(grown <= 640, "{grown} MiB");
+}
+
+#[test]
+fn long_scenarios_that_each_need_the_whole_budget_take_turns() {
+    // glibc keeps freed memory for each thread's arena, so with several the peak depends on which threads did the work.
+    let server = Server::spawn(command().args(["--queue-bytes", "32MiB"]).env("MALLOC_ARENA_MAX", "1"));
+    // It takes over 50 MiB while the model works on it.
+    let scenario = long_write(500_000);
+    let mut slow_upload = server.begin("POST /buffers", WAITING_TO_SEND);
+    slow_upload.write_all(&vec![b' '; 100_000]).unwrap();
+    eventually("an older request is in the way", || in_flight_bytes(&server) > 0);
+    let resting = peak_mib(&server);
+    std::thread::scope(|scope| {
+        for _ in 0..10 {
+            scope.spawn(|| server.send("POST", "/scenarios?predict=true", &scenario).ok());
+        }
+    });
+    let grown = peak_mib(&server) - resting;
+    assert!(grown <= 150, "{grown} MiB");
+}
+
+#[test]
+fn a_request_is_not_refused_for_one_that_came_after_it() {
+    // As values, this is more than the whole budget.
+    let (server, body) = (Server::with(&["--queue-bytes", "2MiB"]), zeros(300_000));
+    let (most, last) = body.as_bytes().split_at(body.len() - 1);
+    let [mut first, mut second] = [1, 2].map(|count| {
+        let mut socket = server.begin("POST /buffers", &format!("content-length: {}\r\n", body.len()));
+        socket.write_all(most).unwrap();
+        eventually("it is charged", || in_flight_bytes(&server) == count * body.len() as u64);
+        socket
+    });
+    for socket in [&mut first, &mut second] {
+        socket.write_all(last).unwrap();
+        assert_eq!(crate::waiting::status(socket), 201);
+    }
 }
 
 #[test]
