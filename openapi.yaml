@@ -2573,7 +2573,9 @@ components:
       properties:
         name:
           type: string
-          description: Its token's name, or `anonymous` on a server with no tokens.
+          description: |-
+            Its token's name, or `anonymous` on a server with no tokens. One who left the token file becomes
+            `NAME:former-N` when that name returns with another token.
         role:
           oneOf:
           - $ref: '#/components/schemas/Role'

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Whose buffers, bindings and jobs these are. It stands for one name for as long as the server runs.
+/// Whose buffers, bindings and jobs these are. It stands for one person for as long as the server runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Owner(pub usize);
 

@@ -24,7 +24,8 @@ pub fn routes() -> Routes {
 pub struct Holdings {
     #[serde(skip)]
     pub owner: Owner,
-    /// Its token's name, or `anonymous` on a server with no tokens.
+    /// Its token's name, or `anonymous` on a server with no tokens. One who left the token file becomes
+    /// `NAME:former-N` when that name returns with another token.
     pub name: String,
     /// Null if it has no token, as after a reload that took it away.
     role: Option<Role>,

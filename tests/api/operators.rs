@@ -170,7 +170,7 @@ fn shares_follow_the_number_of_users_and_operators_do_not_count() {
 }
 
 #[test]
-fn an_owner_is_its_name_through_every_reload() {
+fn an_owner_keeps_what_it_holds_through_every_reload() {
     let class = Class::start(CLASS, &["--token", "flag", "--max-buffers-per-token", "1"]);
     let [ada, grace, root, flag] = class.clients(["one", "two", "three", "flag"]);
     let ids = [&ada, &grace, &flag].map(|client| client.create(json!({"data": [7]})));
@@ -193,12 +193,42 @@ fn an_owner_is_its_name_through_every_reload() {
     };
     assert_eq!(role_of_grace(), Some(json!(null)));
 
-    class.reload("root:three admin\ngrace:six");
-    assert_eq!(own_ids(&class.server.token("six")), [json!(ids[1])]);
+    class.reload("root:three admin\ngrace:two");
+    assert_eq!(own_ids(&grace), [json!(ids[1])]);
     class.reload("root:three admin");
     root.remove(&ids[1]);
     assert_eq!(role_of_grace(), None);
     class.server.get("/buffers").problem(401, "unauthorized", &[]);
+}
+
+#[test]
+fn a_name_that_returns_with_a_new_token_inherits_nothing() {
+    let class = Class::start(CLASS, &["--max-buffers-per-token", "1"]);
+    let [grace, root, newcomer] = class.clients(["two", "three", "five"]);
+    let (id, job) = (bytes(&grace, 10), start(&grace, "stream", json!({"len": 1024, "rounds": 2})));
+    grace.put("/symbols/multiplier", json!({"buffer": id})).ok();
+    outcome(&grace, &job);
+    class.reload("root:three admin");
+    class.reload("root:three admin\ngrace:five");
+
+    assert_eq!(newcomer.get("/device").ok()["caller"], "grace");
+    newcomer.get(&format!("/buffers/{id}")).problem(404, "unknown_buffer", &[]);
+    newcomer.get(&job).problem(404, "unknown_job", &[]);
+    for (path, field, nothing) in [
+        ("/buffers", "buffers", json!([])),
+        ("/jobs", "jobs", json!([])),
+        ("/symbols/multiplier", "buffer", json!(null)),
+    ] {
+        assert_eq!(newcomer.get(path).ok()[field], nothing);
+    }
+    let own = bytes(&newcomer, 1);
+    assert_eq!(column(&root.get("/owners").ok(), "owners", "name"), ["grace:former-1", "grace", "root"]);
+
+    // Each token leads back to what it left, so a slip in the file costs nothing.
+    class.reload("root:three admin\ngrace:two");
+    assert_eq!(column(&grace.get("/buffers").ok(), "buffers", "id"), [id]);
+    newcomer.get(&format!("/buffers/{own}")).problem(401, "unauthorized", &[]);
+    assert_eq!(root.delete("/owners/grace:former-2/buffers").ok(), json!({"buffers": 1, "bytes": 1}));
 }
 
 #[test]
