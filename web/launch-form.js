@@ -15,7 +15,7 @@ export const SYMBOL = 'multiplier';
 /** @param {(kernel: string, fields: Record<string, any>) => Promise<void>} launch */
 export function launchForm(launch) {
   const kernel = el('select', { onchange: showFields });
-  const by = el('select', { name: 'by', onchange: () => { picked = by.value; } });
+  const by = el('select', { name: 'by', required: true, onchange: pick });
   const fields = el('div.contents');
   const effect = el('code');
   const hint = el('span');
@@ -23,9 +23,18 @@ export function launchForm(launch) {
   let held;
   /** @type {Buffer} */
   let buffer;
-  /** The user's last choice of operand, which stands for as long as it fits. */
-  let picked = '';
+  /** The operand on show, be it the user's choice or the first that was offered. If it goes, none takes its place. */
+  let operand = '';
+  /** The user's last choice, which other buffers start with if it fits them, and the last for each buffer by its id. */
+  let lastPick = '';
+  const picks = new Map();
   const chosen = () => held.kernels.find(({ name }) => name === kernel.value);
+
+  function pick() {
+    [operand, lastPick] = [by.value, by.value];
+    picks.set(buffer.id, operand);
+    showOperands();
+  }
 
   function showFields() {
     const { fields: names, required } = chosen();
@@ -45,11 +54,17 @@ export function launchForm(launch) {
       ...fitting.filter(({ id }) => id !== buffer.id).map(({ id, kind }) => option(id, `${shortId(id)} (${kind})`)),
       option(buffer.id, 'itself'),
     ];
-    // A poll must not disturb a list that is open.
-    if (options.length !== by.length || options.some((each, index) => !each.isEqualNode(by[index]))) {
-      fill(by, options);
-      by.selectedIndex = Math.max(0, options.findIndex(({ value }) => value === picked));
+    const isOffered = (/** @type {string} */ wanted) => options.some(({ value }) => value === wanted);
+    if (!operand && fields.contains(by)) operand = isOffered(lastPick) ? lastPick : options[0].value;
+    if (operand && !isOffered(operand)) {
+      // With no value, so that the form cannot be sent.
+      options.unshift(option('', operand === SYMBOL ? `${SYMBOL} no longer fits: choose` : `${shortId(operand)} is gone: choose`));
+      options[0].disabled = true;
     }
+    // A poll must not disturb a list that is open.
+    if (options.length !== by.length || options.some((each, index) => !each.isEqualNode(by[index]))) fill(by, options);
+    const index = Math.max(0, options.findIndex(({ value }) => value === operand));
+    if (by.selectedIndex !== index) by.selectedIndex = index;
     hint.textContent = takesSymbol && !symbolFits
       ? `. To go through the symbol, first bind it to a buffer of ${buffer.dtype}[${buffer.len}].` : '';
   }
@@ -68,6 +83,7 @@ export function launchForm(launch) {
       el('p.muted', {}, effect, hint)),
     /** @param {Held} now @param {Buffer} target */
     aim(now, target) {
+      if (target.id !== buffer?.id) operand = picks.get(target.id) ?? '';
       [held, buffer] = [now, target];
       if (kernel.length > 0) return showOperands();
       fill(kernel, held.kernels.filter(({ required }) => required.includes('buffer')).map(({ name }) => option(name)));

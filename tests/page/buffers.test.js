@@ -82,6 +82,41 @@ scene('`by` offers only what fits, and the symbol once it is bound', {
   assert.equal((await call(`${server.url}/symbols/multiplier`, 'GET')).buffer, null);
 });
 
+for (const isPicked of [true, false]) {
+  scene(`no other takes the place of a deleted operand that was ${isPicked ? 'chosen' : 'offered first'}`, {
+    buffers: [ints(10), ints(100), ints(2)],
+  }, async (page, { server, ids: [first, second] }) => {
+    const [deleted, other, product] = isPicked ? [second, first, '20'] : [first, second, '200'];
+    await page.getByLabel('Kernel').selectOption('multiply');
+    if (isPicked) await page.locator('[name=by]').selectOption(deleted);
+    await call(`${server.url}/buffers/${deleted}`, 'DELETE');
+    await page.locator(`.choices [value=${deleted}]`).waitFor({ state: 'detached' });
+    assert.match(await page.locator('[name=by] :checked').textContent(), /is gone/);
+    await press(page, 'Launch');
+    await page.locator('[name=by]').selectOption(other);
+    await press(page, 'Launch');
+    await shows(page, CELLS, [product]);
+  });
+}
+
+scene('an operand stays when others come, and is missed after it was deleted or unbound here', {
+  buffers: [ints(10), ints(100), ints(2)],
+}, async (page, { server, ids: [first, second, target] }) => {
+  const by = page.locator('[name=by]');
+  await page.getByLabel('Kernel').selectOption('multiply');
+  await call(`${server.url}/symbols/multiplier`, 'PUT', { buffer: second });
+  await page.getByText('multiplier points to').waitFor();
+  assert.equal(await by.inputValue(), first);
+  for (const [operand, buffer, action] of [['multiplier', second, 'Unbind'], [first, first, 'Delete']]) {
+    await by.selectOption(operand);
+    await select(page, buffer);
+    await press(page, action);
+    await page.locator('[aria-busy]').waitFor({ state: 'detached' });
+    await select(page, target);
+    assert.equal(await by.inputValue(), '');
+  }
+});
+
 scene('any index is a step away, and stats follow a launch', { buffers: [{ dtype: 'i64', len: 100_000 }] }, async (page) => {
   await press(page, 'Stats');
   await shows(page, '.stats dd', ['0', '0', '0', '0']);
