@@ -2,7 +2,8 @@
 // after it did not, or takes a new token.
 
 import { parse, stringify } from './json.js';
-import { askForToken, noteAccepted, token } from './token.js';
+import { askForToken } from './token-dialog.js';
+import { isPageOutdated, noteAccepted, session, token } from './token.js';
 
 /**
  * @typedef {object | string | Blob} Body a string is a scenario as it was typed, in YAML or JSON
@@ -29,17 +30,21 @@ let isCutOff = false;
 addEventListener('tokenchange', () => { isCutOff = true; });
 
 /**
- * Rejects with a `Refusal`, or with an `AbortError` if the token was switched meanwhile.
+ * Rejects with a `Refusal`, or with an `AbortError` if the token was switched, forgotten or refused meanwhile. So a
+ * request is sent again with a new token only if it was nobody's yet: it had no token, or one that never worked.
  * @param {string} method @param {string} path @param {Body} [body] @param {Options} [options]
  * @returns {Promise<Response>} with all of its body
  */
 export async function request(method, path, body, options = {}) {
+  const begunIn = session();
+  const checkSession = () => {
+    if (session() !== begunIn || isPageOutdated()) throw new DOMException('The token has changed.', 'AbortError');
+  };
   for (;;) {
+    checkSession();
     const sent = token();
     const response = await send(method, path, body, options);
-    if (sent !== null && token() !== sent && response.status !== 401) {
-      throw new DOMException('The token has changed.', 'AbortError');
-    }
+    checkSession();
     if (response.status === 401) {
       isCutOff = true;
       const hasNewToken = token() !== null && token() !== sent;

@@ -8,7 +8,7 @@ import { el } from './dom.js';
 export function codeInput(attributes) {
   const root = el('div.code.editable');
   const view = codeView(root);
-  const area = el('textarea', { spellcheck: 'false', autocapitalize: 'off', autocomplete: 'off', autocorrect: 'off', ...attributes });
+  const area = el('textarea', { spellcheck: 'false', autocapitalize: 'off', autocorrect: 'off', ...attributes });
   view.root.ariaHidden = 'true';
   root.append(el('div.sheet', {}, view.root, area));
 

@@ -15,6 +15,8 @@ export function el(selector, attributes = {}, ...children) {
   const [tag, ...classes] = selector.split('.');
   const node = document.createElement(tag);
   node.classList.add(...classes.filter(Boolean));
+  // Or the browser fills in what the last user typed, after Back and as a suggestion.
+  if (node.matches('input, select, textarea')) node.autocomplete = 'off';
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === 'function') node.addEventListener(name.slice(2), value);
     else if (value !== false && value != null) node.setAttribute(name, value === true ? '' : value);

@@ -12,7 +12,7 @@ import { readSource } from './source-file.js';
 import { startFrom } from './start-from.js';
 import { STARTERS } from './starters.js';
 import { kindOf } from './text-kind.js';
-import { token } from './token.js';
+import { isPageOutdated, session, token } from './token.js';
 
 /** @typedef {import('./drafts.js').Work} Work */
 
@@ -90,7 +90,7 @@ export function editorView() {
   }
 
   function keep() {
-    if (!isOwn) return;
+    if (!isOwn || isPageOutdated()) return;
     isSaved = drafts.save(work());
     if (!isSaved) fill(notice, el('p.warning', {}, 'This browser has no room to keep your text. Press Save, or delete earlier texts under “Start from…”.'));
   }
@@ -110,12 +110,14 @@ export function editorView() {
   }
 
   /** @param {string} fragment */
-  const holdLink = (fragment) => history.replaceState({ isOpened: true }, '', fragment);
+  const holdLink = (fragment) => history.replaceState({ isOpened: true, session: session() }, '', fragment);
 
   /** @param {string} argument */
   function openLink(argument) {
     // Back and reload come to a link again, and must not undo what was written since.
     const isRevisit = history.state?.isOpened;
+    // Nor may they show the next user what the last one shared or opened.
+    if (isRevisit && (history.state.session ?? 0) !== session()) return leaveLink();
     const { work: shared, isChecked } = sharedWork(argument);
     if (isSameWork(shared, work())) return holdLink(location.hash);
     if (isRevisit && isOwn) return leaveLink();
@@ -171,11 +173,13 @@ export function editorView() {
 
   /** @param {CustomEvent} event */
   function onTokenGivenUp({ detail }) {
-    // The server no longer takes the token, but the same person is still here, and a run goes on with the next.
-    if (detail?.wasRefused) {
-      if (running.state() !== 'running') running.clear();
+    // The server no longer takes the token. That was not the user's doing, so the text on show is not taken away.
+    if (detail.wasRefused) {
+      running.clear();
       return;
     }
+    // A token that never worked has no texts.
+    if (drafts.owner === ANYONE) return;
     keep();
     drafts.retire();
     drafts = draftsOf(ANYONE);
@@ -226,7 +230,7 @@ export function editorView() {
   addEventListener('tokenaccepted', onTokenAccepted);
   // A copy of this tab may have gone on writing to the same draft.
   addEventListener('pagehide', keep);
-  addEventListener('beforeunload', (event) => isSaved || event.preventDefault());
+  addEventListener('beforeunload', (event) => isSaved || isPageOutdated() || event.preventDefault());
   resume();
 
   return {

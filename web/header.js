@@ -1,7 +1,8 @@
 // The right of the header: the device, and whose token is in use.
 
 import { get } from './api.js';
-import { offerSwitch, token } from './token.js';
+import { offerSwitch } from './token-dialog.js';
+import { token } from './token.js';
 
 /** @param {() => void} reopen is called once a token has been given where there was none */
 export function showConnection(reopen) {
@@ -30,11 +31,9 @@ export function showConnection(reopen) {
   identity.addEventListener('click', async () => {
     const hadToken = token() !== null;
     const title = caller ? `The token in use is “${caller}”` : 'This server needs a token';
-    if (!(await offerSwitch(title))) return;
-    describe();
-    if (!hadToken) reopen();
+    if ((await offerSwitch(title)) && !hadToken) reopen();
   });
   addEventListener('tokenchange', () => showCaller(null, true));
-  addEventListener('reconnect', describe);
+  for (const type of ['tokengiven', 'reconnect']) addEventListener(type, describe);
   describe();
 }

@@ -2,7 +2,7 @@
 
 use axum::extract::Request;
 use axum::http::HeaderValue;
-use axum::http::header::X_CONTENT_TYPE_OPTIONS;
+use axum::http::header::{CACHE_CONTROL, X_CONTENT_TYPE_OPTIONS};
 use axum::middleware::Next;
 use axum::response::Response;
 
@@ -13,7 +13,12 @@ pub async fn guard(app: State, request: Request, next: Next) -> Result<Response>
     app.access.check_browser_rules(request.headers())?;
     let mut response = match needs_no_token(request.uri().path()) {
         true => next.run(request).await,
-        false => in_flight::serve(&app, app.access.authorize(&request)?, request, next).await?,
+        false => {
+            let mut response = in_flight::serve(&app, app.access.authorize(&request)?, request, next).await?;
+            // After Back, a browser answers a page's requests from its cache, whatever token they carry by then.
+            response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+            response
+        }
     };
     response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     Ok(response)

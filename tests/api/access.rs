@@ -91,6 +91,12 @@ fn the_rules_hold_on_every_route() {
 }
 
 #[test]
+fn no_cache_may_keep_a_callers_reply() {
+    let server = Server::with(&["--token", "one"]);
+    assert_eq!(server.token("one").get("/buffers").header("cache-control"), "no-store");
+}
+
+#[test]
 fn a_caller_is_told_the_name_of_its_own_token() {
     let file = tokens_file("ada:one\ngrace:two\n");
     let server = Server::with(&["--token", "three", "--token-file", file.path().to_str().unwrap()]);

@@ -67,7 +67,8 @@ scene('a token that the server no longer takes does not cost the text', '', asyn
   await page.route('**/scenarios?*', (route) => route.fulfill({ status: 401, json: {} }), { times: 1 });
   await press(page, 'Run');
   await giveToken(page, 'bob');
-  await page.getByText('No findings').waitFor();
+  assert.equal(await page.locator('.result').getAttribute('data-state'), 'empty');
+  await run(page);
   await page.reload();
   assert.equal(await editor(page).inputValue(), ADAS);
 });

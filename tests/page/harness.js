@@ -12,7 +12,7 @@ const CSP = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 's
   + "base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 const inRepository = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 
-/** @param {...string} flags @returns {Promise<{url: string, stop: () => void}>} */
+/** @param {...string} flags @returns {Promise<{url: string, stop: () => void, hangUp: () => void}>} */
 export function startServer(...flags) {
   const binary = process.env.GPUMEM_TEST_BINARY ?? inRepository('target/debug/gpumem');
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith('GPUMEM_')));
@@ -23,7 +23,7 @@ export function startServer(...flags) {
       stream.on('data', (chunk) => {
         log += chunk;
         const url = log.match(/listening on (http:\/\/[\d.:]+)\s/)?.[1];
-        if (url) resolve({ url, stop: () => child.kill() });
+        if (url) resolve({ url, stop: () => child.kill(), hangUp: () => child.kill('SIGHUP') });
       });
     }
     child.on('error', reject).on('exit', () => reject(new Error(`The server ended:\n${log}`)));
@@ -59,11 +59,12 @@ export async function startRestartable(...flags) {
   return { url: `http://127.0.0.1:${front.address().port}`, down, up, stop };
 }
 
-export function startBrowser() {
+/** @param {{keepsPages?: boolean}} [options] `keepsPages` leaves on the back/forward cache, which Playwright turns off */
+export function startBrowser({ keepsPages = false } = {}) {
   const executablePath = ['chromium', 'chromium-browser', 'google-chrome']
     .flatMap((name) => process.env.PATH.split(delimiter).map((folder) => join(folder, name))).find(existsSync);
   assert.ok(executablePath, 'These tests need chromium on PATH.');
-  return chromium.launch({ executablePath });
+  return chromium.launch({ executablePath, ignoreDefaultArgs: keepsPages ? ['--disable-back-forward-cache'] : [] });
 }
 
 /**
