@@ -37,7 +37,9 @@ ENV GPUMEM_NVRTC=/opt/nvrtc
 
 FROM ${PYTHON_IMAGE} AS toolkit-download
 COPY src/toolchain/program/toolkit-requirements.txt /
-RUN python3 -m pip install --no-cache-dir --no-deps --target /download -r /toolkit-requirements.txt
+# Of cuRAND only the headers are used.
+RUN python3 -m pip install --no-cache-dir --no-deps --target /download -r /toolkit-requirements.txt \
+    && rm /download/nvidia/cu13/lib/libcurand.so.10
 
 # `--target programs` adds nvcc, NVRTC and g++, which --allow-programs needs.
 FROM base AS programs

@@ -9,23 +9,44 @@ use crate::toolchain::{Nvrtc, cache};
 /// The image and CI install from this file too.
 const PACKAGES: &str = include_str!("toolkit-requirements.txt");
 
-/// Fetches into the cache folder, unless nvcc and NVRTC are both found already. Progress goes to standard error.
+/// Only cuRAND's headers are of use, and this library is 127 MiB. The Dockerfile removes it too.
+const UNUSED: &str = "lib/libcurand.so.10";
+
+/// Fetches into the cache folder, unless nvcc and NVRTC are both found already. A toolkit that is there gains the
+/// packages that it lacks. Progress goes to standard error.
 ///
 /// `nvcc` and `nvrtc` are what the user named. A tool that is named is never fetched, since the copy would go unused.
 pub fn fetch_toolkit(nvcc: Option<&Path>, nvrtc: Option<&Path>) -> Result<(), String> {
-    if (nvcc.is_some() || find_nvcc(None, None).is_ok()) && (nvrtc.is_some() || Nvrtc::load(None, None).is_ok()) {
+    let are_found =
+        (nvcc.is_some() || find_nvcc(None, None).is_ok()) && (nvrtc.is_some() || Nvrtc::load(None, None).is_ok());
+    let target = cache::packages();
+    if are_found {
+        let in_use = target.filter(|target| target.exists() && nvcc.is_none_or(|nvcc| nvcc.starts_with(target)));
+        // Most programs need nothing more, so being offline must not stop them.
+        if let Some(Err(problem)) = in_use.map(|target| install_missing(&target)) {
+            eprintln!("warning: {problem}. Going on with the toolkit as it is.");
+        }
         return Ok(());
     }
-    let target = cache::packages().ok_or("there is no cache folder to fetch into; set HOME or XDG_CACHE_HOME")?;
+    let target = target.ok_or("there is no cache folder to fetch into; set HOME or XDG_CACHE_HOME")?;
     if target.exists() {
         return Err(format!("the toolkit in {} does not work; remove that folder to fetch it again", target.display()));
     }
-    install(Path::new("python3"), &target)
+    install_missing(&target)
 }
 
-fn install(python: &Path, target: &Path) -> Result<(), String> {
+/// The folder in which pip records that a pin, such as `a-b==1.0`, is installed.
+fn record_of(pin: &str) -> String {
+    format!("{}.dist-info", pin.replace('-', "_").replace("==", "-"))
+}
+
+fn install_missing(target: &Path) -> Result<(), String> {
+    let missing = Vec::from_iter(PACKAGES.lines().filter(|pin| !target.join(record_of(pin)).exists()));
+    if missing.is_empty() {
+        return Ok(());
+    }
     let pip = || {
-        let mut command = Command::new(python);
+        let mut command = Command::new("python3");
         // `-m` looks in the current folder first, where a stranger's files may lie.
         command.args(["-m", "pip"]).current_dir("/").stdin(Stdio::null());
         command
@@ -42,22 +63,42 @@ fn install(python: &Path, target: &Path) -> Result<(), String> {
     let partial = tempfile::Builder::new().prefix("partial-").tempdir_in(parent).map_err(cannot_write)?;
     let packages = partial.path().join("packages");
 
-    eprintln!("Fetching NVIDIA's nvcc and NVRTC, under NVIDIA's licence, into {}", target.display());
+    let what = if target.exists() { missing.join(", ") } else { "NVIDIA's nvcc, NVRTC and headers".into() };
+    eprintln!("Fetching {what}, under NVIDIA's licence, into {}", target.display());
     let status = pip()
         .args(["install", "--no-deps", "--only-binary=:all:", "--disable-pip-version-check", "--target"])
         .arg(&packages)
-        .args(PACKAGES.lines())
+        .args(&missing)
         .envs([("PIP_USER", "0"), ("PIP_REQUIRE_VIRTUALENV", "0"), ("PIP_ROOT_USER_ACTION", "ignore")])
         .env("TMPDIR", partial.path())
         .stdout(std::io::stderr())
         .status()
         .map_err(|error| format!("pip cannot be run: {error}"))?;
-    if !status.success() || !packages.join(cache::TOOLKIT).join("bin/nvcc").is_file() {
+    if !status.success() || !missing.iter().all(|pin| packages.join(record_of(pin)).exists()) {
         return Err(format!("pip could not fetch the toolkit ({status}); its own message is above"));
     }
-    match std::fs::rename(&packages, target) {
-        // If the target is there, another gpumem fetched it meanwhile.
-        Err(error) if !target.exists() => Err(cannot_write(error)),
-        _ => Ok(()),
+    // It is not there unless cuRAND was among the missing.
+    let _ = std::fs::remove_file(packages.join(cache::TOOLKIT).join(UNUSED));
+    move_into(&packages, target).map_err(cannot_write)
+}
+
+/// Moves whatever `target` lacks, whole folders at once. What is there stays, since a build may be reading it, or
+/// another gpumem may have fetched it meanwhile.
+fn move_into(source: &Path, target: &Path) -> std::io::Result<()> {
+    if !target.exists() {
+        match std::fs::rename(source, target) {
+            Err(_) if target.exists() => {}
+            outcome => return outcome,
+        }
     }
+    if source.is_dir() {
+        let mut names =
+            std::fs::read_dir(source)?.map(|entry| Ok(entry?.file_name())).collect::<std::io::Result<Vec<_>>>()?;
+        // The records go last, so that a package which was moved only in part is fetched again.
+        names.sort_by_key(|name| name.to_string_lossy().ends_with(".dist-info"));
+        for name in names {
+            move_into(&source.join(&name), &target.join(&name))?;
+        }
+    }
+    Ok(())
 }

@@ -17,8 +17,9 @@ const MOST_QUOTED_BYTES: usize = 400;
 
 const OF_SAMPLES: [&str; 2] = ["helper_", "cutil"];
 const OF_WINDOWS: [&str; 6] = ["windows.h", "conio.h", "tchar.h", "intrin.h", "stdafx.h", "pch.h"];
-const OTHER_LIBRARIES: [(&str, &str); 9] = [
-    ("nvToolsExt", "NVTX"),
+/// The starts of headers that work with no library, and that some toolkits come without.
+const OPTIONAL_HEADERS: [(&str, &str); 2] = [("curand", "cuRAND"), ("nvtx3/", "NVTX")];
+const OTHER_LIBRARIES: [(&str, &str); 8] = [
     ("cutlass/", "CUTLASS"),
     ("opencv", "OpenCV"),
     ("torch/", "PyTorch"),
@@ -110,6 +111,19 @@ fn unsupported(sources: &Sources, error: &CompilerMessage) -> Option<String> {
     let place = error.line.map_or(error.file.clone(), |line| format!("{}, line {line},", error.file));
     let says = |words: &str| error.message.contains(words);
     if let Some(header) = missing_header(&error.message) {
+        if let Some((_, library)) = OPTIONAL_HEADERS.iter().find(|(start, _)| header.starts_with(start)) {
+            return Some(format!(
+                "{place} includes {}, which this toolkit lacks; check its spelling, or install {library}'s headers, as \
+                 --fetch-toolkit does for the toolkit that it fetched",
+                excerpt(header)
+            ));
+        }
+        if header.starts_with("nvToolsExt") {
+            return Some(format!(
+                "{place} includes {}, of NVTX 2, which this toolkit lacks; put `nvtx3/` before that name",
+                excerpt(header)
+            ));
+        }
         let other = OTHER_LIBRARIES.iter().find(|(start, _)| header.starts_with(start)).map(|(_, library)| *library);
         let library = other.or(objects::library_of_header(header))?;
         return Some(format!("{place} includes {}, and {library} is not supported", excerpt(header)));
@@ -181,4 +195,24 @@ fn why_missing(sources: &Sources, header: &str, line: &str) -> String {
         "it is not a header of C++ or of the CUDA runtime, so check its spelling, or send it with the program".into()
     };
     format!("the header `{header}` was not found; {why}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::sources::tests::sources;
+    use super::*;
+
+    #[test]
+    fn a_header_that_a_toolkit_may_lack_is_told_with_the_way_to_get_it() {
+        for (header, words) in [
+            ("curand_kernel.h", "install cuRAND's headers, as --fetch-toolkit does"),
+            ("nvtx3/nvToolsExt.h", "install NVTX's headers"),
+            ("nvToolsExt.h", "put `nvtx3/` before"),
+            ("cublas_v2.h", "cuBLAS is not supported"),
+        ] {
+            let error = CompilerMessage::error("a.cu", Some(1), format!("{header}: No such file or directory"));
+            let said = unsupported(&sources(&[("a.cu", "x")]).unwrap(), &error).unwrap();
+            assert!(said.contains(words), "{said}");
+        }
+    }
 }
