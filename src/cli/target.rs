@@ -41,6 +41,9 @@ pub struct Target {
     /// nvcc 12 or 13 [default: on PATH, in /usr/local/cuda, then in the user's cache folder]
     #[arg(long, env = "GPUMEM_NVCC", value_name = "PATH", help_heading = LOCAL)]
     nvcc: Option<PathBuf>,
+    /// The g++ that nvcc uses [default: one that the toolkit supports]
+    #[arg(long, env = "GPUMEM_HOST_COMPILER", value_name = "PATH", help_heading = LOCAL)]
+    host_compiler: Option<PathBuf>,
     /// If nvcc or NVRTC is missing, fetch NVIDIA's pinned packages into the user's cache folder, with pip
     #[arg(long, env = "GPUMEM_FETCH_TOOLKIT", value_parser = clap::builder::BoolishValueParser::new(), help_heading = LOCAL)]
     fetch_toolkit: bool,
@@ -84,7 +87,8 @@ pub fn conflict(subcommand: &str, matches: &ArgMatches) -> Option<String> {
         return Some(format!("`{subcommand}` takes one --url (or GPUMEM_URL); only `check` takes many"));
     }
     let typed = |id: &&str| matches.value_source(id) == Some(ValueSource::CommandLine);
-    let local = ["backend", "device", "allow_kernel_source", "nvrtc", "nvcc", "fetch_toolkit", "experiments"];
+    let local =
+        ["backend", "device", "allow_kernel_source", "nvrtc", "nvcc", "host_compiler", "fetch_toolkit", "experiments"];
     let flag = local.into_iter().find(typed)?.replace('_', "-");
     Some(format!("--{flag} cannot change the server at --url (or GPUMEM_URL)"))
 }
@@ -144,6 +148,7 @@ impl Target {
         flags.extend(self.allow_kernel_source.then(|| "--allow-kernel-source".into()));
         flags.extend(self.nvrtc.iter().flat_map(|path| ["--nvrtc".into(), path.into()]));
         flags.extend(self.nvcc.iter().flat_map(|path| ["--nvcc".into(), path.into()]));
+        flags.extend(self.host_compiler.iter().flat_map(|path| ["--host-compiler".into(), path.into()]));
         flags.extend(self.experiments.iter().flat_map(|path| ["--experiments".into(), path.into()]));
         flags.extend(needs.programs.then(|| "--allow-programs".into()));
         flags.extend(needs.runners.map(|runners| format!("--max-runners={runners}").into()));

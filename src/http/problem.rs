@@ -233,7 +233,7 @@ impl From<BuildError> for Problem {
                 let problem = Code::CompileError.because(summarize(&messages));
                 Self { messages: Some(messages), ..problem }
             }
-            BuildError::Unsupported(why) => Code::Unsupported.because(why),
+            BuildError::Unsupported(why) | BuildError::Toolchain(why) => Code::Unsupported.because(why),
             // A retry would not help, as a 503 suggests.
             BuildError::Failed(why) => Code::Unsupported.because(format!("the build failed: {why}")),
         }

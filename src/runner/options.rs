@@ -40,6 +40,9 @@ pub struct Options {
     /// nvcc 12 or 13 [default: on PATH, in /usr/local/cuda, then in the user's cache folder]
     #[arg(long, env = "GPUMEM_NVCC", value_name = "PATH")]
     pub nvcc: Option<PathBuf>,
+    /// The g++ that nvcc uses [default: one that the toolkit supports]
+    #[arg(long, env = "GPUMEM_HOST_COMPILER", value_name = "PATH")]
+    pub host_compiler: Option<PathBuf>,
     /// Seconds that building a program may take
     #[arg(long, env = "GPUMEM_BUILD_TIMEOUT", default_value = "120", value_parser = parse_seconds, value_name = "SECONDS")]
     pub build_timeout: Duration,

@@ -106,6 +106,11 @@ impl<'a> Reader<'a> {
     }
 }
 
+/// The first line that reports an error, as the tool wrote it.
+pub fn first_error(log: &str) -> Option<&str> {
+    log.lines().find(|line| heading(line).is_some_and(|(_, severity, _)| severity == "error"))
+}
+
 /// The place, the severity and the words of a line that starts a message. Quoted source is indented, so never does.
 fn heading(line: &str) -> Option<(&str, &'static str, &str)> {
     if line.starts_with(char::is_whitespace) {

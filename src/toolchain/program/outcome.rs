@@ -167,6 +167,9 @@ pub enum BuildError {
     /// It needs a library that is not supported, such as cuBLAS.
     #[error("{0}")]
     Unsupported(String),
+    /// nvcc and g++ cannot build even an empty program. Another g++ might.
+    #[error("{0}")]
+    Toolchain(String),
     /// The tools themselves went wrong.
     #[error("{0}")]
     Failed(String),

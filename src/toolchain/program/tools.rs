@@ -10,6 +10,12 @@ use super::outcome::BuildError;
 /// In the build's folder, for all that the tools make on the way. No user's file has such a name.
 pub const WORK: &str = "gpumem-work";
 
+/// Under `WORK`: headers that are found before the system's.
+const HEADERS: &str = "include";
+
+/// From this version on, g++ defaults to C++20, while nvcc's front end may still assume C++17.
+const FIRST_GCC_WITH_CPP20: u32 = 16;
+
 const MOST_LOG_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy)]
@@ -25,11 +31,22 @@ pub struct Ran {
 }
 
 impl Tools<'_> {
+    /// Writes what every run of nvcc needs.
+    pub fn prepare(&self) -> std::io::Result<()> {
+        let folder = self.folder.join(WORK).join(HEADERS).join("bits");
+        std::fs::create_dir_all(&folder)?;
+        std::fs::write(folder.join("mathcalls.h"), include_str!("mathcalls.h"))
+    }
+
     pub fn nvcc(&self) -> Command {
         let mut command = self.command(&self.nvcc.path);
-        // A g++ newer than the toolkit usually works, and where it does not, the errors are shown.
+        // A g++ newer than the toolkit usually works, and where it does not, `probe` says so.
         command.arg("-ccbin").arg(&self.nvcc.host_compiler).arg("-allow-unsupported-compiler");
-        command.arg("-Wno-deprecated-gpu-targets");
+        command.args(["-Wno-deprecated-gpu-targets", "-isystem", &format!("{WORK}/{HEADERS}")]);
+        if self.nvcc.host_major >= FIRST_GCC_WITH_CPP20 {
+            // A program's own -std comes later, and wins.
+            command.arg("-std=c++17");
+        }
         command
     }
 
