@@ -44,6 +44,7 @@ mod soak;
 mod source;
 mod structs;
 mod support;
+mod toolchains;
 mod traffic;
 mod waiting;
 mod waits;
