@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
-use std::thread::ThreadId;
 use std::time::{Duration, Instant};
 
 use rangemap::RangeMap;
@@ -22,7 +21,7 @@ use super::job::Check;
 use super::progress::{Meter, Publisher};
 use super::report::Line;
 use super::source::Source;
-use super::threads::Threads;
+use super::threads::{ThreadNumber, Threads};
 use crate::emulator::{EmulatorBudget, Program, skip_host_windows};
 use crate::explain::{AllocationName, Diagram, FindingKind, Names, OTHER_HOST_MEMORY, RootCauses, Scene};
 use crate::rules::{
@@ -43,7 +42,7 @@ pub struct Runtime {
     pub threads: Threads,
     pub code: DeviceCode,
     pub queues: Queues,
-    pub errors: HashMap<ThreadId, LastError>,
+    pub errors: HashMap<ThreadNumber, LastError>,
     pub names: Names,
     pub operands: HashMap<String, Operand>,
     pub root_causes: RootCauses,
@@ -134,7 +133,7 @@ pub struct Host {
     /// The variables that CUDA has been given, by address.
     pub variables: BTreeMap<u64, AllocationId>,
     /// The stack memory that has flags or an allocation, each with the frame whose return ends it.
-    pub on_stack: HashMap<ThreadId, HashSet<(u64, Range<u64>)>>,
+    pub on_stack: HashMap<ThreadNumber, HashSet<(u64, Range<u64>)>>,
     /// For the bytes that are flagged as undefined.
     pub causes: RangeMap<u64, CauseId>,
     /// The last address that was read too early, and how many times in a row.
@@ -144,7 +143,7 @@ pub struct Host {
     /// Of the loads that have met undefined bytes, by their code.
     pub fates: HashMap<u64, Arc<Fate>>,
     /// For each thread, a store of a call's result that would be too early, unless that call waits.
-    pub early_results: HashMap<ThreadId, EarlyResult>,
+    pub early_results: HashMap<ThreadNumber, EarlyResult>,
 }
 
 pub struct EarlyResult {
@@ -188,7 +187,7 @@ pub struct Queues {
     /// Both by handle.
     pub streams: HashMap<u64, Stream>,
     pub events: HashMap<u64, Event>,
-    pub per_thread: HashMap<ThreadId, StreamId>,
+    pub per_thread: HashMap<ThreadNumber, StreamId>,
     /// What kernels have printed to standard output and standard error. The host shows it once it has waited for them.
     pub output: Vec<(Ticket, Vec<u8>, Vec<u8>)>,
     /// `None` once the program has been told that some work is not ready.

@@ -23,6 +23,14 @@ thread_local! {
     pub static OWN_NUMBER: Cell<Option<u32>> = const { Cell::new(None) };
 }
 
+/// In the order that the runtime first saw them. Rust's own ids cannot be had as a thread ends.
+pub type ThreadNumber = u32;
+
+/// Of a thread that has entered the runtime.
+pub fn own_number() -> ThreadNumber {
+    OWN_NUMBER.get().unwrap_or_default()
+}
+
 #[derive(Default, Clone, PartialEq)]
 pub struct Knowledge {
     /// The queued work that has ended.
@@ -82,7 +90,7 @@ impl Threads {
             OWN_NUMBER.set(Some(self.started));
             self.started += 1;
         }
-        let earlier = std::mem::replace(&mut self.current, OWN_NUMBER.get().unwrap_or_default());
+        let earlier = std::mem::replace(&mut self.current, own_number());
         if earlier != self.current {
             let work = order.switch_host(std::mem::take(&mut self.own().known.work));
             self.live.entry(earlier).and_modify(|thread| thread.known.work = work);
@@ -101,6 +109,7 @@ impl Threads {
         if own.is_none() && self.spawning.is_empty() && !self.live.is_empty() {
             IS_THREADED.store(true, Ordering::SeqCst);
             self.live.values().for_each(|thread| known.join(&thread.known));
+            self.objects.values().for_each(|released| known.join(released));
             known.work.join(order.host());
         }
         known

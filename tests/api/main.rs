@@ -46,5 +46,6 @@ mod structs;
 mod support;
 mod toolchains;
 mod traffic;
+mod verdicts;
 mod waiting;
 mod waits;

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::experiments;
 use crate::support::reports::column;
-use crate::support::{Client, Server, nvcc, on_gpu};
+use crate::support::{Client, Server, nvcc, on_gpu, respell};
 
 static PROGRAMS: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/programs");
 static H100: LazyLock<Value> = LazyLock::new(|| text_of("h100.json").parse().unwrap());
@@ -34,12 +34,14 @@ fn a_broken_program_is_blamed_on_its_marked_lines_only() {
     for_each(&start(), names_ending(".bad.cu"), |trial| {
         let source = text_of(trial.name);
         let report = trial.run(source)?;
-        let marks = Vec::from_iter(source.lines().map(|line| Some(line.split_once("// BUG")?.1.trim())));
+        let marks = Vec::from_iter(source.lines().map(mark));
         let findings = report["findings"].as_array().unwrap();
-        trial.require(!findings.is_empty(), || format!("no finding; notes: {}", report["notes"]));
+        for kind in marks.iter().flatten() {
+            trial.require(kinds(&report).contains(*kind), || format!("no {kind}; notes: {}", report["notes"]));
+        }
         for finding in findings {
             let mark = finding["line"].as_u64().and_then(|line| *marks.get(line as usize - 1)?);
-            let fits = finding["file"] == trial.name && mark.is_some_and(|it| it.is_empty() || finding["kind"] == it);
+            let fits = finding["file"] == trial.name && mark.is_some_and(|kind| finding["kind"] == kind);
             trial.require(fits, || format!("on a line marked {mark:?}: {}", describe(finding)));
         }
         if let Some(&(_, outcome, stdout)) = SYMPTOMS.iter().find(|(name, ..)| *name == trial.name) {
@@ -66,6 +68,33 @@ fn a_correct_program_has_no_finding_and_prints_what_an_h100_printed() {
         trial.field(&report, "checked", "all");
         trial.field(&report, "matches_model", on_gpu().then_some(true));
         trial.prints_as_an_h100(&report)
+    });
+}
+
+#[test]
+#[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
+fn comments_layout_and_names_change_no_finding() {
+    let all = [names_ending(".bad.cu"), names_ending(".good.cu")].concat();
+    for_each(&start(), all, |trial| {
+        let source = text_of(trial.name);
+        let mut wanted = Vec::new();
+        // The tests above hold the original to having none.
+        if trial.name.ends_with(".bad.cu") {
+            wanted = trial.post("/programs?predict=true", source)?["findings"].as_array().unwrap().clone();
+        }
+        for (how, variant) in [("spread", respell::spread(source)), ("squeezed", respell::squeezed(source))] {
+            let report = trial.post("/programs?predict=true", &variant.text)?;
+            let found = report["findings"].as_array().unwrap();
+            let is_same = |old: &Value, new: &Value| {
+                let origins = new["line"].as_u64().map_or(&[][..], |line| variant.origins_of(line));
+                old["kind"] == new["kind"] && origins.iter().any(|line| old["line"] == *line)
+            };
+            let agree = wanted.iter().all(|old| found.iter().any(|new| is_same(old, new)))
+                && found.iter().all(|new| wanted.iter().any(|old| is_same(old, new)));
+            let [wanted, found] = [&wanted, found].map(|all| Vec::from_iter(all.iter().map(describe)));
+            trial.require(agree, || format!("{wanted:?} became {found:?} when {how}"));
+        }
+        Some(())
     });
 }
 
@@ -137,6 +166,7 @@ fn halves_of_experiments(client: &Client) -> Vec<String> {
 fn only_broken_programs_are_marked_and_each_has_a_fixed_form() {
     for name in names_ending(".cu") {
         assert_eq!(text_of(&name).contains("// BUG"), name.ends_with(".bad.cu"), "{name}");
+        assert!(!text_of(&name).lines().any(|line| mark(line) == Some("")), "a mark in {name} has no kind");
         assert!(PROGRAMS.contains(name.replace(".bad.", ".good.")), "{name}");
     }
     for name in H100.as_object().unwrap().keys().map(String::as_str).chain(SYMPTOMS.map(|(name, ..)| name)) {
@@ -165,7 +195,10 @@ impl Trial<'_> {
     }
 
     fn post(&mut self, path: &str, source: &str) -> Option<Value> {
-        let reply = self.client.post(path, json!({"source": source, "name": self.name}));
+        let first_line = PROGRAMS.get_file(self.name).and_then(|file| file.contents_utf8()?.lines().next());
+        let options =
+            Vec::from_iter(first_line.and_then(|line| line.strip_prefix("// nvcc:")).unwrap_or("").split_whitespace());
+        let reply = self.client.post(path, json!({"source": source, "name": self.name, "options": options}));
         self.require(reply.status == 200, || reply.text());
         (reply.status == 200).then(|| reply.ok())
     }
@@ -249,6 +282,11 @@ fn names_ending(end: &str) -> Vec<String> {
 
 fn text_of(name: &str) -> &'static str {
     PROGRAMS.get_file(name).unwrap().contents_utf8().unwrap()
+}
+
+/// The kind of finding that the line may be blamed for.
+fn mark(line: &str) -> Option<&str> {
+    Some(line.split_once("// BUG")?.1.trim())
 }
 
 fn kinds(report: &Value) -> BTreeSet<String> {

@@ -13,7 +13,7 @@ int main() {
     cudaMalloc(&dIn, sizeof(in));
     cudaMalloc(&dOut, sizeof(out));
     cudaMemcpy(dIn, in, sizeof(in), cudaMemcpyHostToDevice);
-    cudaMemcpy(weights, mask, sizeof(mask), cudaMemcpyHostToDevice); // BUG
+    cudaMemcpy(weights, mask, sizeof(mask), cudaMemcpyHostToDevice); // BUG host_access_to_device_memory
     blur<<<1, 4>>>(dIn, dOut);
     cudaMemcpy(out, dOut, sizeof(out), cudaMemcpyDeviceToHost);
     printf("%d %d %d %d\n", out[0], out[1], out[2], out[3]);

@@ -13,8 +13,8 @@ int main() {
     double *devA;
     cudaMalloc(&devA, sizeof(a));
     cudaMemcpy(devA, a, sizeof(a), cudaMemcpyHostToDevice);
-    cudaMalloc((void **)&factors, sizeof(c)); // BUG
-    cudaMemcpy(factors, c, sizeof(c), cudaMemcpyHostToDevice); // BUG
+    cudaMalloc((void **)&factors, sizeof(c)); // BUG null_pointer
+    cudaMemcpy(factors, c, sizeof(c), cudaMemcpyHostToDevice); // BUG null_pointer
     multiply<<<1, 8>>>(devA, n);
     cudaMemcpy(a, devA, sizeof(a), cudaMemcpyDeviceToHost);
     printf("%g %g\n", a[0], a[1]);

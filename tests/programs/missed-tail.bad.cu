@@ -9,9 +9,9 @@ int main() {
     const int n = 300;
     int result[n];
     int *dev;
-    cudaMalloc(&dev, sizeof(result)); // BUG
-    squares<<<n / 128, 128>>>(dev, n); // BUG
-    cudaMemcpy(result, dev, sizeof(result), cudaMemcpyDeviceToHost); // BUG
+    cudaMalloc(&dev, sizeof(result)); // BUG incomplete_launch
+    squares<<<n / 128, 128>>>(dev, n); // BUG incomplete_launch
+    cudaMemcpy(result, dev, sizeof(result), cudaMemcpyDeviceToHost); // BUG incomplete_launch
     printf("%d %d\n", result[2], result[n - 1]); // BUG uninitialized_read
     cudaFree(dev);
 }

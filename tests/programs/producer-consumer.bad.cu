@@ -1,8 +1,8 @@
 #include <cstdio>
 
-__global__ void produce(int *items) { items[threadIdx.x] = 3 * threadIdx.x; } // BUG
+__global__ void produce(int *items) { items[threadIdx.x] = 3 * threadIdx.x; } // BUG missing_sync
 
-__global__ void consume(const int *items, int *out) { out[threadIdx.x] = items[threadIdx.x] + 1; } // BUG
+__global__ void consume(const int *items, int *out) { out[threadIdx.x] = items[threadIdx.x] + 1; } // BUG missing_sync
 
 int main() {
     int result[128];
@@ -16,7 +16,7 @@ int main() {
     cudaEventCreateWithFlags(&produced, cudaEventDisableTiming);
     produce<<<1, 128, 0, producer>>>(items);
     cudaEventRecord(produced, producer);
-    consume<<<1, 128, 0, consumer>>>(items, out); // BUG
+    consume<<<1, 128, 0, consumer>>>(items, out); // BUG missing_sync
     cudaDeviceSynchronize();
     cudaMemcpy(result, out, sizeof(result), cudaMemcpyDeviceToHost);
     printf("%d %d\n", result[1], result[127]);

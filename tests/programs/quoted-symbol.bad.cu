@@ -8,7 +8,7 @@ int main() {
     int start = 1000, out[4];
     int *dev;
     cudaMalloc(&dev, sizeof(out));
-    cudaMemcpyToSymbol("offset", &start, sizeof(int)); // BUG
+    cudaMemcpyToSymbol("offset", &start, sizeof(int)); // BUG invalid_argument
     shift<<<1, 4>>>(dev);
     cudaMemcpy(out, dev, sizeof(out), cudaMemcpyDeviceToHost);
     printf("%d %d\n", out[0], out[3]);

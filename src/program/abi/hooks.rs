@@ -122,14 +122,18 @@ extern "C" fn leave(_: u64, resumes_at: u64, base: u64) {
 
 #[cold]
 fn leave_watched(frame: Frame) {
-    let mut runtime = runtime();
-    host_access::check_early_result(&mut runtime, Some(frame));
+    host_access::check_early_result(&mut runtime(), Some(frame));
     if MAIN_FRAME.get() == Some(frame.base) {
         MAIN_FRAME.set(None);
-        let here = Here::new(&runtime.debug, "", frame);
-        leaks::report(&mut runtime, &here);
+        look_for_leaks(frame);
     }
-    frames::leave(&mut runtime, frame.base, MAIN_FRAME.get());
+    frames::leave(&mut runtime(), frame.base, MAIN_FRAME.get());
+}
+
+pub fn look_for_leaks(caller: Frame) {
+    let mut runtime = runtime();
+    let here = Here::new(&runtime.debug, "", caller);
+    leaks::report(&mut runtime, &here);
 }
 
 /// From here on this thread is a host function's.
@@ -292,6 +296,13 @@ exports! {
 
     fn gpumem_release_to(object: u64) {
         release(object);
+    }
+
+    // `main` then never returns.
+    fn gpumem_thread_exits() {
+        if MAIN_FRAME.take().is_some() {
+            look_for_leaks(caller());
+        }
     }
 
     fn gpumem_spawning() {

@@ -6,10 +6,10 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering;
 
 use super::entry::{RUNTIME, caller, exports, runtime};
+use super::hooks::look_for_leaks;
 use crate::program::checks::crashes::{self, Crash};
-use crate::program::checks::{blame, host_access, leaks};
+use crate::program::checks::{blame, host_access};
 use crate::program::debug::DebugInfo;
-use crate::program::here::Here;
 use crate::program::host::arena::Arena;
 use crate::program::host::raw;
 use crate::program::host::stack::{self, Frame};
@@ -98,7 +98,7 @@ fn finish(runtime: &mut Runtime) {
 
 exports! {
     fn __wrap_exit(status: i32) {
-        look_for_leaks();
+        look_for_leaks(caller());
         // SAFETY: it is what the program asked for.
         unsafe { libc::exit(status) }
     }
@@ -107,14 +107,14 @@ exports! {
         unsafe extern "C" {
             fn quick_exit(status: i32) -> !;
         }
-        look_for_leaks();
+        look_for_leaks(caller());
         on_exit();
         // SAFETY: it is what the program asked for.
         unsafe { quick_exit(status) }
     }
 
     fn __wrap__exit(status: i32) {
-        look_for_leaks();
+        look_for_leaks(caller());
         on_exit();
         // SAFETY: it is what the program asked for.
         unsafe { libc::_exit(status) }
@@ -123,12 +123,6 @@ exports! {
     fn __wrap__Exit(status: i32) {
         __wrap__exit::body(status);
     }
-}
-
-fn look_for_leaks() {
-    let mut runtime = runtime();
-    let here = Here::new(&runtime.debug, "", caller());
-    leaks::report(&mut runtime, &here);
 }
 
 extern "C" fn on_interrupt(_: i32) {

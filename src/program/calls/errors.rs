@@ -1,7 +1,5 @@
 //! How every call ends: the last error, sticky errors, and failures that the program ignores.
 
-use std::thread;
-
 use super::{Caller, diagram};
 use crate::explain::{FindingKind, InProgram};
 use crate::program::checks::{consequences, memory, nulls, tell};
@@ -9,6 +7,7 @@ use crate::program::codes::{self, Code, Outcome};
 use crate::program::host::machine_code;
 use crate::program::report::{CallRow, Line};
 use crate::program::state::LastError;
+use crate::program::threads::own_number;
 
 const MOST_CALLS: usize = 200;
 
@@ -35,7 +34,7 @@ fn note_failure(caller: &mut Caller, code: Code, is_explained: bool) {
     let (function, at) = (caller.here.callee, caller.here.at);
     let is_out_of_memory = code == Code::MemoryAllocation;
     let is_known = uses_result(caller);
-    let earlier = caller.runtime.errors.remove(&thread::current().id()).filter(|it| it.launched_since.is_none());
+    let earlier = caller.runtime.errors.remove(&own_number()).filter(|it| it.launched_since.is_none());
     let mut ignored = earlier.map(|it| it.ignored).unwrap_or_default();
     if !is_known && !is_explained {
         let (failure, why) = (code.to_string(), caller.why.take());
@@ -51,12 +50,12 @@ fn note_failure(caller: &mut Caller, code: Code, is_explained: bool) {
     }
     // What is explained already cannot also be stale.
     let error = LastError { code, function, at, ignored, is_known: is_known && !is_explained, launched_since: None };
-    caller.runtime.errors.insert(thread::current().id(), error);
+    caller.runtime.errors.insert(own_number(), error);
     caller.runtime.findings.report.has_failed_call = true;
 }
 
 pub fn last_error(caller: &mut Caller, clears: bool) -> Outcome {
-    let (thread, is_used) = (thread::current().id(), uses_result(caller));
+    let (thread, is_used) = (own_number(), uses_result(caller));
     let errors = &mut caller.runtime.errors;
     let last = if clears { errors.remove(&thread) } else { errors.get(&thread).cloned() };
     match last.clone().filter(|_| is_used) {

@@ -1,7 +1,6 @@
 //! Launches, which the emulator runs there and then.
 
 use std::sync::Arc;
-use std::thread;
 
 use super::{Caller, queries, streams};
 use crate::emulator::{KernelMistake, Launch, Program, Run, Stop, Wait};
@@ -14,6 +13,7 @@ use crate::program::device::USUAL_REGISTERS;
 use crate::program::host::raw;
 use crate::program::report::Stopped;
 use crate::program::state::{Kernel, Runtime};
+use crate::program::threads::own_number;
 use crate::rules::{
     Allocation, AllocationId, BadLaunch, Call, Effect, Mistake, Origin, Pointer, Shape, Site, Space,
     threads_with_registers,
@@ -42,7 +42,7 @@ pub fn launch(caller: &mut Caller, stub: u64, configuration: Configuration, argu
     let (stream, shape) =
         launchable.inspect_err(|_| caller.targets = within_reach(caller.runtime, &kernel, &pointers))?;
     let (call, mut effect) = (Call::Launch { shape, stream }, Effect::default());
-    caller.runtime.errors.entry(thread::current().id()).and_modify(|error| error.launched_since = Some(caller.here.at));
+    caller.runtime.errors.entry(own_number()).and_modify(|error| error.launched_since = Some(caller.here.at));
     if caller.runtime.cuda.errors.has_struck_by(&caller.runtime.cuda.order.before(stream)) {
         caller.apply(call, &mut effect);
         return Ok(());

@@ -1,6 +1,5 @@
 //! Streams, and waiting for them.
 
-use std::thread;
 use std::time::Duration;
 
 use super::Caller;
@@ -11,6 +10,7 @@ use crate::program::host::stack;
 use crate::program::progress::thread_time;
 use crate::program::source::pointer_text;
 use crate::program::state::Stream;
+use crate::program::threads::own_number;
 use crate::rules::{Call, Clock, Queued, StreamId};
 
 const LEGACY: u64 = 1;
@@ -52,7 +52,7 @@ pub fn resolve(caller: &mut Caller, handle: u64) -> Outcome<StreamId> {
     let handle = if handle == 0 && runtime.job.has_per_thread_streams { PER_THREAD } else { handle };
     match (handle, runtime.queues.streams.get(&handle)) {
         (0 | LEGACY, _) => Ok(StreamId::DEFAULT),
-        (PER_THREAD, _) => Ok(*runtime.queues.per_thread.entry(thread::current().id()).or_insert_with(|| {
+        (PER_THREAD, _) => Ok(*runtime.queues.per_thread.entry(own_number()).or_insert_with(|| {
             let id = runtime.cuda.order.add_stream(true);
             runtime.names.name_stream(id, "cudaStreamPerThread");
             id

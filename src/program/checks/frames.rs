@@ -1,11 +1,11 @@
 //! Forgets what is known of stack memory when its function returns, since the next function will use it afresh.
 
 use std::ops::Range;
-use std::thread;
 
 use crate::program::here::Here;
 use crate::program::host::{shadow, stack};
 use crate::program::state::Runtime;
+use crate::program::threads::own_number;
 
 /// False for memory that is on no frame of this thread, or on a library's.
 pub fn watch(runtime: &mut Runtime, here: &Here, range: Range<u64>) -> bool {
@@ -17,7 +17,7 @@ pub fn watch(runtime: &mut Runtime, here: &Here, range: Range<u64>) -> bool {
     if here.variable_at(&runtime.debug, range.start).is_none() && here.is_in_library {
         return false;
     }
-    runtime.host.on_stack.entry(thread::current().id()).or_default().insert((frame.base, range));
+    runtime.host.on_stack.entry(own_number()).or_default().insert((frame.base, range));
     watch_return(frame.base);
     true
 }
@@ -28,7 +28,7 @@ pub fn watch_return(frame_base: u64) {
 
 /// For every frame up to this one. `main` is watched whatever is known of its memory.
 pub fn leave(runtime: &mut Runtime, frame_base: u64, main: Option<u64>) {
-    let watched = runtime.host.on_stack.entry(thread::current().id()).or_default();
+    let watched = runtime.host.on_stack.entry(own_number()).or_default();
     for (_, range) in watched.extract_if(|(base, _)| *base <= frame_base) {
         shadow::clear(range.clone(), u8::MAX);
         if runtime.host.variables.remove(&range.start).is_some() {

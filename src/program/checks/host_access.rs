@@ -1,7 +1,6 @@
 //! A closer look at a load or a store of host code whose bytes have flags.
 
 use std::ops::Range;
-use std::thread;
 
 use super::undefined_on_host::{self, InTransit, LastStore};
 use super::{blame, memory, nulls, order, places, tell};
@@ -14,6 +13,7 @@ use crate::program::host::stack::Frame;
 use crate::program::host::{arena, blocks, machine_code, raw};
 use crate::program::report::Stopped;
 use crate::program::state::{EarlyResult, Runtime};
+use crate::program::threads::own_number;
 use crate::rules::{Access, Agent, AllocationId, Effect, Intent, Life, Place, Pointer, check_access};
 
 /// A loop that reads one address this often, too early, is waiting for it to change.
@@ -69,7 +69,7 @@ pub fn examine(
         if let Some(resumes_at) = resumes_at {
             let early = EarlyResult { here, bytes: range.clone(), waiting: Frame { resumes_at, ..caller } };
             check_early_result(runtime, None);
-            runtime.host.early_results.insert(thread::current().id(), early);
+            runtime.host.early_results.insert(own_number(), early);
         } else if flags & queued != 0 && !is_in_order(runtime, &here, &access, address, manner) {
             show_fresh_as_zeros(range, intent);
             return in_transit;
@@ -90,7 +90,7 @@ pub fn examine(
 
 /// Holds the store of a call's result against queued work, unless `caller` is still within that call.
 pub fn check_early_result(runtime: &mut Runtime, caller: Option<Frame>) {
-    let thread = thread::current().id();
+    let thread = own_number();
     let is_within =
         |early: &EarlyResult| caller.is_some_and(|caller| caller.and_callers().any(|frame| frame == early.waiting));
     if runtime.host.early_results.get(&thread).is_some_and(is_within) {

@@ -1,5 +1,6 @@
 //! The plain library: the program as written, for a real GPU, with the real runtime inside it and a budget around that.
 
+use super::architecture::{self, EMULATED};
 use super::log::Reader;
 use super::objects::{self, Symbols};
 use super::options::Applies;
@@ -28,7 +29,10 @@ pub fn build(tools: Tools, reader: Reader, units: &[Unit], architecture: &str) -
     let Some(runtime) = &tools.nvcc.static_runtime else {
         return Ok(Plain::Impossible("the toolkit has no libcudart_static.a".into()));
     };
-    let (budget, compiled) = both(|| compile_budget(tools), || each(units, &|unit| compile(tools, unit, architecture)));
+    let (budget, compiled) = both(
+        || compile_budget(tools),
+        || each(units, &|unit| compile(tools, unit, &reader.sources.options, architecture)),
+    );
     for (unit, ran) in units.iter().zip(compiled) {
         let Ran { succeeded, log } = ran?;
         if lacks_architecture(&log) {
@@ -80,17 +84,23 @@ fn object(unit: &Unit) -> String {
     format!("{}/gpumem-plain.o", unit.folder)
 }
 
-fn compile(tools: Tools, unit: &Unit, architecture: &str) -> Result<Ran, BuildError> {
-    let compile_for = |architecture: &str| {
+fn compile(tools: Tools, unit: &Unit, options: &[String], architecture: &str) -> Result<Ran, BuildError> {
+    // An older architecture that the options name chooses the code, as it does for the emulator.
+    let [named, own] = [architecture::wanted(options, None), architecture::wanted(&[], Some(architecture))];
+    let older = named.filter(|&named| named >= EMULATED && Some(named) < own);
+    let compile_for = |target: &[String]| {
         let mut command = tools.nvcc();
-        command.args(["-c", "-Xcompiler", "-fPIC", &format!("-arch={architecture}"), "-o", &object(unit)]);
+        command.args(["-c", "-Xcompiler", "-fPIC", "-o", &object(unit)]).args(target);
         unit.add_to(&mut command, Applies::PlainOnly);
         run(command)
     };
-    let ran = compile_for(architecture)?;
+    let ran = match older {
+        Some(older) => compile_for(&[format!("-arch=compute_{older}"), format!("-code={architecture}")])?,
+        None => compile_for(&[format!("-arch={architecture}")])?,
+    };
     // The driver compiles PTX for a GPU that is newer than the toolkit.
-    let is_new = architecture.trim_start_matches("sm_").parse().is_ok_and(|capability: u32| capability > 75);
-    if is_new && lacks_architecture(&ran.log) { compile_for("compute_75") } else { Ok(ran) }
+    let is_new = own > Some(EMULATED);
+    if is_new && lacks_architecture(&ran.log) { compile_for(&[format!("-arch=compute_{EMULATED}")]) } else { Ok(ran) }
 }
 
 fn lacks_architecture(log: &str) -> bool {

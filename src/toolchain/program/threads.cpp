@@ -4,6 +4,7 @@
 extern "C" {
 void gpumem_spawning();
 void gpumem_spawned(const void *thread);
+void gpumem_thread_exits();
 
 // Threads, each of which releases to its own pthread_t as it ends
 
@@ -32,6 +33,8 @@ void __wrap__ZNSt6thread4joinEv(char **self) {
     __real__ZNSt6thread4joinEv(self);
     gpumem_acquire(thread);
 }
+
+CHECKED(pthread_exit, gpumem_thread_exits())
 
 #define ACQUIRES(name) NOTED(name, if (int(result) == 0) gpumem_acquire(a))
 #define RELEASES(name) CHECKED(name, gpumem_release_to(a))

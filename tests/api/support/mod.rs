@@ -4,6 +4,7 @@ mod client;
 pub mod h100;
 pub mod oracle;
 pub mod reports;
+pub mod respell;
 mod server;
 
 pub use client::{Client, Reply};

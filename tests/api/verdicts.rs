@@ -1,0 +1,145 @@
+//! A program's report says when a check was left out, and its runtime ends and prints as the real one does.
+
+use serde_json::{Value, json};
+
+use crate::support::reports::column;
+use crate::support::{Server, nvcc};
+
+fn start(flags: &[&str]) -> Server {
+    Server::with(&[&["--allow-programs", "--nvcc", &nvcc(), "--scenario-timeout", "60"], flags].concat())
+}
+
+fn predict(server: &Server, source: &str, options: &[&str]) -> Value {
+    server.post("/programs?predict=true", json!({"source": source, "options": options})).ok()
+}
+
+#[track_caller]
+fn assert_partial(report: &Value, words: &[&str]) {
+    let notes = report["notes"].to_string();
+    assert!(report["checked"] == "part" && words.iter().all(|word| notes.contains(word)), "{notes}");
+}
+
+#[test]
+#[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
+fn code_for_another_architecture_is_checked_or_named() {
+    let server = start(&[]);
+    let program = |condition: &str| {
+        format!(
+            "#define AMPERE 800\n__global__ void k(int *a) {{\n#if {condition}\n a[threadIdx.x + 1] = 1;\n#endif\n}}\n\
+             int main() {{ int *a; cudaMalloc(&a, 4); k<<<1, 1>>>(a); cudaFree(a); }}"
+        )
+    };
+    let newer = program("__CUDA_ARCH__ >= AMPERE");
+    assert_partial(&predict(&server, &newer, &[]), &["Line 4 of main.cu", "-arch=sm_NN"]);
+    assert_eq!(column(&predict(&server, &newer, &["-arch=sm_86"]), "findings", "line"), [4]);
+    for (source, options) in [(&newer, &["-arch=sm_75"][..]), (&program("__CUDA_ARCH__ < 600"), &[])] {
+        let report = predict(&server, source, options);
+        assert_eq!((&report["checked"], &report["findings"]), (&json!("all"), &json!([])), "{options:?}");
+    }
+}
+
+#[test]
+#[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
+fn a_check_that_is_not_made_is_named() {
+    let server = start(&[]);
+    let pipelined = "#include <cuda_pipeline.h>
+        __global__ void k(int *a) {
+            __shared__ int s[32];
+            __pipeline_memcpy_async(&s[threadIdx.x], &a[threadIdx.x], 4);
+            __pipeline_commit();
+            __syncthreads();
+            a[threadIdx.x] = s[31 - threadIdx.x];
+        }
+        int main() { int *a; cudaMalloc(&a, 128); cudaMemset(a, 0, 128); k<<<1, 32>>>(a); cudaFree(a); }";
+    assert_partial(&predict(&server, pipelined, &[]), &["`k`", "asynchronous copies"]);
+    assert_partial(&predict(&server, "int main() {}", &[]), &["no CUDA call"]);
+    let refused = "#include <cstdio>
+        __global__ void k(int *a) { *a = 1; }
+        int main() { int *a; cudaMallocManaged(&a, 4); k<<<1, 2048>>>(a); cudaDeviceSynchronize(); printf(\"%d\", *a); }";
+    let report = predict(&server, refused, &[]);
+    assert_eq!(column(&report, "findings", "kind"), ["invalid_launch"]);
+    assert_partial(&report, &["undefined values in `a`", "line 3"]);
+}
+
+#[test]
+#[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
+fn no_number_of_warnings_hides_an_error() {
+    let warnings =
+        String::from_iter((0..70).map(|n| format!("int *p{n}; cudaMalloc(&p{n}, 16); cudaMemset(p{n}, 1, 16);\n")));
+    let source = format!("__global__ void k(int *a) {{ a[5] = 1; }}\nint main() {{\n{warnings}k<<<1, 1>>>(p0); }}");
+    let report = predict(&start(&[]), &source, &[]);
+    assert!(column(&report, "findings", "kind").contains(&json!("out_of_bounds")));
+    assert_partial(&report, &["first 64 warnings"]);
+}
+
+#[test]
+#[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
+fn a_copied_pointer_is_named_by_what_it_points_to() {
+    let source = "// It runs on a virtual machine.
+        struct Shape { virtual int sides() { return 3; } };
+        struct Label { const char *text; };
+        __global__ void k(Label *label, char *first) { *first = label->text[0]; }
+        int main() {
+            Label own{\"abc\"}, *label;
+            cudaMalloc(&label, 16);
+            cudaMemcpy(label, &own, sizeof own, cudaMemcpyHostToDevice);
+            k<<<1, 1>>>(label, (char *)(label + 1));
+            return Shape().sides();
+        }";
+    let messages = column(&predict(&start(&[]), source, &[]), "findings", "message");
+    assert!(
+        matches!(&messages[..], [only] if only.as_str().unwrap().starts_with("This copies a pointer")),
+        "{messages:?}"
+    );
+}
+
+#[test]
+#[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
+fn output_and_endings_are_the_real_runtimes() {
+    let server = start(&[]);
+    // On the back end under test, so that a GPU holds these to the real thing, and the emulator too.
+    let both = |source: &str| [server.post("/programs", json!({"source": source})).ok(), predict(&server, source, &[])];
+    for report in both(
+        "#include <cstdio>
+        __global__ void k() { printf(\"Hello from block %3d, thread %3d\\n\", blockIdx.x, threadIdx.x); }
+        int main() { k<<<16, 256>>>(); cudaDeviceSynchronize(); }",
+    ) {
+        assert_eq!(report["stdout"].as_str().unwrap().lines().count(), 4096);
+    }
+    for report in both(
+        "#include <cassert>
+        __global__ void k(int n) { assert(n > 1); }
+        int main() { k<<<1, 1>>>(1); return cudaDeviceSynchronize() != cudaErrorAssert; }",
+    ) {
+        assert_eq!((&report["stdout"], &report["exit_code"]), (&json!(""), &json!(0)));
+        assert!(
+            report["stderr"].as_str().unwrap().ends_with("thread: [0,0,0] Assertion `n > 1` failed.\n"),
+            "{report}"
+        );
+    }
+    for report in both(
+        "#include <cstdio>
+        #include <stdexcept>
+        struct Log { ~Log() { puts(\"destructor\"); } };
+        void check(cudaError_t e) { if (e != cudaSuccess) throw std::runtime_error(cudaGetErrorString(e)); }
+        int main() { Log log; check(cudaSetDevice(99)); }",
+    ) {
+        assert_eq!((&report["stdout"], &report["signal"]), (&json!(""), &json!("SIGABRT")));
+        assert!(report["stderr"].as_str().unwrap().contains("what():  invalid device ordinal"), "{report}");
+        assert!(report["notes"].to_string().contains("line 4"), "{report}");
+    }
+}
+
+#[test]
+#[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
+fn a_launch_that_does_not_finish_has_its_edges_checked_and_stops_at_the_same_place() {
+    let server = start(&["--emulator-instructions", "30000"]);
+    let source = "__global__ void k(int *a, int n) {
+            int x = blockIdx.x * 32 + threadIdx.x, y = blockIdx.y;
+            a[y * n + x + (x == n - 1 && y == 99 ? n * n : 0)] = 1;
+        }
+        int main() { int *a; cudaMalloc(&a, 1024 * 1024 * 4); k<<<dim3(32, 1024), 32>>>(a, 1024); cudaFree(a); }";
+    let [first, second] = [(); 2].map(|()| predict(&server, source, &[]));
+    assert_partial(&first, &["--emulator-instructions", "of its 32768 blocks", "A smaller size would finish"]);
+    assert_eq!((column(&first, "findings", "block"), &first["notes"]), (vec![json!([31, 99, 0])], &second["notes"]));
+}

@@ -1,0 +1,11 @@
+#include <cstdio>
+
+int main() {
+    if (cudaSetDevice(99) != cudaSuccess) cudaGetLastError();
+    float *frame;
+    for (int i = 0; i < 3; i++) {
+        cudaMalloc(&frame, 1024);
+        if (i < 2) cudaFree(frame);
+    }
+    puts("done");
+}

@@ -1,0 +1,11 @@
+#include <cstdio>
+#include <cstdlib>
+
+int main() {
+    float *frame;
+    for (int i = 0; i < 3; i++) {
+        cudaMalloc(&frame, 1024); // BUG leak
+    }
+    puts("done");
+    exit(EXIT_SUCCESS);
+}
