@@ -49,8 +49,8 @@ impl Meter {
         self.total.launches
     }
 
-    pub fn begin(&mut self, kernel: &str, blocks: u64) {
-        self.total = Progress { kernel: Some(kernel.into()), launches: self.total.launches + 1, blocks, ..self.total };
+    pub fn begin(&mut self, kernel: &str) {
+        self.total = Progress { kernel: Some(kernel.into()), launches: self.total.launches + 1, ..self.total };
         self.began = thread_time();
     }
 
@@ -69,6 +69,7 @@ impl Meter {
     fn with(&self, launch: emulator::Progress) -> Progress {
         Progress {
             blocks_done: launch.blocks_done,
+            blocks: launch.blocks,
             instructions: self.total.instructions + launch.instructions,
             emulator_time: self.total.emulator_time + thread_time().saturating_sub(self.began),
             ..self.total.clone()

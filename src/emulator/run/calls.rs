@@ -15,7 +15,7 @@ use crate::rules::{self, BadFree, Place, USUAL_STACK_BYTES};
 
 /// Each call takes some of a GPU's stack, so this many overflow the usual one even where their sizes are not known.
 const MOST_DEPTH: usize = 1024;
-const MOST_STRING_BYTES: u64 = 4096;
+const MOST_STRING_BYTES: u64 = 1 << 20;
 
 /// Lanes that point at other functions are left for later.
 pub fn call(path: &mut Path, op: &Call) {

@@ -34,6 +34,7 @@ pub struct Launch<'a> {
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Progress {
     pub blocks_done: u64,
+    pub blocks: u64,
     pub instructions: u64,
 }
 
@@ -105,9 +106,9 @@ impl<'a> Launch<'a> {
 }
 
 impl Progress {
-    /// For a launch of `blocks` that ran out of budget.
-    pub fn share_of(self, blocks: u64) -> String {
-        let done = self.blocks_done;
+    /// For a launch that ran out of budget.
+    pub fn share(self) -> String {
+        let Self { blocks_done: done, blocks, .. } = self;
         let percent = 100.0 * done as f64 / blocks as f64;
         match done {
             0 => "None of its blocks ended. If that is no endless loop, a smaller size would finish".into(),
@@ -150,14 +151,16 @@ impl Touched {
 
 impl Stop {
     /// Why the launch was not wholly checked, where no mistake explains it. `time_flag` sets the deadline.
-    pub fn reason(&self, time_flag: &str) -> String {
+    pub fn reason(&self, progress: Progress, time_flag: &str) -> String {
         match self {
             Self::Unsupported { what, line: 0 } => format!("the emulator does not support {what}"),
             Self::Unsupported { what, line } => {
                 format!("line {line} of the source uses {what}, which the emulator does not support")
             }
-            Self::OutOfInstructions => "the emulator's budget of instructions ran out (--emulator-instructions)".into(),
-            Self::OutOfTime => format!("the emulator ran out of time ({time_flag})"),
+            Self::OutOfInstructions => {
+                format!("the emulator's budget of instructions ran out (--emulator-instructions). {}", progress.share())
+            }
+            Self::OutOfTime => format!("the emulator ran out of time ({time_flag}). {}", progress.share()),
             Self::OutOfMemory => "it touches more memory than the emulator has".into(),
             Self::Interrupted => "it was interrupted".into(),
             Self::Hangs => "what it does depends on values that are not known".into(),

@@ -146,17 +146,18 @@ impl Scheduler {
         let unfinished = self.running.iter().filter(|block| !block.has_ended()).count() as u64;
         Progress {
             blocks_done: self.started - unfinished,
+            blocks: grid.launch.shape.blocks(),
             instructions: self.budget_at_start - grid.budget.instructions,
         }
     }
 
     /// Judged by the blocks that have ended. A block that waits for an earlier one must not start before it.
     fn put_edges_first_if_long(&mut self, grid: &Grid, kernel: usize) {
-        let Progress { blocks_done, instructions } = self.progress(grid);
+        let Progress { blocks_done, blocks, instructions } = self.progress(grid);
         if self.has_put_edges_first || blocks_done == 0 || grid.program.functions[kernel].may_wait_for_blocks {
             return;
         }
-        let still_needed = (instructions / blocks_done).saturating_mul(grid.launch.shape.blocks() - blocks_done);
+        let still_needed = (instructions / blocks_done).saturating_mul(blocks - blocks_done);
         if still_needed > LONG_LAUNCH.min(grid.budget.instructions / 2) {
             self.order.put_edges_first(grid.launch.shape.grid);
             self.has_put_edges_first = true;

@@ -50,7 +50,7 @@ pub fn launch(caller: &mut Caller, stub: u64, configuration: Configuration, argu
 
     let grid_workspace = configuration.is_cooperative.then(|| grid_workspace(caller.runtime));
     let mut meter = caller.runtime.meter.clone();
-    meter.begin(&kernel.name, shape.blocks());
+    meter.begin(&kernel.name);
     let watch = |progress| meter.watch(progress);
     // The driver enlarges the stack for what a kernel is known to need, which leaves out recursion.
     let stack_limit = queries::limit(caller, queries::STACK_SIZE_LIMIT)?;
@@ -64,9 +64,9 @@ pub fn launch(caller: &mut Caller, stub: u64, configuration: Configuration, argu
     };
     let (mut run, mut before) = kernel_memory::run(caller.runtime, &program, &launch);
     excuse(caller.runtime, &mut run);
-    let launched = Launched { shape, pointers };
+    let launched = Launched { shape, pointers, is_of_library: stack_bytes.is_none() };
     let loaded = kernel_mistakes::report(caller.runtime, &caller.here, &launched, &run, &before, &mut effect);
-    note_run(caller.runtime, caller.here.at, &kernel, shape, &run);
+    note_run(caller.runtime, caller.here.at, &kernel, &run);
 
     let printf_bytes = queries::limit(caller, queries::PRINTF_SIZE_LIMIT)?;
     if run.output.len() as u64 > printf_bytes {
@@ -212,7 +212,7 @@ fn excuse(runtime: &Runtime, run: &mut Run) {
     }
 }
 
-fn note_run(runtime: &mut Runtime, at: Site, kernel: &Kernel, shape: Shape, run: &Run) {
+fn note_run(runtime: &mut Runtime, at: Site, kernel: &Kernel, run: &Run) {
     runtime.findings.traffic.add(&kernel.name, &run.traffic);
     // A GPU prints its warps' lines in no set order.
     runtime.findings.report.is_repeatable &=
@@ -232,7 +232,7 @@ fn note_run(runtime: &mut Runtime, at: Site, kernel: &Kernel, shape: Shape, run:
         }
         Some(Stop::OutOfMemory) => tell::out_of_room(runtime, at),
         Some(Stop::OutOfInstructions | Stop::OutOfTime) => {
-            let (most, share) = (runtime.job.instructions, run.progress.share_of(shape.blocks()));
+            let (most, share) = (runtime.job.instructions, run.progress.share());
             let launch = runtime.meter.launches() + 1;
             (
                 Stopped::Timeout,
@@ -242,7 +242,7 @@ fn note_run(runtime: &mut Runtime, at: Site, kernel: &Kernel, shape: Shape, run:
             )
         }
         Some(Stop::Interrupted) => {
-            let (done, blocks) = (run.progress.blocks_done, shape.blocks());
+            let (done, blocks) = (run.progress.blocks_done, run.progress.blocks);
             (
                 Stopped::Interrupted,
                 format!("it was interrupted, with {done} of the {blocks} blocks of `{name}` checked"),

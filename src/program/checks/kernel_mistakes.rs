@@ -16,6 +16,8 @@ pub struct Launched {
     pub shape: Shape,
     /// By offset among the parameters.
     pub pointers: Vec<(u32, Pointer)>,
+    /// Its kernel is Thrust's or CUB's.
+    pub is_of_library: bool,
 }
 
 /// Gives the cause of each of the run's undefined values.
@@ -118,7 +120,7 @@ fn trace(runtime: &mut Runtime, here: &Here, launch: &Launched, found: &Found, b
             }
             None => {}
         }
-    } else if found.line == 0 {
+    } else if launch.is_of_library && found.line == 0 {
         // A library's kernels load their own scratch freely.
         return CauseId::DEFINED;
     }
@@ -191,8 +193,8 @@ fn has_other_cause(runtime: &mut Runtime, here: &Here, launch: &Launched, run: &
             origins::undersized(runtime, id, furthest, used_at)
         }
         // A library's kernels order their own accesses by means that may not show in PTX.
-        Race(ref race) => mistake.found.line == 0 && race.other.line == 0,
-        DivergentBarrier(_) => mistake.found.line == 0,
+        Race(ref race) => launch.is_of_library && mistake.found.line == 0 && race.other.line == 0,
+        DivergentBarrier(_) => launch.is_of_library && mistake.found.line == 0,
         _ => false,
     }
 }

@@ -54,8 +54,13 @@ pub fn store(runtime: &mut Runtime, here: &Here, place: Place, contents: Content
         None => {
             runtime.memory.late.remove(addresses.clone());
             // Nothing would ever clear the flags of memory whose end is not seen.
-            let can_flag =
-                contents.causes.is_empty() || !runtime.is_elsewhere(id) || frames::watch(runtime, here, addresses);
+            let can_flag = contents.undefined(0..len).next().is_none()
+                || !runtime.is_elsewhere(id)
+                || frames::watch(runtime, here, addresses);
+            if !can_flag && !here.is_in_library {
+                let site = runtime.scene().site(here.at);
+                runtime.findings.lapse(format!("Undefined values reach host memory of no known variable or block at {site}, and are not followed there."));
+            }
             store_to_host(runtime, start, &if can_flag { contents } else { Contents::defined(contents.data) }, 0..len);
         }
     }

@@ -101,10 +101,7 @@ pub fn load(
         .entry(caller.resumes_at)
         .or_insert_with(|| Arc::new(machine_code::fate_of_load(caller, range.clone())))
         .clone();
-    if fate.is_stored_at_once
-        && last_store.resumes_at != 0
-        && machine_code::after_next_call(last_store.resumes_at) == Some(caller.resumes_at)
-    {
+    if fate.is_stored_at_once && machine_code::are_one_statement(last_store.resumes_at, caller.resumes_at) {
         Carried::at(runtime, range).put(runtime, caller, last_store.address);
         return Vec::new();
     }

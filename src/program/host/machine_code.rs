@@ -62,19 +62,26 @@ pub fn fate_of_load(hook: Frame, bytes: Range<u64>) -> Fate {
     fate
 }
 
-/// Where the first call from here on returns to, if no branch and no store through a pointer comes before it.
-pub fn after_next_call(mut next: u64) -> Option<u64> {
+/// Where the first call from here on returns to, unless a branch comes before it.
+pub fn after_next_call(start: u64) -> Option<u64> {
+    let last = straight_from(start).last()?;
+    matches!(last.flow_control(), FlowControl::Call | FlowControl::IndirectCall).then(|| last.next_ip())
+}
+
+/// Whether one hook leads straight to another, with the store that it announced still to come.
+pub fn are_one_statement(store_hook: u64, load_hook: u64) -> bool {
     let mut factory = InstructionInfoFactory::new();
-    loop {
-        let instruction = decode(next);
-        next = instruction.next_ip();
-        let stores = |memory: &UsedMemory| writes(memory.access()) && slot_of(memory).is_none();
-        match instruction.flow_control() {
-            FlowControl::Call | FlowControl::IndirectCall => return Some(next),
-            FlowControl::Next if !factory.info(&instruction).used_memory().iter().any(stores) => {}
-            _ => return None,
-        }
-    }
+    let mut stores = |it: &Instruction| factory.info(it).used_memory().iter().any(|memory| writes(memory.access()));
+    store_hook != 0
+        && after_next_call(store_hook) == Some(load_hook)
+        && !straight_from(store_hook).any(|it| it.flow_control() == FlowControl::Next && stores(&it))
+}
+
+/// Up to the first that does not simply go on to the next.
+fn straight_from(start: u64) -> impl Iterator<Item = Instruction> {
+    std::iter::successors(Some(decode(start)), |it| {
+        (it.flow_control() == FlowControl::Next).then(|| decode(it.next_ip()))
+    })
 }
 
 fn follow(start: Path, load: Option<(u64, Range<u64>)>) -> Fate {

@@ -130,8 +130,8 @@ impl<'a> Check<'a> {
                 Some(format!("some of its buffers are too large to be copied to the emulator ({withheld})"))
             }
             Some(Stop::Hangs) | None if has_error => None,
-            Some(stop) => Some(stop.reason(time_flag)),
-            None => run.has_dropped_threads.then(|| Stop::Hangs.reason(time_flag)),
+            Some(stop) => Some(stop.reason(run.progress, time_flag)),
+            None => run.has_dropped_threads.then(|| Stop::Hangs.reason(run.progress, time_flag)),
         }
     }
 

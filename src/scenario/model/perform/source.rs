@@ -139,7 +139,7 @@ fn note_unfinished(step: &mut Step, run: &Run, passed: &[Passed]) {
     let why = match &run.stop {
         // A mistake that has been reported ended it.
         Some(Stop::Hangs) | None if run.has_error() => return,
-        stop => stop.as_ref().unwrap_or(&Stop::Hangs).reason("--scenario-timeout"),
+        stop => stop.as_ref().unwrap_or(&Stop::Hangs).reason(run.progress, "--scenario-timeout"),
     };
     if matches!(run.stop, Some(Stop::OutOfInstructions | Stop::OutOfTime)) {
         step.machine.emulation.program = Err(why.clone());
