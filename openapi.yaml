@@ -2069,6 +2069,16 @@ components:
           format: int64
           description: In a container, the GPU memory in use that belongs to no process that NVML lists.
           minimum: 0
+    Contents:
+      oneOf:
+      - type: string
+      - type: object
+        required:
+        - base64
+        properties:
+          base64:
+            type: string
+      description: Text, which the program gets as UTF-8, or any bytes as base64.
     Copied:
       allOf:
       - $ref: '#/components/schemas/Copy'
@@ -3463,9 +3473,9 @@ components:
           type:
           - object
           - 'null'
-          description: 'Headers, data, or further sources to link: the text of each, by its relative name.'
+          description: Headers, data, or further sources to link, each by its relative name.
           additionalProperties:
-            type: string
+            $ref: '#/components/schemas/Contents'
           propertyNames:
             type: string
         args:
@@ -3476,9 +3486,9 @@ components:
             type: string
           description: What follows the program's name in `argv`.
         stdin:
-          type:
-          - string
-          - 'null'
+          oneOf:
+          - $ref: '#/components/schemas/Contents'
+          - type: 'null'
         options:
           type:
           - array
@@ -3582,8 +3592,10 @@ components:
       - backend
       - evidence
       - outcome
+      - ran_to_end
       - stdout
       - stderr
+      - written
       - exit_code
       - signal
       - findings
@@ -3596,7 +3608,7 @@ components:
           $ref: '#/components/schemas/BackendName'
         evidence:
           $ref: '#/components/schemas/Evidence'
-          description: When `observed`, the outcome, the output, the exit code and the signal are those of the run on the GPU.
+          description: When `observed`, the outcome, the output, the files, the exit code and the signal are those of the run on the GPU.
         outcome:
           $ref: '#/components/schemas/Outcome'
           description: The first that applies of `timeout`, `host_crash`, `cuda_error` and `ok`.
@@ -3607,12 +3619,32 @@ components:
           description: |-
             Only when observed, and the emulated run reached its end: whether the two runs ended alike, and printed the
             same where nothing allows a difference.
+        ran_to_end:
+          type: boolean
+          description: |-
+            Whether the program came to its own end, by an exit or a crash. If not, it was stopped, `notes` says why, and
+            its output and its files are only what it had made by then.
         stdout:
           type: string
-          description: Its first MiB.
+          description: Its first MiB, as text.
+        stdout_base64:
+          type:
+          - string
+          - 'null'
+          description: All of it, byte for byte. Only where `stdout` is cut or was not UTF-8, and not after the limit on output.
         stderr:
           type: string
-          description: Its first MiB.
+          description: As `stdout`.
+        stderr_base64:
+          type:
+          - string
+          - 'null'
+          description: As `stdout_base64`.
+        written:
+          type: array
+          items:
+            $ref: '#/components/schemas/WrittenFile'
+          description: The files that it made or changed in its working folder, in order of name.
         exit_code:
           type:
           - integer
@@ -3635,7 +3667,7 @@ components:
           description: What each line of the emulated kernels asked of global and shared memory.
         checked:
           $ref: '#/components/schemas/Checked'
-          description: '`all`, or `part` if the emulator met its budget or something unsupported, and `notes` says what and where.'
+          description: '`all` only if no check lapsed anywhere in the run. Otherwise `part`, and `notes` says what and where.'
         calls:
           type: array
           items:
@@ -4589,6 +4621,23 @@ components:
           - 'null'
           format: int64
           minimum: 0
+    WrittenFile:
+      type: object
+      required:
+      - name
+      - bytes
+      - base64
+      properties:
+        name:
+          type: string
+          description: Its path from the working folder. One that ends in `/` is a new folder with nothing in it.
+        bytes:
+          type: integer
+          format: int64
+          description: Its length.
+          minimum: 0
+        base64:
+          type: string
   responses:
     Problem:
       description: A refusal or a failure.

@@ -1,6 +1,7 @@
 //! Reads what people send (JSON, YAML, query strings) into typed requests, with errors that name the field.
 //! It knows nothing of HTTP or of what the fields mean.
 
+mod binary;
 mod error;
 mod lines;
 mod reader;
@@ -9,6 +10,7 @@ mod text;
 mod words;
 mod yaml;
 
+pub use binary::{Base64, decode_base64};
 pub use error::Error;
 pub use lines::{LineFinder, lines};
 pub use reader::{Object, Raw, Text};

@@ -7,17 +7,20 @@ use super::finding::{Checked, Evidence, Lines, Race, Related, Traffic};
 use super::messages::CompilerMessage;
 use super::state::MemoryState;
 use crate::backend::BackendName;
+use crate::document::Base64;
 use crate::emulator::file_and_line;
 use crate::explain::{FindingKind, Severity, TrafficRow};
 use crate::program::{self, Line};
 use crate::rules::Site;
+use crate::runner::Printed;
 use crate::scenario::Outcome;
 use crate::service;
+use crate::toolchain::program::DataFile;
 
 #[derive(Serialize, ToSchema)]
 pub struct ProgramReport {
     backend: BackendName,
-    /// When `observed`, the outcome, the output, the exit code and the signal are those of the run on the GPU.
+    /// When `observed`, the outcome, the output, the files, the exit code and the signal are those of the run on the GPU.
     evidence: Evidence,
     /// The first that applies of `timeout`, `host_crash`, `cuda_error` and `ok`.
     outcome: Outcome,
@@ -25,10 +28,23 @@ pub struct ProgramReport {
     /// same where nothing allows a difference.
     #[serde(skip_serializing_if = "Option::is_none")]
     matches_model: Option<bool>,
-    /// Its first MiB.
+    /// Whether the program came to its own end, by an exit or a crash. If not, it was stopped, `notes` says why, and
+    /// its output and its files are only what it had made by then.
+    ran_to_end: bool,
+    /// Its first MiB, as text.
     stdout: String,
-    /// Its first MiB.
+    /// All of it, byte for byte. Only where `stdout` is cut or was not UTF-8, and not after the limit on output.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    stdout_base64: Option<Base64>,
+    /// As `stdout`.
     stderr: String,
+    /// As `stdout_base64`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    stderr_base64: Option<Base64>,
+    /// The files that it made or changed in its working folder, in order of name.
+    written: Vec<WrittenFile>,
     /// Null after a signal, or if the emulator stopped the program.
     #[schema(required)]
     exit_code: Option<i32>,
@@ -38,7 +54,7 @@ pub struct ProgramReport {
     findings: Vec<ProgramFinding>,
     /// What each line of the emulated kernels asked of global and shared memory.
     traffic: Vec<Traffic>,
-    /// `all`, or `part` if the emulator met its budget or something unsupported, and `notes` says what and where.
+    /// `all` only if no check lapsed anywhere in the run. Otherwise `part`, and `notes` says what and where.
     checked: Checked,
     /// The first runtime calls of the emulated run.
     calls: Vec<RuntimeCall>,
@@ -46,6 +62,16 @@ pub struct ProgramReport {
     /// How this run differs from running the program as written, and what was not checked.
     #[serde(skip_serializing_if = "Option::is_none")]
     notes: Option<Vec<String>>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct WrittenFile {
+    /// Its path from the working folder. One that ends in `/` is a new folder with nothing in it.
+    name: String,
+    /// Its length.
+    bytes: u64,
+    #[schema(value_type = String)]
+    base64: Base64,
 }
 
 #[serde_with::skip_serializing_none]
@@ -99,13 +125,19 @@ struct ProgramCompiler {
 impl From<service::ProgramReport> for ProgramReport {
     fn from(report: service::ProgramReport) -> Self {
         let files = Files(report.files.iter().map(|file| Lines::new(&file.name, &file.text)).collect());
+        let [(stdout, stdout_base64), (stderr, stderr_base64)] = [report.stdout, report.stderr].map(text_and_bytes);
+        let written = |DataFile { name, bytes }| WrittenFile { name, bytes: bytes.len() as u64, base64: Base64(bytes) };
         Self {
             backend: report.backend,
             evidence: if report.is_observed { Evidence::Observed } else { Evidence::Predicted },
             outcome: report.outcome,
             matches_model: report.matches_model,
-            stdout: report.stdout,
-            stderr: report.stderr,
+            ran_to_end: report.has_run_to_end,
+            stdout,
+            stdout_base64,
+            stderr,
+            stderr_base64,
+            written: report.written.into_iter().map(written).collect(),
             exit_code: report.exit_code,
             signal: report.signal,
             findings: report.findings.into_iter().map(|finding| files.finding(finding)).collect(),
@@ -120,6 +152,11 @@ impl From<service::ProgramReport> for ProgramReport {
             notes: Some(report.notes).filter(|notes| !notes.is_empty()),
         }
     }
+}
+
+/// The bytes come only where the text does not tell all.
+fn text_and_bytes(printed: Printed) -> (String, Option<Base64>) {
+    (printed.text(), printed.needs_bytes().then_some(Base64(printed.bytes)))
 }
 
 struct Files<'a>(Vec<Lines<'a>>);

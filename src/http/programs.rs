@@ -1,5 +1,6 @@
 //! Running a whole program.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use axum::extract::{FromRequest, Request};
@@ -10,15 +11,17 @@ use utoipa_axum::routes;
 
 use super::extract::{self, Charged, Query, Whole};
 use super::offload::long_json;
-use super::problem::Problem;
+use super::problem::{Code, Problem};
 use super::program_report::ProgramReport;
 use super::scenarios::RunQuery;
 use super::{Result, Routes, Shared, State};
-use crate::document::{self, Error, Object, Text};
+use crate::document::{self, Error, Object, Raw, Text};
 use crate::runner::Input;
-use crate::toolchain::program::{SourceFile, Sources};
+use crate::toolchain::program::{DataFile, MOST_DATA_BYTES, SourceFile, Sources, is_code};
+use crate::units::Bytes;
 
-const MOST_BODY_BYTES: u64 = 8 << 20;
+/// For a body that is the C++ itself. JSON may bring data too, and has `--max-body`.
+const MOST_BARE_BYTES: usize = 8 << 20;
 const MOST_ARGS: usize = 1024;
 const DEFAULT_NAME: &str = "main.cu";
 
@@ -28,20 +31,32 @@ pub fn routes() -> Routes {
 
 #[derive(Default, Deserialize, ToSchema)]
 #[schema(example = json!({"source": "#include <cstdio>\nint main() { puts(\"hello\"); }"}))]
-struct Program {
+struct Program<'a> {
     /// CUDA C++.
     source: String,
     /// The name of `source`, `main.cu` by default.
     name: Option<String>,
-    /// Headers, data, or further sources to link: the text of each, by its relative name.
-    files: Option<BTreeMap<String, String>>,
+    /// Headers, data, or further sources to link, each by its relative name.
+    #[serde(borrow)]
+    #[schema(value_type = Option<BTreeMap<String, Contents>>)]
+    files: Option<BTreeMap<String, Raw<'a>>>,
     /// What follows the program's name in `argv`.
     #[schema(value_type = Option<Vec<String>>)]
     args: Option<Vec<Text>>,
-    #[schema(value_type = Option<String>)]
-    stdin: Option<Text>,
+    #[serde(borrow)]
+    #[schema(value_type = Option<Contents>)]
+    stdin: Option<Raw<'a>>,
     /// For nvcc, from an allow-list.
     options: Option<Vec<String>>,
+}
+
+/// Text, which the program gets as UTF-8, or any bytes as base64.
+#[derive(ToSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "only its schema is used; `bytes_of` reads one with no copy")]
+enum Contents {
+    Text(String),
+    Bytes { base64: String },
 }
 
 struct ProgramText(Whole);
@@ -56,7 +71,16 @@ impl FromRequest<Shared> for ProgramText {
         if !is_text && !extract::is_default_type(&label) && label != super::upload::RAW {
             return Err(extract::unsupported_type(&label, "C++ as text/plain, or application/json"));
         }
-        Ok(Self(Whole::read_within(app, request, (MOST_BODY_BYTES, "for a program")).await?))
+        let body = Whole::read_within(app, request, (app.limits.max_body, "(--max-body)")).await?;
+        // Blank space, a byte-order mark and UTF-16's zeros may come before JSON's brace.
+        let first = body.bytes.iter().take(1024).find(|byte| byte.is_ascii_graphic());
+        if body.bytes.len() > MOST_BARE_BYTES && first != Some(&b'{') {
+            return Err(Code::BodyTooLarge.because(format!(
+                "the body has {} bytes, and the limit is {MOST_BARE_BYTES} for a program's text; send data in `files`",
+                body.bytes.len()
+            )));
+        }
+        Ok(Self(body))
     }
 }
 
@@ -85,7 +109,7 @@ fn read(body: Whole) -> Result<Input, Error> {
     let text = document::decode_source(&body.bytes)?;
     let program = match text.trim_start().starts_with('{') {
         true => Object::parse(&text)?.read()?,
-        false => Program { source: text.into_owned(), ..Program::default() },
+        false => Program { source: text.to_string(), ..Program::default() },
     };
     if program.source.trim().is_empty() {
         return Err(Error::invalid(
@@ -100,9 +124,43 @@ fn read(body: Whole) -> Result<Input, Error> {
     if let Some(index) = args.iter().position(|arg| arg.contains('\0')) {
         return Err(Error::invalid(format!("args[{index}]"), "an argument cannot hold a NUL character"));
     }
-    let main = (program.name.unwrap_or_else(|| DEFAULT_NAME.into()), program.source);
-    let files =
-        [main].into_iter().chain(program.files.unwrap_or_default()).map(|(name, text)| SourceFile { name, text });
-    let sources = Sources::new(files.collect(), program.options.unwrap_or_default())?;
-    Ok(Input { sources, args, stdin: program.stdin.map(String::from).unwrap_or_default() })
+    // Decoding has replaced any byte that is not UTF-8. That is harmless in a comment, but not in data.
+    let is_damaged = matches!(text, Cow::Owned(_)) && document::decode(&body.bytes).is_err();
+    let read = |field: &str, contents: Raw, is_code: bool| {
+        if is_damaged && !is_code && contents.0.contains(char::REPLACEMENT_CHARACTER) {
+            return Err(Error::invalid(field, r#"it is not UTF-8; send its bytes as {"base64": "…"}"#));
+        }
+        bytes_of(contents).map_err(|error| error.within(field))
+    };
+    let mut files = Vec::new();
+    for (name, contents) in program.files.unwrap_or_default() {
+        let bytes = read(&format!("files.{}", document::excerpt(&name)), contents, is_code(&name))?;
+        files.push(DataFile { name, bytes });
+    }
+    let stdin = program.stdin.map(|contents| read("stdin", contents, false)).transpose()?.unwrap_or_default();
+    let bytes = (stdin.len() + files.iter().map(|file| file.bytes.len()).sum::<usize>()) as u64;
+    if bytes > MOST_DATA_BYTES {
+        let why = format!("with `stdin` they come to {bytes} bytes, over the limit of {}", Bytes(MOST_DATA_BYTES));
+        return Err(Error::invalid("files", why));
+    }
+    let main = SourceFile { name: program.name.unwrap_or_else(|| DEFAULT_NAME.into()), text: program.source };
+    let sources = Sources::among(main, &files, program.options.unwrap_or_default())?;
+    Ok(Input { sources, files, args, stdin })
+}
+
+fn bytes_of(contents: Raw) -> Result<Vec<u8>, Error> {
+    #[derive(Deserialize)]
+    struct Encoded<'a> {
+        #[serde(borrow)]
+        base64: Raw<'a>,
+    }
+    if !contents.0.starts_with('{') {
+        let text = contents.read::<Text>().map_err(|_| contents.expected(r#"text, or {"base64": "…"}"#))?;
+        return Ok(text.0.into_bytes());
+    }
+    let Encoded { base64 } = contents.read()?;
+    if !base64.0.starts_with('"') {
+        return Err(base64.expected("a string").within("base64"));
+    }
+    document::decode_base64(&base64.unquoted()).map_err(|why| Error::invalid("base64", why))
 }

@@ -14,14 +14,17 @@ use rustix::process::Pid;
 
 use crate::units::Bytes;
 
-/// For all that a program keeps in its folder, and so for any one file.
-pub const PROGRAM_FILE_BYTES: u64 = 64 << 20;
-/// The same for a build.
+/// For all that a program adds to its folder, and so for any one file.
+pub const PROGRAM_FILE_BYTES: u64 = 256 << 20;
+/// For all that a build keeps in its folder.
 pub const BUILD_FILE_BYTES: u64 = 512 << 20;
 /// For each of a build's processes.
 pub const BUILD_MEMORY_BYTES: u64 = 4 << 30;
 
+/// Folders count too.
 const MOST_FILES: u64 = 1000;
+/// From the scratch folder. It leaves a whole path under the system's limit, so that no file is out of sight.
+const MOST_PATH_BYTES: usize = 2048;
 const PERIOD: Duration = Duration::from_millis(5);
 /// Files take longer to count, so they are looked at only every so many periods.
 const PERIODS_FOR_FILES: u64 = 8;
@@ -35,8 +38,15 @@ pub struct Allowance<'a> {
     pub memory_bytes: u64,
     /// Memory that the ledger has granted, and that may be on the host.
     pub granted_bytes: &'a AtomicU64,
-    pub folder: PathBuf,
-    pub file_bytes: u64,
+    pub folder: FolderLimit,
+}
+
+#[derive(Clone)]
+pub struct FolderLimit {
+    pub path: PathBuf,
+    /// What was put there for it, which does not count.
+    pub given: Files,
+    pub most_bytes: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, thiserror::Error)]
@@ -49,12 +59,14 @@ pub enum Excess {
     Files(u64),
     #[error("it passed the limit of {} of output", Bytes(*.0))]
     Output(u64),
+    #[error("it passed the limit of {MOST_PATH_BYTES} bytes in a file's path")]
+    Path,
 }
 
 #[derive(Default, Clone, Copy)]
-struct Files {
-    count: u64,
-    bytes: u64,
+pub struct Files {
+    pub count: u64,
+    pub bytes: u64,
 }
 
 impl Allowance<'_> {
@@ -65,11 +77,11 @@ impl Allowance<'_> {
             tokio::time::sleep(PERIOD).await;
             if period % PERIODS_FOR_FILES == 0 {
                 let (pid, folder) = (self.pid, self.folder.clone());
-                let counted = tokio::task::spawn_blocking(move || (files_in(&folder), bytes_in_nameless_files(pid)));
-                let files;
-                (files, nameless_bytes) = counted.await.unwrap_or_default();
-                if files.count > MOST_FILES || files.bytes > self.file_bytes {
-                    return Excess::Files(self.file_bytes);
+                let counted = tokio::task::spawn_blocking(move || (folder.measure(), bytes_in_nameless_files(pid)));
+                match counted.await {
+                    Ok((Err(excess), _)) => return excess,
+                    Ok((Ok(_), bytes)) => nameless_bytes = bytes,
+                    Err(_) => {}
                 }
             }
             let status = status_of(self.pid);
@@ -102,20 +114,29 @@ fn figure(status: &str, name: &str) -> u64 {
     value.and_then(|value| value.split_whitespace().next()?.parse().ok()).unwrap_or(0)
 }
 
-/// Stops counting once there are too many.
-fn files_in(folder: &Path) -> Files {
-    let (mut files, mut folders) = (Files::default(), vec![folder.to_owned()]);
-    while let Some(folder) = folders.pop() {
-        for entry in entries(&folder) {
-            let Ok(metadata) = entry.metadata() else { continue };
-            files = Files { count: files.count + 1, bytes: files.bytes + metadata.blocks() * 512 };
-            if files.count > MOST_FILES {
-                return files;
+impl FolderLimit {
+    /// Gives the bytes in all its files. A sparse one counts in full, since that is what reading it takes.
+    pub fn measure(&self) -> Result<u64, Excess> {
+        let (mut files, mut folders) = (Files::default(), vec![self.path.clone()]);
+        while let Some(folder) = folders.pop() {
+            for entry in entries(&folder) {
+                if entry.path().as_os_str().len() > self.path.as_os_str().len() + MOST_PATH_BYTES {
+                    return Err(Excess::Path);
+                }
+                let Ok(metadata) = entry.metadata() else { continue };
+                files.count += 1;
+                if metadata.is_dir() {
+                    folders.push(entry.path());
+                } else {
+                    files.bytes += metadata.len();
+                }
+                if files.count > self.given.count + MOST_FILES || files.bytes > self.given.bytes + self.most_bytes {
+                    return Err(Excess::Files(self.most_bytes));
+                }
             }
-            folders.extend(metadata.is_dir().then(|| entry.path()));
         }
+        Ok(files.bytes)
     }
-    files
 }
 
 /// Those that are open but in no folder: deleted ones, and those made in memory.

@@ -1,8 +1,9 @@
 //! The runner's end of its socket to the server.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
+use std::path::Path;
 
 use rustix::io::fcntl_dupfd_cloexec;
 
@@ -43,6 +44,12 @@ impl Channel {
 
     pub fn receive<T: Framed>(&mut self) -> io::Result<T> {
         frame::read(&mut self.0)
+    }
+
+    /// Saves the next `bytes`, which are in no frame.
+    pub fn receive_into(&mut self, path: &Path, bytes: u64) -> io::Result<()> {
+        let copied = io::copy(&mut (&self.0).take(bytes), &mut File::create(path)?)?;
+        if copied == bytes { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
     }
 
     /// Those of the launch's arrays that are given.

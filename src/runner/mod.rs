@@ -28,6 +28,6 @@ pub use error::{Error, Result};
 pub use options::Options;
 pub use pool::Runners;
 pub use process::signal_name;
-pub use programs::{Ending, Input, Libraries, Ran};
+pub use programs::{Control, Ending, Input, Libraries, Printed, Ran};
 pub use tasks::Emulated;
 pub use turns::{Turn, Turns};

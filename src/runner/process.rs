@@ -130,12 +130,18 @@ impl Process {
         (self.child.as_mut().expect("the child is only taken at the end"), &mut self.channel)
     }
 
-    /// Kills it and waits until it is gone.
-    pub async fn end(mut self) {
+    /// Kills it and waits until it is gone. Its folder stays, and nothing more can be asked of it.
+    pub async fn halt(&mut self) {
         self.kill();
-        let pid = self.pid;
-        reap(self.child(), pid).await;
+        if let Some(child) = &mut self.child {
+            reap(child, self.pid).await;
+        }
         self.child = None;
+    }
+
+    /// As `halt`, and then lets go of all that it had.
+    pub async fn end(mut self) {
+        self.halt().await;
     }
 
     /// Kills all that it has started too. Once it is reaped, its id may be another's.

@@ -69,9 +69,11 @@ pub struct Run {
     pub library: Vec<u8>,
     /// The libstdc++ that it was linked to.
     pub cpp_library: Option<PathBuf>,
-    pub sources: Sources,
+    /// The name and the length of each file of its working folder, with the main source first. Their bytes follow the
+    /// assignment's frame as they are, and then those of its standard input.
+    pub files: Vec<(String, u64)>,
+    pub stdin_bytes: u64,
     pub args: Vec<String>,
-    pub stdin: String,
     /// The most private, writable memory that it may map.
     pub data_bytes: u64,
 }

@@ -148,16 +148,17 @@ fn a_hog_is_ended_and_told_why() {
     for (args, why) in [
         (&["memory"][..], "256 MiB of host memory (--program-memory)"),
         (&["threads"], " threads"),
-        (&["files", "1", "100"], "64 MiB in them"),
-        (&["files", "10", "10"], "64 MiB in them"),
+        (&["files", "1", "300"], "256 MiB in them"),
+        (&["files", "10", "30"], "256 MiB in them"),
         (&["files", "2000", "0"], "1000 files"),
     ] {
         assert_ended(&guarded.predict(args).ok(), "host_crash", why);
     }
     let report = guarded.predict(&["print"]).ok();
-    assert_ended(&report, "host_crash", "32 MiB of output");
+    assert_ended(&report, "host_crash", "128 MiB of output");
     assert_ended(&report, "host_crash", "`stdout` is cut at 1 MiB");
     assert_eq!(report["stdout"].as_str().unwrap().len(), 1 << 20);
+    assert_eq!((report.get("stdout_base64"), &report["ran_to_end"]), (None, &json!(false)));
     assert_eq!(guarded.predict(&["behave"]).ok()["outcome"], "ok");
     guarded.assert_nothing_is_left();
 }

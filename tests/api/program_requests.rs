@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::support::{Server, nvcc, on_gpu};
 
-const HELLO: &str = "#include <cstdio>\n// Gr\u{fc}\u{df}e\nint main() { puts(\"hello\"); }\n";
+const HELLO: &str = "#include <cstdio>\n// Gr\u{fc}\u{df}e\nint main() { puts(\"hello\"); cudaFree(0); }\n";
 
 fn start() -> Server {
     Server::with(&["--allow-programs", "--nvcc", &nvcc()])
@@ -24,6 +24,8 @@ fn a_refusal_says_what_to_do() {
     server.send("POST", "/programs", b"\x7fELF\0\0\xff").problem(400, "unreadable_request", &["not source text"]);
     server.send("POST", "/programs", "{\"source\": ").problem(400, "unreadable_request", &["JSON"]);
     server.send("POST", "/programs", vec![b' '; 9 << 20]).problem(413, "body_too_large", &["for a program"]);
+    let latin1 = b"{\"source\": \"int main() {}\", \"stdin\": \"caf\xe9\"}";
+    server.send("POST", "/programs", latin1).problem(422, "invalid_value", &["`stdin`", "not UTF-8", "base64"]);
     let picture = server.header("content-type", "image/png");
     picture.send("POST", "/programs", HELLO).problem(415, "unsupported_media_type", &["image/png"]);
     for (body, field) in [
@@ -32,6 +34,12 @@ fn a_refusal_says_what_to_do() {
         (json!({"source": HELLO, "args": ["a\0b"]}), "`args[0]`"),
         (json!({"source": HELLO, "name": "../a.cu"}), "`name`"),
         (json!({"source": HELLO, "files": {"/a.h": ""}}), "files"),
+        (json!({"source": HELLO, "files": {"../a.bin": {"base64": ""}}}), "cannot be a file's name"),
+        (json!({"source": HELLO, "files": {"a.bin": {"base64": "?"}}}), "`files.a.bin.base64`: it is not base64"),
+        (json!({"source": HELLO, "files": {"a.h": {"base64": "AA=="}}}), "`a.h` is taken for code"),
+        (json!({"source": HELLO, "stdin": {"hex": "00"}}), "`stdin`"),
+        (json!({"source": HELLO, "stdin": {"base64": 1234}}), "`stdin.base64`"),
+        (json!({"source": HELLO, "stdin": [1]}), "base64"),
         (json!({"source": HELLO, "options": ["--run"]}), "`options[0]`"),
     ] {
         server.post("/programs", body).problem(422, "invalid_value", &[field]);
@@ -154,6 +162,7 @@ fn many_small_blocks_take_little_memory_to_check() {
             long sum = 0;
             while (Node *node = list) { sum += node->value; list = node->next; delete node; }
             printf("%ld", sum);
+            cudaFree(0);
         }"#;
     let report = server.send("POST", "/programs?predict=true", source).ok();
     assert_eq!([&report["checked"], &report["stdout"]], ["all", "1249975000"], "{report}");

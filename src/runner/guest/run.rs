@@ -29,7 +29,7 @@ pub fn run(channel: &mut Channel) -> LastWord {
     let own_folder = std::env::current_dir()?;
     let (library, folder) = (own_folder.join("program.so"), own_folder.join(WORKING_FOLDER));
     fs::write(&library, std::mem::take(&mut run.library))?;
-    lay_out_files(&run, &folder)?;
+    lay_out_files(channel, &run, &folder)?;
     let (gpu, mut publisher) = (check.is_none(), channel.try_clone()?);
     set_limits(&run, gpu)?;
     enter::restore_defaults();
@@ -53,16 +53,19 @@ pub fn run(channel: &mut Channel) -> LastWord {
             Ok(())
         }
     };
-    let Err(reason) = installed.and_then(|()| enter::call_main(&library, &run.sources.files[0].name, &run.args));
+    let Err(reason) = installed.and_then(|()| enter::call_main(&library, &run.files[0].0, &run.args));
     channel.send(&FromProgram::NotLoaded(reason));
     end()
 }
 
-fn lay_out_files(run: &Run, folder: &Path) -> io::Result<()> {
-    fs::write("stdin", &run.stdin)?;
+fn lay_out_files(channel: &mut Channel, run: &Run, folder: &Path) -> io::Result<()> {
+    for (name, bytes) in &run.files {
+        let path = folder.join(name);
+        fs::create_dir_all(path.parent().unwrap_or(folder))?;
+        channel.receive_into(&path, *bytes)?;
+    }
+    channel.receive_into("stdin".as_ref(), run.stdin_bytes)?;
     rustix::stdio::dup2_stdin(File::open("stdin")?)?;
-    fs::create_dir(folder)?;
-    run.sources.write_to(folder)?;
     std::env::set_current_dir(folder)
 }
 
@@ -76,5 +79,5 @@ fn set_limits(run: &Run, gpu: bool) -> io::Result<()> {
         return set_limit(Resource::Nofile, 4096);
     }
     set_limit(Resource::Nofile, 64)?;
-    set_limit(Resource::Fsize, PROGRAM_FILE_BYTES)
+    set_limit(Resource::Fsize, PROGRAM_FILE_BYTES + run.files.iter().map(|(_, bytes)| bytes).sum::<u64>())
 }

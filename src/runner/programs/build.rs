@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 
 use crate::backend::Needs;
 use crate::engine::Owner;
-use crate::runner::allowance::{Allowance, BUILD_FILE_BYTES, BUILD_MEMORY_BYTES};
+use crate::runner::allowance::{Allowance, BUILD_FILE_BYTES, BUILD_MEMORY_BYTES, Files, FolderLimit};
 use crate::runner::guest::BUILD_FOLDER;
 use crate::runner::process::{Event, Process};
 use crate::runner::protocol::{Build, Job, Message};
@@ -39,8 +39,7 @@ impl Runners {
             pid: process.pid,
             memory_bytes: BUILD_MEMORY_BYTES,
             granted_bytes: &AtomicU64::new(0),
-            folder: process.folder.clone(),
-            file_bytes: BUILD_FILE_BYTES,
+            folder: FolderLimit { path: process.folder.clone(), given: Files::default(), most_bytes: BUILD_FILE_BYTES },
         };
         tokio::select! {
             libraries = receive(&mut process, nvcc) => libraries,

@@ -2,10 +2,14 @@
 
 mod build;
 mod capture;
+mod control;
 mod grants;
 mod listen;
 mod run;
 mod validate;
+mod written;
 
 pub use build::Libraries;
+pub use capture::Printed;
+pub use control::Control;
 pub use run::{Ending, Input, Ran};

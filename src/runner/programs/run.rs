@@ -1,30 +1,34 @@
 //! Starts a built program, on our runtime or on the GPU, and follows it to its end, its deadline or a limit.
 
+use std::collections::BTreeSet;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use futures_util::TryFutureExt;
+use tokio::io::AsyncWriteExt;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use super::build::Libraries;
-use super::capture::Capture;
+use super::capture::Printed;
+use super::control::Control;
 use super::grants::Grants;
 use super::listen::{Heard, Listener};
 use super::validate::Validator;
+use super::written::{self, Written};
 use crate::backend::Needs;
 use crate::engine::{Owner, Pool};
 use crate::program::{Check, Checked};
-use crate::runner::allowance::{Allowance, Excess, PROGRAM_FILE_BYTES};
+use crate::runner::allowance::{Allowance, Excess, Files, FolderLimit, PROGRAM_FILE_BYTES};
 use crate::runner::guest::WORKING_FOLDER;
 use crate::runner::process::{Event, Process, signal_name};
 use crate::runner::protocol::{EMULATOR_BYTES, Job, Message, Run};
 use crate::runner::{Error, Result, Runners};
-use crate::toolchain::program::{Nvcc, Sources};
+use crate::toolchain::program::{DataFile, Nvcc, Sources};
 use crate::worker::Worker;
 
 /// Past the deadline: for our runtime to report, or for the real one to make its context.
@@ -36,18 +40,37 @@ const UNTOUCHED_BYTES: u64 = 4 << 30;
 
 pub struct Input {
     pub sources: Sources,
+    /// All that was sent beside the main source, code included, as it was sent.
+    pub files: Vec<DataFile>,
     pub args: Vec<String>,
-    pub stdin: String,
+    pub stdin: Vec<u8>,
+}
+
+impl Input {
+    /// What a run finds in its working folder.
+    fn working_files(&self) -> Vec<(&str, &[u8])> {
+        let main = &self.sources.files[0];
+        let others = self.files.iter().map(|file| (file.name.as_str(), file.bytes.as_slice()));
+        [(main.name.as_str(), main.text.as_bytes())].into_iter().chain(others).collect()
+    }
+
+    /// With the folders that they are in.
+    fn count_files(&self) -> Files {
+        let files = self.working_files();
+        let paths = BTreeSet::from_iter(files.iter().flat_map(|(name, _)| Path::new(name).ancestors()));
+        Files { count: paths.len() as u64, bytes: files.iter().map(|(_, bytes)| bytes.len() as u64).sum() }
+    }
 }
 
 pub struct Ran {
     pub ending: Ending,
-    pub stdout: String,
-    pub stderr: String,
+    pub stdout: Printed,
+    pub stderr: Printed,
+    pub written: Vec<DataFile>,
     pub has_failed_call: bool,
     /// The last report of our runtime's, if it sent any.
     pub checked: Option<Checked>,
-    /// About output that was cut, and memory that was refused.
+    /// About output that was cut, files that were left out, and memory that was refused.
     pub notes: Vec<String>,
 }
 
@@ -71,8 +94,9 @@ impl Runners {
         self: &Arc<Self>,
         owner: Owner,
         libraries: &Libraries,
-        input: &Input,
+        input: &Arc<Input>,
         with_state: bool,
+        control: &Control,
     ) -> Result<Ran> {
         let gpu = self.device.attributes.clone();
         let check = Check {
@@ -93,7 +117,7 @@ impl Runners {
         let job = Job::Check(self.run_of(&libraries.checked, &libraries.nvcc, input, 0), Box::new(check));
         let process = self.assign(owner, job, Needs::default()).await?;
         let listener = Listener::Checker(Validator::new(&input.sources.files, with_state));
-        self.follow(process, listener, &AtomicU64::new(0)).await
+        self.follow(process, input, listener, &AtomicU64::new(0), control).await
     }
 
     /// Runs the plain library on the GPU.
@@ -101,8 +125,9 @@ impl Runners {
         self: &Arc<Self>,
         owner: Owner,
         libraries: &Libraries,
-        input: &Input,
+        input: &Arc<Input>,
         worker: &Worker,
+        control: &Control,
     ) -> Result<Ran> {
         let may_be_granted =
             self.ledger.limit_for(owner, Pool::Managed).saturating_add(self.ledger.limit_for(owner, Pool::Pinned));
@@ -111,34 +136,49 @@ impl Runners {
         let grants = Grants::new(self.ledger.clone(), self.device.clone(), owner);
         let (granted_bytes, grants) = (grants.host_bytes.clone(), Arc::new(Mutex::new(grants)));
         process.hold(grants.clone());
-        let mut ran = self.follow(process, Listener::Observer(grants.clone(), worker), &granted_bytes).await?;
+        let mut ran =
+            self.follow(process, input, Listener::Observer(grants.clone(), worker), &granted_bytes, control).await?;
         let refusal = grants.lock().await.refusal.take();
         ran.notes.extend(refusal.map(|why| format!("On the GPU, an allocation was made to fail: {why}.")));
         Ok(ran)
     }
 
-    fn run_of(&self, library: &[u8], nvcc: &Nvcc, Input { sources, args, stdin }: &Input, more_bytes: u64) -> Box<Run> {
-        let data_bytes = self.options.program_memory.saturating_add(UNTOUCHED_BYTES).saturating_add(more_bytes);
-        let (library, sources, args, stdin) = (library.into(), sources.clone(), args.clone(), stdin.clone());
-        Box::new(Run { library, cpp_library: nvcc.cpp_library.clone(), sources, args, stdin, data_bytes })
+    fn run_of(&self, library: &[u8], nvcc: &Nvcc, input: &Input, more_bytes: u64) -> Box<Run> {
+        Box::new(Run {
+            library: library.into(),
+            cpp_library: nvcc.cpp_library.clone(),
+            files: input.working_files().into_iter().map(|(name, bytes)| (name.into(), bytes.len() as u64)).collect(),
+            stdin_bytes: input.stdin.len() as u64,
+            args: input.args.clone(),
+            data_bytes: self.options.program_memory.saturating_add(UNTOUCHED_BYTES).saturating_add(more_bytes),
+        })
     }
 
-    async fn follow(&self, mut process: Process, listener: Listener<'_>, granted_bytes: &AtomicU64) -> Result<Ran> {
-        wait_until_loading(&mut process).await?;
-        let (pid, folder) = (process.pid, process.folder.join(WORKING_FOLDER));
+    async fn follow(
+        &self,
+        mut process: Process,
+        input: &Arc<Input>,
+        listener: Listener<'_>,
+        granted_bytes: &AtomicU64,
+        control: &Control,
+    ) -> Result<Ran> {
+        load(&mut process, input).await?;
         let (time, memory_bytes) = (self.options.scenario_timeout, self.options.program_memory);
-        let allowance = Allowance { pid, memory_bytes, granted_bytes, folder, file_bytes: PROGRAM_FILE_BYTES };
+        let path = process.folder.join(WORKING_FOLDER);
+        let folder = FolderLimit { path, given: input.count_files(), most_bytes: PROGRAM_FILE_BYTES };
+        let allowance = Allowance { pid: process.pid, memory_bytes, granted_bytes, folder };
         let (child, channel) = process.parts();
         let (mut out_pipe, mut err_pipe) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
-        let (mut stdout, mut stderr, mut heard) = (Capture::default(), Capture::default(), Heard::default());
+        let (mut stdout, mut stderr, mut heard) = (Printed::stdout(), Printed::stderr(), Heard::default());
 
+        // Its error is the ending at a limit, or else a failure of the request.
         let to_its_end = async {
-            let printing = async { tokio::try_join!(stdout.read(&mut out_pipe), stderr.read(&mut err_pipe)) };
-            let listening = listener.listen(channel, &mut heard).map_err(Err);
-            tokio::try_join!(printing.map_err(|excess| Ok(killed_for(excess))), listening)?;
+            let out = async { within_limit(stdout.read(&mut out_pipe, control).await, &stdout) };
+            let err = async { within_limit(stderr.read(&mut err_pipe, control).await, &stderr) };
+            tokio::try_join!(out, err, listener.listen(channel, &mut heard).map_err(Err))?;
             child.wait().await.map_err(|error| Err(Error::Failed(error.to_string())))
         };
-        let ending = tokio::select! {
+        let mut ending = tokio::select! {
             end = to_its_end => match end {
                 Ok(status) => ending_of(status),
                 Err(cut_short) => cut_short?,
@@ -146,25 +186,64 @@ impl Runners {
             excess = allowance.watch() => killed_for(excess),
             () = tokio::time::sleep(time + GRACE) => Ending::Deadline(time),
         };
-        // So that by the time of the reply, its memory and its folder are gone.
-        let _ = timeout(GRACE, tokio::spawn(process.end())).await;
-        let _ = timeout(GRACE, async { tokio::join!(stdout.read(&mut out_pipe), stderr.read(&mut err_pipe)) }).await;
+        let _ = timeout(GRACE, process.halt()).await;
+        let rest = async { tokio::try_join!(stdout.read(&mut out_pipe, control), stderr.read(&mut err_pipe, control)) };
+        timeout(GRACE, rest).await.ok().transpose()?;
 
-        let notes = stdout.note_if_cut("stdout").into_iter().chain(stderr.note_if_cut("stderr")).collect();
-        let (Heard { checked, has_failed_call }, stdout, stderr) = (heard, stdout.text(), stderr.text());
-        let ending = blame_backstop(ending, &stderr, memory_bytes);
-        Ok(Ran { ending, stdout, stderr, has_failed_call, checked, notes })
+        // The folder is measured once more, so that the verdict does not depend on when it was last looked at.
+        let folder = allowance.folder.clone();
+        let written = match off_thread(move || folder.measure()).await? {
+            Ok(bytes) => take_written(allowance.folder.path, input.clone(), bytes, control).await?,
+            Err(excess) => {
+                ending = killed_for(excess);
+                Written {
+                    files: Vec::new(),
+                    notes: vec!["Its files are over their limit, so none is given back.".into()],
+                }
+            }
+        };
+        // So that by the time of the reply, its memory and its folder are gone.
+        off_thread(move || drop(process)).await?;
+
+        let notes = stdout.note().into_iter().chain(stderr.note()).chain(written.notes).collect();
+        let Heard { checked, has_failed_call } = heard;
+        let ending = blame_backstop(ending, &stderr.bytes, memory_bytes);
+        Ok(Ran { ending, stdout, stderr, written: written.files, has_failed_call, checked, notes })
     }
 }
 
-/// Up to here the runner has run only our own code, so what it says is true.
-async fn wait_until_loading(process: &mut Process) -> Result<()> {
+/// Hands over the program's files. Up to here the runner has run only our own code, so what it says is true.
+async fn load(process: &mut Process, input: &Input) -> Result<()> {
+    let loading = async {
+        for bytes in input.working_files().into_iter().map(|(_, bytes)| bytes).chain([input.stdin.as_slice()]) {
+            // If it has ended, as on a full disk, its last word says why.
+            let _ = process.parts().1.write_all(bytes).await;
+        }
+        process.next().await
+    };
     let slow = |_| Error::Failed(format!("it had not loaded the program within {LOADING_TIME:?}"));
-    match timeout(LOADING_TIME, process.next()).await.map_err(slow)?? {
+    match timeout(LOADING_TIME, loading).await.map_err(slow)?? {
         Event::Said(Message::Loading) => Ok(()),
         Event::Said(_) => Err(Error::out_of_turn()),
         Event::Died(how) => Err(Error::Failed(format!("it ended with {how} before it loaded the program"))),
     }
+}
+
+fn within_limit(read: Result<()>, printed: &Printed) -> std::result::Result<(), Result<Ending>> {
+    read.map_err(Err)?;
+    printed.excess().map_or(Ok(()), |excess| Err(Ok(killed_for(excess))))
+}
+
+/// `bytes` is what the folder holds, changed or not.
+async fn take_written(folder: PathBuf, input: Arc<Input>, bytes: u64, control: &Control) -> Result<Written> {
+    control.hold(bytes as i64)?;
+    let written = off_thread(move || written::collect(&folder, &input.working_files())).await?;
+    control.hold(written.files.iter().map(|file| file.bytes.len() as i64).sum::<i64>() - bytes as i64)?;
+    Ok(written)
+}
+
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Error::Failed(error.to_string()))
 }
 
 fn killed_for(excess: Excess) -> Ending {
@@ -182,7 +261,7 @@ fn ending_of(status: ExitStatus) -> Ending {
 }
 
 /// One large request, or a quick burst, meets the kernel's limit before the server looks. C++ and Rust then abort.
-fn blame_backstop(ending: Ending, stderr: &str, memory_bytes: u64) -> Ending {
+fn blame_backstop(ending: Ending, stderr: &[u8], memory_bytes: u64) -> Ending {
     let Ending::Signal(signal) = &ending else { return ending };
     let excess_in = |line: &str| match line.trim() {
         "what():  std::bad_alloc" => Some(Excess::Memory(memory_bytes)),
@@ -190,7 +269,8 @@ fn blame_backstop(ending: Ending, stderr: &str, memory_bytes: u64) -> Ending {
         line => (line.starts_with("memory allocation of ") && line.ends_with(" bytes failed"))
             .then_some(Excess::Memory(memory_bytes)),
     };
-    match stderr.lines().rev().take(2).find_map(excess_in) {
+    let last_words = String::from_utf8_lossy(&stderr[stderr.len().saturating_sub(1024)..]);
+    match last_words.lines().rev().take(2).find_map(excess_in) {
         Some(excess) if signal == "SIGABRT" => Ending::Limit { signal: signal.clone(), why: excess.to_string() },
         _ => ending,
     }

@@ -5,9 +5,9 @@ use super::warnings::add_findings;
 use crate::backend::BackendName;
 use crate::explain::{FindingKind, TrafficRow};
 use crate::program::{CRASHES, CallRow, Checked, ProgramFinding, Stopped};
-use crate::runner::{Ending, Ran, signal_name};
+use crate::runner::{Ending, Printed, Ran, signal_name};
 use crate::scenario::Outcome;
-use crate::toolchain::program::{CompilerMessage, SourceFile};
+use crate::toolchain::program::{CompilerMessage, DataFile, SourceFile};
 
 pub struct ProgramReport {
     pub backend: BackendName,
@@ -15,8 +15,11 @@ pub struct ProgramReport {
     pub outcome: Outcome,
     /// Only when observed, and the emulated run reached its end.
     pub matches_model: Option<bool>,
-    pub stdout: String,
-    pub stderr: String,
+    /// The run that is shown ended by the program's own doing.
+    pub has_run_to_end: bool,
+    pub stdout: Printed,
+    pub stderr: Printed,
+    pub written: Vec<DataFile>,
     pub exit_code: Option<i32>,
     pub signal: Option<String>,
     pub findings: Vec<ProgramFinding>,
@@ -60,7 +63,7 @@ impl ProgramReport {
             let predicted = std::mem::replace(&mut end, End::of(observed, None));
             notes.extend(why_ended(&observed.ending).map(|why| format!("The run on the GPU was ended: {why}.")));
             if has_reached_end {
-                let is_same_output = !is_repeatable || emulated.stdout == observed.stdout;
+                let is_same_output = !is_repeatable || emulated.stdout.bytes == observed.stdout.bytes;
                 let mismatch = mismatch(&predicted, &end, is_same_output);
                 matches_model = Some(mismatch.is_none());
                 notes.extend(mismatch);
@@ -73,6 +76,7 @@ impl ProgramReport {
         add_findings(&mut findings, &libraries.built.warnings, &files);
 
         let is_observed = observed.is_some();
+        let has_run_to_end = observed.as_ref().map_or(has_reached_end, |it| why_ended(&it.ending).is_none());
         let shown = observed.unwrap_or(emulated);
         notes.extend(shown.notes);
         Self {
@@ -80,8 +84,10 @@ impl ProgramReport {
             is_observed,
             outcome: end.outcome,
             matches_model,
+            has_run_to_end,
             stdout: shown.stdout,
             stderr: shown.stderr,
+            written: shown.written,
             exit_code: end.exit_code,
             signal: end.signal,
             findings,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::builds::Builds;
 use super::report::ProgramReport;
 use crate::document;
-use crate::runner::{self, Input, Runners};
+use crate::runner::{self, Control, Input, Runners};
 use crate::service::admission::{Admission, RunOptions};
 use crate::service::compiles::architecture_of;
 use crate::service::{Charge, Error, Outcomes, Result, obstacles};
@@ -14,7 +14,7 @@ use crate::worker::Worker;
 /// Reads a program. It is called off the async threads, once the request is admitted.
 pub type ReadProgram = Box<dyn FnOnce() -> std::result::Result<Input, document::Error> + Send>;
 
-/// Of a program's text, in the jobs that wait for their runners.
+/// Of a program's code, in the jobs that wait for their runners.
 const WAITING_COPIES: usize = 3;
 
 pub struct Programs {
@@ -47,8 +47,9 @@ impl Programs {
         let owner = charge.owner();
         let _admitted = self.admission.admit(owner)?;
         let input = self.admission.computer.begin(charge, |_| read()).await?.map_err(Error::Invalid)?;
+        let input = Arc::new(input);
         let text_bytes: usize = input.sources.files.iter().map(|file| file.text.len()).sum();
-        charge.add((WAITING_COPIES * (text_bytes + input.stdin.len())) as i64)?;
+        charge.add((WAITING_COPIES * text_bytes) as i64)?;
         let device = &self.worker.device;
         let gpu = device.attributes.as_ref().filter(|_| !options.predict);
         let obstacle = gpu.and_then(obstacles::to_any_kernel);
@@ -61,15 +62,20 @@ impl Programs {
         let libraries = &build.libraries;
         // The cache may drop its own, and each run that waits has one.
         charge.add(2 * (libraries.checked.len() + libraries.plain.len()) as i64)?;
+        let own_charge = charge.clone();
+        let control =
+            &Control::new(move |bytes| own_charge.add(bytes).map_err(|full| runner::Error::Busy(full.to_string())));
         let observe = async {
             match libraries.built.plain {
-                Some(_) => self.runners.observe_program(owner, libraries, &input, &self.worker).await.map(Some),
+                Some(_) => {
+                    self.runners.observe_program(owner, libraries, &input, &self.worker, control).await.map(Some)
+                }
                 None => Ok(None),
             }
         };
-        let runs = tokio::try_join!(observe, self.runners.check(owner, libraries, &input, options.with_state));
+        let runs = tokio::try_join!(observe, self.runners.check(owner, libraries, &input, options.with_state, control));
         let report = runs.map(|(observed, emulated)| {
-            let mut report = ProgramReport::new(device.backend, input.sources.files, build, emulated, observed);
+            let mut report = ProgramReport::new(device.backend, input.sources.files.clone(), build, emulated, observed);
             report.notes.extend(obstacle.map(|why| format!("The program was not run on the GPU: {why}.")));
             report
         });

@@ -25,6 +25,20 @@ pub fn check(name: &str) -> Result<(), String> {
     Err(format!("`{}` cannot be a file's name: {why}", excerpt(name)))
 }
 
+/// No tool ever sees the name of a data file, so it only has to stay inside the program's folder.
+pub fn check_data(name: &str) -> Result<(), String> {
+    let why = if name.is_empty() || name.len() > MOST_BYTES {
+        format!("a name has from 1 to {MOST_BYTES} bytes")
+    } else if name.contains(char::is_control) {
+        "it holds a control character".into()
+    } else if name.split('/').any(|part| matches!(part, "" | "." | "..")) {
+        "it must be a relative path, with no `.` or `..` in it".into()
+    } else {
+        return Ok(());
+    };
+    Err(format!("`{}` cannot be a file's name: {why}", excerpt(name)))
+}
+
 pub fn last_part(name: &str) -> &str {
     name.rsplit('/').next().unwrap_or(name)
 }
@@ -39,6 +53,10 @@ pub fn is_source(name: &str) -> bool {
 
 pub fn is_header(name: &str) -> bool {
     HEADERS.contains(&extension(name))
+}
+
+pub fn is_code(name: &str) -> bool {
+    is_source(name) || is_header(name)
 }
 
 /// With each `.` and `..` worked out.

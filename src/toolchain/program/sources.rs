@@ -7,11 +7,16 @@ use serde::{Deserialize, Serialize};
 
 use super::options::{self, Applies};
 use super::{code, names};
-use crate::document::Error;
+use crate::document::{self, Error};
+use crate::toolchain::directives::directive;
 use crate::units::Bytes;
+
+/// For a program's files and its standard input together.
+pub const MOST_DATA_BYTES: u64 = 256 << 20;
 
 const MOST_FILES: usize = 256;
 const MOST_COMPILED_FILES: usize = 16;
+/// Of code.
 const MOST_BYTES: usize = 16 << 20;
 /// Each is looked for in every folder, among every file.
 const MOST_INCLUDES: usize = 2048;
@@ -24,14 +29,54 @@ pub struct SourceFile {
     pub text: String,
 }
 
+/// A file of a program's working folder, byte for byte.
+pub struct DataFile {
+    /// Relative, with no `.` or `..` in it.
+    pub name: String,
+    pub bytes: Vec<u8>,
+}
+
+/// All that a build depends on, and so the key to the cache of builds.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Sources {
-    /// The first is the main one. The rest are headers, data, or further sources to link.
+    /// The first is the main one. The rest are headers, or further sources to link.
     pub files: Vec<SourceFile>,
     pub options: Vec<String>,
 }
 
 impl Sources {
+    /// `main`, with those of `others` that a compiler may read. The rest are data, which only a run needs.
+    pub fn among(main: SourceFile, others: &[DataFile], options: Vec<String>) -> Result<Self, Error> {
+        let names = [main.name.as_str()].into_iter().chain(others.iter().map(|file| file.name.as_str()));
+        check_names(&Vec::from_iter(names), names::check_data)?;
+        let (mut files, mut data, mut next) = (vec![main], Vec::from_iter(others), 0);
+        let mut may_read_anything = false;
+        while let Some(file) = files.get(next) {
+            check_size(&files)?;
+            let text = mended(&file.text);
+            may_read_anything |= reads_unnamed_files(&text);
+            // A name too many does no harm, so folders are not compared.
+            let included = BTreeSet::from_iter(code::includes(&text).into_iter().map(names::last_part));
+            let is_code =
+                |file: &mut &DataFile| names::is_code(&file.name) || included.contains(names::last_part(&file.name));
+            for file in data.extract_if(.., is_code) {
+                files.push(as_code(file)?);
+            }
+            next += 1;
+        }
+        if may_read_anything {
+            let mut room = MOST_BYTES - text_bytes(&files);
+            for DataFile { name, bytes } in data {
+                if let (true, Ok(()), Ok(text)) = (bytes.len() <= room, names::check(name), str::from_utf8(bytes)) {
+                    room -= bytes.len();
+                    files.push(SourceFile { name: name.clone(), text: text.into() });
+                }
+            }
+        }
+        files[1..].sort_by(|a, b| a.name.cmp(&b.name));
+        Self::new(files, options)
+    }
+
     /// Checks names, options and limits, and mends what pasting does to code. An error names its field.
     pub fn new(files: Vec<SourceFile>, options: Vec<String>) -> Result<Self, Error> {
         check_files(&files)?;
@@ -110,7 +155,7 @@ impl Sources {
     }
 
     fn is_code_by_name(&self, file: &SourceFile) -> bool {
-        file.name == self.files[0].name || names::is_source(&file.name) || names::is_header(&file.name)
+        file.name == self.files[0].name || names::is_code(&file.name)
     }
 
     /// A file of any other name is code once it is included. Data is left as it is.
@@ -127,6 +172,24 @@ impl Sources {
             }
         }
     }
+}
+
+fn as_code(DataFile { name, bytes }: &DataFile) -> Result<SourceFile, Error> {
+    let refuse = |why: String| Error::invalid("files", format!("`{name}` is taken for code, but {why}"));
+    if bytes.len() > MOST_BYTES {
+        return Err(refuse(format!("it is over the limit of {}", Bytes(MOST_BYTES as u64))));
+    }
+    let text = document::decode_source(bytes).map_err(|error| refuse(error.to_string()))?;
+    Ok(SourceFile { name: name.clone(), text: text.into() })
+}
+
+/// Whether compiling it may open a file that no `#include` spells out, as `#include TABLE` does.
+fn reads_unnamed_files(text: &str) -> bool {
+    let code = code::bare(text);
+    let is_computed = |line| directive(line, "include").is_some_and(|rest| !rest.starts_with(['"', '<']));
+    code.lines().any(|line| is_computed(line) || directive(line, "embed").is_some())
+        || code.contains("__has_include")
+        || [".incbin", ".include"].iter().any(|directive| text.contains(directive))
 }
 
 /// Web pages and word processors put in spaces that no compiler knows. Those within literals are meant.
@@ -156,28 +219,44 @@ fn without_false_backslash(line: &str) -> &str {
 }
 
 fn check_files(files: &[SourceFile]) -> Result<(), Error> {
-    let bytes: usize = files.iter().map(|file| file.text.len()).sum();
     if files.is_empty() {
         return Err(Error::invalid("source", "this field is required"));
-    } else if files.len() > MOST_FILES {
-        return Err(Error::invalid("files", format!("{} files, over the limit of {MOST_FILES}", files.len())));
-    } else if bytes > MOST_BYTES {
-        let field = if files[0].text.len() > MOST_BYTES { "source" } else { "files" };
-        let most = Bytes(MOST_BYTES as u64);
-        return Err(Error::invalid(field, format!("the program comes to {bytes} bytes, over the limit of {most}")));
     }
+    check_size(files)?;
     let includes: usize = files.iter().map(|file| code::includes(&file.text.replace('\r', "\n")).len()).sum();
     if includes > MOST_INCLUDES {
         return Err(Error::invalid("source", format!("{includes} #include lines, over the limit of {MOST_INCLUDES}")));
     }
-    for (index, file) in files.iter().enumerate() {
+    check_names(&Vec::from_iter(files.iter().map(|file| file.name.as_str())), names::check)
+}
+
+fn text_bytes(files: &[SourceFile]) -> usize {
+    files.iter().map(|file| file.text.len()).sum()
+}
+
+fn check_size(files: &[SourceFile]) -> Result<(), Error> {
+    let bytes = text_bytes(files);
+    if bytes <= MOST_BYTES {
+        return Ok(());
+    }
+    let field = if files[0].text.len() > MOST_BYTES { "source" } else { "files" };
+    let most = Bytes(MOST_BYTES as u64);
+    Err(Error::invalid(field, format!("the program's code comes to {bytes} bytes, over the limit of {most}")))
+}
+
+/// The first is the main file's.
+fn check_names(names: &[&str], check: fn(&str) -> Result<(), String>) -> Result<(), Error> {
+    if names.len() > MOST_FILES {
+        return Err(Error::invalid("files", format!("{} files, over the limit of {MOST_FILES}", names.len())));
+    }
+    for (index, name) in names.iter().enumerate() {
         let field = if index == 0 { "name" } else { "files" };
-        names::check(&file.name).map_err(|why| Error::invalid(field, why))?;
-        let holds = |a: &SourceFile, b: &SourceFile| Path::new(&b.name).starts_with(&a.name);
-        if let Some(other) = files[..index].iter().find(|other| holds(other, file) || holds(file, other)) {
-            let why = match other.name == file.name {
-                true => format!("two files are named `{}`", file.name),
-                false => format!("`{}` and `{}` use one name for both a file and a folder", other.name, file.name),
+        check(name).map_err(|why| Error::invalid(field, why))?;
+        let holds = |folder: &str, file: &str| Path::new(file).starts_with(folder);
+        if let Some(other) = names[..index].iter().find(|other| holds(other, name) || holds(name, other)) {
+            let why = match other == name {
+                true => format!("two files are named `{name}`"),
+                false => format!("`{other}` and `{name}` use one name for both a file and a folder"),
             };
             return Err(Error::invalid(field, why));
         }
@@ -215,6 +294,27 @@ pub mod tests {
         let sources = sources(&[("main.cu", pasted), ("t.def", "int\u{a0}b;"), ("in.txt", pasted)]).unwrap();
         let texts = Vec::from_iter(sources.files.iter().map(|file| file.text.as_str()));
         assert_eq!(texts, ["#include \"t.def\"\nint a;\nputs(\"\u{a0}\");", "int b;", pasted]);
+    }
+
+    #[test]
+    fn a_build_gets_only_the_files_that_a_compiler_may_read() {
+        let others: [(&str, &[u8]); 6] = [
+            ("a.def", b"#include \"b.def\""),
+            ("in, 1.txt", b"1"),
+            ("in.bin", b"\0\xff"),
+            ("in.txt", b"1"),
+            ("sub/b.def", b""),
+            ("z.h", b""),
+        ];
+        let others = others.map(|(name, bytes)| DataFile { name: name.into(), bytes: bytes.into() });
+        let taken = |text: &str| {
+            let sources = Sources::among(SourceFile { name: "main.cu".into(), text: text.into() }, &others, Vec::new());
+            sources.map(|sources| Vec::from_iter(sources.files[1..].iter().map(|file| file.name.as_str())).join(" "))
+        };
+        assert_eq!(taken("fopen(\"in.txt\");").unwrap(), "z.h");
+        assert_eq!(taken("#include\u{a0}\"a.def\"").unwrap(), "a.def sub/b.def z.h");
+        assert_eq!(taken("#include TABLE").unwrap(), "a.def in.txt sub/b.def z.h");
+        assert!(taken("#include \"in.bin\"").unwrap_err().to_string().contains("`in.bin` is taken for code"));
     }
 
     #[test]
