@@ -13,7 +13,8 @@ use super::compiler::Refusal;
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 /// Well past the minute that a scenario may wait for a runner.
 const REPLY_TIME: Duration = Duration::from_secs(600);
-const MOST_REPLY_BYTES: u64 = 256 << 20;
+/// Room for all that a program may print and write, as base64.
+const MOST_REPLY_BYTES: u64 = 1 << 30;
 
 #[derive(Clone)]
 pub struct Client {

@@ -82,8 +82,12 @@ struct Source {
 }
 
 impl Report {
+    pub fn is_partly_checked(&self) -> bool {
+        self.checked.as_deref() == Some("part")
+    }
+
     pub fn exit(&self) -> Exit {
-        let is_partly_checked = self.checked.as_deref() == Some("part");
+        let is_partly_checked = self.is_partly_checked();
         // The emulator cannot tell an endless loop from a long one.
         let may_only_be_slow = is_partly_checked && self.outcome == "timeout" && self.evidence != "observed";
         if self.findings.iter().any(Finding::is_error) || (self.outcome != OK && !may_only_be_slow) {

@@ -155,6 +155,9 @@ impl Target {
         let command = serve::Options::augment_args(clap::Command::new("gpumem"));
         let of_public_servers = ["listen", "token_file", "admin_token", "metrics_token"];
         let command = of_public_servers.iter().fold(command, |all, id| all.mut_arg(id, |arg| arg.env(None)));
+        // With one client there is nobody to protect, and a program's data should meet no limit but its own.
+        let roomy = [("max_body", "1GiB"), ("queue_bytes", "64GiB")];
+        let command = roomy.iter().fold(command, |all, (id, size)| all.mut_arg(id, |arg| arg.default_value(size)));
         let matches = command.try_get_matches_from(flags).unwrap_or_else(|error| error.exit());
         Ok(serve::Options::from_arg_matches(&matches)?)
     }

@@ -93,3 +93,7 @@ pub fn print_json(json: &str) -> Result<(), Failure> {
 pub fn complain(failure: &Failure) {
     let _ = writeln!(io::stderr(), "error: {}", inert(&failure.to_string()));
 }
+
+pub fn warn(text: &str) {
+    let _ = writeln!(io::stderr(), "warning: {}", inert(text));
+}

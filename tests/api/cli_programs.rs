@@ -1,5 +1,6 @@
 //! `gpumem run` on programs: one, a folder of them, and each format.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -21,10 +22,10 @@ const DOUBLE_FREE: &str = "int main() {
 const BAD_SCENARIO: &str = "steps:\n- {op: alloc, name: a, space: device, len: 1}\n- {op: read, from: a}\n";
 
 /// The current folder of the commands under test.
-struct Folder(TempDir);
+pub struct Folder(TempDir);
 
 impl Folder {
-    fn with(files: &[(&str, &str)]) -> Self {
+    pub fn with(files: &[(&str, &str)]) -> Self {
         let folder = Self(tempfile::tempdir().unwrap());
         for (name, text) in files {
             folder.write(name, text);
@@ -32,28 +33,37 @@ impl Folder {
         folder
     }
 
-    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
-        let path = self.0.path().join(name);
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    #[track_caller]
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap()
+    }
+
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        let path = self.path(name);
         std::fs::create_dir_all(path.parent().unwrap()).and_then(|()| std::fs::write(path, bytes)).unwrap();
     }
 
-    fn command(&self, line: &str) -> Command {
+    pub fn command(&self, line: &str) -> Command {
         let mut command = command();
         command.current_dir(&self.0).env("GPUMEM_NVCC", nvcc()).arg("run").args(line.split(' '));
         command
     }
 
-    fn run(&self, line: &str) -> Ran {
+    pub fn run(&self, line: &str) -> Ran {
         run(&mut self.command(line), "")
     }
 
     /// On a server, which keeps what it has compiled.
-    fn run_on(&self, server: &Server, line: &str) -> Ran {
+    pub fn run_on(&self, server: &Server, line: &str) -> Ran {
         run(self.command(line).env("GPUMEM_URL", url(server)), "")
     }
 }
 
-fn start() -> Server {
+pub fn start() -> Server {
     Server::with(&["--allow-programs", "--nvcc", &nvcc()])
 }
 
@@ -86,7 +96,7 @@ int main(int argc, char **argv) {
     fscanf(fopen("data/in.txt", "r"), "%d", &stored);
     printf("%d %d %d %d %d %d %s é\033[2J\n", NEAR, FAR, linked(), N, typed, stored, argv[argc - 1]);
     fprintf(stderr, "done\n");
-    return 7;
+    return 7 + cudaFree(0);
 }"#;
     let folder = Folder::with(&[
         ("hw/inc/near.h", "#include \"../../common/far.h\"\n#define NEAR 1"),
@@ -95,7 +105,7 @@ int main(int argc, char **argv) {
     ]);
     folder.write("hw/main.cu", Vec::from_iter(format!("\u{feff}{main}").encode_utf16().flat_map(u16::to_le_bytes)));
     folder.write("common/far.h", b"// caf\xe9\r\n#define FAR 2\r\n");
-    let line = "hw/main.cu --with lib/linked.cu --with data/in.txt --nvcc-option -DN=4 --nvcc-option -Ihw/inc --stdin - -- --last";
+    let line = "hw/main.cu --with lib/linked.cu --with data/in.txt --nvcc-option -DN=4 --nvcc-option -Ihw/inc --stdin - --any-exit-code -- --last";
     let ran = run(&mut folder.command(line), "5").gave(0, &[]);
     let parts = ["1 2 3 4 5 6 --last é\\u001b[2J\n", "standard error:\ndone\n", "hw/main.cu: no findings; exit code 7"];
     assert_in_order(&ran.out, &parts);
@@ -136,10 +146,13 @@ fn output_is_held_to_what_is_expected() {
 #[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
 fn a_crash_fails_and_a_part_checked_program_is_inconclusive() {
     let graph = "#include <cstdio>\nint main() { cudaGraph_t g; cudaGraphCreate(&g, 0); puts(\"made\"); }";
-    let abort = "#include <cstdlib>\nint main() { abort(); }";
+    let abort = "#include <cstdlib>\nint main() { cudaFree(0); abort(); }";
     let (server, folder) = (start(), Folder::with(&[("graph.cu", graph), ("abort.cu", abort), ("other", "other")]));
     folder.run_on(&server, "graph.cu").gave(3, &["note: ", "cudaGraphCreate", "only partly checked"]);
-    folder.run_on(&server, "graph.cu --predict --expect other").gave(3, &["warning[unexpected_output]"]);
+    folder.run_on(&server, "graph.cu --predict --expect other").gave(3, &["warning[unexpected_output]", "not judged"]);
+    let log = folder.run_on(&server, "graph.cu --format sarif").json(3);
+    assert_eq!(column(&log["runs"][0], "results", "ruleId"), ["partly_checked"]);
+    assert!(log["runs"][0]["results"][0]["message"]["text"].as_str().unwrap().contains("cudaGraphCreate"));
     folder.run_on(&server, "abort.cu").gave(1, &["ended by SIGABRT"]);
     let log = folder.run_on(&server, "abort.cu --format sarif").json(1);
     assert_eq!(column(&log["runs"][0], "results", "level"), ["error"]);
@@ -151,7 +164,7 @@ fn a_folder_is_graded_in_order_in_each_format() {
     let folder = Folder::with(&[
         ("class/ann lee/try (1).cu", DOUBLE_FREE),
         ("class/bo/main.cu", "int main() { oops }"),
-        ("class/cy/all.cu", "#include \"part.cu\"\nint main() { puts(TEXT); }"),
+        ("class/cy/all.cu", "#include \"part.cu\"\nint main() { puts(TEXT); cudaFree(0); }"),
         ("class/cy/part.cu", "#include <cstdio>\nconst char *TEXT = \"555\";"),
         ("class/.old/main.cu", DOUBLE_FREE),
         ("class/notes.txt", ""),
@@ -185,6 +198,19 @@ fn a_folder_is_graded_in_order_in_each_format() {
 }
 
 #[test]
+#[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
+fn a_program_that_exits_non_zero_has_failed() {
+    let source = "int main(int argc, char **) { if (argc == 1) cudaFree(0); return 5; }";
+    let (server, folder) = (start(), Folder::with(&[("a.cu", source)]));
+    folder.run_on(&server, "a.cu").gave(1, &["--any-exit-code", "no findings; exit code 5"]);
+    folder.run_on(&server, "a.cu --any-exit-code").gave(0, &["exit code 5"]);
+    folder.run_on(&server, "a.cu -- before-any-call").gave(1, &["exit code 5"]);
+    assert_eq!(column(&folder.run_on(&server, ". --json").json(1), "files", "result"), ["failed"]);
+    let log = folder.run_on(&server, "a.cu --format sarif").json(1);
+    assert_eq!(column(&log["runs"][0], "results", "ruleId"), ["failed_run"]);
+}
+
+#[test]
 fn scenarios_and_experiments_mix_and_one_that_cannot_run_stops_no_other() {
     let folder = Folder::with(&[("bad.yaml", BAD_SCENARIO), ("double-free/notes.txt", ""), ("-x.yaml", BAD_SCENARIO)]);
     let ran = folder.run("missing.yaml double-free double-free/ bad.yaml").gave(1, &[]);
@@ -199,13 +225,13 @@ fn scenarios_and_experiments_mix_and_one_that_cannot_run_stops_no_other() {
 
 #[test]
 fn wrong_usage_and_refusals_name_their_cause() {
-    let folder = Folder::with(&[("a.cu", FIXED), ("bad.yaml", BAD_SCENARIO), ("blob", "\x01\0\0\0")]);
+    let folder = Folder::with(&[("a.cu", FIXED), ("bad.yaml", BAD_SCENARIO), ("blob.h", "\x01\0\0\0")]);
     folder.run("bad.yaml --expect a.cu").gave(2, &["--expect is only for CUDA programs"]);
     folder.run("a.cu --cuda").gave(2, &["--cuda takes one scenario"]);
     folder.run("- --stdin -").gave(2, &["only once"]);
     folder.run("double-free --format sarif").gave(2, &["sarif"]);
     folder.run("a.cu --jobs 0").gave(2, &["--jobs"]);
-    folder.run("a.cu --with blob").gave(4, &["cannot read blob", "binary"]);
+    folder.run("a.cu --with blob.h").gave(4, &["cannot read blob.h", "binary"]);
     folder.run("a.cu --expect missing").gave(4, &["cannot read missing"]);
     folder.run("a.cu --nvcc /no/such/nvcc").gave(4, &["/no/such/nvcc"]);
     let server = Server::start();

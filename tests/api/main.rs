@@ -29,6 +29,7 @@ mod numbers;
 mod observer;
 mod operators;
 mod overload;
+mod program_data;
 mod program_requests;
 mod programs;
 mod properties;

@@ -34,6 +34,9 @@ pub struct Ran {
     pub end: String,
     pub notes: Vec<String>,
     pub findings: Tally,
+    pub is_partly_checked: bool,
+    /// Files that are not where the program's names would put them, or could not be saved.
+    pub complaints: Vec<String>,
     /// Only with `--expect`.
     pub comparison: Option<Comparison>,
 }
@@ -42,6 +45,8 @@ pub enum Comparison {
     Same,
     /// Says where.
     Differs(String),
+    /// The output may not be what the program would print if nothing stopped it.
+    NotJudged,
 }
 
 #[derive(Default)]
@@ -73,6 +78,7 @@ impl Comparison {
         match self {
             Self::Same => "as expected",
             Self::Differs(_) => "differs",
+            Self::NotJudged => "not judged",
         }
     }
 }

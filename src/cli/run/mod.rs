@@ -10,6 +10,7 @@ mod program;
 mod program_report;
 mod remark;
 mod sarif;
+mod save;
 mod scenario;
 mod sources;
 mod subject;
@@ -21,6 +22,7 @@ use self::answer::Answer;
 use self::options::Format;
 use self::output::Output;
 use self::program::Inputs;
+use self::save::Destination;
 use self::subject::{Content, Subject};
 use super::Failure;
 use super::batch;
@@ -47,18 +49,23 @@ pub fn run(options: Options) -> Result<Exit, Failure> {
         return scenario::export(&connection.client, &subjects[0], options.fixed);
     }
     let mut output = Output::new(options.format(), is_alone);
-    let ask = |subject: &Subject| ask(&connection.client, subject, &inputs, options.predict);
-    batch::in_order(&subjects, options.jobs(), ask, |answer| output.add(answer))?;
+    let subfolders = save::subfolders(&Vec::from_iter(subjects.iter().map(|subject| subject.label.as_str())));
+    let work = Vec::from_iter(subjects.iter().zip(&subfolders));
+    let ask = |&(subject, subfolder): &(&Subject, &String)| {
+        let destination = Destination::new(options.output_dir.as_deref(), (!is_alone).then_some(subfolder));
+        ask(&connection.client, subject, &inputs, destination, options.predict)
+    };
+    batch::in_order(&work, options.jobs(), ask, |answer| output.add(answer))?;
     output.finish()
 }
 
-fn ask(client: &Client, subject: &Subject, inputs: &Inputs, predict: bool) -> Answer {
+fn ask(client: &Client, subject: &Subject, inputs: &Inputs, destination: Destination, predict: bool) -> Answer {
     let label = &subject.label;
     let answer = match &subject.content {
         Content::Experiment => scenario::run_experiment(client, label, predict),
         Content::ExperimentFile(experiment) => scenario::run_experiment_file(client, label, experiment, predict),
         Content::Scenario(text) => scenario::run(client, label, text, predict),
-        Content::Program { path, text } => inputs.run(client, label, path.as_deref(), text),
+        Content::Program { path, text } => inputs.run(client, label, path.as_deref(), text, destination),
         Content::Unreadable(why) => Err(why.as_str().into()),
     };
     answer.unwrap_or_else(|failure| Answer::could_not_run(label, &failure))

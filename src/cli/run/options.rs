@@ -46,9 +46,15 @@ pub struct Options {
     /// The program's standard input, or - for this command's [default: empty]
     #[arg(long, value_name = "FILE", help_heading = PROGRAMS)]
     pub stdin: Option<PathBuf>,
-    /// Fail unless the program prints this file's text
+    /// Fail unless the program prints what this file holds
     #[arg(long, value_name = "FILE", help_heading = PROGRAMS)]
     pub expect: Option<PathBuf>,
+    /// Where the files that a program writes go; each of several programs gets a subfolder [default: gpumem-out]
+    #[arg(long, value_name = "DIR", help_heading = PROGRAMS, value_hint = clap::ValueHint::DirPath)]
+    pub output_dir: Option<PathBuf>,
+    /// Do not fail a program for an exit code other than 0
+    #[arg(long, help_heading = PROGRAMS)]
+    pub any_exit_code: bool,
     /// An option for nvcc, such as -DN=64; may be repeated
     #[arg(long, value_name = "OPTION", allow_hyphen_values = true, help_heading = PROGRAMS)]
     pub nvcc_option: Vec<String>,
@@ -108,6 +114,8 @@ impl Options {
             ("--with", !self.with.is_empty()),
             ("--stdin", self.stdin.is_some()),
             ("--expect", self.expect.is_some()),
+            ("--output-dir", self.output_dir.is_some()),
+            ("--any-exit-code", self.any_exit_code),
             ("--nvcc-option", !self.nvcc_option.is_empty()),
             ("what follows --", !self.args.is_empty()),
         ];

@@ -62,6 +62,9 @@ impl Output {
             }
             _ => {}
         }
+        if let (Ending::Ran(ran), Format::Json | Format::Sarif) = (&answer.ending, self.format) {
+            ran.complaints.iter().for_each(|complaint| terminal::warn(complaint));
+        }
         self.answers.push(answer);
         Ok(())
     }
@@ -129,7 +132,11 @@ fn entry(answer: &Answer) -> Result<Entry<'_>, serde_json::Error> {
     match &answer.ending {
         Ending::Ran(ran) => {
             entry.report = Some(serde_json::from_str(&ran.json)?);
-            entry.matches_expected = ran.comparison.as_ref().map(|comparison| matches!(comparison, Comparison::Same));
+            entry.matches_expected = match ran.comparison {
+                Some(Comparison::Same) => Some(true),
+                Some(Comparison::Differs(_)) => Some(false),
+                Some(Comparison::NotJudged) | None => None,
+            };
         }
         Ending::Refused { why, messages, .. } => {
             entry.error = Some(why);

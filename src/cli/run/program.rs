@@ -3,29 +3,62 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use serde_json::json;
+use serde::Serialize;
 
 use super::answer::{Answer, Comparison, Ending, Ran, Tally};
-use super::expect::{self, Difference};
-use super::options::Options;
-use super::program_report::{Report, compiler_remark};
+use super::expect;
+use super::options::{Format, Options};
+use super::program_report::{Report, Stream, compiler_remark};
 use super::remark::Remark;
+use super::save::Destination;
 use super::sources::{File, Gathered, Given};
 use super::text;
 use crate::cli::Failure;
 use crate::cli::client::{self, Client};
 use crate::cli::compiler::Refusal;
 use crate::cli::exit::Exit;
-use crate::cli::terminal::{BLUE, Page};
+use crate::cli::terminal::{BLUE, Page, YELLOW};
+use crate::document::{Base64, excerpt};
+use crate::units::Bytes;
+
+/// With more characters than this that a terminal cannot show, output is taken for data and is only saved.
+const MOST_UNPRINTABLE: usize = 100;
+const MOST_LISTED_FILES: usize = 10;
 
 /// What is the same for every program of one command.
 pub struct Inputs<'a> {
     options: &'a Options,
     given: Given,
-    stdin: String,
-    expected: Option<String>,
+    stdin: Vec<u8>,
+    expected: Option<Vec<u8>>,
     /// Among several reports, so that no program's output passes for another's report.
     indent: &'static str,
+}
+
+#[derive(Serialize)]
+struct Request<'a> {
+    source: &'a str,
+    name: &'a str,
+    files: BTreeMap<&'a str, Contents<'a>>,
+    args: &'a [String],
+    stdin: Contents<'a>,
+    options: &'a [String],
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Contents<'a> {
+    Text(&'a str),
+    Bytes { base64: Base64<&'a [u8]> },
+}
+
+/// What became of a program's files.
+#[derive(Default)]
+struct Saving {
+    /// A line for each.
+    saved: Vec<String>,
+    complaints: Vec<String>,
+    has_failed: bool,
 }
 
 impl<'a> Inputs<'a> {
@@ -33,80 +66,151 @@ impl<'a> Inputs<'a> {
         Ok(Self {
             options,
             given: Given::read(&options.with, &options.nvcc_option)?,
-            stdin: options.stdin.as_deref().map(text::read).transpose()?.unwrap_or_default(),
-            expected: options.expect.as_deref().map(text::read).transpose()?,
+            stdin: options.stdin.as_deref().map(text::read_data).transpose()?.unwrap_or_default(),
+            expected: options.expect.as_deref().map(text::read_data).transpose()?,
             indent: if is_alone { "" } else { "    " },
         })
     }
 
-    pub fn run(&self, client: &Client, label: &str, path: Option<&Path>, source: &str) -> Result<Answer, Failure> {
-        let Gathered { files, options } = self.given.gather(label, path, source)?;
-        let request = json!({
-            "source": source,
-            "name": files[0].name,
-            "files": BTreeMap::from_iter(files[1..].iter().map(|file| (&file.name, &file.text))),
-            "args": self.options.args,
-            "stdin": self.stdin,
-            "options": options,
-        });
-        match client.post(&format!("/programs?predict={}", self.options.predict), request.to_string().as_bytes()) {
-            Ok(json) => Ok(self.answer(&files, client::parse(&json)?, json)),
+    pub fn run(
+        &self,
+        client: &Client,
+        label: &str,
+        path: Option<&Path>,
+        source: &str,
+        destination: Destination,
+    ) -> Result<Answer, Failure> {
+        let Gathered { files, data, options } = self.given.gather(label, path, source)?;
+        let code = files[1..].iter().map(|file| (file.name.as_str(), Contents::Text(&file.text)));
+        let data = data.iter().map(|(name, bytes)| (name.as_str(), Contents::Bytes { base64: Base64(bytes) }));
+        let request = serde_json::to_vec(&Request {
+            source,
+            name: &files[0].name,
+            files: code.chain(data).collect(),
+            args: &self.options.args,
+            stdin: Contents::Bytes { base64: Base64(&self.stdin) },
+            options: &options,
+        })?;
+        match client.post(&format!("/programs?predict={}", self.options.predict), &request) {
+            Ok(json) => Ok(self.answer(&files, client::parse(&json)?, json, destination)),
             Err(failure) => rejected(&files, *failure.downcast()?),
         }
     }
 
-    fn answer(&self, files: &[File], report: Report, json: String) -> Answer {
+    fn answer(&self, files: &[File], report: Report, json: String, destination: Destination) -> Answer {
         let label = &files[0].label;
         let findings = report.findings(files);
         let tally = Tally::of(&findings);
         let mut remarks = report.warnings(files);
         remarks.extend(findings);
-        let mut exit = report.exit();
+        let mut exit = report.exit(self.options.any_exit_code);
+        let mut notes = report.notes.clone();
+        if exit == Exit::Bad && report.exit(true) != Exit::Bad {
+            notes.push("A program fails if its exit code is not 0, unless --any-exit-code is given.".into());
+        }
         let mut comparison = None;
         if let Some(expected) = &self.expected {
-            comparison = Some(Comparison::Same);
-            if let Some(difference) = expect::first_difference(expected, &report.stdout) {
-                let remark = unexpected_output(label, &difference, report.has_true_output());
-                comparison = Some(Comparison::Differs(remark.message.clone()));
-                exit = exit.max(if report.has_true_output() { Exit::Bad } else { Exit::Inconclusive });
-                remarks.push(remark);
-            }
+            let [stdout, _] = report.streams();
+            let difference = expect::first_difference(expected, stdout.bytes);
+            remarks.extend(difference.clone().map(|how| unexpected_output(label, how, report.has_true_output())));
+            comparison = Some(match difference {
+                _ if !report.has_true_output() => Comparison::NotJudged,
+                None => Comparison::Same,
+                Some(how) => {
+                    exit = Exit::Bad;
+                    Comparison::Differs(how)
+                }
+            });
         }
         remarks.extend(report.advice(files));
+        let Saving { saved, complaints, has_failed } = save(&report, destination);
+        if has_failed {
+            exit = exit.max(Exit::CouldNotRun);
+        }
 
         let mut page = Page::default();
         self.write_output(&mut page, &report);
         for remark in &remarks {
             page.diagnostic(&remark.diagnostic(files)).line("");
         }
-        for note in &report.notes {
-            page.styled(BLUE, "note: ").line(note);
+        for (colour, heading, lines) in
+            [(BLUE, "note: ", &notes), (BLUE, "saved: ", &saved), (YELLOW, "warning: ", &complaints)]
+        {
+            for line in lines {
+                page.styled(colour, heading).line(line);
+            }
         }
         page.styled(exit.colour(), label).line(format!(": {}", verdict(&report, &tally, comparison.as_ref())));
-        let (end, evidence, notes) = (report.end(), report.evidence, report.notes);
-        let ending = Ending::Ran(Ran { json, evidence, end, notes, findings: tally, comparison });
-        Answer { label: label.clone(), exit, page, remarks, ending }
+        let ran = Ran {
+            // With its files, each report of a large class would be a lot to keep.
+            json: if self.options.format() == Format::Json { json } else { String::new() },
+            end: report.end(),
+            is_partly_checked: report.is_partly_checked(),
+            evidence: report.evidence,
+            notes,
+            findings: tally,
+            complaints,
+            comparison,
+        };
+        Answer { label: label.clone(), exit, page, remarks, ending: Ending::Ran(ran) }
     }
 
     fn write_output(&self, page: &mut Page, report: &Report) {
-        for (heading, output) in [(None, &report.stdout), (Some("standard error:"), &report.stderr)] {
-            if output.is_empty() {
+        for (heading, Stream { text, bytes, .. }) in [None, Some("standard error:")].into_iter().zip(report.streams()) {
+            if text.is_empty() {
                 continue;
             }
             if let Some(heading) = heading {
                 page.styled(BLUE, heading).line("");
             }
-            for line in output.lines() {
-                page.line(format!("{}{line}", self.indent));
+            if count_unprintable(text) > MOST_UNPRINTABLE {
+                page.styled(BLUE, format!("{}[{} of binary data]", self.indent, Bytes(bytes.len() as u64))).line("");
+            } else {
+                for line in text.lines() {
+                    page.line(format!("{}{line}", self.indent));
+                }
             }
             page.line("");
         }
     }
 }
 
-fn unexpected_output(label: &str, Difference { line, expected, printed }: &Difference, is_sure: bool) -> Remark {
-    let message = format!("line {line} of the output differs: expected {expected}, but found {printed}");
-    let note = (!is_sure).then(|| "The emulator did not run all of the program, so a GPU may print otherwise.".into());
+fn count_unprintable(text: &str) -> usize {
+    text.chars()
+        .filter(|&c| c == char::REPLACEMENT_CHARACTER || (c.is_ascii() && expect::is_binary(&[c as u8])))
+        .count()
+}
+
+/// Saves the program's files, and the bytes of a stream that cannot be printed as it is.
+fn save(report: &Report, mut destination: Destination) -> Saving {
+    let files = report.written.iter().map(|file| (file.name.as_str(), file.base64.0.as_slice()));
+    let streams =
+        report.streams().into_iter().filter(|it| it.bytes != it.text.as_bytes() || expect::is_binary(it.bytes));
+    let mut saving = Saving::default();
+    for (name, bytes) in files.chain(streams.map(|stream| (stream.name, stream.bytes))) {
+        match destination.save(name, bytes) {
+            Ok(saved) => {
+                let path = saved.path.display();
+                saving.saved.push(format!("{path} ({})", Bytes(bytes.len() as u64)));
+                if saved.is_renamed {
+                    saving.complaints.push(format!("`{name}` is saved as {path}, since something else has its name."));
+                }
+            }
+            Err(error) => {
+                saving.complaints.push(format!("`{}` cannot be saved (--output-dir): {error}.", excerpt(name)));
+                saving.has_failed = true;
+            }
+        }
+    }
+    if saving.saved.len() > MOST_LISTED_FILES {
+        let more = saving.saved.split_off(MOST_LISTED_FILES - 1).len();
+        saving.saved.push(format!("{more} more files"));
+    }
+    saving
+}
+
+fn unexpected_output(label: &str, message: String, is_sure: bool) -> Remark {
+    let note = (!is_sure).then(|| "The program did not run as it would by itself, so its output is not judged.".into());
     Remark { note, ..Remark::about(label, if is_sure { "error" } else { "warning" }, "unexpected_output", message) }
 }
 

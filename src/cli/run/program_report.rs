@@ -7,14 +7,19 @@ use super::sources::File;
 use crate::cli::compiler::Message;
 use crate::cli::exit::Exit;
 use crate::cli::report::Traffic;
+use crate::document::Base64;
 
 /// Names stay as text, so that a newer server's kinds of finding are shown too.
 #[derive(Deserialize)]
 pub struct Report {
     pub evidence: String,
     outcome: String,
-    pub stdout: String,
-    pub stderr: String,
+    ran_to_end: bool,
+    stdout: String,
+    stdout_base64: Option<Base64>,
+    stderr: String,
+    stderr_base64: Option<Base64>,
+    pub written: Vec<WrittenFile>,
     exit_code: Option<i32>,
     signal: Option<String>,
     checked: String,
@@ -24,6 +29,20 @@ pub struct Report {
     #[serde(default)]
     pub notes: Vec<String>,
     compiler: Compiler,
+}
+
+#[derive(Deserialize)]
+pub struct WrittenFile {
+    pub name: String,
+    pub base64: Base64,
+}
+
+/// Standard output or standard error.
+pub struct Stream<'a> {
+    pub name: &'static str,
+    /// It may be cut, and has `\u{fffd}` for what was not UTF-8.
+    pub text: &'a str,
+    pub bytes: &'a [u8],
 }
 
 #[derive(Deserialize)]
@@ -52,27 +71,37 @@ struct Related {
 }
 
 impl Report {
-    pub fn exit(&self) -> Exit {
+    pub fn exit(&self, allows_any_exit_code: bool) -> Exit {
         // A failed call that the program handles is no mistake, and one that it ignores is a finding.
         let ended_well = ["ok", "cuda_error"].contains(&self.outcome.as_str());
         // The emulator cannot tell an endless loop from a long one, nor a hog from a program too large to check.
-        let may_only_be_large = !self.has_true_output();
-        if self.findings.iter().any(|finding| finding.severity == "error") || !(ended_well || may_only_be_large) {
+        let is_own_doing = self.has_true_output() || self.evidence == "observed";
+        let has_failed = !ended_well || (self.has_failing_exit_code() && !allows_any_exit_code);
+        if self.findings.iter().any(|finding| finding.severity == "error") || (has_failed && is_own_doing) {
             Exit::Bad
-        } else if self.is_partly_checked() {
+        } else if self.is_partly_checked() || !self.has_true_output() {
             Exit::Inconclusive
         } else {
             Exit::Fine
         }
     }
 
+    pub fn has_failing_exit_code(&self) -> bool {
+        self.exit_code.is_some_and(|code| code != 0)
+    }
+
     pub fn is_partly_checked(&self) -> bool {
         self.checked == "part"
     }
 
-    /// False where the emulator gave up, with no GPU to finish the run.
+    /// Whether it printed all that it would have printed by itself. Checks may have lapsed even so.
     pub fn has_true_output(&self) -> bool {
-        self.evidence == "observed" || !self.is_partly_checked()
+        self.ran_to_end
+    }
+
+    pub fn streams(&self) -> [Stream<'_>; 2] {
+        [("stdout", &self.stdout, &self.stdout_base64), ("stderr", &self.stderr, &self.stderr_base64)]
+            .map(|(name, text, exact)| Stream { name, text, bytes: exact.as_ref().map_or(text.as_bytes(), |it| &it.0) })
     }
 
     pub fn end(&self) -> String {
@@ -146,23 +175,25 @@ mod tests {
 
     #[test]
     fn only_what_is_the_programs_own_fault_fails_it() {
-        for (evidence, outcome, checked, severity, exit) in [
-            ("predicted", "ok", "all", None, Exit::Fine),
-            ("predicted", "cuda_error", "all", Some("warning"), Exit::Fine),
-            ("predicted", "ok", "part", Some("error"), Exit::Bad),
-            ("predicted", "host_crash", "all", None, Exit::Bad),
-            ("predicted", "host_crash", "part", None, Exit::Inconclusive),
-            ("predicted", "timeout", "all", None, Exit::Bad),
-            ("predicted", "timeout", "part", Some("warning"), Exit::Inconclusive),
-            ("observed", "timeout", "part", None, Exit::Bad),
-            ("observed", "ok", "part", None, Exit::Inconclusive),
-        ] {
-            let finding = severity.map(|severity| json!({"kind": "k", "severity": severity, "message": "", "fix": ""}));
-            let report = json!({
-                "evidence": evidence, "outcome": outcome, "checked": checked, "findings": Vec::from_iter(finding),
-                "stdout": "", "stderr": "", "exit_code": 7, "compiler": {},
+        let check = |exit: Exit, fields: serde_json::Value| {
+            let mut report = json!({
+                "evidence": "predicted", "outcome": "ok", "checked": "all", "ran_to_end": true, "exit_code": 0,
+                "findings": [], "stdout": "", "stderr": "", "written": [], "compiler": {},
             });
-            assert_eq!(Report::deserialize(&report).unwrap().exit(), exit, "{report}");
-        }
+            report.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+            assert_eq!(Report::deserialize(&report).unwrap().exit(false), exit, "{fields}");
+        };
+        let found = |severity| json!([{"kind": "k", "severity": severity, "message": "", "fix": ""}]);
+        check(Exit::Fine, json!({}));
+        check(Exit::Fine, json!({"outcome": "cuda_error", "findings": found("warning")}));
+        check(Exit::Bad, json!({"checked": "part", "ran_to_end": false, "findings": found("error")}));
+        check(Exit::Bad, json!({"exit_code": 7}));
+        check(Exit::Bad, json!({"exit_code": 7, "checked": "part"}));
+        check(Exit::Bad, json!({"outcome": "host_crash", "checked": "part"}));
+        check(Exit::Inconclusive, json!({"checked": "part"}));
+        check(Exit::Inconclusive, json!({"outcome": "host_crash", "checked": "part", "ran_to_end": false}));
+        check(Exit::Inconclusive, json!({"outcome": "timeout", "checked": "part", "ran_to_end": false}));
+        check(Exit::Bad, json!({"evidence": "observed", "outcome": "timeout", "checked": "part", "ran_to_end": false}));
+        check(Exit::Inconclusive, json!({"evidence": "observed", "checked": "part"}));
     }
 }

@@ -12,7 +12,8 @@ use crate::cli::exit::Exit;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub fn log(answers: &[Answer]) -> Value {
-    let unexplained = Vec::from_iter(answers.iter().filter_map(unexplained_failure));
+    let unexplained =
+        Vec::from_iter(answers.iter().flat_map(|it| [unexplained_failure(it), partial_check(it)]).flatten());
     let remarks = Vec::from_iter(answers.iter().flat_map(|answer| &answer.remarks).chain(&unexplained));
     let mut kinds = Vec::from_iter(remarks.iter().map(|remark| remark.kind.as_str()));
     kinds.sort_unstable();
@@ -44,6 +45,16 @@ fn unexplained_failure(answer: &Answer) -> Option<Remark> {
     let Ending::Ran(ran) = &answer.ending else { return None };
     let is_unexplained = answer.exit == Exit::Bad && answer.remarks.iter().all(|remark| remark.severity != "error");
     is_unexplained.then(|| Remark::about(&answer.label, "error", "failed_run", format!("The run failed: {}.", ran.end)))
+}
+
+/// Code scanning shows results and not notifications, so with no result it would call the file clean.
+fn partial_check(answer: &Answer) -> Option<Remark> {
+    let Ending::Ran(ran) = &answer.ending else { return None };
+    let message = "The run was only partly checked, so it may have mistakes that were not found.";
+    ran.is_partly_checked.then(|| Remark {
+        note: Some(ran.notes.join("\n")),
+        ..Remark::about(&answer.label, "warning", "partly_checked", message.into())
+    })
 }
 
 fn rule(kind: &str) -> Value {
@@ -78,7 +89,7 @@ fn notifications(answer: &Answer) -> Vec<Value> {
     match &answer.ending {
         Ending::Refused { why, .. } => vec![notify("error", why)],
         Ending::Ran(ran) => {
-            let level = if answer.exit == Exit::Inconclusive { "warning" } else { "note" };
+            let level = if ran.is_partly_checked { "warning" } else { "note" };
             ran.notes.iter().map(|note| notify(level, note)).collect()
         }
     }

@@ -112,7 +112,8 @@ fn answer(label: &str, report: &Report, page: Page, json: String) -> Answer {
         end: report.outcome.clone(),
         notes: report.notes.clone().unwrap_or_default(),
         findings: Tally::of(&remarks),
-        comparison: None,
+        is_partly_checked: report.is_partly_checked(),
+        ..Ran::default()
     };
     Answer { label: label.into(), exit: report.exit(), page, remarks, ending: Ending::Ran(ran) }
 }

@@ -1,5 +1,6 @@
 //! Gathers the files that go with a program, and names them as the server needs: relative, with no `..`.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::includes;
@@ -13,16 +14,18 @@ const MOST_FILES: usize = 1000;
 /// What the command line adds to every program.
 pub struct Given {
     here: PathBuf,
-    /// From `--with`: each path, and its text.
-    files: Vec<(PathBuf, String)>,
+    /// From `--with`: each path, and its bytes.
+    files: Vec<(PathBuf, Vec<u8>)>,
     /// From `-I`.
     folders: Vec<PathBuf>,
     other_options: Vec<String>,
 }
 
-pub struct Gathered {
-    /// The first is the program itself.
+pub struct Gathered<'a> {
+    /// The code. The first is the program itself.
     pub files: Vec<File>,
+    /// By the name that the server is to give each. One that is code too is sent as it is here.
+    pub data: BTreeMap<String, &'a [u8]>,
     pub options: Vec<String>,
 }
 
@@ -46,7 +49,8 @@ struct Placed {
 impl Given {
     pub fn read(paths: &[PathBuf], options: &[String]) -> Result<Self, String> {
         let here = std::env::current_dir().map_err(|error| format!("cannot find the current folder: {error}"))?;
-        let files = paths.iter().map(|path| Ok((path.clone(), text::read(path)?))).collect::<Result<_, String>>()?;
+        let files =
+            paths.iter().map(|path| Ok((path.clone(), text::read_data(path)?))).collect::<Result<_, String>>()?;
         let (mut folders, mut other_options) = (Vec::new(), Vec::new());
         let mut options = options.iter();
         while let Some(option) = options.next() {
@@ -62,13 +66,13 @@ impl Given {
     }
 
     /// With no `path`, the program is taken to be in the current folder.
-    pub fn gather(&self, label: &str, path: Option<&Path>, source: &str) -> Result<Gathered, String> {
+    pub fn gather(&self, label: &str, path: Option<&Path>, source: &str) -> Result<Gathered<'_>, String> {
         let main = path.unwrap_or(Path::new("main.cu"));
         let placed = |path: &Path, text: &str| Placed { path: path.into(), place: self.place(path), text: text.into() };
         let mut code = vec![placed(main, source)];
-        for (path, text) in self.files.iter().filter(|(path, _)| includes::is_source(path)) {
+        for (path, bytes) in self.files.iter().filter(|(path, _)| includes::is_source(path)) {
             if code.iter().all(|file| tidy(&self.here.join(&file.path)) != tidy(&self.here.join(path))) {
-                code.push(placed(path, text));
+                code.push(placed(path, &text::as_code(path, bytes)?));
             }
         }
         self.add_included(&mut code)?;
@@ -84,16 +88,20 @@ impl Given {
             |file: Placed| File { name: name(&file.place), label: text::label(&tidy(&file.path)), text: file.text };
         let mut files = Vec::from_iter(code.into_iter().map(named));
         files[0].label = label.into();
-        for (path, text) in self.files.iter().filter(|(path, _)| !includes::is_source(path)) {
+        let mut data = BTreeMap::new();
+        for (path, bytes) in self.files.iter().filter(|(path, _)| !includes::is_source(path)) {
             let (name, label) = (data_name(path), text::label(&tidy(path)));
-            let is_sent_as_code = includes::is_code(path) && files.iter().any(|file| file.label == label);
-            if !is_sent_as_code && files.iter().all(|file| file.name != name) {
-                files.push(File { name, label, text: text.clone() });
+            if includes::is_code(path) {
+                if files.iter().all(|file| file.label != label && file.name != name) {
+                    files.push(File { name, label, text: text::as_code(path, bytes)? });
+                }
+            } else if name != files[0].name && data.insert(name.clone(), &bytes[..]).is_some_and(|old| old != bytes) {
+                return Err(format!("two different files of --with would both be `{name}` in the program's folder"));
             }
         }
         let mut options = self.other_options.clone();
         options.extend(folders.iter().map(|folder| format!("-I./{}", name(folder))));
-        Ok(Gathered { files, options })
+        Ok(Gathered { files, data, options })
     }
 
     fn place(&self, path: &Path) -> PathBuf {
@@ -108,7 +116,7 @@ impl Given {
             for (path, place) in Vec::from_iter(found) {
                 if code.iter().all(|file| file.place != place) {
                     let given = self.files.iter().find(|(given, _)| *given == path);
-                    let text = given.map_or_else(|| text::read(&path), |(_, text)| Ok(text.clone()))?;
+                    let text = given.map_or_else(|| text::read(&path), |(_, bytes)| text::as_code(&path, bytes))?;
                     code.push(Placed { path, place, text });
                 }
                 if code.len() > MOST_FILES {
@@ -158,7 +166,10 @@ mod tests {
         std::os::unix::fs::symlink("key", at(&"link.h")).unwrap();
         let options = Vec::from_iter(include_folders.iter().map(|name| format!("-I{}", at(name).display())));
         let given = Given::read(&Vec::from_iter(with.iter().map(at)), &options).unwrap();
-        let Gathered { files, options } = given.gather("label", Some(&at(&files[0].0)), files[0].1).unwrap();
+        let Gathered { mut files, data, options } = given.gather("label", Some(&at(&files[0].0)), files[0].1).unwrap();
+        for (name, bytes) in data {
+            files.push(File { name, label: String::new(), text: String::from_utf8(bytes.into()).unwrap() });
+        }
         let describe = |File { name, text, .. }| match text.is_empty() || text.contains(' ') {
             true => name,
             false => format!("{name}: {text}"),

@@ -1,11 +1,12 @@
 //! From the arguments to what is run: tells programs, scenarios and experiments apart, and opens folders.
 
 use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::{includes, text};
+use super::{includes, save, text};
 use crate::scenario::catalogue::{self, Experiment};
 use crate::scenario::limits;
 use crate::toolchain::program::looks_like_cpp;
@@ -95,7 +96,8 @@ fn classify(path: &Path, bytes: Vec<u8>) -> Result<Content, String> {
 
 /// Links are not followed, since a folder of strangers' work could point anywhere.
 fn programs_in(folder: &Path, parts: &[PathBuf]) -> Vec<Subject> {
-    let is_shown = |entry: &DirEntry| entry.depth() == 0 || !includes::is_hidden(entry.file_name());
+    let is_left_out = |name: &OsStr| includes::is_hidden(name) || name == save::DEFAULT_FOLDER;
+    let is_shown = |entry: &DirEntry| entry.depth() == 0 || !is_left_out(entry.file_name());
     let mut subjects = Vec::new();
     for entry in WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(is_shown) {
         match entry {
