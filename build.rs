@@ -13,7 +13,7 @@ fn main() {
     println!("cargo::rerun-if-changed=web");
 
     // A user's program is loaded into a runner, and finds our CUDA runtime and the hooks of its host code there.
-    for symbols in ["cuda*", "__cuda*", "__tsan_*", "__asan_*", "__wrap_*", "gpumem_*"] {
+    for symbols in ["cuda*", "__cuda*", "__tsan_*", "__asan_*", "__wrap_*", "gpumem_*", "tmpfile*"] {
         println!("cargo::rustc-link-arg-bins=-Wl,--export-dynamic-symbol={symbols}");
     }
 

@@ -3596,6 +3596,7 @@ components:
       - stdout
       - stderr
       - written
+      - refused
       - exit_code
       - signal
       - findings
@@ -3645,6 +3646,13 @@ components:
           items:
             $ref: '#/components/schemas/WrittenFile'
           description: The files that it made or changed in its working folder, in order of name.
+        refused:
+          type: array
+          items:
+            type: string
+          description: |-
+            The first few things that the sandbox did not let it do, as in `start another process`. After one, its output
+            and its exit code may not be those of a run outside the sandbox.
         exit_code:
           type:
           - integer

@@ -45,6 +45,9 @@ pub struct ProgramReport {
     stderr_base64: Option<Base64>,
     /// The files that it made or changed in its working folder, in order of name.
     written: Vec<WrittenFile>,
+    /// The first few things that the sandbox did not let it do, as in `start another process`. After one, its output
+    /// and its exit code may not be those of a run outside the sandbox.
+    refused: Vec<String>,
     /// Null after a signal, or if the emulator stopped the program.
     #[schema(required)]
     exit_code: Option<i32>,
@@ -138,6 +141,7 @@ impl From<service::ProgramReport> for ProgramReport {
             stderr,
             stderr_base64,
             written: report.written.into_iter().map(written).collect(),
+            refused: report.refused,
             exit_code: report.exit_code,
             signal: report.signal,
             findings: report.findings.into_iter().map(|finding| files.finding(finding)).collect(),

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use rustix::process::Pid;
 
+use super::confine::as_user_of;
 use crate::units::Bytes;
 
 /// For all that a program adds to its folder, and so for any one file.
@@ -77,7 +78,9 @@ impl Allowance<'_> {
             tokio::time::sleep(PERIOD).await;
             if period % PERIODS_FOR_FILES == 0 {
                 let (pid, folder) = (self.pid, self.folder.clone());
-                let counted = tokio::task::spawn_blocking(move || (folder.measure(), bytes_in_nameless_files(pid)));
+                let counted = tokio::task::spawn_blocking(move || {
+                    (folder.measure(), as_user_of(pid, || bytes_in_nameless_files(pid)))
+                });
                 match counted.await {
                     Ok((Err(excess), _)) => return excess,
                     Ok((Ok(_), bytes)) => nameless_bytes = bytes,

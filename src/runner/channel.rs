@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::path::Path;
 
 use rustix::io::fcntl_dupfd_cloexec;
@@ -33,7 +33,11 @@ impl Channel {
     }
 
     fn copy_of(socket: impl AsFd) -> io::Result<Self> {
-        Ok(Self(fcntl_dupfd_cloexec(socket, FIRST_DESCRIPTOR)?.into()))
+        out_of_the_way(socket).map(Self)
+    }
+
+    pub fn descriptor(&self) -> RawFd {
+        self.0.as_raw_fd()
     }
 
     pub fn send(&mut self, message: &impl Framed) {
@@ -61,6 +65,11 @@ impl Channel {
         self.send(&Message::Ready);
         self.receive()
     }
+}
+
+/// A copy, under a number that a program is not expected to use.
+pub fn out_of_the_way(descriptor: impl AsFd) -> io::Result<File> {
+    Ok(fcntl_dupfd_cloexec(descriptor, FIRST_DESCRIPTOR)?.into())
 }
 
 /// The driver's descriptors in the server, such as that of another user's buffer, need not be marked to close on exec.

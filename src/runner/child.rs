@@ -10,7 +10,7 @@ use std::time::Instant;
 use rustix::process::{Resource, Signal, set_parent_process_death_signal};
 
 use super::channel::{Channel, LastWord, end};
-use super::confine::{Profile, confine};
+use super::confine::{Profile, Sandbox};
 use super::guest;
 use super::output::Output;
 use super::protocol::{
@@ -41,6 +41,8 @@ pub struct Options {
     #[arg(long)]
     confine: bool,
     #[arg(long)]
+    sandbox: Sandbox,
+    #[arg(long)]
     nvrtc: Option<PathBuf>,
     /// With --driver-major, what NVRTC is chosen for
     #[arg(long)]
@@ -58,10 +60,10 @@ pub fn run(options: &Options) -> io::Result<std::convert::Infallible> {
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
     let served = match options.role {
         Role::Compiler => compile(options, &mut channel),
-        Role::Emulator => emulate(&mut channel),
+        Role::Emulator => emulate(options.sandbox, &mut channel),
         Role::Scenario | Role::Streams | Role::Benchmark => serve(options, &mut channel),
-        Role::Builder => guest::build(&mut channel),
-        Role::Checker | Role::Observer => guest::run(&mut channel),
+        Role::Builder => guest::build(options.sandbox, &mut channel),
+        Role::Checker | Role::Observer => guest::run(options.sandbox, &mut channel),
     };
     let last_word = served.unwrap_or_else(|error| Message::Failed(error.to_string()));
     channel.send(&last_word);
@@ -70,8 +72,9 @@ pub fn run(options: &Options) -> io::Result<std::convert::Infallible> {
 
 fn compile(options: &Options, channel: &mut Channel) -> LastWord {
     set_limit(Resource::Data, COMPILER_BYTES)?;
-    let confined =
-        |nvrtc: Nvrtc| confine(Profile::Kernels { gpu: false, readable: nvrtc.include_folders() }).map(|()| nvrtc);
+    let confined = |nvrtc: Nvrtc| {
+        options.sandbox.confine(Profile::Kernels { gpu: false, readable: nvrtc.include_folders() }).map(|()| nvrtc)
+    };
     let target = options.architecture.zip(options.driver_major);
     let target = target.map(|(architecture, driver_major)| Target { architecture, driver_major });
     let nvrtc = match Nvrtc::load(options.nvrtc.as_deref(), target).and_then(confined) {
@@ -85,8 +88,8 @@ fn compile(options: &Options, channel: &mut Channel) -> LastWord {
     Ok(Message::Compiled(nvrtc.compile(&unit).map(Box::new)))
 }
 
-fn emulate(channel: &mut Channel) -> LastWord {
-    if let Err(reason) = confine(Profile::Kernels { gpu: false, readable: &[] }) {
+fn emulate(sandbox: Sandbox, channel: &mut Channel) -> LastWord {
+    if let Err(reason) = sandbox.confine(Profile::Kernels { gpu: false, readable: &[] }) {
         return Ok(Message::SourceUnsupported(reason));
     }
     match channel.wait_for_assignment()?.job {
@@ -126,13 +129,15 @@ fn serve(options: &Options, channel: &mut Channel) -> LastWord {
     let mut output = Output::capture()?;
     // Scenarios with no source do not need confinement, so its absence only stops those that do.
     let confined = if options.confine {
-        confine(Profile::Kernels { gpu: true, readable: &[] })
+        options.sandbox.confine(Profile::Kernels { gpu: true, readable: &[] })
     } else {
         Err("this runner is not confined".into())
     };
     let blame_confinement = |error| match confined {
-        Ok(()) => format!("{error}; the runner is confined (--allow-kernel-source), which this driver may not bear"),
-        Err(_) => format!("{error}"),
+        Ok(()) if options.sandbox == Sandbox::On => {
+            format!("{error}; the runner is confined (--allow-kernel-source), which this driver may not bear")
+        }
+        _ => format!("{error}"),
     };
     let (device, gpu) = match options.device.map(device::open).transpose().map_err(blame_confinement)? {
         Some((device, gpu)) => (device, Some(gpu)),

@@ -19,9 +19,11 @@ mod process;
 mod programs;
 mod protocol;
 mod rlimit;
+mod scratch;
 mod tasks;
 mod turns;
 
+pub use confine::Sandbox;
 pub use custom::Custom;
 pub use descriptors::MOST_DESCRIPTORS;
 pub use error::{Error, Result};
@@ -29,5 +31,6 @@ pub use options::Options;
 pub use pool::Runners;
 pub use process::signal_name;
 pub use programs::{Control, Ending, Input, Libraries, Printed, Ran};
+pub use scratch::clean_up_and_exit;
 pub use tasks::Emulated;
 pub use turns::{Turn, Turns};

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::value_parser;
 
+use super::confine::Sandbox;
 use crate::units::{parse_seconds, parse_size};
 
 #[derive(clap::Args, Clone)]
@@ -49,6 +50,9 @@ pub struct Options {
     /// Host memory that one run of a program may use, with what checking it takes
     #[arg(long, env = "GPUMEM_PROGRAM_MEMORY", default_value = "4GiB", value_parser = parse_size, value_name = "SIZE")]
     pub program_memory: u64,
+    /// A server has no flag for it.
+    #[arg(skip)]
+    pub sandbox: Sandbox,
 }
 
 impl Options {

@@ -153,7 +153,8 @@ impl Runners {
     fn spawn(&self, role: Role) -> Result<Process> {
         let gpu = self.device.attributes.as_ref().filter(|_| role.uses_gpu());
         let context = self.ledger.reserve(None, &[(Pool::Contexts, gpu.map_or(0, |_| CONTEXT_BYTES))])?;
-        let mut arguments: Vec<OsString> = vec![format!("--role={role}").into()];
+        let mut arguments: Vec<OsString> =
+            vec![format!("--role={role}").into(), format!("--sandbox={}", self.options.sandbox).into()];
         arguments.extend(gpu.map(|gpu| format!("--device={}", gpu.ordinal).into()));
         arguments.extend((role.runs_scenario() && self.options.allows_kernel_source()).then(|| "--confine".into()));
         arguments.extend(self.options.nvrtc.iter().flat_map(|path| ["--nvrtc".into(), path.into()]));

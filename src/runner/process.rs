@@ -15,6 +15,7 @@ use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
 
 use super::protocol::{Message, Role};
+use super::scratch::{self, Scratch, TEMPORARY_FOLDER};
 use super::{Error, Result, frame};
 
 /// The driver makes contexts one by one, on a host that may be busy.
@@ -66,16 +67,18 @@ impl Process {
         command.stdout(output()).stderr(output()).process_group(0).kill_on_drop(true);
         let (mut folder, mut until_reaped) = (PathBuf::new(), Vec::<Box<dyn Send>>::new());
         if role.has_folder() {
-            let scratch = scratch_folder().map_err(|error| {
+            let scratch = Scratch::new().map_err(|error| {
                 Error::Failed(format!("it needs a scratch folder, which TMPDIR can place: {error}"))
             })?;
             folder = scratch.path().into();
-            command.current_dir(&folder).env("TMPDIR", &folder);
+            let temporary = if role.runs_program() { folder.join(TEMPORARY_FOLDER) } else { folder.clone() };
+            command.current_dir(&folder).env("TMPDIR", temporary);
             until_reaped.push(Box::new(scratch));
         }
         let (child, channel) =
             spawn_with_channel(command).map_err(|error| Error::Failed(format!("it could not be started: {error}")))?;
         let pid = child.id().and_then(|id| Pid::from_raw(id as i32)).expect("it has not been waited for");
+        scratch::set_group(&folder, Some(pid));
         Ok(Self {
             child: Some(child),
             channel: BufReader::new(channel),
@@ -149,6 +152,7 @@ impl Process {
         if self.child.as_ref().is_some_and(|child| child.id().is_some()) {
             let _ = kill_process_group(self.pid, Signal::KILL);
         }
+        scratch::set_group(&self.folder, None);
     }
 
     fn child(&mut self) -> &mut Child {
@@ -167,12 +171,6 @@ impl Drop for Process {
             });
         }
     }
-}
-
-/// Other users of this host cannot look into it. Its path is the one that tools inside it will see.
-fn scratch_folder() -> io::Result<tempfile::TempDir> {
-    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-    tempfile::Builder::new().prefix("gpumem-").permissions(private).tempdir_in(std::env::temp_dir().canonicalize()?)
 }
 
 /// The channel is a socket on its standard input, which leaves both outputs free for a program.

@@ -181,6 +181,8 @@ pub enum Message {
 pub enum FromProgram {
     NotLoaded(String),
     Checked(Box<Checked>),
+    /// From a child of the program's, in place of its report.
+    Forked,
     /// The real runtime returned an error.
     CallFailed,
     /// Asks for that many more bytes, and waits for a `Granted`.

@@ -69,6 +69,7 @@ fn assert_all_refused(report: &Value, attempts: usize) {
     let stdout = report["stdout"].as_str().unwrap();
     assert_eq!((stdout.matches(": refused\n").count(), &report["exit_code"]), (attempts, &json!(0)), "{report}");
     assert!(!stdout.contains("worked"), "{stdout}");
+    assert!(report["checked"] == "part" && report["refused"] != json!([]), "{report}");
 }
 
 #[track_caller]
@@ -151,6 +152,8 @@ fn a_hog_is_ended_and_told_why() {
         (&["files", "1", "300"], "256 MiB in them"),
         (&["files", "10", "30"], "256 MiB in them"),
         (&["files", "2000", "0"], "1000 files"),
+        (&["nest"], "bytes in a file's path"),
+        (&["temporary"], "--program-memory"),
     ] {
         assert_ended(&guarded.predict(args).ok(), "host_crash", why);
     }

@@ -20,6 +20,7 @@ pub struct Report {
     stderr: String,
     stderr_base64: Option<Base64>,
     pub written: Vec<WrittenFile>,
+    refused: Vec<String>,
     exit_code: Option<i32>,
     signal: Option<String>,
     checked: String,
@@ -75,7 +76,8 @@ impl Report {
         // A failed call that the program handles is no mistake, and one that it ignores is a finding.
         let ended_well = ["ok", "cuda_error"].contains(&self.outcome.as_str());
         // The emulator cannot tell an endless loop from a long one, nor a hog from a program too large to check.
-        let is_own_doing = self.has_true_output() || self.evidence == "observed";
+        // And what follows a refusal by the sandbox may not happen outside it.
+        let is_own_doing = self.refused.is_empty() && (self.ran_to_end || self.evidence == "observed");
         let has_failed = !ended_well || (self.has_failing_exit_code() && !allows_any_exit_code);
         if self.findings.iter().any(|finding| finding.severity == "error") || (has_failed && is_own_doing) {
             Exit::Bad
@@ -96,7 +98,7 @@ impl Report {
 
     /// Whether it printed all that it would have printed by itself. Checks may have lapsed even so.
     pub fn has_true_output(&self) -> bool {
-        self.ran_to_end
+        self.ran_to_end && self.refused.is_empty()
     }
 
     pub fn streams(&self) -> [Stream<'_>; 2] {
@@ -178,7 +180,7 @@ mod tests {
         let check = |exit: Exit, fields: serde_json::Value| {
             let mut report = json!({
                 "evidence": "predicted", "outcome": "ok", "checked": "all", "ran_to_end": true, "exit_code": 0,
-                "findings": [], "stdout": "", "stderr": "", "written": [], "compiler": {},
+                "findings": [], "stdout": "", "stderr": "", "written": [], "refused": [], "compiler": {},
             });
             report.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
             assert_eq!(Report::deserialize(&report).unwrap().exit(false), exit, "{fields}");
@@ -191,6 +193,11 @@ mod tests {
         check(Exit::Bad, json!({"exit_code": 7, "checked": "part"}));
         check(Exit::Bad, json!({"outcome": "host_crash", "checked": "part"}));
         check(Exit::Inconclusive, json!({"checked": "part"}));
+        check(Exit::Inconclusive, json!({"exit_code": 7, "checked": "part", "refused": ["use a socket"]}));
+        check(
+            Exit::Inconclusive,
+            json!({"evidence": "observed", "outcome": "host_crash", "refused": ["use a socket"]}),
+        );
         check(Exit::Inconclusive, json!({"outcome": "host_crash", "checked": "part", "ran_to_end": false}));
         check(Exit::Inconclusive, json!({"outcome": "timeout", "checked": "part", "ran_to_end": false}));
         check(Exit::Bad, json!({"evidence": "observed", "outcome": "timeout", "checked": "part", "ran_to_end": false}));

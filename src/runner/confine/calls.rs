@@ -10,6 +10,8 @@ use seccompiler::{
 };
 
 use super::profile::Profile;
+#[cfg(target_arch = "x86_64")]
+use super::refusals;
 
 #[rustfmt::skip]
 const ALWAYS: &[c_long] = &[
@@ -37,6 +39,7 @@ const DRIVER: &[c_long] = &[
 const HOST_CODE: &[c_long] = &[
     SYS_chdir, SYS_fchdir, SYS_renameat2, SYS_fsync, SYS_fdatasync, SYS_msync, SYS_mincore, SYS_pselect6, SYS_times,
     SYS_setitimer, SYS_getitimer, SYS_rt_sigsuspend, SYS_rt_sigtimedwait, SYS_rt_sigpending, SYS_getppid,
+    SYS_sched_getparam, SYS_sched_getscheduler,
 ];
 
 /// Neither setsid nor setpgid is here, so all that a build starts ends with its group.
@@ -50,8 +53,10 @@ mod older {
     pub const ALWAYS: &[c_long] = &[
         SYS_open, SYS_stat, SYS_lstat, SYS_access, SYS_readlink, SYS_poll, SYS_pipe, SYS_mkdir, SYS_unlink, SYS_time,
     ];
-    pub const HOST_CODE: &[c_long] = &[SYS_dup2, SYS_rename, SYS_renameat, SYS_select, SYS_pause, SYS_alarm, SYS_creat];
-    pub const NEW_PROCESSES: &[c_long] = &[SYS_fork, SYS_vfork, SYS_arch_prctl, SYS_getpgrp, SYS_rmdir];
+    pub const HOST_CODE: &[c_long] = &[
+        SYS_dup2, SYS_rename, SYS_renameat, SYS_select, SYS_pause, SYS_alarm, SYS_creat, SYS_rmdir,
+    ];
+    pub const NEW_PROCESSES: &[c_long] = &[SYS_fork, SYS_vfork, SYS_arch_prctl, SYS_getpgrp];
 }
 
 #[cfg(not(target_arch = "x86_64"))]
@@ -78,22 +83,29 @@ pub fn restrict(profile: Profile) -> Result<(), Box<dyn Error>> {
             calls.close_what_only_the_driver_needs();
             calls.allow_new_processes();
         }
-        Profile::Program { gpu: true, .. } => {
+        Profile::Program { gpu, kept, .. } => {
             calls.allow_host_code();
-            calls.allow_driver();
-        }
-        Profile::Program { gpu: false, .. } => {
-            calls.allow_host_code();
-            calls.close_what_only_the_driver_needs();
-            calls.keep_within_limits();
+            calls.keep_folders_open();
+            if gpu {
+                calls.allow_driver();
+            } else {
+                calls.close_what_only_the_driver_needs();
+                calls.keep_within_limits();
+            }
+            calls.pretend_to_close(kept)?;
         }
     }
-    let (refuse, processor) = (SeccompAction::Errno(ENOSYS as u32), std::env::consts::ARCH.try_into()?);
-    let filter = SeccompFilter::new(calls.0, refuse, SeccompAction::Allow, processor)?;
-    Ok(seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?)
+    // Programs run only on x86-64.
+    #[cfg(target_arch = "x86_64")]
+    if let Profile::Program { refusals: Some(log), readable, .. } = profile {
+        refusals::install_handler(log, readable)?;
+        calls.without_trap().apply(SeccompAction::Allow, SeccompAction::Trap)?;
+    }
+    // It comes last, since it allows no further filter.
+    calls.apply(SeccompAction::Allow, SeccompAction::Errno(ENOSYS as u32))
 }
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 struct Calls(BTreeMap<c_long, Vec<SeccompRule>>);
 
 impl Calls {
@@ -140,13 +152,51 @@ impl Calls {
         self.allow_if(SYS_prctl, [PR_SET_NAME, PR_GET_NAME].map(|option| equals(0, option)));
     }
 
+    /// The server must be able to list each folder, or it could not measure what is in it.
+    fn keep_folders_open(&mut self) {
+        let own = S_IRWXU as c_int;
+        self.allow_if(SYS_umask, [bits(0, own, 0)]);
+        self.allow_if(SYS_mkdirat, [bits(2, own, own)]);
+        #[cfg(target_arch = "x86_64")]
+        self.allow_if(SYS_mkdir, [bits(1, own, own)]);
+    }
+
+    /// Some programs start by closing every descriptor, and would close the way to the server. So a filter of its own
+    /// has those calls succeed and do nothing.
+    fn pretend_to_close(&mut self, kept: &[c_int]) -> Result<(), Box<dyn Error>> {
+        let mut ignored = Self::default();
+        ignored.allow_if(SYS_close, kept.iter().map(|&descriptor| equals(0, descriptor)));
+        for calls in [self, &mut ignored] {
+            calls.allow(&[&[SYS_close_range]]);
+        }
+        ignored.apply(SeccompAction::Errno(0), SeccompAction::Allow)
+    }
+
+    /// The calls that `refusals` need not hear of.
+    #[cfg(target_arch = "x86_64")]
+    fn without_trap(&self) -> Self {
+        let mut calls = self.clone();
+        calls.allow(&[refusals::HARMLESS_CALLS, &[SYS_seccomp]]);
+        for call in refusals::WITH_PATH.iter().map(|&(call, _)| call).chain([SYS_rt_sigprocmask, SYS_rt_sigaction]) {
+            calls.allow_if(call, [equals(refusals::MARK_ARGUMENT, refusals::MARK)]);
+        }
+        calls
+    }
+
+    /// Of several filters, the strictest answer holds: a trap, then an error, then the call itself.
+    fn apply(self, if_listed: SeccompAction, if_not: SeccompAction) -> Result<(), Box<dyn Error>> {
+        let filter = SeccompFilter::new(self.0, if_not, if_listed, std::env::consts::ARCH.try_into()?)?;
+        Ok(seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?)
+    }
+
     fn allow(&mut self, lists: &[&[c_long]]) {
         self.0.extend(lists.concat().into_iter().map(|call| (call, Vec::new())));
     }
 
     /// Any one of the conditions will do. They replace what was said of the call before.
-    fn allow_if<const N: usize>(&mut self, call: c_long, conditions: [SeccompCondition; N]) {
-        self.0.insert(call, conditions.map(|it| SeccompRule::new(vec![it]).expect("it has a condition")).into());
+    fn allow_if(&mut self, call: c_long, conditions: impl IntoIterator<Item = SeccompCondition>) {
+        let rules = conditions.into_iter().map(|it| SeccompRule::new(vec![it]).expect("it has a condition"));
+        self.0.insert(call, rules.collect());
     }
 }
 

@@ -11,27 +11,32 @@ use rustix::io::fcntl_dupfd_cloexec;
 
 use super::driver;
 use super::profile::Profile;
+use crate::runner::scratch::WRITABLE_FOLDER;
 
 const NEWEST_KNOWN: ABI = ABI::V6;
 
 const SYSTEM_LIBRARIES: [&str; 5] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache"];
 
+/// For `localtime`, and for a seed. `/dev/zero` is not writable, since mapping it so would give shared memory.
+const READ_BY_HOST_CODE: [&str; 5] =
+    ["/etc/localtime", "/usr/share/zoneinfo", "/dev/zero", "/dev/urandom", "/dev/random"];
+
 const READ: BitFlags<AccessFs> = make_bitflags!(AccessFs::{ReadFile | ReadDir});
 const EXECUTE: BitFlags<AccessFs> = make_bitflags!(AccessFs::{ReadFile | ReadDir | Execute});
 const USE_DEVICE: BitFlags<AccessFs> = make_bitflags!(AccessFs::{ReadFile | ReadDir | WriteFile | Truncate | IoctlDev});
-/// No links, and no folders, which could be nested or locked so that they cannot be measured or removed.
+/// No links, which would let a program have the server read another file in place of its own.
 const KEEP_FILES: BitFlags<AccessFs> =
     make_bitflags!(AccessFs::{ReadFile | ReadDir | WriteFile | Truncate | MakeReg | RemoveFile});
 const KEEP_FOLDERS: BitFlags<AccessFs> = make_bitflags!(AccessFs::{MakeDir | RemoveDir | Refer});
 
-type Rule = (Vec<PathBuf>, BitFlags<AccessFs>);
+pub type Rule = (Vec<PathBuf>, BitFlags<AccessFs>);
 
-pub fn restrict(profile: Profile) -> Result<(), Box<dyn Error>> {
+pub fn restrict(rules: Vec<Rule>) -> Result<(), Box<dyn Error>> {
     let mut ruleset = Ruleset::default()
         .handle_access(AccessFs::from_all(NEWEST_KNOWN))?
         .scope(Scope::from_all(NEWEST_KNOWN))?
         .create()?;
-    for (paths, access) in rules(profile) {
+    for (paths, access) in rules {
         paths.iter().filter(|path| path.starts_with("/proc")).for_each(|path| pin_until_exit(path));
         ruleset = ruleset.add_rules(path_beneath_rules(paths, access))?;
     }
@@ -39,7 +44,7 @@ pub fn restrict(profile: Profile) -> Result<(), Box<dyn Error>> {
     if status.ruleset == RulesetStatus::NotEnforced { Err("the kernel has no Landlock".into()) } else { Ok(()) }
 }
 
-fn rules(profile: Profile) -> Vec<Rule> {
+pub fn rules(profile: Profile) -> Vec<Rule> {
     let mut rules = match profile {
         Profile::Kernels { readable, .. } => vec![(readable.to_vec(), READ)],
         Profile::Build { toolchain, folder } => vec![
@@ -47,12 +52,14 @@ fn rules(profile: Profile) -> Vec<Rule> {
             (vec![folder.into()], KEEP_FILES | KEEP_FOLDERS),
             (vec!["/dev/null".into()], USE_DEVICE),
         ],
-        Profile::Program { libraries, folder, .. } => vec![
+        Profile::Program { readable, folder, .. } => vec![
             (libraries_with("libstdc++.so.6"), READ),
-            (libraries.to_vec(), READ),
+            (readable.to_vec(), READ),
+            (READ_BY_HOST_CODE.map(PathBuf::from).into(), READ),
             // libc finds the main thread's stack in the map.
             (vec!["/proc/self/maps".into()], READ),
-            (vec![folder.into()], KEEP_FILES),
+            (vec![folder.join(WRITABLE_FOLDER)], KEEP_FILES | KEEP_FOLDERS),
+            (vec!["/dev/null".into()], USE_DEVICE),
         ],
     };
     if matches!(profile, Profile::Kernels { gpu: true, .. } | Profile::Program { gpu: true, .. }) {

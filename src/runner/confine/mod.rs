@@ -5,14 +5,38 @@ mod calls;
 mod driver;
 mod files;
 mod profile;
+#[cfg(target_arch = "x86_64")]
+mod refusals;
+mod root;
 
 pub use profile::Profile;
+pub use root::as_user_of;
 
-pub fn confine(profile: Profile) -> Result<(), String> {
-    files::restrict(profile).and_then(|()| calls::restrict(profile)).map_err(|error| {
+#[derive(Debug, Clone, Copy, Default, PartialEq, clap::ValueEnum, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Sandbox {
+    #[default]
+    On,
+    /// Only for the private server of `gpumem run --no-sandbox`.
+    Off,
+}
+
+impl Sandbox {
+    pub fn confine(self, profile: Profile) -> Result<(), String> {
+        if self == Self::Off {
+            return Ok(());
+        }
         let refused = if matches!(profile, Profile::Kernels { .. }) { "kernel source is" } else { "programs are" };
-        format!("{refused} refused, because a runner cannot be confined here (it takes Landlock, from Linux 5.13, and seccomp): {error}")
-    })
+        let rules = files::rules(profile);
+        root::give_up(profile, &rules)
+            .map_err(|error| format!("{refused} refused, because a runner cannot give up root's rights: {error}"))?;
+        files::restrict(rules).and_then(|()| calls::restrict(profile)).map_err(|error| {
+            format!(
+                "{refused} refused, because a runner cannot be confined here (it takes Landlock, from Linux 5.13, and \
+                 seccomp): {error}; `gpumem run --no-sandbox` runs a file of your own unconfined"
+            )
+        })
+    }
 }
 
 #[cfg(test)]
@@ -44,7 +68,7 @@ mod tests {
         };
         // On a thread of its own, which is all that the restrictions then cover.
         let confined_errors = |gpu, readable: &[_]| {
-            let confined = || super::confine(super::Profile::Kernels { gpu, readable }).map(|()| errors());
+            let confined = || super::Sandbox::On.confine(super::Profile::Kernels { gpu, readable }).map(|()| errors());
             thread::scope(|scope| scope.spawn(confined).join().unwrap()).unwrap()
         };
         assert_eq!(errors(), [0; 5], "unconfined, all of these work");
@@ -71,7 +95,7 @@ mod tests {
             }
             let ((confined, is_confined), (evicted, is_evicted)) = (mpsc::channel(), mpsc::channel());
             let runner = thread::spawn(move || {
-                super::confine(super::Profile::Kernels { gpu: true, readable: &[] }).unwrap();
+                super::Sandbox::On.confine(super::Profile::Kernels { gpu: true, readable: &[] }).unwrap();
                 confined.send(()).unwrap();
                 is_evicted.recv().unwrap();
                 let paths = ["/proc/meminfo", "/proc/self/maps", "/proc/sys/vm/mmap_min_addr", "/proc/version"];

@@ -1,5 +1,6 @@
 //! What a confined runner is for, which decides what it may still do.
 
+use std::os::fd::RawFd;
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Copy)]
@@ -9,5 +10,15 @@ pub enum Profile<'a> {
     /// nvcc and the programs that it starts.
     Build { toolchain: &'a [PathBuf], folder: &'a Path },
     /// A user's own host code.
-    Program { gpu: bool, libraries: &'a [PathBuf], folder: &'a Path },
+    Program {
+        gpu: bool,
+        /// Its libraries and its standard input.
+        readable: &'a [PathBuf],
+        /// Its scratch folder, of which it may write a part.
+        folder: &'a Path,
+        /// The runner's own descriptors, which it cannot close.
+        kept: &'a [RawFd],
+        /// Where to record what it is refused.
+        refusals: Option<RawFd>,
+    },
 }

@@ -7,7 +7,7 @@ use rustix::process::{Resource, Signal, kill_current_process_group, set_parent_p
 
 use crate::runner::allowance::{BUILD_FILE_BYTES, BUILD_MEMORY_BYTES};
 use crate::runner::channel::{Channel, LastWord};
-use crate::runner::confine::{Profile, confine};
+use crate::runner::confine::{Profile, Sandbox};
 use crate::runner::protocol::{Assignment, Job, Message};
 use crate::runner::rlimit::{limit_new_threads, set_limit};
 use crate::toolchain::program::{self, BuildError};
@@ -19,7 +19,7 @@ pub const BUILD_FOLDER: &str = "build";
 /// It has to fit in a frame, beside the program's files.
 const MOST_LIBRARY_BYTES: u64 = 48 << 20;
 
-pub fn build(channel: &mut Channel) -> LastWord {
+pub fn build(sandbox: Sandbox, channel: &mut Channel) -> LastWord {
     let Job::Build(job) = channel.wait_for_assignment()?.job else { return Err("this runner only builds".into()) };
     let own_folder = std::env::current_dir()?;
     let folder = own_folder.join(BUILD_FOLDER);
@@ -29,7 +29,7 @@ pub fn build(channel: &mut Channel) -> LastWord {
     set_limit(Resource::Fsize, BUILD_FILE_BYTES)?;
     set_limit(Resource::Cpu, job.time.as_secs() + 5)?;
     limit_new_threads()?;
-    if let Err(reason) = confine(Profile::Build { toolchain: &job.nvcc.readable, folder: &own_folder }) {
+    if let Err(reason) = sandbox.confine(Profile::Build { toolchain: &job.nvcc.readable, folder: &own_folder }) {
         return Ok(Message::SourceUnsupported(reason));
     }
 
@@ -50,6 +50,7 @@ pub fn build(channel: &mut Channel) -> LastWord {
 }
 
 /// If the server is killed, the signal for a parent's death would end only this process, and leave the compilers.
+/// The thread starts before the sandbox does, so it keeps the right to remove the folder.
 fn end_group_with_server(mut channel: Channel, folder: PathBuf) -> std::io::Result<()> {
     std::thread::Builder::new().spawn(move || {
         // Nothing more is ever sent, so this waits for the channel's end.

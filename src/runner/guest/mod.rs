@@ -4,6 +4,7 @@ mod budget;
 mod builder;
 mod enter;
 mod run;
+mod tmpfile;
 
 pub use builder::{BUILD_FOLDER, build};
-pub use run::{WORKING_FOLDER, run};
+pub use run::run;

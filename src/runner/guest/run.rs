@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::fd::AsRawFd;
 use std::path::Path;
 
 use rustix::process::Resource;
@@ -9,42 +10,47 @@ use rustix::process::Resource;
 use super::{budget, enter};
 use crate::program::{self, Check};
 use crate::runner::allowance::PROGRAM_FILE_BYTES;
-use crate::runner::channel::{Channel, LastWord, end};
-use crate::runner::confine::{Profile, confine};
+use crate::runner::channel::{Channel, LastWord, end, out_of_the_way};
+use crate::runner::confine::{Profile, Sandbox};
 use crate::runner::protocol::{FromProgram, Job, Message, Run};
 use crate::runner::rlimit::{limit_new_threads, set_limit};
-
-/// Within the runner's own. It is the only place that the program may write.
-pub const WORKING_FOLDER: &str = "files";
+use crate::runner::scratch::{REFUSALS_FILE, TEMPORARY_FOLDER, WORKING_FOLDER};
 
 const STACK_BYTES: u64 = 8 << 20;
 
 /// It returns only if the program could not be started.
-pub fn run(channel: &mut Channel) -> LastWord {
+pub fn run(sandbox: Sandbox, channel: &mut Channel) -> LastWord {
     let (mut run, check) = match channel.wait_for_assignment()?.job {
         Job::Check(run, check) => (run, Some(check)),
         Job::Observe(run) => (run, None),
         _ => return Err("this runner only runs programs".into()),
     };
-    let own_folder = std::env::current_dir()?;
-    let (library, folder) = (own_folder.join("program.so"), own_folder.join(WORKING_FOLDER));
+    let folder = &std::env::current_dir()?;
+    let (library, stdin) = (folder.join("program.so"), folder.join("stdin"));
     fs::write(&library, std::mem::take(&mut run.library))?;
-    lay_out_files(channel, &run, &folder)?;
+    lay_out_files(channel, &run, &folder.join(WORKING_FOLDER), &stdin)?;
+    fs::create_dir(folder.join(TEMPORARY_FOLDER))?;
+    let log = out_of_the_way(File::options().append(true).create(true).open(folder.join(REFUSALS_FILE))?)?;
     let (gpu, mut publisher) = (check.is_none(), channel.try_clone()?);
-    set_limits(&run, gpu)?;
+    set_limits(&run, gpu, sandbox)?;
     enter::restore_defaults();
-    let libraries = Vec::from_iter(run.cpp_library.take().into_iter().chain([library.clone()]));
-    if let Err(reason) = confine(Profile::Program { gpu, libraries: &libraries, folder: &folder }) {
+    let readable = &Vec::from_iter(run.cpp_library.take().into_iter().chain([library.clone(), stdin]));
+    let kept = &[channel.descriptor(), publisher.descriptor(), log.as_raw_fd()];
+    // The driver tries much that it can do without. The emulated run has the same host code, and no driver.
+    let refusals = (!gpu).then(|| log.as_raw_fd());
+    if let Err(reason) = sandbox.confine(Profile::Program { gpu, readable, folder, kept, refusals }) {
         return Ok(Message::SourceUnsupported(reason));
     }
 
     channel.send(&Message::Loading);
     let installed = match check {
         Some(check) => {
-            let publish = move |update| {
-                if let program::Update::Report(checked) = update {
-                    publisher.send(&FromProgram::Checked(checked));
-                }
+            // With no sandbox the program can fork, and a child's report would take the place of its own.
+            let own_id = std::process::id();
+            let publish = move |update| match update {
+                _ if std::process::id() != own_id => publisher.send(&FromProgram::Forked),
+                program::Update::Report(checked) => publisher.send(&FromProgram::Checked(checked)),
+                program::Update::Progress(_) => {}
             };
             program::install(Check { library: library.clone(), ..*check }, Box::new(publish))
         }
@@ -58,18 +64,18 @@ pub fn run(channel: &mut Channel) -> LastWord {
     end()
 }
 
-fn lay_out_files(channel: &mut Channel, run: &Run, folder: &Path) -> io::Result<()> {
+fn lay_out_files(channel: &mut Channel, run: &Run, folder: &Path, stdin: &Path) -> io::Result<()> {
     for (name, bytes) in &run.files {
         let path = folder.join(name);
         fs::create_dir_all(path.parent().unwrap_or(folder))?;
         channel.receive_into(&path, *bytes)?;
     }
-    channel.receive_into("stdin".as_ref(), run.stdin_bytes)?;
-    rustix::stdio::dup2_stdin(File::open("stdin")?)?;
+    channel.receive_into(stdin, run.stdin_bytes)?;
+    rustix::stdio::dup2_stdin(File::open(stdin)?)?;
     std::env::set_current_dir(folder)
 }
 
-fn set_limits(run: &Run, gpu: bool) -> io::Result<()> {
+fn set_limits(run: &Run, gpu: bool, sandbox: Sandbox) -> io::Result<()> {
     // RLIMIT_AS would not do: both CUDA's runtime and ours reserve a huge address space.
     set_limit(Resource::Data, run.data_bytes)?;
     set_limit(Resource::Stack, STACK_BYTES)?;
@@ -78,6 +84,8 @@ fn set_limits(run: &Run, gpu: bool) -> io::Result<()> {
     if gpu {
         return set_limit(Resource::Nofile, 4096);
     }
-    set_limit(Resource::Nofile, 64)?;
+    if sandbox == Sandbox::On {
+        set_limit(Resource::Nofile, 64)?;
+    }
     set_limit(Resource::Fsize, PROGRAM_FILE_BYTES + run.files.iter().map(|(_, bytes)| bytes).sum::<u64>())
 }

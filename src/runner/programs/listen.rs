@@ -29,6 +29,7 @@ pub struct Heard {
     /// The latest.
     pub checked: Option<Checked>,
     pub has_failed_call: bool,
+    pub has_forked: bool,
 }
 
 impl Listener<'_> {
@@ -55,6 +56,7 @@ impl Listener<'_> {
                     heard.has_failed_call = checked.has_failed_call;
                     heard.checked = Some(*checked);
                 }
+                (Self::Checker(_), FromProgram::Forked) => heard.has_forked = true,
                 (Self::Observer(..), FromProgram::CallFailed) => heard.has_failed_call = true,
                 (Self::Observer(grants, worker), FromProgram::Reserve(kind, bytes)) if kind != Kind::Heap => {
                     let granted = reserve(&mut *grants.lock().await, worker, kind, bytes).await?;

@@ -5,6 +5,7 @@ mod capture;
 mod control;
 mod grants;
 mod listen;
+mod refused;
 mod run;
 mod validate;
 mod written;

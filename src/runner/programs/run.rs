@@ -18,15 +18,16 @@ use super::capture::Printed;
 use super::control::Control;
 use super::grants::Grants;
 use super::listen::{Heard, Listener};
+use super::refused;
 use super::validate::Validator;
 use super::written::{self, Written};
 use crate::backend::Needs;
 use crate::engine::{Owner, Pool};
 use crate::program::{Check, Checked};
 use crate::runner::allowance::{Allowance, Excess, Files, FolderLimit, PROGRAM_FILE_BYTES};
-use crate::runner::guest::WORKING_FOLDER;
 use crate::runner::process::{Event, Process, signal_name};
 use crate::runner::protocol::{EMULATOR_BYTES, Job, Message, Run};
+use crate::runner::scratch::{REFUSALS_FILE, WORKING_FOLDER, WRITABLE_FOLDER};
 use crate::runner::{Error, Result, Runners};
 use crate::toolchain::program::{DataFile, Nvcc, Sources};
 use crate::worker::Worker;
@@ -54,11 +55,11 @@ impl Input {
         [(main.name.as_str(), main.text.as_bytes())].into_iter().chain(others).collect()
     }
 
-    /// With the folders that they are in.
+    /// With the folders that they are in, and the one for temporary files.
     fn count_files(&self) -> Files {
         let files = self.working_files();
         let paths = BTreeSet::from_iter(files.iter().flat_map(|(name, _)| Path::new(name).ancestors()));
-        Files { count: paths.len() as u64, bytes: files.iter().map(|(_, bytes)| bytes.len() as u64).sum() }
+        Files { count: paths.len() as u64 + 1, bytes: files.iter().map(|(_, bytes)| bytes.len() as u64).sum() }
     }
 }
 
@@ -68,6 +69,10 @@ pub struct Ran {
     pub stderr: Printed,
     pub written: Vec<DataFile>,
     pub has_failed_call: bool,
+    /// A child process of its own had something to report.
+    pub has_forked: bool,
+    /// What the sandbox did not let it do. Only the emulated run knows.
+    pub refused: Vec<String>,
     /// The last report of our runtime's, if it sent any.
     pub checked: Option<Checked>,
     /// About output that was cut, files that were left out, and memory that was refused.
@@ -164,7 +169,7 @@ impl Runners {
     ) -> Result<Ran> {
         load(&mut process, input).await?;
         let (time, memory_bytes) = (self.options.scenario_timeout, self.options.program_memory);
-        let path = process.folder.join(WORKING_FOLDER);
+        let path = process.folder.join(WRITABLE_FOLDER);
         let folder = FolderLimit { path, given: input.count_files(), most_bytes: PROGRAM_FILE_BYTES };
         let allowance = Allowance { pid: process.pid, memory_bytes, granted_bytes, folder };
         let (child, channel) = process.parts();
@@ -193,7 +198,7 @@ impl Runners {
         // The folder is measured once more, so that the verdict does not depend on when it was last looked at.
         let folder = allowance.folder.clone();
         let written = match off_thread(move || folder.measure()).await? {
-            Ok(bytes) => take_written(allowance.folder.path, input.clone(), bytes, control).await?,
+            Ok(bytes) => take_written(process.folder.join(WORKING_FOLDER), input.clone(), bytes, control).await?,
             Err(excess) => {
                 ending = killed_for(excess);
                 Written {
@@ -202,13 +207,18 @@ impl Runners {
                 }
             }
         };
-        // So that by the time of the reply, its memory and its folder are gone.
-        off_thread(move || drop(process)).await?;
+        // The process is dropped there too, so that by the time of the reply its memory and its folder are gone.
+        let refused = off_thread(move || {
+            let refused = refused::read(&process.folder.join(REFUSALS_FILE));
+            drop(process);
+            refused
+        });
+        let refused = refused.await?;
 
         let notes = stdout.note().into_iter().chain(stderr.note()).chain(written.notes).collect();
-        let Heard { checked, has_failed_call } = heard;
+        let Heard { checked, has_failed_call, has_forked } = heard;
         let ending = blame_backstop(ending, &stderr.bytes, memory_bytes);
-        Ok(Ran { ending, stdout, stderr, written: written.files, has_failed_call, checked, notes })
+        Ok(Ran { ending, stdout, stderr, written: written.files, has_failed_call, has_forked, refused, checked, notes })
     }
 }
 

@@ -20,6 +20,8 @@ pub struct ProgramReport {
     pub stdout: Printed,
     pub stderr: Printed,
     pub written: Vec<DataFile>,
+    /// What the sandbox did not let it do.
+    pub refused: Vec<String>,
     pub exit_code: Option<i32>,
     pub signal: Option<String>,
     pub findings: Vec<ProgramFinding>,
@@ -57,6 +59,9 @@ impl ProgramReport {
         let has_reached_end = cut_short.is_none() && stopped.is_none();
         let mut notes = [libraries.built.notes.clone(), of_runtime].concat();
         notes.extend(cut_short);
+        let (refused, lapses) = (emulated.refused.clone(), lapses(&emulated));
+        let is_wholly_checked = is_wholly_checked && has_reached_end && lapses.is_empty();
+        notes.extend(lapses);
 
         let (mut end, mut matches_model) = (End::of(&emulated, stopped), None);
         if let Some(observed) = &observed {
@@ -88,11 +93,12 @@ impl ProgramReport {
             stdout: shown.stdout,
             stderr: shown.stderr,
             written: shown.written,
+            refused,
             exit_code: end.exit_code,
             signal: end.signal,
             findings,
             traffic,
-            is_wholly_checked: is_wholly_checked && has_reached_end,
+            is_wholly_checked,
             calls,
             notes,
             files,
@@ -134,6 +140,22 @@ fn why_not_wholly_checked(emulated: &Ran) -> Option<String> {
         _ => return None,
     };
     Some(format!("The emulated run was ended, and the rest is unchecked: {why}."))
+}
+
+/// What went unchecked although the run went on.
+fn lapses(emulated: &Ran) -> Vec<String> {
+    let mut notes = Vec::new();
+    if !emulated.refused.is_empty() {
+        notes.push(format!(
+            "The sandbox did not let the program {}. What it would have done otherwise is unchecked. It may use the \
+             files of its own folder, and `gpumem run --no-sandbox` runs it unconfined.",
+            emulated.refused.join(", or ")
+        ));
+    }
+    if emulated.has_forked {
+        notes.push("The program forked, and what its child processes did is unchecked.".into());
+    }
+    notes
 }
 
 /// Only if it was not the program's own doing.
