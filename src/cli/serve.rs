@@ -39,7 +39,7 @@ pub struct Options {
     #[command(flatten, next_help_heading = "Request limits")]
     limits: http::Limits,
     #[command(flatten, next_help_heading = "Scenarios, programs and benchmarks")]
-    service: service::Options,
+    pub service: service::Options,
 }
 
 pub fn parse_address(text: &str) -> Result<SocketAddr, String> {

@@ -15,7 +15,7 @@ use super::{Failure, serve};
 use crate::backend::Choice;
 use crate::toolchain::program::fetch_toolkit;
 
-const LOCAL: &str = "Without --url";
+pub const LOCAL: &str = "Without --url";
 
 #[derive(Args, Clone)]
 #[group(skip)]
@@ -63,10 +63,61 @@ fn parse_urls(text: &str) -> Result<Urls, String> {
 }
 
 /// What a command asks of a private server.
-#[derive(Default, Clone, Copy)]
+#[derive(Default)]
 pub struct Needs {
     pub programs: bool,
     pub runners: Option<u32>,
+    pub limits: Limits,
+    pub is_unconfined: bool,
+}
+
+/// The server's flags that a report's notes can name. `run` has them too, and passes on those that were typed.
+#[derive(Default, Clone)]
+pub struct Limits(Vec<OsString>);
+
+const LIMITS: [&str; 10] = [
+    "scenario_timeout",
+    "emulator_instructions",
+    "program_memory",
+    "build_timeout",
+    "compile_timeout",
+    "max_memory",
+    "max_device_memory",
+    "max_managed_memory",
+    "max_pinned_memory",
+    "heap_size",
+];
+
+impl Args for Limits {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        let server = serve::Options::augment_args(clap::Command::new("gpumem"));
+        let limits = server.get_arguments().filter(|arg| LIMITS.contains(&arg.get_id().as_str()));
+        // The private server reads the variables itself, and with --url they must not matter.
+        command.args(limits.map(|arg| arg.clone().env(None).help_heading("Limits, without --url")))
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for Limits {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let flag = |id: &str| Some([flag_of(id).into(), matches.get_raw(id)?.next()?.into()]);
+        Ok(Self(LIMITS.into_iter().filter(|id| is_typed(matches, id)).filter_map(flag).flatten().collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|limits| *self = limits)
+    }
+}
+
+fn is_typed(matches: &ArgMatches, id: &str) -> bool {
+    matches.ids().any(|known| known == id) && matches.value_source(id) == Some(ValueSource::CommandLine)
+}
+
+fn flag_of(id: &str) -> String {
+    format!("--{}", id.replace('_', "-"))
 }
 
 /// Stops its private server, if it has one, when it is dropped.
@@ -86,11 +137,10 @@ pub fn conflict(subcommand: &str, matches: &ArgMatches) -> Option<String> {
     if urls.count() > 1 && subcommand != "check" {
         return Some(format!("`{subcommand}` takes one --url (or GPUMEM_URL); only `check` takes many"));
     }
-    let typed = |id: &&str| matches.value_source(id) == Some(ValueSource::CommandLine);
     let local =
         ["backend", "device", "allow_kernel_source", "nvrtc", "nvcc", "host_compiler", "fetch_toolkit", "experiments"];
-    let flag = local.into_iter().find(typed)?.replace('_', "-");
-    Some(format!("--{flag} cannot change the server at --url (or GPUMEM_URL)"))
+    let flag = flag_of(local.into_iter().chain(LIMITS).chain(["no_sandbox"]).find(|id| is_typed(matches, id))?);
+    Some(format!("{flag} cannot change the server at --url (or GPUMEM_URL)"))
 }
 
 impl Target {
@@ -152,6 +202,7 @@ impl Target {
         flags.extend(self.experiments.iter().flat_map(|path| ["--experiments".into(), path.into()]));
         flags.extend(needs.programs.then(|| "--allow-programs".into()));
         flags.extend(needs.runners.map(|runners| format!("--max-runners={runners}").into()));
+        flags.extend(needs.limits.0);
         let command = serve::Options::augment_args(clap::Command::new("gpumem"));
         let of_public_servers = ["listen", "token_file", "admin_token", "metrics_token"];
         let command = of_public_servers.iter().fold(command, |all, id| all.mut_arg(id, |arg| arg.env(None)));
@@ -159,7 +210,11 @@ impl Target {
         let roomy = [("max_body", "1GiB"), ("queue_bytes", "64GiB")];
         let command = roomy.iter().fold(command, |all, (id, size)| all.mut_arg(id, |arg| arg.default_value(size)));
         let matches = command.try_get_matches_from(flags).unwrap_or_else(|error| error.exit());
-        Ok(serve::Options::from_arg_matches(&matches)?)
+        let mut options = serve::Options::from_arg_matches(&matches)?;
+        if needs.is_unconfined {
+            options.service.leave_out_sandbox();
+        }
+        Ok(options)
     }
 }
 

@@ -61,6 +61,10 @@ impl Options {
         Catalogue::new(self.experiments.as_deref()).map_err(|why| format!("--experiments: {why}"))
     }
 
+    pub fn leave_out_sandbox(&mut self) {
+        self.runners.sandbox = runner::Sandbox::Off;
+    }
+
     /// Does nothing without `--fetch-toolkit`. It blocks, and shows its progress on standard error.
     pub fn fetch_toolkit(&self) -> std::result::Result<(), String> {
         let runner::Options { nvcc, nvrtc, .. } = &self.runners;

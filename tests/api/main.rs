@@ -38,6 +38,7 @@ mod random_scenarios;
 mod readme;
 mod refusals;
 mod reuse;
+mod sandbox;
 mod scenarios;
 mod service;
 mod snapshots;

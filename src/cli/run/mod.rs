@@ -43,7 +43,12 @@ pub fn run(options: Options) -> Result<Exit, Failure> {
     }
     options.check_usage(&subjects, is_alone).unwrap_or_else(|error| error.exit());
     let inputs = Inputs::read(options, is_alone)?;
-    let needs = Needs { programs: subjects.iter().any(Subject::is_program), runners: options.jobs };
+    let needs = Needs {
+        programs: subjects.iter().any(Subject::is_program),
+        runners: options.jobs,
+        limits: options.limits.clone(),
+        is_unconfined: options.no_sandbox,
+    };
     let connection = options.target.connect_for(needs)?;
     if options.cuda {
         return scenario::export(&connection.client, &subjects[0], options.fixed);

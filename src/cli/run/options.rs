@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::error::ErrorKind;
 
 use super::subject::{Content, Subject};
-use crate::cli::target::Target;
+use crate::cli::target::{LOCAL, Limits, Target};
 
 const PROGRAMS: &str = "For programs";
 
@@ -60,6 +60,11 @@ pub struct Options {
     pub nvcc_option: Vec<String>,
     #[command(flatten, next_help_heading = None)]
     pub target: Target,
+    /// Run your own files unconfined, with all your rights, as where the kernel has no Landlock
+    #[arg(long, help_heading = LOCAL)]
+    pub no_sandbox: bool,
+    #[command(flatten)]
+    pub limits: Limits,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
