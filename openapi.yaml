@@ -573,9 +573,7 @@ paths:
           type: boolean
       - name: state
         in: query
-        description: |-
-          Add the model's picture of memory to each step, or to each of a program's calls, and one warp's addresses to each
-          row of traffic.
+        description: Add the model's picture of memory to each step, and one warp's addresses to each row of traffic.
         required: false
         schema:
           type: boolean
@@ -1103,15 +1101,19 @@ paths:
       parameters:
       - name: predict
         in: query
-        description: Give the model's prediction even where there is a GPU.
+        description: Only emulate it, even where there is a GPU.
         required: false
         schema:
           type: boolean
       - name: state
         in: query
-        description: |-
-          Add the model's picture of memory to each step, or to each of a program's calls, and one warp's addresses to each
-          row of traffic.
+        description: Add the model's picture of memory to each call, and one warp's addresses to each row of traffic.
+        required: false
+        schema:
+          type: boolean
+      - name: progress
+        in: query
+        description: 'Answer at once, with lines of JSON: the run''s id, then its progress, and last its report or a problem.'
         required: false
         schema:
           type: boolean
@@ -1135,6 +1137,35 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/ProgramReport'
+            application/x-ndjson:
+              schema:
+                $ref: '#/components/schemas/ProgramEvent'
+        4XX:
+          $ref: '#/components/responses/Problem'
+        5XX:
+          $ref: '#/components/responses/Problem'
+      security:
+      - token: []
+      - {}
+  /programs/runs/{id}:
+    delete:
+      tags:
+      - programs
+      summary: Stop a run of your own
+      description: |-
+        The id is on the first line of the reply to `POST /programs?progress=true`. That reply then ends with a report of
+        what was found so far, or with the problem `stopped` if the program had not begun to run.
+      operationId: stop_program
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+        example: RUN_ID
+      responses:
+        '204':
+          description: It is being stopped, or no run of yours by this id is under way.
         4XX:
           $ref: '#/components/responses/Problem'
         5XX:
@@ -1160,9 +1191,7 @@ paths:
           type: boolean
       - name: state
         in: query
-        description: |-
-          Add the model's picture of memory to each step, or to each of a program's calls, and one warp's addresses to each
-          row of traffic.
+        description: Add the model's picture of memory to each step, and one warp's addresses to each row of traffic.
         required: false
         schema:
           type: boolean
@@ -1926,6 +1955,7 @@ components:
       - symbol_unbound
       - not_managed
       - no_result
+      - stopped
       - unsupported
       - body_too_large
       - unsupported_media_type
@@ -3517,6 +3547,37 @@ components:
           items:
             $ref: '#/components/schemas/CompilerMessage'
           description: Those about memory are findings instead.
+    ProgramEvent:
+      oneOf:
+      - type: object
+        description: Its id, for `DELETE /programs/runs/{id}`.
+        required:
+        - run
+        properties:
+          run:
+            type: string
+            description: Its id, for `DELETE /programs/runs/{id}`.
+      - type: object
+        required:
+        - progress
+        properties:
+          progress:
+            $ref: '#/components/schemas/ProgramProgress'
+      - type: object
+        required:
+        - report
+        properties:
+          report:
+            $ref: '#/components/schemas/ProgramReport'
+      - type: object
+        description: What would otherwise have been the reply, such as a `compile_error`.
+        required:
+        - problem
+        properties:
+          problem:
+            $ref: '#/components/schemas/Problem'
+            description: What would otherwise have been the reply, such as a `compile_error`.
+      description: One line. The first is `run`, and the last is `report` or `problem`.
     ProgramFinding:
       type: object
       required:
@@ -3586,6 +3647,46 @@ components:
           - $ref: '#/components/schemas/Race'
             description: Only for a `data_race`.
           - type: 'null'
+    ProgramProgress:
+      type: object
+      description: Of the emulated run. All but `stage` come once a kernel has run for a moment.
+      required:
+      - stage
+      properties:
+        stage:
+          type: string
+          description: '`building`, `waiting` or `running`.'
+        kernel:
+          type:
+          - string
+          - 'null'
+          description: That of the latest launch.
+        launches:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          minimum: 0
+        blocks_done:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: Of the latest launch's `blocks`.
+          minimum: 0
+        blocks:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          minimum: 0
+        instructions:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: So far, of `--emulator-instructions`.
+          minimum: 0
     ProgramReport:
       type: object
       required:

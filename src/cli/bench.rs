@@ -9,6 +9,7 @@ use strum::VariantNames;
 
 use super::client::{self, Client};
 use super::exit::Exit;
+use super::interrupt::{catch_signals, is_interrupted};
 use super::target::Target;
 use super::{Failure, figures, job, saved, terminal};
 use crate::bench::Suite;
@@ -61,14 +62,15 @@ pub fn run(options: &Options) -> Result<Exit, Failure> {
     if let Some(folder) = &options.save {
         std::fs::create_dir_all(folder).map_err(|error| format!("cannot make {}: {error}", folder.display()))?;
     }
-    job::cancel_on_signal()?;
+    // The job would otherwise keep a server's GPU busy.
+    catch_signals()?;
     let connection = options.target.connect()?;
     let orders = match options.suite {
         Some(suite) => vec![(suite, options.options.iter().cloned().collect())],
         None => every_suite(&connection.client, &options.options)?,
     };
     let (mut exit, mut jobs) = (Exit::Fine, Vec::new());
-    for order in orders.iter().take_while(|_| !job::is_interrupted()) {
+    for order in orders.iter().take_while(|_| !is_interrupted()) {
         let outcome = run_suite(&connection.client, order, options, &mut jobs);
         exit = exit.max(match Exit::of(outcome.map_err(|error| format!("{}: {error}", order.0).into())) {
             // Nobody asked for the skipped suite by name.
@@ -81,7 +83,7 @@ pub fn run(options: &Options) -> Result<Exit, Failure> {
         (true, Some(_), Some(job)) => terminal::print_json(job)?,
         _ => {}
     }
-    Ok(if job::is_interrupted() { Exit::Interrupted } else { exit })
+    Ok(if is_interrupted() { Exit::Interrupted } else { exit })
 }
 
 fn every_suite(client: &Client, given: &[(String, Value)]) -> Result<Vec<Order>, Failure> {

@@ -4,6 +4,7 @@ use serde_json::Map;
 
 use super::exit::Exit;
 use super::fleet::{self, Node};
+use super::interrupt::{catch_signals, is_interrupted};
 use super::target::Target;
 use super::{Failure, batch, figures, job, terminal};
 use crate::backend::cuda::driver::device_count;
@@ -24,7 +25,8 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<Exit, Failure> {
-    job::cancel_on_signal()?;
+    // The job would otherwise keep a server's GPU busy.
+    catch_signals()?;
     let servers = options.target.servers();
     let is_fleet = servers.len() > 1;
     let targets = if servers.is_empty() { local_gpus(&options.target)? } else { servers };
@@ -48,7 +50,7 @@ pub fn run(options: &Options) -> Result<Exit, Failure> {
         fleet::page(&nodes).print()?;
     }
     let worst = nodes.iter().map(Node::exit).max();
-    Ok(worst.filter(|_| !job::is_interrupted()).unwrap_or(Exit::Interrupted))
+    Ok(worst.filter(|_| !is_interrupted()).unwrap_or(Exit::Interrupted))
 }
 
 fn local_gpus(given: &Target) -> Result<Vec<(String, Target)>, Failure> {
@@ -73,7 +75,7 @@ fn local_gpus(given: &Target) -> Result<Vec<(String, Target)>, Failure> {
 }
 
 fn check(name: String, target: &Target) -> Node {
-    if job::is_interrupted() {
+    if is_interrupted() {
         return Node { name, outcome: Err("the command was interrupted before its turn".into()) };
     }
     let outcome = target.connect().and_then(|server| job::run(&server.client, Suite::Check, &Map::new(), &name));

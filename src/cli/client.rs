@@ -1,10 +1,12 @@
 //! The HTTP client behind every command, and the API's problems as failures.
 
+use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
+use std::sync::mpsc;
 use std::time::Duration;
 
-use serde::de::DeserializeOwned;
-use ureq::http::{Request, Uri};
+use serde::Deserialize;
+use ureq::http::{Request, Response, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
 
 use super::Failure;
@@ -12,7 +14,7 @@ use super::compiler::Refusal;
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 /// Well past the minute that a scenario may wait for a runner.
-const REPLY_TIME: Duration = Duration::from_secs(600);
+pub const REPLY_TIME: Duration = Duration::from_secs(600);
 /// Room for all that a program may print and write, as base64.
 const MOST_REPLY_BYTES: u64 = 1 << 30;
 
@@ -33,7 +35,7 @@ pub fn parse_url(text: &str) -> Result<String, String> {
     }
 }
 
-pub fn parse<T: DeserializeOwned>(reply: &str) -> Result<T, Failure> {
+pub fn parse<'a, T: Deserialize<'a>>(reply: &'a str) -> Result<T, Failure> {
     serde_json::from_str(reply).map_err(|error| format!("the reply is not one that gpumem gives: {error}").into())
 }
 
@@ -68,19 +70,60 @@ impl Client {
         self.send("DELETE", path, ())
     }
 
+    /// Gives each line of the reply as it comes. It has no time limit, so the caller decides how long to wait.
+    pub fn post_for_lines(&self, path: String, body: Vec<u8>) -> mpsc::Receiver<Result<String, Failure>> {
+        let (client, (sender, lines)) = (self.clone(), mpsc::channel());
+        std::thread::spawn(move || {
+            let read = || {
+                let reply = client.open("POST", &path, body, None)?;
+                for line in
+                    BufReader::new(reply.into_body().into_with_config().limit(MOST_REPLY_BYTES).reader()).lines()
+                {
+                    let line = line.map_err(|error| client.unreachable(error.into()))?;
+                    if sender.send(Ok(line)).is_err() {
+                        break;
+                    }
+                }
+                Ok(())
+            };
+            if let Err(failure) = read() {
+                let _ = sender.send(Err(failure));
+            }
+        });
+        lines
+    }
+
     fn send(&self, method: &str, path: &str, body: impl ureq::AsSendBody) -> Result<String, Failure> {
+        self.text_of(self.open(method, path, body, Some(self.reply_time))?)
+    }
+
+    fn text_of(&self, mut reply: Response<ureq::Body>) -> Result<String, Failure> {
+        reply.body_mut().with_config().limit(MOST_REPLY_BYTES).read_to_string().map_err(|error| self.unreachable(error))
+    }
+
+    fn unreachable(&self, error: ureq::Error) -> Failure {
+        format!("no answer from {}: {error}{}", self.url, certificate_hint(&error)).into()
+    }
+
+    /// A reply that is no success is a failure.
+    fn open(
+        &self,
+        method: &str,
+        path: &str,
+        body: impl ureq::AsSendBody,
+        time: Option<Duration>,
+    ) -> Result<Response<ureq::Body>, Failure> {
         let mut request = Request::builder().method(method).uri(format!("{}{path}", self.url));
         if let Some(token) = &self.token {
             request = request.header("authorization", format!("Bearer {}", token.trim()));
         }
-        let request = self.agent.configure_request(request.body(body)?).timeout_global(Some(self.reply_time)).build();
-        let unreachable = |error| format!("no answer from {}: {error}{}", self.url, certificate_hint(&error));
-        let mut reply = self.agent.run(request).map_err(unreachable)?;
-        let text = reply.body_mut().with_config().limit(MOST_REPLY_BYTES).read_to_string().map_err(unreachable)?;
+        let request = self.agent.configure_request(request.body(body)?).timeout_global(time).build();
+        let reply = self.agent.run(request).map_err(|error| self.unreachable(error))?;
         let status = reply.status();
         if status.is_success() {
-            return Ok(text);
+            return Ok(reply);
         }
+        let text = self.text_of(reply)?;
         let Ok(mut refusal) = serde_json::from_str::<Refusal>(&text) else {
             return Err(format!("{}{path} answered {status}", self.url).into());
         };

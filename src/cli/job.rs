@@ -1,15 +1,14 @@
 //! Following a benchmark job to its end: its progress bar, its cancelling on a signal, and its exit code.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::{Map, Value};
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::Failure;
 use super::client::{self, Client};
 use super::exit::Exit;
+use super::interrupt::is_interrupted;
 use crate::bench::result::Verdict;
 use crate::bench::{BenchmarkResult, Suite};
 use crate::service::Job;
@@ -19,39 +18,10 @@ const POLL_TIME: Duration = Duration::from_millis(100);
 const REPLY_TIME: Duration = Duration::from_secs(20);
 const RETRY_TIME: Duration = Duration::from_secs(1);
 
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
-
 pub struct Finished {
     pub job: Job,
     /// The job as the server wrote it.
     pub json: String,
-}
-
-/// From now on Ctrl-C and SIGTERM cancel the job, which would otherwise keep a server's GPU busy.
-/// A second signal ends the process at once.
-pub fn cancel_on_signal() -> Result<(), Failure> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let (mut terminate, mut interrupt) = {
-        let _context = runtime.enter();
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?)
-    };
-    let watch = async move {
-        loop {
-            tokio::select! {
-                _ = terminate.recv() => {}
-                _ = interrupt.recv() => {}
-            }
-            if INTERRUPTED.swap(true, Ordering::Relaxed) {
-                std::process::exit(Exit::Interrupted.code().into());
-            }
-        }
-    };
-    std::thread::Builder::new().name("signals".into()).spawn(move || runtime.block_on(watch))?;
-    Ok(())
-}
-
-pub fn is_interrupted() -> bool {
-    INTERRUPTED.load(Ordering::Relaxed)
 }
 
 pub fn run(client: &Client, suite: Suite, options: &Map<String, Value>, label: &str) -> Result<Finished, Failure> {

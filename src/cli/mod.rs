@@ -15,6 +15,7 @@ mod fault_tests;
 mod figures;
 mod fleet;
 mod inert;
+mod interrupt;
 mod job;
 mod logging;
 mod memory;

@@ -27,6 +27,7 @@ mod owners;
 mod page;
 mod problem;
 mod program_report;
+mod program_stream;
 mod programs;
 mod range;
 mod reply;

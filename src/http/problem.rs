@@ -47,6 +47,7 @@ pub enum Code {
     SymbolUnbound,
     NotManaged,
     NoResult,
+    Stopped,
     Unsupported,
     BodyTooLarge,
     UnsupportedMediaType,
@@ -79,7 +80,7 @@ impl Code {
             MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
             NotAcceptable => StatusCode::NOT_ACCEPTABLE,
             BodyTimeout => StatusCode::REQUEST_TIMEOUT,
-            BufferChanged | SymbolUnbound | NotManaged | NoResult | Unsupported => StatusCode::CONFLICT,
+            BufferChanged | SymbolUnbound | NotManaged | NoResult | Stopped | Unsupported => StatusCode::CONFLICT,
             BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             UnsupportedMediaType => StatusCode::UNSUPPORTED_MEDIA_TYPE,
             RangeNotSatisfiable => StatusCode::RANGE_NOT_SATISFIABLE,
@@ -211,6 +212,7 @@ impl From<runner::Error> for Problem {
             NotBuilt(error) => return error.into(),
             InvalidReport(_) => Code::InvalidReport,
             CompilerStopped(_) => Code::OverLimit,
+            Stopped => Code::Stopped,
             Failed(_) => Code::Unavailable,
         };
         code.because(error)

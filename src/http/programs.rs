@@ -3,20 +3,22 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use axum::extract::{FromRequest, Request};
+use axum::extract::{FromRequest, Path, Request};
+use axum::http::StatusCode;
 use axum::response::Response;
 use serde::Deserialize;
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::extract::{self, Charged, Query, Whole};
+use super::extract::{self, Caller, Charged, Query, Whole};
 use super::offload::long_json;
 use super::problem::{Code, Problem};
 use super::program_report::ProgramReport;
-use super::scenarios::RunQuery;
+use super::program_stream::{self, ProgramEvent};
 use super::{Result, Routes, Shared, State};
 use crate::document::{self, Error, Object, Raw, Text};
 use crate::runner::Input;
+use crate::service::RunOptions;
 use crate::toolchain::program::{DataFile, MOST_DATA_BYTES, SourceFile, Sources, is_code};
 use crate::units::Bytes;
 
@@ -26,7 +28,18 @@ const MOST_ARGS: usize = 1024;
 const DEFAULT_NAME: &str = "main.cu";
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(run_program))
+    Routes::new().routes(routes!(run_program)).routes(routes!(stop_program))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct ProgramQuery {
+    /// Only emulate it, even where there is a GPU.
+    predict: Option<bool>,
+    /// Add the model's picture of memory to each call, and one warp's addresses to each row of traffic.
+    state: Option<bool>,
+    /// Answer at once, with lines of JSON: the run's id, then its progress, and last its report or a problem.
+    progress: Option<bool>,
 }
 
 #[derive(Default, Deserialize, ToSchema)]
@@ -89,20 +102,37 @@ impl FromRequest<Shared> for ProgramText {
 /// nvcc builds it. It runs on the emulator, which names its memory mistakes by line, and where there is a GPU on that
 /// too. The body is the C++ itself, or JSON if it starts with `{`. The answer is 200 whatever the program did. The
 /// server needs `--allow-programs`.
-#[utoipa::path(post, path = "/programs", tag = "programs", params(RunQuery),
+#[utoipa::path(post, path = "/programs", tag = "programs", params(ProgramQuery),
     request_body(content((String = "text/plain"), (Program = "application/json"))),
-    responses((status = 200, description = "What it did, its mistakes, and how to fix them.", body = ProgramReport))
+    responses((status = 200, description = "What it did, its mistakes, and how to fix them.",
+        content((ProgramReport = "application/json"), (ProgramEvent = "application/x-ndjson"))))
 )]
 async fn run_program(
     app: State,
     charge: Charged,
-    Query(query): Query<RunQuery>,
+    Query(query): Query<ProgramQuery>,
     ProgramText(body): ProgramText,
 ) -> Result<Response> {
-    let read = Box::new(move || read(body));
-    let report = app.service.programs.run(&charge, read, query.into()).await?;
+    let options = RunOptions { predict: query.predict.unwrap_or(false), with_state: query.state.unwrap_or(false) };
+    let admitted = app.service.programs.admit(&charge, Box::new(move || read(body))).await?;
+    if query.progress == Some(true) {
+        return Ok(program_stream::reply(app.0, charge.0, admitted, options));
+    }
+    let report = app.service.programs.run(&charge, admitted, options).await?;
     // Only formatting it shows how long it is.
     long_json((&app, &charge), usize::MAX, || ProgramReport::from(report)).await
+}
+
+/// Stop a run of your own
+///
+/// The id is on the first line of the reply to `POST /programs?progress=true`. That reply then ends with a report of
+/// what was found so far, or with the problem `stopped` if the program had not begun to run.
+#[utoipa::path(delete, path = "/programs/runs/{id}", tag = "programs",
+    responses((status = 204, description = "It is being stopped, or no run of yours by this id is under way."))
+)]
+async fn stop_program(app: State, caller: Caller, Path(id): Path<String>) -> StatusCode {
+    app.service.programs.stop(caller.0, id);
+    StatusCode::NO_CONTENT
 }
 
 fn read(body: Whole) -> Result<Input, Error> {

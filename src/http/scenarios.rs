@@ -28,8 +28,7 @@ pub fn routes() -> Routes {
 pub struct RunQuery {
     /// Give the model's prediction even where there is a GPU.
     predict: Option<bool>,
-    /// Add the model's picture of memory to each step, or to each of a program's calls, and one warp's addresses to each
-    /// row of traffic.
+    /// Add the model's picture of memory to each step, and one warp's addresses to each row of traffic.
     state: Option<bool>,
 }
 

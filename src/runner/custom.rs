@@ -32,7 +32,7 @@ impl Runners {
     /// With no GPU, this also leaves the results in the copies.
     pub async fn check_custom(self: &Arc<Self>, custom: &Custom) -> Result<Verdict> {
         let gpu = self.device.attributes.clone();
-        let time = if gpu.is_some() { self.options.check_timeout } else { self.options.scenario_timeout };
+        let time = if gpu.is_some() { self.options.check_timeout } else { self.options.scenario_time() };
         let (launch, files) =
             custom.handed_over(gpu.is_none(), |lent| (lent.on_host.as_ref().filter(|_| lent.is_for_host), false));
         let (source, compiled) = (custom.source.clone(), (*custom.compiled).clone());
@@ -41,7 +41,7 @@ impl Runners {
             source,
             compiled,
             gpu,
-            instructions: self.options.emulator_instructions,
+            instructions: self.options.scenario_instructions(),
             time,
         };
         let job = (Job::CheckCustom(Box::new(job)), Needs::default());
@@ -68,7 +68,7 @@ impl Runners {
             managed: bytes_of(Kind::Managed),
         };
         let job = (Job::RunCustom(Box::new(launch), custom.compiled.cubin.clone()), needs);
-        match self.follow_custom(custom, job, &files, self.options.scenario_timeout).await? {
+        match self.follow_custom(custom, job, &files, self.options.scenario_time()).await? {
             Some(Event::Said(Message::CustomRan(timing)))
                 if !timing.samples.as_ref().is_ok_and(|samples| samples.len() != custom.repeat as usize) =>
             {

@@ -35,6 +35,8 @@ pub enum Error {
     InvalidReport(String),
     #[error("the compiler was stopped: {0}")]
     CompilerStopped(String),
+    #[error("the program was stopped before it had begun to run")]
+    Stopped,
     #[error("the runner failed: {0}")]
     Failed(String),
 }

@@ -30,7 +30,7 @@ pub use error::{Error, Result};
 pub use options::Options;
 pub use pool::Runners;
 pub use process::signal_name;
-pub use programs::{Control, Ending, Input, Libraries, Printed, Ran};
+pub use programs::{Control, Ending, Input, Libraries, Printed, Ran, Stage};
 pub use scratch::clean_up_and_exit;
 pub use tasks::Emulated;
 pub use turns::{Turn, Turns};

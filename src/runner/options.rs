@@ -17,9 +17,10 @@ pub struct Options {
     /// Runners kept warm, since a CUDA context takes about 200 ms to make
     #[arg(long, env = "GPUMEM_SPARE_RUNNERS", default_value_t = 1, value_parser = value_parser!(u32).range(..=16), value_name = "N")]
     pub spare_runners: u32,
-    /// Seconds that a scenario, a program or a custom kernel may run
-    #[arg(long, env = "GPUMEM_SCENARIO_TIMEOUT", default_value = "10", value_parser = parse_seconds, value_name = "SECONDS")]
-    pub scenario_timeout: Duration,
+    /// Seconds that a scenario, a custom kernel or a program may run, not counting a program's emulated kernels
+    /// [default: 10; for a program, 60]
+    #[arg(long, env = "GPUMEM_SCENARIO_TIMEOUT", value_parser = parse_seconds, value_name = "SECONDS")]
+    scenario_timeout: Option<Duration>,
     /// Take kernels in CUDA C++, for scenarios and buffers, to be compiled and run confined
     #[arg(long, env = "GPUMEM_ALLOW_KERNEL_SOURCE", value_parser = clap::builder::BoolishValueParser::new())]
     pub allow_kernel_source: bool,
@@ -27,8 +28,9 @@ pub struct Options {
     #[arg(long, env = "GPUMEM_NVRTC", value_name = "PATH")]
     pub nvrtc: Option<PathBuf>,
     /// Instructions, each of one warp, that the kernels of a scenario or a program may run on the emulator
-    #[arg(long, env = "GPUMEM_EMULATOR_INSTRUCTIONS", default_value_t = 200_000_000, value_name = "N")]
-    pub emulator_instructions: u64,
+    /// [default: 200000000; for a program, 2000000000]
+    #[arg(long, env = "GPUMEM_EMULATOR_INSTRUCTIONS", value_name = "N")]
+    emulator_instructions: Option<u64>,
     /// Seconds that the emulator checks a custom kernel for, where a GPU computes its result
     #[arg(long, env = "GPUMEM_CHECK_TIMEOUT", default_value = "1", value_parser = parse_seconds, value_name = "SECONDS")]
     pub check_timeout: Duration,
@@ -56,6 +58,25 @@ pub struct Options {
 }
 
 impl Options {
+    /// For a custom kernel too.
+    pub fn scenario_time(&self) -> Duration {
+        self.scenario_timeout.unwrap_or(Duration::from_secs(10))
+    }
+
+    pub fn program_time(&self) -> Duration {
+        self.scenario_timeout.unwrap_or(Duration::from_secs(60))
+    }
+
+    /// For a custom kernel too.
+    pub fn scenario_instructions(&self) -> u64 {
+        self.emulator_instructions.unwrap_or(200_000_000)
+    }
+
+    /// Enough for homework at its real size, such as the product of two matrices of 1,024 by 1,024.
+    pub fn program_instructions(&self) -> u64 {
+        self.emulator_instructions.unwrap_or(2_000_000_000)
+    }
+
     pub fn allows_kernel_source(&self) -> bool {
         self.allow_kernel_source || self.allow_programs
     }

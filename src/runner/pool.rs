@@ -95,12 +95,16 @@ impl Runners {
         let (role, is_benchmark) = (job.role(), job.role() == Role::Benchmark);
         let is_self_contained = matches!(job, Job::SelfContained(_));
         admit(self.device.attributes.as_ref(), role)?;
-        let turn = match is_benchmark {
-            true => Ok(self.running.wait_for_all().await),
-            false => tokio::time::timeout(MOST_WAIT, self.running.wait(owner)).await,
+        let turn = match role {
+            Role::Benchmark => Ok(self.running.wait_for_all().await),
+            // Those ahead of a program may take minutes within their budgets, and its other run may be half done.
+            Role::Builder | Role::Checker | Role::Observer => Ok(self.running.wait(owner).await),
+            _ => tokio::time::timeout(MOST_WAIT, self.running.wait(owner)).await,
         };
         let turn = turn.map_err(|_| {
-            Error::Busy(format!("no runner came free within {MOST_WAIT:?}; a benchmark may be running"))
+            Error::Busy(format!(
+                "no runner came free within {MOST_WAIT:?}; a benchmark or long programs may be running"
+            ))
         })?;
         // A loan has been charged for its copies already.
         let uncharged = if matches!(job, Job::RunCustom(..)) { Needs::default() } else { needs };

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::frame::Framed;
 use crate::backend::{Attributes, Kind, Needs};
 use crate::bench::{self, BenchmarkResult};
-use crate::program::{Check, Checked};
+use crate::program::{Check, Checked, Progress};
 use crate::scenario::custom::{CustomLaunch, Timing, Verdict};
 use crate::scenario::plan::Plan;
 use crate::scenario::{self, Analysis, StepResult};
@@ -181,6 +181,7 @@ pub enum Message {
 pub enum FromProgram {
     NotLoaded(String),
     Checked(Box<Checked>),
+    Progress(Progress),
     /// From a child of the program's, in place of its report.
     Forked,
     /// The real runtime returned an error.

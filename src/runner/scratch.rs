@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-/// Within a program's scratch folder, the only part that it may write. It holds the next two.
-pub const WRITABLE_FOLDER: &str = "run";
+/// Within a program's scratch folder, what counts against its limit: the next two, which are all that it may write.
+pub const MEASURED_FOLDER: &str = "run";
 /// Where a program starts. What it leaves here is given back.
 pub const WORKING_FOLDER: &str = "run/files";
 /// A program's `TMPDIR`.

@@ -59,7 +59,7 @@ impl Runners {
         compiled: &Compiled,
         with_state: bool,
     ) -> Result<Emulated> {
-        let (time, instructions) = (self.options.scenario_timeout, self.options.emulator_instructions);
+        let (time, instructions) = (self.options.scenario_time(), self.options.scenario_instructions());
         let (json, gpu) = (scenario.json.clone(), self.device.attributes.clone());
         let job = Analyze { json, compiled: compiled.clone(), gpu, with_state, instructions, time };
         let mut process = self.assign(owner, Job::Analyze(Box::new(job)), Needs::default()).await?;
@@ -117,7 +117,7 @@ impl Runners {
                 }
             }
         };
-        let ending = timeout(self.options.scenario_timeout, follow).await.unwrap_or(Ok(Ending::Deadline))?;
+        let ending = timeout(self.options.scenario_time(), follow).await.unwrap_or(Ok(Ending::Deadline))?;
         Ok((Observation { steps, ending }, process))
     }
 

@@ -30,7 +30,7 @@ pub use job::Job;
 pub use jobs::Jobs;
 pub use latest::KeptResult;
 pub use outcomes::Outcomes;
-pub use programs::{ProgramReport, Programs};
+pub use programs::{Admitted, ProgramReport, Programs};
 pub use scenarios::{ReadScenario, Scenarios};
 
 use crate::runner::{self, Runners};

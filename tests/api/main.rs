@@ -31,6 +31,7 @@ mod operators;
 mod overload;
 mod program_data;
 mod program_requests;
+mod program_runs;
 mod programs;
 mod properties;
 mod quotes;

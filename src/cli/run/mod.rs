@@ -2,6 +2,7 @@
 
 mod answer;
 mod expect;
+mod follow;
 mod includes;
 mod options;
 mod output;
@@ -28,6 +29,7 @@ use super::Failure;
 use super::batch;
 use super::client::Client;
 use super::exit::Exit;
+use super::interrupt::{catch_signals, is_interrupted};
 use super::target::Needs;
 use super::terminal::print_json;
 
@@ -53,6 +55,10 @@ pub fn run(options: Options) -> Result<Exit, Failure> {
     if options.cuda {
         return scenario::export(&connection.client, &subjects[0], options.fixed);
     }
+    // Only a program has a scratch folder to clear away, and findings so far.
+    if subjects.iter().any(Subject::is_program) {
+        catch_signals()?;
+    }
     let mut output = Output::new(options.format(), is_alone);
     let subfolders = save::subfolders(&Vec::from_iter(subjects.iter().map(|subject| subject.label.as_str())));
     let work = Vec::from_iter(subjects.iter().zip(&subfolders));
@@ -60,13 +66,15 @@ pub fn run(options: Options) -> Result<Exit, Failure> {
         let destination = Destination::new(options.output_dir.as_deref(), (!is_alone).then_some(subfolder));
         ask(&connection.client, subject, &inputs, destination, options.predict)
     };
-    batch::in_order(&work, options.jobs(), ask, |answer| output.add(answer))?;
-    output.finish()
+    batch::in_order(&work, options.jobs(), ask, |answer| inputs.bars.suspend(|| output.add(answer)))?;
+    let exit = output.finish()?;
+    Ok(if is_interrupted() { Exit::Interrupted } else { exit })
 }
 
 fn ask(client: &Client, subject: &Subject, inputs: &Inputs, destination: Destination, predict: bool) -> Answer {
     let label = &subject.label;
     let answer = match &subject.content {
+        _ if is_interrupted() => Err("it was interrupted before it began".into()),
         Content::Experiment => scenario::run_experiment(client, label, predict),
         Content::ExperimentFile(experiment) => scenario::run_experiment_file(client, label, experiment, predict),
         Content::Scenario(text) => scenario::run(client, label, text, predict),

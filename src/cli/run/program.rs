@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use indicatif::MultiProgress;
 use serde::Serialize;
 
 use super::answer::{Answer, Comparison, Ending, Ran, Tally};
-use super::expect;
 use super::options::{Format, Options};
 use super::program_report::{Report, Stream, compiler_remark};
 use super::remark::Remark;
 use super::save::Destination;
 use super::sources::{File, Gathered, Given};
 use super::text;
+use super::{expect, follow};
 use crate::cli::Failure;
 use crate::cli::client::{self, Client};
 use crate::cli::compiler::Refusal;
@@ -33,6 +34,8 @@ pub struct Inputs<'a> {
     expected: Option<Vec<u8>>,
     /// Among several reports, so that no program's output passes for another's report.
     indent: &'static str,
+    /// A line of progress for each program that is under way.
+    pub bars: MultiProgress,
 }
 
 #[derive(Serialize)]
@@ -69,6 +72,7 @@ impl<'a> Inputs<'a> {
             stdin: options.stdin.as_deref().map(text::read_data).transpose()?.unwrap_or_default(),
             expected: options.expect.as_deref().map(text::read_data).transpose()?,
             indent: if is_alone { "" } else { "    " },
+            bars: MultiProgress::new(),
         })
     }
 
@@ -91,7 +95,7 @@ impl<'a> Inputs<'a> {
             stdin: Contents::Bytes { base64: Base64(&self.stdin) },
             options: &options,
         })?;
-        match client.post(&format!("/programs?predict={}", self.options.predict), &request) {
+        match follow::run(client, request, self.options.predict, label, &self.bars) {
             Ok(json) => Ok(self.answer(&files, client::parse(&json)?, json, destination)),
             Err(failure) => rejected(&files, *failure.downcast()?),
         }

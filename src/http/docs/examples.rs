@@ -35,6 +35,7 @@ fn path_parameter(path: &str) -> Option<&'static str> {
         "benchmarks" => Some("stream"),
         "experiments" => Some("use-after-free"),
         "owners" => Some("anonymous"),
+        "programs" => Some("RUN_ID"),
         "symbols" => Some("multiplier"),
         _ => None,
     }

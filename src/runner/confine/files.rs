@@ -11,7 +11,7 @@ use rustix::io::fcntl_dupfd_cloexec;
 
 use super::driver;
 use super::profile::Profile;
-use crate::runner::scratch::WRITABLE_FOLDER;
+use crate::runner::scratch::{TEMPORARY_FOLDER, WORKING_FOLDER};
 
 const NEWEST_KNOWN: ABI = ABI::V6;
 
@@ -58,7 +58,7 @@ pub fn rules(profile: Profile) -> Vec<Rule> {
             (READ_BY_HOST_CODE.map(PathBuf::from).into(), READ),
             // libc finds the main thread's stack in the map.
             (vec!["/proc/self/maps".into()], READ),
-            (vec![folder.join(WRITABLE_FOLDER)], KEEP_FILES | KEEP_FOLDERS),
+            (vec![folder.join(WORKING_FOLDER), folder.join(TEMPORARY_FOLDER)], KEEP_FILES | KEEP_FOLDERS),
             (vec!["/dev/null".into()], USE_DEVICE),
         ],
     };

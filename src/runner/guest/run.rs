@@ -8,7 +8,7 @@ use std::path::Path;
 use rustix::process::Resource;
 
 use super::{budget, enter};
-use crate::program::{self, Check};
+use crate::program::{self, Check, Update};
 use crate::runner::allowance::PROGRAM_FILE_BYTES;
 use crate::runner::channel::{Channel, LastWord, end, out_of_the_way};
 use crate::runner::confine::{Profile, Sandbox};
@@ -49,8 +49,8 @@ pub fn run(sandbox: Sandbox, channel: &mut Channel) -> LastWord {
             let own_id = std::process::id();
             let publish = move |update| match update {
                 _ if std::process::id() != own_id => publisher.send(&FromProgram::Forked),
-                program::Update::Report(checked) => publisher.send(&FromProgram::Checked(checked)),
-                program::Update::Progress(_) => {}
+                Update::Report(checked) => publisher.send(&FromProgram::Checked(checked)),
+                Update::Progress(progress) => publisher.send(&FromProgram::Progress(progress)),
             };
             program::install(Check { library: library.clone(), ..*check }, Box::new(publish))
         }

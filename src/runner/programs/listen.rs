@@ -7,6 +7,7 @@ use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::sync::Mutex;
 
+use super::control::{Control, Stage};
 use super::grants::Grants;
 use super::validate::Validator;
 use crate::backend::Kind;
@@ -34,7 +35,12 @@ pub struct Heard {
 
 impl Listener<'_> {
     /// Goes on until the channel is closed.
-    pub async fn listen(&self, channel: &mut BufReader<UnixStream>, heard: &mut Heard) -> Result<()> {
+    pub async fn listen(
+        &self,
+        channel: &mut BufReader<UnixStream>,
+        heard: &mut Heard,
+        control: &Control,
+    ) -> Result<()> {
         loop {
             let message = match frame::receive(channel).await {
                 Ok(message) => message,
@@ -55,6 +61,10 @@ impl Listener<'_> {
                     validator.trim(&mut checked);
                     heard.has_failed_call = checked.has_failed_call;
                     heard.checked = Some(*checked);
+                }
+                (Self::Checker(_), FromProgram::Progress(mut progress)) => {
+                    progress.kernel = progress.kernel.map(|name| cut_short(&name, MOST_QUOTED_CHARS));
+                    control.set_stage(Stage::Running(Some(progress)));
                 }
                 (Self::Checker(_), FromProgram::Forked) => heard.has_forked = true,
                 (Self::Observer(..), FromProgram::CallFailed) => heard.has_failed_call = true,

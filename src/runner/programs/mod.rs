@@ -2,6 +2,7 @@
 
 mod build;
 mod capture;
+mod clock;
 mod control;
 mod grants;
 mod listen;
@@ -12,5 +13,5 @@ mod written;
 
 pub use build::Libraries;
 pub use capture::Printed;
-pub use control::Control;
+pub use control::{Control, Stage};
 pub use run::{Ending, Input, Ran};

@@ -9,13 +9,15 @@ use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use futures_util::TryFutureExt;
+use rustix::process::Pid;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use super::build::Libraries;
 use super::capture::Printed;
-use super::control::Control;
+use super::clock::Clock;
+use super::control::{Control, Stage};
 use super::grants::Grants;
 use super::listen::{Heard, Listener};
 use super::refused;
@@ -23,17 +25,19 @@ use super::validate::Validator;
 use super::written::{self, Written};
 use crate::backend::Needs;
 use crate::engine::{Owner, Pool};
-use crate::program::{Check, Checked};
+use crate::program::{Check, Checked, INTERRUPT};
 use crate::runner::allowance::{Allowance, Excess, Files, FolderLimit, PROGRAM_FILE_BYTES};
 use crate::runner::process::{Event, Process, signal_name};
 use crate::runner::protocol::{EMULATOR_BYTES, Job, Message, Run};
-use crate::runner::scratch::{REFUSALS_FILE, WORKING_FOLDER, WRITABLE_FOLDER};
+use crate::runner::scratch::{MEASURED_FOLDER, REFUSALS_FILE, WORKING_FOLDER};
 use crate::runner::{Error, Result, Runners};
 use crate::toolchain::program::{DataFile, Nvcc, Sources};
 use crate::worker::Worker;
 
-/// Past the deadline: for our runtime to report, or for the real one to make its context.
+/// Past the deadline: for our runtime to tell of its time, or for the real one to make its context.
 const GRACE: Duration = Duration::from_secs(2);
+/// For a launch that is interrupted to report its findings.
+const STOPPING_TIME: Duration = Duration::from_secs(3);
 /// For a runner to write the program's files.
 const LOADING_TIME: Duration = Duration::from_secs(60);
 /// What may be mapped but not used, beyond `--program-memory`: shadow memory, threads' stacks, the driver's own.
@@ -84,8 +88,10 @@ pub enum Ending {
     Exit(i32),
     /// By its name.
     Signal(String),
-    /// The server killed it after so long.
-    Deadline(Duration),
+    /// The server killed it, since it had passed the time limit named here.
+    Deadline(String),
+    /// Its client asked for that.
+    Stopped,
     /// It was killed by `signal`, for the reason given.
     Limit {
         signal: String,
@@ -116,11 +122,12 @@ impl Runners {
             device_bytes: gpu.as_ref().map(|_| self.ledger.limit_for(owner, Pool::Device)),
             gpu,
             with_state,
-            instructions: self.options.emulator_instructions,
+            instructions: self.options.program_instructions(),
             memory_bytes: EMULATOR_BYTES,
         };
         let job = Job::Check(self.run_of(&libraries.checked, &libraries.nvcc, input, 0), Box::new(check));
-        let process = self.assign(owner, job, Needs::default()).await?;
+        control.set_stage(Stage::Waiting);
+        let process = control.unless_stopped(self.assign(owner, job, Needs::default())).await?;
         let listener = Listener::Checker(Validator::new(&input.sources.files, with_state));
         self.follow(process, input, listener, &AtomicU64::new(0), control).await
     }
@@ -137,7 +144,7 @@ impl Runners {
         let may_be_granted =
             self.ledger.limit_for(owner, Pool::Managed).saturating_add(self.ledger.limit_for(owner, Pool::Pinned));
         let job = Job::Observe(self.run_of(&libraries.plain, &libraries.nvcc, input, may_be_granted));
-        let mut process = self.assign(owner, job, Needs::default()).await?;
+        let mut process = control.unless_stopped(self.assign(owner, job, Needs::default())).await?;
         let grants = Grants::new(self.ledger.clone(), self.device.clone(), owner);
         let (granted_bytes, grants) = (grants.host_bytes.clone(), Arc::new(Mutex::new(grants)));
         process.hold(grants.clone());
@@ -168,10 +175,14 @@ impl Runners {
         control: &Control,
     ) -> Result<Ran> {
         load(&mut process, input).await?;
-        let (time, memory_bytes) = (self.options.scenario_timeout, self.options.program_memory);
-        let path = process.folder.join(WRITABLE_FOLDER);
+        let (pid, memory_bytes) = (process.pid, self.options.program_memory);
+        let is_emulated = matches!(listener, Listener::Checker(_));
+        if is_emulated {
+            control.set_stage(Stage::Running(None));
+        }
+        let path = process.folder.join(MEASURED_FOLDER);
         let folder = FolderLimit { path, given: input.count_files(), most_bytes: PROGRAM_FILE_BYTES };
-        let allowance = Allowance { pid: process.pid, memory_bytes, granted_bytes, folder };
+        let allowance = Allowance { pid, memory_bytes, granted_bytes, folder };
         let (child, channel) = process.parts();
         let (mut out_pipe, mut err_pipe) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
         let (mut stdout, mut stderr, mut heard) = (Printed::stdout(), Printed::stderr(), Heard::default());
@@ -180,7 +191,7 @@ impl Runners {
         let to_its_end = async {
             let out = async { within_limit(stdout.read(&mut out_pipe, control).await, &stdout) };
             let err = async { within_limit(stderr.read(&mut err_pipe, control).await, &stderr) };
-            tokio::try_join!(out, err, listener.listen(channel, &mut heard).map_err(Err))?;
+            tokio::try_join!(out, err, listener.listen(channel, &mut heard, control).map_err(Err))?;
             child.wait().await.map_err(|error| Err(Error::Failed(error.to_string())))
         };
         let mut ending = tokio::select! {
@@ -189,8 +200,13 @@ impl Runners {
                 Err(cut_short) => cut_short?,
             },
             excess = allowance.watch() => killed_for(excess),
-            () = tokio::time::sleep(time + GRACE) => Ending::Deadline(time),
+            why = self.out_of_time(pid, is_emulated, control) => Ending::Deadline(why),
+            () = stop_when_asked(pid, is_emulated, control) => Ending::Stopped,
         };
+        // The signal itself ends a program that has taken our handler away.
+        if control.is_stopped() && ending == Ending::Signal(signal_name(INTERRUPT)) {
+            ending = Ending::Stopped;
+        }
         let _ = timeout(GRACE, process.halt()).await;
         let rest = async { tokio::try_join!(stdout.read(&mut out_pipe, control), stderr.read(&mut err_pipe, control)) };
         timeout(GRACE, rest).await.ok().transpose()?;
@@ -219,6 +235,27 @@ impl Runners {
         let Heard { checked, has_failed_call, has_forked } = heard;
         let ending = blame_backstop(ending, &stderr.bytes, memory_bytes);
         Ok(Ran { ending, stdout, stderr, written: written.files, has_failed_call, has_forked, refused, checked, notes })
+    }
+
+    async fn out_of_time(&self, pid: Pid, is_emulated: bool, control: &Control) -> String {
+        let time = self.options.program_time();
+        if is_emulated {
+            let clock = Clock { host_time: time, grace: GRACE, instructions: self.options.program_instructions() };
+            return clock.watch(pid, control).await;
+        }
+        tokio::time::sleep(time + GRACE).await;
+        format!("it passed the limit of {time:?} (--scenario-timeout)")
+    }
+}
+
+/// Returns when the runner is to be killed. An emulated launch first gets the chance to report and to end by itself.
+#[expect(unsafe_code, reason = "rustix has no safe way to name a signal by any number")]
+async fn stop_when_asked(pid: Pid, is_emulated: bool, control: &Control) {
+    control.stopped().await;
+    if is_emulated {
+        // SAFETY: it takes only numbers. The runner has not been reaped, so the id is still its own.
+        unsafe { libc::kill(pid.as_raw_pid(), INTERRUPT) };
+        tokio::time::sleep(STOPPING_TIME).await;
     }
 }
 

@@ -6,4 +6,4 @@ mod running;
 mod warnings;
 
 pub use report::ProgramReport;
-pub use running::Programs;
+pub use running::{Admitted, Programs};

@@ -52,15 +52,16 @@ impl ProgramReport {
         mut emulated: Ran,
         observed: Option<Ran>,
     ) -> Self {
-        let cut_short = why_not_wholly_checked(&emulated);
+        let (cut_short, is_own_end) = (why_not_wholly_checked(&emulated), is_own_end(&emulated));
         let Checked {
             mut findings, traffic, calls, notes: of_runtime, stopped, is_wholly_checked, is_repeatable, ..
         } = emulated.checked.take().unwrap_or_default();
-        let has_reached_end = cut_short.is_none() && stopped.is_none();
+        let has_reached_end = is_own_end && stopped.is_none();
+        let is_wholly_checked = is_wholly_checked && has_reached_end && cut_short.is_none();
         let mut notes = [libraries.built.notes.clone(), of_runtime].concat();
         notes.extend(cut_short);
         let (refused, lapses) = (emulated.refused.clone(), lapses(&emulated));
-        let is_wholly_checked = is_wholly_checked && has_reached_end && lapses.is_empty();
+        let is_wholly_checked = is_wholly_checked && lapses.is_empty();
         notes.extend(lapses);
 
         let (mut end, mut matches_model) = (End::of(&emulated, stopped), None);
@@ -115,7 +116,7 @@ impl End {
         let (outcome, exit_code, signal) = match (&ran.ending, stopped) {
             // The exit was the runtime's, and its code says nothing of the program.
             (_, Some(Stopped::Timeout)) => (Outcome::Timeout, None, None),
-            (_, Some(Stopped::Unchecked | Stopped::Interrupted)) => (by_calls, None, None),
+            (_, Some(Stopped::Unchecked | Stopped::Interrupted)) | (Ending::Stopped, None) => (by_calls, None, None),
             (Ending::Exit(code), None) => (by_calls, Some(*code), None),
             (Ending::Signal(signal) | Ending::Limit { signal, .. }, None) => {
                 (Outcome::HostCrash, None, Some(signal.clone()))
@@ -134,12 +135,36 @@ impl End {
 /// What the runtime could not say itself.
 fn why_not_wholly_checked(emulated: &Ran) -> Option<String> {
     let why = match &emulated.ending {
-        Ending::Signal(signal) if !CRASHES.map(signal_name).contains(signal) => format!("it got {signal}"),
-        ending @ (Ending::Deadline(_) | Ending::Limit { .. }) => why_ended(ending)?,
-        _ if emulated.checked.is_none() => "it left no report, as after `_exit` or a fault of the checker's own".into(),
-        _ => return None,
+        Ending::Signal(signal) if !is_crash(signal) => format!("it got {signal}"),
+        Ending::Exit(_) | Ending::Signal(_) if has_last_report(emulated) => return None,
+        Ending::Exit(_) | Ending::Signal(_) => {
+            return Some(
+                "The program ended without the checker's last report, so findings may be missing. That follows `_exit`, \
+                 `quick_exit`, a crash that the checker could not catch, or a fault of the checker's own."
+                    .into(),
+            );
+        }
+        ending => why_ended(ending)?,
     };
     Some(format!("The emulated run was ended, and the rest is unchecked: {why}."))
+}
+
+/// Whether the process ended as the program made it, unless the runtime says that it stopped the program.
+fn is_own_end(emulated: &Ran) -> bool {
+    match &emulated.ending {
+        Ending::Exit(_) => true,
+        // The checker aborts when it fails, and reports an abort that is the program's.
+        Ending::Signal(signal) => is_crash(signal) && (signal != "SIGABRT" || has_last_report(emulated)),
+        Ending::Deadline(_) | Ending::Limit { .. } | Ending::Stopped => false,
+    }
+}
+
+fn is_crash(signal: &String) -> bool {
+    CRASHES.map(signal_name).contains(signal)
+}
+
+fn has_last_report(emulated: &Ran) -> bool {
+    emulated.checked.as_ref().is_some_and(|checked| checked.has_ended)
 }
 
 /// What went unchecked although the run went on.
@@ -161,8 +186,8 @@ fn lapses(emulated: &Ran) -> Vec<String> {
 /// Only if it was not the program's own doing.
 fn why_ended(ending: &Ending) -> Option<String> {
     match ending {
-        Ending::Deadline(time) => Some(format!("it passed the limit of {time:?} (--scenario-timeout)")),
-        Ending::Limit { why, .. } => Some(why.clone()),
+        Ending::Deadline(why) | Ending::Limit { why, .. } => Some(why.clone()),
+        Ending::Stopped => Some("it was interrupted".into()),
         Ending::Exit(_) | Ending::Signal(_) => None,
     }
 }
