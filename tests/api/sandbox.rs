@@ -61,7 +61,7 @@ fn a_refusal_or_a_lost_report_is_inconclusive() {
     run("-- read missing").gave(1, &["exit code 1"]);
 
     run("-- close").gave(1, &["error[out_of_bounds]"]);
-    run("-- quit 0").gave(3, &["_exit", "only partly checked"]);
+    run("-- quit 0").gave(3, &["last report", "only partly checked"]);
     run("--expect outside -- quit 0").gave(1, &["output differs"]);
     run("-- quit 2").gave(1, &["exit code 2"]);
 }

@@ -43,13 +43,15 @@ pub const HARMLESS_CALLS: &[c_long] = &[
     SYS_copy_file_range, SYS_get_mempolicy,
 ];
 
-/// The same for paths, by how they start: the count of cores, the ways of memory, and translated messages.
-const HARMLESS_PATHS: [&str; 11] = [
+/// The same for paths, by how they start: the count of cores, the ways of memory, the process itself, and
+/// translated messages.
+const HARMLESS_PATHS: [&str; 12] = [
     "/sys/devices/system/cpu",
     "/sys/fs/cgroup",
     "/sys/kernel/mm",
     "/proc/stat",
     "/proc/sys/vm",
+    "/proc/self/auxv",
     "/proc/self/cgroup",
     "/proc/self/maps",
     "/proc/self/mountinfo",

@@ -139,8 +139,8 @@ fn why_not_wholly_checked(emulated: &Ran) -> Option<String> {
         Ending::Exit(_) | Ending::Signal(_) if has_last_report(emulated) => return None,
         Ending::Exit(_) | Ending::Signal(_) => {
             return Some(
-                "The program ended without the checker's last report, so findings may be missing. That follows `_exit`, \
-                 `quick_exit`, a crash that the checker could not catch, or a fault of the checker's own."
+                "The program ended without the checker's last report, so findings may be missing. That follows an exit \
+                 or a crash that the checker could not catch, or a fault of the checker's own."
                     .into(),
             );
         }
