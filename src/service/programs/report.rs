@@ -57,12 +57,9 @@ impl ProgramReport {
             mut findings, traffic, calls, notes: of_runtime, stopped, is_wholly_checked, is_repeatable, ..
         } = emulated.checked.take().unwrap_or_default();
         let has_reached_end = is_own_end && stopped.is_none();
-        let is_wholly_checked = is_wholly_checked && has_reached_end && cut_short.is_none();
-        let mut notes = [libraries.built.notes.clone(), of_runtime].concat();
-        notes.extend(cut_short);
         let (refused, lapses) = (emulated.refused.clone(), lapses(&emulated));
-        let is_wholly_checked = is_wholly_checked && lapses.is_empty();
-        notes.extend(lapses);
+        let is_wholly_checked = is_wholly_checked && has_reached_end && cut_short.is_none() && lapses.is_empty();
+        let mut notes = [libraries.built.notes.clone(), of_runtime, Vec::from_iter(cut_short), lapses].concat();
 
         let (mut end, mut matches_model) = (End::of(&emulated, stopped), None);
         if let Some(observed) = &observed {
