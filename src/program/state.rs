@@ -256,6 +256,8 @@ pub struct Suspects {
     pub refused_launches: HashMap<u64, (Site, bool)>,
     /// For each allocation where a launch stored nulls after its `malloc` failed: those bytes, and that call's size and line.
     pub nulls_from_malloc: HashMap<AllocationId, (ByteSet, (u64, u32))>,
+    /// Likewise for those that were copied to the host, by their addresses there.
+    pub fetched_nulls: BTreeMap<u64, (u64, u32)>,
     /// The loads that have made a cause, so that a loop of launches makes only one.
     pub loads: HashMap<(u32, CauseId), CauseId>,
     /// Freed memory whose later uses have been explained.
@@ -267,6 +269,7 @@ pub struct Suspects {
 pub struct Named {
     pub name: String,
     pub address: Option<u64>,
+    pub bytes: u64,
     pub frame: Option<Frame>,
 }
 

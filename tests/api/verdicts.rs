@@ -142,4 +142,7 @@ fn a_launch_that_does_not_finish_has_its_edges_checked_and_stops_at_the_same_pla
     let [first, second] = [(); 2].map(|()| predict(&server, source, &[]));
     assert_partial(&first, &["--emulator-instructions", "of its 32768 blocks", "A smaller size would finish"]);
     assert_eq!((column(&first, "findings", "block"), &first["notes"]), (vec![json!([31, 99, 0])], &second["notes"]));
+    let huge = "__global__ void k(int *a) { if (blockIdx.x == gridDim.x - 1) a[1] = 1; }
+        int main() { int *a; cudaMalloc(&a, 4); k<<<1 << 30, 32>>>(a); }";
+    assert_eq!(column(&predict(&server, huge, &[]), "findings", "block"), [json!([(1 << 30) - 1, 0, 0])]);
 }

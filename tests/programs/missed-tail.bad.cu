@@ -12,6 +12,6 @@ int main() {
     cudaMalloc(&dev, sizeof(result)); // BUG incomplete_launch
     squares<<<n / 128, 128>>>(dev, n); // BUG incomplete_launch
     cudaMemcpy(result, dev, sizeof(result), cudaMemcpyDeviceToHost); // BUG incomplete_launch
-    printf("%d %d\n", result[2], result[n - 1]); // BUG uninitialized_read
+    printf("%d %d\n", result[2], result[n - 1]); // BUG incomplete_launch
     cudaFree(dev);
 }

@@ -92,15 +92,17 @@ pub enum State {
 }
 
 impl Block {
-    pub fn start(&mut self, grid: &mut Grid, kernel: usize, number: u32) {
+    pub fn start(&mut self, grid: &mut Grid, kernel: usize, index: [u32; 3]) {
         let (shape, function) = (grid.launch.shape, &grid.program.functions[kernel]);
-        let first_thread = number * grid.records.block_threads;
+        let first_thread = grid.started.len() as u32 * grid.records.block_threads;
+        grid.started.push(index);
         self.started_with = grid.budget.instructions;
-        self.common.start(unflatten(number, shape.grid), first_thread);
+        self.common.start(index, first_thread);
         let threads = shape.block_threads() as u32;
         for first in (self.warps.len() as u32 * 32..threads).step_by(WARP_THREADS) {
-            let index =
-                |axis: usize| std::array::from_fn(|lane| unflatten(first + lane as u32, shape.block)[axis].into());
+            let index = |axis: usize| {
+                std::array::from_fn(|lane| unflatten(u64::from(first) + lane as u64, shape.block)[axis].into())
+            };
             self.warps.push(Warp { thread_index: std::array::from_fn(index), ..Warp::default() });
         }
         for (warp, first) in self.warps.iter_mut().zip((0..threads).step_by(WARP_THREADS)) {

@@ -10,15 +10,15 @@ const MOST_EDGE_BLOCKS: u32 = 1024;
 
 #[derive(Default)]
 pub struct BlockOrder {
-    next_by_number: u32,
+    next_by_number: u64,
     /// The next is last.
-    edges: Vec<u32>,
-    moved_forward: HashSet<u32>,
+    edges: Vec<u64>,
+    moved_forward: HashSet<u64>,
 }
 
 impl BlockOrder {
     /// It must not be called more often than there are blocks.
-    pub fn next_block(&mut self) -> u32 {
+    pub fn next_block(&mut self) -> u64 {
         self.edges.pop().unwrap_or_else(|| {
             let number = (self.next_by_number..).find(|it| !self.moved_forward.contains(it)).unwrap_or_default();
             self.next_by_number = number + 1;
@@ -27,7 +27,9 @@ impl BlockOrder {
     }
 
     pub fn put_edges_first(&mut self, grid: [u32; 3]) {
-        let number = |[x, y, z]: [u32; 3]| (z * grid[1] + y) * grid[0] + x;
+        let number = |[x, y, z]: [u32; 3]| {
+            (u64::from(z) * u64::from(grid[1]) + u64::from(y)) * u64::from(grid[0]) + u64::from(x)
+        };
         let corner = |bits: u32| std::array::from_fn(|axis| if bits >> axis & 1 == 0 { grid[axis] - 1 } else { 0 });
         let corners: Vec<[u32; 3]> = (0..8).map(corner).collect();
         let mut blocks = corners.clone();
@@ -50,11 +52,11 @@ impl BlockOrder {
 mod tests {
     use super::*;
 
-    fn order(grid: [u32; 3]) -> Vec<u32> {
+    fn order(grid: [u32; 3]) -> Vec<u64> {
         let mut order = BlockOrder::default();
         let mut blocks = vec![order.next_block()];
         order.put_edges_first(grid);
-        blocks.extend((1..grid.iter().product()).map(|_| order.next_block()));
+        blocks.extend((1..grid.iter().product::<u32>()).map(|_| order.next_block()));
         blocks
     }
 
@@ -65,7 +67,7 @@ mod tests {
         for grid in [[1, 1, 1], [1, 7, 1], [3, 4, 5], [2000, 2, 1]] {
             let mut blocks = order(grid);
             blocks.sort_unstable();
-            assert!(blocks.into_iter().eq(0..grid.iter().product()), "{grid:?}");
+            assert!(blocks.into_iter().eq(0..grid.iter().product::<u32>().into()), "{grid:?}");
         }
     }
 }

@@ -20,6 +20,8 @@ pub struct Grid<'a> {
     pub arguments: Bytes,
     pub global: Global<'a>,
     pub records: Records,
+    /// Each block's index, in the order that they started. Their threads are numbered in that order too.
+    pub started: Vec<[u32; 3]>,
     pub channels: Channels,
     /// By instruction.
     pub sites: Vec<Option<Box<MemorySite>>>,
@@ -75,11 +77,11 @@ impl Clock {
 impl Grid<'_> {
     pub fn thread(&self, number: u32) -> Thread {
         let (block, index) = (number / self.records.block_threads, number % self.records.block_threads);
-        Thread { index: unflatten(index, self.launch.shape.block), block: unflatten(block, self.launch.shape.grid) }
+        Thread { index: unflatten(index.into(), self.launch.shape.block), block: self.started[block as usize] }
     }
 
     pub fn used_bytes(&self) -> u64 {
-        self.global.bytes + self.channels.bytes + self.resident_bytes
+        self.global.bytes + self.channels.bytes + self.resident_bytes + size_of_val(&self.started[..]) as u64
     }
 
     /// The first reason stands.
@@ -88,6 +90,7 @@ impl Grid<'_> {
     }
 }
 
-pub fn unflatten(number: u32, [x, y, _]: [u32; 3]) -> [u32; 3] {
-    [number % x, number / x % y, number / x / y]
+pub fn unflatten(number: u64, extents: [u32; 3]) -> [u32; 3] {
+    let [x, y, _] = extents.map(u64::from);
+    [number % x, number / x % y, number / x / y].map(|index| index as u32)
 }

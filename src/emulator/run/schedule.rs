@@ -8,7 +8,7 @@ use super::block::{Block, State};
 use super::block_order::BlockOrder;
 use super::collectives::missing_lanes;
 use super::global::{Fetch, Global};
-use super::grid::Grid;
+use super::grid::{Grid, unflatten};
 use super::launch::{EmulatorBudget, Launch, Progress, Run, Stop};
 use super::path::{Path, line_of};
 use super::warp::{Turn, take_turn};
@@ -39,7 +39,6 @@ pub fn run<'a>(
     budget: &'a mut EmulatorBudget,
 ) -> Run {
     let block_threads = launch.shape.block_threads().next_multiple_of(WARP_THREADS as u64) as u32;
-    let records = Records::new(launch.shape.blocks(), block_threads);
     let kernel = program.kernel(launch.kernel);
     let mut arguments = Bytes::defined(launch.arguments.clone());
     arguments
@@ -50,7 +49,8 @@ pub fn run<'a>(
         budget,
         arguments,
         global: Global::new(cuda, fetch, &program.constant_variables),
-        records: records.or(Records::new(1, block_threads)).expect("one block can be numbered"),
+        records: Records::new(launch.shape.blocks(), block_threads),
+        started: Vec::new(),
         channels: Default::default(),
         sites: std::iter::repeat_with(|| None).take(program.code.len()).collect(),
         callers_traffic: Default::default(),
@@ -71,10 +71,9 @@ pub fn run<'a>(
         loops: vec![u64::MAX; program.code.len()],
     };
     let mut scheduler = Scheduler { budget_at_start: grid.budget.instructions, ..Scheduler::default() };
-    match (kernel, records) {
-        (Some(kernel), Some(_)) => scheduler.run(&mut grid, kernel),
-        (Some(_), None) => grid.halt(Stop::OutOfInstructions),
-        (None, _) => grid.halt(Stop::Unsupported { what: "a kernel that is not in the PTX".into(), line: 0 }),
+    match kernel {
+        Some(kernel) => scheduler.run(&mut grid, kernel),
+        None => grid.halt(Stop::Unsupported { what: "a kernel that is not in the PTX".into(), line: 0 }),
     }
     let (traffic, progress) = (traffic(&grid), scheduler.progress(&grid));
     let lapses = grid.log.lapses().chain(grid.has_async_copy.then_some(Lapse::AsyncCopy)).collect();
@@ -173,7 +172,7 @@ impl Scheduler {
         let is_waiting = !has_progressed || self.polling_rounds >= POLLING_ROUNDS;
         if is_waiting && self.start_more(grid, kernel) {
             (self.polling_rounds, self.stuck_rounds) = (0, 0);
-        } else if self.is_deadlocked() {
+        } else if grid.stop.is_none() && self.is_deadlocked() {
             self.report_deadlock(grid);
             grid.halt(Stop::Hangs);
         }
@@ -186,9 +185,13 @@ impl Scheduler {
             MULTIPROCESSORS * MULTIPROCESSOR_BLOCKS.min(MULTIPROCESSOR_THREADS / u64::from(grid.records.block_threads));
         let running = self.running.len() as u64;
         let count = running.max(1).min(fit - running).min(grid.launch.shape.blocks() - self.started);
+        if self.started + count > grid.records.most_blocks() {
+            grid.halt(Stop::Unsupported { what: "over two billion threads".into(), line: 0 });
+            return false;
+        }
         for _ in 0..count {
             let mut block = self.spare.pop().unwrap_or_default();
-            block.start(grid, kernel, self.order.next_block());
+            block.start(grid, kernel, unflatten(self.order.next_block(), grid.launch.shape.grid));
             self.running.push(block);
             self.started += 1;
         }

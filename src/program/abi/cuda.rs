@@ -8,7 +8,7 @@ use super::{hooks, host_functions};
 use crate::program::calls::copies::{self, Rows};
 use crate::program::calls::launch::{self, Configuration};
 use crate::program::calls::managed::{self, Destination};
-use crate::program::calls::{allocate, errors, events, lifetime, memsets, queries, streams, volumes};
+use crate::program::calls::{allocate, errors, events, lifetime, limits, memsets, queries, streams, volumes};
 use crate::program::checks::memory;
 use crate::program::codes::{self, Code};
 use crate::program::host::{raw, stack};
@@ -142,8 +142,8 @@ api! {
     cudaDeviceEnablePeerAccess() |c| c.require(false, Code::InvalidDevice, "there is no other device");
     cudaDeviceGetStreamPriorityRange(least: u64, greatest: u64)
         |c| [(least, 0), (greatest, streams::GREATEST_PRIORITY)].into_iter().filter(|it| it.0 != 0).try_for_each(|it| c.give(it.0, it.1));
-    cudaDeviceGetLimit(out: u64, which: u32) |c| queries::limit(c, which).and_then(|value| c.give(out, value));
-    cudaDeviceSetLimit(which: u32, value: u64) |c| queries::set_limit(c, which, value);
+    cudaDeviceGetLimit(out: u64, which: u32) |c| limits::get(c, which).and_then(|value| c.give(out, value));
+    cudaDeviceSetLimit(which: u32, value: u64) |c| limits::set(c, which, value);
     cudaDeviceSetCacheConfig() |_c| Ok(());
     cudaDeviceGetCacheConfig(out: u64) |c| c.give(out, 0_i32);
     cudaDeviceSetSharedMemConfig() |_c| Ok(());

@@ -6,7 +6,7 @@ use super::{Caller, streams};
 use crate::backend::Location;
 use crate::explain::{InProgram, OVERFLOWED_BYTES};
 use crate::program::checks::lints::{self, Sized};
-use crate::program::checks::{blame, memory, order, places, tell};
+use crate::program::checks::{blame, memory, nulls, order, places, tell};
 use crate::program::codes::{Code, Outcome};
 use crate::program::host::raw;
 use crate::program::state::WholeUse;
@@ -157,6 +157,7 @@ fn copy(caller: &mut Caller, to: End, from: End, rows: Rows, kind: u32, stream: 
     }
     for [load, store] in (0..rows.height).map(accesses) {
         let contents = memory::load(runtime, at, load.pointer.place, rows.width);
+        nulls::note_download(runtime, store.pointer.place, load.pointer.place, rows.width);
         memory::store(runtime, here, store.pointer.place, contents, Some(work.ticket));
         [load, store].iter().for_each(|access| order::note(runtime, here, &work, access));
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Caller, queries, streams};
+use super::{Caller, limits, streams};
 use crate::emulator::{KernelMistake, Launch, Program, Run, Stop, Wait};
 use crate::explain::{AllocationName, FindingKind};
 use crate::program::checks::kernel_memory::{self, Left};
@@ -53,7 +53,7 @@ pub fn launch(caller: &mut Caller, stub: u64, configuration: Configuration, argu
     meter.begin(&kernel.name);
     let watch = |progress| meter.watch(progress);
     // The driver enlarges the stack for what a kernel is known to need, which leaves out recursion.
-    let stack_limit = queries::limit(caller, queries::STACK_SIZE_LIMIT)?;
+    let stack_limit = limits::get(caller, limits::STACK_SIZE_LIMIT)?;
     let stack_bytes = caller.runtime.resources(&kernel).map(|it| stack_limit.max(it.stack_bytes.into()));
     let launch = Launch {
         grid_workspace,
@@ -68,7 +68,7 @@ pub fn launch(caller: &mut Caller, stub: u64, configuration: Configuration, argu
     let loaded = kernel_mistakes::report(caller.runtime, &caller.here, &launched, &run, &before, &mut effect);
     note_run(caller.runtime, caller.here.at, &kernel, &run);
 
-    let printf_bytes = queries::limit(caller, queries::PRINTF_SIZE_LIMIT)?;
+    let printf_bytes = limits::get(caller, limits::PRINTF_SIZE_LIMIT)?;
     if run.output.len() as u64 > printf_bytes {
         let (name, size) = (&kernel.name, Bytes(printf_bytes));
         caller.runtime.findings.note(format!("`{name}` prints more than a GPU's buffer of {size} holds (cudaLimitPrintfFifoSize), so a GPU would lose some."));

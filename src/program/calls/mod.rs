@@ -8,6 +8,7 @@ pub mod errors;
 pub mod events;
 pub mod launch;
 pub mod lifetime;
+pub mod limits;
 pub mod managed;
 pub mod memsets;
 pub mod modules;

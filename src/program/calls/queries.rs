@@ -1,4 +1,4 @@
-//! What a program can ask about the device, its kernels and its pointers, and the few things that it can set.
+//! What a program can ask about the device, its kernels and its pointers, and a kernel's attributes.
 
 use super::{Caller, copies, launch};
 use crate::program::checks::host_access::Manner;
@@ -6,14 +6,8 @@ use crate::program::checks::places;
 use crate::program::codes::{Code, Outcome};
 use crate::program::device::{NAME, USUAL_REGISTERS};
 use crate::program::host::raw;
-use crate::rules::{HEAP_BYTES, MOST_BLOCK_THREADS, Space, USUAL_STACK_BYTES, threads_with_registers};
+use crate::rules::{MOST_BLOCK_THREADS, Space, threads_with_registers};
 
-pub const STACK_SIZE_LIMIT: u32 = 0;
-pub const PRINTF_SIZE_LIMIT: u32 = 1;
-const HEAP_SIZE_LIMIT: u32 = 2;
-/// By `cudaLimit`, as on an H100. `None` is one that today's GPUs do not have.
-const DEFAULT_LIMITS: [Option<u64>; 7] =
-    [Some(USUAL_STACK_BYTES), Some(8_650_752), Some(HEAP_BYTES), None, Some(2048), Some(64), Some(9_830_400)];
 const MOST_DYNAMIC_SHARED_ATTRIBUTE: u32 = 8;
 
 pub fn check_device(caller: &mut Caller, device: i32) -> Outcome {
@@ -52,35 +46,6 @@ pub fn memory_info(caller: &mut Caller, free_out: u64, total_out: u64) -> Outcom
     let total = caller.runtime.device.memory_bytes;
     let results = [(free_out, total - caller.runtime.memory.device_bytes), (total_out, total)];
     results.into_iter().filter(|(out, _)| *out != 0).try_for_each(|(out, value)| caller.give(out, value))
-}
-
-pub fn limit(caller: &mut Caller, which: u32) -> Outcome<u64> {
-    let default = DEFAULT_LIMITS.get(which as usize);
-    caller.require(default.is_some(), Code::InvalidValue, "there is no such limit")?;
-    let default = default.copied().flatten().ok_or(Code::UnsupportedLimit)?;
-    Ok(caller.runtime.memory.limits.get(&which).copied().unwrap_or(default))
-}
-
-pub fn set_limit(caller: &mut Caller, which: u32, value: u64) -> Outcome {
-    limit(caller, which)?;
-    if which == HEAP_SIZE_LIMIT {
-        let since_reset = caller.runtime.memory.first_since_reset;
-        let is_used = caller
-            .runtime
-            .cuda
-            .allocations
-            .iter()
-            .skip(since_reset)
-            .any(|(_, it)| it.space == Space::Heap && !it.is_null());
-        caller.require(
-            !is_used,
-            Code::InvalidValue,
-            "a kernel has used the device heap already, so its size is fixed",
-        )?;
-        caller.runtime.cuda.heap_bytes = value;
-    }
-    caller.runtime.memory.limits.insert(which, value);
-    Ok(())
 }
 
 pub fn pointer_attributes(caller: &mut Caller, out: u64, address: u64) -> Outcome {

@@ -2,7 +2,7 @@
 
 use super::blame::{self, UsedBy};
 use super::kernel_memory::CausesBefore;
-use super::{consequences, origins, places, tell};
+use super::{consequences, nulls, origins, places, tell};
 use crate::emulator::{Found, KernelMistake, Memory, PointerOrigin, Run, Touch, Use, Verb};
 use crate::explain::{InKernel, InProgram};
 use crate::program::contents::{Cause, CauseId};
@@ -140,8 +140,13 @@ fn describe(runtime: &mut Runtime, here: &Here, launch: &Launched, run: &Run, mu
     {
         found.mistake = NullPointer { verb, origin };
     }
-    match (&mut found.mistake, loaded_null(runtime, run)) {
-        (NullPointer { .. }, Some((bytes, line))) if argument.is_none() => {
+    let failed_malloc = match argument {
+        _ if runtime.suspects.nulls_from_malloc.is_empty() => None,
+        Some(pointer) => nulls::from_malloc(runtime, here, pointer.operand),
+        None => loaded_null(runtime, run),
+    };
+    match (&mut found.mistake, failed_malloc) {
+        (NullPointer { .. }, Some((bytes, line))) => {
             found.mistake = HeapExhausted { bytes, heap_bytes: runtime.cuda.heap_bytes, used_line: found.line };
             found.line = line;
         }

@@ -2,13 +2,14 @@
 //! An earlier line is blamed only if that leads to it. One that is merely likely is mentioned.
 
 use super::{consequences, leaks, tell};
+use crate::emulator::place_at;
 use crate::explain::{FindingKind, InProgram};
 use crate::program::here::Here;
 use crate::program::host::stack::Frame;
 use crate::program::host::{machine_code, raw, shadow};
 use crate::program::source::variables_in;
-use crate::program::state::{FailedAllocation, IntoParameter, Named, Runtime};
-use crate::rules::{AllocationId, Operand, Site, Type};
+use crate::program::state::{FailedAllocation, IntoParameter, Named, Runtime, Suspects};
+use crate::rules::{AllocationId, Operand, Place, Site, Type};
 
 /// What is known of why a pointer is null.
 pub enum Why {
@@ -23,10 +24,7 @@ pub fn explain(runtime: &mut Runtime, here: &Here, operand: Option<Operand>) -> 
     if runtime.sticky_error().is_some() && consequences::follows_fault(runtime) {
         return Why::Explained;
     }
-    let text = operand
-        .map(|operand| runtime.names.operand(operand).text.clone())
-        .filter(|text| runtime.source.statement_text(here.at).contains(text));
-    let used = origins(runtime, &here.frames, &text.unwrap_or_else(|| runtime.source.statement_text(here.at)));
+    let used = used_by(runtime, here, operand);
     let is_used = |named: &Named| used.iter().any(|it| (&it.name, it.address) == (&named.name, named.address));
     if runtime.suspects.failed_allocations.iter().any(|failed| failed.holders.iter().any(is_used)) {
         return Why::Explained;
@@ -73,6 +71,39 @@ pub fn explain(runtime: &mut Runtime, here: &Here, operand: Option<Operand>) -> 
     Why::Unknown(failed.or(in_copy.map(|at| (at, "this sets only a copy of its caller's pointer, which may be why"))))
 }
 
+/// The variables that the argument came from, or with none, those of the whole statement.
+fn used_by(runtime: &Runtime, here: &Here, operand: Option<Operand>) -> Vec<Named> {
+    let statement = runtime.source.statement_text(here.at);
+    let text = operand.map(|operand| &runtime.names.operand(operand).text).filter(|text| statement.contains(*text));
+    origins(runtime, &here.frames, text.unwrap_or(&statement))
+}
+
+/// The size and the line of a kernel's failed `malloc`, if a null argument came from memory where that left one.
+pub fn from_malloc(runtime: &Runtime, here: &Here, operand: Operand) -> Option<(u64, u32)> {
+    let variables = used_by(runtime, here, Some(operand)).into_iter().filter(|it| it.bytes >= 8);
+    variables.filter_map(|it| Some((it.address?, it.bytes))).find_map(|(address, bytes)| {
+        let mut fetched = runtime.suspects.fetched_nulls.range(address..address + bytes);
+        let in_variable = fetched.find(|(at, _)| raw::read::<u64>(**at) == 0).map(|(_, failed)| *failed);
+        let pointed_to = place_at(raw::read(address), &runtime.cuda.allocations).and_then(|place| place.allocation());
+        in_variable.or_else(|| Some(runtime.suspects.nulls_from_malloc.get(&pointed_to?)?.1))
+    })
+}
+
+/// For a copy to the host.
+pub fn note_download(runtime: &mut Runtime, to: Place, from: Place, bytes: u64) {
+    let Some((to_id, from_id)) = to.allocation().zip(from.allocation()) else { return };
+    let (Some(start), Suspects { nulls_from_malloc, fetched_nulls, .. }) =
+        (runtime.record(to_id).address, &mut runtime.suspects)
+    else {
+        return;
+    };
+    let Some((nulls, failed)) = nulls_from_malloc.get(&from_id) else { return };
+    let offsets =
+        nulls.ranges_in(from.offset as usize..from.offset as usize + bytes as usize).flat_map(|range| range.step_by(8));
+    fetched_nulls
+        .extend(offsets.map(|offset| (start.wrapping_add_signed(to.offset + offset as i64 - from.offset), *failed)));
+}
+
 fn blame_allocation(runtime: &mut Runtime, here: &Here, id: AllocationId) -> (Site, String) {
     let at = runtime.cuda.allocations[id].allocated_at().unwrap_or(here.at);
     let record = runtime.record(id);
@@ -96,13 +127,18 @@ pub fn origins(runtime: &Runtime, frames: &[Frame], text: &str) -> Vec<Named> {
         match local.or_else(|| debug.statics().find(|(_, it)| it.name == name).map(|it| (it, None))) {
             Some(((_, variable), _)) if matches!(variable.shape.element, Some(Type::Number(_))) => {}
             Some(((address, variable), frame_of_it)) => {
-                found.push(Named { name: name.into(), address: Some(address), frame: frame_of_it });
+                found.push(Named {
+                    name: name.into(),
+                    address: Some(address),
+                    bytes: variable.shape.bytes,
+                    frame: frame_of_it,
+                });
                 if variable.is_parameter {
                     found.extend(passed_for(runtime, frame, callers, name));
                 }
             }
             None if locals().any(|(_, it)| it.name == "this") => {
-                found.push(Named { name: name.into(), address: None, frame: None })
+                found.push(Named { name: name.into(), address: None, bytes: 0, frame: None })
             }
             None => {}
         }

@@ -76,7 +76,9 @@ impl ProgramReport {
                 findings.retain(|finding| !matches!(finding.kind, FindingKind::Timeout | FindingKind::Deadlock));
             }
         }
-        add_findings(&mut findings, &libraries.built.warnings, &files);
+        let left_out = add_findings(&mut findings, &libraries.built.warnings, &files);
+        let is_wholly_checked = is_wholly_checked && left_out.is_none();
+        notes.extend(left_out);
 
         let is_observed = observed.is_some();
         let has_run_to_end = observed.as_ref().map_or(has_reached_end, |it| why_ended(&it.ending).is_none());

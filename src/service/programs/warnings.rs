@@ -4,12 +4,21 @@ use crate::explain::{FindingKind, explain_compiled};
 use crate::program::{Line, ProgramFinding};
 use crate::toolchain::program::{CompilerMessage, MemoryMistake, SourceFile};
 
-pub fn add_findings(findings: &mut Vec<ProgramFinding>, warnings: &[CompilerMessage], files: &[SourceFile]) {
+/// Gives a note if that takes the place of findings of the run.
+pub fn add_findings(
+    findings: &mut Vec<ProgramFinding>,
+    warnings: &[CompilerMessage],
+    files: &[SourceFile],
+) -> Option<String> {
+    let before = findings.len();
     // The compiler puts null or nothing in place of such a function's result, and the run only sees what follows.
     if warnings.iter().any(|warning| matches!(warning.mistake, Some(MemoryMistake::ReturnsLocal { .. }))) {
         findings.retain(|finding| !matches!(finding.kind, FindingKind::UninitializedRead | FindingKind::NullPointer));
     }
+    let note = "Null pointers and undefined values are put down to the function that returns a local's address, and not reported.";
+    let note = (findings.len() < before).then(|| note.into());
     findings.extend(findings_from(warnings, files, findings));
+    note
 }
 
 /// Leaves out those that the run has found too, since the run knows more.
