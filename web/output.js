@@ -1,6 +1,6 @@
 // What a run gave: what it printed and read, and which of its steps failed.
 
-import { el } from './dom.js';
+import { button, download, el } from './dom.js';
 import { counted, whole } from './format.js';
 import { hasFailed, stepsOf } from './report.js';
 import { caption, mismatch, reading, status } from './steps.js';
@@ -18,6 +18,7 @@ export function output(report, places) {
   const parts = [
     printed(report.stdout ?? report.output, 'Standard output'),
     printed(report.stderr, 'Standard error'),
+    writtenFiles(report.written),
     stepRows(report, places, (step) => step.values || step.mismatch || hasFailed(step)),
   ].filter(Boolean);
   if (!parts.length && report.steps) return null;
@@ -51,6 +52,14 @@ function printed(text, name) {
     el('pre', { 'aria-label': name, tabindex: 0 }, text.slice(0, MOST_CHARACTERS).replace(TERMINAL_CODES, '')),
     left > 0 && el('p.muted', {}, `${counted(left, 'more character')} not shown`),
   ];
+}
+
+/** @param {Report['written']} files */
+function writtenFiles(files) {
+  if (!files?.length) return null;
+  const save = ({ name, base64 }) => download(new Blob([Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0))]), name);
+  return el('p', { 'aria-label': 'Written files' }, el('span.muted', {}, 'It wrote '),
+    files.map((file) => [button(`${file.name} (${counted(file.bytes, 'byte')})`, () => save(file)), ' ']));
 }
 
 /** @param {Report} report @param {Places} places @param {(step: import('./report.js').Step) => unknown} isShown */

@@ -10,11 +10,12 @@ const OUTCOMES = { ok: 'No CUDA error', cuda_error: 'CUDA error', host_crash: 'H
 
 /** @param {Report} report */
 export function verdict(report) {
-  const { evidence, outcome, checked, matches_model: matchesModel } = report;
+  const { evidence, outcome, checked, matches_model: matchesModel, exit_code: exitCode } = report;
   return [
     findingsBadge(report),
     trafficBadge(report),
     el(`span.badge.${outcome === 'ok' ? 'plain' : 'bad'}`, {}, OUTCOMES[outcome] ?? outcome),
+    Boolean(exitCode) && el('span.badge.bad', {}, `Exit code ${exitCode}`),
     checked === 'part' && el('span.badge.warning', {}, 'Partly checked'),
     matchesModel === false && el('span.badge.warning', {}, 'Differs from the model'),
     el(`span.badge.evidence.${evidence}`, {}, evidence === 'observed' ? '● Observed on the GPU' : '◌ Predicted'),
@@ -25,8 +26,8 @@ export function verdict(report) {
 export const leadingBadge = (report) => (!report.findings.length && trafficBadge(report)) || findingsBadge(report);
 
 /** @param {Report} report */
-function findingsBadge({ findings, checked }) {
-  if (!findings.length) return el(`span.badge.${checked === 'part' ? 'plain' : 'good'}`, {}, 'No findings');
+function findingsBadge({ findings, checked, exit_code: exitCode }) {
+  if (!findings.length) return el(`span.badge.${checked === 'part' || exitCode ? 'plain' : 'good'}`, {}, 'No findings');
   return el(`span.badge.${findings.some(({ severity }) => severity === 'error') ? 'bad' : 'warning'}`, {}, counted(findings.length, 'finding'));
 }
 

@@ -61,7 +61,8 @@ impl Findings {
     /// Whatever leaves a check out says so here.
     pub fn lapse(&mut self, why: String) {
         let was_whole = std::mem::replace(&mut self.report.is_wholly_checked, false);
-        if was_whole {
+        // The first reason, and the last, are kept however many notes there are.
+        if was_whole || self.report.stopped.is_some() {
             self.report.notes.push(why);
             return self.publish();
         }

@@ -10,7 +10,7 @@ use rangemap::RangeMap;
 use super::codes::Code;
 use super::contents::{Cause, CauseId, Causes, Contents};
 use super::debug::DebugInfo;
-use super::device::Device;
+use super::device::{Device, USUAL_REGISTERS};
 use super::findings::Findings;
 use super::here::{Here, NOWHERE};
 use super::host::arena::Arena;
@@ -378,6 +378,10 @@ impl Runtime {
     /// Of what the build measured. A library's kernels have none.
     pub fn resources(&self, kernel: &Kernel) -> Option<Resources> {
         self.job.kernels.resources.get(&kernel.symbol).copied()
+    }
+
+    pub fn registers(&self, kernel: &Kernel) -> u32 {
+        self.resources(kernel).map_or(USUAL_REGISTERS, |it| it.registers)
     }
 
     pub fn scene(&self) -> Scene<'_> {

@@ -31,6 +31,7 @@ fn code_for_another_architecture_is_checked_or_named() {
     };
     let newer = program("__CUDA_ARCH__ >= AMPERE");
     assert_partial(&predict(&server, &newer, &[]), &["Line 4 of main.cu", "-arch=sm_NN"]);
+    assert_partial(&predict(&server, &program("__CUDA_ARCH__ == 900"), &[]), &["Line 4 of main.cu"]);
     assert_eq!(column(&predict(&server, &newer, &["-arch=sm_86"]), "findings", "line"), [4]);
     for (source, options) in [(&newer, &["-arch=sm_75"][..]), (&program("__CUDA_ARCH__ < 600"), &[])] {
         let report = predict(&server, source, options);

@@ -15,5 +15,9 @@ int main() {
     printf("%g\n", all[n - 1].position); // BUG missing_sync
     cudaDeviceSynchronize();
     printf("%g %g\n", all[n / 2].position, all[n / 2].speed);
+    advance<<<n / 256, 256>>>(all);
+    cudaMemset(all, 0, n * sizeof(Particle));
+    cudaDeviceSynchronize();
+    printf("%g\n", all[0].position);
     cudaFree(all);
 }

@@ -16,8 +16,9 @@ struct Parser<'a> {
     users_files: HashMap<u64, u32>,
     /// The numbers of cooperative groups' headers.
     groups_files: HashSet<u64>,
-    /// What each position in a header was last inlined into.
+    /// And of the headers of asynchronous copies.
     async_copy_files: HashSet<u64>,
+    /// What each position in a header was last inlined into.
     inlined_into: HashMap<Position, Location>,
     location: Location,
 }

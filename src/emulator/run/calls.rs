@@ -2,7 +2,7 @@
 
 use super::block::{Frame, Group};
 use super::faults::{self, Resolved, Target};
-use super::launch::Stop;
+use super::launch::{MOST_OUTPUT_BYTES, Stop};
 use super::path::Path;
 use super::printf;
 use super::registers::Undefined;
@@ -180,7 +180,10 @@ fn fail_assertion(path: &mut Path, lane: usize, strings: [u64; 3], line: u64) {
     let thread = path.thread(lane);
     let [block, index] = [thread.block, thread.index].map(|[x, y, z]| format!("[{x},{y},{z}]"));
     let message = format!("{file}:{line}: {function}: block: {block}, thread: {index} Assertion `{text}` failed.\n");
-    append(&mut path.grid.assertions, message.as_bytes(), path.grid.launch.most_output_bytes);
+    // Every thread may fail alike, and the finding counts them.
+    if path.grid.assertions.len() <= MOST_OUTPUT_BYTES {
+        path.grid.assertions.extend(message.bytes());
+    }
     path.report(1 << lane, KernelMistake::AssertionFailed(text));
     path.drop_lanes(1 << lane);
 }
@@ -189,13 +192,9 @@ fn print(path: &mut Path, lane: usize, format: u64, packed: u64) -> u64 {
     let mut reader = Reader { path, lane, next: packed };
     let Some(format) = printf::Arguments::string(&mut reader, format) else { return u64::MAX };
     let (text, conversions) = printf::format(&format, &mut reader);
-    append(&mut path.grid.output, &text, path.grid.launch.most_output_bytes);
+    let room = (path.grid.launch.most_output_bytes + 1).saturating_sub(path.grid.output.len());
+    path.grid.output.extend(&text[..text.len().min(room)]);
     conversions
-}
-
-fn append(output: &mut Vec<u8>, text: &[u8], most_bytes: usize) {
-    let room = (most_bytes + 1).saturating_sub(output.len());
-    output.extend(&text[..text.len().min(room)]);
 }
 
 /// Reads one thread's memory for the driver, with the checks of any load.

@@ -1,14 +1,16 @@
 //! The runtime API, with each function's arguments as its header has them. Pointers and handles are plain numbers.
 
 use std::ffi::c_char;
+use std::time::Duration;
 
-use super::entry::{call, exports, runtime, unlisted};
+use super::entry::{call, caller, exports, runtime, unlisted};
+use super::hooks;
+use super::host_functions::{self, Waited};
 use super::internal::{Dim3, launch_as};
-use super::{hooks, host_functions};
 use crate::program::calls::copies::{self, Rows};
 use crate::program::calls::launch::{self, Configuration};
 use crate::program::calls::managed::{self, Destination};
-use crate::program::calls::{allocate, errors, events, lifetime, limits, memsets, queries, streams, volumes};
+use crate::program::calls::{Caller, allocate, errors, events, lifetime, limits, memsets, queries, streams, volumes};
 use crate::program::checks::memory;
 use crate::program::codes::{self, Code};
 use crate::program::host::{raw, stack};
@@ -21,6 +23,9 @@ macro_rules! api {
         exports! { $(fn $name($($argument: $Type),*) -> u32 { call(without_version(stringify!($name)), |$caller| $body) })* }
     };
 }
+
+/// How long a host function may wait for another thread before the one that queued it goes on.
+const HOST_FUNCTION_PATIENCE: Duration = Duration::from_millis(200);
 
 /// A `cudaExtent`.
 #[repr(C)]
@@ -209,11 +214,22 @@ fn queue_host_function(
         stack::call_as_outermost(first, second, third, function);
         runtime().threads.own().cleared.take().unwrap_or_default()
     };
+    let ticket = work.ticket;
     threads.end_spawn(host_functions::start(work, run));
     drop(held);
-    if host_functions::have_returned(host_functions::HEAD_START) {
-        // The wait for it was none of the program's.
-        unlisted("", |c| c.note_work_queued());
+    match host_functions::wait_for(Some(ticket), HOST_FUNCTION_PATIENCE) {
+        Waited::UntilReturn => {
+            let mut held = runtime();
+            let mut caller = Caller::new(&mut held, "", caller(), 0);
+            host_functions::note_accesses(&mut caller);
+            // The wait for it was none of the program's.
+            caller.note_work_queued();
+        }
+        Waited::UntilItWaits => {}
+        Waited::InVain => {
+            let why = "A host function ran for so long that the program went on beside it, unchecked against it.";
+            runtime().findings.lapse(why.into());
+        }
     }
     status
 }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
-use super::host_functions;
+use super::host_functions::{self, Waited};
 use crate::program::calls::{Caller, errors};
 use crate::program::checks::{host_access, tell};
 use crate::program::codes::{self, Outcome};
@@ -95,7 +95,7 @@ pub fn call(name: &'static str, function: impl FnOnce(&mut Caller) -> Outcome) -
 /// One that neither fails nor shows among the program's calls.
 pub fn unlisted<T>(name: &'static str, function: impl FnOnce(&mut Caller) -> T) -> T {
     // Work runs as it is queued, so none may be queued behind a host function that is still running.
-    let may_go_on = host_functions::have_returned(HOST_FUNCTION_TIME);
+    let may_go_on = matches!(host_functions::wait_for(None, HOST_FUNCTION_TIME), Waited::UntilReturn);
     let mut runtime = runtime();
     if !runtime.host.early_results.is_empty() {
         host_access::check_early_result(&mut runtime, Some(caller()));

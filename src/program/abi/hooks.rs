@@ -96,6 +96,7 @@ extern "C" fn volatile<const BYTES: usize, const IS_STORE: bool>(address: u64, r
         release(address);
     } else if IS_THREADED.load(Relaxed) {
         acquire(address);
+        host_functions::note_poll(address);
         runtime().threads.own().last_volatile = Some(address);
     }
     if !shadow::admits::<BYTES>(address, IS_STORE) {
@@ -212,8 +213,9 @@ fn atomic<T, R>(address: u64, [is_load, is_store]: [bool; 2], operation: impl Fn
     }
     // SAFETY: the program makes this very access.
     let result = operation(unsafe { &*(address as *const T) });
-    if is_load {
+    if is_load && IS_THREADED.load(Relaxed) {
         acquire(address);
+        host_functions::note_poll(address);
     }
     result
 }
@@ -288,6 +290,10 @@ exports! {
 
     fn __asan_storeN_noabort(address: u64, bytes: u64) {
         access(caller(), address, bytes, STORE, Manner::OfResult);
+    }
+
+    fn gpumem_waiting(is_waiting: bool) {
+        host_functions::note_waiting(is_waiting);
     }
 
     fn gpumem_acquire(object: u64) {

@@ -5,9 +5,9 @@
 
 use std::cell::RefCell;
 use std::ops::Range;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
+use std::os::unix::thread::JoinHandleExt;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use rangemap::RangeSet;
 
@@ -15,71 +15,128 @@ use crate::program::calls::Caller;
 use crate::program::checks::{order, places};
 use crate::program::host::shadow::{self, QUEUED_READ, QUEUED_WRITE};
 use crate::program::host::stack;
-use crate::rules::{Access, Agent, Intent, Queued};
+use crate::program::threads::{ThreadNumber, own_number};
+use crate::rules::{Access, Agent, Intent, Queued, Ticket};
 
-/// The program is held back this long, so that what the two print comes in one order on every run.
-pub const HEAD_START: Duration = Duration::from_millis(200);
+/// One that runs longer is taken to wait for the program by some means that is not seen.
+const LONGEST_RUN: Duration = Duration::from_secs(20);
+const POLL: Duration = Duration::from_millis(10);
 const STACK_BYTES: usize = 8 << 20;
 
-/// It gets the last function's accesses once that has returned.
-static RUNNING: Mutex<Option<Receiver<Returned>>> = Mutex::new(None);
-static RETURNED: Mutex<Option<Returned>> = Mutex::new(None);
+/// The runtime's lock is never taken while this one is held.
+static FUNCTIONS: Mutex<Functions> = Mutex::new(Functions { running: Vec::new(), returned: Vec::new() });
+static HAS_RETURNED: Condvar = Condvar::new();
 
 thread_local! {
-    /// Only on a host function's own thread: what it has loaded, and what it has stored.
-    static TOUCHED: RefCell<Option<[RangeSet<u64>; 2]>> = const { RefCell::new(None) };
+    /// Only on a host function's own thread.
+    static OWN: RefCell<Option<Own>> = const { RefCell::new(None) };
+}
+
+struct Functions {
+    /// Each with the time since which it has been waiting for another thread, if it is.
+    running: Vec<(Ticket, Option<Instant>)>,
+    returned: Vec<Returned>,
+}
+
+struct Own {
+    ticket: Ticket,
+    /// What it has loaded, and what it has stored.
+    touched: [RangeSet<u64>; 2],
+    /// The atomic or volatile variable that it loaded last.
+    polled: u64,
 }
 
 struct Returned {
     work: Queued,
+    queued_by: ThreadNumber,
     touched: [RangeSet<u64>; 2],
     cleared: Vec<Range<u64>>,
 }
 
+pub enum Waited {
+    UntilReturn,
+    /// The function waits for another thread, perhaps for this one.
+    UntilItWaits,
+    InVain,
+}
+
 /// `run` calls the function, and gives the memory whose flags it cleared. Gives the new thread's `pthread_t`.
 pub fn start(work: Queued, run: impl FnOnce() -> Vec<Range<u64>> + Send + 'static) -> u64 {
-    let (returned, running) = mpsc::channel();
+    let (ticket, queued_by) = (work.ticket, own_number());
+    functions().running.push((ticket, None));
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
-        TOUCHED.set(Some(Default::default()));
+        OWN.set(Some(Own { ticket, touched: Default::default(), polled: 0 }));
         let cleared = run();
-        let _ = returned.send(Returned { work, touched: TOUCHED.take().unwrap_or_default(), cleared });
+        let touched = OWN.take().map(|own| own.touched).unwrap_or_default();
+        let mut functions = functions();
+        functions.running.retain(|(running, _)| *running != ticket);
+        functions.returned.push(Returned { work, queued_by, touched, cleared });
+        HAS_RETURNED.notify_all();
     });
-    *RUNNING.lock().unwrap_or_else(PoisonError::into_inner) = Some(running);
-    std::os::unix::thread::JoinHandleExt::as_pthread_t(&thread.expect("a host function needs a thread"))
+    thread.expect("a host function needs a thread").as_pthread_t()
 }
 
 pub fn is_on_own_thread() -> bool {
-    TOUCHED.try_with(|touched| touched.borrow().is_some()).unwrap_or(false)
+    with_own(|_| ()).is_some()
 }
 
 pub fn record(range: Range<u64>, is_store: bool) {
     if !range.is_empty() && !stack::whole().contains(&range.start) {
-        let _ =
-            TOUCHED.try_with(|touched| touched.borrow_mut().as_mut().map(|it| it[usize::from(is_store)].insert(range)));
+        with_own(|own| own.touched[usize::from(is_store)].insert(range));
     }
 }
 
-/// Waits for that, unless this is such a function's own thread.
-pub fn have_returned(within: Duration) -> bool {
-    if is_on_own_thread() {
-        return true;
+/// Before a call that may block until another thread acts, and with `false` after it.
+pub fn note_waiting(is_waiting: bool) {
+    let Some(ticket) = with_own(|own| own.ticket) else { return };
+    for (_, since) in functions().running.iter_mut().filter(|(running, _)| *running == ticket) {
+        *since = is_waiting.then(|| since.unwrap_or_else(Instant::now));
     }
-    let mut running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
-    match running.as_ref().map(|running| running.recv_timeout(within)) {
-        Some(Err(RecvTimeoutError::Timeout)) => return false,
-        Some(Ok(returned)) => *RETURNED.lock().unwrap_or_else(PoisonError::into_inner) = Some(returned),
-        _ => {}
-    }
-    *running = None;
-    true
 }
 
-/// Of the function that returned last. It takes a caller of the program's, whose variables those may be.
-pub fn note_accesses(Caller { runtime, here, .. }: &mut Caller) {
-    let Some(Returned { work, touched, cleared }) = RETURNED.lock().unwrap_or_else(PoisonError::into_inner).take()
-    else {
-        return;
-    };
+/// To load one atomic or volatile variable again and again is to wait for it.
+pub fn note_poll(address: u64) {
+    if let Some(last) = with_own(|own| std::mem::replace(&mut own.polled, address)) {
+        note_waiting(last == address);
+    }
+}
+
+/// Waits for the functions that are running, or for just one, unless this is such a function's own thread. It gives up
+/// on one that has itself been waiting for `patience`.
+pub fn wait_for(only: Option<Ticket>, patience: Duration) -> Waited {
+    let mut functions = functions();
+    let awaited =
+        Vec::from_iter(functions.running.iter().map(|it| it.0).filter(|it| only.is_none_or(|only| only == *it)));
+    if awaited.is_empty() || is_on_own_thread() {
+        return Waited::UntilReturn;
+    }
+    let began = Instant::now();
+    while let Some((_, since)) = functions.running.iter().find(|(ticket, _)| awaited.contains(ticket)) {
+        if since.is_some_and(|since| since.max(began).elapsed() >= patience) {
+            return Waited::UntilItWaits;
+        } else if began.elapsed() >= LONGEST_RUN {
+            return Waited::InVain;
+        }
+        functions = HAS_RETURNED.wait_timeout(functions, POLL).unwrap_or_else(PoisonError::into_inner).0;
+    }
+    Waited::UntilReturn
+}
+
+fn functions() -> MutexGuard<'static, Functions> {
+    FUNCTIONS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn with_own<T>(action: impl FnOnce(&mut Own) -> T) -> Option<T> {
+    OWN.try_with(|own| own.borrow_mut().as_mut().map(action)).ok()?
+}
+
+/// Of the functions that this thread queued, since only it can name the variables on its stack.
+pub fn note_accesses(caller: &mut Caller) {
+    let own = Vec::from_iter(functions().returned.extract_if(.., |it| it.queued_by == own_number()));
+    own.into_iter().for_each(|returned| note(caller, returned));
+}
+
+fn note(Caller { runtime, here, .. }: &mut Caller, Returned { work, touched, cleared, .. }: Returned) {
     cleared.into_iter().for_each(|range| shadow::set(range, QUEUED_READ | QUEUED_WRITE));
     for (ranges, intent) in touched.into_iter().zip([Intent::Read, Intent::Write]) {
         for Range { mut start, end } in ranges {

@@ -8,14 +8,15 @@ use std::sync::atomic::Ordering;
 use super::entry::{RUNTIME, caller, exports, runtime};
 use super::hooks::look_for_leaks;
 use crate::program::checks::crashes::{self, Crash};
-use crate::program::checks::{blame, host_access};
+use crate::program::checks::{blame, host_access, tell};
 use crate::program::debug::DebugInfo;
+use crate::program::here::NOWHERE;
 use crate::program::host::arena::Arena;
 use crate::program::host::raw;
 use crate::program::host::stack::{self, Frame};
 use crate::program::job::Check;
 use crate::program::progress::{IS_INTERRUPTED, Publisher};
-use crate::program::report::Update;
+use crate::program::report::{Stopped, Update};
 use crate::program::state::Runtime;
 
 /// The signals at which the runtime reports a last time.
@@ -90,6 +91,10 @@ extern "C" fn on_exit() {
 fn finish(runtime: &mut Runtime) {
     host_access::check_early_result(runtime, None);
     runtime.findings.report.is_repeatable &= !runtime.threads.has_spawned;
+    // The signal may have cut a sleep or a read short, so the program's own end is not to be believed.
+    if IS_INTERRUPTED.load(Ordering::Relaxed) {
+        tell::stop(runtime, Stopped::Interrupted, NOWHERE, "it was interrupted");
+    }
     if runtime.findings.report.calls.is_empty() {
         runtime.findings.lapse("The program made no CUDA call, so none of its CUDA code was checked.".into());
     }

@@ -9,7 +9,6 @@ use crate::program::checks::kernel_memory::{self, Left};
 use crate::program::checks::kernel_mistakes::{self, Launched};
 use crate::program::checks::{consequences, places, tell};
 use crate::program::codes::{Code, Outcome};
-use crate::program::device::USUAL_REGISTERS;
 use crate::program::host::raw;
 use crate::program::report::Stopped;
 use crate::program::state::{Kernel, Runtime};
@@ -21,7 +20,7 @@ use crate::rules::{
 use crate::units::Bytes;
 
 /// More than a program may print in all.
-const MOST_OUTPUT_BYTES: usize = 64 << 20;
+const MOST_OUTPUT_BYTES: usize = 256 << 20;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Configuration {
@@ -128,7 +127,7 @@ fn check_shape(
     let dynamic_shared_bytes = asked.shared_bytes.min(1 << 40);
     let shape = Shape { grid: asked.grid, block: asked.block, static_shared_bytes, dynamic_shared_bytes };
     let allowed_bytes = kernel.allowed_dynamic_shared_bytes(static_shared_bytes);
-    let registers = caller.runtime.resources(kernel).map_or(USUAL_REGISTERS, |it| it.registers);
+    let registers = caller.runtime.registers(kernel);
     let lacks_registers =
         (shape.block_threads() > threads_with_registers(registers)).then_some(BadLaunch::TooManyRegisters(registers));
     let refusal = shape

@@ -4,7 +4,7 @@ use super::{Caller, copies, launch};
 use crate::program::checks::host_access::Manner;
 use crate::program::checks::places;
 use crate::program::codes::{Code, Outcome};
-use crate::program::device::{NAME, USUAL_REGISTERS};
+use crate::program::device::NAME;
 use crate::program::host::raw;
 use crate::rules::{MOST_BLOCK_THREADS, Space, threads_with_registers};
 
@@ -90,7 +90,7 @@ pub fn kernel_attributes(caller: &mut Caller, out: u64, stub: u64) -> Outcome {
     let shared_bytes = program.static_shared_bytes(&kernel.symbol);
     let (resources, architecture) =
         (caller.runtime.resources(&kernel), caller.runtime.code.modules[kernel.module].architecture);
-    let registers = resources.map_or(USUAL_REGISTERS, |it| it.registers);
+    let registers = caller.runtime.registers(&kernel);
     let threads =
         program.most_block_threads(&kernel.symbol).unwrap_or(MOST_BLOCK_THREADS).min(threads_with_registers(registers));
     let dynamic = kernel.allowed_dynamic_shared_bytes(shared_bytes) as u32;
@@ -117,7 +117,7 @@ pub fn occupancy(caller: &mut Caller, out: u64, stub: u64, block_threads: i32, d
     caller.require(block_threads > 0, Code::InvalidValue, "its block has no threads")?;
     caller.depends_on_machine();
     let shared_bytes = dynamic_shared_bytes.saturating_add(program.static_shared_bytes(&kernel.symbol));
-    let registers = caller.runtime.resources(&kernel).map_or(USUAL_REGISTERS, |it| it.registers);
+    let registers = caller.runtime.registers(&kernel);
     caller.give(out, caller.runtime.device.occupancy(block_threads as u64, shared_bytes, registers) as u32)
 }
 

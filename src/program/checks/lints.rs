@@ -116,10 +116,12 @@ pub fn swapped_memset(runtime: &mut Runtime, here: &Here, to: Pointer, value: i3
     }
 }
 
-/// Those who mean a pattern of bytes choose the largest, one that stands out in hex, or one with its high bit set.
+/// Those who mean a pattern of bytes choose the largest, one that stands out in hex, or one with its high bit set that is
+/// no round number.
 pub fn memset_is_bytewise(runtime: &mut Runtime, here: &Here, to: Pointer, value: i32) {
-    let is_pattern =
-        matches!(value, -1 | 0x3f | 0x5a | 0x7f..=0xff) || ((0..0x80).contains(&value) && value % 0x11 == 0);
+    let is_pattern = matches!(value, -1 | 0x3f | 0x5a | 0x7f)
+        || ((0x80..=0xff).contains(&value) && value % 50 != 0)
+        || ((0..0x80).contains(&value) && value % 0x11 == 0);
     let is_repeated_byte = value.to_le_bytes() == [value as u8; 4];
     let declared = to.place.allocation().and_then(|id| runtime.names.allocation(id).dtype);
     if let Some(Type::Number(dtype)) = declared.filter(|dtype| dtype.size() > 1 && !is_pattern && !is_repeated_byte) {

@@ -52,6 +52,8 @@ pub fn store(runtime: &mut Runtime, here: &Here, place: Place, contents: Content
             runtime.memory.late.insert(addresses, store);
         }
         None => {
+            // Earlier work's stores must not come after it.
+            deliver(runtime);
             runtime.memory.late.remove(addresses.clone());
             // Nothing would ever clear the flags of memory whose end is not seen.
             let can_flag = contents.undefined(0..len).next().is_none()

@@ -41,13 +41,14 @@ pub fn explain(runtime: &mut Runtime, here: &Here, operand: Option<Operand>) -> 
         return Why::Explained;
     }
     let own_function = here.function(&runtime.debug).map(|function| &function.name);
-    let is_namesake = |id: &&AllocationId| {
-        let record = &runtime.memory.records[id];
-        record.is_into_local
-            && record.allocated_in.as_ref() != own_function
-            && used.iter().any(|it| it.name == runtime.names.allocation(**id).name)
+    let namesake_of = |id: AllocationId| {
+        let record = &runtime.memory.records[&id];
+        let is_of_helper = record.is_into_local && record.allocated_in.as_ref() != own_function;
+        used.iter().find(|it| is_of_helper && it.name == runtime.names.allocation(id).name).map(|it| (id, it.frame))
     };
-    if let Some(&allocation) = lost.iter().find(is_namesake) {
+    // The helper's local variable hides a global one or a member. Another function's local one it could not have meant.
+    let namesake = lost.iter().find_map(|&id| namesake_of(id));
+    if let Some((allocation, None)) = namesake {
         let (at, function) = blame_allocation(runtime, here, allocation);
         tell::in_program(runtime, at, &InProgram::AllocatedIntoNamesake { allocation, function, used_at: here.at });
         return Why::Explained;
@@ -68,7 +69,13 @@ pub fn explain(runtime: &mut Runtime, here: &Here, operand: Option<Operand>) -> 
         .iter()
         .rfind(|it| !it.passed.is_empty())
         .and_then(|it| runtime.cuda.allocations[it.allocation].allocated_at());
-    Why::Unknown(failed.or(in_copy.map(|at| (at, "this sets only a copy of its caller's pointer, which may be why"))))
+    let in_namesake = namesake.and_then(|(id, _)| runtime.cuda.allocations[id].allocated_at());
+    let in_namesake = in_namesake.map(|at| (at, "this sets another variable of that name, which may be why"));
+    Why::Unknown(
+        failed
+            .or(in_namesake)
+            .or(in_copy.map(|at| (at, "this sets only a copy of its caller's pointer, which may be why"))),
+    )
 }
 
 /// The variables that the argument came from, or with none, those of the whole statement.

@@ -2,6 +2,7 @@
 
 use crate::explain::{self, InKernel, InProgram, Words};
 use crate::program::findings::finding;
+use crate::program::here::NOWHERE;
 use crate::program::host::raw;
 use crate::program::report::{ProgramFinding, Stopped};
 use crate::program::state::Runtime;
@@ -47,11 +48,9 @@ pub fn in_kernel(runtime: &mut Runtime, launch: Site, mistake: &InKernel, blames
 
 /// Whatever the program did next would rest on results that it does not have, and could lead to false findings.
 pub fn stop(runtime: &mut Runtime, how: Stopped, at: Site, why: &str) -> ! {
-    let (note, report) =
-        (format!("The emulated run ends at {}: {why}.", runtime.scene().site(at)), &mut runtime.findings.report);
-    (report.stopped, report.is_repeatable) = (Some(how), false);
-    report.notes.push(note);
-    report.is_wholly_checked = false;
+    let place = if at == NOWHERE { String::new() } else { format!(" at {}", runtime.scene().site(at)) };
+    (runtime.findings.report.stopped, runtime.findings.report.is_repeatable) = (Some(how), false);
+    runtime.findings.lapse(format!("The emulated run ends{place}: {why}."));
     runtime.findings.publish_last();
     raw::end_process()
 }

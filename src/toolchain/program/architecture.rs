@@ -4,9 +4,11 @@
 //! unless the user's own code differs for the GPU that is wanted, as under `#if __CUDA_ARCH__ >= 800`. The preprocessor
 //! tells whether it does.
 
+use std::collections::BTreeSet;
+
 use super::options::Applies;
 use super::outcome::BuildError;
-use super::tools::{Tools, both, run};
+use super::tools::{Tools, both, each, run};
 use super::units::Unit;
 use super::{Sources, code, names};
 
@@ -33,27 +35,35 @@ fn numbers_in(text: &str) -> impl Iterator<Item = u32> {
 
 pub fn choose(tools: Tools, sources: &Sources, unit: &Unit, wanted: Option<u32>) -> Result<Choice, BuildError> {
     let usual = Choice { architecture: EMULATED, unchecked: None };
-    let mentions = |code: String| {
-        code::words(&code).any(|word| word.starts_with("__CUDA_ARCH") || word.starts_with("NV_PROVIDES_SM"))
+    let codes = Vec::from_iter(sources.code().map(|file| code::bare(&file.text)));
+    let mentions = |code: &String| {
+        code::words(code).any(|word| word.starts_with("__CUDA_ARCH") || word.starts_with("NV_PROVIDES_SM"))
     };
-    if unit.ptx().is_none() || wanted == Some(EMULATED) || !sources.code().any(|file| mentions(code::bare(&file.text)))
-    {
+    if unit.ptx().is_none() || wanted == Some(EMULATED) || !codes.iter().any(mentions) {
         return Ok(usual);
     }
     let listed = listed(tools)?;
     let nearest = |wanted| listed.iter().copied().filter(|&it| it <= wanted).max().unwrap_or(EMULATED);
-    let other = nearest(wanted.unwrap_or(u32::MAX));
-    let (ours, theirs) = both(|| own_code(tools, sources, unit, EMULATED), || own_code(tools, sources, unit, other));
-    let (ours, theirs) = (ours?, theirs?);
-    let Some((place, _)) = theirs
-        .iter()
-        .find(|line| ours.binary_search(line).is_err())
-        .or(ours.iter().find(|line| theirs.binary_search(line).is_err()))
-    else {
-        return Ok(usual);
+    let others = match wanted {
+        Some(wanted) => vec![nearest(wanted)],
+        // The newest, and those on either side of each number that could be one, as 800 could.
+        None => {
+            let numbers = codes.iter().flat_map(|code| code::words(code)).filter_map(|word| word.parse::<u32>().ok());
+            let numbers =
+                numbers.filter(|number| (760..1300).contains(number) && number % 10 == 0).map(|number| number / 10);
+            let around = numbers
+                .flat_map(|it| [nearest(it), listed.iter().copied().filter(|&next| next > it).min().unwrap_or(it)]);
+            BTreeSet::from_iter(around.chain([u32::MAX]).map(nearest)).into_iter().collect()
+        }
     };
+    let own_code = |architecture: &u32| own_code(tools, sources, unit, *architecture);
+    let others = Vec::from_iter(others.into_iter().filter(|&other| other != EMULATED));
+    let (ours, theirs) = both(|| own_code(&EMULATED), || each(&others, &own_code));
+    let (ours, theirs) = (ours?, theirs.into_iter().collect::<Result<Vec<_>, _>>()?);
+    let mut differences = theirs.iter().flat_map(|theirs| theirs.difference(&ours).chain(ours.difference(theirs)));
+    let Some((place, _)) = differences.next() else { return Ok(usual) };
     if wanted.is_some() {
-        return Ok(Choice { architecture: other, unchecked: None });
+        return Ok(Choice { architecture: others[0], unchecked: None });
     }
     let note = format!(
         "Line {} of {} depends on __CUDA_ARCH__, and only the code for sm_{EMULATED} was checked. Name your GPU with the option -arch=sm_NN.",
@@ -71,13 +81,13 @@ pub fn listed(tools: Tools) -> Result<Vec<u32>, BuildError> {
 
 type Place = (String, u32);
 
-/// The lines of the program's own files as the device's compiler gets them, sorted.
+/// The lines of the program's own files as the device's compiler gets them.
 fn own_code(
     tools: Tools,
     sources: &Sources,
     unit: &Unit,
     architecture: u32,
-) -> Result<Vec<(Place, String)>, BuildError> {
+) -> Result<BTreeSet<(Place, String)>, BuildError> {
     let path = format!("{}/gpumem-{architecture}.ii", unit.folder);
     let mut command = tools.nvcc();
     command.args(["-E", &format!("-arch=compute_{architecture}"), "-o", &path]);
@@ -85,7 +95,7 @@ fn own_code(
     // An #error leaves no file, or part of one, and that is a difference too.
     run(command)?;
     let text = std::fs::read(tools.folder.join(path)).unwrap_or_default();
-    let (mut lines, mut file, mut number) = (Vec::new(), None, 0);
+    let (mut lines, mut file, mut number) = (BTreeSet::new(), None, 0);
     for line in String::from_utf8_lossy(&text).lines() {
         // As in `# 12 "main.cu" 2`.
         if let Some((first, rest)) = line.strip_prefix("# ").and_then(|marker| marker.split_once(" \"")) {
@@ -94,11 +104,10 @@ fn own_code(
             continue;
         }
         if let Some(file) = file.filter(|_| !line.trim().is_empty()) {
-            lines.push(((file.name.clone(), number), line.to_owned()));
+            lines.insert(((file.name.clone(), number), line.to_owned()));
         }
         number += 1;
     }
-    lines.sort();
     Ok(lines)
 }
 

@@ -12,6 +12,7 @@ void gpumem_read(const void *start, size_t bytes);
 void gpumem_output(const void *start, size_t bytes, size_t element_bytes);
 void gpumem_input(void *start, size_t bytes);
 void gpumem_scanned(void *start);
+void gpumem_waiting(bool is_waiting);
 void gpumem_acquire(const void *object);
 void gpumem_release_to(const void *object);
 
@@ -83,20 +84,24 @@ CHECKED(_ZStlsISt11char_traitsIcEERSt13basic_ostreamIcT_ES5_PKc, print_text(b))
 // Input
 
 // `note` runs once the real function has given its `result`.
-#define NOTED(name, note)                                            \
+#define NOTED(name, note) AROUND(name, , note)
+#define AROUND(name, before, after)                                  \
     REAL(long, name, char *, char *, char *, char *);                \
     long __wrap_##name(char *a, char *b, char *c, char *d) {         \
+        before;                                                      \
         long result = __real_##name(a, b, c, d);                     \
-        note;                                                        \
+        after;                                                       \
         return result;                                               \
     }
+// For one that may block until another thread acts.
+#define BLOCKS(name, before, after) AROUND(name, before; gpumem_waiting(true), gpumem_waiting(false); after)
 
 long _ZNKSi6gcountEv(void *stream);
 
 NOTED(fread, gpumem_input(a, size_t(b) * result))
 NOTED(fread_unlocked, gpumem_input(a, size_t(b) * result))
 NOTED(fgets, if (result) gpumem_input(a, strlen(a) + 1))
-NOTED(read, if (result > 0) gpumem_input(b, result); gpumem_acquire(&descriptors))
+BLOCKS(read, , if (result > 0) gpumem_input(b, result); gpumem_acquire(&descriptors))
 NOTED(pread, if (result > 0) gpumem_input(b, result))
 // std::istream's read and readsome, and std::streambuf's sgetn
 NOTED(_ZNSi4readEPcl, gpumem_input(b, _ZNKSi6gcountEv(a)))

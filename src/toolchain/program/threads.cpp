@@ -36,7 +36,7 @@ void __wrap__ZNSt6thread4joinEv(char **self) {
 
 CHECKED(pthread_exit, gpumem_thread_exits())
 
-#define ACQUIRES(name) NOTED(name, if (int(result) == 0) gpumem_acquire(a))
+#define ACQUIRES(name) BLOCKS(name, , if (int(result) == 0) gpumem_acquire(a))
 #define RELEASES(name) CHECKED(name, gpumem_release_to(a))
 
 ACQUIRES(pthread_join)
@@ -68,17 +68,21 @@ ACQUIRES(sem_timedwait)
 ACQUIRES(sem_clockwait)
 RELEASES(sem_post)
 
+// A std::future waits here, and acquires through an atomic afterwards.
+#define FUTEX(name)                                                            \
+    REAL(bool, name, long, long, long, long, long, long);                      \
+    bool __wrap_##name(long a, long b, long c, long d, long e, long f) {       \
+        gpumem_waiting(true);                                                  \
+        bool result = __real_##name(a, b, c, d, e, f);                         \
+        gpumem_waiting(false);                                                 \
+        return result;                                                         \
+    }
+
+FUTEX(_ZNSt28__atomic_futex_unsigned_base19_M_futex_wait_untilEPjjbNSt6chrono8durationIlSt5ratioILl1ELl1EEEENS2_IlS3_ILl1ELl1000000000EEEE)
+
 // Waits, which let go of `object` and take it again
 
-#define WAITS(name, object)                                  \
-    REAL(long, name, char *, char *, char *, char *);        \
-    long __wrap_##name(char *a, char *b, char *c, char *d) { \
-        gpumem_release_to(object);                           \
-        long result = __real_##name(a, b, c, d);             \
-        gpumem_acquire(object);                              \
-        gpumem_acquire(a);                                   \
-        return result;                                       \
-    }
+#define WAITS(name, object) BLOCKS(name, gpumem_release_to(object), gpumem_acquire(object); gpumem_acquire(a))
 
 WAITS(pthread_cond_wait, b)
 WAITS(pthread_cond_timedwait, b)
