@@ -110,6 +110,9 @@ pub struct Record {
     pub allocated_in: Option<String>,
     /// The allocator was given one of that function's own variables.
     pub is_into_local: bool,
+    pub is_allocated_in_method: bool,
+    /// The base of the frame whose variable-length array the allocator stored into.
+    pub in_array_of: Option<u64>,
     /// Where an allocator overwrote a pointer to it.
     pub repointed_at: Option<Site>,
     /// The destructor that freed it, and the line that led to that.

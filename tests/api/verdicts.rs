@@ -147,3 +147,21 @@ fn a_launch_that_does_not_finish_has_its_edges_checked_and_stops_at_the_same_pla
         int main() { int *a; cudaMalloc(&a, 4); k<<<1 << 30, 32>>>(a); }";
     assert_eq!(column(&predict(&server, huge, &[]), "findings", "block"), [json!([(1 << 30) - 1, 0, 0])]);
 }
+
+#[test]
+#[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
+fn an_undefined_copy_is_a_finding_only_if_every_path_uses_it() {
+    let server = start(&[]);
+    let program = |then: &str| {
+        format!(
+            "__global__ void k(int *a) {{ if (threadIdx.x < 2) a[threadIdx.x] = 1; }}
+             int main() {{ int *a, h[4], sum = 0, odd = 0; cudaMalloc(&a, 16); k<<<1, 4>>>(a); cudaMemcpy(h, a, 16, cudaMemcpyDefault);
+             for (int i = 0; i < 4; i++) {{ int copy = h[i]; {then} }} return sum + odd > 9; }}"
+        )
+    };
+    let guarded = predict(&server, &program("if (i < 2) sum += copy;"), &[]);
+    assert_partial(&guarded, &["line 3", "depends on a branch"]);
+    assert_eq!(guarded["findings"], json!([]));
+    let used = predict(&server, &program("if (i % 2) odd++; sum += copy;"), &[]);
+    assert_eq!(column(&used, "findings", "kind"), ["uninitialized_read"]);
+}

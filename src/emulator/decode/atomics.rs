@@ -43,7 +43,7 @@ pub fn mark_swap_loads(code: &mut [Instruction], flow: &Flow, swapping_functions
         match &instruction.op {
             Op::Memory(memory) => match (&memory.action, memory.address) {
                 (Action::Atomic(atomic), _) if atomic.is_compare_and_swap => {
-                    swaps.push((at, place_of(memory, flow), register_of(atomic.operands[0])));
+                    swaps.push((at, memory, register_of(atomic.operands[0])));
                 }
                 (Action::Store(from), Address::Frame(_)) if memory.bytes() == 8 => {
                     arguments.extend(register_of(from[0]))
@@ -68,14 +68,21 @@ pub fn mark_swap_loads(code: &mut [Instruction], flow: &Flow, swapping_functions
     }
     let is_checked = |at: usize| {
         let Op::Memory(memory) = &code[at].op else { return false };
-        let (Action::Load(to), place @ Some(_)) = (&memory.action, place_of(memory, flow)) else { return false };
-        let (copies, is_tested) = (flow.copies_of(to[0]), flow.is_tested(to[0], 3));
+        let (Action::Load(to), Some((terms, offset))) = (&memory.action, place_of(memory, flow)) else { return false };
+        let copies = Vec::from_iter(to.iter().flat_map(|&part| flow.copies_of(part)));
+        let is_tested = to.iter().any(|&part| flow.is_tested(part, 3));
+        // A word may be loaded a member at a time.
+        let is_within = |swap: &MemoryOp| {
+            let room = i64::from(swap.bytes()) - i64::from(memory.bytes());
+            place_of(swap, flow)
+                .is_some_and(|place| place.0 == terms && (0..=room.max(0)).contains(&(offset - place.1)))
+        };
         let comes_before = |swap: usize| at < swap && !code[at..swap].iter().any(|it| matches!(it.op, Op::Barrier(_)));
-        let is_checked_here = swaps.iter().filter(|swap| swap.1 == place).any(|&(swap, _, expected)| {
+        let is_checked_here = swaps.iter().filter(|swap| is_within(swap.1)).any(|&(swap, _, expected)| {
             expected.is_some_and(|it| copies.contains(&it)) || (is_tested && comes_before(swap))
         });
-        // As with `-G`, where the swap is behind a call, and its arguments go through the frame.
-        let is_in_frame = |at: usize| matches!(&code[at].op, Op::Memory(it) if matches!(it.address, Address::Frame(_)));
+        // As with `-G`, where the swap is behind a call. The value goes there as an argument, or by reference.
+        let is_in_frame = |at: usize| matches!(&code[at].op, Op::Memory(it) if matches!((it.address, it.origin), (Address::Frame(_), _) | (_, PointerOrigin::Local(_))));
         let is_passed = copies.iter().flat_map(|&copy| flow.readers_of(copy)).any(is_in_frame);
         is_checked_here || (passed_to_swaps.contains(&memory.origin) && (is_passed || is_tested))
     };

@@ -58,7 +58,7 @@ pub enum Role {
     /// A multiple of two inputs, added to a third that may be a pointer.
     ScaledOffset(Source),
     Pointer(PointerOrigin),
-    /// It picks bits out.
+    /// It picks bits out, or puts them together.
     Extract,
     Compare,
     /// With no rounding mode, so that the assembler may fuse the one into the other.

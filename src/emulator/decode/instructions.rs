@@ -92,6 +92,7 @@ fn mov<'a>(builder: &mut Builder<'a, '_>, dtype: &str, to: &Operand<'a>, from: &
             Op::Unpack { to, from: builder.integer(from)?, bits: part_bits(parts)? }
         }
         (_, Operand::List(parts)) => {
+            builder.current.role = Role::Extract;
             let bits = part_bits(parts)?;
             let parts = parts.iter().map(|part| builder.integer(part)).collect::<Decoded<_>>()?;
             Op::Pack { to: builder.output(to)?, parts, bits }

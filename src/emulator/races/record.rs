@@ -49,7 +49,7 @@ impl Kind {
         let one_way = |a, b| match (a, b) {
             (BlockAtomic, _) | (_, BlockAtomic) if !is_same_block => false,
             (Atomic | BlockAtomic | FlagStore, Atomic | BlockAtomic | AtomicLoad | VolatileLoad) => true,
-            (VolatileStore, AtomicLoad) => true,
+            (VolatileStore, AtomicLoad) | (FlagStore, FlagStore) => true,
             _ => false,
         };
         one_way(self, other) || one_way(other, self)

@@ -6,7 +6,7 @@ use crate::emulator::{KernelMistake, Use};
 use crate::explain::InProgram;
 use crate::program::contents::{Cause, CauseId};
 use crate::program::here::{Here, NOWHERE};
-use crate::program::host::raw;
+use crate::program::host::{raw, stack};
 use crate::program::state::{AllocatedOver, IntoParameter, Runtime};
 use crate::rules::{Access, AllocationId, BadFree, Life, Missing, Mistake, Operand, Pointer, Site, Space, Type};
 
@@ -148,9 +148,14 @@ pub fn note_allocation(runtime: &mut Runtime, here: &Here, out: u64, fresh: Allo
     let old = places::place(runtime, here, raw::read(out));
     let old_allocation =
         old.allocation().filter(|&id| runtime.cuda.allocations[id].is_live() && !runtime.is_elsewhere(id));
-    let variable = here.variable_at(&runtime.debug, out).filter(|found| found.variable.shape.bytes == 8);
-    runtime.record(fresh).is_into_local =
-        variable.as_ref().is_some_and(|found| found.frame == here.frames.first().copied());
+    let variable = here.variable_at(&runtime.debug, out);
+    let is_unnamed = variable.is_none() && stack::bounds().contains(&out);
+    let in_array_of = here.frames.iter().map(|frame| frame.base).find(|&base| is_unnamed && base > out);
+    let variable = variable.filter(|found| found.variable.shape.bytes == 8);
+    let is_in_method = here.frames.first().is_some_and(|&frame| nulls::is_method(runtime, frame));
+    let record = runtime.record(fresh);
+    record.is_into_local = variable.as_ref().is_some_and(|found| found.frame == here.frames.first().copied());
+    (record.is_allocated_in_method, record.in_array_of) = (is_in_method, in_array_of);
     match (old_allocation, variable) {
         (Some(old), _) if runtime.cuda.allocations[old].space != Space::Host => {
             runtime.record(old).repointed_at = Some(here.at)

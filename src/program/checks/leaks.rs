@@ -47,6 +47,11 @@ pub fn lost(runtime: &mut Runtime, here: &Here) -> BTreeSet<AllocationId> {
     let is_users = |id: &AllocationId| runtime.memory.records.get(id).is_some_and(|it| it.allocated_in.is_some());
     let live = || runtime.cuda.allocations.iter().filter(|(_, it)| it.is_live() && it.space != Space::Host);
     let mut lost = BTreeSet::from_iter(live().map(|(id, _)| id).filter(is_users));
+    // A variable-length array is gone before its function's return is seen, but counts as its other variables do.
+    if let Some(frame) = innermost.filter(|_| lowest.is_none()) {
+        let records = &runtime.memory.records;
+        lost.retain(|id| records[id].in_array_of != Some(frame.base) || records[id].repointed_at.is_some());
+    }
     let mut search = |bytes: &[u8]| {
         for word in bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)) {
             if lost.is_empty() {

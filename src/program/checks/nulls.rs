@@ -10,6 +10,7 @@ use crate::program::host::{machine_code, raw, shadow};
 use crate::program::source::variables_in;
 use crate::program::state::{FailedAllocation, IntoParameter, Named, Runtime, Suspects};
 use crate::rules::{AllocationId, Operand, Place, Site, Type};
+use crate::toolchain::program::code;
 
 /// What is known of why a pointer is null.
 pub enum Why {
@@ -41,10 +42,13 @@ pub fn explain(runtime: &mut Runtime, here: &Here, operand: Option<Operand>) -> 
         return Why::Explained;
     }
     let own_function = here.function(&runtime.debug).map(|function| &function.name);
+    let text = text_of(runtime, here, operand);
     let namesake_of = |id: AllocationId| {
-        let record = &runtime.memory.records[&id];
+        let (record, name) = (&runtime.memory.records[&id], &runtime.names.allocation(id).name);
         let is_of_helper = record.is_into_local && record.allocated_in.as_ref() != own_function;
-        used.iter().find(|it| is_of_helper && it.name == runtime.names.allocation(id).name).map(|it| (id, it.frame))
+        let as_member = (record.is_allocated_in_method && code::words(&text).any(|word| word == name)).then_some(None);
+        let frame = used.iter().find(|it| it.name == *name).map(|it| it.frame).or(as_member);
+        frame.filter(|_| is_of_helper).map(|frame| (id, frame))
     };
     // The helper's local variable hides a global one or a member. Another function's local one it could not have meant.
     let namesake = lost.iter().find_map(|&id| namesake_of(id));
@@ -80,9 +84,13 @@ pub fn explain(runtime: &mut Runtime, here: &Here, operand: Option<Operand>) -> 
 
 /// The variables that the argument came from, or with none, those of the whole statement.
 fn used_by(runtime: &Runtime, here: &Here, operand: Option<Operand>) -> Vec<Named> {
+    origins(runtime, &here.frames, &text_of(runtime, here, operand))
+}
+
+fn text_of(runtime: &Runtime, here: &Here, operand: Option<Operand>) -> String {
     let statement = runtime.source.statement_text(here.at);
     let text = operand.map(|operand| &runtime.names.operand(operand).text).filter(|text| statement.contains(*text));
-    origins(runtime, &here.frames, text.unwrap_or(&statement))
+    text.cloned().unwrap_or(statement)
 }
 
 /// The size and the line of a kernel's failed `malloc`, if a null argument came from memory where that left one.
@@ -144,13 +152,17 @@ pub fn origins(runtime: &Runtime, frames: &[Frame], text: &str) -> Vec<Named> {
                     found.extend(passed_for(runtime, frame, callers, name));
                 }
             }
-            None if locals().any(|(_, it)| it.name == "this") => {
+            None if is_method(runtime, frame) => {
                 found.push(Named { name: name.into(), address: None, bytes: 0, frame: None })
             }
             None => {}
         }
     }
     found
+}
+
+pub fn is_method(runtime: &Runtime, frame: Frame) -> bool {
+    runtime.debug.locals(frame.resumes_at, frame.base).any(|(_, it)| it.name == "this")
 }
 
 pub fn passed_for(runtime: &Runtime, frame: Frame, callers: &[Frame], parameter: &str) -> Vec<Named> {

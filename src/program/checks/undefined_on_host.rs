@@ -110,7 +110,13 @@ pub fn load(
         return Vec::new();
     }
     // A header's own code hands values around freely, as when a vector grows.
-    if fate.is_computed_with || (fate.is_passed_on && !here.is_in_library) {
+    let is_used = fate.is_computed_with || (fate.is_passed_on && !here.is_in_library);
+    if is_used && fate.may_be_unused {
+        let at = runtime.scene().site(here.at);
+        runtime.findings.lapse(format!(
+            "An undefined value is copied to a local variable at {at}. Whether it is then used depends on a branch, and was not followed."
+        ));
+    } else if is_used {
         blame::undefined(runtime, here.at, causes[0], UsedBy::Host(*access));
         shadow::clear(range, UNDEFINED);
         return Vec::new();

@@ -28,6 +28,8 @@ pub struct Fate {
     /// It goes to a call, to the caller, or to memory where it cannot be followed.
     pub is_passed_on: bool,
     pub is_returned: bool,
+    /// On some path it is neither computed with nor passed on.
+    pub may_be_unused: bool,
     /// It is stored at once, with no hook of its own. A struct's copy has its store's hook before its load's.
     pub is_stored_at_once: bool,
     /// It is sure to be stored after each of these hooks, which are known by where they return to.
@@ -44,6 +46,7 @@ struct Path {
     /// No call has come yet, so the load may still be ahead.
     is_before_calls: bool,
     has_branched: bool,
+    is_used: bool,
     /// The hook of a store that has yet to be made.
     store_hook: Option<u64>,
 }
@@ -59,6 +62,7 @@ pub fn fate_of_load(hook: Frame, bytes: Range<u64>) -> Fate {
         follow(Path { next: hook.resumes_at, is_before_calls: true, ..Path::default() }, Some((hook.base, bytes)));
     // The load was not found.
     fate.is_passed_on |= !fate.is_read;
+    fate.may_be_unused &= fate.is_read;
     fate
 }
 
@@ -89,6 +93,7 @@ fn follow(start: Path, load: Option<(u64, Range<u64>)>) -> Fate {
     let mut factory = InstructionInfoFactory::new();
     while let Some(mut path) = paths.pop() {
         let is_lost = path.registers.is_empty() && path.slots.is_empty() && !path.is_before_calls;
+        fate.may_be_unused |= is_lost && !path.is_used;
         if is_lost || !seen.insert(path.clone()) {
             continue;
         } else if seen.len() > MOST_STEPS {
@@ -115,6 +120,7 @@ fn follow(start: Path, load: Option<(u64, Range<u64>)>) -> Fate {
                 fate.is_returned |= is_returned;
                 fate.is_passed_on |= is_returned;
                 fate.is_read |= is_returned;
+                fate.may_be_unused |= !is_returned && !path.is_used;
                 continue;
             }
             // A switch, whose cases are not known.
@@ -157,9 +163,9 @@ impl Path {
         let is_read = in_memory || !in_registers.is_empty();
         fate.is_read |= is_read;
         if is_read && instruction.mnemonic() == Mnemonic::Push {
-            fate.is_passed_on = true;
+            self.pass_on(fate);
         } else if is_read && !is_move {
-            fate.is_computed_with = true;
+            (fate.is_computed_with, self.is_used) = (true, true);
             fate.is_compared |= matches!(instruction.mnemonic(), Mnemonic::Test | Mnemonic::Cmp);
         }
         let is_moved = is_read && is_move;
@@ -185,9 +191,15 @@ impl Path {
                 fate.is_stored_at_once |= self.is_before_calls;
                 self.slots.insert(slot);
             }
-            (None, None) if self.is_before_calls => (fate.is_stored_at_once, fate.is_passed_on) = (true, true),
-            _ => fate.is_passed_on = true,
+            (hook, slot) => {
+                fate.is_stored_at_once |= hook.is_none() && slot.is_none() && self.is_before_calls;
+                self.pass_on(fate);
+            }
         }
+    }
+
+    fn pass_on(&mut self, fate: &mut Fate) {
+        (fate.is_passed_on, self.is_used) = (true, true);
     }
 
     /// False if the callee never returns.
@@ -202,9 +214,9 @@ impl Path {
             self.store_hook = name.contains("write").then_some(self.next);
         } else {
             let is_argument = |register: &Register| !is_preserved(*register) && *register != Register::RAX;
-            let is_passed =
-                self.registers.iter().any(is_argument) || self.slots.iter().any(|slot| slot.0 == Register::RSP);
-            fate.is_passed_on |= is_passed;
+            if self.registers.iter().any(is_argument) || self.slots.iter().any(|slot| slot.0 == Register::RSP) {
+                self.pass_on(fate);
+            }
         }
         self.is_before_calls = false;
         self.registers.retain(|register| is_preserved(*register));

@@ -77,6 +77,8 @@ CHECKED(fputs, print_text(a))
 CHECKED(fwrite, gpumem_output(a, size_t(b) * size_t(c), size_t(b)))
 CHECKED(write, gpumem_output(b, size_t(c), 0); gpumem_release_to(&descriptors))
 CHECKED(pwrite, gpumem_output(b, size_t(c), 0))
+// A comparison uses its bytes as much as output does.
+CHECKED(memcmp, gpumem_output(a, size_t(c), 0); gpumem_output(b, size_t(c), 0))
 // std::ostream's write, and its << of a const char *
 CHECKED(_ZNSo5writeEPKcl, gpumem_output(b, size_t(c), 0))
 CHECKED(_ZStlsISt11char_traitsIcEERSt13basic_ostreamIcT_ES5_PKc, print_text(b))
