@@ -44,8 +44,7 @@ fn a_program_on_the_real_runtime_is_confined_and_asks_for_its_memory() {
         .spawn()
         .unwrap();
     assert_eq!(receive(&mut channel), "Ready");
-    let sources = json!({"files": [{"name": "main.cu", "text": ""}], "options": []});
-    let job = json!({"Observe": {"sources": sources, "args": [], "stdin": "", "data_bytes": 1 << 30}});
+    let job = json!({"Observe": {"files": [["main.cu", 0]], "stdin_bytes": 0, "args": [], "data_bytes": 1 << 30}});
     let needs = json!({"host": 0, "pinned": 0, "device": 0, "managed": 0});
     send(&mut channel, json!({"job": job, "needs": needs, "other_managed_bytes": 0}), &library);
     assert_eq!(receive(&mut channel), "Loading");

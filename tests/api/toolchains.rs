@@ -15,7 +15,7 @@ const PROGRAM: &str = r#"#include <cstdio>
 #ifndef COMPILER
 #define COMPILER "the real one"
 #endif
-int main() { printf("built by %s\n", COMPILER); }
+int main() { printf("built by %s\n", COMPILER); return cudaDeviceSynchronize(); }
 "#;
 
 /// A folder whose `bin` comes first on `PATH`. A build may read its `bin` and `include`.
@@ -179,7 +179,7 @@ fn a_glibc_that_has_some_of_cudas_functions_works() {
 fn a_compiler_that_defaults_to_cpp20_works() {
     let machine = Machine::new();
     machine.gcc("bin/g++", "16.1", r#"-std=gnu++20 "$@""#);
-    let source = "#include <cstdio>\n#include <vector>\nint main() { printf(\"%ld\\n\", __cplusplus); }";
+    let source = "#include <cstdio>\n#include <vector>\nint main() { printf(\"%ld\\n\", __cplusplus); cudaFree(0); }";
     machine.run(source, &["--host-compiler", "g++"]).gave(0, &["201703"]);
     machine.run(source, &["--host-compiler", "g++", "--nvcc-option", "-std=c++20"]).gave(0, &["202002"]);
 }

@@ -150,6 +150,21 @@ fn a_launch_that_does_not_finish_has_its_edges_checked_and_stops_at_the_same_pla
 
 #[test]
 #[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
+fn other_threads_outlive_a_main_that_exits_as_a_thread() {
+    let source = r#"#include <cstdio>
+        #include <thread>
+        int main() {
+            cudaFree(nullptr);
+            std::thread([main = pthread_self()] { pthread_join(main, nullptr); puts("worker"); }).detach();
+            pthread_exit(nullptr);
+        }"#;
+    let report = predict(&start(&[]), source, &[]);
+    assert_eq!((&report["stdout"], &report["exit_code"]), (&json!("worker\n"), &json!(0)));
+    assert_partial(&report, &["pthread_exit"]);
+}
+
+#[test]
+#[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
 fn an_undefined_copy_is_a_finding_only_if_every_path_uses_it() {
     let server = start(&[]);
     let program = |then: &str| {

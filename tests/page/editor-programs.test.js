@@ -1,6 +1,7 @@
 // The editor on a server that compiles: programs, and scenarios with kernels of their own.
 
 import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
 import { assertInSight, editor, lines, press, run, SCREENS, stage, texts, TOOLKIT } from './workbench.js';
 
 const { scene } = stage(TOOLKIT);
@@ -178,4 +179,16 @@ scene('a pointer with an arrow is not drawn as unknown', '', {}, async (page) =>
     cudaMemcpy(table, rows, sizeof rows, cudaMemcpyHostToDevice);
 }`);
   assert.deepEqual(await texts(page, '.device .has-pointers .cell'), ['ptr', 'ptr']);
+});
+
+scene('a failing exit code is shown, and a written file is saved byte for byte', '', {}, async (page) => {
+  await run(page, `#include <cstdio>
+int main() {
+    cudaFree(nullptr);
+    fwrite("\\0\\xff\\r\\n", 1, 4, fopen("<b>.bin", "wb"));
+    return 2;
+}`);
+  await assertInSight(page.locator('.badge.bad', { hasText: 'Exit code 2' }));
+  const [saved] = await Promise.all([page.waitForEvent('download'), press(page, '<b>.bin (4 bytes)')]);
+  assert.deepEqual([...readFileSync(await saved.path())], [0, 255, 13, 10]);
 });

@@ -51,5 +51,4 @@ int main() {
     pthread_join(thread, nullptr);
     printf("%d\n", *value);
     cudaFree(value);
-    pthread_exit(nullptr);
 }

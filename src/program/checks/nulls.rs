@@ -95,13 +95,24 @@ fn text_of(runtime: &Runtime, here: &Here, operand: Option<Operand>) -> String {
 
 /// The size and the line of a kernel's failed `malloc`, if a null argument came from memory where that left one.
 pub fn from_malloc(runtime: &Runtime, here: &Here, operand: Operand) -> Option<(u64, u32)> {
-    let variables = used_by(runtime, here, Some(operand)).into_iter().filter(|it| it.bytes >= 8);
+    let used = used_by(runtime, here, Some(operand));
+    let initializers = Vec::from_iter(used.iter().flat_map(|it| initializer_of(runtime, it)));
+    let variables = used.into_iter().chain(initializers).filter(|it| it.bytes >= 8);
     variables.filter_map(|it| Some((it.address?, it.bytes))).find_map(|(address, bytes)| {
         let mut fetched = runtime.suspects.fetched_nulls.range(address..address + bytes);
         let in_variable = fetched.find(|(at, _)| raw::read::<u64>(**at) == 0).map(|(_, failed)| *failed);
         let pointed_to = place_at(raw::read(address), &runtime.cuda.allocations).and_then(|place| place.allocation());
         in_variable.or_else(|| Some(runtime.suspects.nulls_from_malloc.get(&pointed_to?)?.1))
     })
+}
+
+/// The variables that a local one's declaration names.
+fn initializer_of(runtime: &Runtime, local: &Named) -> Vec<Named> {
+    let declared = local.frame.and_then(|frame| {
+        let mut locals = runtime.debug.locals(frame.resumes_at, frame.base);
+        Some((frame, locals.find(|(address, _)| Some(*address) == local.address)?.1.declared_at?))
+    });
+    declared.map(|(frame, at)| origins(runtime, &[frame], &runtime.source.statement_text(at))).unwrap_or_default()
 }
 
 /// For a copy to the host.
