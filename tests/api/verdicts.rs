@@ -180,3 +180,18 @@ fn an_undefined_copy_is_a_finding_only_if_every_path_uses_it() {
     let used = predict(&server, &program("if (i % 2) odd++; sum += copy;"), &[]);
     assert_eq!(column(&used, "findings", "kind"), ["uninitialized_read"]);
 }
+
+#[test]
+#[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
+fn a_pointer_to_a_watched_member_function_is_not_taken_for_virtual() {
+    let source = "#include <condition_variable>
+        #include <iostream>
+        #include <thread>
+        template <typename Member> int is_odd(Member member) { return *(char *)&member & 1; }
+        int main() {
+            using namespace std;
+            cout << is_odd(&thread::join) << is_odd(&condition_variable::notify_one) << is_odd(&condition_variable::notify_all)
+                 << is_odd(&ostream::write) << is_odd(&istream::read) << is_odd(&istream::readsome) << is_odd(&streambuf::sgetn);
+        }";
+    assert_eq!(predict(&start(&[]), source, &[])["stdout"], "0000000");
+}

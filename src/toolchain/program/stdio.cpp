@@ -5,7 +5,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#define REAL(Result, name, ...) __attribute__((weak)) Result __real_##name(__VA_ARGS__)
+// A wrapper may stand in for a member function, whose address must be even: a pointer to an odd one counts as virtual.
+#define REAL(Result, name, ...)                                    \
+    __attribute__((aligned(2))) Result __wrap_##name(__VA_ARGS__); \
+    __attribute__((weak)) Result __real_##name(__VA_ARGS__)
 
 extern "C" {
 void gpumem_read(const void *start, size_t bytes);
