@@ -37,7 +37,7 @@ fn a_program_on_the_real_runtime_is_confined_and_asks_for_its_memory() {
 
     let (mut channel, theirs) = UnixStream::pair().unwrap();
     let runner = command()
-        .args(["runner", "--role=observer"])
+        .args(["runner", "--role=observer", "--sandbox=on"])
         .current_dir(&folder)
         .stdin(OwnedFd::from(theirs))
         .stdout(Stdio::piped())

@@ -143,9 +143,8 @@ fn no_route_asks_for_a_body_over_its_limit() {
         }
     }
     assert!(too_large > 30, "{too_large}");
-    for (path, words) in
-        [("/programs", "for a program"), ("/scenarios", "for a scenario"), ("/kernels/custom", "for a custom")]
-    {
+    assert_refused(announce(&server, "POST /programs", CURLS, 1024 * MIB), 413, "--max-body");
+    for (path, words) in [("/scenarios", "for a scenario"), ("/kernels/custom", "for a custom")] {
         assert_refused(announce(&server, &format!("POST {path}"), CURLS, 9 * MIB), 413, words);
     }
 }
