@@ -69,8 +69,7 @@ impl Source {
 
     /// Those of the one such call, if there is just one.
     pub fn arguments(&self, site: Site, callee: &str) -> Vec<String> {
-        let mut calls = self.calls(site, callee);
-        calls.pop().filter(|_| calls.is_empty()).map(|call| call.arguments).unwrap_or_default()
+        sole_arguments(self.calls(site, callee))
     }
 
     /// The whole of the statements that have a part on the line.
@@ -196,6 +195,11 @@ impl File {
         }
         None
     }
+}
+
+/// None unless there is just one call.
+pub fn sole_arguments(mut calls: Vec<WrittenCall>) -> Vec<String> {
+    calls.pop().filter(|_| calls.is_empty()).map(|call| call.arguments).unwrap_or_default()
 }
 
 /// The names in an expression that may be variables: not members after a `.`, and not functions.

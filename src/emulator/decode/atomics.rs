@@ -82,7 +82,10 @@ pub fn mark_swap_loads(code: &mut [Instruction], flow: &Flow, swapping_functions
             expected.is_some_and(|it| copies.contains(&it)) || (is_tested && comes_before(swap))
         });
         // As with `-G`, where the swap is behind a call. The value goes there as an argument, or by reference.
-        let is_in_frame = |at: usize| matches!(&code[at].op, Op::Memory(it) if matches!((it.address, it.origin), (Address::Frame(_), _) | (_, PointerOrigin::Local(_))));
+        let is_in_frame = |at: usize| {
+            let Op::Memory(it) = &code[at].op else { return false };
+            matches!(it.address, Address::Frame(_)) || matches!(it.origin, PointerOrigin::Local(_))
+        };
         let is_passed = copies.iter().flat_map(|&copy| flow.readers_of(copy)).any(is_in_frame);
         is_checked_here || (passed_to_swaps.contains(&memory.origin) && (is_passed || is_tested))
     };

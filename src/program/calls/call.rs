@@ -11,7 +11,7 @@ use crate::program::here::Here;
 use crate::program::host::raw;
 use crate::program::host::stack::{self, Frame};
 use crate::program::progress::thread_time;
-use crate::program::source::variables_in;
+use crate::program::source::{sole_arguments, variables_in};
 use crate::program::state::{LastWork, Runtime};
 use crate::rules::{AllocationId, Call, Effect, Intent, Pointer, Queued, Site};
 
@@ -67,7 +67,7 @@ impl<'a> Caller<'a> {
         if calls.len() > 1 {
             calls.retain(|call| variables_in(&call.arguments[0]).into_iter().any(leads_there));
         }
-        self.written = calls.pop().filter(|_| calls.is_empty()).map(|call| call.arguments).unwrap_or_default();
+        self.written = sole_arguments(calls);
     }
 
     /// For a launch with `<<<>>>` at `at`, which comes through stubs that stand at the kernel's own line.
@@ -80,7 +80,7 @@ impl<'a> Caller<'a> {
             let name = kernel.name.split('<').next().and_then(|name| name.rsplit("::").next()).unwrap_or_default();
             launches.retain(|launch| launch.kernel.contains(&name));
         }
-        self.written = launches.pop().filter(|_| launches.is_empty()).map(|it| it.arguments).unwrap_or_default();
+        self.written = sole_arguments(launches);
         (self.here.at, self.here.callee) = (at, "The launch");
         // Nothing comes back from such a launch, and a library fetches the last error itself.
         self.here.is_in_library = false;

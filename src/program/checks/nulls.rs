@@ -25,7 +25,8 @@ pub fn explain(runtime: &mut Runtime, here: &Here, operand: Option<Operand>) -> 
     if runtime.sticky_error().is_some() && consequences::follows_fault(runtime) {
         return Why::Explained;
     }
-    let used = used_by(runtime, here, operand);
+    let text = text_of(runtime, here, operand);
+    let used = origins(runtime, &here.frames, &text);
     let is_used = |named: &Named| used.iter().any(|it| (&it.name, it.address) == (&named.name, named.address));
     if runtime.suspects.failed_allocations.iter().any(|failed| failed.holders.iter().any(is_used)) {
         return Why::Explained;
@@ -42,11 +43,10 @@ pub fn explain(runtime: &mut Runtime, here: &Here, operand: Option<Operand>) -> 
         return Why::Explained;
     }
     let own_function = here.function(&runtime.debug).map(|function| &function.name);
-    let text = text_of(runtime, here, operand);
     let namesake_of = |id: AllocationId| {
         let (record, name) = (&runtime.memory.records[&id], &runtime.names.allocation(id).name);
         let is_of_helper = record.is_into_local && record.allocated_in.as_ref() != own_function;
-        let as_member = (record.is_allocated_in_method && code::words(&text).any(|word| word == name)).then_some(None);
+        let as_member = (record.is_allocated_in_method && code::has_word(&text, name)).then_some(None);
         let frame = used.iter().find(|it| it.name == *name).map(|it| it.frame).or(as_member);
         frame.filter(|_| is_of_helper).map(|frame| (id, frame))
     };
@@ -82,11 +82,7 @@ pub fn explain(runtime: &mut Runtime, here: &Here, operand: Option<Operand>) -> 
     )
 }
 
-/// The variables that the argument came from, or with none, those of the whole statement.
-fn used_by(runtime: &Runtime, here: &Here, operand: Option<Operand>) -> Vec<Named> {
-    origins(runtime, &here.frames, &text_of(runtime, here, operand))
-}
-
+/// The argument as it is written, or with none, the whole statement.
 fn text_of(runtime: &Runtime, here: &Here, operand: Option<Operand>) -> String {
     let statement = runtime.source.statement_text(here.at);
     let text = operand.map(|operand| &runtime.names.operand(operand).text).filter(|text| statement.contains(*text));
@@ -95,7 +91,7 @@ fn text_of(runtime: &Runtime, here: &Here, operand: Option<Operand>) -> String {
 
 /// The size and the line of a kernel's failed `malloc`, if a null argument came from memory where that left one.
 pub fn from_malloc(runtime: &Runtime, here: &Here, operand: Operand) -> Option<(u64, u32)> {
-    let used = used_by(runtime, here, Some(operand));
+    let used = origins(runtime, &here.frames, &text_of(runtime, here, Some(operand)));
     let initializers = Vec::from_iter(used.iter().flat_map(|it| initializer_of(runtime, it)));
     let variables = used.into_iter().chain(initializers).filter(|it| it.bytes >= 8);
     variables.filter_map(|it| Some((it.address?, it.bytes))).find_map(|(address, bytes)| {

@@ -191,8 +191,8 @@ impl Path {
                 fate.is_stored_at_once |= self.is_before_calls;
                 self.slots.insert(slot);
             }
-            (hook, slot) => {
-                fate.is_stored_at_once |= hook.is_none() && slot.is_none() && self.is_before_calls;
+            (hook, _) => {
+                fate.is_stored_at_once |= hook.is_none() && self.is_before_calls;
                 self.pass_on(fate);
             }
         }

@@ -64,13 +64,16 @@ static int print(FILE *file, const char *format, va_list given) {
 VARIADIC(printf, (const char *format, ...), print(stdout, format, arguments))
 VARIADIC(fprintf, (FILE *file, const char *format, ...), print(file, format, arguments))
 
-// `check` runs first, and then the real function.
-#define CHECKED(name, check)                                         \
+// Runs `before`, then the real function, and then `after`, which can use its `result`.
+#define AROUND(name, before, after)                                  \
     REAL(long, name, char *, char *, char *, char *);                \
     long __wrap_##name(char *a, char *b, char *c, char *d) {         \
-        check;                                                       \
-        return __real_##name(a, b, c, d);                            \
+        before;                                                      \
+        long result = __real_##name(a, b, c, d);                     \
+        after;                                                       \
+        return result;                                               \
     }
+#define CHECKED(name, check) AROUND(name, check, )
 
 // One thread may wake another through a pipe. All descriptors count as one.
 static char descriptors;
@@ -90,14 +93,6 @@ CHECKED(_ZStlsISt11char_traitsIcEERSt13basic_ostreamIcT_ES5_PKc, print_text(b))
 
 // `note` runs once the real function has given its `result`.
 #define NOTED(name, note) AROUND(name, , note)
-#define AROUND(name, before, after)                                  \
-    REAL(long, name, char *, char *, char *, char *);                \
-    long __wrap_##name(char *a, char *b, char *c, char *d) {         \
-        before;                                                      \
-        long result = __real_##name(a, b, c, d);                     \
-        after;                                                       \
-        return result;                                               \
-    }
 // For one that may block until another thread acts.
 #define BLOCKS(name, before, after) AROUND(name, before; gpumem_waiting(true), gpumem_waiting(false); after)
 
