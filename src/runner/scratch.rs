@@ -72,7 +72,7 @@ fn private() -> Permissions {
     Permissions::from_mode(0o700)
 }
 
-fn remove(folder: &Path) {
+pub fn remove(folder: &Path) {
     // A process that has just been killed may still finish making a file.
     for _ in 0..5 {
         if remove_tree(folder).is_ok() || !folder.exists() {

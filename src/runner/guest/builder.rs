@@ -10,6 +10,7 @@ use crate::runner::channel::{Channel, LastWord};
 use crate::runner::confine::{Profile, Sandbox};
 use crate::runner::protocol::{Assignment, Job, Message};
 use crate::runner::rlimit::{limit_new_threads, set_limit};
+use crate::runner::scratch;
 use crate::toolchain::program::{self, BuildError};
 use crate::units::Bytes;
 
@@ -55,7 +56,7 @@ fn end_group_with_server(mut channel: Channel, folder: PathBuf) -> std::io::Resu
     std::thread::Builder::new().spawn(move || {
         // Nothing more is ever sent, so this waits for the channel's end.
         let _ = channel.receive::<Assignment>();
-        let _ = fs::remove_dir_all(folder);
+        scratch::remove(&folder);
         let _ = kill_current_process_group(Signal::KILL);
     })?;
     Ok(set_parent_process_death_signal(None)?)
