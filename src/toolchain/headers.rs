@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::directives::{Include, directive};
+use super::code::{Include, directive};
 
 /// Names, separated by spaces, and the text that they share.
 const STAND_INS: [(&str, &str); 4] = [

@@ -1,10 +1,10 @@
 //! Users' CUDA C++ to a cubin, with NVRTC. It runs inside a confined runner, since a compiler reads what it is told to.
 
 mod cache;
+pub mod code;
 mod compile;
 mod compiled;
 mod diagnostic;
-mod directives;
 mod headers;
 mod layout;
 mod limits;
@@ -21,7 +21,7 @@ mod unit;
 
 pub use compiled::{Compiled, Kernel, Resources, Variable};
 pub use diagnostic::{Diagnostic, Rejection};
-pub use directives::Include;
+pub use code::Include;
 pub use layout::{Field, Layout};
 pub use log::FILE_NAME;
 pub use nvrtc::Nvrtc;

@@ -2,6 +2,7 @@
 
 use cpp_demangle::{DemangleOptions, Symbol};
 
+use super::code::without_comments;
 use super::diagnostic::Position;
 
 /// With its namespaces and template arguments, but no parameters.
@@ -68,21 +69,6 @@ fn declared(code: &str, name: &str, qualifier: &str, start: usize) -> Option<usi
         let statement = code[start + offset..].split([';', '{']).next()?;
         statement.match_indices(name).map(|(at, _)| start + offset + at).find(|&at| is_whole(at))
     })
-}
-
-/// Comments become spaces, so that offsets stay the same.
-fn without_comments(source: &str) -> String {
-    let (mut code, mut rest) = (String::new(), source);
-    while let Some((before, after)) = rest.split_once('/') {
-        let length = match after.chars().next() {
-            Some('/') => after.find('\n').unwrap_or(after.len()),
-            Some('*') => after.find("*/").map_or(after.len(), |end| end + 2),
-            _ => 0,
-        };
-        code.extend([before, &" ".repeat(1 + length)]);
-        rest = &after[length..];
-    }
-    code + rest
 }
 
 fn position(source: &str, offset: usize) -> Position {

@@ -2,7 +2,7 @@
 
 use super::outcome::CompilerMessage;
 use super::{SourceFile, code};
-use crate::toolchain::directives::directive;
+use crate::toolchain::code::directive;
 
 /// One kind of damage: it gives its message for a line of bare code that has it.
 type Test = fn(&str) -> Option<String>;

@@ -6,7 +6,7 @@ use super::mistakes::Classifier;
 use super::outcome::{BuildError, CompilerMessage, MemoryMistake};
 use super::{Sources, damage, names, objects};
 use crate::document::{cut_short, excerpt};
-use crate::toolchain::directives::directive;
+use crate::toolchain::code::directive;
 use crate::toolchain::symbols;
 
 const MOST_MESSAGES: usize = 20;

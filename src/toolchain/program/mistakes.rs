@@ -2,7 +2,7 @@
 
 use super::outcome::{CompilerMessage, MemoryMistake, Qualifier};
 use super::{Sources, code};
-use crate::toolchain::directives::directive;
+use crate::toolchain::code::directive;
 use crate::toolchain::symbols;
 
 const CONTAINERS: [&str; 9] =

@@ -3,7 +3,6 @@
 mod architecture;
 mod build;
 mod checked;
-pub mod code;
 mod damage;
 mod fetch;
 mod gcc;
@@ -26,6 +25,7 @@ mod sources;
 mod tools;
 mod units;
 
+pub use super::code;
 pub use build::build;
 pub use fetch::fetch_toolkit;
 pub use guess::looks_like_cpp;

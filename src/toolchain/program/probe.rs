@@ -6,7 +6,7 @@ use super::outcome::{BuildError, CompilerMessage};
 use super::tools::{Tools, run};
 use super::{Nvcc, SourceFile, Sources, code, log};
 use crate::document::cut_short;
-use crate::toolchain::directives::directive;
+use crate::toolchain::code::directive;
 
 const FILE: &str = "empty.cu";
 

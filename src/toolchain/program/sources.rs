@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::options::{self, Applies};
 use super::{code, names};
 use crate::document::{self, Error};
-use crate::toolchain::directives::directive;
+use crate::toolchain::code::directive;
 use crate::units::Bytes;
 
 /// For a program's files and its standard input together.

@@ -1,6 +1,5 @@
-//! Reads C++ just well enough to tell code from comments and literals, and to find words in it.
-
-use crate::toolchain::directives::{Include, directive};
+//! Reads C++ just well enough to tell code from comments and literals, and to find words and directives in it.
+//! No preprocessor runs, so callers must tolerate an `#include` or a `#define` that the compiler would skip.
 
 /// Comments, and the insides of literals, become spaces. Offsets and lines stay the same.
 pub fn bare(text: &str) -> String {
@@ -105,6 +104,26 @@ pub fn tokens(code: &str) -> impl Iterator<Item = Token<'_>> {
             Some(Token { text, line })
         })
     })
+}
+
+pub struct Include<'a> {
+    pub name: &'a str,
+    /// Else it is in angle brackets.
+    pub is_quoted: bool,
+}
+
+/// What follows `#name` on this line.
+pub fn directive<'a>(line: &'a str, name: &str) -> Option<&'a str> {
+    Some(line.trim_start().strip_prefix('#')?.trim_start().strip_prefix(name)?.trim())
+}
+
+impl<'a> Include<'a> {
+    pub fn on(line: &'a str) -> Option<Self> {
+        let operand = directive(line, "include")?;
+        let is_quoted = operand.starts_with('"');
+        let (name, _) = operand.strip_prefix(['"', '<'])?.split_once(if is_quoted { '"' } else { '>' })?;
+        Some(Self { name, is_quoted })
+    }
 }
 
 /// The name and the rest of each `#define` in bare code.
