@@ -1,4 +1,7 @@
-//! Reads what the compiler writes for people: its messages, and ptxas's report of resources.
+//! Reads compilers' logs: the line that starts a message, the line that names an instantiation, and ptxas's report of
+//! resources. NVRTC and nvcc share a front end and an assembler, so one grammar serves both.
+//!
+//! `diagnostics` places NVRTC's messages in its one source. `program::log` places those of a whole program in its files.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -27,6 +30,86 @@ const TOOLKIT: &str = "<toolkit>/";
 /// How the names begin of the toolkit's headers that sources include, and of those that they include in turn.
 const TOOLKIT_HEADERS: [&str; 5] = ["cuda_fp16", "cuda_bf16", "cooperative_groups", "cuda/", "nv/"];
 
+const LINK_ERRORS: [&str; 2] = ["undefined reference to", "multiple definition of"];
+/// The labels of an error in the output of nvcc's front end, g++ and the assembler.
+const BUILD_ERRORS: [&str; 6] =
+    ["error", "fatal error", "catastrophic error", "internal error", "Error", "Fatal error"];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tool {
+    Nvrtc,
+    /// Or g++, the assembler or the linker, which share its log.
+    Nvcc,
+}
+
+/// The line that starts a message.
+pub struct Heading<'a> {
+    /// As the tool wrote it: `a.cu(3)`, `a.cu:3:7`, or for ptxas `a.ptx, line 25;`.
+    pub place: &'a str,
+    /// `error` or `warning`.
+    pub severity: &'static str,
+    pub message: &'a str,
+}
+
+impl<'a> Heading<'a> {
+    /// Reads `PLACE: LABEL: MESSAGE`. Quoted source is indented, so it never counts, whatever it holds.
+    pub fn parse(line: &'a str, tool: Tool) -> Option<Self> {
+        if line.starts_with(char::is_whitespace) {
+            return None;
+        }
+        for (at, _) in line.match_indices(": ") {
+            let (place, rest) = (&line[..at], &line[at + 2..]);
+            if tool == Tool::Nvcc && LINK_ERRORS.iter().any(|start| rest.starts_with(start)) {
+                return Some(Self { place, severity: "error", message: rest.split(';').next()? });
+            }
+            let (label, message) = rest.split_once(": ")?;
+            // The front end numbers some, as in `warning #20091-D`.
+            let label = label.split(" #").next()?.trim_end();
+            // collect2 only repeats that the link failed.
+            if place == "collect2" || label == "note" || label == "remark" {
+                return None;
+            }
+            let severity = match tool {
+                Tool::Nvrtc => severity_in(label),
+                // Here a label must match exactly, since it may be a path such as `error.cu:3`.
+                Tool::Nvcc if label == "warning" => Some("warning"),
+                Tool::Nvcc => BUILD_ERRORS.contains(&label).then_some("error"),
+            };
+            if let Some(severity) = severity {
+                return Some(Self { place, severity, message: message.trim() });
+            }
+        }
+        None
+    }
+
+    /// Reads `ptxas PLACE LABEL : MESSAGE`, whose place may be empty.
+    pub fn parse_ptxas(line: &'a str) -> Option<Self> {
+        let (before, message) = line.strip_prefix("ptxas ")?.split_once(" : ")?;
+        let before = before.trim_end();
+        let (place, label) = before.rsplit_once(' ').unwrap_or(("", before));
+        Some(Self { place, severity: severity_in(label)?, message: message.trim() })
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == "error"
+    }
+}
+
+fn severity_in(label: &str) -> Option<&'static str> {
+    let label = label.to_lowercase();
+    if label.contains("error") || label.contains("fatal") {
+        Some("error")
+    } else {
+        label.contains("warning").then_some("warning")
+    }
+}
+
+/// The file and the line of `instantiation of "void f(T)" at line 6 of a.cu`, which follows a template's message.
+pub fn instantiated_at(text: &str) -> Option<(&str, u32)> {
+    let (line, file) = text.rsplit_once(" at line ")?.1.split_once(" of ")?;
+    Some((file, line.parse().ok()?))
+}
+
 pub fn mark_headers(log: String, folders: &[PathBuf]) -> String {
     // A later folder may be inside an earlier one.
     folders.iter().rev().fold(log, |log, folder| log.replace(&format!("{}/", folder.display()), TOOLKIT))
@@ -35,11 +118,15 @@ pub fn mark_headers(log: String, folders: &[PathBuf]) -> String {
 pub fn diagnostics(log: &str, source: &str) -> Vec<Diagnostic> {
     let lines: Vec<&str> = log.lines().collect();
     let read = |(index, text): (usize, &&str)| {
-        let (place, severity, message) = split(text).filter(|_| !LEFT_OUT.iter().any(|words| text.contains(words)))?;
+        if LEFT_OUT.iter().any(|words| text.contains(words)) {
+            return None;
+        }
+        let Heading { place, severity, message } =
+            if text.starts_with("ptxas ") { Heading::parse_ptxas(text) } else { Heading::parse(text, Tool::Nvrtc) }?;
         if let Some(header) = place.strip_prefix(TOOLKIT) {
             return in_header(header, severity, message, &lines[index + 1..], source);
         }
-        let at = match place.strip_prefix(FILE_NAME).and_then(|rest| rest.strip_prefix('(')?.parse::<u32>().ok()) {
+        let at = match line_in_source(place) {
             Some(line) => {
                 let written = source.lines().nth(line.saturating_sub(1) as usize).unwrap_or_default();
                 Some(Position { line, column: column(written, message, &lines[index + 1..]) })
@@ -53,7 +140,7 @@ pub fn diagnostics(log: &str, source: &str) -> Vec<Diagnostic> {
 
 /// A template's message goes on the user's line that instantiated it. A warning that no such line caused is dropped.
 fn in_header(place: &str, severity: &str, message: &str, after: &[&str], source: &str) -> Option<Diagnostic> {
-    let line = after.iter().take_while(|text| !text.is_empty()).find_map(|text| instantiated_at(text));
+    let line = after.iter().take_while(|text| !text.is_empty()).find_map(|text| instantiated_in_source(text));
     if line.is_none() && severity == "warning" {
         return None;
     }
@@ -65,29 +152,17 @@ fn in_header(place: &str, severity: &str, message: &str, after: &[&str], source:
     Some(Diagnostic::new(severity, format!("in {header}: {}", advise(message)), at, source))
 }
 
-/// Older compilers write `source.cu(3): here`, and newer ones `at line 3 of source.cu`.
-fn instantiated_at(text: &str) -> Option<u32> {
-    let older = || text.strip_prefix(FILE_NAME)?.strip_prefix('(')?.strip_suffix("): here");
-    let newer = || Some(text.strip_suffix(FILE_NAME)?.strip_suffix(" of ")?.rsplit_once(" at line ")?.1);
-    older().or_else(newer)?.parse().ok()
+/// From `source.cu(3)`.
+fn line_in_source(place: &str) -> Option<u32> {
+    place.strip_prefix(FILE_NAME)?.strip_prefix('(')?.strip_suffix(')')?.parse().ok()
 }
 
-/// The place, the severity and the message, if this line of the log is an error or a warning.
-fn split(text: &str) -> Option<(&str, &'static str, &str)> {
-    let (place, rest) = match text.strip_prefix("ptxas ") {
-        Some(rest) => ("", rest),
-        // Echoed source is indented, and may hold anything.
-        None if text.starts_with(' ') => return None,
-        None => text.split_once("): ").or_else(|| text.split_once(": "))?,
-    };
-    let (label, message) = rest.split_once(':')?;
-    let label = label.to_lowercase();
-    let severity = if label.contains("error") || label.contains("fatal") {
-        "error"
-    } else {
-        label.contains("warning").then_some("warning")?
-    };
-    Some((place, severity, message.trim()))
+fn instantiated_in_source(text: &str) -> Option<u32> {
+    match instantiated_at(text) {
+        Some((FILE_NAME, line)) => Some(line),
+        // NVRTC 12.0 writes `source.cu(3): here`.
+        _ => line_in_source(text.strip_suffix(": here")?),
+    }
 }
 
 /// Replaces the compiler's words where a user here could not act on them.
@@ -133,20 +208,58 @@ fn column(written: &str, message: &str, after: &[&str]) -> u32 {
     by_caret.or_else(by_word).unwrap_or(indent(written)) as u32 + 1
 }
 
-/// By lowered name.
+/// What `ptxas -v` says that a function needs.
+#[derive(Debug, Default, PartialEq)]
+pub struct Usage {
+    pub frame_bytes: u64,
+    pub spill_store_bytes: u64,
+    pub spill_load_bytes: u64,
+    /// The fields below are only for a kernel.
+    pub is_kernel: bool,
+    pub registers: u64,
+    pub shared_bytes: u64,
+    /// The stack that it and its calls are known to need.
+    pub stack_bytes: u64,
+}
+
+/// By lowered name. A function that several kernels call is listed with each, and keeps its largest frame.
+pub fn usage(log: &str) -> BTreeMap<String, Usage> {
+    let (mut all, mut kernel, mut function) = (BTreeMap::<String, Usage>::new(), "", "");
+    for line in log.lines() {
+        let number = |unit| number_before(line, unit).unwrap_or(0);
+        if let Some((_, rest)) = line.split_once("Compiling entry function '") {
+            kernel = rest.split('\'').next().unwrap_or(rest);
+            all.entry(kernel.into()).or_default().is_kernel = true;
+        } else if let Some((_, name)) = line.split_once("Function properties for ") {
+            function = name.trim();
+        } else if let Some(bytes) = number_before(line, " bytes stack frame") {
+            let usage = all.entry(function.into()).or_default();
+            usage.frame_bytes = usage.frame_bytes.max(bytes);
+            usage.spill_store_bytes = number(" bytes spill stores");
+            usage.spill_load_bytes = number(" bytes spill loads");
+        } else if let Some(registers) = number_before(line, " registers")
+            && line.contains(": Used ")
+        {
+            let usage = all.entry(kernel.into()).or_default();
+            usage.registers = registers;
+            usage.shared_bytes = number(" bytes smem");
+            usage.stack_bytes = number(" bytes cumulative stack size").max(usage.frame_bytes);
+        }
+    }
+    all
+}
+
+/// Those of each kernel, by lowered name.
 pub fn resources(log: &str) -> BTreeMap<String, Resources> {
-    let kernel = |section: &str| {
-        let number = |unit| number_before(section, unit).unwrap_or(0);
-        let resources = Resources {
-            registers: number(" registers"),
-            shared_bytes: number(" bytes smem"),
-            stack_bytes: number(" bytes stack frame"),
-            spill_store_bytes: number(" bytes spill stores"),
-            spill_load_bytes: number(" bytes spill loads"),
-        };
-        Some((section.split_once('\'')?.0.to_owned(), resources))
+    let kernels = usage(log).into_iter().filter(|(_, usage)| usage.is_kernel);
+    let convert = |Usage { registers, shared_bytes, frame_bytes, spill_store_bytes, spill_load_bytes, .. }| Resources {
+        registers,
+        shared_bytes,
+        stack_bytes: frame_bytes,
+        spill_store_bytes,
+        spill_load_bytes,
     };
-    log.split("Compiling entry function '").skip(1).filter_map(kernel).collect()
+    kernels.map(|(name, usage)| (name, convert(usage))).collect()
 }
 
 /// What the whole source has in constant memory, padding included.

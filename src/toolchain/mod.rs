@@ -19,9 +19,9 @@ mod target;
 mod toolkit;
 mod unit;
 
+pub use code::Include;
 pub use compiled::{Compiled, Kernel, Resources, Variable};
 pub use diagnostic::{Diagnostic, Rejection};
-pub use code::Include;
 pub use layout::{Field, Layout};
 pub use log::FILE_NAME;
 pub use nvrtc::Nvrtc;

@@ -6,9 +6,8 @@ use super::outcome::{BuildError, CompilerMessage};
 use super::tools::{Ran, WORK};
 use super::{Sources, names};
 use crate::document::cut_short;
+use crate::toolchain::log::{Heading, Tool, instantiated_at};
 
-const ERRORS: [&str; 6] = ["error", "fatal error", "catastrophic error", "internal error", "Error", "Fatal error"];
-const LINK_ERRORS: [&str; 2] = ["undefined reference to", "multiple definition of"];
 /// Lines that finish the message above them.
 const DETAILS: [&str; 3] = ["argument types are:", "operand types are:", "object type is:"];
 
@@ -35,7 +34,7 @@ impl<'a> Reader<'a> {
         let mut way_in = None;
         for line in log.lines() {
             let trimmed = line.trim_start();
-            if let Some((at, severity, message)) = heading(line) {
+            if let Some(Heading { place: at, severity, message }) = Heading::parse(line, Tool::Nvcc) {
                 let place = self.place(at).or(way_in.filter(|_| !at.ends_with(')')));
                 let Place { file, line, column } = place.unwrap_or(Place { file: unit, line: None, column: None });
                 let message = CompilerMessage::error(file, line, self.scrub(message));
@@ -61,9 +60,8 @@ impl<'a> Reader<'a> {
         self.place(at.trim_end_matches([':', ',']))
     }
 
-    /// As in `instantiation of "void f(T)" at line 6 of a.cu`.
     fn after_message(&self, line: &str) -> Option<Place<'a>> {
-        let (number, file) = line.rsplit_once("\" at line ")?.1.split_once(" of ")?;
+        let (file, number) = instantiated_at(line)?;
         self.place(&format!("{file}:{number}"))
     }
 
@@ -108,31 +106,7 @@ impl<'a> Reader<'a> {
 
 /// The first line that reports an error, as the tool wrote it.
 pub fn first_error(log: &str) -> Option<&str> {
-    log.lines().find(|line| heading(line).is_some_and(|(_, severity, _)| severity == "error"))
-}
-
-/// The place, the severity and the words of a line that starts a message. Quoted source is indented, so never does.
-fn heading(line: &str) -> Option<(&str, &'static str, &str)> {
-    if line.starts_with(char::is_whitespace) {
-        return None;
-    }
-    for (at, _) in line.match_indices(": ") {
-        let (place, rest) = (&line[..at], &line[at + 2..]);
-        if LINK_ERRORS.iter().any(|start| rest.starts_with(start)) {
-            return Some((place, "error", rest.split(';').next()?));
-        }
-        let (label, message) = rest.split_once(": ")?;
-        // nvcc numbers some, as in `warning #20091-D`.
-        match label.split(" #").next()?.trim_end() {
-            // It only repeats that the link failed.
-            _ if place == "collect2" => return None,
-            "note" | "remark" => return None,
-            "warning" => return Some((place, "warning", message)),
-            label if ERRORS.contains(&label) => return Some((place, "error", message)),
-            _ => {}
-        }
-    }
-    None
+    log.lines().find(|line| Heading::parse(line, Tool::Nvcc).is_some_and(|heading| heading.is_error()))
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ use super::tools::{Tools, both, run};
 use super::units::Unit;
 use super::{SourceFile, names};
 use crate::toolchain::diagnostic::Position;
+use crate::toolchain::log::{Heading, Usage, usage};
 use crate::toolchain::ptx::{self, Declaration};
 use crate::toolchain::symbols;
 
@@ -62,35 +63,22 @@ pub fn assemble(
     if errors.is_empty() { Err(reader.failure(&failed.log)) } else { Ok((errors, ByFunction::new())) }
 }
 
-/// From what `-v` prints. A function that several kernels call is listed with each.
 fn resources(log: &str) -> ByFunction {
-    let (mut all, mut kernel, mut function) = (ByFunction::new(), "", "");
-    for line in log.lines() {
-        let number_before = |label: &str| line.split_once(label)?.0.rsplit(' ').next()?.parse::<u32>().ok();
-        if let Some((_, rest)) = line.split_once("Compiling entry function '") {
-            kernel = rest.split('\'').next().unwrap_or(rest);
-        } else if let Some((_, name)) = line.split_once("Function properties for ") {
-            function = name.trim();
-        } else if let Some(bytes) = number_before(" bytes stack frame") {
-            let own = all.entry(function.into()).or_default();
-            own.frame_bytes = own.frame_bytes.max(bytes);
-        } else if let Some(registers) = number_before(" registers") {
-            let own = all.entry(kernel.into()).or_default();
-            own.registers = registers;
-            own.stack_bytes = number_before(" bytes cumulative stack size").unwrap_or(0).max(own.frame_bytes);
-        }
-    }
-    all
+    let convert = |Usage { frame_bytes, registers, stack_bytes, .. }| Resources {
+        frame_bytes: frame_bytes as u32,
+        registers: registers as u32,
+        stack_bytes: stack_bytes as u32,
+    };
+    usage(log).into_iter().map(|(name, usage)| (name, convert(usage))).collect()
 }
 
 /// `files` starts with the one that was compiled.
 pub fn read(log: &str, ptx: &str, files: &[&SourceFile]) -> Vec<CompilerMessage> {
     const MOST_READ: usize = 20;
     let mut errors = Vec::new();
-    for line in log.lines().filter_map(|line| line.strip_prefix("ptxas ")) {
-        let Some((label, text)) = line.split_once(" : ") else { continue };
-        let is_error = label.trim_end().ends_with("error") || label.trim_end().ends_with("fatal");
-        if !is_error || text.starts_with("Ptx assembly aborted") || errors.len() == MOST_READ {
+    let headings = log.lines().filter_map(Heading::parse_ptxas).filter(Heading::is_error);
+    for Heading { place: label, message: text, .. } in headings {
+        if text.starts_with("Ptx assembly aborted") || errors.len() == MOST_READ {
             continue;
         }
         let (mistake, place) = match over_limit(text, ptx, files) {
@@ -129,7 +117,7 @@ fn over_limit<'a>(text: &str, ptx: &str, files: &[&'a SourceFile]) -> Option<(Me
     }
 }
 
-/// For a label such as `a.ptx, line 25; error`: the user's line that the PTX last named before there.
+/// For a label such as `a.ptx, line 25;`: the user's line that the PTX last named before there.
 fn origin<'a>(label: &str, ptx: &str, files: &[&'a SourceFile]) -> Option<Place<'a>> {
     let before: usize = label.split_once(", line ")?.1.split(';').next()?.parse().ok()?;
     let directives = |name: &'static str| move |line: &str| Some(line.trim_start().strip_prefix(name)?.to_owned());
