@@ -31,8 +31,7 @@ pub struct Report {
 
 #[derive(Deserialize)]
 struct Step {
-    op: String,
-    text: Option<String>,
+    text: String,
     line: Option<u32>,
     status: String,
     reason: Option<String>,
@@ -109,7 +108,7 @@ impl Report {
             let is_repeat = step.status == NOT_RUN && step.reason.is_some() && step.reason == last_reason;
             last_reason.clone_from(&step.reason);
             if !is_repeat && (step.status != OK || step.values.is_some() || step.mismatch.is_some()) {
-                page.styled(BLUE, format!("  step {index}: ")).line(step.text());
+                page.styled(BLUE, format!("  step {index}: ")).line(&step.text);
                 step.write(page);
             }
         }
@@ -159,7 +158,7 @@ impl Report {
 
     fn place_of<'a>(&'a self, index: usize, file: &str, lines: &[&'a str]) -> Option<Place<'a>> {
         let step = self.steps.get(index)?;
-        let summary = Shown::Summary { number: step.line, text: Some(step.text()) };
+        let summary = Shown::Summary { number: step.line, text: Some(&step.text) };
         let Some(number) = step.line else {
             return Some(Place { file: format!("{file}: step {index}"), label: None, shown: summary });
         };
@@ -169,7 +168,7 @@ impl Report {
         let (label, shown) = match text.filter(|text| !shares_line && text.len() <= MOST_LINE_BYTES) {
             Some(text) if text.contains('}') => (format!("step {index}"), Shown::Line { number, text, column: None }),
             // The step goes on below, and its first line says little.
-            Some(text) => (format!("step {index}: {}", step.text()), Shown::Line { number, text, column: None }),
+            Some(text) => (format!("step {index}: {}", step.text), Shown::Line { number, text, column: None }),
             None => (format!("step {index}"), summary),
         };
         Some(Place { file: file.into(), label: Some(label), shown })
@@ -177,11 +176,6 @@ impl Report {
 }
 
 impl Step {
-    /// An older server gives only the op.
-    fn text(&self) -> &str {
-        self.text.as_ref().unwrap_or(&self.op)
-    }
-
     fn write(&self, page: &mut Page) {
         if self.status != OK {
             let colour = if self.status == NOT_RUN { YELLOW } else { RED };

@@ -12,7 +12,7 @@ use clap::builder::BoolishValueParser;
 use super::Result;
 use super::problem::Code;
 use super::roster::{Identity, Member, Roster};
-use super::tokens::{Role, Token, TokenSources};
+use super::tokens::{Role, TokenSources};
 use crate::document::excerpt;
 use crate::engine::{Headcount, Owner, Scope};
 
@@ -56,24 +56,10 @@ impl Access {
     /// Reads the tokens, and says how many there are. After a failure those from before still hold.
     pub fn load_tokens(&self) -> std::result::Result<usize, String> {
         let tokens = self.sources.read()?;
-        self.check_for_missing_secrets(&tokens)?;
         let count = tokens.len();
         self.users.set(tokens.iter().filter(|token| token.role == Role::User).count());
         self.roster.write().unwrap_or_else(PoisonError::into_inner).replace_tokens(tokens);
         Ok(count)
-    }
-
-    /// `name:$UNSET admin` reads as the token `admin`. Files older than roles may mean that, so a start only warns.
-    fn check_for_missing_secrets(&self, tokens: &[Token]) -> std::result::Result<(), String> {
-        let roster = self.roster();
-        let is_suspect = |token: &&Token| token.secret.parse::<Role>().is_ok() && roster.find(&token.secret).is_none();
-        let Some(Token { name, .. }) = tokens.iter().find(is_suspect) else { return Ok(()) };
-        let reason = format!("the token of `{name}` is only the name of a role, so the real one may be missing");
-        if roster.members().any(|member| member.role.is_some()) {
-            return Err(reason);
-        }
-        tracing::warn!(reason, "a token is easy to guess");
-        Ok(())
     }
 
     pub fn has_token_file(&self) -> bool {

@@ -73,11 +73,18 @@ fn add_file(tokens: &mut Vec<Token>, path: &Path) -> Result<(), String> {
     let text = crate::document::decode(&bytes).map_err(|_| "it is neither UTF-8 nor UTF-16; save it as UTF-8")?;
     let lines = (1..).zip(text.lines().map(str::trim));
     for (number, line) in lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')) {
-        let added =
-            split_line(line).map_err(String::from).and_then(|(name, secret, role)| add(tokens, name, secret, role));
-        added.map_err(|reason| format!("line {number}: {reason}"))?;
+        add_line(tokens, line).map_err(|reason| format!("line {number}: {reason}"))?;
     }
     if tokens.len() == before { Err("it has no tokens; write one name:token a line".into()) } else { Ok(()) }
+}
+
+fn add_line(tokens: &mut Vec<Token>, line: &str) -> Result<(), String> {
+    let (name, secret, role) = split_line(line)?;
+    // With the variable unset, a line written as `name:$TOKEN admin` reads as the token `admin`.
+    if secret.parse::<Role>().is_ok() {
+        return Err(format!("the token of `{name}` is only the name of a role, so the real one may be missing"));
+    }
+    add(tokens, name, secret, role)
 }
 
 /// A name may hold spaces and a secret colons, but a secret holds no space. So a word after it can only be a role.

@@ -25,7 +25,6 @@ pub struct Report {
     signal: Option<String>,
     checked: String,
     findings: Vec<Finding>,
-    #[serde(default)]
     traffic: Vec<Traffic>,
     #[serde(default)]
     pub notes: Vec<String>,
@@ -48,7 +47,6 @@ pub struct Stream<'a> {
 
 #[derive(Deserialize)]
 struct Compiler {
-    #[serde(default)]
     warnings: Vec<Message>,
 }
 
@@ -180,7 +178,8 @@ mod tests {
         let check = |exit: Exit, fields: serde_json::Value| {
             let mut report = json!({
                 "evidence": "predicted", "outcome": "ok", "checked": "all", "ran_to_end": true, "exit_code": 0,
-                "findings": [], "stdout": "", "stderr": "", "written": [], "refused": [], "compiler": {},
+                "findings": [], "stdout": "", "stderr": "", "written": [], "refused": [], "traffic": [],
+                "compiler": {"warnings": []},
             });
             report.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
             assert_eq!(Report::deserialize(&report).unwrap().exit(false), exit, "{fields}");
