@@ -573,7 +573,9 @@ paths:
           type: boolean
       - name: state
         in: query
-        description: Add the model's picture of memory to each step, and one warp's addresses to each row of traffic.
+        description: |-
+          Add the model's picture of memory to each step, and one warp's addresses to each row of traffic. For a scenario
+          that was sent, add its places in the text too: `source_spans`, and a problem's `line`.
         required: false
         schema:
           type: boolean
@@ -1191,7 +1193,9 @@ paths:
           type: boolean
       - name: state
         in: query
-        description: Add the model's picture of memory to each step, and one warp's addresses to each row of traffic.
+        description: |-
+          Add the model's picture of memory to each step, and one warp's addresses to each row of traffic. For a scenario
+          that was sent, add its places in the text too: `source_spans`, and a problem's `line`.
         required: false
         schema:
           type: boolean
@@ -3486,6 +3490,20 @@ components:
           items:
             $ref: '#/components/schemas/CompilerMessage'
           description: 'Only with `compile_error`: what the compiler said, errors first.'
+        line:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          description: 'Only from `POST /scenarios?state=true`: the line of the submitted text that is at fault, from 1, if one is.'
+          minimum: 0
+        source_spans:
+          type:
+          - array
+          - 'null'
+          items:
+            $ref: '#/components/schemas/SourceSpan'
+          description: 'Only from `POST /scenarios?state=true`, with `messages`: as in a report.'
     Program:
       type: object
       required:
@@ -3956,6 +3974,13 @@ components:
           - $ref: '#/components/schemas/SourceReport'
             description: Only with `source`.
           - type: 'null'
+        source_spans:
+          type:
+          - array
+          - 'null'
+          items:
+            $ref: '#/components/schemas/SourceSpan'
+          description: 'Only from `POST /scenarios?state=true`, with `source`: where each of its first 20,000 lines is written.'
         checked:
           oneOf:
           - $ref: '#/components/schemas/Checked'
@@ -4189,6 +4214,27 @@ components:
             $ref: '#/components/schemas/Resources'
           propertyNames:
             type: string
+    SourceSpan:
+      type: object
+      description: Where one line of a scenario's `source` is written in the submitted text.
+      required:
+      - line
+      - columns
+      properties:
+        line:
+          type: integer
+          format: int32
+          description: From 1.
+          minimum: 0
+        columns:
+          type: array
+          items:
+            type: integer
+            format: int32
+            minimum: 0
+          description: 'In characters from 0: where it starts on that line, and where it ends. The space around it is left out.'
+          maxItems: 2
+          minItems: 2
     Space:
       type: string
       enum:

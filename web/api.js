@@ -15,13 +15,16 @@ import { isPageOutdated, noteAccepted, session, token } from './token.js';
 
 /** A request that failed. Its `status` is 0 if the server did not answer. */
 export class Refusal extends Error {
-  /** @param {number} status @param {{detail?: string, code?: string, messages?: object[]}} problem */
-  constructor(status, { detail, code, messages }) {
+  /** @param {number} status @param {{detail?: string, code?: string, messages?: object[], line?: number, source_spans?: object[]}} problem */
+  constructor(status, { detail, code, messages, line, source_spans: sourceSpans }) {
     super(detail ?? `The server answered ${status}.`);
     this.status = status;
     this.code = code;
     /** What the compiler said, with the code `compile_error`. */
     this.messages = messages;
+    /** For a scenario: the line at fault, and where the lines of its `source` are. */
+    this.line = line;
+    this.sourceSpans = sourceSpans;
   }
 }
 

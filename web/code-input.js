@@ -19,7 +19,7 @@ export function codeInput(attributes) {
   });
   helpIndenting(area);
 
-  /** @param {import('./scenario-outline.js').Span} span */
+  /** @param {import('./code-view.js').Span} span */
   function point(span) {
     const offset = view.point(span);
     if (offset === undefined) return;

@@ -5,7 +5,7 @@ import { el, fill } from './dom.js';
 import { scrollWithin } from './scroll.js';
 
 /**
- * @typedef {import('./scenario-outline.js').Span} Span
+ * @typedef {{line: number, columns?: [number, number]}} Span a line from 1, and the part of it that is meant
  * @typedef {Span & {tone: Tone, label?: string, pick?: () => void}} LineMark
  * @typedef {'error' | 'warning' | 'traffic' | 'related' | 'value' | 'failed' | 'changed' | 'quiet'} Tone
  * @typedef {object} Line

@@ -7,13 +7,14 @@ import { codeListing } from './listing.js';
 import { output } from './output.js';
 import { refusal } from './refusal.js';
 import { result } from './result.js';
-import { outline as outlineOf } from './scenario-outline.js';
 import { shellWords } from './shell-words.js';
 import { kindOf } from './text-kind.js';
 
-/** @typedef {import('./drafts.js').Work} Work */
+/** @typedef {import('./drafts.js').Work} Work @typedef {import('./code-view.js').Span} Span */
 
 const PROGRAM_NAME = 'main.cu';
+/** What the server calls a scenario's `source`. */
+const SOURCE_NAME = 'source.cu';
 
 /**
  * @param {ReturnType<import('./code-input.js').codeInput>['view']} view
@@ -49,18 +50,19 @@ export function editorRun(view, { work, tryScenario }) {
 
   async function run() {
     const ran = work();
-    const outline = kindOf(ran.text) === 'scenario' ? outlineOf(ran.text) : undefined;
-    empty('running', el('p', { role: 'status' }, outline ? 'Running…' : 'Compiling and running…'));
+    const isScenario = kindOf(ran.text) === 'scenario';
+    const spansOf = (/** @type {Span[]} */ spans = []) => (isScenario ? (line) => inUtf16(spans[line - 1], ran.text) : (line) => ({ line }));
+    empty('running', el('p', { role: 'status' }, isScenario ? 'Running…' : 'Compiling and running…'));
     running = new AbortController();
     const { signal } = running;
     let shown;
     try {
-      const report = await send(ran, Boolean(outline), signal);
-      shown = result(report, listingOf(outline, report.steps ?? report.calls), { output });
+      const report = await send(ran, isScenario, signal);
+      shown = result(report, listingOf(spansOf(report.source_spans), report.steps ?? report.calls), { output });
     } catch (error) {
       if (signal.aborted) return;
       if (error.name === 'AbortError') return clear();
-      shown = refusal(error, { listing: listingOf(outline, []), view, outline, tryScenario });
+      shown = refusal(error, { listing: listingOf(spansOf(error.sourceSpans), []), view, isScenario, tryScenario });
     }
     if (signal.aborted) return;
     last = { ran, shown, isStale: false };
@@ -73,11 +75,11 @@ export function editorRun(view, { work, tryScenario }) {
     root.parentElement.scrollIntoView({ block: 'nearest' });
   }
 
-  /** @param {import('./scenario-outline.js').Outline | undefined} outline @param {import('./report.js').Step[]} steps */
-  function listingOf(outline, steps) {
-    const isOwn = ({ file }) => !file || file === PROGRAM_NAME;
+  /** @param {(line: number) => Span | undefined} spanOfLine @param {import('./report.js').Step[]} steps */
+  function listingOf(spanOfLine, steps) {
+    const isOwn = ({ file }) => !file || file === PROGRAM_NAME || file === SOURCE_NAME;
     return codeListing(view, {
-      sourceSpan: (place) => (outline ? outline.source[place.line - 1] : isOwn(place) ? { line: place.line } : undefined),
+      sourceSpan: (place) => (isOwn(place) ? spanOfLine(place.line) : undefined),
       stepLines: (index) => (steps[index]?.line && isOwn(steps[index]) ? [steps[index].line] : []),
     });
   }
@@ -102,6 +104,13 @@ export function editorRun(view, { work, tryScenario }) {
 
   clear();
   return { root, controls, run, edited, clear, state: () => root.dataset.state };
+}
+
+/** The server counts columns in characters, and a string counts UTF-16 units. @param {Span | undefined} span @param {string} text */
+function inUtf16(span, text) {
+  if (!span || !/[\u{10000}-\u{10ffff}]/u.test(text)) return span;
+  const characters = [...text.split('\n')[span.line - 1]];
+  return { line: span.line, columns: span.columns.map((column) => characters.slice(0, column).join('').length) };
 }
 
 /** @param {Work} work @param {boolean} isScenario @param {AbortSignal} signal @returns {Promise<import('./report.js').Report>} */

@@ -6,7 +6,7 @@ import { el } from './dom.js';
 import { cpp } from './highlight.js';
 
 /**
- * @typedef {import('./scenario-outline.js').Span} Span
+ * @typedef {import('./code-view.js').Span} Span
  * @typedef {{file?: string, line?: number, step?: number}} Place its `line` if the listing has it, or else its `step`
  * @typedef {{at: Place, tone: import('./code-view.js').Tone, label?: string, pick?: () => void}} Mark
  *

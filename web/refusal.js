@@ -14,20 +14,20 @@ import { capitalised } from './wording.js';
  * @param {object} context
  * @param {import('./listing.js').Listing} context.listing
  * @param {ReturnType<import('./code-view.js').codeView>} context.view
- * @param {import('./scenario-outline.js').Outline} [context.outline] if the text is a scenario
+ * @param {boolean} context.isScenario
  * @param {() => void} context.tryScenario opens a text that needs nothing of the server
  * @returns {Result}
  */
-export function refusal(error, { listing, view, outline, tryScenario }) {
-  const setup = setupFor(error, Boolean(outline));
+export function refusal(error, { listing, view, isScenario, tryScenario }) {
+  const setup = setupFor(error, isScenario);
   if (setup) return shown('Not run', [{ root: setupCard(setup, tryScenario), marks: [] }], listing);
   if (error.messages?.length) {
     const cards = error.messages.map((said) => compilerCard(said, places(listing)));
     return shown('Does not compile', [...causeOf(error, listing), ...cards, ...oneFileHint(error)], listing);
   }
   const wholeText = codeListing(view, { sourceSpan: ({ line }) => ({ line }), stepLines: () => [] });
-  const isInvalid = outline && [400, 422].includes(error.status);
-  const line = isInvalid ? lineOfFault(error.message, outline) : undefined;
+  const isInvalid = isScenario && [400, 422].includes(error.status);
+  const { line } = error;
   const root = el('article.finding.tone-error', {},
     heading(isInvalid ? 'The scenario is not valid' : 'It could not be run', places(wholeText).link({ line })),
     el('p.said', {}, prose(capitalised(withStepInWords(error.message)))));
@@ -55,15 +55,6 @@ function causeOf({ message, messages }, listing) {
 function oneFileHint({ messages }) {
   const hint = 'The editor holds one file. Paste what is missing into it, or check the program with `gpumem run`.';
   return messages.some(({ message }) => /`files`|send it with the program/.test(message)) ? [{ root: el('p', {}, prose(hint)), marks: [] }] : [];
-}
-
-/** @param {string} detail @param {import('./scenario-outline.js').Outline} outline */
-function lineOfFault(detail, { fields, steps }) {
-  const [, field, step] = detail.match(/^`(\w+)(?:\[(\d+)\])?/) ?? detail.match(/^unknown field `(\w+)`/) ?? [];
-  const span = (field === 'steps' && steps[step]) || fields.get(field);
-  // What the server quotes is the user's own text, which may speak of a line too.
-  const said = detail.replace(/`[^`]*`/g, '').match(/(?:^|\bat )line (\d+)/) ?? detail.match(/\bat line (\d+)/);
-  return span?.line ?? (Number(said?.[1]) || undefined);
 }
 
 /** "`steps[2].args[0]`" becomes "step 2, item 0 of `args`". @param {string} detail */

@@ -31,7 +31,7 @@
  * @typedef {{evidence: 'observed' | 'predicted', outcome: string, matches_model?: boolean, checked?: 'all' | 'part',
  *   findings: Finding[], traffic?: Traffic[], notes?: string[],
  *   written?: {name: string, bytes: number, base64: string}[],
- *   steps?: Step[], output?: string, source?: {warnings: CompilerMessage[]},
+ *   steps?: Step[], output?: string, source?: {warnings: CompilerMessage[]}, source_spans?: import('./code-view.js').Span[],
  *   calls?: Step[], stdout?: string, stderr?: string, exit_code?: number | null, signal?: string | null,
  *   compiler?: {warnings: CompilerMessage[]}}} Report
  */

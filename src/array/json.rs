@@ -88,7 +88,7 @@ fn parse_nested(text: &str, dtype: DType) -> Result<(Vec<u8>, Vec<u64>), Error> 
     while let Some(first) = rest.bytes().next() {
         let mut token_len = 1;
         if matches!((last, first), (b'[' | b',', b',') | (b',', b']')) {
-            return Err(Error::Unreadable("not valid JSON: an array has a comma with no value beside it".into()));
+            return Err(Error::unreadable("not valid JSON: an array has a comma with no value beside it"));
         }
         last = if first.is_ascii_whitespace() { last } else { first };
         match first {

@@ -121,5 +121,5 @@ fn parse_tuple(value: &str) -> Option<Vec<u64>> {
 }
 
 fn unreadable(reason: &str) -> Error {
-    Error::Unreadable(format!("not a readable .npy file: {reason}"))
+    Error::unreadable(format!("not a readable .npy file: {reason}"))
 }

@@ -5,22 +5,36 @@ use std::fmt::Display;
 #[derive(Debug, Clone, serde::Serialize, serde::Deserialize, thiserror::Error)]
 pub enum Error {
     /// The text is not a document at all.
-    #[error("{0}")]
-    Unreadable(String),
+    #[error("{reason}")]
+    Unreadable { reason: String, line: Option<u32> },
     #[error("{}", locate(path, reason))]
-    Invalid { path: String, reason: String },
+    Invalid {
+        path: String,
+        reason: String,
+        /// The field that the object at `path` may not have, if that is the reason.
+        unknown_field: Option<String>,
+    },
 }
 
 impl Error {
+    pub fn unreadable(reason: impl Display) -> Self {
+        Self::Unreadable { reason: reason.to_string(), line: None }
+    }
+
     pub fn invalid(path: impl Into<String>, reason: impl Display) -> Self {
-        Self::Invalid { path: path.into(), reason: reason.to_string() }
+        Self::Invalid { path: path.into(), reason: reason.to_string(), unknown_field: None }
     }
 
     /// Prefixes the path with the field or `[index]` that holds the faulty value.
     pub fn within(self, parent: &str) -> Self {
-        let Self::Invalid { path, reason } = self else { return self };
-        let dot = if path.is_empty() || path.starts_with('[') { "" } else { "." };
-        Self::Invalid { path: format!("{parent}{dot}{path}"), reason }
+        match self {
+            Self::Invalid { path, reason, unknown_field } => {
+                let dot = if path.is_empty() || path.starts_with('[') { "" } else { "." };
+                Self::Invalid { path: format!("{parent}{dot}{path}"), reason, unknown_field }
+            }
+            // Its line counts from the start of the inner value, so it means nothing in the whole text.
+            Self::Unreadable { reason, .. } => Self::unreadable(reason),
+        }
     }
 }
 

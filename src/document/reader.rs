@@ -28,7 +28,10 @@ impl<'a> Object<'a> {
         if json.trim_start().is_empty() {
             return Ok(Self { entries: Vec::new() });
         }
-        let unreadable = |error| Error::Unreadable(format!("not valid JSON: {error}{}", cause_at(json, &error)));
+        let unreadable = |error: serde_json::Error| Error::Unreadable {
+            reason: format!("not valid JSON: {error}{}", cause_at(json, &error)),
+            line: Some(error.line() as u32).filter(|&line| line > 0),
+        };
         if !json.trim_start().starts_with('{') {
             let value: &RawValue = serde_json::from_str(json).map_err(unreadable)?;
             return Err(Raw(value.get()).expected("an object, as in {\"name\": value}"));
@@ -153,7 +156,11 @@ impl<'de> Deserializer<'de> for Object<'de> {
         visitor: V,
     ) -> Result<V::Value, Error> {
         match self.entries.iter().find(|(name, _)| !known.contains(&name.as_str())) {
-            Some((name, _)) => Err(Error::invalid("", unknown_name("field", name, known))),
+            Some((name, _)) => Err(Error::Invalid {
+                path: String::new(),
+                reason: unknown_name("field", name, known),
+                unknown_field: Some(excerpt(name)),
+            }),
             None => self.deserialize_any(visitor),
         }
     }

@@ -10,8 +10,8 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
         (text, _, false) if !text.starts_with('\0') && !text.get(1..).is_some_and(|rest| rest.starts_with('\0')) => {
             Ok(text)
         }
-        _ => Err(Error::Unreadable(
-            "the text is neither UTF-8 nor UTF-16 with a byte-order mark; save it as UTF-8. An array in a .npy file or raw bytes needs the type application/octet-stream".into(),
+        _ => Err(Error::unreadable(
+            "the text is neither UTF-8 nor UTF-16 with a byte-order mark; save it as UTF-8. An array in a .npy file or raw bytes needs the type application/octet-stream",
         )),
     }
 }
@@ -20,9 +20,8 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
 pub fn decode_source(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     if text.contains('\0') {
-        return Err(Error::Unreadable(
-            "it holds NUL bytes, so it is not source text, but binary or UTF-16 with no byte-order mark; send UTF-8"
-                .into(),
+        return Err(Error::unreadable(
+            "it holds NUL bytes, so it is not source text, but binary or UTF-16 with no byte-order mark; send UTF-8",
         ));
     }
     Ok(text)

@@ -1,8 +1,9 @@
 //! YAML to JSON text, so that one reader serves both. Aliases and nesting are bounded.
 
 use std::fmt::{self, Write};
+use std::ops::Range;
 
-use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserialize, DeserializeOwned, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_saphyr::Spanned;
 use serde_saphyr::options::NonFiniteFloatPolicy;
@@ -16,6 +17,13 @@ const MOST_SCALAR_BYTES: usize = 8 << 20;
 
 /// A mapping in a list starts on the same line in the JSON as in the YAML, so one way of finding its line serves both.
 pub fn yaml_to_json(yaml: &str) -> Result<String, Error> {
+    let root: Spanned<Node> = parse(yaml)?;
+    let mut json = String::new();
+    write_json(&root, yaml, &mut json, &mut 1).expect("writing to a string cannot fail");
+    Ok(json)
+}
+
+pub(super) fn parse<T: DeserializeOwned>(yaml: &str) -> Result<T, Error> {
     let options = serde_saphyr::options! {
         // Otherwise the names `y` and `n` would be booleans.
         strict_booleans: true,
@@ -28,11 +36,17 @@ pub fn yaml_to_json(yaml: &str) -> Result<String, Error> {
             enforce_alias_anchor_ratio: false,
         },
     };
-    let root: Spanned<Node> =
-        serde_saphyr::from_str_with_options(yaml, options).map_err(|error| Error::Unreadable(explain(&error)))?;
-    let mut json = String::new();
-    write_json(&root, yaml, &mut json, &mut 1).expect("writing to a string cannot fail");
-    Ok(json)
+    serde_saphyr::from_str_with_options(yaml, options).map_err(|error| Error::Unreadable {
+        reason: explain(&error),
+        line: error.location().map(|at| at.line() as u32).filter(|&line| line > 0),
+    })
+}
+
+/// The bytes of the text that define a value. Those of an alias are its anchor's.
+pub(super) fn byte_range<T>(value: &Spanned<T>) -> Option<Range<usize>> {
+    let span = value.defined.span();
+    let start = span.byte_offset()? as usize;
+    Some(start..start + span.byte_len()? as usize)
 }
 
 /// The parser's own words speak of its options and functions.
@@ -65,7 +79,7 @@ fn explain(error: &serde_saphyr::Error) -> String {
     }
 }
 
-enum Node {
+pub(super) enum Node {
     /// Already JSON.
     Scalar(String),
     /// What YAML makes of it, and that as JSON.
@@ -80,11 +94,7 @@ fn write_json(node: &Spanned<Node>, yaml: &str, json: &mut String, line: &mut u6
         Node::Scalar(text) => json.write_str(text),
         Node::Number(value, as_json) => {
             // The digits as written, so that they are rounded once, when their dtype is known, as JSON's are.
-            let span = node.defined.span();
-            let written = span
-                .byte_offset()
-                .zip(span.byte_len())
-                .and_then(|(at, len)| yaml.get(at as usize..(at + len) as usize));
+            let written = byte_range(node).and_then(|range| yaml.get(range));
             match written.filter(|text| text.parse() == Ok(*value)) {
                 Some(text) if serde_json::from_str::<&RawValue>(text).is_ok() => json.write_str(text),
                 // Every reader of numbers takes them in quotes too.

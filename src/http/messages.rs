@@ -1,8 +1,9 @@
-//! A compiler's messages on the wire.
+//! A compiler's messages on the wire, and where the lines that they name lie in a scenario's text.
 
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::document::{Outline, Span};
 use crate::explain::{FindingKind, explain_compiled};
 use crate::toolchain::{self, program};
 
@@ -26,6 +27,23 @@ pub struct CompilerMessage {
     explanation: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     fix: Option<String>,
+}
+
+/// Where one line of a scenario's `source` is written in the submitted text.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct SourceSpan {
+    /// From 1.
+    line: u32,
+    /// In characters from 0: where it starts on that line, and where it ends. The space around it is left out.
+    #[schema(value_type = Vec<u32>, min_items = 2, max_items = 2)]
+    columns: [u32; 2],
+}
+
+impl SourceSpan {
+    pub fn all(outline: &Outline) -> Vec<Self> {
+        let convert = |Span { line, columns }: &Span| Self { line: *line, columns: [columns.start, columns.end] };
+        outline.text_spans.iter().map(convert).collect()
+    }
 }
 
 /// The first error, and the first explanation of one.

@@ -8,9 +8,9 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::messages::{CompilerMessage, summarize};
+use super::messages::{CompilerMessage, SourceSpan, summarize};
 use super::reply::Json;
-use crate::document::{self, excerpt};
+use crate::document::{self, Outline, excerpt};
 use crate::engine::Pool;
 use crate::toolchain::program::BuildError;
 use crate::{backend, engine, runner, scenario, service, toolchain, worker};
@@ -96,7 +96,16 @@ impl Code {
         let status = self.status();
         let title = status.canonical_reason().unwrap_or_default();
         let detail = detail.to_string();
-        Problem { r#type: "about:blank", title, status: status.as_u16(), code: self, detail, messages: None }
+        Problem {
+            r#type: "about:blank",
+            title,
+            status: status.as_u16(),
+            code: self,
+            detail,
+            messages: None,
+            line: None,
+            source_spans: None,
+        }
     }
 }
 
@@ -112,11 +121,31 @@ pub struct Problem {
     /// Only with `compile_error`: what the compiler said, errors first.
     #[serde(skip_serializing_if = "Option::is_none")]
     messages: Option<Vec<CompilerMessage>>,
+    /// Only from `POST /scenarios?state=true`: the line of the submitted text that is at fault, from 1, if one is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<u32>,
+    /// Only from `POST /scenarios?state=true`, with `messages`: as in a report.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Vec<SourceSpan>>)]
+    source_spans: Option<Box<[SourceSpan]>>,
 }
 
 impl Problem {
     pub fn with_advice(self, code: Code, advice: &str) -> Self {
         if self.code == code { Self { detail: format!("{}, {advice}", self.detail), ..self } } else { self }
+    }
+
+    /// For a scenario, with the places in its text.
+    pub fn located(error: service::Error, outline: &Outline) -> Self {
+        let line = match &error {
+            service::Error::Scenario(scenario::Error::Invalid(fault) | scenario::Error::OverLimit(fault)) => {
+                outline.line_of(fault)
+            }
+            _ => None,
+        };
+        let problem = Self::from(error);
+        let source_spans = problem.messages.is_some().then(|| SourceSpan::all(outline).into());
+        Self { line, source_spans, ..problem }
     }
 
     pub fn in_context(self, context: &str) -> Self {
@@ -166,7 +195,7 @@ pub async fn from_framework(request: Request, next: Next) -> Response {
 impl From<document::Error> for Problem {
     fn from(error: document::Error) -> Self {
         match error {
-            document::Error::Unreadable(_) => Code::UnreadableRequest.because(error),
+            document::Error::Unreadable { .. } => Code::UnreadableRequest.because(error),
             document::Error::Invalid { .. } => Code::InvalidValue.because(error),
         }
     }

@@ -6,6 +6,7 @@ use serde::{Serialize, Serializer};
 use utoipa::ToSchema;
 
 use super::finding::{Checked, Evidence, Lines, Race, Related, Traffic};
+use super::messages::SourceSpan;
 use super::state::MemoryState;
 use crate::array::Literal;
 use crate::backend::BackendName;
@@ -32,6 +33,8 @@ pub struct Report {
     findings: Vec<StepFinding>,
     /// Only with `source`.
     source: Option<SourceReport>,
+    /// Only from `POST /scenarios?state=true`, with `source`: where each of its first 20,000 lines is written.
+    pub source_spans: Option<Vec<SourceSpan>>,
     /// Only with `source`: `all` if the emulator ran every kernel to its end, or else `part`, and `notes` says why.
     checked: Option<Checked>,
     /// Only with `source`: what each line of the emulated kernels asked of global and shared memory.
@@ -172,6 +175,7 @@ impl Report {
             checked: report.emulated.as_ref().map(|it| Checked::new(it.is_wholly_checked)),
             traffic: report.emulated.map(|it| it.traffic.into_iter().map(|row| lines.traffic(row)).collect()),
             source: report.source.map(SourceReport::from),
+            source_spans: None,
             output: Some(report.output).filter(|text| !text.is_empty()),
             notes: Some(report.notes).filter(|notes| !notes.is_empty()),
         }

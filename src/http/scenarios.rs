@@ -1,5 +1,7 @@
 //! Running and exporting scenarios.
 
+use std::sync::{Arc, OnceLock};
+
 use axum::extract::{FromRequest, Request};
 use axum::response::Response;
 use serde::Deserialize;
@@ -7,11 +9,12 @@ use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::extract::{self, Charged, Query, Whole};
+use super::messages::SourceSpan;
 use super::problem::Problem;
 use super::reply::{Json, typed};
 use super::report::Report;
 use super::{Result, Routes, Shared, State};
-use crate::document;
+use crate::document::{self, Outline};
 use crate::scenario::catalogue::Experiment;
 use crate::scenario::{Format, Scenario, limits};
 use crate::service::{ReadScenario, RunOptions};
@@ -28,7 +31,8 @@ pub fn routes() -> Routes {
 pub struct RunQuery {
     /// Give the model's prediction even where there is a GPU.
     predict: Option<bool>,
-    /// Add the model's picture of memory to each step, and one warp's addresses to each row of traffic.
+    /// Add the model's picture of memory to each step, and one warp's addresses to each row of traffic. For a scenario
+    /// that was sent, add its places in the text too: `source_spans`, and a problem's `line`.
     state: Option<bool>,
 }
 
@@ -58,10 +62,14 @@ impl FromRequest<Shared> for ScenarioText {
 }
 
 impl ScenarioText {
-    fn reader(self) -> ReadScenario {
+    /// Reading also fills in `outline`, if there is one.
+    fn reader(self, outline: Option<Arc<OnceLock<Outline>>>) -> ReadScenario {
         let text_bytes = self.0.bytes.len() as u32;
         let parse = Box::new(move || {
             let Self(body, format) = &self;
+            if let Some(outline) = &outline {
+                outline.get_or_init(|| Outline::new(&document::decode(&body.bytes).unwrap_or_default(), "source"));
+            }
             Scenario::parse(&body.bytes, *format).map_err(|error| {
                 let what = if Experiment::is_in(&body.bytes) {
                     "this is an experiment; send its `broken` or its `fixed` scenario, or give the file to `gpumem run`"
@@ -93,8 +101,21 @@ async fn run_scenario(
     text: ScenarioText,
 ) -> Result<Response> {
     let options = RunOptions::from(query);
-    let present = move |report| Json(Report::new(report, options.with_state)).to_tight_bytes();
-    Ok(typed("application/json", app.service.scenarios.run(&charge, text.reader(), options, present).await?))
+    let outline = Arc::new(OnceLock::new());
+    let read = text.reader(options.with_state.then(|| outline.clone()));
+    let present = {
+        let outline = outline.clone();
+        move |report| {
+            let mut report = Report::new(report, options.with_state);
+            report.source_spans = outline.get().map(SourceSpan::all).filter(|spans| !spans.is_empty());
+            Json(report).to_tight_bytes()
+        }
+    };
+    match (app.service.scenarios.run(&charge, read, options, present).await, outline.get()) {
+        (Ok(json), _) => Ok(typed("application/json", json)),
+        (Err(error), Some(outline)) => Err(Problem::located(error, outline)),
+        (Err(error), None) => Err(error.into()),
+    }
 }
 
 /// Export a scenario as CUDA C++
@@ -103,5 +124,5 @@ async fn run_scenario(
     responses((status = 200, description = "A whole program, for nvcc.", body = String, content_type = "text/plain"))
 )]
 async fn export_scenario(app: State, charge: Charged, text: ScenarioText) -> Result<Response> {
-    Ok(typed("text/plain; charset=utf-8", app.service.scenarios.export(&charge, text.reader()).await?))
+    Ok(typed("text/plain; charset=utf-8", app.service.scenarios.export(&charge, text.reader(None)).await?))
 }

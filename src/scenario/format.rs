@@ -27,9 +27,12 @@ impl Format {
                 line.chars().find_map(|c| Some((number, u32::from(c), lookalike(c)?.0)))
             });
             match first.filter(|_| self.read_text(&retyped(), &from_json).is_ok()) {
-                Some((line, code, name)) => document::Error::Unreadable(format!(
-                    "line {line} has {name} (U+{code:04X}), which is read as a letter; retype it, and any others like it"
-                ))
+                Some((line, code, name)) => document::Error::Unreadable {
+                    reason: format!(
+                        "line {line} has {name} (U+{code:04X}), which is read as a letter; retype it, and any others like it"
+                    ),
+                    line: Some(line),
+                }
                 .into(),
                 None => error,
             }
@@ -42,7 +45,9 @@ impl Format {
         }
         match from_json(&document::quote_non_finite(text)) {
             // What opens like JSON and is broken was meant as JSON, and YAML's looser reading would hide the slip.
-            Err(Error::Invalid(document::Error::Unreadable(_))) if self == Self::Either && !opens_like_json(text) => {
+            Err(Error::Invalid(document::Error::Unreadable { .. }))
+                if self == Self::Either && !opens_like_json(text) =>
+            {
                 from_json(&document::yaml_to_json(text)?)
             }
             result => result,

@@ -51,6 +51,23 @@ fn lines_are_the_files_own_however_it_was_saved() {
 }
 
 #[test]
+fn a_refusal_gives_an_editor_the_line_at_fault() {
+    let server = Server::start();
+    for (text, line) in [
+        (YAML.replace("to: a", "to: b"), json!(8)),
+        (JSON.replace(r#""to": "a""#, r#""to": "b""#), json!(4)),
+        (YAML.replace("title", "titel"), json!(2)),
+        (YAML.replace("len: 2}", "len: 2]"), json!(6)),
+        (JSON.replace("2},", "2}"), json!(4)),
+        ("title: x".into(), Value::Null),
+    ] {
+        let problem = |path| serde_json::from_str::<Value>(&server.send("POST", path, &*text).text()).unwrap();
+        assert_eq!(problem("/scenarios?state=true")["line"], line, "{text}");
+        assert_eq!(problem("/scenarios").get("line"), None);
+    }
+}
+
+#[test]
 fn a_step_is_quoted_on_one_line_as_it_was_written() {
     let server = Server::start();
     let steps = &predict(&server, JSON)["steps"];

@@ -3,8 +3,7 @@
 import assert from 'node:assert/strict';
 import { stage } from './workbench.js';
 
-const shared = stage();
-const { scene } = shared;
+const { scene } = stage();
 
 const call = (page, module, name, ...args) =>
   page.evaluate(async ([path, exported, given]) => (await import(path))[exported](...given), [`/web/${module}.js`, name, args]);
@@ -27,43 +26,11 @@ scene('a program is told from a scenario, however either begins', '', {}, async 
   }
 });
 
-scene('the lines of a source are found in each way of writing one', '', {}, async (page) => {
-  const cases = [
-    ['# source: no\nsource: | # C++\n  a;\n\n  #if "b\nsteps: []', ['3 a;', '4 ', '5 #if "b']],
-    ['title: "source: |"\nsteps:\n- note: |\n    source: x\n  op: sync\n"source": |-\n    a;\n    b;', ['7 a;', '8 b;']],
-    ['  steps: []\n  source: &text |\n   a;', ['3 a;']],
-    ['source: >\n  a;\n  more;\n\n  b;\n    c;\n  d;\nsteps: []', ['2 a;', '5 b;', '6 c;', '7 d;']],
-    ['{"steps": [{"source": "x"}],\n "source": "a(\\"\\\\n\\");\\nb;\\u000Ac;"}', ['2 a(\\"\\\\n\\");', '2 b;', '2 c;']],
-    ['{source: "a;\\n\\\n  b;", steps: []}', ['1 a;', '2 b;']],
-    ["source: 'a;\n\n  b;'", ['1 a;', '3 b;']],
-    ['source: void f(int a[2]) { g(); }\nsteps: []', ['1 void f(int a[2]) { g(); }']],
-  ];
-  for (const [text, expected] of cases) {
-    const { source } = await call(page, 'scenario-outline', 'outline', text);
-    assert.deepEqual(source.map(({ line, columns }) => `${line} ${text.split('\n')[line - 1].slice(...columns).trim()}`), expected, text);
-  }
-});
-
-scene('steps are found on the lines where the server finds them', '', {}, async (page) => {
-  const scenarios = [
-    "# - op: sync\nsteps:\n  # {\n  - op: sync  # it's {\n    note: it's [ fine\n      - and goes on\n  - {op: sync,\n     note: '}'}\n",
-    'steps:\n- {op: alloc, name: a, space: host, len: 2}\n- op: write\n  to: a\n  values:\n    - 1\n    - 2\n- op: sync',
-    'steps: [\n  {op: sync}, # {\n\n  {op: sync}, {op: sync}]',
-    JSON.stringify({ title: '{', steps: [{ op: 'sync' }, { op: 'sync', note: '"},{' }] }, null, 2),
-  ];
-  for (const body of scenarios) {
-    const report = await (await fetch(`${shared.server.url}/scenarios`, { method: 'POST', body })).json();
-    const { steps } = await call(page, 'scenario-outline', 'outline', body);
-    assert.deepEqual(steps.map(({ line }) => line), report.steps.map(({ line }) => line), body);
-  }
-});
-
-scene('no beginning of a text stops the outline or loses a character to the highlighter', '', {}, async (page) => {
+scene('no beginning of a text loses a character to the highlighter', '', {}, async (page) => {
   const text = 'source: |\n  /* a\n  */ R"(b\n  )" \'c\' "d\\"" 1e-3f\nsteps: [{op: x, note: "\\n\'", a: \'\'\'\'}, *b]\n: ? - ! ]}\u2028#';
   const lost = await page.evaluate(async (whole) => {
-    const [{ outline }, { cpp, yaml }] = await Promise.all([import('/web/scenario-outline.js'), import('/web/highlight.js')]);
+    const { cpp, yaml } = await import('/web/highlight.js');
     return [...whole].flatMap((_, end) => [cpp, yaml].flatMap((language) => {
-      outline(whole.slice(0, end));
       let state = '';
       return whole.slice(0, end).split('\n').filter((line) => {
         const coloured = language(line, state);
