@@ -1,17 +1,19 @@
-//! The words for a load, a store or a copy that goes where it may not.
+//! Messages for a bad load, store or copy: one that reaches memory it may not use, or that races with queued work.
 
 use std::ops::Range;
 
 use super::finding::Words;
-use super::names::{Scene, doing, extent};
-use crate::rules::{Access, AfterFree, Agent, AllocationId, Intent, Overrun, Site, Space, Type};
+use super::names::{Scene, agent_and_verb, extent, verb};
+use crate::rules::{
+    Access, AfterFree, Agent, AllocationId, Intent, Overrun, Pointer, Site, Space, Ticket, Type, Waiter,
+};
 
 const CHECK_INDICES: &str = "Check the kernel's indices against the allocation's length. The usual slips are <= for <, and no bounds test in the last block.";
 
 pub const DROP_THE_AMPERSAND: &str =
     "Drop the &: it gives the pointer variable itself, and not the memory that it points to.";
 
-/// No machine has this much, so a front end may give it for any larger size.
+/// More than any machine has. A front end clamps larger sizes to it, and the message then blames an overflow.
 pub const OVERFLOWED_BYTES: u64 = 1 << 60;
 
 pub fn null_pointer(scene: Scene, access: &Access) -> Words {
@@ -22,12 +24,12 @@ pub fn null_pointer(scene: Scene, access: &Access) -> Words {
         }
         Agent::Driver => "It fails, and nothing is written.",
     };
-    let (operand, doing) = (scene.names.operand(access.pointer.operand), doing(access));
+    let (operand, doing) = (scene.names.operand(access.pointer.operand), agent_and_verb(access));
     let Some((variable, qualifier)) = operand.held_by_variable.map(|id| (scene.name(id), scene.qualifier(id))) else {
         let text = &operand.text;
         let fix = match text.strip_suffix(".data()") {
             Some(vector) => format!("`{vector}` is empty. Give it its size first, as with resize."),
-            None => format!("Point `{text}` at an allocation before this {}.", scene.step()),
+            None => format!("Point `{text}` at an allocation before this {}.", scene.site_noun()),
         };
         return Words::new(format!("{doing} through `{text}`, which is null or was never set. {effect}"), fix);
     };
@@ -52,7 +54,10 @@ pub fn use_after_free(scene: Scene, access: &Access, freed_at: Site, then: After
     };
     let (text, freed_at) = (scene.text(access.pointer), scene.site(freed_at));
     Words::new(
-        format!("{} `{text}`, which {freed_at} freed. Freeing does not change the pointer. {effect}", doing(access)),
+        format!(
+            "{} `{text}`, which {freed_at} freed. Freeing does not change the pointer. {effect}",
+            agent_and_verb(access)
+        ),
         format!("Move the free of {freed_at} after the last use of `{text}`."),
     )
 }
@@ -60,7 +65,7 @@ pub fn use_after_free(scene: Scene, access: &Access, freed_at: Site, then: After
 pub fn host_access_to_device_memory(scene: Scene, access: &Access, id: AllocationId) -> Words {
     let fix = match scene.allocations[id].space {
         Space::Heap => "Have a kernel store the values in ordinary device memory, and copy that to the host.",
-        _ if scene.either(false, access.intent == Intent::Write) => {
+        _ if scene.is_program() && access.intent == Intent::Write => {
             "Set it in a kernel, or with cudaMemset, or prepare the values in host memory and cudaMemcpy them. Or allocate it as managed memory."
         }
         _ => {
@@ -89,7 +94,7 @@ pub fn device_access_to_host_memory(scene: Scene, access: &Access, id: Allocatio
     )
 }
 
-/// `what` is a sentence that says who touches it.
+/// `what` is the opening sentence, which says who accesses the memory.
 pub fn host_address_of_registered_memory(what: &str) -> Words {
     Words::new(
         format!(
@@ -100,7 +105,12 @@ pub fn host_address_of_registered_memory(what: &str) -> Words {
 }
 
 fn pointing_into(scene: Scene, access: &Access, id: AllocationId) -> String {
-    format!("{} through `{}`, which points into {}.", doing(access), scene.text(access.pointer), scene.memory(id))
+    format!(
+        "{} through `{}`, which points into {}.",
+        agent_and_verb(access),
+        scene.text(access.pointer),
+        scene.memory(id)
+    )
 }
 
 pub fn heap_pointer_in_copy(scene: Scene, access: &Access, id: AllocationId) -> Words {
@@ -148,7 +158,7 @@ pub fn out_of_bounds(scene: Scene, access: &Access, id: AllocationId, then: Over
     let fix = match (element_bytes, access.agent) {
         _ if access.bytes >= OVERFLOWED_BYTES => "A size this large comes from a negative number. Most likely a product overflowed an int: compute sizes in size_t.".into(),
         _ if scene.is_address_of_pointer(access.pointer) => DROP_THE_AMPERSAND.into(),
-        (_, Agent::Driver) if scene.either(false, declared == Some(Type::Ptr)) => format!(
+        (_, Agent::Driver) if scene.is_program() && declared == Some(Type::Ptr) => format!(
             "`{name}` holds pointers, and the rows that they lead to lie elsewhere. Copy row by row, or keep the data in one flat array."
         ),
         (_, Agent::Driver) if declared.is_none() && scene.text(access.pointer) == format!("&{name}") => {
@@ -158,13 +168,13 @@ pub fn out_of_bounds(scene: Scene, access: &Access, id: AllocationId, then: Over
             format!("`{name}` was allocated with the number of elements as its size in bytes. Multiply that by {size}.")
         }
         (_, Agent::Kernel) => "Keep every index inside the allocation: test `if (i < len)` in the kernel, and check `len` and the pointer's offset.".into(),
-        (_, Agent::Host) if scene.either(false, true) => "Check the index against the array's length, and that the allocation's size is in bytes.".into(),
-        _ => scene.either(
+        (_, Agent::Host) if scene.is_program() => "Check the index against the array's length, and that the allocation's size is in bytes.".into(),
+        _ => scene.scenario_or_program(
             "Make the size and the offset fit the allocation. Offsets and `bytes` count bytes; `len` counts elements.",
             "Make the size fit both ends. It counts bytes, and the sizeof a pointer is always 8.",
         ).into(),
     };
-    Words::new(format!("{} {extent} of `{name}`, which has {}. {effect}", doing(access), scene.size(id)), fix)
+    Words::new(format!("{} {extent} of `{name}`, which has {}. {effect}", agent_and_verb(access), scene.size(id)), fix)
 }
 
 pub fn misaligned(scene: Scene, access: &Access, dtype: Type) -> Words {
@@ -176,7 +186,7 @@ pub fn misaligned(scene: Scene, access: &Access, dtype: Type) -> Words {
     Words::new(
         format!(
             "{} {} at `{text}`, byte {offset} of its allocation, which is not a multiple of {size}. {effect}",
-            doing(access),
+            agent_and_verb(access),
             scene.dtype(dtype)
         ),
         format!("Keep offsets to multiples of {size}. They count bytes, so the second element is at +{size}."),
@@ -208,5 +218,130 @@ pub fn guard_hit(scene: Scene, passed: &[AllocationId]) -> Words {
             "The kernel touched unmapped memory, most likely just outside an allocation. The driver does not say where. {candidates}."
         ),
         CHECK_INDICES,
+    )
+}
+
+pub fn unordered(scene: Scene, access: &Access, with: Ticket, theirs: Intent) -> Words {
+    let (still, effect) = match (access.intent, theirs) {
+        (Intent::Read, _) if access.agent == Agent::Host => ("writing", "It usually gets the old values"),
+        (Intent::Read, _) => ("writing", "It may get the old values or the new"),
+        (_, Intent::Read) => (
+            "reading",
+            scene.scenario_or_program(
+                "That step may get the old values or the new",
+                "That work may get the old values or the new",
+            ),
+        ),
+        _ => ("writing", "Either value may be the one that stays"),
+    };
+    let why = match access.agent {
+        Agent::Host => "Launches and asynchronous copies return before they have run.",
+        Agent::Kernel | Agent::Driver => "Nothing makes the one wait for the other.",
+    };
+    let message = format!(
+        "{} `{}` while {}, on {}, may still be {still} it. {why} {effect}, with no error.",
+        agent_and_verb(access),
+        scene.text(access.pointer),
+        scene.site(with.queued_at),
+        scene.stream(with.stream)
+    );
+    Words::new(message, wait_first(scene, access.agent, with))
+}
+
+pub fn ordered_without_promise(
+    scene: Scene,
+    access: &Access,
+    with: Ticket,
+    theirs: Intent,
+    wait: (Site, Waiter),
+) -> Words {
+    let message = format!(
+        "{} `{}`, which {} {} on {}. {}",
+        agent_and_verb(access),
+        scene.text(access.pointer),
+        scene.site(with.queued_at),
+        verb(theirs),
+        scene.stream(with.stream),
+        unpromised_wait(scene, wait)
+    );
+    Words::new(message, wait_first(scene, access.agent, with))
+}
+
+fn unpromised_wait(scene: Scene, (at, waiter): (Site, Waiter)) -> String {
+    let promise = match waiter {
+        Waiter::Copy { is_async: true, .. } => "an async copy to pageable memory waits",
+        Waiter::Copy { is_async: false, .. } => "a copy from pageable memory has arrived when it returns",
+        Waiter::Memset(_) => "a memset of managed memory waits",
+        Waiter::Free => "a free waits for other work",
+        Waiter::Unregister => "unregistering waits",
+        Waiter::HeapCall | Waiter::DeviceSync | Waiter::DefaultStreamSync | Waiter::StreamSync => "it waits for that",
+    };
+    let reason = if waiter.is_small_upload() { "uploads little" } else { "waits" };
+    format!("That usually works, because {} {reason}, but CUDA does not promise that {promise}.", scene.site(at))
+}
+
+fn wait_first(scene: Scene, agent: Agent, work: Ticket) -> String {
+    match agent {
+        Agent::Host => format!(
+            "Wait for {} first, with {}.",
+            scene.site(work.queued_at),
+            scene.scenario_or_program(
+                "a `sync` (cudaDeviceSynchronize or cudaStreamSynchronize)",
+                "cudaDeviceSynchronize or cudaStreamSynchronize"
+            )
+        ),
+        Agent::Kernel | Agent::Driver => {
+            let wait = scene.scenario_or_program("`sync`", "use an event to wait for");
+            format!("Queue both on the same stream, or {wait} {} first.", scene.stream(work.stream))
+        }
+    }
+}
+
+pub fn managed_while_busy(scene: Scene, access: &Access) -> Words {
+    let text = scene.text(access.pointer);
+    Words::new(
+        format!(
+            "{} the managed memory `{text}` while the GPU may be busy. This device lacks concurrent managed access, so that crashes even if no kernel uses `{text}`.",
+            agent_and_verb(access)
+        ),
+        scene.scenario_or_program(
+            "Add a `sync` (cudaDeviceSynchronize) before this step.",
+            "Call cudaDeviceSynchronize first.",
+        ),
+    )
+}
+
+pub fn early_upload(scene: Scene, from: Pointer, writer: Ticket) -> Words {
+    let message = format!(
+        "This upload reads `{}`, which {} writes on {}. The default stream's ordering should cover that, but drivers have been seen to read a small pinned source as soon as the copy is queued, and send the old values.",
+        scene.text(from),
+        scene.site(writer.queued_at),
+        scene.stream(writer.stream)
+    );
+    Words::new(message, wait_first(scene, Agent::Driver, writer))
+}
+
+pub fn host_free_in_use(scene: Scene, id: AllocationId, user: Ticket, waited: Option<(Site, Waiter)>) -> Words {
+    let (name, user) = (scene.name(id), scene.site(user.queued_at));
+    let message = match waited {
+        Some(wait) => format!("The host frees `{name}`, which {user} uses. {}", unpromised_wait(scene, wait)),
+        None => format!(
+            "The host frees `{name}` while {user} may still be using it. Unlike cudaFree, free does not wait for the GPU."
+        ),
+    };
+    Words::new(
+        message,
+        scene.scenario_or_program("Add a `sync` before the free.", "Call cudaDeviceSynchronize before the free."),
+    )
+}
+
+pub fn unregister_in_use(scene: Scene, pointer: Pointer, user: Ticket) -> Words {
+    Words::new(
+        format!(
+            "`{}` is unregistered while {} may still be using it. Drivers usually wait here, but CUDA does not promise to.",
+            scene.text(pointer),
+            scene.site(user.queued_at)
+        ),
+        scene.scenario_or_program("Add a `sync` before this step.", "Call cudaDeviceSynchronize first."),
     )
 }

@@ -1,4 +1,4 @@
-//! How the rules' words are spelled in a scenario, a plan and a report. The rules themselves know no format.
+//! Serde and OpenAPI implementations for the enums of `rules`, which itself may depend on neither.
 
 use serde::de::{EnumAccess, Error, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -56,7 +56,7 @@ impl<'de> Deserialize<'de> for Direction {
     }
 }
 
-/// Asks as for an enum, so that the document's reader forgives case and suggests the nearest name.
+/// Deserialises as an enum and not a string, so that the document's reader ignores case and suggests the nearest name.
 fn variant_name<'de, D: Deserializer<'de>>(
     deserializer: D,
     known: &'static [&'static str],

@@ -1,9 +1,13 @@
-//! The words for a call that is given the wrong thing.
+//! Messages for a bad call: an allocation, a free, a registration or a copy with the wrong arguments, and a launch of
+//! the wrong shape or with clashing arrays.
 
 use super::access::DROP_THE_AMPERSAND;
 use super::finding::Words;
 use super::names::Scene;
-use crate::rules::{AllocationId, BadFree, Direction, HEAP_BYTES, Missing, Pointer, Site, Space};
+use crate::rules::{
+    AllocationId, BadFree, BadLaunch, Direction, HEAP_BYTES, MOST_BLOCK_DEPTH, MOST_BLOCK_THREADS, MOST_GRID_BLOCKS,
+    MOST_GRID_HEIGHT, Missing, Pointer, Shape, Site, Space, threads_with_registers,
+};
 
 pub fn empty_allocation(scene: Scene, id: AllocationId) -> Words {
     Words::new(
@@ -41,7 +45,7 @@ pub fn bad_free(scene: Scene, pointer: Pointer, used: Space, why: BadFree) -> Wo
             ),
             format!(
                 "Drop this {}. If the variable holds a pointer, free the allocation that it points to.",
-                scene.step()
+                scene.site_noun()
             ),
         ),
         BadFree::Again { first_at, may_be_reused } => {
@@ -53,7 +57,7 @@ pub fn bad_free(scene: Scene, pointer: Pointer, used: Space, why: BadFree) -> Wo
             Words::new(
                 format!(
                     "{} already freed `{text}`. Freeing does not change the pointer. {risk}",
-                    scene.site_first(first_at)
+                    scene.site_capitalized(first_at)
                 ),
                 "Free each allocation once. Setting the pointer to null afterwards makes a second free harmless.",
             )
@@ -69,10 +73,14 @@ pub fn bad_free(scene: Scene, pointer: Pointer, used: Space, why: BadFree) -> Wo
                     "`{text}` points to {}, which needs {}, but this {} uses {}. The memory stays allocated.",
                     scene.memory(id),
                     scene.deallocator(space),
-                    scene.step(),
+                    scene.site_noun(),
                     scene.deallocator(used)
                 ),
-                format!("Use {}{}.", scene.deallocator(space), scene.either(&*format!(", which is `as: {space}`"), "")),
+                format!(
+                    "Use {}{}.",
+                    scene.deallocator(space),
+                    scene.scenario_or_program(&*format!(", which is `as: {space}`"), "")
+                ),
             )
         }
         BadFree::Interior(id) => Words::new(
@@ -104,7 +112,7 @@ pub fn no_memory(scene: Scene, pointer: Pointer, why: Missing) -> Words {
         Missing::Outside(id) => format!("is outside {}", scene.memory(id)),
     };
     Words::new(
-        format!("`{}` {what}, so this {} has no memory to act on.", scene.text(pointer), scene.step()),
+        format!("`{}` {what}, so this {} has no memory to act on.", scene.text(pointer), scene.site_noun()),
         "Pass a pointer into a live allocation.",
     )
 }
@@ -116,7 +124,7 @@ pub fn register_of_cuda_memory(scene: Scene, pointer: Pointer, id: AllocationId)
             scene.text(pointer),
             scene.memory(id)
         ),
-        format!("Drop this {}: kernels can use that memory as it is.", scene.step()),
+        format!("Drop this {}: kernels can use that memory as it is.", scene.site_noun()),
     )
 }
 
@@ -124,7 +132,7 @@ pub fn registered_twice(scene: Scene, id: AllocationId, first_at: Site) -> Words
     Words::new(
         format!(
             "{} already registered this part of `{}`. Registrations cannot overlap, and are not counted.",
-            scene.site_first(first_at),
+            scene.site_capitalized(first_at),
             scene.name(id)
         ),
         "Register it once, or unregister it first.",
@@ -151,7 +159,10 @@ pub fn memset_of_pageable_memory(scene: Scene, pointer: Pointer) -> Words {
             "cudaMemset runs on the GPU, but `{}` is ordinary host memory. The driver refuses, and nothing is set.",
             scene.text(pointer)
         ),
-        scene.either("Use a `write` with `fill` (plain memset) for host memory.", "Use plain memset for host memory."),
+        scene.scenario_or_program(
+            "Use a `write` with `fill` (plain memset) for host memory.",
+            "Use plain memset for host memory.",
+        ),
     )
 }
 
@@ -168,7 +179,8 @@ pub fn wrong_direction(
         "That is undefined: a driver may refuse, or go by the addresses and copy anyway."
     };
     let is_reversed = marked != real && marked.ends() == (real.ends().1, real.ends().0);
-    let [marked, real] = [marked, real].map(|it| scene.either(it.to_string(), format!("cudaMemcpy{it:?}")));
+    let [marked, real] =
+        [marked, real].map(|it| scene.scenario_or_program(it.to_string(), format!("cudaMemcpy{it:?}")));
     let space = scene.allocations.of(wrong_end.place).map_or(Space::Device, |allocation| allocation.space);
     let fix = match unwritten_source {
         _ if scene.is_address_of_pointer(wrong_end) => DROP_THE_AMPERSAND.into(),
@@ -176,7 +188,7 @@ pub fn wrong_direction(
             "Swap the pointers: the destination comes first in cudaMemcpy, and nothing has been written to `{}` yet.",
             scene.text(source)
         ),
-        None if scene.either(false, is_reversed) => {
+        None if scene.is_program() && is_reversed => {
             format!("Swap the pointers, since the destination comes first. If they are as meant, use {real}.")
         }
         None => format!("Use {real}, or let CUDA infer it (cudaMemcpyDefault)."),
@@ -192,5 +204,125 @@ pub fn overlapping_copy(scene: Scene, to: Pointer, from: Pointer, bytes: u64) ->
             scene.text(to)
         ),
         "Copy through a second buffer.",
+    )
+}
+
+const ADVISED_BLOCK_THREADS: u64 = 256;
+
+pub fn invalid_launch(shape: Shape, why: BadLaunch) -> Words {
+    let (grid, block) = (shape.blocks(), shape.block_threads());
+    let (what, fix) = match why {
+        BadLaunch::LongAxis => (
+            format!(
+                "A grid's y and z go up to {MOST_GRID_HEIGHT}, and a block's z to {MOST_BLOCK_DEPTH}, but this has a grid of {:?} and a block of {:?}",
+                shape.grid, shape.block
+            ),
+            "Put the long dimension in x.".into(),
+        ),
+        BadLaunch::TooManyThreads => {
+            let blocks = grid.max(1).saturating_mul(block).div_ceil(ADVISED_BLOCK_THREADS).min(MOST_GRID_BLOCKS);
+            (
+                format!("A block holds at most {MOST_BLOCK_THREADS} threads, and this launch asks for {block}"),
+                format!("Use more blocks: {blocks} of {ADVISED_BLOCK_THREADS} threads cover as many."),
+            )
+        }
+        BadLaunch::OverLaunchBounds(most) => (
+            format!("The kernel's __launch_bounds__ allow {most} threads in a block, and this launch asks for {block}"),
+            format!("Use blocks of at most {most} threads, or raise the bound."),
+        ),
+        BadLaunch::TooManyRegisters(registers) => {
+            let most = threads_with_registers(registers);
+            (
+                format!("Each thread of this kernel needs {registers} registers, so a block has room for {most} threads, and this launch asks for {block}"),
+                format!("Use blocks of at most {most} threads, or declare the kernel with __launch_bounds__({block})."),
+            )
+        }
+        BadLaunch::NotOptedIn { allowed_bytes } => (
+            format!(
+                "This kernel may have {allowed_bytes} bytes of dynamic shared memory, and this launch asks for {}",
+                shape.dynamic_shared_bytes
+            ),
+            "Opt in first, with cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes). Or work in smaller tiles.".into(),
+        ),
+        BadLaunch::Empty => (
+            format!(
+                "A launch needs at least one block and one thread, and this has a grid of {grid} and a block of {block}"
+            ),
+            "Round the grid up, (len + block - 1) / block, and skip the launch when there is nothing to do.".into(),
+        ),
+        BadLaunch::TooManyBlocks => (
+            format!("A grid holds at most {MOST_GRID_BLOCKS} blocks, and this launch asks for {}", shape.grid[0]),
+            "Use fewer blocks, and a grid-stride loop.".into(),
+        ),
+        BadLaunch::TooMuchShared { most_bytes, is_of_this_gpu } => {
+            let gpu = if is_of_this_gpu { "this GPU" } else { "the largest GPUs" };
+            let own = match shape.static_shared_bytes {
+                0 => String::new(),
+                bytes => format!(" beside the kernel's own {bytes}"),
+            };
+            (
+                format!(
+                    "A block has at most {most_bytes} bytes of shared memory on {gpu}, and this launch asks for {}{own}",
+                    shape.dynamic_shared_bytes
+                ),
+                "Ask for what one block needs, not the whole grid. Work in tiles, and keep larger arrays in device memory."
+                    .into(),
+            )
+        }
+    };
+    Words::new(
+        format!(
+            "{what}. The kernel never runs. Only the launch itself reports this (cudaGetLastError); a sync after it succeeds."
+        ),
+        fix,
+    )
+}
+
+pub fn incomplete_launch(shape: Shape, len: u64) -> Words {
+    let (grid, block, threads) = (shape.blocks(), shape.block_threads(), shape.threads());
+    Words::new(
+        format!(
+            "A grid of {grid} with blocks of {block} is {threads} threads, and each handles one element, but there are {len}. Elements {threads} to {} are left as they were, with no error.",
+            len - 1
+        ),
+        format!("Use a grid of {}, which is (len + block - 1) / block. Or let each thread loop.", len.div_ceil(block)),
+    )
+}
+
+pub fn lost_updates(scene: Scene, counter: Pointer, threads: u64) -> Words {
+    Words::new(
+        format!(
+            "{threads} threads each load `{}`, add 1 and store it. Many load the same old value, so most of the additions are lost, with no error.",
+            scene.text(counter)
+        ),
+        "Use atomicAdd (`atomic: true`), which makes the load, add and store one step.",
+    )
+}
+
+pub fn overlapping_arrays(scene: Scene, written: Pointer, read: Pointer) -> Words {
+    Words::new(
+        format!(
+            "`{}` and `{}` overlap, so one thread writes an element that another reads. Threads run in no set order, so it may get the old value or the new.",
+            scene.text(written),
+            scene.text(read)
+        ),
+        "Write the results to a separate buffer.",
+    )
+}
+
+pub fn overwrites_followed_pointer(scene: Scene, written: Pointer) -> Words {
+    Words::new(
+        format!(
+            "The kernel's stores to `{}` may overwrite a pointer that its other threads have yet to load.",
+            scene.text(written)
+        ),
+        "Keep the pointer outside the memory that the kernel writes.",
+    )
+}
+
+pub fn null_argument(scene: Scene, pointer: Pointer) -> Words {
+    Words::new(
+        format!("`{}` is null or was never set. The kernel faults if it uses it.", scene.text(pointer)),
+        "Point it at an allocation, or pass a plain null if that is meant.",
     )
 }

@@ -1,21 +1,24 @@
-//! The one pass that keeps root causes, and drops repeats and mere consequences.
+//! Decides which mistakes are reported. One bug often raises many, and the user should see only its root cause.
+//!
+//! A mistake is dropped if it repeats one of the same kind about the same `Subject`, unless it raises a warning to an
+//! error. It is also dropped if it follows from an earlier one, as the use of a failed allocation's null pointer does.
 
 use std::collections::{HashMap, HashSet};
 
-use super::finding::{Finding, FindingKind, Severity, classify};
+use super::finding::{Finding, FindingKind, Severity};
 use super::kernel::{self, InKernel};
+use super::mistake::{classify, explain};
 use super::names::{Lineage, Names, Scene};
-use super::words::explain;
 use crate::rules::{AllocationId, Missing, Mistake, Operand, Site};
 
 #[derive(Default)]
 pub struct RootCauses {
     kept: Vec<(Site, Mistake)>,
     kept_in_kernels: Vec<(Site, InKernel)>,
-    /// The gravest that each subject has been told so far.
-    told: HashMap<(FindingKind, Subject), Severity>,
+    /// The highest severity reported so far, for each kind and subject.
+    reported: HashMap<(FindingKind, Subject), Severity>,
     left_unwritten: HashSet<AllocationId>,
-    /// To allocate nothing is only a warning, so to use what it gave is a mistake of its own.
+    /// Allocations of zero bytes. Making one is only a warning, so using its null pointer is still reported.
     empty: HashSet<AllocationId>,
 }
 
@@ -37,7 +40,8 @@ impl RootCauses {
         }
     }
 
-    /// Whether it is worth telling, for a front end that words each mistake at once.
+    /// Notes the mistake, and returns whether to report it. A front end that words each mistake at once calls this in
+    /// place of `record`.
     pub fn admit(&mut self, at: Site, mistake: &Mistake, names: &Names) -> bool {
         if self.is_consequence(mistake) {
             return false;
@@ -47,30 +51,30 @@ impl RootCauses {
         }
         let (kind, severity) = classify(mistake);
         let key = (kind, subject(at, mistake, names));
-        let is_news = match self.told.get(&key) {
+        let is_new = match self.reported.get(&key) {
             None => true,
-            Some(&told) => (told, severity) == (Severity::Warning, Severity::Error),
+            Some(&reported) => (reported, severity) == (Severity::Warning, Severity::Error),
         };
-        if is_news {
-            self.told.insert(key, severity);
+        if is_new {
+            self.reported.insert(key, severity);
         }
-        is_news
+        is_new
     }
 
-    /// One line that goes wrong in many launches is one mistake, told at the first.
+    /// One line that goes wrong in many launches is one mistake, reported at the first launch with the total count.
     pub fn record_in_kernel(&mut self, at: Site, mistake: InKernel) {
         let key = |it: &InKernel| (kernel::classify(&it.found.mistake).0, it.found.line);
-        let is_told = |old: &InKernel| {
+        let is_repeat_of = |old: &InKernel| {
             key(old) == key(&mistake) && old.found.mistake.is_error() >= mistake.found.mistake.is_error()
         };
-        match self.kept_in_kernels.iter_mut().find(|(_, old)| is_told(old)) {
+        match self.kept_in_kernels.iter_mut().find(|(_, old)| is_repeat_of(old)) {
             Some((first_at, _)) if *first_at == at || mistake.used_at.is_some() => {}
             Some((_, old)) => old.found.count += mistake.found.count,
             None => self.kept_in_kernels.push((at, mistake)),
         }
     }
 
-    /// A mistake kept something from writing this allocation, so to read it unwritten is only a consequence.
+    /// A mistake kept something from writing this allocation, so a later uninitialised read of it is not reported.
     pub fn note_left_unwritten(&mut self, allocation: AllocationId) {
         self.left_unwritten.insert(allocation);
     }
@@ -79,12 +83,12 @@ impl RootCauses {
         self.left_unwritten.contains(&allocation)
     }
 
-    /// Of an allocation that gave null.
+    /// Whether this allocation's null result was reported as an error already, so that its uses need not be.
     pub fn explains_null(&self, allocation: AllocationId) -> bool {
         !self.empty.contains(&allocation)
     }
 
-    /// For a cause that only shows after its consequence.
+    /// Takes back a reported read, when its root cause is found only later.
     pub fn withdraw_uninitialized_read(&mut self, at: Site) {
         self.kept.retain(|(site, mistake)| *site != at || !matches!(mistake, Mistake::UninitializedRead { .. }));
     }
@@ -93,7 +97,7 @@ impl RootCauses {
         self.kept.len()
     }
 
-    /// Those of one site are in the order that they were found.
+    /// The findings of one site are in the order that they were found.
     pub fn findings(&self, scene: Scene) -> Vec<Finding> {
         let in_kernels =
             self.kept_in_kernels.iter().map(|(at, mistake)| kernel::explain_in_kernel(scene, *at, mistake));

@@ -1,9 +1,10 @@
-//! The words for memory, or a pointer, that does not hold what the program takes it to.
+//! Messages for memory or a pointer that does not hold what the program assumes: uninitialised, of another type, partly
+//! filled, stale or leaked.
 
 use std::ops::Range;
 
 use super::finding::Words;
-use super::names::{Scene, doing};
+use super::names::{Scene, agent_and_verb};
 use crate::array::{DType, Scalar};
 use crate::rules::{Access, AllocationId, Loss, Operand, Pointer, Site, Type};
 
@@ -19,7 +20,7 @@ pub fn uninitialized_read(scene: Scene, access: &Access, bytes: &Range<i64>, ori
     Words::new(
         format!(
             "{} {elements} at `{}`, but {history}. Fresh memory is not zero: it holds whatever was there before, which may be NaN.",
-            doing(access),
+            agent_and_verb(access),
             scene.text(access.pointer)
         ),
         format!("Give `{}` its values first, with a write, a copy, a memset or a kernel.", scene.name(origin)),
@@ -36,7 +37,7 @@ pub fn reinterpreted(scene: Scene, pointer: Pointer, id: AllocationId, declared:
     )
 }
 
-/// A buffer that is passed to a custom kernel as other numbers than it holds.
+/// A buffer that is passed to a custom kernel whose parameter has another element type.
 pub fn reinterpreted_argument(index: usize, handle: &str, declared: DType, used_as: DType) -> Words {
     Words::new(
         format!(
@@ -58,7 +59,7 @@ pub fn copy_between_types(scene: Scene, (to, to_type): (Pointer, Type), (from, f
         ),
         format!(
             "Give both the same {}, or convert the {from_type} values in a loop or a kernel.",
-            scene.either("dtype", "type")
+            scene.scenario_or_program("dtype", "type")
         ),
     )
 }
@@ -91,11 +92,11 @@ pub fn partly_filled(scene: Scene, id: AllocationId, bytes: u64, needed_at: Site
     Words::new(
         format!(
             "This {} fills {bytes} bytes of `{}`, which is {} of its {}. {} then reads elements that never arrived, with no error.",
-            scene.step(),
+            scene.site_noun(),
             scene.name(id),
             bytes / size,
             scene.size(id),
-            scene.site_first(needed_at)
+            scene.site_capitalized(needed_at)
         ),
         format!("Give the size in bytes: the number of elements times {size}. The sizeof a pointer is always 8."),
     )
@@ -112,7 +113,7 @@ pub fn memset_is_bytewise(scene: Scene, to: Pointer, dtype: DType, value: i64) -
         ),
         format!(
             "To set each element to {value}, use {} kernel. Keep memset for zero.",
-            scene.either("the `fill`", "a")
+            scene.scenario_or_program("the `fill`", "a")
         ),
     )
 }

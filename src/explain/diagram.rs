@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::names::Names;
 use crate::rules::{Allocation, AllocationId, Base, Context, Life, Made, Origin, Place, Space, Type};
 
-/// More than this is of no use to anyone.
-const MOST_ITEMS: usize = 32;
-const MOST_VALUES: u64 = 16;
+/// How many allocations and variables, and how many elements of each allocation, a diagram has room for.
+const MAX_ITEMS: usize = 32;
+const MAX_VALUES: u64 = 16;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct MemoryState {
@@ -67,7 +67,7 @@ pub struct Target {
 
 #[derive(Default)]
 pub struct Diagram {
-    /// Allocations that would only be in the way.
+    /// Allocations to leave out of the diagram.
     pub hidden: HashSet<AllocationId>,
     /// The rules carry on after a sticky error as if calls worked, so what those calls touch is drawn as it last was.
     last_drawn: HashMap<usize, AllocationState>,
@@ -76,9 +76,9 @@ pub struct Diagram {
 impl Diagram {
     /// The allocations to draw, and how many elements of each.
     pub fn shown(&self, cuda: &Context, names: &Names) -> Vec<(AllocationId, u64)> {
-        let latest = cuda.allocations.iter().rev().filter(|(id, _)| !self.hidden.contains(id)).take(MOST_ITEMS);
+        let latest = cuda.allocations.iter().rev().filter(|(id, _)| !self.hidden.contains(id)).take(MAX_ITEMS);
         let shown = Vec::from_iter(latest.filter(|(_, allocation)| exists(allocation)));
-        shown.into_iter().rev().map(|(id, _)| (id, len(cuda, names, id).min(MOST_VALUES))).collect()
+        shown.into_iter().rev().map(|(id, _)| (id, len(cuda, names, id).min(MAX_VALUES))).collect()
     }
 
     /// `values` are those that `shown` asks for.
@@ -90,7 +90,7 @@ impl Diagram {
         values: Vec<(AllocationId, Vec<ValueState>)>,
     ) -> MemoryState {
         variables.sort_by(|a, b| a.0.cmp(&b.0));
-        variables.truncate(MOST_ITEMS);
+        variables.truncate(MAX_ITEMS);
         let variables = variables.into_iter().map(|(name, place)| (name, target_of(cuda, place))).collect();
 
         let mut allocations = Vec::new();
@@ -98,7 +98,7 @@ impl Diagram {
             let (allocation, mut state) =
                 (&cuda.allocations[id], AllocationState { values, ..describe(cuda, names, id) });
             if cuda.errors.sticky_error().is_some() {
-                self.undo_what_never_happens(cuda, allocation, &mut state);
+                self.roll_back_after_sticky_error(cuda, allocation, &mut state);
             }
             self.last_drawn.insert(id.index(), state.clone());
             allocations.push(state);
@@ -106,7 +106,7 @@ impl Diagram {
         MemoryState { variables, allocations }
     }
 
-    fn undo_what_never_happens(&self, cuda: &Context, allocation: &Allocation, state: &mut AllocationState) {
+    fn roll_back_after_sticky_error(&self, cuda: &Context, allocation: &Allocation, state: &mut AllocationState) {
         let is_on_device = !allocation.space.is_host_visible();
         if is_on_device && allocation.origin != Origin::Variable {
             for value in state.values.iter_mut().filter(|value| value.certainty != Certainty::Uninitialized) {
@@ -115,11 +115,15 @@ impl Diagram {
         }
         if allocation.space == Space::Managed {
             // After a fault the driver may drop managed pages.
-            let known = state.values.iter_mut().filter(|value| value.certainty == Certainty::Known);
-            known.for_each(|value| value.certainty = Certainty::Typical);
+            for value in state.values.iter_mut().filter(|value| value.certainty == Certainty::Known) {
+                value.certainty = Certainty::Typical;
+            }
         }
-        let has_surfaced = cuda.errors.has_struck_by(cuda.order.host());
-        let Some(last) = self.last_drawn.get(&state.id).filter(|_| has_surfaced) else { return };
+        // Calls fail only once the error has reached the host.
+        if !cuda.errors.has_struck_by(cuda.order.host()) {
+            return;
+        }
+        let Some(last) = self.last_drawn.get(&state.id) else { return };
         state.is_pending = false;
         state.is_registered = last.is_registered;
         let free_has_failed = allocation.space != Space::Host && state.is_freed && !last.is_freed;
@@ -127,7 +131,9 @@ impl Diagram {
         if is_on_device || free_has_failed {
             state.values.clone_from(&last.values);
         }
-        state.values.iter_mut().for_each(|value| value.until_then = None);
+        for value in &mut state.values {
+            value.until_then = None;
+        }
     }
 }
 
@@ -157,7 +163,7 @@ fn exists(allocation: &Allocation) -> bool {
     allocation.life != Life::Null && allocation.made != Made::Never
 }
 
-/// `None` if it is not known. A pointer to an allocation that failed is null.
+/// Where a pointer points, or `None` if that is not known. A pointer to an allocation that failed is null.
 pub fn target_of(cuda: &Context, place: Place) -> Option<Target> {
     let allocation = place.allocation().filter(|&id| exists(&cuda.allocations[id])).map(AllocationId::index);
     (place.base != Base::Unknown).then_some(Target { allocation, offset: place.offset })

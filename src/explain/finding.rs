@@ -1,9 +1,9 @@
-//! A mistake as a user is told it, and the kind and severity of each.
+//! A finding: a mistake as it is reported, with its kind, severity, message and fix.
 
 use serde::{Deserialize, Serialize};
 
 use crate::emulator::Side;
-use crate::rules::{Agent, BadFree, Missing, Mistake, Site};
+use crate::rules::Site;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Finding {
@@ -88,7 +88,7 @@ pub enum FindingKind {
     InvalidDeclaration,
 }
 
-/// What a finding says.
+/// A finding's text: what went wrong, and how to fix it.
 pub struct Words {
     pub message: String,
     pub fix: String,
@@ -97,56 +97,5 @@ pub struct Words {
 impl Words {
     pub fn new(message: String, fix: impl Into<String>) -> Self {
         Self { message, fix: fix.into() }
-    }
-}
-
-pub fn classify(mistake: &Mistake) -> (FindingKind, Severity) {
-    use FindingKind as Kind;
-    use Severity::{Error, Warning};
-    let warning_if = |may_be_right| if may_be_right { Warning } else { Error };
-    match *mistake {
-        Mistake::NullPointer(_) | Mistake::NoMemory { why: Missing::Null, .. } => (Kind::NullPointer, Error),
-        Mistake::EmptyAllocation(_) | Mistake::NullArgument(_) => (Kind::NullPointer, Warning),
-        Mistake::UseAfterFree { .. } | Mistake::NoMemory { why: Missing::Freed(_), .. } => (Kind::UseAfterFree, Error),
-        Mistake::HostAccessToDeviceMemory { .. } => (Kind::HostAccessToDeviceMemory, Error),
-        Mistake::DeviceAccessToHostMemory { works_here, .. } => {
-            (Kind::DeviceAccessToHostMemory, warning_if(works_here))
-        }
-        Mistake::MemsetOfPageableMemory(_) => (Kind::DeviceAccessToHostMemory, Error),
-        Mistake::HeapPointerInCopy { .. } => (Kind::HeapPointerInCopy, Error),
-        Mistake::OutOfBounds { .. }
-        | Mistake::NoMemory { why: Missing::Outside(_), .. }
-        | Mistake::GuardChanged { .. }
-        | Mistake::GuardHit(_) => (Kind::OutOfBounds, Error),
-        Mistake::Misaligned { access, .. } => (Kind::MisalignedAccess, warning_if(access.agent != Agent::Kernel)),
-        Mistake::Unordered { .. } | Mistake::ManagedWhileBusy(_) => (Kind::MissingSync, Error),
-        Mistake::OrderedByHabit { .. } | Mistake::EarlyUpload { .. } | Mistake::UnregisterInUse { .. } => {
-            (Kind::MissingSync, Warning)
-        }
-        Mistake::HostFreeInUse { waited, .. } => (Kind::MissingSync, warning_if(waited.is_some())),
-        Mistake::HeapExhausted { .. } => (Kind::HeapExhausted, Error),
-        Mistake::BadFree { why: BadFree::Again { .. }, .. } => (Kind::DoubleFree, Error),
-        Mistake::BadFree { .. } | Mistake::NotRegistered(_) => (Kind::InvalidFree, Error),
-        Mistake::FreeWhileRegistered { .. } => (Kind::InvalidFree, Warning),
-        Mistake::RegisterOfCudaMemory { .. } | Mistake::RegisteredTwice { .. } => (Kind::AlreadyRegistered, Error),
-        Mistake::NotManaged { .. } => (Kind::NotManaged, Error),
-        Mistake::WrongDirection { .. } => (Kind::WrongDirection, Error),
-        Mistake::OverlappingCopy { .. }
-        | Mistake::LostUpdates { .. }
-        | Mistake::OverlappingArrays { .. }
-        | Mistake::OverwritesFollowedPointer(_) => (Kind::DataRace, Error),
-        Mistake::InvalidLaunch { .. } => (Kind::InvalidLaunch, Error),
-        Mistake::UninitializedRead { .. } => (Kind::UninitializedRead, Error),
-        // Looking at an object's bytes, or carving objects out of bytes, is allowed in C++.
-        Mistake::Reinterpreted { declared, used_as, .. } => {
-            (Kind::TypeMismatch, warning_if(declared.size().min(used_as.size()) == 1))
-        }
-        Mistake::CopyBetweenTypes { .. } | Mistake::NumbersAsPointer(_) => (Kind::TypeMismatch, Error),
-        Mistake::ElementsForBytes { may_be_update, .. } => (Kind::ShortCopy, warning_if(may_be_update)),
-        Mistake::PartlyFilled { .. } => (Kind::ShortCopy, Error),
-        Mistake::MemsetIsBytewise { .. } => (Kind::MemsetIsBytewise, Warning),
-        Mistake::IncompleteLaunch { .. } => (Kind::IncompleteLaunch, Error),
-        Mistake::CopyStillNull { .. } | Mistake::CopyStillOld { .. } => (Kind::PointerRepointed, Error),
-        Mistake::Leak { .. } => (Kind::Leak, Warning),
     }
 }

@@ -1,32 +1,31 @@
-//! Turns mistakes into findings: `RootCauses` keeps those worth telling, and `Scene` words them in the program's own
-//! names. `Diagram` pictures memory. Nothing here decides what is a mistake.
+//! Turns mistakes into findings. Nothing here decides what is a mistake.
+//!
+//! `RootCauses` drops repeats and consequences. What is left is classified and worded by where it was found: `mistake`
+//! for the rules, `kernel` for the emulator, `program` for whole programs and `compiler` for a build. Messages use the
+//! user's own names, which a front end records in `Names`. `diagram` and `traffic` make the other parts of a report.
 
 mod access;
 pub mod by_name;
 mod calls;
 mod causes;
-mod compiler_words;
+mod compiler;
 mod contents;
 mod diagram;
 mod finding;
 mod kernel;
-mod launches;
+mod mistake;
 mod names;
-mod order;
 mod program;
-mod related;
 mod traffic;
-mod words;
 
 pub use access::OVERFLOWED_BYTES;
 pub use causes::RootCauses;
-pub use compiler_words::explain_compiled;
+pub use compiler::explain_compiled;
 pub use contents::reinterpreted_argument;
 pub use diagram::{AllocationState, Certainty, Diagram, MemoryState, Target, ValueState, target_of};
 pub use finding::{Finding, FindingKind, RaceSides, Severity, Words};
-pub use kernel::{InKernel, explain_in_kernel};
+pub use kernel::{InKernel, explain_in_kernel, related_in_kernel};
+pub use mistake::{explain, related};
 pub use names::{AllocationName, Lineage, Names, OTHER_HOST_MEMORY, OperandName, Scene, deallocator};
 pub use program::{InProgram, Undersized, explain_in_program};
-pub use related::{related, related_in_kernel};
 pub use traffic::{TrafficByKernel, TrafficRow};
-pub use words::explain;

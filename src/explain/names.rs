@@ -1,4 +1,5 @@
-//! What a front end calls the things that the rules only number, and the phrases that findings build from that.
+//! The user's names for the allocations, pointers, streams and call sites that the rules only number, and the phrases
+//! that messages build from them.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -9,7 +10,7 @@ use crate::rules::{
 };
 
 /// The name of each block that a kernel takes from the device heap. No variable can have it.
-pub(super) const MADE_IN_KERNEL: &str = "new in a kernel";
+pub(super) const HEAP_BLOCK_NAME: &str = "new in a kernel";
 
 /// The name of the host memory that a program's front end knows nothing about.
 pub const OTHER_HOST_MEMORY: &str = "ordinary host memory";
@@ -17,7 +18,7 @@ pub const OTHER_HOST_MEMORY: &str = "ordinary host memory";
 pub struct Names {
     /// As in "step 3".
     describe_site: Box<dyn Fn(Site) -> String + Send>,
-    is_of_program: bool,
+    is_program: bool,
     allocations: HashMap<AllocationId, AllocationName>,
     constants: HashSet<AllocationId>,
     operands: Vec<OperandName>,
@@ -37,11 +38,11 @@ pub struct OperandName {
     pub held_by_variable: Option<AllocationId>,
 }
 
-/// Shared by all copies of one pointer.
+/// Identifies a pointer value across assignments: all copies of one pointer share it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Lineage(pub usize);
 
-/// All that it takes to word a mistake.
+/// The context that a message is written in: the user's names, and the state of each allocation.
 #[derive(Clone, Copy)]
 pub struct Scene<'a> {
     pub names: &'a Names,
@@ -50,20 +51,20 @@ pub struct Scene<'a> {
 
 impl Names {
     pub fn new(describe_site: fn(Site) -> String) -> Self {
-        Self { is_of_program: false, ..Self::of_program(describe_site) }
+        Self { is_program: false, ..Self::of_program(describe_site) }
     }
 
-    /// Findings then speak of C++, and not of a scenario's steps.
+    /// For a whole program, whose messages use C++ terms in place of a scenario's.
     pub fn of_program(describe_site: impl Fn(Site) -> String + Send + 'static) -> Self {
         let (allocations, constants, operands, streams) = Default::default();
-        Self { describe_site: Box::new(describe_site), is_of_program: true, allocations, constants, operands, streams }
+        Self { describe_site: Box::new(describe_site), is_program: true, allocations, constants, operands, streams }
     }
 
     pub fn name_allocation(&mut self, id: AllocationId, name: AllocationName) {
         self.allocations.insert(id, name);
     }
 
-    /// To the rules, a `__constant__` variable is only device memory.
+    /// Marks a `__constant__` variable, which the rules treat as plain device memory.
     pub fn note_constant(&mut self, id: AllocationId) {
         self.constants.insert(id);
     }
@@ -72,9 +73,9 @@ impl Names {
         self.constants.contains(&id)
     }
 
-    /// For one that a kernel took from the device heap.
+    /// Names an allocation that a kernel took from the device heap.
     pub fn name_heap_block(&mut self, id: AllocationId) {
-        self.name_allocation(id, AllocationName { name: MADE_IN_KERNEL.into(), dtype: None });
+        self.name_allocation(id, AllocationName { name: HEAP_BLOCK_NAME.into(), dtype: None });
     }
 
     pub fn name_stream(&mut self, id: StreamId, name: &str) {
@@ -101,18 +102,22 @@ impl<'a> Scene<'a> {
         (self.names.describe_site)(site)
     }
 
-    /// The words for a scenario, or those for a program.
-    pub(super) fn either<T>(self, for_scenario: T, for_program: T) -> T {
-        if self.names.is_of_program { for_program } else { for_scenario }
+    pub(super) fn is_program(self) -> bool {
+        self.names.is_program
     }
 
-    /// What the mistake is made by.
-    pub(super) fn step(self) -> &'static str {
-        self.either("step", "line")
+    /// Picks the wording that suits the front end.
+    pub(super) fn scenario_or_program<T>(self, for_scenario: T, for_program: T) -> T {
+        if self.is_program() { for_program } else { for_scenario }
+    }
+
+    /// What a call site is called, as in "Drop this step".
+    pub(super) fn site_noun(self) -> &'static str {
+        self.scenario_or_program("step", "line")
     }
 
     /// As `site`, to open a sentence.
-    pub(super) fn site_first(self, site: Site) -> String {
+    pub(super) fn site_capitalized(self, site: Site) -> String {
         capitalized(self.site(site))
     }
 
@@ -134,14 +139,14 @@ impl<'a> Scene<'a> {
     pub fn memory(self, id: AllocationId) -> String {
         let (allocation, name) = (&self.allocations[id], self.name(id));
         match allocation.origin {
-            Origin::Allocated(at) if name == MADE_IN_KERNEL => format!("heap memory from {}", self.site(at)),
+            Origin::Allocated(at) if name == HEAP_BLOCK_NAME => format!("heap memory from {}", self.site(at)),
             Origin::Allocated(_) if name == OTHER_HOST_MEMORY => name.into(),
             Origin::Allocated(at) => format!("the {} memory `{name}` from {}", allocation.space, self.site(at)),
             Origin::Variable => format!("the {} variable `{name}`", self.qualifier(id)),
         }
     }
 
-    /// What a variable is declared as.
+    /// The qualifier that a variable is declared with.
     pub(super) fn qualifier(self, id: AllocationId) -> &'static str {
         match self.allocations[id].space {
             Space::Managed => "__managed__",
@@ -159,7 +164,7 @@ impl<'a> Scene<'a> {
         }
     }
 
-    /// A program's are named as C++ names them.
+    /// A scenario's `i32` is a program's `int`.
     pub(super) fn dtype(self, dtype: Type) -> String {
         use DType::*;
         let in_cpp = match dtype {
@@ -177,11 +182,11 @@ impl<'a> Scene<'a> {
             Type::Number(F32) => "float",
             Type::Number(F64) => "double",
         };
-        self.either(dtype.to_string(), format!("`{in_cpp}`"))
+        self.scenario_or_program(dtype.to_string(), format!("`{in_cpp}`"))
     }
 
     pub(super) fn deallocator(self, space: Space) -> &'static str {
-        if space == Space::Host { self.either("free", "free or delete") } else { deallocator(space) }
+        if space == Space::Host { self.scenario_or_program("free", "free or delete") } else { deallocator(space) }
     }
 
     pub(super) fn stream(self, id: StreamId) -> String {
@@ -208,7 +213,7 @@ pub fn capitalized(mut text: String) -> String {
 }
 
 /// As in "The kernel writes".
-pub fn doing(access: &Access) -> String {
+pub fn agent_and_verb(access: &Access) -> String {
     let subject = match access.agent {
         Agent::Host => "The host",
         Agent::Kernel => "The kernel",

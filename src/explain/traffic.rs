@@ -51,7 +51,7 @@ impl TrafficByKernel {
 
 /// `None` unless much is wasted.
 fn advise(space: TrafficSpace, verb: Verb, traffic: &Traffic) -> Option<String> {
-    // The sums may include a launch that faulted, which has no say in the worst request.
+    // The sums may include a launch that faulted, whose requests are not candidates for the worst.
     let worst = traffic.worst.filter(|worst| worst.transactions > worst.ideal)?;
     let times = traffic.transactions as f64 / traffic.ideal as f64;
     let (used, ideal, bytes) = (worst.transactions, worst.ideal, u64::from(worst.element_bytes));
@@ -69,7 +69,7 @@ fn advise(space: TrafficSpace, verb: Verb, traffic: &Traffic) -> Option<String> 
     }
     let cost = format!("a warp moves {used} sectors of 32 bytes where {ideal} would do");
     match worst.layout {
-        // The last few threads of a small array are no pattern.
+        // A request of under four sectors is only the tail of a small array, and not worth advice.
         Layout::Offset(offset) if times >= 1.2 && ideal >= 4 => Some(format!(
             "An offset: the warp's elements start {offset} bytes into a sector, so {cost}. Start each warp, and each row, at a multiple of 32 bytes, as cudaMallocPitch does."
         )),

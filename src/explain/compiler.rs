@@ -1,4 +1,4 @@
-//! The words for a memory mistake that the compiler noticed.
+//! Explains a memory mistake that the compiler reported.
 
 use super::finding::{FindingKind, Severity, Words};
 use crate::toolchain::program::{MemoryMistake, Qualifier};
@@ -91,13 +91,10 @@ fn words(mistake: &MemoryMistake) -> Words {
 }
 
 fn host_uses_device_variable(name: &str, qualifier: Qualifier, writes: bool) -> Words {
-    let (verb, effect, call) = match writes {
-        true => {
-            ("writes", "kernels never see the new value", format!("cudaMemcpyToSymbol({name}, &value, sizeof value)"))
-        }
-        false => {
-            ("reads", "it never gets the device's value", format!("cudaMemcpyFromSymbol(&value, {name}, sizeof value)"))
-        }
+    let (verb, effect, call) = if writes {
+        ("writes", "kernels never see the new value", format!("cudaMemcpyToSymbol({name}, &value, sizeof value)"))
+    } else {
+        ("reads", "it never gets the device's value", format!("cudaMemcpyFromSymbol(&value, {name}, sizeof value)"))
     };
     let fix = match qualifier {
         Qualifier::Shared => {
