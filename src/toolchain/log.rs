@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::diagnostic::Position;
+use super::compiled::Position;
 use super::{Diagnostic, Resources, symbols};
 use crate::document::cut_short;
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use libloading::{Library, Symbol};
 
 use super::target::{self, Misfit, Target};
-use super::{cache, log, toolkit};
+use super::{log, toolkit};
 
 type Program = *mut c_void;
 type Strings = *const *const c_char;
@@ -47,7 +47,7 @@ impl Nvrtc {
             Some(folder) if folder.is_dir() => USUAL_PLACES[..2].iter().map(|name| folder.join(name)).collect(),
             Some(file) => vec![file.into()],
             None => {
-                let fetched = cache::toolkit().map(|toolkit| toolkit.join("lib/libnvrtc.so.13"));
+                let fetched = target::fetched_toolkit().map(|toolkit| toolkit.join("lib/libnvrtc.so.13"));
                 USUAL_PLACES.iter().map(PathBuf::from).chain(fetched).collect()
             }
         };

@@ -3,7 +3,7 @@
 use cpp_demangle::{DemangleOptions, Symbol};
 
 use super::code::without_comments;
-use super::diagnostic::Position;
+use super::compiled::Position;
 
 /// With its namespaces and template arguments, but no parameters.
 pub fn demangle(symbol: &str) -> String {

@@ -1,4 +1,6 @@
-//! Whether a compiler suits this machine's GPU and driver, and the choice among several.
+//! Choosing a compiler: whether one suits this machine's GPU and driver, and where `--fetch-toolkit` keeps its own.
+
+use std::path::PathBuf;
 
 use crate::backend::DeviceInfo;
 
@@ -69,8 +71,22 @@ pub(super) fn choose<T>(found: impl Iterator<Item = (T, Option<Misfit>)>) -> Opt
     misfits.into_iter().min_by_key(|(_, misfit)| *misfit)
 }
 
+/// pip's target. Its name changes when a pinned version does, but not when a package is added.
+pub fn fetched_packages() -> Option<PathBuf> {
+    let named = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    Some(named.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("gpumem/cuda-13.0.88"))
+}
+
+/// Within `packages`, the folder that holds bin, include and lib.
+pub const TOOLKIT: &str = "nvidia/cu13";
+
+pub fn fetched_toolkit() -> Option<PathBuf> {
+    Some(fetched_packages()?.join(TOOLKIT))
+}
+
 #[cfg(test)]
 mod tests {
+
     use super::Misfit::*;
     use super::*;
     use crate::backend::{Attributes, cpu};

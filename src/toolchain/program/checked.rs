@@ -1,12 +1,17 @@
-//! The checked library: host code that reports every access, and kernels as PTX, with no CUDA runtime of its own.
+//! The checked library: host code that calls a hook before every access, and kernels as PTX, with no CUDA runtime of
+//! its own.
+//!
+//! ThreadSanitizer's pass adds hooks for all but a struct that a call takes or returns. AddressSanitizer's covers those,
+//! but leaves out variables. g++ takes only one `-fsanitize` of the two, so the other pass is turned on by its name.
+//! Where both put a hook before one access, the second is enough, and the first is taken out of the assembly.
 
 use super::log::Reader;
 use super::objects::{self, Symbols};
 use super::options::Applies;
 use super::outcome::{BuildError, CompilerMessage, Kernels};
 use super::tools::{Ran, Tools, WORK, both, each, run};
-use super::units::Unit;
-use super::{architecture, hooks, messages, ptxas};
+use super::units::{self, Unit};
+use super::{messages, ptxas};
 
 pub const LIBRARY: &str = "gpumem-checked.so";
 
@@ -45,7 +50,7 @@ pub struct Checked {
 
 /// `gpu` is the machine's own, as in `sm_90`, if it has one.
 pub fn build(tools: Tools, reader: Reader, units: &[Unit], gpu: Option<&str>) -> Result<Checked, BuildError> {
-    let wanted = architecture::wanted(&reader.sources.options, gpu);
+    let wanted = units::wanted_architecture(&reader.sources.options, gpu);
     let main = &units[0].file.name;
     let read = |ran: Ran, file: &str| {
         let said = reader.read(&ran.log, file);
@@ -60,7 +65,7 @@ pub fn build(tools: Tools, reader: Reader, units: &[Unit], gpu: Option<&str>) ->
         false => Ok(said),
     };
 
-    let choose = |unit: &Unit| architecture::choose(tools, reader.sources, unit, wanted);
+    let choose = |unit: &Unit| units::choose_architecture(tools, reader.sources, unit, wanted);
     let compile_all = || {
         each(units, &|unit| {
             let choice = choose(unit)?;
@@ -96,7 +101,7 @@ fn object(unit: &Unit) -> String {
 }
 
 fn compile(tools: Tools, unit: &Unit, architecture: u32) -> Result<Ran, BuildError> {
-    let known = hooks::OPTIONS.iter().filter(|(_, since)| tools.nvcc.host_major >= *since);
+    let known = OPTIONS.iter().filter(|(_, since)| tools.nvcc.host_major >= *since);
     let assembly = format!("{}/gpumem-checked.s", unit.folder);
     let mut command = tools.nvcc();
     command.args(["-c", "-g", "-lineinfo", "--no-compress"]);
@@ -105,12 +110,12 @@ fn compile(tools: Tools, unit: &Unit, architecture: u32) -> Result<Ran, BuildErr
     command.args(["--keep", "--keep-dir", &unit.folder, "-o", &assembly]);
     unit.add_to(&mut command, Applies::Both);
     let Ran { succeeded, log } = run(command)?;
-    let log = String::from_iter(log.split_inclusive('\n').filter(|line| !line.contains(hooks::NOTICE)));
+    let log = String::from_iter(log.split_inclusive('\n').filter(|line| !line.contains(NOTICE)));
     if !succeeded {
         return Ok(Ran { succeeded, log });
     }
     let path = tools.folder.join(&assembly);
-    std::fs::write(&path, hooks::without_doubles(&String::from_utf8_lossy(&std::fs::read(&path)?)))?;
+    std::fs::write(&path, without_doubles(&String::from_utf8_lossy(&std::fs::read(&path)?)))?;
     let mut command = tools.host_compiler();
     command.args(["-c", &assembly, "-o", &object(unit)]);
     run(command).map(|assembled| Ran { log: log + &assembled.log, ..assembled })
@@ -174,4 +179,64 @@ fn fallbacks(names: &[&str]) -> String {
         )
     };
     names.iter().map(fallback).chain([".section .note.GNU-stack, \"\", @progbits\n".into()]).collect()
+}
+
+/// Each with the first g++ that has it.
+const OPTIONS: [(&str, u32); 14] = [
+    ("-O0", 0),
+    ("-fsanitize=kernel-address", 0),
+    ("--param=asan-instrumentation-with-call-threshold=0", 0),
+    ("--param=asan-stack=0", 0),
+    ("--param=asan-globals=0", 0),
+    ("-U__SANITIZE_ADDRESS__", 0),
+    ("-fenable-tree-tsan0", 0),
+    ("--param=tsan-distinguish-volatile=1", 11),
+    ("-fPIC", 0),
+    ("-fno-plt", 0),
+    ("-fno-omit-frame-pointer", 0),
+    ("-U_FORTIFY_SOURCE", 0),
+    // Variables that shared a slot could not be told apart.
+    ("-fstack-reuse=none", 0),
+    ("-S", 0),
+];
+
+/// What g++ says of `-fenable-tree-tsan0`.
+const NOTICE: &str = "enable pass tree-tsan0";
+
+fn without_doubles(assembly: &str) -> String {
+    let (mut lines, mut latest) = (Vec::new(), Vec::new());
+    for line in assembly.split_inclusive('\n') {
+        match line.strip_prefix("\tcall\t").map(|callee| callee.trim_start_matches('*')) {
+            Some(callee) if callee.starts_with("__asan_load") || callee.starts_with("__asan_store") => {
+                latest.push(lines.len())
+            }
+            Some(callee) if callee.starts_with("__asan_") => continue,
+            Some(callee) if callee.starts_with("__tsan_") && !callee.starts_with("__tsan_func_") => {
+                latest.drain(..).for_each(|index| lines[index] = "");
+            }
+            Some(_) => latest.clear(),
+            None => {}
+        }
+        lines.push(line);
+    }
+    lines.concat()
+}
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+
+    #[test]
+    fn only_the_hooks_around_calls_are_left_of_the_second_kind() {
+        let calls = |names: &str| {
+            String::from_iter(names.split(' ').map(|name| format!("\tnop\n\tcall\t*{name}@GOTPCREL(%rip)\n")))
+        };
+        let given = "__asan_storeN __asan_loadN f __asan_storeN __asan_loadN __tsan_write_range __tsan_read_range __asan_handle_no_return";
+        let left = without_doubles(&calls(given)).replace("\tnop\n", "");
+        assert_eq!(
+            left,
+            calls("__asan_storeN __asan_loadN f __tsan_write_range __tsan_read_range").replace("\tnop\n", "")
+        );
+    }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use super::nvcc::find_nvcc;
-use crate::toolchain::{Nvrtc, cache};
+use crate::toolchain::{Nvrtc, target};
 
 /// The image and CI install from this file too.
 const PACKAGES: &str = include_str!("toolkit-requirements.txt");
@@ -19,7 +19,7 @@ const UNUSED: &str = "lib/libcurand.so.10";
 pub fn fetch_toolkit(nvcc: Option<&Path>, nvrtc: Option<&Path>) -> Result<(), String> {
     let are_found =
         (nvcc.is_some() || find_nvcc(None, None).is_ok()) && (nvrtc.is_some() || Nvrtc::load(None, None).is_ok());
-    let target = cache::packages();
+    let target = target::fetched_packages();
     if are_found {
         let in_use = target.filter(|target| target.exists() && nvcc.is_none_or(|nvcc| nvcc.starts_with(target)));
         // Most programs need nothing more, so being offline must not stop them.
@@ -78,7 +78,7 @@ fn install_missing(target: &Path) -> Result<(), String> {
         return Err(format!("pip could not fetch the toolkit ({status}); its own message is above"));
     }
     // It is not there unless cuRAND was among the missing.
-    let _ = std::fs::remove_file(packages.join(cache::TOOLKIT).join(UNUSED));
+    let _ = std::fs::remove_file(packages.join(target::TOOLKIT).join(UNUSED));
     move_into(&packages, target).map_err(cannot_write)
 }
 

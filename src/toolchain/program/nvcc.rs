@@ -1,14 +1,15 @@
-//! Finds nvcc, and the host compiler that it needs.
+//! Finds the installed tools: nvcc, the g++ that it uses for host code, and the folders that a build may read. A
+//! program can `#include` anything in those, so they are the tools' own and no more.
+//!
+//! nvcc's front end parses g++'s own headers, so each toolkit knows g++ only up to some version, and a system's default
+//! is often newer. The choice is made here from version numbers alone, which costs no compile. `build` finds out when
+//! it was wrong.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde::{Deserialize, Serialize};
 
-use super::gcc::{self, Gcc};
-use super::installed::{major_of, on_path, output_of};
-use super::readable;
-use crate::toolchain::cache;
 use crate::toolchain::target::{self, Misfit, Target};
 
 const GET_NVCC: &str = "pass --fetch-toolkit to download it, or install the CUDA toolkit (12 or 13) and name it with --nvcc, \
@@ -66,7 +67,7 @@ impl Nvcc {
         };
         // What was found may be a script that starts the real one, as Debian's is.
         let path = settings.folders("_HERE_").next().map_or(path, |folder| folder.join("nvcc"));
-        let newest_host_major = gcc::newest_supported(settings.folders("INCLUDES"));
+        let newest_host_major = newest_supported(settings.folders("INCLUDES"));
         if given_host.is_none() {
             host = Gcc::best(&path, newest_host_major).unwrap_or(host);
         }
@@ -78,7 +79,7 @@ impl Nvcc {
         let named = ["INCLUDES", "CICC_PATH", "NVVMIR_LIBRARY_DIR"].into_iter().flat_map(|name| settings.folders(name));
         // Debian's profile is a link into /etc.
         let files = [path.with_file_name("nvcc.profile")].into_iter().chain(static_runtime.clone());
-        let readable = readable::for_build(&roots, &host.path, named.chain(files));
+        let readable = readable_folders(&roots, &host.path, named.chain(files));
         let cpp_library = output_of(&host.path, &["-print-file-name=libstdc++.so"])
             .and_then(|path| Path::new(path.trim()).canonicalize().ok());
         Ok(Self {
@@ -112,7 +113,7 @@ pub(super) fn find_nvcc(given: Option<&Path>, target: Option<Target>) -> Result<
         }
         Some(file) => vec![file.into()],
         None => (on_path("nvcc").chain(["/usr/local/cuda/bin/nvcc".into()]))
-            .chain(cache::toolkit().map(|toolkit| toolkit.join("bin/nvcc")))
+            .chain(target::fetched_toolkit().map(|toolkit| toolkit.join("bin/nvcc")))
             .collect(),
     };
     let mut unusable = None;
@@ -184,8 +185,156 @@ impl Settings {
     }
 }
 
+const GET_GCC: &str =
+    "install it with `apt install g++` or `dnf install gcc-c++`, or build the image with --target programs";
+
+const OF_CONDA: &str = "x86_64-conda-linux-gnu-g++";
+
+/// Distributions install further compilers under names such as `g++-13`.
+const NUMBERED: std::ops::RangeInclusive<u32> = 7..=24;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Gcc {
+    /// It has no link in it.
+    pub path: PathBuf,
+    /// As in `13.3.0`.
+    pub version: String,
+    pub major: u32,
+}
+
+impl Gcc {
+    /// As nvcc's `-ccbin` has it: a file, its folder, or a name on `PATH`.
+    pub fn named(given: &Path) -> Result<Self, String> {
+        let is_bare_name = given.components().count() == 1;
+        let found = if is_bare_name { on_path(given).find(|path| path.is_file()) } else { None };
+        let path = found.unwrap_or_else(|| if given.is_dir() { given.join("g++") } else { given.into() });
+        // gcc would compile C++, but not link it.
+        match path.file_name().and_then(|name| name.to_str()?.rsplit_once("gcc")) {
+            Some((before, after)) if !after.contains("++") => {
+                Self::at(&path.with_file_name(format!("{before}g++{after}")))
+            }
+            _ => Self::at(&path),
+        }
+    }
+
+    fn at(place: &Path) -> Result<Self, String> {
+        let shown = place.display();
+        let path = place.canonicalize().map_err(|_| format!("there is no g++ at {shown}"))?;
+        // A link to ccache or distcc is no use, since a confined build reaches neither a cache nor a network.
+        if !path.file_name().is_some_and(|name| name.to_string_lossy().contains("++")) {
+            return Err(format!("{shown} is not g++; name the compiler itself, and not a launcher such as ccache"));
+        }
+        let is_gnu = output_of(&path, &["--version"]).is_some_and(|it| it.contains("Free Software Foundation"));
+        let version = output_of(&path, &["-dumpfullversion", "-dumpversion"]).unwrap_or_default();
+        match major_of(&version) {
+            Some(major) if is_gnu => Ok(Self { path, version: version.trim().into(), major }),
+            _ => Err(format!("{shown} is not g++, and host code is checked with options that only g++ has")),
+        }
+    }
+
+    /// Any that runs, since nvcc will not tell its settings without one.
+    pub fn any(nvcc: &Path) -> Result<Self, String> {
+        (defaults(nvcc).chain(others(nvcc)).next()).ok_or_else(|| {
+            format!("g++, which nvcc needs for host code, was not found; name it with --host-compiler, or {GET_GCC}")
+        })
+    }
+
+    /// A default one that the toolkit supports, or else the best of all. `newest` is the last version that it supports.
+    pub fn best(nvcc: &Path, newest: Option<u32>) -> Option<Self> {
+        defaults(nvcc).find(|gcc| gcc.is_supported(newest)).or_else(|| Self::all(nvcc, newest).into_iter().next())
+    }
+
+    /// The likeliest to work come first: the supported ones, and within each group the nearest to `newest`.
+    pub fn all(nvcc: &Path, newest: Option<u32>) -> Vec<Self> {
+        let mut all = Vec::new();
+        for gcc in defaults(nvcc).chain(others(nvcc)) {
+            if !all.contains(&gcc) {
+                all.push(gcc);
+            }
+        }
+        all.sort_by_key(|gcc| (!gcc.is_supported(newest), gcc.major.abs_diff(newest.unwrap_or(u32::MAX))));
+        all
+    }
+
+    fn is_supported(&self, newest: Option<u32>) -> bool {
+        newest.is_none_or(|newest| self.major <= newest)
+    }
+}
+
+/// What nvcc would take by itself, in its order. Debian keeps a script beside nvcc that starts a supported g++.
+fn defaults(nvcc: &Path) -> impl Iterator<Item = Gcc> {
+    let named = std::env::var_os("NVCC_CCBIN").filter(|name| !name.is_empty());
+    let named = named.and_then(|name| Gcc::named(name.as_ref()).ok());
+    let places = [nvcc.with_file_name("g++")].into_iter().chain(on_path("g++")).chain(["/usr/bin/g++".into()]);
+    named.into_iter().chain(places.filter_map(|place| Gcc::at(&place).ok()))
+}
+
+fn others(nvcc: &Path) -> impl Iterator<Item = Gcc> {
+    let numbered = NUMBERED.rev().flat_map(|major| on_path(format!("g++-{major}")));
+    let of_conda = [nvcc.with_file_name(OF_CONDA)].into_iter().chain(on_path(OF_CONDA));
+    numbered.chain(of_conda).filter_map(|place| Gcc::at(&place).ok())
+}
+
+/// The last version of g++ that a toolkit supports, from its header's own test: `#if __GNUC__ > 13`.
+fn newest_supported(include_folders: impl Iterator<Item = PathBuf>) -> Option<u32> {
+    // Debian's toolkit names no folder, and keeps its headers with the system's.
+    let mut folders = include_folders.chain(["/usr/include".into()]);
+    let header = folders.find_map(|folder| std::fs::read_to_string(folder.join("crt/host_config.h")).ok())?;
+    header.lines().find_map(|line| line.strip_prefix("#if __GNUC__ > ")?.split_whitespace().next()?.parse().ok())
+}
+
+/// Each place where `name` might be, whether it is there or not.
+fn on_path(name: impl AsRef<Path>) -> impl Iterator<Item = PathBuf> {
+    let folders = Vec::from_iter(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
+    // A relative entry would take a compiler from among the programs being checked.
+    folders.into_iter().filter(|folder| folder.is_absolute()).map(move |folder| folder.join(&name))
+}
+
+fn output_of(tool: &Path, options: &[&str]) -> Option<String> {
+    let output = Command::new(tool).args(options).env("LC_ALL", "C").stdin(Stdio::null()).output().ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into())
+}
+
+fn major_of(version: &str) -> Option<u32> {
+    version.trim().split('.').next()?.parse().ok()
+}
+
+const SYSTEM: [&str; 10] = [
+    "/bin",
+    "/lib",
+    "/lib64",
+    "/usr/bin",
+    "/usr/include",
+    "/usr/lib",
+    "/usr/lib64",
+    "/usr/libexec",
+    "/usr/local/include",
+    "/etc/ld.so.cache",
+];
+
+/// A root is never taken whole, since a toolkit may have been unpacked into a home folder.
+const IN_TOOLKIT: [&str; 6] = ["bin", "include", "lib", "lib64", "nvvm", "targets"];
+const IN_HOST_COMPILER: [&str; 6] = ["bin", "include", "lib", "lib64", "libexec", "x86_64-conda-linux-gnu"];
+
+/// Every path exists and has no link in it, and none lies within another.
+fn readable_folders(toolkits: &[PathBuf], host_compiler: &Path, named: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
+    let mut paths = Vec::from_iter(SYSTEM.map(PathBuf::from).into_iter().chain(named));
+    paths.extend(toolkits.iter().flat_map(|root| IN_TOOLKIT.map(|folder| root.join(folder))));
+    if let Some(root) = host_compiler.ancestors().nth(2) {
+        paths.extend(IN_HOST_COMPILER.map(|folder| root.join(folder)));
+    }
+    let mut paths = Vec::from_iter(paths.iter().filter_map(|path| path.canonicalize().ok()));
+    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+    let private = Vec::from_iter(["/etc", "/home", "/tmp"].map(PathBuf::from).into_iter().chain(home));
+    paths.retain(|path| !private.iter().any(|private| private.starts_with(path)));
+    paths.sort();
+    paths.dedup_by(|later, earlier| later.starts_with(earlier));
+    paths
+}
+
 #[cfg(test)]
 mod tests {
+
     use super::*;
 
     #[test]
@@ -222,5 +371,21 @@ mod tests {
         assert!(missing.starts_with("there is no nvcc at") && missing.contains("--fetch-toolkit"), "{missing}");
         let wrong = Nvcc::find(Some(Path::new("/bin/true")), None, None).unwrap_err();
         assert!(wrong.contains("does not answer --version as nvcc does"), "{wrong}");
+    }
+
+    #[test]
+    fn only_a_toolkits_own_folders_are_taken_and_no_link_widens_them() {
+        let temporary = tempfile::tempdir().unwrap();
+        let root = temporary.path().canonicalize().unwrap();
+        for folder in ["bin", "targets/include", "documents"] {
+            std::fs::create_dir_all(root.join(folder)).unwrap();
+        }
+        std::os::unix::fs::symlink("targets/include", root.join("include")).unwrap();
+        std::os::unix::fs::symlink("/", root.join("lib")).unwrap();
+        let paths =
+            readable_folders(std::slice::from_ref(&root), Path::new("/usr/bin/g++"), ["/etc".into()].into_iter());
+        let is_readable = |path: &Path| paths.iter().any(|folder| path.starts_with(folder));
+        assert!(is_readable(&root.join("bin/nvcc")) && is_readable(&root.join("targets/include/cuda.h")));
+        assert!(!is_readable(&root.join("documents")) && !is_readable(Path::new("/etc/passwd")));
     }
 }

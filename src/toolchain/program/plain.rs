@@ -1,12 +1,11 @@
 //! The plain library: the program as written, for a real GPU, with the real runtime inside it and a budget around that.
 
-use super::architecture::{self, EMULATED};
 use super::log::Reader;
 use super::objects::{self, Symbols};
 use super::options::Applies;
 use super::outcome::BuildError;
 use super::tools::{Ran, Tools, WORK, both, each, run};
-use super::units::Unit;
+use super::units::{self, EMULATED, Unit};
 use super::{messages, ptxas};
 
 const LIBRARY: &str = "gpumem-plain.so";
@@ -86,7 +85,7 @@ fn object(unit: &Unit) -> String {
 
 fn compile(tools: Tools, unit: &Unit, options: &[String], architecture: &str) -> Result<Ran, BuildError> {
     // An older architecture that the options name chooses the code, as it does for the emulator.
-    let [named, own] = [architecture::wanted(options, None), architecture::wanted(&[], Some(architecture))];
+    let [named, own] = [units::wanted_architecture(options, None), units::wanted_architecture(&[], Some(architecture))];
     let older = named.filter(|&named| named >= EMULATED && Some(named) < own);
     let compile_for = |target: &[String]| {
         let mut command = tools.nvcc();

@@ -3,13 +3,12 @@
 
 use std::collections::BTreeMap;
 
-use super::architecture::{self, EMULATED, H100};
 use super::log::Reader;
 use super::outcome::{BuildError, CompilerMessage, MemoryMistake, Resources};
 use super::tools::{Tools, both, run};
-use super::units::Unit;
+use super::units::{self, EMULATED, H100, Unit};
 use super::{SourceFile, names};
-use crate::toolchain::diagnostic::Position;
+use crate::toolchain::compiled::Position;
 use crate::toolchain::log::{Heading, Usage, usage};
 use crate::toolchain::ptx::{self, Declaration};
 use crate::toolchain::symbols;
@@ -34,7 +33,7 @@ pub fn assemble(
     let architecture = if most == H100 {
         H100
     } else {
-        architecture::listed(tools)?.into_iter().filter(|&it| it <= most).max().unwrap_or(H100)
+        units::listed_architectures(tools)?.into_iter().filter(|&it| it <= most).max().unwrap_or(H100)
     };
     let ptxas = |options: &[String]| {
         let mut command = tools.command("ptxas");

@@ -40,7 +40,7 @@ impl Tools<'_> {
 
     pub fn nvcc(&self) -> Command {
         let mut command = self.command(&self.nvcc.path);
-        // A g++ newer than the toolkit usually works, and where it does not, `probe` says so.
+        // A g++ newer than the toolkit usually works, and where it does not, `build` says so.
         command.arg("-ccbin").arg(&self.nvcc.host_compiler).arg("-allow-unsupported-compiler");
         command.args(["-Wno-deprecated-gpu-targets", "-isystem", &format!("{WORK}/{HEADERS}")]);
         if self.nvcc.host_major >= FIRST_GCC_WITH_CPP20 {
