@@ -3,14 +3,14 @@
 //! The kernel's own limits do not cover a folder's size, root's threads, or shared memory. Nor do they say why a
 //! program then failed. So the server looks for itself, and those limits are set higher, as backstops.
 
-use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
+use std::{fs, io};
 
-use rustix::process::Pid;
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
 
 use super::confine::as_user_of;
 use crate::units::Bytes;
@@ -150,4 +150,18 @@ fn bytes_in_nameless_files(pid: Pid) -> u64 {
 
 fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
+/// Sets a limit for good. One that is already lower stays.
+pub fn set_limit(resource: Resource, most: u64) -> io::Result<()> {
+    let most = Some(most.min(getrlimit(resource).maximum.unwrap_or(u64::MAX)));
+    Ok(setrlimit(resource, Rlimit { current: most, maximum: most })?)
+}
+
+/// A backstop between two looks of the server's. The kernel counts all of a user's threads, and none of root's.
+pub fn limit_new_threads() -> io::Result<()> {
+    const MOST_NEW: u64 = 4096;
+    let load = std::fs::read_to_string("/proc/loadavg").unwrap_or_default();
+    let on_host = load.split(['/', ' ']).nth(4).and_then(|count| count.parse::<u64>().ok());
+    on_host.filter(|&count| count > 0).map_or(Ok(()), |count| set_limit(Resource::Nproc, count + MOST_NEW))
 }

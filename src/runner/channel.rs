@@ -7,7 +7,6 @@ use std::path::Path;
 
 use rustix::io::fcntl_dupfd_cloexec;
 
-use super::descriptors;
 use super::frame::{self, Framed};
 use super::protocol::{Assignment, Message};
 use crate::scenario::custom::CustomLaunch;
@@ -58,7 +57,7 @@ impl Channel {
 
     /// Those of the launch's arrays that are given.
     pub fn receive_files(&mut self, custom: &CustomLaunch) -> io::Result<Vec<File>> {
-        descriptors::receive(&self.0, custom.arrays.iter().filter(|array| array.is_given).count())
+        frame::receive_files(&self.0, custom.arrays.iter().filter(|array| array.is_given).count())
     }
 
     pub fn wait_for_assignment(&mut self) -> io::Result<Assignment> {

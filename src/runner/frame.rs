@@ -1,12 +1,22 @@
 //! How a message crosses the pipe: two lengths of four little-endian bytes each, its JSON, then its binary as bytes.
 //!
 //! The JSON readers and writers are mostly compiled already, for HTTP. A second serde format would double them.
+//!
+//! Open files cross the same socket. They follow a runner's assignment, on one byte of their own.
 
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::{self, IoSlice, IoSliceMut, Read};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd};
 
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
+    recvmsg, sendmsg,
+};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::{AsyncRead, AsyncReadExt, Interest};
+use tokio::net::UnixStream;
 
 /// Decoding more than this would hold up other requests.
 const QUICK_BYTES: usize = 256 << 10;
@@ -80,6 +90,33 @@ fn decode<T: Framed>(json: &[u8], binary: Vec<u8>) -> io::Result<T> {
 
 fn garbled(reason: String) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, reason)
+}
+
+pub const MOST_DESCRIPTORS: usize = 64;
+
+type Room = [MaybeUninit<u8>; rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
+const ROOM: Room = [MaybeUninit::uninit(); size_of::<Room>()];
+
+pub async fn send_files(socket: &UnixStream, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
+    let attempt = || {
+        let mut room = ROOM;
+        let mut control = SendAncillaryBuffer::new(&mut room);
+        if !control.push(SendAncillaryMessage::ScmRights(descriptors)) {
+            return Err(io::Error::other("there are too many buffers"));
+        }
+        Ok(sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL).map(drop)?)
+    };
+    socket.async_io(Interest::WRITABLE, attempt).await
+}
+
+pub fn receive_files(socket: impl AsFd, count: usize) -> io::Result<Vec<File>> {
+    let mut room = ROOM;
+    let mut control = RecvAncillaryBuffer::new(&mut room);
+    recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
+    let rights =
+        control.drain().filter_map(|it| if let RecvAncillaryMessage::ScmRights(all) = it { Some(all) } else { None });
+    let files = Vec::from_iter(rights.flatten().map(File::from));
+    if files.len() == count { Ok(files) } else { Err(io::Error::other("not all of its buffers arrived")) }
 }
 
 #[cfg(test)]

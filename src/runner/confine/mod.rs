@@ -2,7 +2,6 @@
 //! It must come before `cuInit`, since neither reaches threads that already exist.
 
 mod calls;
-mod driver;
 mod files;
 mod profile;
 #[cfg(target_arch = "x86_64")]

@@ -5,11 +5,10 @@ use std::path::PathBuf;
 
 use rustix::process::{Resource, Signal, kill_current_process_group, set_parent_process_death_signal};
 
-use crate::runner::allowance::{BUILD_FILE_BYTES, BUILD_MEMORY_BYTES};
+use crate::runner::allowance::{BUILD_FILE_BYTES, BUILD_MEMORY_BYTES, limit_new_threads, set_limit};
 use crate::runner::channel::{Channel, LastWord};
 use crate::runner::confine::{Profile, Sandbox};
 use crate::runner::protocol::{Assignment, Job, Message};
-use crate::runner::rlimit::{limit_new_threads, set_limit};
 use crate::runner::scratch;
 use crate::toolchain::program::{self, BuildError};
 use crate::units::Bytes;

@@ -1,19 +1,24 @@
-//! Readies this process for a user's program: its files, its limits, its confinement, and its runtime.
+//! Readies this process for a user's program, with its files, limits, confinement and runtime, and then hands it over
+//! as if the program had been started from a terminal.
+#![expect(unsafe_code, reason = "the program is a C library")]
 
+use std::convert::Infallible;
+use std::ffi::{CString, c_char, c_int};
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::path::Path;
+use std::ptr::null_mut;
 
+use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use rustix::process::Resource;
 
-use super::{budget, enter};
-use crate::program::{self, Check, Update};
-use crate::runner::allowance::PROGRAM_FILE_BYTES;
+use super::exports;
+use crate::program::{self, Check, Update, call_as_outermost};
+use crate::runner::allowance::{PROGRAM_FILE_BYTES, limit_new_threads, set_limit};
 use crate::runner::channel::{Channel, LastWord, end, out_of_the_way};
 use crate::runner::confine::{Profile, Sandbox};
 use crate::runner::protocol::{FromProgram, Job, Message, Run};
-use crate::runner::rlimit::{limit_new_threads, set_limit};
 use crate::runner::scratch::{REFUSALS_FILE, TEMPORARY_FOLDER, WORKING_FOLDER};
 
 const STACK_BYTES: u64 = 8 << 20;
@@ -33,7 +38,7 @@ pub fn run(sandbox: Sandbox, channel: &mut Channel) -> LastWord {
     let log = out_of_the_way(File::options().append(true).create(true).open(folder.join(REFUSALS_FILE))?)?;
     let (gpu, mut publisher) = (check.is_none(), channel.try_clone()?);
     set_limits(&run, gpu, sandbox)?;
-    enter::restore_defaults();
+    restore_defaults();
     let readable = &Vec::from_iter(run.cpp_library.take().into_iter().chain([library.clone(), stdin]));
     let kept = &[channel.descriptor(), publisher.descriptor(), log.as_raw_fd()];
     // The driver tries much that it can do without. The emulated run has the same host code, and no driver.
@@ -55,11 +60,11 @@ pub fn run(sandbox: Sandbox, channel: &mut Channel) -> LastWord {
             program::install(Check { library: library.clone(), ..*check }, Box::new(publish))
         }
         None => {
-            budget::install(publisher);
+            exports::install(publisher);
             Ok(())
         }
     };
-    let Err(reason) = installed.and_then(|()| enter::call_main(&library, &run.files[0].0, &run.args));
+    let Err(reason) = installed.and_then(|()| call_main(&library, &run.files[0].0, &run.args));
     channel.send(&FromProgram::NotLoaded(reason));
     end()
 }
@@ -88,4 +93,45 @@ fn set_limits(run: &Run, gpu: bool, sandbox: Sandbox) -> io::Result<()> {
         set_limit(Resource::Nofile, 64)?;
     }
     set_limit(Resource::Fsize, PROGRAM_FILE_BYTES + run.files.iter().map(|(_, bytes)| bytes).sum::<u64>())
+}
+
+type Main = unsafe extern "C" fn(c_int, *mut *mut c_char, *mut *mut c_char) -> c_int;
+
+unsafe extern "C" {
+    static stdout: *mut libc::FILE;
+    static environ: *mut *mut c_char;
+}
+
+/// Undoes what Rust has set up, and makes each line of output survive a crash.
+fn restore_defaults() {
+    // SAFETY: this is the only thread, and nothing has used C's standard output yet.
+    unsafe {
+        for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGPIPE] {
+            libc::signal(signal, libc::SIG_DFL);
+        }
+        libc::setvbuf(stdout, null_mut(), libc::_IOLBF, 0);
+    }
+}
+
+/// Loads the library, calls its `main` on this thread, and exits with the result.
+fn call_main(library: &Path, source_name: &str, args: &[String]) -> Result<Infallible, String> {
+    let name = Path::new(".").join(source_name).with_extension("").to_string_lossy().into_owned();
+    let words = [&name].into_iter().chain(args).map(|word| CString::new(word.as_str()).map(CString::into_raw));
+    let mut argv = words.collect::<Result<Vec<_>, _>>().map_err(|error| error.to_string())?;
+    let argc = argv.len() as u64;
+    argv.push(null_mut());
+    // SAFETY: none can be promised of a user's code, which is why this process is confined and then thrown away.
+    unsafe {
+        let library = Library::open(Some(library), RTLD_NOW | RTLD_LOCAL).map_err(describe)?;
+        let main = library.get::<Main>(b"main").map_err(describe)?;
+        libc::exit(call_as_outermost(argc, argv.as_mut_ptr() as u64, environ as u64, *main as usize as u64))
+    }
+}
+
+fn describe(error: libloading::Error) -> String {
+    let reason = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
+    if !reason.contains("failed to map segment") && !reason.contains("cannot map zero-fill") {
+        return reason;
+    }
+    format!("{reason}; either its global variables are too large, or the server's TMPDIR is mounted noexec")
 }

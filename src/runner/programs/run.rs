@@ -15,14 +15,9 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use super::build::Libraries;
-use super::capture::Printed;
-use super::clock::Clock;
-use super::control::{Control, Stage};
-use super::grants::Grants;
-use super::listen::{Heard, Listener};
-use super::refused;
-use super::validate::Validator;
-use super::written::{self, Written};
+use super::control::{Clock, Control, Stage};
+use super::listen::{Grants, Heard, Listener, Validator};
+use super::output::{self, Printed, Written};
 use crate::backend::Needs;
 use crate::engine::{Owner, Pool};
 use crate::program::{Check, Checked, INTERRUPT};
@@ -225,7 +220,7 @@ impl Runners {
         };
         // The process is dropped there too, so that by the time of the reply its memory and its folder are gone.
         let refused = off_thread(move || {
-            let refused = refused::read(&process.folder.join(REFUSALS_FILE));
+            let refused = output::read_refusals(&process.folder.join(REFUSALS_FILE));
             drop(process);
             refused
         });
@@ -284,7 +279,7 @@ fn within_limit(read: Result<()>, printed: &Printed) -> std::result::Result<(), 
 /// `bytes` is what the folder holds, changed or not.
 async fn take_written(folder: PathBuf, input: Arc<Input>, bytes: u64, control: &Control) -> Result<Written> {
     control.hold(bytes as i64)?;
-    let written = off_thread(move || written::collect(&folder, &input.working_files())).await?;
+    let written = off_thread(move || output::collect_written(&folder, &input.working_files())).await?;
     control.hold(written.files.iter().map(|file| file.bytes.len() as i64).sum::<i64>() - bytes as i64)?;
     Ok(written)
 }

@@ -1,7 +1,9 @@
-//! What the plain library's shim calls around the real runtime's allocators, so that a program keeps to its budget.
+//! C functions that `build.rs` exports from the binary for a program's library to call: the budget's checks, which the
+//! plain library's shim puts around the real runtime's allocators, and `tmpfile`.
 #![expect(unsafe_code, reason = "these functions are exported to C")]
 
 use std::ffi::c_int;
+use std::os::fd::IntoRawFd;
 use std::sync::{Mutex, PoisonError};
 
 use crate::backend::Kind;
@@ -92,8 +94,23 @@ impl Account {
     }
 }
 
+/// glibc's own ignores `TMPDIR` and tries `/tmp`, which the sandbox refuses. A program's library finds this one first.
+#[unsafe(no_mangle)]
+extern "C" fn tmpfile() -> *mut libc::FILE {
+    // After a failure, `errno` is still that of the call that failed.
+    let Ok(file) = tempfile::tempfile() else { return std::ptr::null_mut() };
+    // SAFETY: the descriptor is open, and the stream takes it over.
+    unsafe { libc::fdopen(file.into_raw_fd(), c"w+b".as_ptr()) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tmpfile64() -> *mut libc::FILE {
+    tmpfile()
+}
+
 #[cfg(test)]
 mod tests {
+
     use super::*;
 
     const MIB: u64 = 1 << 20;
