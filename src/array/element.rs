@@ -1,9 +1,9 @@
-//! What every element type can do. This arithmetic is the reference for the GPU's kernels.
+//! What every element type can do, and `Wide`, which holds any element exactly on its way to another dtype. Conversions
+//! follow Rust's `as`. This arithmetic is the reference for the GPU's kernels.
 
 use serde::{Serialize, Serializer};
 
 use super::DType;
-use super::wide::{Wide, cast};
 use crate::decimal::{self, NotAnInteger};
 use crate::document::excerpt;
 
@@ -132,3 +132,44 @@ macro_rules! integer_elements {
 }
 
 integer_elements!(i8 => I8, u8 => U8, i16 => I16, u16 => U16, i32 => I32, u32 => U32, i64 => I64, u64 => U64);
+
+#[derive(Debug, Clone, Copy)]
+pub enum Wide {
+    Signed(i64),
+    Unsigned(u64),
+    Float(f64),
+}
+
+/// Integers wrap. Into an integer, floats truncate and saturate, and NaN is 0. Into a float, all round to nearest.
+macro_rules! cast {
+    ($wide:expr, $T:ty) => {
+        match $wide {
+            Wide::Signed(value) => value as $T,
+            Wide::Unsigned(value) => value as $T,
+            Wide::Float(value) => value as $T,
+        }
+    };
+}
+pub(super) use cast;
+
+impl Wide {
+    pub(super) fn of_integer(value: i128) -> Self {
+        i64::try_from(value).map_or(Self::Unsigned(value as u64), Self::Signed)
+    }
+
+    /// Narrows so that a second rounding, to 16 bits, gives what a single one would have.
+    /// `half`'s own `from_f64` rounds twice, and so misses values just beside a tie.
+    pub(super) fn round_to_odd(self) -> f32 {
+        let narrow = cast!(self, f32);
+        let order = match self {
+            Self::Signed(value) => (narrow as i128).partial_cmp(&value.into()),
+            Self::Unsigned(value) => (narrow as i128).partial_cmp(&value.into()),
+            Self::Float(value) => f64::from(narrow).partial_cmp(&value),
+        };
+        match order.filter(|_| narrow.is_finite() && narrow.to_bits() & 1 == 0) {
+            Some(std::cmp::Ordering::Less) => narrow.next_up(),
+            Some(std::cmp::Ordering::Greater) => narrow.next_down(),
+            _ => narrow,
+        }
+    }
+}

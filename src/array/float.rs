@@ -6,8 +6,7 @@ use std::sync::LazyLock;
 use half::{bf16, f16};
 use serde::{Serialize, Serializer};
 
-use super::element::Summary;
-use super::wide::{Wide, cast};
+use super::element::{Summary, Wide, cast};
 use super::{DType, Element, Sum, ValueError};
 use crate::decimal;
 

@@ -7,19 +7,15 @@ mod float;
 pub mod json;
 pub mod npy;
 mod scalar;
-mod shape;
 mod stats;
-mod wide;
 
 use serde::ser::{Serialize, Serializer};
 
-pub use dtype::DType;
 pub(crate) use dtype::with_element;
-pub use element::{Element, Sum, ValueError};
+pub use dtype::{DType, Shape};
+pub use element::{Element, Sum, ValueError, Wide};
 pub use scalar::{Literal, Scalar};
-pub use shape::Shape;
 pub use stats::Stats;
-pub use wide::Wide;
 
 /// A flat run of little-endian elements. Serialises as a JSON array, straight from the dtype.
 #[derive(Debug, Clone, PartialEq)]

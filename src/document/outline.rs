@@ -8,7 +8,7 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_saphyr::Spanned;
 
 use super::yaml::{self, Node};
-use super::{Error, LineFinder, Raw, lines, quote_non_finite, split};
+use super::{Error, LineFinder, Raw, lines, quote_non_finite, reader};
 
 /// These keep an outline small beside its text. What lies beyond them has no place.
 const MAX_ITEMS: usize = 20_000;
@@ -59,7 +59,7 @@ impl Outline {
     fn of_json(document: &str, text_field: &str) -> Option<Self> {
         let json = quote_non_finite(document);
         let (mut outline, mut finder) = (Self::default(), LineFinder::new(&json));
-        for (name, value) in split::fields(&json).ok()? {
+        for (name, value) in reader::split_fields(&json).ok()? {
             let start = value.as_ptr().addr() - json.as_ptr().addr();
             let line = finder.line_of(&json[json[..start].rfind(':')?..]);
             let items: Vec<Raw> = Raw(value).read().unwrap_or_default();

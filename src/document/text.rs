@@ -1,6 +1,12 @@
-//! From bytes, as editors and shells save them, to source text, or to text that a strict JSON parser accepts.
+//! Encodings: from bytes, as editors and shells save them, to source text or to strict JSON; lines as editors and YAML
+//! count them, each ended by LF, CRLF or a lone CR; and bytes in JSON, as base64.
 
 use std::borrow::Cow;
+
+use base64::display::Base64Display;
+use base64::engine::Engine;
+use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::Error;
 
@@ -59,8 +65,60 @@ pub fn quote_non_finite(json: &str) -> Cow<'_, str> {
     if copied == 0 { Cow::Borrowed(json) } else { Cow::Owned(quoted + &json[copied..]) }
 }
 
+/// Finds the lines of parts of one text, in one pass over it.
+pub struct LineFinder<'a> {
+    /// From the start of the last part asked about.
+    rest: &'a str,
+    line: u32,
+}
+
+impl<'a> LineFinder<'a> {
+    pub fn new(text: &'a str) -> Self {
+        Self { rest: text, line: 1 }
+    }
+
+    /// The line on which `part` starts. It must be a slice of the text, and no earlier than the last one.
+    pub fn line_of(&mut self, part: &str) -> u32 {
+        let (passed, rest) = self.rest.split_at(part.as_ptr().addr() - self.rest.as_ptr().addr());
+        self.line += lines(passed).count() as u32 - 1;
+        self.rest = rest;
+        self.line
+    }
+}
+
+/// Unlike `str::lines`, it gives the empty line after a last break.
+pub fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.split("\r\n").flat_map(|piece| piece.split(['\n', '\r']))
+}
+
+/// Bytes that are a base64 string in JSON. They are encoded as they are written out, so they are not copied first.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Base64<T = Vec<u8>>(pub T);
+
+/// Line breaks are skipped, since the `base64` command puts them in.
+pub fn decode_base64(text: &str) -> Result<Vec<u8>, String> {
+    let decoded = match memchr::memchr2(b'\n', b'\r', text.as_bytes()) {
+        None => STANDARD_PAD_INDIFFERENT.decode(text),
+        Some(_) => STANDARD_PAD_INDIFFERENT.decode(text.replace(['\n', '\r'], "")),
+    };
+    decoded.map_err(|error| format!("it is not base64: {error}"))
+}
+
+impl<T: AsRef<[u8]>> Serialize for Base64<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&Base64Display::new(self.0.as_ref(), &STANDARD))
+    }
+}
+
+impl<'de> Deserialize<'de> for Base64 {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        decode_base64(&String::deserialize(deserializer)?).map(Self).map_err(de::Error::custom)
+    }
+}
+
 #[cfg(test)]
 mod tests {
+
     use super::*;
 
     #[test]

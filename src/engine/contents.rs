@@ -1,9 +1,11 @@
-//! Reading, writing, copying and summarising what buffers hold.
+//! Reading, writing, copying and summarising what buffers hold. A stream goes in or out a piece at a time, and a commit
+//! makes an upload whole.
 
 use std::time::Duration;
 
-use super::{BufferInfo, Engine, Error, Owner, Result, check_alike};
-use crate::array::{Scalar, Stats, Values};
+use super::buffers::Version;
+use super::{BufferInfo, Engine, Error, Owner, Result};
+use crate::array::{Scalar, Shape, Stats, Values};
 use crate::backend::{Array, BackendName, Kernel, Kind};
 
 #[derive(Debug)]
@@ -100,4 +102,55 @@ impl Engine {
 
 fn room_from(offset: u64, len: u64) -> Result<u64> {
     len.checked_sub(offset).ok_or(Error::IndexOutOfRange { field: "offset", value: offset, len })
+}
+
+impl Engine {
+    pub fn version(&self, owner: Owner, id: &str) -> Result<(BufferInfo, Version)> {
+        self.buffers.get(owner, id).map(|buffer| (buffer.info.clone(), buffer.version()))
+    }
+
+    /// Fails if the buffer has changed, so that a download is never a mix of two versions.
+    pub fn read_piece(
+        &mut self,
+        owner: Owner,
+        id: &str,
+        version: Version,
+        offset_bytes: u64,
+        piece: &mut [u8],
+    ) -> Result<()> {
+        let buffer = self.buffers.get(owner, id)?;
+        if buffer.version() != version {
+            return Err(Error::ChangedDuringDownload);
+        }
+        let array = buffer.array();
+        assert!(offset_bytes + piece.len() as u64 <= array.bytes(), "a download stays inside its buffer");
+        if !piece.is_empty() {
+            self.backend.read(array.memory, offset_bytes, piece)?;
+        }
+        Ok(())
+    }
+
+    /// Replaces the contents of `to` with those of `from`, in place, so that a bound address still holds.
+    /// With a shape, `from` is in column-major order.
+    pub fn commit(&mut self, owner: Owner, from: &str, to: &str, column_major: Option<&Shape>) -> Result<()> {
+        let Some(shape) = column_major else { return self.copy(owner, from, to).map(drop) };
+        let (source, target) = (self.buffers.get(owner, from)?, self.buffers.get(owner, to)?);
+        super::check_alike(("data", source.array()), ("buffer", target.array()))?;
+        target.note_change();
+        Ok(self.backend.transpose(&source.memory, &target.memory, source.info.dtype, shape)?)
+    }
+}
+
+/// Holds the array named by `field` to the dtype and length of the one named by `other`.
+pub(super) fn check_alike(
+    (field, actual): (&'static str, Array),
+    (other, expected): (&'static str, Array),
+) -> Result<()> {
+    if actual.dtype != expected.dtype {
+        Err(Error::DTypeMismatch { field, actual: actual.dtype, other, expected: expected.dtype })
+    } else if actual.len != expected.len {
+        Err(Error::LengthMismatch { field, actual: actual.len, other, expected: expected.len })
+    } else {
+        Ok(())
+    }
 }

@@ -1,9 +1,11 @@
-//! Compiles of users' source, cached by content.
+//! Compiles of users' source, cached by content, and the size-bounded cache that builds of programs use too.
 
 use std::sync::Arc;
 
+use quick_cache::sync::Cache;
+use quick_cache::{OptionsBuilder, Weighter};
+
 use super::Outcomes;
-use super::cache::{SizedCache, sized_cache};
 use crate::backend::DeviceInfo;
 use crate::engine::Owner;
 use crate::runner::{self, Runners};
@@ -66,4 +68,32 @@ fn bytes_of(unit: &Unit, compiled: &Arc<Compiled>) -> usize {
     let fields = compiled.kernels.values().flat_map(|kernel| kernel.layouts.values().flatten().flatten());
     let field_bytes: usize = fields.map(|field| size_of_val(field) + field.path.len()).sum();
     unit.text.len() + compiled.cubin.len() + compiled.ptx.len() + field_bytes
+}
+
+/// Covers an entry's names, options and warnings.
+const ENTRY_BYTES: u64 = 64 << 10;
+
+pub type SizedCache<K, V> = Cache<K, V, BySize<K, V>>;
+
+#[derive(Clone)]
+pub struct BySize<K, V>(fn(&K, &V) -> usize);
+
+impl<K, V> Weighter<K, V> for BySize<K, V> {
+    fn weight(&self, key: &K, value: &V) -> u64 {
+        self.0(key, value) as u64 + ENTRY_BYTES
+    }
+}
+
+pub fn sized_cache<K: Clone + Eq + std::hash::Hash, V: Clone>(
+    most_bytes: u64,
+    bytes_of: fn(&K, &V) -> usize,
+) -> SizedCache<K, V> {
+    // One shard, since each would get only a share of the room, and turn a large entry away.
+    let options = OptionsBuilder::new()
+        .shards(1)
+        .weight_capacity(most_bytes)
+        .estimated_items_capacity((most_bytes / ENTRY_BYTES) as usize)
+        .build()
+        .expect("both capacities are given");
+    Cache::with_options(options, BySize(bytes_of), Default::default(), Default::default())
 }

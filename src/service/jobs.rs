@@ -1,18 +1,19 @@
-//! Benchmarks as jobs: queued, run one at a time with the GPU to themselves, and kept for a while afterwards.
+//! Benchmarks as jobs: queued, run one at a time with the GPU to themselves, and kept for a while afterwards. It also
+//! keeps each suite's latest results, whoever asked for them, for the metrics.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Instant, SystemTime};
 
 use clap::value_parser;
+use serde::{Deserialize, Serialize};
 use tokio::task::AbortHandle;
 use tracing::{Instrument, Span};
+use utoipa::ToSchema;
 
-use super::job::{Job, JobState};
-use super::latest::Latest;
 use super::{Error, Outcomes, Result};
 use crate::bench::result::Verdict;
-use crate::bench::{self, BenchmarkResult, Request, Suite};
+use crate::bench::{self, BenchmarkResult, Request, Settings, Suite};
 use crate::document::excerpt;
 use crate::engine::{Owner, Pool, Scope};
 use crate::runner::Runners;
@@ -234,5 +235,71 @@ fn log_result(job: &str, result: &BenchmarkResult) {
         tracing::warn!(job, %suite, %backend, verdict, reasons, memory_errors, "a job is done");
     } else {
         tracing::info!(job, %suite, %backend, verdict, memory_errors, "a job is done");
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Job {
+    pub id: String,
+    pub benchmark: Suite,
+    /// The options in force, defaults included.
+    #[serde(default)]
+    #[schema(value_type = BTreeMap<String, f64>)]
+    pub options: Settings,
+    /// When it was asked for, as in RFC 3339.
+    #[serde(default)]
+    pub submitted_at: String,
+    /// How long it has run, or ran. Null if it has not started.
+    pub elapsed_seconds: Option<f64>,
+    pub state: JobState,
+    /// From 0 to 1.
+    pub progress: f64,
+    /// Null until it is done.
+    pub result: Option<Box<BenchmarkResult>>,
+    /// Why it failed.
+    pub error: Option<String>,
+    /// Only in an administrator's list: the name of the token that asked for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum JobState {
+    Queued,
+    Running,
+    Done,
+    Failed,
+    Cancelled,
+}
+
+impl JobState {
+    pub fn is_over(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+/// Oldest first.
+#[derive(Default)]
+pub struct Latest(Mutex<Vec<KeptResult>>);
+
+#[derive(Clone)]
+pub struct KeptResult {
+    pub result: Arc<BenchmarkResult>,
+    /// One of each is kept, so that a user's tiny run does not replace a figure that can be compared over time.
+    pub has_default_options: bool,
+    pub ended_at: SystemTime,
+}
+
+impl Latest {
+    pub fn results(&self) -> Vec<KeptResult> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(super) fn keep(&self, result: &BenchmarkResult, has_default_options: bool) {
+        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.retain(|old| (old.result.suite, old.has_default_options) != (result.suite, has_default_options));
+        kept.push(KeptResult { result: Arc::new(result.clone()), has_default_options, ended_at: SystemTime::now() });
     }
 }

@@ -3,32 +3,24 @@
 
 mod admission;
 mod budget;
-mod cache;
 mod compiles;
-mod computer;
 mod custom;
 mod error;
 mod footprint;
-mod job;
 mod jobs;
-mod latest;
 mod obstacles;
 mod outcomes;
 mod programs;
 mod scenarios;
-mod shared_runs;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use admission::RunOptions;
+pub use admission::{Computer, RunOptions};
 pub use budget::{Charge, FREE_BYTES, RequestBudget};
-pub use computer::Computer;
 pub use custom::{CustomKernels, CustomReport, Observed};
 pub use error::{Error, Result};
-pub use job::Job;
-pub use jobs::Jobs;
-pub use latest::KeptResult;
+pub use jobs::{Job, Jobs, KeptResult};
 pub use outcomes::Outcomes;
 pub use programs::{Admitted, ProgramReport, Programs};
 pub use scenarios::{ReadScenario, Scenarios};
