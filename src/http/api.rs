@@ -2,7 +2,7 @@
 
 use super::{
     Routes, benchmarks, buffers, custom, download, experiments, kernels, metrics, operations, owners, programs,
-    scenarios, symbols, system,
+    scenarios, system,
 };
 
 pub fn routes() -> Routes {
@@ -10,8 +10,8 @@ pub fn routes() -> Routes {
         buffers::routes(),
         download::routes(),
         operations::routes(),
-        symbols::routes(),
         kernels::routes(),
+        kernels::symbol_routes(),
         custom::routes(),
         scenarios::routes(),
         experiments::routes(),

@@ -7,9 +7,9 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::extract::{Charged, Whole};
-use super::finding::{Checked, Lines, Traffic};
 use super::reply::{Json, typed};
 use super::report::{Finding, SourceReport};
+use super::report_parts::{Checked, Lines, Traffic};
 use super::{Result, Routes, State};
 use crate::backend::BackendName;
 use crate::explain::TrafficRow;

@@ -1,4 +1,5 @@
-//! Buffers streamed out as raw bytes or `.npy`.
+//! Buffers streamed out as raw bytes or `.npy`, whole or as the single range of bytes that a `Range` header asks for
+//! (RFC 9110).
 
 use std::ops::Range;
 
@@ -15,7 +16,7 @@ use super::extract::{Caller, Charged};
 use super::problem::Code;
 use super::reply::{Binary, typed};
 use super::upload::{NPY, RAW};
-use super::{Result, Routes, State, range};
+use super::{Result, Routes, State};
 use crate::array::npy;
 use crate::worker::PIECE_BYTES;
 
@@ -97,7 +98,7 @@ async fn download_buffer(
 
 fn asked_part(headers: &HeaderMap, tag: &str, bytes: u64) -> Option<Range<u64>> {
     let is_current = headers.get(IF_RANGE).is_none_or(|wanted| wanted == tag);
-    range::parse(headers.get(RANGE).filter(|_| is_current)?.to_str().ok()?, bytes)
+    parse_range(headers.get(RANGE).filter(|_| is_current)?.to_str().ok()?, bytes)
 }
 
 /// The type that `Accept` likes best; the earlier of equals.
@@ -117,4 +118,21 @@ fn negotiate(headers: &HeaderMap) -> Result<&'static str> {
     offers.max_by_key(|(_, liking)| *liking).map(|(format, _)| format).ok_or_else(|| {
         Code::NotAcceptable.because(format!("this route gives {RAW} or {NPY}; GET /buffers/{{id}} gives JSON"))
     })
+}
+
+/// `None` for a header that is to be ignored, and an empty range for one that starts past the end.
+fn parse_range(header: &str, len: u64) -> Option<Range<u64>> {
+    let (_, range) = header.split_once('=').filter(|(unit, _)| unit.trim().eq_ignore_ascii_case("bytes"))?;
+    let number = |digits: &str| {
+        let is_number = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
+        is_number.then(|| digits.parse().unwrap_or(u64::MAX))
+    };
+    match range.trim().split_once('-')? {
+        ("", suffix) => Some(len.saturating_sub(number(suffix)?)..len),
+        (first, "") => Some(number(first)?..len),
+        (first, last) => {
+            let (first, last) = (number(first)?, number(last)?);
+            (first <= last).then(|| first..last.saturating_add(1).min(len))
+        }
+    }
 }

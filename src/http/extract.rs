@@ -1,4 +1,5 @@
-//! Reads bodies and query strings, within the limits, into typed requests.
+//! Reads bodies and query strings, within the limits, into typed requests, and keeps work that is too long for an async
+//! thread off them.
 
 use std::sync::Arc;
 
@@ -11,12 +12,13 @@ use axum::middleware::Next;
 use axum::response::Response;
 use bytes::Bytes;
 use http_body_util::BodyExt;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use utoipa::openapi::path::{Operation, Parameter, ParameterIn};
 use utoipa::openapi::{OpenApi, RefOr};
 
-use super::offload::compute;
 use super::problem::{Code, Problem};
+use super::reply::{Json, typed};
 use super::{App, Result, Shared};
 use crate::document::{self, Object, excerpt};
 use crate::engine::{Owner, Scope};
@@ -203,4 +205,25 @@ pub async fn refuse_what_would_be_ignored(
         }
     }
     Ok(next.run(request).await)
+}
+
+/// Work on this much data may be done on an async thread.
+pub const QUICK_BYTES: usize = 16 << 10;
+
+/// Runs `work` over about `bytes` of data: here if that is quick, else on a thread that may block.
+pub async fn compute<T: Send + 'static>(
+    (app, charge): (&App, &Charge),
+    bytes: usize,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T> {
+    if bytes <= QUICK_BYTES { Ok(work()) } else { Ok(app.computer.run(charge, |_| work()).await?) }
+}
+
+/// As `compute`, for a reply that may be long.
+pub async fn long_json<T: Serialize>(
+    request: (&App, &Charge),
+    bytes: usize,
+    make: impl FnOnce() -> T + Send + 'static,
+) -> Result<Response> {
+    Ok(typed("application/json", compute(request, bytes, || Json(make()).to_tight_bytes()).await?))
 }

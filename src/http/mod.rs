@@ -1,7 +1,6 @@
 //! Routes, wire types and the mapping from errors to statuses. The only module that knows axum.
 
 mod access;
-mod announced;
 mod api;
 mod app;
 mod benchmarks;
@@ -12,43 +11,26 @@ mod docs;
 mod download;
 mod experiments;
 mod extract;
-mod finding;
-mod guard;
-mod in_flight;
-mod json_upload;
 mod kernels;
-mod limits;
-mod messages;
 mod metrics;
-mod observe;
-mod offload;
+mod middleware;
 mod operations;
 mod owners;
-mod page;
 mod problem;
 mod program_report;
-mod program_stream;
 mod programs;
-mod range;
 mod reply;
 mod report;
-mod requests;
-mod roster;
+mod report_parts;
 mod router;
 mod scenarios;
 mod server;
-mod stall;
-mod state;
-mod symbols;
 mod system;
-mod tokens;
-mod unread;
 mod upload;
 
 pub use access::{Access, AccessOptions};
-pub use app::App;
+pub use app::{App, Limits};
 pub use docs::openapi_yaml;
-pub use limits::Limits;
 pub use server::serve;
 
 use self::app::{Routes, Shared, State};

@@ -7,11 +7,10 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
+use super::access::{Member, Role};
 use super::extract::{Caller, Reach};
 use super::problem::Code;
 use super::reply::Json;
-use super::roster::Member;
-use super::tokens::Role;
 use super::{App, Result, Routes, State};
 use crate::document::excerpt;
 use crate::engine::{BufferInfo, Owner, Pool, Scope};

@@ -8,12 +8,12 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::messages::{CompilerMessage, SourceSpan, summarize};
 use super::reply::Json;
+use super::report_parts::{CompilerMessage, SourceSpan, summarize};
 use crate::document::{self, Outline, excerpt};
-use crate::engine::Pool;
+use crate::engine::{self, Pool};
 use crate::toolchain::program::BuildError;
-use crate::{backend, engine, runner, scenario, service, toolchain, worker};
+use crate::{backend, runner, scenario, service, toolchain, worker};
 
 pub type Result<T, E = Problem> = std::result::Result<T, E>;
 

@@ -3,9 +3,7 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::finding::{Checked, Evidence, Lines, Race, Related, Traffic};
-use super::messages::CompilerMessage;
-use super::state::MemoryState;
+use super::report_parts::{Checked, CompilerMessage, Evidence, Lines, MemoryState, Race, Related, Traffic};
 use crate::backend::BackendName;
 use crate::document::Base64;
 use crate::emulator::file_and_line;

@@ -5,9 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Serialize, Serializer};
 use utoipa::ToSchema;
 
-use super::finding::{Checked, Evidence, Lines, Race, Related, Traffic};
-use super::messages::SourceSpan;
-use super::state::MemoryState;
+use super::report_parts::{Checked, Evidence, Lines, MemoryState, Race, Related, SourceSpan, Traffic};
 use crate::array::Literal;
 use crate::backend::BackendName;
 use crate::document::cut_short;

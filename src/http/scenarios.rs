@@ -9,10 +9,10 @@ use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::extract::{self, Charged, Query, Whole};
-use super::messages::SourceSpan;
 use super::problem::Problem;
 use super::reply::{Json, typed};
 use super::report::Report;
+use super::report_parts::SourceSpan;
 use super::{Result, Routes, Shared, State};
 use crate::document::{self, Outline};
 use crate::scenario::catalogue::Experiment;

@@ -15,9 +15,8 @@ use tokio::time::timeout;
 use tower::ServiceExt;
 
 use super::Shared;
-use super::connections::{Activity, Connections};
+use super::connections::{Activity, Connections, Impatient};
 use super::router::{refusing_router, router};
-use super::stall::Impatient;
 
 /// Leaves time to end the runners within the 10 s that Docker allows before it kills.
 const DRAIN: Duration = Duration::from_secs(7);
