@@ -8,10 +8,10 @@ use serde_json::{Map, Value};
 use strum::VariantNames;
 
 use super::client::{self, Client};
-use super::exit::Exit;
 use super::interrupt::{catch_signals, is_interrupted};
 use super::target::Target;
-use super::{Failure, figures, job, saved, terminal};
+use super::terminal::{self, Exit};
+use super::{Failure, figures, job, saved};
 use crate::bench::Suite;
 use crate::document::unknown_name;
 

@@ -1,16 +1,16 @@
-//! The HTTP client behind every command, and the API's problems as failures.
+//! The HTTP client behind every command, and the API's problems and compiler messages as a client reads them.
 
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use ureq::http::{Request, Response, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
 
 use super::Failure;
-use super::compiler::Refusal;
+use super::diagnostic::{Diagnostic, Place, Shown};
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 /// Well past the minute that a scenario may wait for a runner.
@@ -144,5 +144,51 @@ fn certificate_hint(error: &ureq::Error) -> String {
         " (SSL_CERT_FILE can name the authority to trust)".into()
     } else {
         String::new()
+    }
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Message {
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub column: Option<u32>,
+    pub severity: String,
+    pub message: String,
+    text: Option<String>,
+    /// These three come where the message is really about memory.
+    pub kind: Option<String>,
+    pub explanation: Option<String>,
+    pub fix: Option<String>,
+}
+
+/// A problem that the server answered with.
+#[derive(Debug, Deserialize, thiserror::Error)]
+#[error("{detail}")]
+pub struct Refusal {
+    pub detail: String,
+    /// Only of a `compile_error`.
+    pub messages: Option<Vec<Message>>,
+    /// As the server wrote it.
+    #[serde(skip)]
+    pub json: String,
+}
+
+impl Message {
+    /// For a scenario's `source`.
+    pub fn diagnostic(&self, file: &str) -> Diagnostic<'_> {
+        let shown = match (self.line, &self.text) {
+            (Some(number), Some(text)) => Shown::Line { number, text, column: self.column },
+            _ => Shown::Summary { number: self.line, text: None },
+        };
+        let places = vec![Place { file: format!("{file} (source)"), label: None, shown }];
+        Diagnostic {
+            severity: &self.severity,
+            kind: "compiler",
+            message: &self.message,
+            places,
+            note: self.explanation.as_deref(),
+            fix: self.fix.as_deref(),
+        }
     }
 }

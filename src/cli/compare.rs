@@ -4,10 +4,9 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::exit::Exit;
 use super::figures::figure;
 use super::saved::{self, Saved};
-use super::terminal::{self, BOLD, Page, YELLOW};
+use super::terminal::{self, BOLD, Exit, Page, YELLOW};
 use super::{Failure, job};
 use crate::bench::BenchmarkResult;
 use crate::bench::compare::{Change, Comparison, Outcome, Row};

@@ -1,10 +1,10 @@
-//! A finding or a compiler's warning, laid out as rustc would. It knows nothing of reports or scenarios.
+//! A finding or a compiler's warning, laid out as rustc would, with users' text made safe for a terminal. It knows
+//! nothing of reports or scenarios.
 
 use std::ops::Range;
 
 use annotate_snippets::{Annotation, AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
 
-use super::inert::inert;
 use crate::document;
 
 const MOST_LINE_BYTES: usize = 400;
@@ -129,8 +129,23 @@ fn span(line: &str, column: Option<u32>) -> Range<usize> {
     inert(&line[..start]).len()..inert(&line[..end]).len()
 }
 
+/// Spells out controls and changes of direction. The spelling is JSON's, so JSON keeps its meaning.
+pub fn inert(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        let turns_text = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if turns_text || (c.is_control() && !matches!(c, '\n' | '\t')) {
+            safe += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            safe.push(c);
+        }
+    }
+    safe
+}
+
 #[cfg(test)]
 mod tests {
+
     use super::*;
 
     #[test]

@@ -2,9 +2,8 @@
 
 use serde::Deserialize;
 
-use super::exit::Exit;
 use super::target::Target;
-use super::terminal::{Page, print_json};
+use super::terminal::{Exit, Page, print_json};
 use super::{Failure, client};
 
 #[derive(clap::Args)]

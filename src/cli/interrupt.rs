@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Failure;
-use super::exit::Exit;
+use super::terminal::Exit;
 use crate::runner::clean_up_and_exit;
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);

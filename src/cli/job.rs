@@ -7,8 +7,8 @@ use serde_json::{Map, Value};
 
 use super::Failure;
 use super::client::{self, Client};
-use super::exit::Exit;
 use super::interrupt::is_interrupted;
+use super::terminal::Exit;
 use crate::bench::result::Verdict;
 use crate::bench::{BenchmarkResult, Suite};
 use crate::service::Job;

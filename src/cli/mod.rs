@@ -5,20 +5,14 @@ mod bench;
 mod check;
 mod client;
 mod compare;
-mod compiler;
 mod diagnostic;
-mod exit;
 mod experiments;
-mod failure;
 #[cfg(test)]
 mod fault_tests;
 mod figures;
-mod fleet;
-mod inert;
 mod interrupt;
 mod job;
 mod logging;
-mod memory;
 mod probe;
 mod report;
 mod run;
@@ -32,8 +26,7 @@ use std::process::ExitCode;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use self::exit::Exit;
-use self::failure::Failure;
+use self::terminal::{Exit, Failure};
 
 /// Run GPU memory experiments over HTTP. With no subcommand, gpumem serves.
 #[derive(Parser)]

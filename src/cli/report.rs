@@ -3,10 +3,9 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::compiler;
+use super::client;
 use super::diagnostic::{Diagnostic, Place, Shown};
-use super::exit::Exit;
-use super::terminal::{BLUE, BOLD, Page, RED, YELLOW};
+use super::terminal::{BLUE, BOLD, Exit, Page, RED, YELLOW};
 use crate::document;
 
 const OK: &str = "ok";
@@ -77,7 +76,7 @@ pub struct Traffic {
 
 #[derive(Deserialize)]
 struct Source {
-    warnings: Vec<compiler::Message>,
+    warnings: Vec<client::Message>,
 }
 
 impl Report {

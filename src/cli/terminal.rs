@@ -1,13 +1,13 @@
-//! Writing for people: colour and tables.
+//! How a command answers: colour and tables for people, and exit codes, which scripts rely on. clap gives 2 for wrong
+//! usage.
 
 use std::io::{self, Write};
+use std::process::ExitCode;
 
 use clap::builder::styling::{AnsiColor, Style};
 use comfy_table::{CellAlignment, ColumnConstraint, Table, presets};
 
-use super::Failure;
-use super::diagnostic::Diagnostic;
-use super::inert::inert;
+use super::diagnostic::{Diagnostic, inert};
 
 pub const BOLD: Style = Style::new().bold();
 pub const RED: Style = AnsiColor::Red.on_default().bold();
@@ -97,3 +97,46 @@ pub fn complain(failure: &Failure) {
 pub fn warn(text: &str) {
     let _ = writeln!(io::stderr(), "warning: {}", inert(text));
 }
+
+/// In order of precedence: of several results, the greatest is reported.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Exit {
+    Fine,
+    Inconclusive,
+    CouldNotRun,
+    Bad,
+    Interrupted,
+}
+
+impl Exit {
+    /// Reports a failure on standard error.
+    pub fn of(outcome: Result<Self, Failure>) -> Self {
+        outcome.inspect_err(complain).unwrap_or(Self::CouldNotRun)
+    }
+
+    pub fn colour(self) -> Style {
+        match self {
+            Self::Fine => GREEN,
+            Self::Inconclusive => YELLOW,
+            _ => RED,
+        }
+    }
+
+    pub fn code(self) -> u8 {
+        match self {
+            Self::Fine => 0,
+            Self::Bad => 1,
+            Self::Inconclusive => 3,
+            Self::CouldNotRun => 4,
+            Self::Interrupted => 130,
+        }
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        exit.code().into()
+    }
+}
+
+pub type Failure = Box<dyn std::error::Error + Send + Sync>;

@@ -2,20 +2,14 @@
 
 mod answer;
 mod expect;
-mod follow;
-mod includes;
 mod options;
 mod output;
-mod paths;
 mod program;
 mod program_report;
-mod remark;
-mod sarif;
 mod save;
 mod scenario;
 mod sources;
 mod subject;
-mod text;
 
 pub use options::Options;
 
@@ -25,13 +19,11 @@ use self::output::Output;
 use self::program::Inputs;
 use self::save::Destination;
 use self::subject::{Content, Subject};
-use super::Failure;
-use super::batch;
 use super::client::Client;
-use super::exit::Exit;
 use super::interrupt::{catch_signals, is_interrupted};
 use super::target::Needs;
-use super::terminal::print_json;
+use super::terminal::{Exit, print_json};
+use super::{Failure, batch};
 
 pub fn run(options: Options) -> Result<Exit, Failure> {
     let options = &options.settle();

@@ -2,11 +2,11 @@
 
 use serde::Deserialize;
 
-use super::remark::{Location, Remark};
+use super::answer::{Location, Remark};
 use super::sources::File;
-use crate::cli::compiler::Message;
-use crate::cli::exit::Exit;
+use crate::cli::client::Message;
 use crate::cli::report::Traffic;
+use crate::cli::terminal::Exit;
 use crate::document::Base64;
 
 /// Names stay as text, so that a newer server's kinds of finding are shown too.

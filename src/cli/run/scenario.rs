@@ -5,16 +5,13 @@ use std::io::{self, IsTerminal};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::value::RawValue;
 
-use super::answer::{Answer, Ending, Ran, Tally};
-use super::remark::{Location, Remark};
+use super::answer::{Answer, Ending, Location, Ran, Remark, Tally};
 use super::subject::{Content, Subject};
 use crate::cli::Failure;
-use crate::cli::client::{self, Client};
-use crate::cli::compiler::Refusal;
-use crate::cli::exit::Exit;
-use crate::cli::inert::inert;
+use crate::cli::client::{self, Client, Refusal};
+use crate::cli::diagnostic::inert;
 use crate::cli::report::{Finding, Report};
-use crate::cli::terminal::{self, BOLD, Page};
+use crate::cli::terminal::{self, BOLD, Exit, Page};
 use crate::document;
 use crate::scenario::catalogue::{Experiment, Pair};
 

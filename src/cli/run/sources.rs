@@ -1,12 +1,15 @@
-//! Gathers the files that go with a program, and names them as the server needs: relative, with no `..`.
+//! Reads users' files up to a limit, gathers those that go with a program, and names them as the server needs:
+//! relative, with no `..`. No preprocessor runs, so following one `#include` too many must do no harm.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::ffi::OsStr;
+use std::io::{self, Read};
+use std::path::{Component, Path, PathBuf};
 
-use super::includes;
-use super::paths::{data_name, plain, tidy};
-use super::text;
+use crate::document;
 use crate::toolchain::Include;
+use crate::toolchain::program::{HEADERS, MOST_DATA_BYTES, SOURCES};
+use crate::units::Bytes;
 
 /// Above any server's limit, which the server itself reports.
 const MOST_FILES: usize = 1000;
@@ -49,8 +52,7 @@ struct Placed {
 impl Given {
     pub fn read(paths: &[PathBuf], options: &[String]) -> Result<Self, String> {
         let here = std::env::current_dir().map_err(|error| format!("cannot find the current folder: {error}"))?;
-        let files =
-            paths.iter().map(|path| Ok((path.clone(), text::read_data(path)?))).collect::<Result<_, String>>()?;
+        let files = paths.iter().map(|path| Ok((path.clone(), read_data(path)?))).collect::<Result<_, String>>()?;
         let (mut folders, mut other_options) = (Vec::new(), Vec::new());
         let mut options = options.iter();
         while let Some(option) = options.next() {
@@ -70,9 +72,9 @@ impl Given {
         let main = path.unwrap_or(Path::new("main.cu"));
         let placed = |path: &Path, text: &str| Placed { path: path.into(), place: self.place(path), text: text.into() };
         let mut code = vec![placed(main, source)];
-        for (path, bytes) in self.files.iter().filter(|(path, _)| includes::is_source(path)) {
+        for (path, bytes) in self.files.iter().filter(|(path, _)| is_source(path)) {
             if code.iter().all(|file| tidy(&self.here.join(&file.path)) != tidy(&self.here.join(path))) {
-                code.push(placed(path, &text::as_code(path, bytes)?));
+                code.push(placed(path, &as_code(path, bytes)?));
             }
         }
         self.add_included(&mut code)?;
@@ -85,15 +87,15 @@ impl Given {
         let name = |place: &Path| place.strip_prefix(&root).unwrap_or(place).display().to_string();
 
         let named =
-            |file: Placed| File { name: name(&file.place), label: text::label(&tidy(&file.path)), text: file.text };
+            |file: Placed| File { name: name(&file.place), label: label_of(&tidy(&file.path)), text: file.text };
         let mut files = Vec::from_iter(code.into_iter().map(named));
         files[0].label = label.into();
         let mut data = BTreeMap::new();
-        for (path, bytes) in self.files.iter().filter(|(path, _)| !includes::is_source(path)) {
-            let (name, label) = (data_name(path), text::label(&tidy(path)));
-            if includes::is_code(path) {
+        for (path, bytes) in self.files.iter().filter(|(path, _)| !is_source(path)) {
+            let (name, label) = (data_name(path), label_of(&tidy(path)));
+            if is_code(path) {
                 if files.iter().all(|file| file.label != label && file.name != name) {
-                    files.push(File { name, label, text: text::as_code(path, bytes)? });
+                    files.push(File { name, label, text: as_code(path, bytes)? });
                 }
             } else if name != files[0].name && data.insert(name.clone(), &bytes[..]).is_some_and(|old| old != bytes) {
                 return Err(format!("two different files of --with would both be `{name}` in the program's folder"));
@@ -105,18 +107,18 @@ impl Given {
     }
 
     fn place(&self, path: &Path) -> PathBuf {
-        plain(&self.here.join(path))
+        plain_path(&self.here.join(path))
     }
 
     fn add_included(&self, code: &mut Vec<Placed>) -> Result<(), String> {
         let home = self.here.join(&code[0].path).with_file_name(".").canonicalize().ok();
         let mut next = 0;
         while let Some(includer) = code.get(next) {
-            let found = includes::all(&includer.text).filter_map(|it| self.find(&it, includer, home.as_deref()));
+            let found = relative_includes(&includer.text).filter_map(|it| self.find(&it, includer, home.as_deref()));
             for (path, place) in Vec::from_iter(found) {
                 if code.iter().all(|file| file.place != place) {
                     let given = self.files.iter().find(|(given, _)| *given == path);
-                    let text = given.map_or_else(|| text::read(&path), |(_, bytes)| text::as_code(&path, bytes))?;
+                    let text = given.map_or_else(|| read_code(&path), |(_, bytes)| as_code(&path, bytes))?;
                     code.push(Placed { path, place, text });
                 }
                 if code.len() > MOST_FILES {
@@ -148,12 +150,123 @@ impl Given {
 fn may_send(path: &Path, home: Option<&Path>) -> bool {
     let Ok(real) = path.canonicalize() else { return false };
     let within_home = home.and_then(|home| real.strip_prefix(home).ok());
-    real.is_file()
-        && (includes::is_code(&real) || within_home.is_some_and(|rest| !rest.iter().any(includes::is_hidden)))
+    real.is_file() && (is_code(&real) || within_home.is_some_and(|rest| !rest.iter().any(is_hidden)))
+}
+
+pub fn is_source(path: &Path) -> bool {
+    has_extension(path, &SOURCES)
+}
+
+pub fn is_code(path: &Path) -> bool {
+    is_source(path) || has_extension(path, &HEADERS)
+}
+
+pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension().is_some_and(|found| extensions.iter().any(|extension| found.eq_ignore_ascii_case(extension)))
+}
+
+pub fn is_hidden(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b".")
+}
+
+pub fn relative_includes(text: &str) -> impl Iterator<Item = Include<'_>> {
+    document::lines(text).filter_map(Include::on).filter(|include| !include.name.starts_with('/'))
+}
+
+pub fn mentions_main(text: &str) -> bool {
+    text.match_indices("main").any(|(at, word)| {
+        text[..at].ends_with(char::is_whitespace) && text[at + word.len()..].trim_start().starts_with('(')
+    })
+}
+
+/// Takes out `.`, and `..` where it can.
+fn tidy(path: &Path) -> PathBuf {
+    let mut tidied = PathBuf::new();
+    for part in path.components() {
+        match (part, tidied.components().next_back()) {
+            (Component::CurDir, _) | (Component::ParentDir, Some(Component::RootDir)) => {}
+            (Component::ParentDir, Some(Component::Normal(_))) => drop(tidied.pop()),
+            _ => tidied.push(part),
+        }
+    }
+    tidied
+}
+
+/// nvcc puts names into shell commands, so a server refuses ones such as `a,b.cu`. `path` is absolute.
+fn plain_path(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::from("/");
+    for part in tidy(path).iter().skip(1) {
+        let part = part.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric() && !"_.+-".contains(c), "_");
+        let is_refused = part.starts_with(['.', '-']) || part.starts_with("gpumem-");
+        plain.push(if is_refused { format!("_{part}") } else { part });
+    }
+    plain
+}
+
+/// As typed, so that the program finds it as if it ran here. A file from elsewhere keeps only its own name.
+fn data_name(path: &Path) -> String {
+    let path = tidy(path);
+    let is_below = path.components().all(|part| matches!(part, Component::Normal(_)));
+    path.file_name().filter(|_| !is_below).map_or(path.as_path(), Path::new).display().to_string()
+}
+
+/// Above any server's limit, which the server itself reports.
+const MOST_BYTES: u64 = 16 << 20;
+
+/// `-` is standard input.
+pub fn label_of(path: &Path) -> String {
+    if path == Path::new("-") { "<stdin>".into() } else { path.display().to_string() }
+}
+
+/// For code and scenarios. It stops just past their limit, which `decode` then reports.
+pub fn read_bytes(path: &Path) -> Result<Vec<u8>, String> {
+    read_start(path, MOST_BYTES + 1)
+}
+
+/// Byte for byte.
+pub fn read_data(path: &Path) -> Result<Vec<u8>, String> {
+    let bytes = read_start(path, MOST_DATA_BYTES + 1)?;
+    if bytes.len() as u64 > MOST_DATA_BYTES {
+        return Err(cannot_read(
+            path,
+            format!("it is over the limit of {} for a program's data", Bytes(MOST_DATA_BYTES)),
+        ));
+    }
+    Ok(bytes)
+}
+
+fn read_start(path: &Path, most_bytes: u64) -> Result<Vec<u8>, String> {
+    let read = || {
+        let source: Box<dyn Read> =
+            if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
+        let mut bytes = Vec::new();
+        source.take(most_bytes).read_to_end(&mut bytes).map(|_| bytes)
+    };
+    read().map_err(|error| cannot_read(path, error))
+}
+
+fn read_code(path: &Path) -> Result<String, String> {
+    as_code(path, &read_bytes(path)?)
+}
+
+pub fn as_code(path: &Path, bytes: &[u8]) -> Result<String, String> {
+    decode(bytes).map_err(|why| cannot_read(path, why))
+}
+
+pub fn cannot_read(path: &Path, why: impl std::fmt::Display) -> String {
+    format!("cannot read {}: {why}", label_of(path))
+}
+
+pub fn decode(bytes: &[u8]) -> Result<String, String> {
+    if bytes.len() as u64 > MOST_BYTES {
+        return Err(format!("it is over the limit of {MOST_BYTES} bytes"));
+    }
+    document::decode_source(bytes).map(String::from).map_err(|error| error.to_string())
 }
 
 #[cfg(test)]
 mod tests {
+
     use super::*;
 
     /// The first of `files` is the program. Gives the names sent, each with its text if that is one word, then the options.
@@ -216,5 +329,18 @@ mod tests {
         let main = ("src/main.cu", "#include <cuda_runtime.h>\n#include <helper.h>");
         let files = [main, ("Common/helper.h", ""), ("cuda/cuda_runtime.h", "")];
         assert_eq!(sent(&files, &[], &["cuda", "unused", "Common"]), ["src/main.cu", "Common/helper.h", "-I./Common"]);
+    }
+
+    #[test]
+    fn relative_includes_are_read_however_they_are_spaced() {
+        let text = "#include \"a.h\"\r\n  #\u{a0}include\"../b c.h\" // \"x\"\n#include <d>\n// #include \"e\"\n#include \"/f.h\"";
+        let found = Vec::from_iter(relative_includes(text).map(|include| (include.name, include.is_quoted)));
+        assert_eq!(found, [("a.h", true), ("../b c.h", true), ("d", false)]);
+    }
+
+    #[test]
+    fn awkward_paths_become_plain_names() {
+        assert_eq!(plain_path(Path::new("/../.a/x/../-b/Lösung (1).cu")), Path::new("/_.a/_-b/L_sung__1_.cu"));
+        assert_eq!(["./data/in", "../data/in", "/data/in"].map(Path::new).map(data_name), ["data/in", "in", "in"]);
     }
 }

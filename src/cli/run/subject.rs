@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::{includes, save, text};
+use super::{save, sources};
 use crate::scenario::catalogue::{self, Experiment};
 use crate::scenario::limits;
 use crate::toolchain::program::looks_like_cpp;
@@ -37,7 +37,7 @@ impl Subject {
     }
 
     fn unreadable(path: &Path, why: String) -> Self {
-        Self { label: text::label(path), content: Content::Unreadable(why) }
+        Self { label: sources::label_of(path), content: Content::Unreadable(why) }
     }
 }
 
@@ -48,7 +48,7 @@ pub fn find_all(arguments: &[PathBuf], parts: &[PathBuf]) -> Vec<Subject> {
         if is_folder(path) {
             subjects.extend(programs_in(path, parts));
         } else if is_name(path) && (path.is_dir() || !path.exists()) {
-            subjects.push(Subject { label: text::label(path), content: Content::Experiment });
+            subjects.push(Subject { label: sources::label_of(path), content: Content::Experiment });
         } else {
             subjects.push(read(path));
         }
@@ -64,27 +64,29 @@ pub fn is_folder(path: &Path) -> bool {
 /// A teacher's experiment may have any name that a file can.
 fn is_name(path: &Path) -> bool {
     let is_bare = path.to_str().is_some_and(|text| text.starts_with(char::is_alphanumeric) && !text.contains('/'));
-    is_bare && !includes::is_code(path) && !is_document(path)
+    is_bare && !sources::is_code(path) && !is_document(path)
 }
 
 fn is_document(path: &Path) -> bool {
-    includes::has_extension(path, &["yaml", "yml", "json"])
+    sources::has_extension(path, &["yaml", "yml", "json"])
 }
 
 fn read(path: &Path) -> Subject {
-    match text::read_bytes(path).and_then(|bytes| classify(path, bytes).map_err(|why| text::cannot_read(path, why))) {
-        Ok(content) => Subject { label: text::label(path), content },
+    match sources::read_bytes(path)
+        .and_then(|bytes| classify(path, bytes).map_err(|why| sources::cannot_read(path, why)))
+    {
+        Ok(content) => Subject { label: sources::label_of(path), content },
         Err(why) => Subject::unreadable(path, why),
     }
 }
 
 fn classify(path: &Path, bytes: Vec<u8>) -> Result<Content, String> {
-    if !includes::is_code(path) && Experiment::is_in(&bytes) {
+    if !sources::is_code(path) && Experiment::is_in(&bytes) {
         return Ok(Content::ExperimentFile(Box::new(Experiment::parse("", &bytes)?)));
     }
-    let text = text::decode(&bytes);
+    let text = sources::decode(&bytes);
     let is_named_as_document = is_document(path);
-    if includes::is_code(path) || (!is_named_as_document && text.as_deref().is_ok_and(looks_like_cpp)) {
+    if sources::is_code(path) || (!is_named_as_document && text.as_deref().is_ok_and(looks_like_cpp)) {
         return Ok(Content::Program { path: (path != Path::new("-")).then(|| path.into()), text: text? });
     }
     let most = limits::TEXT.most;
@@ -96,12 +98,12 @@ fn classify(path: &Path, bytes: Vec<u8>) -> Result<Content, String> {
 
 /// Links are not followed, since a folder of strangers' work could point anywhere.
 fn programs_in(folder: &Path, parts: &[PathBuf]) -> Vec<Subject> {
-    let is_left_out = |name: &OsStr| includes::is_hidden(name) || name == save::DEFAULT_FOLDER;
+    let is_left_out = |name: &OsStr| sources::is_hidden(name) || name == save::DEFAULT_FOLDER;
     let is_shown = |entry: &DirEntry| entry.depth() == 0 || !is_left_out(entry.file_name());
     let mut subjects = Vec::new();
     for entry in WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(is_shown) {
         match entry {
-            Ok(entry) if entry.file_type().is_file() && includes::has_extension(entry.path(), &["cu"]) => {
+            Ok(entry) if entry.file_type().is_file() && sources::has_extension(entry.path(), &["cu"]) => {
                 subjects.push(read(entry.path().strip_prefix(".").unwrap_or(entry.path())));
             }
             Ok(_) => {}
@@ -121,13 +123,15 @@ fn drop_parts(subjects: &mut Vec<Subject>, parts: &[PathBuf]) {
     let mut included = HashSet::new();
     for subject in subjects.iter() {
         if let Content::Program { path: Some(path), text } = &subject.content {
-            included.extend(includes::all(text).filter_map(|it| path.with_file_name(it.name).canonicalize().ok()));
+            included.extend(
+                sources::relative_includes(text).filter_map(|it| path.with_file_name(it.name).canonicalize().ok()),
+            );
         }
     }
     subjects.retain(|subject| match &subject.content {
         Content::Program { path: Some(path), text } => !path
             .canonicalize()
-            .is_ok_and(|path| given.contains(&path) || (included.contains(&path) && !includes::mentions_main(text))),
+            .is_ok_and(|path| given.contains(&path) || (included.contains(&path) && !sources::mentions_main(text))),
         _ => true,
     });
 }
