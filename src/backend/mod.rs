@@ -3,17 +3,13 @@
 
 pub mod cpu;
 pub mod cuda;
-mod error;
-mod info;
 mod interface;
 mod memory;
-mod terms;
+mod types;
 
-pub use error::{Error, Result};
-pub use info::{Attributes, BackendName, DeviceInfo};
 pub use interface::{Backend, HostBytes, Kernel};
 pub use memory::{Array, Memory, in_pieces};
-pub use terms::{Advice, Kind, LaunchShape, Location, Needs};
+pub use types::{Advice, Attributes, BackendName, DeviceInfo, Error, Kind, LaunchShape, Location, Needs, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Choice {

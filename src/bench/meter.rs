@@ -1,11 +1,14 @@
-//! The one measuring loop: warm up, sample, verify, and turn times into a `Measurement`.
+//! The one measuring loop: warm up, sample, verify, and turn times into a `Measurement`. A suite gives its cases to it
+//! in a `Definition`.
 
 use std::time::{Duration, Instant, SystemTime};
 
-use super::conditions::Monitor;
+use super::conditions::{self, Monitor};
+use super::gpu::Gpu;
+use super::region::Region;
 use super::result::{Axis, BenchmarkResult, Chart, Conditions, FORMAT, Measurement, Unit, quantile};
-use super::{Request, Result, neighbours};
-use crate::backend::DeviceInfo;
+use super::{Request, Result, Setting, Settings};
+use crate::backend::{DeviceInfo, Needs};
 use crate::units::{Bytes, significant};
 
 /// A slow case stops sampling after this long, once it has the fewest samples.
@@ -75,7 +78,7 @@ impl<'a> Meter<'a> {
     /// The state of the GPU now, with any other process that has been seen so far.
     pub fn conditions(&mut self) -> Option<Conditions> {
         let now = self.monitor.as_ref()?.read();
-        self.other_processes = neighbours::over_time(self.other_processes, now.other_processes);
+        self.other_processes = conditions::over_time(self.other_processes, now.other_processes);
         Some(Conditions { other_processes: self.other_processes, ..now })
     }
 
@@ -207,4 +210,19 @@ fn now() -> String {
 pub fn wall_clock(work: impl FnOnce() -> Result<()>) -> Result<Duration> {
     let start = Instant::now();
     work().map(|()| start.elapsed())
+}
+
+/// What the rest of the service needs to know about a suite. Each file in `suites` has one.
+pub struct Definition {
+    pub about: &'static str,
+    /// Its options, with defaults that suit `room` bytes of memory.
+    pub settings: fn(room: u64) -> Vec<Setting>,
+    pub(super) needs: fn(&Settings) -> Needs,
+    pub(super) body: Body,
+}
+
+pub(super) enum Body {
+    /// Runs over one region of the memory under test, which may be the GPU's or the host's.
+    Anywhere(fn(&mut Meter, &Settings, &mut dyn Region) -> Result<()>),
+    OnGpu(fn(&mut Meter, &Settings, &Gpu) -> Result<()>),
 }

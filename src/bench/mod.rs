@@ -3,33 +3,25 @@
 
 pub mod compare;
 mod conditions;
-mod definition;
 mod gpu;
 pub mod headline;
 mod host;
 mod levels;
 mod link;
 mod meter;
-mod neighbours;
-mod options;
 pub mod plot;
 mod region;
 mod request;
 pub mod result;
 mod run;
-mod settings;
-mod suite;
 mod suites;
 pub mod table;
 mod verdict;
 
-pub use definition::Definition;
 pub use headline::HEADLINES;
-pub use options::Options;
-pub use request::Request;
+pub use meter::Definition;
+pub use request::{Knob, Options, Request, Setting, Settings, Suite};
 pub use result::BenchmarkResult;
-pub use settings::{Knob, Setting, Settings};
-pub use suite::Suite;
 
-use self::definition::Body;
+use self::meter::Body;
 use crate::backend::Result;

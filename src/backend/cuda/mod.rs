@@ -8,11 +8,9 @@ mod allocation;
 pub mod block;
 pub mod device;
 pub mod driver;
-pub mod exported;
 pub mod fenced;
 pub mod kernels;
 pub mod memory;
-mod stats;
 pub mod timeline;
 
 use std::os::fd::OwnedFd;
@@ -20,7 +18,7 @@ use std::time::Duration;
 
 use self::allocation::Allocation;
 use self::driver::{Function, Stream};
-use self::exported::Mapping;
+use self::fenced::Mapping;
 use self::kernels::{Kernels, ONE_THREAD};
 use self::memory::PinnedBytes;
 use self::timeline::Timeline;
@@ -173,7 +171,7 @@ impl Backend for Cuda {
     }
 
     fn export_copy(&mut self, from: Array) -> Result<Option<(Memory, OwnedFd)>> {
-        if !exported::is_supported()? {
+        if !fenced::is_supported()? {
             return Ok(None);
         }
         let (mapping, descriptor) = Mapping::export(from.bytes())?;
@@ -214,12 +212,12 @@ impl Backend for Cuda {
     }
 
     fn stats(&mut self, array: Array) -> Result<(Stats, Duration)> {
-        let (function, shape) = (self.kernels.stats(array.dtype), stats::shape(array, self.resident_threads()));
+        let (function, shape) = (self.kernels.stats(array.dtype), kernels::stats_shape(array, self.resident_threads()));
         let arguments = [array.address()?, array.len, self.scratch.address()];
         // SAFETY: see the module's note. The scratch holds the summaries of 26,000 blocks, or 2^44 elements.
         let launch = |stream: &Stream| unsafe { stream.launch(function, shape, &arguments) };
         let elapsed = self.timeline.time_one(array.bytes(), launch)?;
-        Ok((stats::merge(array.dtype, &self.scratch, shape.grid), elapsed))
+        Ok((kernels::merge_stats(array.dtype, &self.scratch, shape.grid), elapsed))
     }
 
     fn launch(&mut self, array: Array, kernel: Kernel) -> Result<Option<LaunchShape>> {

@@ -4,9 +4,10 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::HPos;
 
 use super::Block;
-use super::canvas::{Area, Drawn, FOOT, Frame, LABEL, NOTE, Sheet, dashes, peak, quantity, unit_label};
+use super::canvas::{
+    Area, BAD, Drawn, FOOT, Frame, LABEL, NOTE, PALETTE, PAPER, Sheet, dashes, peak, quantity, unit_label,
+};
 use super::scale::Scale;
-use super::theme::{BAD, PALETTE, PAPER};
 use crate::bench::result::{Chart, Measurement};
 
 const LEADING: i32 = 16;

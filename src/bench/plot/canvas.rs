@@ -1,11 +1,14 @@
-//! Owns what every panel looks like: the margins, the lettering and the axes.
+//! What every panel looks like: its strip of the page, the margins, the lettering, the axes and the colours. A plot is
+//! drawn in the light colours, and a style sheet within it swaps in the dark ones.
 
 use plotters::coord::Shift;
 use plotters::prelude::*;
+use plotters::style::RGBColor;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
+use serde::Deserialize;
+use utoipa::ToSchema;
 
 use super::scale::{Scale, number};
-use super::theme::{GREY, GRID, INK};
 use crate::bench::result::{Chart, Unit};
 
 pub type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
@@ -153,4 +156,89 @@ impl Frame {
         let centre = self.left.midpoint(self.right).min(sheet.right() - LABEL.width(x_label) / 2);
         LABEL.write(area, x_label, (centre, self.bottom + FOOT - 12), HPos::Center)
     }
+}
+
+/// A strip of the page. An SVG states its height first, so all are measured before any is drawn.
+pub(super) struct Block<'a> {
+    pub(super) height: i32,
+    pub(super) draw: Box<dyn Fn(&Area) -> Drawn + 'a>,
+}
+
+impl<'a> Block<'a> {
+    pub(super) fn new(height: i32, draw: impl Fn(&Area) -> Drawn + 'a) -> Self {
+        Self { height, draw: Box::new(draw) }
+    }
+
+    pub(super) fn gap(height: i32) -> Self {
+        Self::new(height, |_| Ok(()))
+    }
+
+    pub(super) fn paragraph(sheet: Sheet, text: &str, pen: Pen) -> Self {
+        let (lines, leading) = (pen.wrap(text, sheet.right() - sheet.left()), pen.size * 7 / 5);
+        Self::new(lines.len() as i32 * leading + 5, move |area| {
+            let mut rows = (0..).zip(&lines);
+            rows.try_for_each(|(row, line)| {
+                pen.write(area, line, (sheet.left(), row * leading + leading / 2), HPos::Left)
+            })
+        })
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Theme {
+    /// Dark where the viewer prefers it.
+    #[default]
+    Auto,
+    Light,
+    Dark,
+}
+
+pub const PAPER: RGBColor = hex(0xFFFFFF);
+pub const INK: RGBColor = hex(0x1F242B);
+pub const GREY: RGBColor = hex(0x59616B);
+const GRID: RGBColor = hex(0xE4E7EB);
+pub const GOOD: RGBColor = hex(0x146C3C);
+pub const WARNING: RGBColor = hex(0xA84800);
+pub const BAD: RGBColor = hex(0xB3222B);
+/// Okabe and Ito's colour-blind-safe set, less the yellow, which is lost on white.
+pub const PALETTE: [RGBColor; 7] =
+    [hex(0x0072B2), hex(0xD55E00), hex(0x009E73), hex(0xCC79A7), hex(0xE69F00), hex(0x56B4E9), INK];
+
+/// The rest of the palette reads well on both papers.
+const IN_THE_DARK: [(RGBColor, RGBColor); 8] = [
+    (PAPER, hex(0x1A202A)),
+    (INK, hex(0xE8ECF3)),
+    (GREY, hex(0xA2AEBF)),
+    (GRID, hex(0x333C4C)),
+    (GOOD, hex(0x6FD69B)),
+    (WARNING, hex(0xF0C060)),
+    (BAD, hex(0xFF9494)),
+    (PALETTE[0], hex(0x2589D0)),
+];
+
+impl Theme {
+    /// An element to put inside the `<svg>`.
+    pub(super) fn style_sheet(self) -> String {
+        let swap = |(light, dark)| {
+            let (light, dark) = (css(light), css(dark));
+            format!("[fill='{light}']{{fill:{dark}}}[stroke='{light}']{{stroke:{dark}}}")
+        };
+        let rules = IN_THE_DARK.map(swap).concat();
+        match self {
+            Self::Auto => format!("<style>@media (prefers-color-scheme:dark){{{rules}}}</style>\n"),
+            Self::Light => String::new(),
+            Self::Dark => format!("<style>{rules}</style>\n"),
+        }
+    }
+}
+
+const fn hex(colour: u32) -> RGBColor {
+    let [_, red, green, blue] = colour.to_be_bytes();
+    RGBColor(red, green, blue)
+}
+
+/// As plotters writes it.
+fn css(RGBColor(red, green, blue): RGBColor) -> String {
+    format!("#{red:02X}{green:02X}{blue:02X}")
 }

@@ -5,9 +5,8 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::HPos;
 
 use super::Block;
-use super::canvas::{Area, Drawn, FOOT, Frame, LABEL, NOTE, Sheet, dashes, peak, quantity, unit_label};
+use super::canvas::{Area, Drawn, FOOT, Frame, LABEL, NOTE, PALETTE, Sheet, dashes, peak, quantity, unit_label};
 use super::scale::{Scale, size};
-use super::theme::PALETTE;
 use crate::bench::result::{Axis, Chart, Level, Measurement, Unit};
 
 const LEGEND_ROW: i32 = 24;

@@ -1,20 +1,17 @@
 //! Owns the picture of a result: one standalone SVG with a heading, a panel for each chart, and the notes.
 
 mod bars;
-mod block;
 mod canvas;
 mod lines;
 mod scale;
-mod theme;
 
 use std::ops::RangeInclusive;
 
 use plotters::prelude::*;
 
-use self::block::Block;
-use self::canvas::{Drawn, Pen, Sheet};
-pub use self::theme::Theme;
-use self::theme::{BAD, GOOD, GREY, INK, PAPER, WARNING};
+pub use canvas::Theme;
+
+use self::canvas::{BAD, Block, Drawn, GOOD, GREY, INK, PAPER, Pen, Sheet, WARNING};
 use super::result::{BenchmarkResult, Chart, Measurement, Verdict};
 
 /// In pixels.

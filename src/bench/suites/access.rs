@@ -4,8 +4,8 @@ use super::{GIB, MIB};
 use crate::backend::Needs;
 use crate::bench::meter::{Case, Meter};
 use crate::bench::region::{Region, Walk};
+use crate::bench::request::power_of_two_within;
 use crate::bench::result::Unit;
-use crate::bench::settings::power_of_two_within;
 use crate::bench::{Body, Definition, Knob, Result, Settings};
 
 const STRIDES: [u32; 7] = [1, 2, 4, 8, 16, 32, 64];

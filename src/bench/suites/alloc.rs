@@ -6,8 +6,8 @@ use crate::backend::cuda::block::{Block, Source};
 use crate::bench::gpu::{Gpu, Span};
 use crate::bench::meter::{Case, Meter, wall_clock};
 use crate::bench::region::{Pattern, Sweep};
+use crate::bench::request::power_of_two_within;
 use crate::bench::result::Unit;
-use crate::bench::settings::power_of_two_within;
 use crate::bench::{Body, Definition, Knob, Result, Settings};
 
 /// Half of the default device heap.

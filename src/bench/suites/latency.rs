@@ -9,8 +9,8 @@ use super::{GIB, KIB, MIB};
 use crate::backend::Needs;
 use crate::bench::meter::{Case, Meter};
 use crate::bench::region::{Chase, LINE_BYTES, Region};
+use crate::bench::request::power_of_two_within;
 use crate::bench::result::Unit;
-use crate::bench::settings::power_of_two_within;
 use crate::bench::{Body, Definition, Knob, Result, Settings, levels};
 
 const HOPS: u64 = 20_000;

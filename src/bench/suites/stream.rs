@@ -8,8 +8,8 @@ use super::MIB;
 use crate::backend::Needs;
 use crate::bench::meter::{Case, Meter, wall_clock};
 use crate::bench::region::{Pattern, Region, StreamKernel, Sweep};
+use crate::bench::request::power_of_two_within;
 use crate::bench::result::Unit;
-use crate::bench::settings::power_of_two_within;
 use crate::bench::verdict::HEALTHY_MEMORY_SHARE;
 use crate::bench::{Body, Definition, Knob, Result, Settings};
 

@@ -9,8 +9,8 @@ use crate::bench::gpu::{Gpu, Span};
 use crate::bench::link::{self, Copies};
 use crate::bench::meter::{Case, Meter, wall_clock};
 use crate::bench::region::{Pattern, Sweep};
+use crate::bench::request::power_of_two_within;
 use crate::bench::result::{Link, Measurement, Unit};
-use crate::bench::settings::power_of_two_within;
 use crate::bench::{Body, Definition, Knob, Result, Settings};
 use crate::units::Bytes;
 

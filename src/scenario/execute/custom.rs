@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::Stage;
 use crate::backend::cuda::driver::{self, DriverError, Module, Stream};
-use crate::backend::cuda::exported::Mapping;
+use crate::backend::cuda::fenced::Mapping;
 use crate::backend::cuda::memory;
 use crate::backend::cuda::timeline::Timeline;
 use crate::backend::{Kind, Location, in_pieces};

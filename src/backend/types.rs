@@ -1,7 +1,70 @@
-//! What a back end knows about its hardware. These facts do not change while the process runs.
+//! The plain values that cross a back end's interface: its errors, the terms of a request, and the facts about its
+//! hardware, which do not change while the process runs.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error("out of memory")]
+    OutOfMemory,
+    /// There is no driver or no device. Only this lets `auto` fall back to the CPU.
+    #[error("{0}")]
+    Absent(String),
+    #[error("{0}")]
+    Failed(String),
+    /// Nothing will work again in this process.
+    #[error("the CUDA context is lost: {0}")]
+    Lost(String),
+}
+
+/// Where a buffer's memory lives.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Kind {
+    #[default]
+    Device,
+    Managed,
+    Pinned,
+    Heap,
+}
+
+/// The most bytes of each kind that a piece of work will hold.
+#[derive(Debug, Default, Clone, Copy, Serialize, Deserialize)]
+pub struct Needs {
+    pub host: u64,
+    pub pinned: u64,
+    pub device: u64,
+    pub managed: u64,
+}
+
+/// Blocks in the grid, and threads in a block.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct LaunchShape {
+    pub grid: u32,
+    pub block: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Location {
+    Device,
+    Host,
+}
+
+/// A hint for managed memory. Each replaces the last; `none` clears it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Advice {
+    ReadMostly,
+    PreferDevice,
+    PreferHost,
+    None,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
 #[serde(rename_all = "lowercase")]
