@@ -1,8 +1,9 @@
-//! From a file in JSON or YAML to the JSON that its reader takes.
+//! A scenario's text: from a file in JSON or YAML to the JSON that its reader takes, and each step as its author wrote
+//! it, cut short, for reports to quote.
 
 use super::error::Error;
 use super::limits;
-use crate::document::{self, Object};
+use crate::document::{self, Object, Raw, excerpt};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Format {
@@ -70,4 +71,39 @@ fn opens_like_json(text: &str) -> bool {
     let is_comment = |text: &str| text.starts_with("//") || text.starts_with("/*");
     let inside = text.trim_start().strip_prefix('{').map(str::trim_start);
     is_comment(text.trim_start()) || inside.is_some_and(|rest| rest.starts_with('"') || is_comment(rest))
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Quote {
+    /// Where the step starts in the submitted text, from 1.
+    pub line: Option<u32>,
+    fields: Fields,
+}
+
+/// Names and values, in the order they were written. Each value is one short line.
+#[derive(Debug, Clone, Default)]
+pub struct Fields(pub Vec<(String, String)>);
+
+impl Quote {
+    pub fn new(step: &Object, line: Option<u32>) -> Self {
+        let fields = step.entries().map(|(name, value)| (name.to_owned(), one_line(value)));
+        Self { line, fields: Fields(fields.collect()) }
+    }
+
+    /// In YAML's flow style.
+    pub fn text(&self) -> String {
+        let fields: Vec<String> = self.fields.0.iter().map(|(name, value)| format!("{name}: {value}")).collect();
+        format!("{{{}}}", fields.join(", "))
+    }
+
+    /// All but `op` and `note`, which a report gives by themselves.
+    pub fn operands(&self) -> Fields {
+        Fields(self.fields.0.iter().filter(|(name, _)| name != "op" && name != "note").cloned().collect())
+    }
+}
+
+fn one_line(value: Raw) -> String {
+    // More than an excerpt has room for, so that a long list is not copied only to be cut.
+    const MOST_WORDS: usize = 40;
+    excerpt(&value.unquoted().split_whitespace().take(MOST_WORDS).collect::<Vec<_>>().join(" "))
 }

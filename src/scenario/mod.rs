@@ -6,7 +6,6 @@
 
 mod argument;
 pub mod catalogue;
-mod comparison;
 pub mod custom;
 mod error;
 pub mod execute;
@@ -15,21 +14,16 @@ mod format;
 pub mod limits;
 mod model;
 mod observation;
-mod overruns;
 mod parameters;
 pub mod plan;
 mod pointer;
-mod quote;
 mod report;
 mod self_contained;
-mod status;
 mod syntax;
 
 pub use error::Error;
-pub use format::Format;
+pub use format::{Fields, Format};
 pub use model::{Analysis, Doubt, Emulate, Shown, analyze, platform_of};
-pub use observation::{Ending, Observation, StepResult};
-pub use quote::Fields;
+pub use observation::{Ending, Observation, StepResult, StepStatus};
 pub use report::{Evidence, Outcome, Report, SourceReport, StepReport};
-pub use status::StepStatus;
 pub use syntax::Scenario;

@@ -1,18 +1,20 @@
-//! Reports: the model's prediction alone, or what a runner observed, held against it.
+//! Reports: the model's prediction alone, or what a runner observed, held against it. What `guard_allocations` saw is
+//! added here: those are the only mistakes that come from a run and not from the model.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::comparison::{Addresses, mismatch};
+use rangemap::RangeMap;
+
+use super::format::Quote;
 use super::model::{Analysis, Cell, Doubt, Emulated, Prediction, Shown};
-use super::observation::{Ending, Observation};
-use super::overruns::seen_by_guards;
+use super::observation::{Ending, Observation, StepResult, StepStatus};
 use super::plan::{self, Action, Plan, StepId};
-use super::quote::Quote;
-use super::status::StepStatus;
-use super::syntax;
+use super::{limits, syntax};
+use crate::array::Scalar;
 use crate::backend::BackendName;
-use crate::explain::{Finding, FindingKind, MemoryState};
-use crate::rules::USUAL_SHARED_BYTES;
+use crate::explain::{AllocationName, Finding, FindingKind, MemoryState, Names, Scene, Severity, explain};
+use crate::rules::{Allocation, Allocations, Mistake, Origin, Site, Space, Status, Type, USUAL_SHARED_BYTES};
 use crate::toolchain::Compiled;
 
 pub struct Report {
@@ -222,4 +224,105 @@ fn outcome(steps: &[StepReport]) -> Outcome {
     } else {
         Outcome::Ok
     }
+}
+
+/// What the model expected instead, if it rules this out.
+pub fn mismatch(prediction: &Prediction, status: &StepStatus, values: &[Option<Shown>]) -> Option<String> {
+    let expected = &prediction.expected;
+    if *status != expected.status {
+        return (!expected.may_also_be.contains(status)).then(|| format!("the model expected {}", expected.status));
+    }
+    let cells = prediction.cells.iter().flatten().zip(values).enumerate();
+    cells.filter(|(_, (cell, _))| cell.is_promised && !cell.is_approximate).find_map(|(index, (cell, seen))| {
+        let (promised, seen) = (cell.usual.as_ref()?, seen.as_ref()?);
+        // By text too, so that all NaNs are alike.
+        let differs = promised != seen && promised.to_string() != seen.to_string();
+        differs.then(|| format!("the model expected {promised} at element {index}"))
+    })
+}
+
+/// Where the allocations landed, to turn addresses back into the scenario's own names.
+pub struct Addresses<'a> {
+    results: &'a [StepResult],
+    by_address: RangeMap<u64, (&'a str, u64)>,
+}
+
+impl<'a> Addresses<'a> {
+    pub fn new(analysis: &'a Analysis, results: &'a [StepResult]) -> Self {
+        let mut by_address = RangeMap::new();
+        for (step, &StepResult { address, .. }) in analysis.plan.steps.iter().zip(results) {
+            if let Action::Alloc { name, bytes, .. } = &step.action
+                && let Some(end) = address.checked_add(bytes + 1).filter(|_| address != 0)
+            {
+                by_address.insert(address..end, (name.as_str(), address));
+            }
+        }
+        Self { results, by_address }
+    }
+
+    pub fn show(&self, dtype: Type, elements: &[u64], prediction: &Prediction) -> Vec<Option<Shown>> {
+        let cells = prediction.cells.iter().flatten().map(Some).chain(std::iter::repeat(None));
+        let show = |(&bits, cell)| match dtype {
+            Type::Number(dtype) => Shown::Number(Scalar { dtype, bits }),
+            Type::Ptr => self.show_pointer(bits, cell),
+        };
+        elements.iter().zip(cells).map(show).map(Some).collect()
+    }
+
+    /// An address can have several spellings (freed and reused, or past an end), so the model's is tried first.
+    fn show_pointer(&self, address: u64, cell: Option<&Cell>) -> Shown {
+        if let Some(Cell { usual: Some(text), points_to: Some((step, offset)), .. }) = cell
+            && self.results.get(step.0).is_some_and(|result| result.address.wrapping_add_signed(*offset) == address)
+        {
+            return text.clone();
+        }
+        let text = match self.by_address.get(&address) {
+            Some(&(name, base)) if address == base => name.to_owned(),
+            Some(&(name, base)) => format!("{name}+{}", address - base),
+            None if address == 0 => "null".into(),
+            None if address <= limits::REACH.most => format!("null+{address}"),
+            None => format!("{address:#x}"),
+        };
+        Shown::Pointer(text.into())
+    }
+}
+
+/// Those that none of the model's `findings` explains.
+fn seen_by_guards(plan: &Plan, findings: &[Finding], results: &[StepResult]) -> Vec<Finding> {
+    let (mut allocations, mut names, mut guarded) =
+        (Allocations::default(), Names::new(StepId::describe), HashMap::new());
+    for (index, step) in plan.steps.iter().enumerate() {
+        if let Action::Alloc { name, space: Space::Device, dtype, bytes } = &step.action {
+            let id = allocations.add(Allocation::new(Space::Device, *bytes, Origin::Allocated(StepId(index).into())));
+            names.name_allocation(id, AllocationName { name: name.clone(), dtype: *dtype });
+            guarded.insert(index, id);
+        }
+    }
+    let made_by = |step: StepId| guarded.get(&step.0).copied();
+    let errors = Vec::from_iter(findings.iter().filter(|found| found.severity == Severity::Error));
+
+    let mut mistakes = Vec::new();
+    for (index, (planned, result)) in plan.steps.iter().zip(results).enumerate() {
+        let at = Site::from(StepId(index));
+        let has_faulted = result.status == StepStatus::Ended(Status::IllegalAddress);
+        if !errors.iter().any(|error| error.at == at) {
+            for overrun in &result.overruns {
+                let changed = |allocation| (at, Mistake::GuardChanged { allocation, offset: overrun.offset });
+                mistakes.extend(made_by(overrun.allocated_by).map(changed));
+            }
+            if has_faulted && planned.action.is_launch() {
+                let mut passed = Vec::from_iter(planned.reach.iter().filter_map(|reach| made_by(reach.allocated_by?)));
+                passed.dedup();
+                mistakes.push((at, Mistake::GuardHit(passed)));
+            }
+        }
+        // Every later step fails for the same reason.
+        if has_faulted {
+            break;
+        }
+    }
+    mistakes
+        .iter()
+        .map(|(at, mistake)| explain(Scene { names: &names, allocations: &allocations }, *at, mistake))
+        .collect()
 }

@@ -1,9 +1,8 @@
 //! Scenarios whose every result follows from their own steps. Only those may run where another has run before.
 
 use super::model::{Analysis, Cell, Prediction, Shown};
-use super::observation::StepResult;
+use super::observation::{StepResult, StepStatus};
 use super::plan::{self, Action};
-use super::status::StepStatus;
 use crate::rules::Space;
 
 impl Analysis {

@@ -7,10 +7,9 @@ use utoipa::ToSchema;
 
 use super::argument::Argument;
 use super::error::Error;
-use super::format::Format;
+use super::format::{Format, Quote};
 use super::limits;
 use super::pointer::{Name, Written};
-use super::quote::Quote;
 use crate::array::Literal;
 use crate::backend::Location;
 use crate::document::{self, LineFinder, Object, Raw, Text};

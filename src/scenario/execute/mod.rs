@@ -5,14 +5,10 @@
 #![expect(unsafe_code, reason = "makes memory mistakes on purpose")]
 
 mod custom;
-mod guards;
-mod kernels;
-mod launch;
 mod stage;
 mod steps;
-mod stop;
 mod territory;
 
 pub use stage::Stage;
 
-use self::stop::{Result, Stop};
+use self::territory::{Result, Stop};

@@ -7,7 +7,7 @@ use std::ops::Range;
 use rangemap::RangeSet;
 use rustix::mm::{MapFlags, MprotectFlags, ProtFlags, mmap_anonymous, mprotect, munmap};
 
-use super::{Result, Stop};
+use crate::backend::cuda::driver::DriverError;
 use crate::rules::{GRANULE_BYTES, Space};
 use crate::scenario::plan::HOST_GUARD_BYTES;
 
@@ -107,8 +107,22 @@ fn is_inaccessible(range: &Range<u64>) -> bool {
     std::fs::read_to_string("/proc/self/maps").is_ok_and(|maps| maps.lines().all(|line| is_clear(line) == Some(true)))
 }
 
+pub(super) enum Stop {
+    Driver(DriverError),
+    Withheld,
+}
+
+impl From<DriverError> for Stop {
+    fn from(error: DriverError) -> Self {
+        Self::Driver(error)
+    }
+}
+
+pub(super) type Result<T> = std::result::Result<T, Stop>;
+
 #[cfg(test)]
 mod tests {
+
     use super::*;
 
     #[test]

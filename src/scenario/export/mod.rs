@@ -2,19 +2,14 @@
 //!
 //! `steps` writes `main`, and asks for `kernels` and `helpers` as it needs them. This file lays the parts out.
 
-mod expression;
-mod helpers;
+mod cpp;
 mod kernels;
-mod names;
 mod program;
-mod source;
 mod steps;
-mod text;
 mod variables;
 
-use self::helpers::Helper;
-use self::program::Program;
-use self::text::{INDENT, comment, function};
+use self::cpp::{INDENT, comment, function};
+use self::program::{Helper, Program};
 use super::plan::{Action, MULTIPLIER, Plan};
 
 pub fn to_cuda(plan: &Plan) -> String {

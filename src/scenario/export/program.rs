@@ -1,10 +1,10 @@
-//! The parts of a program, as they are gathered.
+//! The parts of a program as they are gathered, and the few helper definitions that it may need besides its kernels.
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::expression::{CType, Expression};
-use super::helpers::Helper;
-use super::names::Names;
+use super::cpp::{CType, Expression, Names};
+use crate::array::DType;
+use crate::rules::Type;
 
 #[derive(Default)]
 pub(super) struct Program<'a> {
@@ -43,5 +43,110 @@ impl Program<'_> {
 
     pub(super) fn cast(&mut self, expression: Expression, pointee: CType) -> Expression {
         expression.cast(self.uses(pointee))
+    }
+}
+
+/// In the order in which they are printed.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub enum Helper {
+    Check,
+    /// One overload, with the statement that prints element `i`.
+    Print(CType, &'static str),
+    Prefetch,
+    HeapResult,
+    AnyPointer,
+    AnyStruct,
+    Fetch,
+}
+
+const CHECK: &str = r#"bool check(int step, cudaError_t status) {
+    if (status == cudaSuccess) return true;
+    printf("step %d: %s\n", step, cudaGetErrorName(status));
+    fflush(stdout);
+    cudaGetLastError();  // Clears the error, or the next launch would report it again.
+    return false;
+}"#;
+
+const PREFETCH: &str = "cudaError_t prefetch(void *memory, size_t bytes, int device, cudaStream_t stream = 0) {
+#if CUDART_VERSION >= 13000
+    cudaMemLocation to = {device == cudaCpuDeviceId ? cudaMemLocationTypeHost : cudaMemLocationTypeDevice, device};
+    return cudaMemPrefetchAsync(memory, bytes, to, 0, stream);
+#else
+    return cudaMemPrefetchAsync(memory, bytes, device, stream);
+#endif
+}";
+
+const HEAP_RESULT: &str = "// Where a kernel leaves the result of `new` for the host.
+__managed__ void *heap_result;";
+
+const ANY_POINTER: &str = "// Converts to whatever pointer a kernel takes.
+struct Pointer {
+    void *address;
+    template <class T> operator T *() const { return (T *)address; }
+};";
+
+const ANY_STRUCT: &str = "// Converts to whatever struct a kernel takes. Each field is set at its offset.
+template <size_t Size> struct ByValue {
+    char bytes[Size] = {};
+    template <class Field> ByValue &at(size_t offset, Field value) {
+        memcpy(bytes + offset, &value, sizeof(value));
+        return *this;
+    }
+    template <class Struct> operator Struct() const {
+        static_assert(sizeof(Struct) == Size);
+        alignas(Struct) char aligned[Size];
+        return *(Struct *)memcpy(aligned, bytes, Size);
+    }
+};";
+
+const FETCH: &str = "char *fetch(void *slot, cudaStream_t stream) {
+    char *stored = nullptr;
+    cudaMemcpyAsync(&stored, slot, sizeof(stored), cudaMemcpyDefault, stream);
+    cudaStreamSynchronize(stream);
+    return stored;
+}";
+
+impl Helper {
+    /// Floats get enough digits to read back the same.
+    pub fn print(dtype: Type) -> Self {
+        let statement = match dtype {
+            Type::Ptr => r#"values[i] ? printf(" %p", values[i]) : printf(" null");"#,
+            Type::Number(DType::U32) => r#"printf(" %u", values[i]);"#,
+            Type::Number(DType::I64) => r#"printf(" %lld", values[i]);"#,
+            Type::Number(DType::U64) => r#"printf(" %llu", values[i]);"#,
+            Type::Number(DType::F16 | DType::Bf16) => r#"printf(" %.5g", (float)values[i]);"#,
+            Type::Number(DType::F32) => r#"printf(" %.9g", values[i]);"#,
+            Type::Number(DType::F64) => r#"printf(" %.17g", values[i]);"#,
+            Type::Number(_) => r#"printf(" %d", values[i]);"#,
+        };
+        Self::Print(CType::of(dtype), statement)
+    }
+
+    pub fn header(&self) -> Option<&'static str> {
+        match self {
+            Self::Check | Self::Print(..) => Some("cstdio"),
+            Self::AnyStruct => Some("cstring"),
+            _ => None,
+        }
+    }
+
+    pub fn source(&self) -> String {
+        match self {
+            Self::Check => CHECK.into(),
+            Self::AnyPointer => ANY_POINTER.into(),
+            Self::AnyStruct => ANY_STRUCT.into(),
+            Self::Fetch => FETCH.into(),
+            Self::Prefetch => PREFETCH.into(),
+            Self::HeapResult => HEAP_RESULT.into(),
+            Self::Print(element, statement) => super::function(
+                &format!("void print(int step, {}, size_t n)", element.pointer_named("values")),
+                &[
+                    r#"printf("step %d:", step);"#.into(),
+                    format!("for (size_t i = 0; i < n; i++) {statement}"),
+                    r#"printf("\n");"#.into(),
+                    "fflush(stdout);".into(),
+                ],
+            ),
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Each step as the statements of `main` that perform it.
 
-use super::expression::{CType, Expression};
-use super::helpers::Helper;
+use super::cpp::{CType, Expression};
+use super::program::Helper;
 use super::{INDENT, Program};
 use crate::backend::Location;
 use crate::rules::{Direction, Space, Type};

@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use super::expression::{CType, Expression, literal};
+use super::cpp::{CType, Expression, literal};
 use super::program::{Program, Variable};
 use crate::array::Scalar;
 use crate::rules::Type;

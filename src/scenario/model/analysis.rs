@@ -20,8 +20,8 @@ use crate::explain::{Diagram, Finding, MemoryState, Scene};
 use crate::rules::Platform;
 use crate::scenario::error::{Error, Result};
 use crate::scenario::limits;
+use crate::scenario::observation::StepStatus;
 use crate::scenario::plan::{self, MULTIPLIER, Plan, StepId};
-use crate::scenario::status::StepStatus;
 use crate::scenario::syntax::{Op, Scenario};
 use crate::toolchain::Compiled;
 

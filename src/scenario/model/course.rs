@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::rules::{Context, Effect, Statuses};
+use crate::scenario::observation::StepStatus;
 use crate::scenario::plan::StepId;
-use crate::scenario::status::StepStatus;
 
 #[derive(Default)]
 pub struct Course {

@@ -14,8 +14,8 @@ use crate::rules::{
     Access, Agent, AllocationId, Base, Call, Clock, Conflict, Context, Effect, Intent, Life, Mistake, Odds, Origin,
     Pointer, Queued, Site, Ticket, check_access, intersection, neighbour_at,
 };
+use crate::scenario::observation::StepStatus;
 use crate::scenario::plan::{Reach, StepId};
-use crate::scenario::status::StepStatus;
 
 /// Noting this many stored pointers costs about as much time as copying one range.
 const POINTERS_PER_WORK: u64 = 8;
