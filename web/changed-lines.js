@@ -1,7 +1,7 @@
 // Which lines of a text are new.
 
 /** Beyond this many pairs of lines, nothing is compared. */
-const MOST_PAIRS = 1_000_000;
+const MAX_PAIRS = 1_000_000;
 
 /**
  * The lines outside a longest common subsequence. Comments and indents do not count.
@@ -9,7 +9,7 @@ const MOST_PAIRS = 1_000_000;
  */
 export function changedLines(before, after) {
   const [old, now] = [before, after].map((text) => text.split('\n').map((line) => line.replace(/\/\/.*/, '').trim()));
-  if (old.length * now.length > MOST_PAIRS) return [];
+  if (old.length * now.length > MAX_PAIRS) return [];
   // common[i][j] is how many lines `old` from i and `now` from j share.
   const common = Array.from({ length: old.length + 1 }, () => new Uint32Array(now.length + 1));
   for (let i = old.length - 1; i >= 0; i -= 1) {

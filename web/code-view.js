@@ -21,8 +21,8 @@ import { scrollWithin } from './scroll.js';
 const TONES = ['error', 'warning', 'traffic', 'related', 'changed'];
 const LINES_BEYOND_WINDOW = 80;
 const LONGEST_COLOURED_LINE = 5000;
-const MOST_LABELS = 4;
-const MOST_HANG = 12;
+const MAX_LABELS = 4;
+const MAX_HANG = 12;
 
 /** @param {HTMLElement} scroller the element that the lines scroll in */
 export function codeView(scroller) {
@@ -166,10 +166,10 @@ function paintLine(line, pieces) {
   const labelled = [...new Map(marks.filter(({ label }) => label).map((mark) => [mark.label, mark])).values()];
   // Beside a mistake, figures that are in order would only distract.
   const shown = labelled.filter((mark) => mark.tone !== 'quiet' || !['error', 'warning', 'related'].includes(tone));
-  const labels = shown.slice(0, MOST_LABELS).map(({ tone: own, label, pick }) =>
+  const labels = shown.slice(0, MAX_LABELS).map(({ tone: own, label, pick }) =>
     el(`button.line-label.tone-${own}`, { type: 'button', tabindex: -1, onclick: pick }, label));
   node.className = ['line', tone && `tone-${tone}`, marks.some(({ pick }) => pick) && 'pickable'].filter(Boolean).join(' ');
-  node.style.setProperty('--hang', String(Math.min(MOST_HANG, text.search(/[^ ]|$/) + 4)));
+  node.style.setProperty('--hang', String(Math.min(MAX_HANG, text.search(/[^ ]|$/) + 4)));
   node.title = labelled.map(({ label }) => label).join('\n');
   fill(node, el('span.text', {}, underlined(pieces, faults)), labels.length > 0 && el('span.labels', {}, labels));
   line.isPainted = true;

@@ -16,7 +16,7 @@ import { el, fill, svg } from './dom.js';
  */
 
 /** More arrows than this from one allocation share the room under its cells more tightly. */
-const MOST_TRACKS = 4;
+const MAX_TRACKS = 4;
 
 /**
  * @param {State[]} states every step's, so that what comes later has its place kept and nothing jumps
@@ -107,7 +107,7 @@ function roomFor(versions) {
     tags: longest(versions.map(tagText)),
     cells: Array.from({ length: most(({ values }) => values.length) }, (_, index) => longest(textsAt(index))),
     more: longest(versions.map(moreText)),
-    tracks: Math.min(MOST_TRACKS, most(({ values }) => values.filter(({ target }) => target?.allocation != null).length)),
+    tracks: Math.min(MAX_TRACKS, most(({ values }) => values.filter(({ target }) => target?.allocation != null).length)),
   };
 }
 

@@ -8,7 +8,7 @@ import { checksum } from './checksum.js';
  * @typedef {{key: string, work: Work, savedAt: number}} Draft
  */
 
-const MOST_DRAFTS = 40;
+const MAX_DRAFTS = 40;
 const OWNER_KEY = 'gpumem-editor-owner';
 export const ANYONE = 'anyone';
 
@@ -75,7 +75,7 @@ export function draftsOf(owner) {
     const drafts = all();
     const twin = drafts.find((draft) => isSameWork(draft.work, work));
     if (twin) sessionStorage.removeItem(twin.key);
-    else drafts.slice(MOST_DRAFTS - 1).forEach(remove);
+    else drafts.slice(MAX_DRAFTS - 1).forEach(remove);
     return twin?.key ?? prefix + crypto.getRandomValues(new Uint32Array(2)).join('-');
   }
 

@@ -7,7 +7,7 @@ import { byTopic, leadingSymptoms, search } from './lesson-search.js';
 
 /** @typedef {import('./lesson-search.js').Summary} Summary */
 
-const MOST_SUGGESTIONS = 20;
+const MAX_SUGGESTIONS = 20;
 
 /** @param {string} name */
 export const lessonLink = (name) => `#experiments/${encodeURIComponent(name)}`;
@@ -45,7 +45,7 @@ export function lessonFinder() {
   /** @param {Summary[]} all */
   function open(all) {
     lessons = all;
-    fill(suggestions, leadingSymptoms(all).slice(0, MOST_SUGGESTIONS).map((symptom) => button(symptom, () => toggle(symptom))));
+    fill(suggestions, leadingSymptoms(all).slice(0, MAX_SUGGESTIONS).map((symptom) => button(symptom, () => toggle(symptom))));
     list();
     root.showModal();
     query.select();

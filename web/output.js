@@ -8,8 +8,8 @@ import { statusName } from './wording.js';
 
 /** @typedef {import('./report.js').Report} Report @typedef {import('./places.js').Places} Places */
 
-const MOST_ROWS = 100;
-const MOST_CHARACTERS = 100_000;
+const MAX_ROWS = 100;
+const MAX_CHARACTERS = 100_000;
 /** Colours and the like, which only a terminal can show. */
 const TERMINAL_CODES = new RegExp(`${String.fromCharCode(27)}\\[[\\d;?]*[A-Za-z]`, 'g');
 
@@ -46,10 +46,10 @@ function section({ evidence, calls, signal, exit_code: exitCode, stdout, output:
 /** @param {string | undefined} text @param {string} name */
 function printed(text, name) {
   if (!text) return null;
-  const left = text.length - MOST_CHARACTERS;
+  const left = text.length - MAX_CHARACTERS;
   return [
     name === 'Standard error' && el('p.muted', {}, name),
-    el('pre', { 'aria-label': name, tabindex: 0 }, text.slice(0, MOST_CHARACTERS).replace(TERMINAL_CODES, '')),
+    el('pre', { 'aria-label': name, tabindex: 0 }, text.slice(0, MAX_CHARACTERS).replace(TERMINAL_CODES, '')),
     left > 0 && el('p.muted', {}, `${counted(left, 'more character')} not shown`),
   ];
 }
@@ -67,11 +67,11 @@ function stepRows(report, places, isShown) {
   const shown = stepsOf(report).map((step, index) => ({ step, index })).filter(({ step }) => isShown(step));
   if (!shown.length) return null;
   return el('ul', { tabindex: 0 },
-    shown.slice(0, MOST_ROWS).map(({ step, index }) => el('li', {},
+    shown.slice(0, MAX_ROWS).map(({ step, index }) => el('li', {},
       places.link({ step: index }), ' ', caption(step), ' ',
       step.values ? reading(step, report.evidence) : status(step),
       // A program's calls are listed from its emulated run, even when there is a GPU.
       report.calls && report.evidence === 'observed' && el('span.muted', {}, ' in the model'),
       mismatch(step))),
-    shown.length > MOST_ROWS && el('li.muted', {}, `and ${whole(shown.length - MOST_ROWS)} more`));
+    shown.length > MAX_ROWS && el('li.muted', {}, `and ${whole(shown.length - MAX_ROWS)} more`));
 }

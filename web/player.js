@@ -6,7 +6,7 @@ import { stepsOf } from './report.js';
 import { caption, mismatch, reading, remarks, status } from './steps.js';
 
 /** The server lists no more of a program's calls. */
-const MOST_CALLS = 200;
+const MAX_CALLS = 200;
 
 /**
  * @param {import('./report.js').Report} report with at least one step
@@ -44,7 +44,7 @@ export function player(report, onmove) {
     const limits = [
       drawn < 0 && 'The model has no picture of this.',
       drawn >= 0 && drawn < current && `The model’s picture ends at ${nameOf(drawn)}.`,
-      report.calls && current === MOST_CALLS - 1 && `Only the first ${MOST_CALLS} calls are listed.`,
+      report.calls && current === MAX_CALLS - 1 && `Only the first ${MAX_CALLS} calls are listed.`,
     ];
     fill(detail, step.note && el('p.note', {}, prose(step.note)), mismatch(step), remarks(report, current),
       limits.filter(Boolean).map((limit) => el('p.remark.muted', {}, limit)));

@@ -6,7 +6,7 @@ import { theme } from './theme.js';
 
 /** The root font size at which a plot's lettering suits the page's. */
 const PLAIN_FONT_PX = 15;
-const [LEAST_PX, MOST_PX] = [300, 2000];
+const [LEAST_PX, MAX_PX] = [300, 2000];
 /** So that dragging a window's edge does not ask for every width on the way. */
 const STEP_PX = 20;
 
@@ -26,7 +26,7 @@ export function plot({ path, label, attempt, onDrawn }) {
     if (!root.isConnected) removeEventListener('themechange', draw);
     if (root.clientWidth === 0) return;
     const zoom = parseFloat(getComputedStyle(document.documentElement).fontSize) / PLAIN_FONT_PX;
-    const width = Math.max(LEAST_PX, Math.min(MOST_PX, Math.floor(root.clientWidth / zoom / STEP_PX) * STEP_PX));
+    const width = Math.max(LEAST_PX, Math.min(MAX_PX, Math.floor(root.clientWidth / zoom / STEP_PX) * STEP_PX));
     const url = `${path}?charts_only=true&theme=${theme()}&width=${width}`;
     if (url === asked) return;
     asked = url;

@@ -8,8 +8,8 @@ import { capitalised, statusName, withStatusNames } from './wording.js';
 
 /** @typedef {import('./report.js').Report} Report @typedef {import('./report.js').Step} Step */
 
-const MOST_VALUES = 32;
-const MOST_OTHER_STATUSES = 2;
+const MAX_VALUES = 32;
+const MAX_OTHER_STATUSES = 2;
 /** The model allows these at every launch of a user's kernel, so they say nothing of this one. */
 const ANY_LAUNCH = ['CUDA_ERROR_INVALID_VALUE', 'CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES'];
 /** The fields that read well without their names, in order, each with the word that leads it. */
@@ -70,7 +70,7 @@ function otherEndings({ may_also_be: allowed = [] }) {
   const errors = others.filter((status) => hasFailed({ status })).map(statusName);
   const endings = [
     others.includes('ok') && 'succeed',
-    errors.length > MOST_OTHER_STATUSES ? 'fail in other ways' : errors.length > 0 && `fail with “${errors.join('” or “')}”`,
+    errors.length > MAX_OTHER_STATUSES ? 'fail in other ways' : errors.length > 0 && `fail with “${errors.join('” or “')}”`,
   ].filter(Boolean);
   return endings.length > 0 && `On a GPU it may also ${endings.join(', or ')}.`;
 }
@@ -84,9 +84,9 @@ export function valueList(values, most) {
 /** What a `read` gave. @param {Step} step @param {string} evidence */
 export function reading({ values, typical }, evidence) {
   return [
-    el(`span.values.${evidence}`, {}, el('small', {}, evidence), ' ', el('code', {}, valueList(values, MOST_VALUES))),
-    values.length > MOST_VALUES && el('span.muted', {}, ` ${whole(values.length)} in all`),
+    el(`span.values.${evidence}`, {}, el('small', {}, evidence), ' ', el('code', {}, valueList(values, MAX_VALUES))),
+    values.length > MAX_VALUES && el('span.muted', {}, ` ${whole(values.length)} in all`),
     values.includes(null) && el('span.muted', {}, ' not promised'),
-    typical?.some((value) => value !== null) && el('span.muted', {}, '; usually ', el('code', {}, valueList(typical, MOST_VALUES))),
+    typical?.some((value) => value !== null) && el('span.muted', {}, '; usually ', el('code', {}, valueList(typical, MAX_VALUES))),
   ];
 }

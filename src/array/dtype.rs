@@ -125,17 +125,17 @@ pub struct Shape(Vec<u64>);
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum ShapeError {
-    #[error("{0} dimensions are over the limit of {most}", most = Shape::MOST_DIMENSIONS)]
+    #[error("{0} dimensions are over the limit of {most}", most = Shape::MAX_DIMENSIONS)]
     TooManyDimensions(usize),
     #[error("the size of {0} elements of {1} overflows the limit of {most} bytes", most = i64::MAX)]
     Overflow(Shape, DType),
 }
 
 impl Shape {
-    pub const MOST_DIMENSIONS: usize = 32;
+    pub const MAX_DIMENSIONS: usize = 32;
 
     pub fn new(dimensions: Vec<u64>, dtype: DType) -> Result<Self, ShapeError> {
-        if dimensions.len() > Self::MOST_DIMENSIONS {
+        if dimensions.len() > Self::MAX_DIMENSIONS {
             return Err(ShapeError::TooManyDimensions(dimensions.len()));
         }
         // Like NumPy, refuse overflow even where another dimension is zero.

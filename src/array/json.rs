@@ -130,8 +130,8 @@ impl Nesting {
             if self.seen_number {
                 return Err(self.error("the array is ragged: a list stands where earlier rows have a number"));
             }
-            if self.extents.len() == Shape::MOST_DIMENSIONS {
-                let reason = format!("the nesting is over the limit of {} dimensions", Shape::MOST_DIMENSIONS);
+            if self.extents.len() == Shape::MAX_DIMENSIONS {
+                let reason = format!("the nesting is over the limit of {} dimensions", Shape::MAX_DIMENSIONS);
                 return Err(Error::invalid("", reason));
             }
             self.extents.push(None);

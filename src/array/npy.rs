@@ -10,9 +10,9 @@ use crate::document::{Error, excerpt};
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 /// Enough of a file to find its header's length.
 pub const PREAMBLE_BYTES: usize = 12;
-const MOST_HEADER_BYTES: usize = 1 << 16;
+const MAX_HEADER_BYTES: usize = 1 << 16;
 /// What may come before the data. The preamble and the three keys, with no values, take the least.
-pub const HEADER_BYTES: std::ops::RangeInclusive<u64> = 42..=(PREAMBLE_BYTES + MOST_HEADER_BYTES) as u64;
+pub const HEADER_BYTES: std::ops::RangeInclusive<u64> = 42..=(PREAMBLE_BYTES + MAX_HEADER_BYTES) as u64;
 
 /// How a stream of bytes is to be understood.
 #[derive(Debug, Clone, PartialEq)]
@@ -46,8 +46,8 @@ pub fn header_range(start: &[u8]) -> Result<std::ops::Range<usize>, Error> {
         }
         _ => return Err(cut_short("its header")),
     };
-    if len > MOST_HEADER_BYTES {
-        return Err(unreadable(&format!("its header has {len} bytes, and the limit is {MOST_HEADER_BYTES}")));
+    if len > MAX_HEADER_BYTES {
+        return Err(unreadable(&format!("its header has {len} bytes, and the limit is {MAX_HEADER_BYTES}")));
     }
     Ok(from..from + len)
 }

@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::Result;
-use super::region::{Chase, Faults, LINE_BYTES, MOST_LOGGED, Pattern, Region, StreamKernel, Sweep, Walk};
+use super::region::{Chase, Faults, LINE_BYTES, MAX_LOGGED, Pattern, Region, StreamKernel, Sweep, Walk};
 use crate::backend::cuda::block::{Block, Source};
 use crate::backend::cuda::driver::{self, Event, Function, Stream};
 use crate::backend::cuda::kernels::{ONE_THREAD, Streaming, load_ptx};
@@ -123,7 +123,7 @@ impl Gpu {
             [span.address(), span.bytes / 16, check[0], check[1], write[0], write[1], sweep.descending.into(), log];
         self.clear_total()?;
         let time = self.time(|| self.launch(0, "sweep", self.streaming.shape(span.bytes), &arguments))?;
-        let log: [u64; 1 + 2 * MOST_LOGGED] = self.fetch(Span::whole(&self.tally))?;
+        let log: [u64; 1 + 2 * MAX_LOGGED] = self.fetch(Span::whole(&self.tally))?;
         let logged = log[1..].chunks(2).take(log[0] as usize).map(|entry| (entry[0], entry[1])).collect();
         Ok((time, Faults { count: log[0], logged }))
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use memmap2::MmapMut;
 
 use super::Result;
-use super::region::{Chase, Faults, LINE_BYTES, MOST_LOGGED, Region, StreamKernel, Sweep, Walk};
+use super::region::{Chase, Faults, LINE_BYTES, MAX_LOGGED, Region, StreamKernel, Sweep, Walk};
 use crate::backend::cpu::map_zeroed;
 use crate::parallel;
 
@@ -51,7 +51,7 @@ impl Region for HostRegion {
                 let wrong_bits = sweep.check.map_or(0, |pattern| *word ^ pattern.word(address, index));
                 if wrong_bits != 0 {
                     faults.count += 1;
-                    faults.logged.extend((faults.logged.len() < MOST_LOGGED).then_some((index, wrong_bits)));
+                    faults.logged.extend((faults.logged.len() < MAX_LOGGED).then_some((index, wrong_bits)));
                 }
                 if let Some(pattern) = sweep.write {
                     *word = pattern.word(address, index);
@@ -73,7 +73,7 @@ impl Region for HostRegion {
         let count = found.iter().map(|faults| faults.count).sum();
         Ok((
             start.elapsed(),
-            Faults { count, logged: found.into_iter().flat_map(|faults| faults.logged).take(MOST_LOGGED).collect() },
+            Faults { count, logged: found.into_iter().flat_map(|faults| faults.logged).take(MAX_LOGGED).collect() },
         ))
     }
 

@@ -15,7 +15,7 @@ use crate::units::{Bytes, significant};
 const CASE_BUDGET: Duration = Duration::from_millis(400);
 const NOISY_PERCENT: f64 = 25.0;
 const FEWEST_SAMPLES: usize = 3;
-const MOST_SAMPLES: usize = 15;
+const MAX_SAMPLES: usize = 15;
 /// The driver does not give the size of L1.
 const LARGEST_GPU_L1_BYTES: u64 = 256 << 10;
 
@@ -114,7 +114,7 @@ impl<'a> Meter<'a> {
     pub fn sample(mut sample: impl FnMut() -> Result<Duration>) -> Result<Vec<Duration>> {
         sample()?;
         let (start, mut times) = (Instant::now(), Vec::new());
-        while times.len() < FEWEST_SAMPLES || (times.len() < MOST_SAMPLES && start.elapsed() < CASE_BUDGET) {
+        while times.len() < FEWEST_SAMPLES || (times.len() < MAX_SAMPLES && start.elapsed() < CASE_BUDGET) {
             times.push(sample()?);
         }
         Ok(times)

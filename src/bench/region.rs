@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::Result;
 
 pub const LINE_BYTES: u64 = 128;
-pub const MOST_LOGGED: usize = 16;
+pub const MAX_LOGGED: usize = 16;
 
 pub trait Region {
     fn address(&self) -> u64;
@@ -56,7 +56,7 @@ pub struct Sweep {
 #[derive(Debug, Default)]
 pub struct Faults {
     pub count: u64,
-    /// For up to `MOST_LOGGED`: the word, counted from the sweep's start, and its wrong bits.
+    /// For up to `MAX_LOGGED`: the word, counted from the sweep's start, and its wrong bits.
     pub logged: Vec<(u64, u64)>,
 }
 

@@ -16,7 +16,7 @@ const CONNECT_TIME: Duration = Duration::from_secs(10);
 /// Well past the minute that a scenario may wait for a runner.
 pub const REPLY_TIME: Duration = Duration::from_secs(600);
 /// Room for all that a program may print and write, as base64.
-const MOST_REPLY_BYTES: u64 = 1 << 30;
+const MAX_REPLY_BYTES: u64 = 1 << 30;
 
 #[derive(Clone)]
 pub struct Client {
@@ -76,8 +76,7 @@ impl Client {
         std::thread::spawn(move || {
             let read = || {
                 let reply = client.open("POST", &path, body, None)?;
-                for line in
-                    BufReader::new(reply.into_body().into_with_config().limit(MOST_REPLY_BYTES).reader()).lines()
+                for line in BufReader::new(reply.into_body().into_with_config().limit(MAX_REPLY_BYTES).reader()).lines()
                 {
                     let line = line.map_err(|error| client.unreachable(error.into()))?;
                     if sender.send(Ok(line)).is_err() {
@@ -98,7 +97,7 @@ impl Client {
     }
 
     fn text_of(&self, mut reply: Response<ureq::Body>) -> Result<String, Failure> {
-        reply.body_mut().with_config().limit(MOST_REPLY_BYTES).read_to_string().map_err(|error| self.unreachable(error))
+        reply.body_mut().with_config().limit(MAX_REPLY_BYTES).read_to_string().map_err(|error| self.unreachable(error))
     }
 
     fn unreachable(&self, error: ureq::Error) -> Failure {

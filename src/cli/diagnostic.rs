@@ -7,7 +7,7 @@ use annotate_snippets::{Annotation, AnnotationKind, Element, Group, Level, Origi
 
 use crate::document;
 
-const MOST_LINE_BYTES: usize = 400;
+const MAX_LINE_BYTES: usize = 400;
 
 pub struct Diagnostic<'a> {
     /// `error` or `warning`.
@@ -99,7 +99,7 @@ impl<'a> Shown<'a> {
     /// A line that is not there, or is too long to quote, is only named.
     pub fn in_file(source: &'a str, number: u32, column: Option<u32>) -> Self {
         match document::lines(source).nth((number as usize).wrapping_sub(1)) {
-            Some(line) if line.len() <= MOST_LINE_BYTES => Self::InFile { source, number, column },
+            Some(line) if line.len() <= MAX_LINE_BYTES => Self::InFile { source, number, column },
             _ => Self::Summary { number: Some(number), text: None },
         }
     }

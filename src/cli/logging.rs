@@ -12,7 +12,7 @@ use super::Failure;
 
 const BATCH_TIME: Duration = Duration::from_millis(10);
 /// While nobody reads the log, lines past this are dropped.
-const MOST_PENDING_BYTES: usize = 8 << 20;
+const MAX_PENDING_BYTES: usize = 8 << 20;
 
 static PENDING: Mutex<Vec<u8>> = Mutex::new(Vec::new());
 static HAS_LINES: Condvar = Condvar::new();
@@ -78,7 +78,7 @@ impl Write for Batched {
         if lines.is_empty() {
             HAS_LINES.notify_one();
         }
-        if lines.len() < MOST_PENDING_BYTES {
+        if lines.len() < MAX_PENDING_BYTES {
             lines.extend_from_slice(line);
         }
         Ok(line.len())

@@ -12,7 +12,7 @@ const OK: &str = "ok";
 const NOT_RUN: &str = "not_run";
 
 /// A longer line of the user's file is not quoted.
-const MOST_LINE_BYTES: usize = 200;
+const MAX_LINE_BYTES: usize = 200;
 
 /// Names stay as text, so that a newer server's kinds of finding are shown too.
 #[derive(Deserialize)]
@@ -164,7 +164,7 @@ impl Report {
         let neighbours = [index.wrapping_sub(1), index + 1];
         let shares_line = neighbours.iter().any(|&other| self.steps.get(other).is_some_and(|it| it.line == step.line));
         let text = lines.get((number as usize).wrapping_sub(1)).map(|text| text.trim_end());
-        let (label, shown) = match text.filter(|text| !shares_line && text.len() <= MOST_LINE_BYTES) {
+        let (label, shown) = match text.filter(|text| !shares_line && text.len() <= MAX_LINE_BYTES) {
             Some(text) if text.contains('}') => (format!("step {index}"), Shown::Line { number, text, column: None }),
             // The step goes on below, and its first line says little.
             Some(text) => (format!("step {index}: {}", step.text), Shown::Line { number, text, column: None }),

@@ -54,7 +54,7 @@ impl serde::de::Error for Error {
 
 /// Says that `given` is none of `known`, and which of them it most resembles.
 pub fn unknown_name<S: AsRef<str>>(what: &str, given: &str, known: &[S]) -> String {
-    const MOST_LISTED: usize = 24;
+    const MAX_LISTED: usize = 24;
     let given = excerpt(given);
     let lower = given.to_lowercase();
     let likeness = |name: &&str| strsim::jaro_winkler(&lower, &name.to_lowercase());
@@ -63,7 +63,7 @@ pub fn unknown_name<S: AsRef<str>>(what: &str, given: &str, known: &[S]) -> Stri
         return format!("unknown {what} `{given}`; there is none to choose from here");
     };
     let mut message = format!("unknown {what} `{given}`; the nearest is `{nearest}`");
-    if (2..=MOST_LISTED).contains(&known.len()) {
+    if (2..=MAX_LISTED).contains(&known.len()) {
         message += &format!(" (known: {})", names().collect::<Vec<_>>().join(", "));
     }
     message

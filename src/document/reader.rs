@@ -241,9 +241,9 @@ impl<'de> Deserializer<'de> for Raw<'de> {
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         // Each item costs 16 bytes here. Arrays of data, which can be larger, are read as `Raw`.
-        const MOST_BYTES: usize = 16 << 20;
-        if self.0.len() > MOST_BYTES {
-            return Err(self.expected(&format!("a list of at most {MOST_BYTES} bytes")));
+        const MAX_BYTES: usize = 16 << 20;
+        if self.0.len() > MAX_BYTES {
+            return Err(self.expected(&format!("a list of at most {MAX_BYTES} bytes")));
         }
         let items: Vec<&RawValue> = serde_json::from_str(self.0).map_err(|_| self.expected("a list"))?;
         visitor.visit_seq(Items(items.into_iter().enumerate()))
@@ -359,7 +359,7 @@ struct Entries<'a>(Vec<(String, &'a str)>);
 
 impl<'de> Deserialize<'de> for Entries<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        const MOST_FIELDS: usize = 256;
+        const MAX_FIELDS: usize = 256;
         struct Collect;
         impl<'de> Visitor<'de> for Collect {
             type Value = Entries<'de>;
@@ -369,8 +369,8 @@ impl<'de> Deserialize<'de> for Entries<'de> {
             fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
                 let mut entries = Vec::new();
                 while let Some((name, value)) = map.next_entry::<String, &RawValue>()? {
-                    if entries.len() == MOST_FIELDS {
-                        return Err(de::Error::custom(format!("an object has over {MOST_FIELDS} fields")));
+                    if entries.len() == MAX_FIELDS {
+                        return Err(de::Error::custom(format!("an object has over {MAX_FIELDS} fields")));
                     }
                     entries.push((name, value.get()));
                 }

@@ -10,10 +10,10 @@ use serde_saphyr::options::NonFiniteFloatPolicy;
 
 use super::{Error, excerpt};
 
-const MOST_DEPTH: usize = 16;
+const MAX_DEPTH: usize = 16;
 /// These two count what aliases expand to.
-const MOST_NODES: usize = 400_000;
-const MOST_SCALAR_BYTES: usize = 8 << 20;
+const MAX_NODES: usize = 400_000;
+const MAX_SCALAR_BYTES: usize = 8 << 20;
 
 /// A mapping in a list starts on the same line in the JSON as in the YAML, so one way of finding its line serves both.
 pub fn yaml_to_json(yaml: &str) -> Result<String, Error> {
@@ -30,9 +30,9 @@ pub(super) fn parse<T: DeserializeOwned>(yaml: &str) -> Result<T, Error> {
         with_snippet: false,
         non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
         budget: serde_saphyr::budget! {
-            max_depth: MOST_DEPTH,
-            max_nodes: MOST_NODES,
-            max_total_scalar_bytes: MOST_SCALAR_BYTES,
+            max_depth: MAX_DEPTH,
+            max_nodes: MAX_NODES,
+            max_total_scalar_bytes: MAX_SCALAR_BYTES,
             enforce_alias_anchor_ratio: false,
         },
     };
@@ -63,8 +63,8 @@ fn explain(error: &serde_saphyr::Error) -> String {
         }
         (_, text) if text.contains("budget breached") || text.contains("alias") && text.contains("exceeded") => {
             format!(
-                "the YAML passes a limit{place}: with aliases expanded, it may have {MOST_NODES} values, names and lists, \
-             {MOST_DEPTH} levels and {MOST_SCALAR_BYTES} bytes; for many values, use `fill` or write it as JSON"
+                "the YAML passes a limit{place}: with aliases expanded, it may have {MAX_NODES} values, names and lists, \
+             {MAX_DEPTH} levels and {MAX_SCALAR_BYTES} bytes; for many values, use `fill` or write it as JSON"
             )
         }
         (_, text) if text.contains("anchor") => {

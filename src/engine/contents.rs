@@ -17,7 +17,7 @@ pub struct Page {
 
 impl Page {
     pub const DEFAULT_LEN: u64 = 1 << 16;
-    pub const MOST_LEN: u64 = 1 << 22;
+    pub const MAX_LEN: u64 = 1 << 22;
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -31,8 +31,8 @@ impl Engine {
         let buffer = self.buffers.get(owner, id)?;
         let (info, array) = (buffer.info.clone(), buffer.array());
         let count = room_from(offset, array.len)?.min(limit);
-        if count > Page::MOST_LEN {
-            return Err(Error::PageTooLong { count, most: Page::MOST_LEN });
+        if count > Page::MAX_LEN {
+            return Err(Error::PageTooLong { count, most: Page::MAX_LEN });
         }
         let mut bytes = vec![0; (count * array.dtype.size()) as usize];
         if count > 0 {

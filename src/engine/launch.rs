@@ -27,10 +27,10 @@ pub struct Queued {
 
 /// How many launches a request's `repeat` asks for.
 pub fn count_launches(repeat: Option<u32>) -> std::result::Result<u32, document::Error> {
-    const MOST: u32 = 1000;
+    const MAX_LAUNCHES: u32 = 1000;
     match repeat.unwrap_or(1) {
-        count @ 1..=MOST => Ok(count),
-        count => Err(document::Error::invalid("repeat", format!("expected 1 to {MOST}, but got {count}"))),
+        count @ 1..=MAX_LAUNCHES => Ok(count),
+        count => Err(document::Error::invalid("repeat", format!("expected 1 to {MAX_LAUNCHES}, but got {count}"))),
     }
 }
 

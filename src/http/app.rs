@@ -13,7 +13,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use utoipa_axum::router::OpenApiRouter;
 
 use super::access::Access;
-use super::connections::MOST_EXTRA;
+use super::connections::MAX_EXTRA;
 use crate::runner::Turns;
 use crate::service::{Computer, RequestBudget, Service};
 use crate::units::{parse_seconds, parse_size};
@@ -54,7 +54,7 @@ impl App {
 }
 
 /// For connections that are being closed or refused, and for the driver's files and the runners' pipes.
-const RESERVED_FILES: u64 = 2 * MOST_EXTRA as u64 + 256;
+const RESERVED_FILES: u64 = 2 * MAX_EXTRA as u64 + 256;
 
 #[derive(clap::Args, Clone)]
 pub struct Limits {

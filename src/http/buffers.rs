@@ -20,7 +20,7 @@ use crate::document::{self, Raw};
 use crate::engine::{self, BufferInfo, Ledger, Page};
 use crate::service::{Charge, FREE_BYTES};
 
-pub const MOST_TEXT_BYTES_A_VALUE: u64 = 25;
+pub const MAX_TEXT_BYTES_A_VALUE: u64 = 25;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -166,7 +166,7 @@ async fn read_buffer(
     let (offset, limit) = (query.offset.unwrap_or(0), query.limit.unwrap_or(Page::DEFAULT_LEN));
     let page = app.worker.call(move |engine| engine.read(*caller, &id, offset, limit)).await?;
     // So that a reply that will find no room is refused before it is formatted.
-    charge.check_room(page.values.len() * MOST_TEXT_BYTES_A_VALUE)?;
+    charge.check_room(page.values.len() * MAX_TEXT_BYTES_A_VALUE)?;
     charge.set(page.values.bytes.len() as u64)?;
     let page = BufferPage { buffer: Buffer::new(&app, page.info), data: page.values, next_offset: page.next_offset };
     long_json((&app, &charge), page.data.bytes.len(), || page).await

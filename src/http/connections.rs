@@ -21,7 +21,7 @@ use tokio::time::Sleep;
 use crate::engine::{Headcount, Owner};
 
 /// Connections over the limit that are being told so, or asked to close.
-pub const MOST_EXTRA: usize = 256;
+pub const MAX_EXTRA: usize = 256;
 /// A client that has been quiet this long is unlikely to be in the middle of sending its next request.
 const LEAST_IDLE: Duration = Duration::from_secs(1);
 const NO_OWNER: usize = usize::MAX;
@@ -85,7 +85,7 @@ impl Connections {
             return true;
         }
         let giving_way = self.longest_idle().or_else(|| self.over_its_share());
-        let Some(index) = giving_way.filter(|_| self.closing.len() < MOST_EXTRA) else { return false };
+        let Some(index) = giving_way.filter(|_| self.closing.len() < MAX_EXTRA) else { return false };
         let (activity, task) = self.served.swap_remove(index);
         activity.asked_to_close.notify_one();
         self.closing.push(task);
@@ -113,7 +113,7 @@ impl Connections {
     /// The oldest gives way, since a probe speaks at once and is soon answered.
     pub fn add_refused(&mut self, task: JoinHandle<()>) {
         self.refused.retain(|task| !task.is_finished());
-        if self.refused.len() == MOST_EXTRA {
+        if self.refused.len() == MAX_EXTRA {
             self.refused.pop_front().iter().for_each(JoinHandle::abort);
         }
         self.refused.push_back(task);

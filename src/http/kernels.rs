@@ -10,7 +10,7 @@ use utoipa::openapi::{RefOr, Schema};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::buffers::MOST_TEXT_BYTES_A_VALUE;
+use super::buffers::MAX_TEXT_BYTES_A_VALUE;
 use super::extract::{Caller, Charged, Document, QUICK_BYTES};
 use super::operations::Timing;
 use super::problem::{Code, Problem};
@@ -138,7 +138,7 @@ async fn run(app: State, charge: Charged, Asked { kernel, buffer, call, read, re
         // Once a kernel has run, its reply cannot be refused.
         let id = buffer.clone();
         let len = app.worker.call(move |engine| engine.info(owner, &id)).await?.shape.len();
-        charge.set(len.min(Page::DEFAULT_LEN) * MOST_TEXT_BYTES_A_VALUE)?;
+        charge.set(len.min(Page::DEFAULT_LEN) * MAX_TEXT_BYTES_A_VALUE)?;
     }
     // Each launch is a command of its own, so that other clients' work goes on between them.
     let (mut samples, mut page) = (Vec::new(), None);

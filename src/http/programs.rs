@@ -25,12 +25,12 @@ use super::{Result, Routes, Shared, State};
 use crate::document::{self, Error, Object, Raw, Text};
 use crate::runner::{Input, Stage};
 use crate::service::{Admitted, Charge, RunOptions};
-use crate::toolchain::program::{DataFile, MOST_DATA_BYTES, SourceFile, Sources, is_code};
+use crate::toolchain::program::{DataFile, MAX_DATA_BYTES, SourceFile, Sources, is_code};
 use crate::units::Bytes;
 
 /// For a body that is the C++ itself. JSON may bring data too, and has `--max-body`.
-const MOST_BARE_BYTES: usize = 8 << 20;
-const MOST_ARGS: usize = 1024;
+const MAX_BARE_BYTES: usize = 8 << 20;
+const MAX_ARGS: usize = 1024;
 const DEFAULT_NAME: &str = "main.cu";
 
 pub fn routes() -> Routes {
@@ -93,9 +93,9 @@ impl FromRequest<Shared> for ProgramText {
         let body = Whole::read_within(app, request, (app.limits.max_body, "(--max-body)")).await?;
         // Blank space, a byte-order mark and UTF-16's zeros may come before JSON's brace.
         let first = body.bytes.iter().take(1024).find(|byte| byte.is_ascii_graphic());
-        if body.bytes.len() > MOST_BARE_BYTES && first != Some(&b'{') {
+        if body.bytes.len() > MAX_BARE_BYTES && first != Some(&b'{') {
             return Err(Code::BodyTooLarge.because(format!(
-                "the body has {} bytes, and the limit is {MOST_BARE_BYTES} for a program's text; send data in `files`",
+                "the body has {} bytes, and the limit is {MAX_BARE_BYTES} for a program's text; send data in `files`",
                 body.bytes.len()
             )));
         }
@@ -154,8 +154,8 @@ fn read(body: Whole) -> Result<Input, Error> {
         ));
     }
     let args = Vec::from_iter(program.args.into_iter().flatten().map(String::from));
-    if args.len() > MOST_ARGS {
-        return Err(Error::invalid("args", format!("{} is over the limit of {MOST_ARGS} arguments", args.len())));
+    if args.len() > MAX_ARGS {
+        return Err(Error::invalid("args", format!("{} is over the limit of {MAX_ARGS} arguments", args.len())));
     }
     if let Some(index) = args.iter().position(|arg| arg.contains('\0')) {
         return Err(Error::invalid(format!("args[{index}]"), "an argument cannot hold a NUL character"));
@@ -175,8 +175,8 @@ fn read(body: Whole) -> Result<Input, Error> {
     }
     let stdin = program.stdin.map(|contents| read("stdin", contents, false)).transpose()?.unwrap_or_default();
     let bytes = (stdin.len() + files.iter().map(|file| file.bytes.len()).sum::<usize>()) as u64;
-    if bytes > MOST_DATA_BYTES {
-        let why = format!("with `stdin` they come to {bytes} bytes, over the limit of {}", Bytes(MOST_DATA_BYTES));
+    if bytes > MAX_DATA_BYTES {
+        let why = format!("with `stdin` they come to {bytes} bytes, over the limit of {}", Bytes(MAX_DATA_BYTES));
         return Err(Error::invalid("files", why));
     }
     let main = SourceFile { name: program.name.unwrap_or_else(|| DEFAULT_NAME.into()), text: program.source };

@@ -14,7 +14,7 @@ use crate::scenario::plan::StepId;
 use crate::scenario::{self, Doubt, Fields, Outcome, Shown, StepStatus};
 use crate::toolchain::{self, FILE_NAME};
 
-const MOST_NOTE_CHARS: usize = 1000;
+const MAX_NOTE_CHARS: usize = 1000;
 
 #[serde_with::skip_serializing_none]
 #[derive(Serialize, ToSchema)]
@@ -189,7 +189,7 @@ impl StepReport {
             op: step.op,
             text: step.quote.text(),
             line: step.quote.line,
-            note: step.note.map(|note| cut_short(&note, MOST_NOTE_CHARS)),
+            note: step.note.map(|note| cut_short(&note, MAX_NOTE_CHARS)),
             fields: with_fields.then(|| step.quote.operands()),
             status: step.status,
             reason: step.reason,

@@ -135,9 +135,9 @@ impl<'a> Lines<'a> {
     }
 
     pub fn quote(&self, line: u32) -> Option<String> {
-        const MOST_BYTES: usize = 400;
+        const MAX_BYTES: usize = 400;
         let text = self.lines.get(line.checked_sub(1)? as usize)?;
-        (text.len() <= MOST_BYTES).then(|| text.trim_end().to_owned())
+        (text.len() <= MAX_BYTES).then(|| text.trim_end().to_owned())
     }
 
     pub fn related(&self, line: u32, label: String) -> Related {

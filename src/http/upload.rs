@@ -27,7 +27,7 @@ use crate::worker::{NewBuffer, PIECE_BYTES};
 /// One piece crosses the bus while the next is copied to pinned memory and a third arrives.
 const PIECES_IN_FLIGHT: usize = 3;
 /// A client that drips its bytes gets smaller pieces, and not a long list of fragments.
-const MOST_CHUNKS_A_PIECE: usize = 256;
+const MAX_CHUNKS_A_PIECE: usize = 256;
 
 pub const NPY: &str = "application/x-npy";
 pub const RAW: &str = "application/octet-stream";
@@ -199,7 +199,7 @@ impl Upload {
         let size = layout.dtype.size() as usize;
         let (mut writes, mut sent) = (JoinSet::new(), 0);
         loop {
-            while self.ahead_bytes() < PIECE_BYTES && self.ahead.len() < MOST_CHUNKS_A_PIECE && self.receive().await? {}
+            while self.ahead_bytes() < PIECE_BYTES && self.ahead.len() < MAX_CHUNKS_A_PIECE && self.receive().await? {}
             self.check_length(layout, sent + self.ahead_bytes() as u64, self.ended)?;
             let piece_bytes = self.ahead_bytes().min(PIECE_BYTES) / size * size;
             let is_done = piece_bytes == 0;

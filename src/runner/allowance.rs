@@ -23,15 +23,15 @@ pub const BUILD_FILE_BYTES: u64 = 512 << 20;
 pub const BUILD_MEMORY_BYTES: u64 = 4 << 30;
 
 /// Folders count too.
-const MOST_FILES: u64 = 1000;
+const MAX_FILES: u64 = 1000;
 /// From the scratch folder. It leaves a whole path under the system's limit, so that no file is out of sight.
-const MOST_PATH_BYTES: usize = 2048;
+const MAX_PATH_BYTES: usize = 2048;
 const PERIOD: Duration = Duration::from_millis(5);
 /// Files take longer to count, so they are looked at only every so many periods.
 const PERIODS_FOR_FILES: u64 = 8;
 
 /// Enough for a thread a core, beside the driver's own.
-static MOST_THREADS: LazyLock<u64> =
+static MAX_THREADS: LazyLock<u64> =
     LazyLock::new(|| 128 + std::thread::available_parallelism().map_or(0, |cores| cores.get() as u64));
 
 pub struct Allowance<'a> {
@@ -54,13 +54,13 @@ pub struct FolderLimit {
 pub enum Excess {
     #[error("it passed the limit of {} of host memory (--program-memory)", Bytes(*.0))]
     Memory(u64),
-    #[error("it passed the limit of {} threads", *MOST_THREADS)]
+    #[error("it passed the limit of {} threads", *MAX_THREADS)]
     Threads,
-    #[error("it passed the limit of {MOST_FILES} files, or of {} in them", Bytes(*.0))]
+    #[error("it passed the limit of {MAX_FILES} files, or of {} in them", Bytes(*.0))]
     Files(u64),
     #[error("it passed the limit of {} of output", Bytes(*.0))]
     Output(u64),
-    #[error("it passed the limit of {MOST_PATH_BYTES} bytes in a file's path")]
+    #[error("it passed the limit of {MAX_PATH_BYTES} bytes in a file's path")]
     Path,
 }
 
@@ -88,7 +88,7 @@ impl Allowance<'_> {
                 }
             }
             let status = status_of(self.pid);
-            if figure(&status, "Threads") > *MOST_THREADS {
+            if figure(&status, "Threads") > *MAX_THREADS {
                 return Excess::Threads;
             }
             let kibibytes: u64 = ["RssAnon", "RssShmem", "VmPTE", "VmSwap"].iter().map(|it| figure(&status, it)).sum();
@@ -123,7 +123,7 @@ impl FolderLimit {
         let (mut files, mut folders) = (Files::default(), vec![self.path.clone()]);
         while let Some(folder) = folders.pop() {
             for entry in entries(&folder) {
-                if entry.path().as_os_str().len() > self.path.as_os_str().len() + MOST_PATH_BYTES {
+                if entry.path().as_os_str().len() > self.path.as_os_str().len() + MAX_PATH_BYTES {
                     return Err(Excess::Path);
                 }
                 let Ok(metadata) = entry.metadata() else { continue };
@@ -133,7 +133,7 @@ impl FolderLimit {
                 } else {
                     files.bytes += metadata.len();
                 }
-                if files.count > self.given.count + MOST_FILES || files.bytes > self.given.bytes + self.most_bytes {
+                if files.count > self.given.count + MAX_FILES || files.bytes > self.given.bytes + self.most_bytes {
                     return Err(Excess::Files(self.most_bytes));
                 }
             }
@@ -160,8 +160,8 @@ pub fn set_limit(resource: Resource, most: u64) -> io::Result<()> {
 
 /// A backstop between two looks of the server's. The kernel counts all of a user's threads, and none of root's.
 pub fn limit_new_threads() -> io::Result<()> {
-    const MOST_NEW: u64 = 4096;
+    const MAX_NEW: u64 = 4096;
     let load = std::fs::read_to_string("/proc/loadavg").unwrap_or_default();
     let on_host = load.split(['/', ' ']).nth(4).and_then(|count| count.parse::<u64>().ok());
-    on_host.filter(|&count| count > 0).map_or(Ok(()), |count| set_limit(Resource::Nproc, count + MOST_NEW))
+    on_host.filter(|&count| count > 0).map_or(Ok(()), |count| set_limit(Resource::Nproc, count + MAX_NEW))
 }

@@ -201,7 +201,7 @@ fn serve(options: &Options, channel: &mut Channel) -> LastWord {
     }
 }
 
-const MOST_BYTES: u64 = 64 << 10;
+const MAX_BYTES: u64 = 64 << 10;
 
 /// Collects what kernels print. The driver writes it to the runner's standard output when the host next waits.
 struct Output {
@@ -215,7 +215,7 @@ impl Output {
         let file = File::from(memfd_create("output", MemfdFlags::empty())?);
         dup2_stdout(&file)?;
         dup2_stderr(&file)?;
-        Ok(Self { file, room: MOST_BYTES })
+        Ok(Self { file, room: MAX_BYTES })
     }
 
     /// What was printed since the last call.
@@ -230,7 +230,7 @@ impl Output {
         let _ = self.file.rewind().and_then(|()| (&self.file).take(self.room).read_to_end(&mut bytes));
         let _ = self.file.set_len(0).and_then(|()| self.file.rewind());
         if printed > self.room && self.room > 0 {
-            bytes.extend(format!("\n[the output is cut at {MOST_BYTES} bytes]\n").bytes());
+            bytes.extend(format!("\n[the output is cut at {MAX_BYTES} bytes]\n").bytes());
         }
         self.room = self.room.saturating_sub(printed);
         String::from_utf8_lossy(&bytes).into_owned()

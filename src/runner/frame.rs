@@ -24,7 +24,7 @@ const QUICK_BYTES: usize = 256 << 10;
 /// A message that may hold a cubin or a library, which its JSON leaves out.
 pub trait Framed: Serialize + DeserializeOwned + Send + 'static {
     /// A runner may have been taken over by the code that it runs, so the length that it claims is not believed.
-    const MOST_BYTES: usize = 64 << 20;
+    const MAX_BYTES: usize = 64 << 20;
 
     fn binary(&self) -> Option<&[u8]> {
         None
@@ -46,7 +46,7 @@ pub fn encode(message: &impl Framed) -> Vec<u8> {
 pub fn read<T: Framed>(pipe: &mut impl Read) -> io::Result<T> {
     let mut header = Header::default();
     pipe.read_exact(header.as_flattened_mut())?;
-    let (mut json, mut binary) = make_room(header, T::MOST_BYTES)?;
+    let (mut json, mut binary) = make_room(header, T::MAX_BYTES)?;
     pipe.read_exact(&mut json)?;
     pipe.read_exact(&mut binary)?;
     decode(&json, binary)
@@ -56,7 +56,7 @@ pub fn read<T: Framed>(pipe: &mut impl Read) -> io::Result<T> {
 pub async fn receive<T: Framed>(pipe: &mut (impl AsyncRead + Unpin)) -> io::Result<T> {
     let mut header = Header::default();
     pipe.read_exact(header.as_flattened_mut()).await?;
-    let (mut json, mut binary) = make_room(header, T::MOST_BYTES)?;
+    let (mut json, mut binary) = make_room(header, T::MAX_BYTES)?;
     pipe.read_exact(&mut json).await?;
     pipe.read_exact(&mut binary).await?;
     if json.len() <= QUICK_BYTES {
@@ -92,9 +92,9 @@ fn garbled(reason: String) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, reason)
 }
 
-pub const MOST_DESCRIPTORS: usize = 64;
+pub const MAX_DESCRIPTORS: usize = 64;
 
-type Room = [MaybeUninit<u8>; rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
+type Room = [MaybeUninit<u8>; rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
 const ROOM: Room = [MaybeUninit::uninit(); size_of::<Room>()];
 
 pub async fn send_files(socket: &UnixStream, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {

@@ -20,7 +20,7 @@ mod tasks;
 
 pub use confine::Sandbox;
 pub use error::{Error, Result};
-pub use frame::MOST_DESCRIPTORS;
+pub use frame::MAX_DESCRIPTORS;
 pub use options::Options;
 pub use pool::{Runners, Turn, Turns};
 pub use process::signal_name;

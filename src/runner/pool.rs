@@ -18,10 +18,10 @@ use crate::toolchain::Target;
 /// About what a context takes on a large GPU.
 pub(super) const CONTEXT_BYTES: u64 = 640 << 20;
 /// Long enough to sit out a benchmark, which takes every runner's place.
-const MOST_WAIT: Duration = Duration::from_secs(60);
+const MAX_WAIT: Duration = Duration::from_secs(60);
 
 /// How long a used runner keeps its context for the next self-contained scenario.
-const MOST_IDLE: Duration = Duration::from_secs(10);
+const MAX_IDLE: Duration = Duration::from_secs(10);
 
 const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
 
@@ -102,12 +102,10 @@ impl Runners {
             Role::Benchmark => Ok(self.running.wait_for_all().await),
             // Those ahead of a program may take minutes within their budgets, and its other run may be half done.
             Role::Builder | Role::Checker | Role::Observer => Ok(self.running.wait(owner).await),
-            _ => tokio::time::timeout(MOST_WAIT, self.running.wait(owner)).await,
+            _ => tokio::time::timeout(MAX_WAIT, self.running.wait(owner)).await,
         };
         let turn = turn.map_err(|_| {
-            Error::Busy(format!(
-                "no runner came free within {MOST_WAIT:?}; a benchmark or long programs may be running"
-            ))
+            Error::Busy(format!("no runner came free within {MAX_WAIT:?}; a benchmark or long programs may be running"))
         })?;
         // A loan has been charged for its copies already.
         let uncharged = if matches!(job, Job::RunCustom(..)) { Needs::default() } else { needs };
@@ -152,8 +150,8 @@ impl Runners {
         self.used().push((Instant::now(), process));
         let runners = Arc::downgrade(self);
         tokio::spawn(async move {
-            tokio::time::sleep(MOST_IDLE).await;
-            runners.upgrade().inspect(|it| it.used().retain(|(since, _)| since.elapsed() < MOST_IDLE));
+            tokio::time::sleep(MAX_IDLE).await;
+            runners.upgrade().inspect(|it| it.used().retain(|(since, _)| since.elapsed() < MAX_IDLE));
         });
     }
 

@@ -247,7 +247,7 @@ impl Framed for Message {
 }
 
 impl Framed for FromProgram {
-    const MOST_BYTES: usize = 16 << 20;
+    const MAX_BYTES: usize = 16 << 20;
 }
 
 impl Framed for Granted {}

@@ -7,7 +7,7 @@ use super::pointer::{Pointer, Written};
 use crate::array::{DType, Literal};
 use crate::document::{Error, Object, Raw, excerpt};
 
-const MOST_DEPTH: usize = 16;
+const MAX_DEPTH: usize = 16;
 
 #[derive(Debug, Clone)]
 pub enum Argument {
@@ -59,8 +59,8 @@ impl Argument {
             dtype: DType,
             value: Literal,
         }
-        if depth > MOST_DEPTH {
-            return Err(Error::invalid("", format!("fields are nested over {MOST_DEPTH} deep")));
+        if depth > MAX_DEPTH {
+            return Err(Error::invalid("", format!("fields are nested over {MAX_DEPTH} deep")));
         }
         match raw.0 {
             "true" => Ok(Self::Number { dtype: None, value: Literal::from("1") }),

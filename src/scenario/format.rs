@@ -104,6 +104,6 @@ impl Quote {
 
 fn one_line(value: Raw) -> String {
     // More than an excerpt has room for, so that a long list is not copied only to be cut.
-    const MOST_WORDS: usize = 40;
-    excerpt(&value.unquoted().split_whitespace().take(MOST_WORDS).collect::<Vec<_>>().join(" "))
+    const MAX_WORDS: usize = 40;
+    excerpt(&value.unquoted().split_whitespace().take(MAX_WORDS).collect::<Vec<_>>().join(" "))
 }

@@ -8,7 +8,7 @@ use super::syntax::Dimensions;
 use crate::rules::Type;
 use crate::toolchain::{Field, Kernel, Layout, Parameter, ValueType};
 
-const MOST_FIELDS_SHOWN: usize = 16;
+const MAX_FIELDS_SHOWN: usize = 16;
 
 /// Refuses a pointer that names nothing. It is given the pointer's field too.
 pub type CheckPointer<'a> = &'a dyn Fn(&str, &Pointer) -> Result<()>;
@@ -173,7 +173,7 @@ fn describe_fields(fields: &[Field]) -> String {
         Parameter::Value(ValueType::Number(dtype)) => format!("{}: {dtype}", field.path),
         _ => format!("{}: pointer", field.path),
     };
-    let mut shown: Vec<String> = fields.iter().take(MOST_FIELDS_SHOWN).map(describe).collect();
-    shown.extend((fields.len() > MOST_FIELDS_SHOWN).then(|| "...".into()));
+    let mut shown: Vec<String> = fields.iter().take(MAX_FIELDS_SHOWN).map(describe).collect();
+    shown.extend((fields.len() > MAX_FIELDS_SHOWN).then(|| "...".into()));
     format!("{} field{} [{}]", fields.len(), if fields.len() == 1 { "" } else { "s" }, shown.join(", "))
 }

@@ -10,7 +10,7 @@ use crate::engine::{Headcount, Owner};
 use crate::runner::{Turn, Turns};
 
 /// The model is quick, but at its limits it holds some hundred MiB.
-const MOST_COMPUTING: u32 = 4;
+const MAX_COMPUTING: u32 = 4;
 
 #[derive(Debug, Clone, Copy)]
 pub struct RunOptions {
@@ -30,7 +30,7 @@ pub struct Admission {
 impl Admission {
     pub fn new(running: u32, waiting: u32, users: Headcount) -> Self {
         let admitted = Turns::new(running.saturating_add(waiting), users.clone());
-        Self { running, waiting, admitted, computer: Computer::new(running.min(MOST_COMPUTING), users) }
+        Self { running, waiting, admitted, computer: Computer::new(running.min(MAX_COMPUTING), users) }
     }
 
     pub fn admit(&self, owner: Owner) -> Result<Turn> {

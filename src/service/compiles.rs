@@ -12,7 +12,7 @@ use crate::runner::{self, Runners};
 use crate::scenario::SourceReport;
 use crate::toolchain::{Compiled, Target, Unit};
 
-const MOST_CACHED_BYTES: u64 = 64 << 20;
+const MAX_CACHED_BYTES: u64 = 64 << 20;
 /// With no GPU to ask: the oldest that NVRTC 13 still has.
 const DEFAULT_ARCHITECTURE: u32 = 75;
 
@@ -42,7 +42,7 @@ impl Compilation {
 
 impl Compiles {
     pub fn new(runners: Arc<Runners>, outcomes: Arc<Outcomes>) -> Self {
-        Self { cache: sized_cache(MOST_CACHED_BYTES, bytes_of), runners, outcomes }
+        Self { cache: sized_cache(MAX_CACHED_BYTES, bytes_of), runners, outcomes }
     }
 
     pub async fn compile(&self, owner: Owner, unit: Unit) -> runner::Result<Compilation> {

@@ -7,14 +7,14 @@ use super::admission::Admission;
 use super::compiles::{Compiles, architecture_of};
 use super::{Charge, Error, Outcomes, Result};
 use crate::engine::{Borrower, NotApplied, count_launches};
-use crate::runner::{self, Custom, MOST_DESCRIPTORS, Runners, Turns};
+use crate::runner::{self, Custom, MAX_DESCRIPTORS, Runners, Turns};
 use crate::scenario::custom::{Request, Timing, Verdict};
 use crate::scenario::{self, Outcome, SourceReport};
 use crate::toolchain::Rejection;
 use crate::worker::Worker;
 
 /// Where a GPU computes the result, the emulator gets buffers up to this much. It could not get through more in time.
-const MOST_CHECKED_BYTES: u64 = 256 << 20;
+const MAX_CHECKED_BYTES: u64 = 256 << 20;
 
 pub struct CustomKernels {
     pub(super) admission: Arc<Admission>,
@@ -61,8 +61,8 @@ impl CustomKernels {
         let launch = request.bind(&source.compiled)?;
         let wanted =
             Vec::from_iter(launch.handles().into_iter().map(|(id, may_write)| Borrower { id: id.into(), may_write }));
-        if wanted.len() > MOST_DESCRIPTORS {
-            let reason = format!("{} buffers are over the limit of {MOST_DESCRIPTORS}", wanted.len());
+        if wanted.len() > MAX_DESCRIPTORS {
+            let reason = format!("{} buffers are over the limit of {MAX_DESCRIPTORS}", wanted.len());
             return Err(scenario::Error::OverLimit(crate::document::Error::invalid("args", reason)).into());
         }
         if has_gpu {
@@ -71,7 +71,7 @@ impl CustomKernels {
         // Before the copies are made, so that requests which only wait hold none.
         let _turn = self.borrowing.wait(owner).await;
         let buffers =
-            Arc::new(self.worker.lend(owner, wanted, if has_gpu { MOST_CHECKED_BYTES } else { u64::MAX }).await?);
+            Arc::new(self.worker.lend(owner, wanted, if has_gpu { MAX_CHECKED_BYTES } else { u64::MAX }).await?);
         let custom =
             Custom { owner, launch, repeat, source: source.text.clone(), compiled: source.compiled.clone(), buffers };
 

@@ -5,7 +5,7 @@ use crate::backend::Attributes;
 use crate::scenario::plan::{Action, Plan};
 
 /// Windows resets the GPU after two seconds, and may count kernels that were queued together as one.
-const MOST_DELAY_MS_UNDER_WATCHDOG: u64 = 1500;
+const MAX_DELAY_MS_UNDER_WATCHDOG: u64 = 1500;
 
 /// For all that may fault.
 pub fn to_any_kernel(gpu: &Attributes) -> Option<String> {
@@ -19,9 +19,9 @@ pub fn to_scenario(gpu: &Attributes, plan: &Plan, compilation: Option<&Compilati
 fn to_delays(gpu: &Attributes, plan: &Plan) -> Option<String> {
     let delays = plan.steps.iter().map(|step| if let Action::Delay { ms, .. } = step.action { ms } else { 0 });
     let total_ms: u64 = delays.sum();
-    (gpu.kernel_watchdog && total_ms > MOST_DELAY_MS_UNDER_WATCHDOG).then(|| {
+    (gpu.kernel_watchdog && total_ms > MAX_DELAY_MS_UNDER_WATCHDOG).then(|| {
         format!(
-            "its delays come to {total_ms} ms, and over {MOST_DELAY_MS_UNDER_WATCHDOG} ms the display's watchdog \
+            "its delays come to {total_ms} ms, and over {MAX_DELAY_MS_UNDER_WATCHDOG} ms the display's watchdog \
              may reset the GPU"
         )
     })

@@ -138,7 +138,7 @@ impl Programs {
     }
 }
 
-const MOST_CACHED_BYTES: u64 = 256 << 20;
+const MAX_CACHED_BYTES: u64 = 256 << 20;
 
 /// With the GPU's architecture, if the program is to run there too.
 type Key = (Sources, Option<String>);
@@ -162,7 +162,7 @@ pub struct Build {
 
 impl Builds {
     pub fn new(options: &runner::Options, users: Headcount, runners: Arc<Runners>, outcomes: Arc<Outcomes>) -> Self {
-        let cache = sized_cache(MOST_CACHED_BYTES, bytes_of);
+        let cache = sized_cache(MAX_CACHED_BYTES, bytes_of);
         let turns = Turns::new((options.max_runners - 1).max(1), users);
         let (given_nvcc, given_host_compiler) = (options.nvcc.clone(), options.host_compiler.clone());
         Self { given_nvcc, given_host_compiler, nvcc: OnceCell::new(), cache, turns, runners, outcomes }

@@ -13,9 +13,9 @@ use super::nvrtc::Output;
 use super::{Compiled, Diagnostic, Kernel, Nvrtc, Parameter, Rejection, Unit, ValueType, limits, ptx, signature};
 use crate::units::Bytes;
 
-const MOST_DIAGNOSTICS: usize = 20;
+const MAX_DIAGNOSTICS: usize = 20;
 /// So that it fits in one message from a runner, escaped and beside the largest cubin.
-const MOST_PTX_BYTES: u64 = 8 << 20;
+const MAX_PTX_BYTES: u64 = 8 << 20;
 /// The architecture whose instructions the emulator knows.
 const EMULATED: &str = "75";
 
@@ -28,7 +28,7 @@ impl Nvrtc {
         if !is_sound {
             return Err(self.reject(unit, &output, diagnostics));
         }
-        diagnostics.truncate(MOST_DIAGNOSTICS);
+        diagnostics.truncate(MAX_DIAGNOSTICS);
         let resources = log::resources(&output.log);
         let debug_info = LazyCell::new(|| self.debug_info(unit));
         let kernel = |(name, lowered): (&String, &[String])| {
@@ -82,8 +82,8 @@ impl Nvrtc {
             }
             second.ptx
         };
-        if ptx.len() as u64 > MOST_PTX_BYTES {
-            return Err(format!("its PTX comes to {} bytes, over the limit of {}", ptx.len(), Bytes(MOST_PTX_BYTES)));
+        if ptx.len() as u64 > MAX_PTX_BYTES {
+            return Err(format!("its PTX comes to {} bytes, over the limit of {}", ptx.len(), Bytes(MAX_PTX_BYTES)));
         }
         Ok(ptx)
     }
@@ -130,7 +130,7 @@ impl Nvrtc {
         }
         // So that many warnings cannot crowd out the error.
         diagnostics.sort_by_key(|diagnostic| !diagnostic.is_error());
-        diagnostics.truncate(MOST_DIAGNOSTICS);
+        diagnostics.truncate(MAX_DIAGNOSTICS);
         Rejection::Errors(diagnostics)
     }
 }
@@ -163,7 +163,7 @@ const STAND_INS: [(&str, &str); 4] = [
     ("stdint.h cstdint", include_str!("integers.h")),
 ];
 
-const MOST_WRAPPED: usize = 64;
+const MAX_WRAPPED: usize = 64;
 
 pub struct Headers {
     /// By name. NVRTC looks here before it looks in any folder.
@@ -184,7 +184,7 @@ impl Headers {
             return Self { texts, options: Vec::new() };
         }
         let (hide, restore) = hide_and_restore(macros, source);
-        for (name, path) in of_toolkit.into_iter().take(MOST_WRAPPED) {
+        for (name, path) in of_toolkit.into_iter().take(MAX_WRAPPED) {
             texts.insert(name.into(), wrapper(&path, &hide, &restore));
         }
         let search = folders.iter().map(|folder| format!("--include-path={}", folder.display()));

@@ -87,7 +87,7 @@ pub struct Variable {
     pub is_managed: bool,
 }
 
-const MOST_QUOTED_BYTES: usize = 400;
+const MAX_QUOTED_BYTES: usize = 400;
 
 /// In a user's source. Both count from 1.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -127,7 +127,7 @@ impl Diagnostic {
             column: at.map(|at| at.column),
             severity: severity.into(),
             message,
-            text: text.filter(|text| text.len() <= MOST_QUOTED_BYTES).map(String::from),
+            text: text.filter(|text| text.len() <= MAX_QUOTED_BYTES).map(String::from),
         }
     }
 

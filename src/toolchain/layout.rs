@@ -12,9 +12,9 @@ use crate::array::DType;
 use crate::document::cut_short;
 
 /// For each kernel. They bound what a compile sends back.
-const MOST_FIELDS: usize = 1024;
-const MOST_NAME_CHARS: usize = 64;
-const MOST_DEPTH: usize = 16;
+const MAX_FIELDS: usize = 1024;
+const MAX_NAME_CHARS: usize = 64;
+const MAX_DEPTH: usize = 16;
 
 /// A struct's numbers and pointers in order, or why they are not known.
 pub type Layout = Result<Vec<Field>, String>;
@@ -41,7 +41,7 @@ enum Unknown {
     Undescribed,
     #[error("it has {0}")]
     Has(&'static str),
-    #[error("the kernel's structs have over {MOST_FIELDS} fields, or are nested over {MOST_DEPTH} deep")]
+    #[error("the kernel's structs have over {MAX_FIELDS} fields, or are nested over {MAX_DEPTH} deep")]
     TooLarge,
 }
 
@@ -59,7 +59,7 @@ impl DebugInfo {
     /// One for each struct among `parameters`, by its index.
     pub fn layouts(&self, lowered_name: &str, parameters: &[Parameter]) -> BTreeMap<usize, Layout> {
         let mut layouts = BTreeMap::new();
-        let mut room = MOST_FIELDS;
+        let mut room = MAX_FIELDS;
         for (index, parameter) in parameters.iter().enumerate() {
             if let Parameter::Value(ValueType::Other { bytes }) = *parameter {
                 let layout = self.layout(lowered_name, parameters.len(), index, bytes, room);
@@ -112,7 +112,7 @@ impl<'a> Types<'a> {
 
     /// With paths and offsets that start from `of`.
     fn fields(&self, of: &Entry<'a>, depth: usize) -> Result<Vec<Field>, Unknown> {
-        if depth > MOST_DEPTH {
+        if depth > MAX_DEPTH {
             return Err(Unknown::TooLarge);
         }
         let scalar = |kind| Ok(vec![Field { path: String::new(), offset: 0, kind }]);
@@ -141,11 +141,11 @@ impl<'a> Types<'a> {
                 return Err(Unknown::Has("virtual functions"));
             }
             // The compiler makes a base class into a member with such a name.
-            let name = if name.starts_with("__b_") { String::new() } else { cut_short(name, MOST_NAME_CHARS) };
+            let name = if name.starts_with("__b_") { String::new() } else { cut_short(name, MAX_NAME_CHARS) };
             let start = self.offset(&member)?;
             let of = self.type_of(&member)?.entry.ok_or(Unknown::Undescribed)?;
             fields.extend(self.fields(&of, depth + 1)?.iter().map(|field| field.within(&name, start)));
-            if fields.len() > MOST_FIELDS {
+            if fields.len() > MAX_FIELDS {
                 return Err(Unknown::TooLarge);
             }
         }
@@ -157,7 +157,7 @@ impl<'a> Types<'a> {
         let mut fields = self.fields(&element, depth + 1)?;
         let mut stride = self.bytes(&element)?;
         for count in self.extents(array)?.into_iter().rev() {
-            if count.saturating_mul(fields.len().max(1) as u64) > MOST_FIELDS as u64 {
+            if count.saturating_mul(fields.len().max(1) as u64) > MAX_FIELDS as u64 {
                 return Err(Unknown::TooLarge);
             }
             let row = |index| fields.iter().map(move |field| field.within(&format!("[{index}]"), index * stride));

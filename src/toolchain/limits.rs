@@ -11,13 +11,13 @@ use super::{Diagnostic, log, symbols};
 use crate::units::Bytes;
 
 /// These three are the same on every GPU that NVRTC 12 and 13 compile for.
-const MOST_CONSTANT_BYTES: u64 = 64 << 10;
-const MOST_STATIC_SHARED_BYTES: u64 = 48 << 10;
-const MOST_LOCAL_BYTES: u64 = 512 << 10;
+const MAX_CONSTANT_BYTES: u64 = 64 << 10;
+const MAX_STATIC_SHARED_BYTES: u64 = 48 << 10;
+const MAX_LOCAL_BYTES: u64 = 512 << 10;
 /// Our own, so that a cubin and its scenario fit in one message to a runner.
-const MOST_CUBIN_BYTES: u64 = 32 << 20;
+const MAX_CUBIN_BYTES: u64 = 32 << 20;
 
-const MOST_BLAMED: usize = 3;
+const MAX_BLAMED: usize = 3;
 
 pub fn check(output: &Output, source: &str) -> Vec<Diagnostic> {
     let mut found = Vec::from_iter(constant_memory(output, source).into_iter().chain(cubin(output, source)));
@@ -30,7 +30,7 @@ pub fn check(output: &Output, source: &str) -> Vec<Diagnostic> {
 
 fn constant_memory(output: &Output, source: &str) -> Option<Diagnostic> {
     let variables = largest_first(&output.ptx, |variable| variable.space == ".const");
-    let excess = over(total_bytes(&variables).max(log::constant_bytes(&output.log)), MOST_CONSTANT_BYTES)?;
+    let excess = over(total_bytes(&variables).max(log::constant_bytes(&output.log)), MAX_CONSTANT_BYTES)?;
     let message =
         format!("constant memory comes to {excess}{}; make large tables __device__ instead", blame(&variables));
     let at = variables.first().and_then(|largest| symbols::find_variable(largest.symbol, "__constant__", source));
@@ -38,7 +38,7 @@ fn constant_memory(output: &Output, source: &str) -> Option<Diagnostic> {
 }
 
 fn shared_memory(kernel: &str, bytes: u64, ptx: &str, source: &str) -> Option<Diagnostic> {
-    let excess = over(bytes, MOST_STATIC_SHARED_BYTES)?;
+    let excess = over(bytes, MAX_STATIC_SHARED_BYTES)?;
     let variables =
         largest_first(ptx, |variable| variable.space == ".shared" && ptx::kernel_uses(ptx, kernel, variable.symbol));
     let message = format!(
@@ -52,7 +52,7 @@ fn shared_memory(kernel: &str, bytes: u64, ptx: &str, source: &str) -> Option<Di
 
 /// Only a warning, since nvcc too accepts such a kernel. The PTX merges local variables, so none can be named.
 fn local_memory(kernel: &str, bytes: u64, source: &str) -> Option<Diagnostic> {
-    let excess = over(bytes, MOST_LOCAL_BYTES)?;
+    let excess = over(bytes, MAX_LOCAL_BYTES)?;
     let message = format!(
         "each thread's local memory in kernel `{}` comes to {excess}, so it cannot be launched; put large arrays in device memory",
         symbols::demangle(kernel)
@@ -63,7 +63,7 @@ fn local_memory(kernel: &str, bytes: u64, source: &str) -> Option<Diagnostic> {
 fn cubin(output: &Output, source: &str) -> Option<Diagnostic> {
     let variables = largest_first(&output.ptx, |variable| variable.has_initializer && variable.space == ".global");
     // There is no cubin if ptxas ran out of memory over them.
-    let excess = over(total_bytes(&variables).max(output.cubin.len() as u64), MOST_CUBIN_BYTES)?;
+    let excess = over(total_bytes(&variables).max(output.cubin.len() as u64), MAX_CUBIN_BYTES)?;
     let message =
         format!("the compiled code comes to {excess}{}; give large variables no initial value", blame(&variables));
     let at = variables.first().and_then(|largest| symbols::find_variable(largest.symbol, "__device__", source));
@@ -87,7 +87,7 @@ fn total_bytes(variables: &[Declaration]) -> u64 {
 
 fn blame(variables: &[Declaration]) -> String {
     let share = |variable: &Declaration| format!("`{}` takes {}", symbols::own_name(variable.symbol), variable.bytes);
-    let shares: Vec<String> = variables.iter().take(MOST_BLAMED).map(share).collect();
+    let shares: Vec<String> = variables.iter().take(MAX_BLAMED).map(share).collect();
     if shares.is_empty() { String::new() } else { format!(": {}", shares.join(", ")) }
 }
 

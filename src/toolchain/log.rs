@@ -14,8 +14,8 @@ use crate::document::cut_short;
 pub const FILE_NAME: &str = "source.cu";
 
 /// More than any reply shows, and few enough that a flood of them costs little.
-const MOST_READ: usize = 200;
-const MOST_MESSAGE_CHARS: usize = 400;
+const MAX_READ: usize = 200;
+const MAX_MESSAGE_CHARS: usize = 400;
 /// Messages that are about our own code or options, that add nothing, or that `limits` puts better.
 const LEFT_OUT: [&str; 5] = [
     "__gpumem",
@@ -135,7 +135,7 @@ pub fn diagnostics(log: &str, source: &str) -> Vec<Diagnostic> {
         };
         Some(Diagnostic::new(severity, advise(&symbols::demangle_all(message)), at, source))
     };
-    lines.iter().enumerate().filter_map(read).take(MOST_READ).collect()
+    lines.iter().enumerate().filter_map(read).take(MAX_READ).collect()
 }
 
 /// A template's message goes on the user's line that instantiated it. A warning that no such line caused is dropped.
@@ -171,7 +171,7 @@ fn advise(message: &str) -> String {
         && let Some((bytes, most)) = number_before(rest, " bytes required").zip(number_before(rest, " bytes allowed"))
         && let Some((_, kernel)) = rest.split_once(" in function ")
     {
-        let kernel = cut_short(kernel, MOST_MESSAGE_CHARS);
+        let kernel = cut_short(kernel, MAX_MESSAGE_CHARS);
         return format!(
             "the parameters of kernel `{kernel}` take {bytes} bytes, over the limit of {most}; pass large data through a pointer"
         );
@@ -179,7 +179,7 @@ fn advise(message: &str) -> String {
     if message.contains("default-device") {
         return "host code is not allowed; keep the __global__ and __device__ parts, since the steps do the host's work".into();
     }
-    let message = cut_short(message, MOST_MESSAGE_CHARS);
+    let message = cut_short(message, MAX_MESSAGE_CHARS);
     if let Some((_, name)) = message.split_once("open source file \"") {
         let advice = if TOOLKIT_HEADERS.iter().any(|start| name.starts_with(start)) {
             "the server has no such header; install the CUDA toolkit there, or beside NVRTC `pip install \

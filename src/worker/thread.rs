@@ -11,7 +11,7 @@ use super::command::{Command, Envelope, Launched, Reply, answer, note_lost_conte
 use crate::engine::{Engine, Queued, Timed};
 
 /// Bounds how long the first launch of a batch waits for its answer.
-const MOST_IN_BATCH: usize = 32;
+const MAX_IN_BATCH: usize = 32;
 /// A launch this large ends its batch, for the same reason.
 const LARGE_LAUNCH_BYTES: u64 = 1 << 20;
 /// Waking a sleeping thread costs more than a small kernel, so the worker looks for more work this long first.
@@ -53,7 +53,7 @@ fn next_command(commands: &mut Receiver<Envelope>) -> Option<Envelope> {
 fn serve_batch(engine: &mut Engine, first: Envelope, commands: &mut Receiver<Envelope>, health: &Health) {
     let mut in_flight = Vec::new();
     let rest = std::iter::from_fn(|| commands.try_recv().ok());
-    for Envelope { command, span, queued_at } in [first].into_iter().chain(rest).take(MOST_IN_BATCH) {
+    for Envelope { command, span, queued_at } in [first].into_iter().chain(rest).take(MAX_IN_BATCH) {
         let _entered = span.enter();
         health.begin(queued_at);
         match command {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, ValueFormatter};
 
-const MOST_TICKS: usize = 10;
+const MAX_TICKS: usize = 10;
 
 #[derive(Clone)]
 pub struct Scale {
@@ -61,7 +61,7 @@ impl Scale {
             _ => powers,
         };
         // Counts are shorter than sizes, so more of them fit.
-        let room = if in_bytes || last > 99_999 { MOST_TICKS } else { MOST_TICKS * 3 / 2 };
+        let room = if in_bytes || last > 99_999 { MAX_TICKS } else { MAX_TICKS * 3 / 2 };
         let ticks = marked.iter().step_by(marked.len().div_ceil(room));
         let ticks = ticks.map(|&x| (x as f64, if in_bytes { size(x) } else { number(x as f64) })).collect();
         let pad = ((high - low) * 0.025).max(0.001);

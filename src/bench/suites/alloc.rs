@@ -11,7 +11,7 @@ use crate::bench::result::Unit;
 use crate::bench::{Body, Definition, Knob, Result, Settings};
 
 /// Half of the default device heap.
-const MOST_HEAP_BYTES: u64 = 4 * MIB;
+const MAX_HEAP_BYTES: u64 = 4 * MIB;
 
 pub static SUITE: Definition = Definition {
     about: "The cost of plain, pooled, pinned, managed and device-heap allocation, over size",
@@ -57,7 +57,7 @@ fn run(meter: &mut Meter, settings: &Settings, gpu: &Gpu) -> Result<()> {
         }
         meter.progress(index as f64 + 1.0, 5);
     }
-    for bytes in sizes(4 * KIB, 16, most.min(MOST_HEAP_BYTES)) {
+    for bytes in sizes(4 * KIB, 16, most.min(MAX_HEAP_BYTES)) {
         let mut verified = true;
         let times = Meter::sample(|| {
             Ok(gpu.time_heap(bytes)?.unwrap_or_else(|| {

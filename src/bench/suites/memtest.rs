@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 use super::{GIB, MIB};
 use crate::backend::Needs;
 use crate::bench::meter::{Case, Meter};
-use crate::bench::region::{MOST_LOGGED, Pattern, Region, Sweep};
+use crate::bench::region::{MAX_LOGGED, Pattern, Region, Sweep};
 use crate::bench::result::{MemoryError, Memtest, Unit};
 use crate::bench::{Body, Definition, Knob, Result, Settings};
 use crate::units::Bytes;
 
 const PATTERNS: [&str; 3] = ["own address", "moving inversions", "random"];
-const MOST_SAMPLES: usize = 200;
+const MAX_SAMPLES: usize = 200;
 
 pub static SUITE: Definition = Definition {
     about: "Time-boxed pattern tests that report any failing address and bit",
@@ -85,9 +85,9 @@ pub fn test(
                     bits: (0..64).filter(|bit| wrong_bits >> bit & 1 == 1).collect(),
                     planted: planting.contains(&(word, wrong_bits)),
                 });
-                found.errors.extend(errors.take(MOST_LOGGED - found.errors.len()));
+                found.errors.extend(errors.take(MAX_LOGGED - found.errors.len()));
             }
-            times[pattern].extend((found.passes < MOST_SAMPLES as u64).then_some(spent));
+            times[pattern].extend((found.passes < MAX_SAMPLES as u64).then_some(spent));
         }
         found.passes += 1;
         meter.progress(from + (1.0 - from) * start.elapsed().div_duration_f64(time), 1);

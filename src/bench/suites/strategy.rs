@@ -10,7 +10,7 @@ use crate::bench::{Body, Definition, Knob, Result, Settings};
 use crate::units::Bytes;
 
 /// Past this, reading across the bus would take minutes, and could not win.
-const MOST_ZERO_COPY_BYTES: u64 = 32 * GIB;
+const MAX_ZERO_COPY_BYTES: u64 = 32 * GIB;
 
 pub static SUITE: Definition = Definition {
     about: "Ranks the ways of getting data to a kernel, for a size, a reuse count and the fraction touched",
@@ -58,7 +58,7 @@ fn run(meter: &mut Meter, settings: &Settings, gpu: &Gpu) -> Result<()> {
         let obstacle = match (source, first) {
             (Source::Managed, _) if !gpu.attributes.managed_memory => Some("this device has no managed memory"),
             (_, Move::Prefetch) if !gpu.attributes.concurrent_managed_access => Some("this device cannot prefetch"),
-            (Source::Pinned, Move::Nothing) if bytes_read > MOST_ZERO_COPY_BYTES => {
+            (Source::Pinned, Move::Nothing) if bytes_read > MAX_ZERO_COPY_BYTES => {
                 Some("it would read over 32 GiB across the bus")
             }
             _ => None,

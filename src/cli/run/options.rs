@@ -11,7 +11,7 @@ use crate::cli::target::{LOCAL, Limits, Target};
 const PROGRAMS: &str = "For programs";
 
 /// As many as a server runs at once by default.
-const MOST_DEFAULT_JOBS: usize = 4;
+const MAX_DEFAULT_JOBS: usize = 4;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -84,7 +84,7 @@ impl Options {
 
     pub fn jobs(&self) -> usize {
         let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        self.jobs.map_or(cores.min(MOST_DEFAULT_JOBS), |jobs| jobs as usize)
+        self.jobs.map_or(cores.min(MAX_DEFAULT_JOBS), |jobs| jobs as usize)
     }
 
     /// What clap cannot know before the files are read.

@@ -26,8 +26,8 @@ use crate::document::{Base64, excerpt};
 use crate::units::Bytes;
 
 /// With more characters than this that a terminal cannot show, output is taken for data and is only saved.
-const MOST_UNPRINTABLE: usize = 100;
-const MOST_LISTED_FILES: usize = 10;
+const MAX_UNPRINTABLE: usize = 100;
+const MAX_LISTED_FILES: usize = 10;
 
 /// What is the same for every program of one command.
 pub struct Inputs<'a> {
@@ -170,7 +170,7 @@ impl<'a> Inputs<'a> {
             if let Some(heading) = heading {
                 page.styled(BLUE, heading).line("");
             }
-            if count_unprintable(text) > MOST_UNPRINTABLE {
+            if count_unprintable(text) > MAX_UNPRINTABLE {
                 page.styled(BLUE, format!("{}[{} of binary data]", self.indent, Bytes(bytes.len() as u64))).line("");
             } else {
                 for line in text.lines() {
@@ -209,8 +209,8 @@ fn save(report: &Report, mut destination: Destination) -> Saving {
             }
         }
     }
-    if saving.saved.len() > MOST_LISTED_FILES {
-        let more = saving.saved.split_off(MOST_LISTED_FILES - 1).len();
+    if saving.saved.len() > MAX_LISTED_FILES {
+        let more = saving.saved.split_off(MAX_LISTED_FILES - 1).len();
         saving.saved.push(format!("{more} more files"));
     }
     saving

@@ -8,11 +8,11 @@ use std::path::{Component, Path, PathBuf};
 
 use crate::document;
 use crate::toolchain::Include;
-use crate::toolchain::program::{HEADERS, MOST_DATA_BYTES, SOURCES};
+use crate::toolchain::program::{HEADERS, MAX_DATA_BYTES, SOURCES};
 use crate::units::Bytes;
 
 /// Above any server's limit, which the server itself reports.
-const MOST_FILES: usize = 1000;
+const MAX_FILES: usize = 1000;
 
 /// What the command line adds to every program.
 pub struct Given {
@@ -121,8 +121,8 @@ impl Given {
                     let text = given.map_or_else(|| read_code(&path), |(_, bytes)| as_code(&path, bytes))?;
                     code.push(Placed { path, place, text });
                 }
-                if code.len() > MOST_FILES {
-                    return Err(format!("it includes over {MOST_FILES} files"));
+                if code.len() > MAX_FILES {
+                    return Err(format!("it includes over {MAX_FILES} files"));
                 }
             }
             next += 1;
@@ -211,7 +211,7 @@ fn data_name(path: &Path) -> String {
 }
 
 /// Above any server's limit, which the server itself reports.
-const MOST_BYTES: u64 = 16 << 20;
+const MAX_BYTES: u64 = 16 << 20;
 
 /// `-` is standard input.
 pub fn label_of(path: &Path) -> String {
@@ -220,16 +220,16 @@ pub fn label_of(path: &Path) -> String {
 
 /// For code and scenarios. It stops just past their limit, which `decode` then reports.
 pub fn read_bytes(path: &Path) -> Result<Vec<u8>, String> {
-    read_start(path, MOST_BYTES + 1)
+    read_start(path, MAX_BYTES + 1)
 }
 
 /// Byte for byte.
 pub fn read_data(path: &Path) -> Result<Vec<u8>, String> {
-    let bytes = read_start(path, MOST_DATA_BYTES + 1)?;
-    if bytes.len() as u64 > MOST_DATA_BYTES {
+    let bytes = read_start(path, MAX_DATA_BYTES + 1)?;
+    if bytes.len() as u64 > MAX_DATA_BYTES {
         return Err(cannot_read(
             path,
-            format!("it is over the limit of {} for a program's data", Bytes(MOST_DATA_BYTES)),
+            format!("it is over the limit of {} for a program's data", Bytes(MAX_DATA_BYTES)),
         ));
     }
     Ok(bytes)
@@ -258,8 +258,8 @@ pub fn cannot_read(path: &Path, why: impl std::fmt::Display) -> String {
 }
 
 pub fn decode(bytes: &[u8]) -> Result<String, String> {
-    if bytes.len() as u64 > MOST_BYTES {
-        return Err(format!("it is over the limit of {MOST_BYTES} bytes"));
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(format!("it is over the limit of {MAX_BYTES} bytes"));
     }
     document::decode_source(bytes).map(String::from).map_err(|error| error.to_string())
 }

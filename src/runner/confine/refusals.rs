@@ -60,7 +60,7 @@ const HARMLESS_PATHS: [&str; 12] = [
     "/etc/ld.so.",
 ];
 
-const MOST_RECORDS: usize = 64;
+const MAX_RECORDS: usize = 64;
 /// The kernel's own set of signals is one word.
 const SIGSYS_BIT: u64 = 1 << (SIGSYS - 1);
 
@@ -141,7 +141,7 @@ impl Watch {
     }
 
     fn record(&self, call: c_long, path: &CStr) {
-        if self.records.fetch_add(1, Relaxed) < MOST_RECORDS {
+        if self.records.fetch_add(1, Relaxed) < MAX_RECORDS {
             // SAFETY: the sandbox does not let it be closed.
             let log = unsafe { BorrowedFd::borrow_raw(self.log) };
             let _ =

@@ -17,7 +17,7 @@ use crate::units::Bytes;
 pub const BUILD_FOLDER: &str = "build";
 
 /// It has to fit in a frame, beside the program's files.
-const MOST_LIBRARY_BYTES: u64 = 48 << 20;
+const MAX_LIBRARY_BYTES: u64 = 48 << 20;
 
 pub fn build(sandbox: Sandbox, channel: &mut Channel) -> LastWord {
     let Job::Build(job) = channel.wait_for_assignment()?.job else { return Err("this runner only builds".into()) };
@@ -37,11 +37,11 @@ pub fn build(sandbox: Sandbox, channel: &mut Channel) -> LastWord {
     for name in outcome.iter().flat_map(|built| [&built.checked].into_iter().chain(&built.plain)) {
         let path = folder.join(name);
         let bytes = fs::metadata(&path)?.len();
-        if bytes > MOST_LIBRARY_BYTES {
+        if bytes > MAX_LIBRARY_BYTES {
             return Ok(Message::Built(Err(BuildError::Unsupported(format!(
                 "the built program has {}, and the limit is {}; fill large arrays as it runs, and not by an initialiser",
                 Bytes(bytes),
-                Bytes(MOST_LIBRARY_BYTES)
+                Bytes(MAX_LIBRARY_BYTES)
             )))));
         }
         channel.send(&Message::Library(fs::read(path)?));

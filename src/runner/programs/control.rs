@@ -79,8 +79,8 @@ const PERIOD: Duration = Duration::from_millis(20);
 /// A longer period means that the server itself was held up, as by Ctrl-Z, and one sample says little of it.
 const LONGEST_PERIOD: Duration = Duration::from_millis(250);
 /// The emulator takes some tens of nanoseconds for an instruction, and a launch has costs of its own.
-const MOST_TIME_AN_INSTRUCTION: Duration = Duration::from_micros(1);
-const MOST_TIME_BESIDES: Duration = Duration::from_secs(60);
+const MAX_TIME_AN_INSTRUCTION: Duration = Duration::from_micros(1);
+const MAX_TIME_BESIDES: Duration = Duration::from_secs(60);
 
 pub struct Clock {
     pub host_time: Duration,
@@ -114,7 +114,7 @@ impl Clock {
 
     fn excess(&self, all: Duration, emulating: Duration) -> Option<String> {
         let Self { host_time, grace, instructions } = *self;
-        let most_emulating = MOST_TIME_AN_INSTRUCTION.mul_f64(instructions as f64) + MOST_TIME_BESIDES;
+        let most_emulating = MAX_TIME_AN_INSTRUCTION.mul_f64(instructions as f64) + MAX_TIME_BESIDES;
         if all.saturating_sub(emulating.min(most_emulating)) <= host_time + grace {
             None
         } else if emulating > most_emulating {

@@ -24,7 +24,7 @@ use crate::runner::{Error, Result, frame};
 use crate::toolchain::program::SourceFile;
 use crate::worker::Worker;
 
-const MOST_QUOTED_CHARS: usize = 400;
+const MAX_QUOTED_CHARS: usize = 400;
 
 pub enum Listener<'a> {
     Checker(Validator),
@@ -52,13 +52,13 @@ impl Listener<'_> {
             let message = match frame::receive(channel).await {
                 Ok(message) => message,
                 Err(error) if error.kind() == ErrorKind::InvalidData => {
-                    return Err(Error::InvalidReport(cut_short(&error.to_string(), MOST_QUOTED_CHARS)));
+                    return Err(Error::InvalidReport(cut_short(&error.to_string(), MAX_QUOTED_CHARS)));
                 }
                 Err(_) => return Ok(()),
             };
             match (self, message) {
                 (_, FromProgram::NotLoaded(why)) => {
-                    let why = cut_short(&why, MOST_QUOTED_CHARS);
+                    let why = cut_short(&why, MAX_QUOTED_CHARS);
                     return Err(Error::SourceUnsupported(format!(
                         "the program was built, but cannot be loaded: {why}"
                     )));
@@ -70,7 +70,7 @@ impl Listener<'_> {
                     heard.checked = Some(*checked);
                 }
                 (Self::Checker(_), FromProgram::Progress(mut progress)) => {
-                    progress.kernel = progress.kernel.map(|name| cut_short(&name, MOST_QUOTED_CHARS));
+                    progress.kernel = progress.kernel.map(|name| cut_short(&name, MAX_QUOTED_CHARS));
                     control.set_stage(Stage::Running(Some(progress)));
                 }
                 (Self::Checker(_), FromProgram::Forked) => heard.has_forked = true,
@@ -151,15 +151,15 @@ fn on_host(kind: Kind, bytes: u64) -> u64 {
     if matches!(kind, Kind::Managed | Kind::Pinned) { bytes } else { 0 }
 }
 
-const MOST_FINDINGS: usize = 500;
-const MOST_RELATED: usize = 16;
-const MOST_TRAFFIC_ROWS: usize = 4000;
-const MOST_CALLS: usize = 1000;
-const MOST_NOTES: usize = 100;
+const MAX_FINDINGS: usize = 500;
+const MAX_RELATED: usize = 16;
+const MAX_TRAFFIC_ROWS: usize = 4000;
+const MAX_CALLS: usize = 1000;
+const MAX_NOTES: usize = 100;
 /// Of variables, of allocations, and of each one's values.
-const MOST_PICTURED: usize = 64;
-const MOST_CHARS: usize = 4000;
-const MOST_NAME_CHARS: usize = 1000;
+const MAX_PICTURED: usize = 64;
+const MAX_CHARS: usize = 4000;
+const MAX_NAME_CHARS: usize = 1000;
 
 pub struct Validator {
     line_counts: Vec<usize>,
@@ -194,30 +194,30 @@ impl Validator {
             self.line_counts.get(line.file).is_some_and(|&count| (1..=count).contains(&(line.number as usize)))
         };
         let Checked { findings, traffic, calls, notes, .. } = report;
-        notes.truncate(MOST_NOTES);
-        notes.iter_mut().for_each(|note| shorten(note, MOST_CHARS));
-        notes.extend(keep_first(findings, MOST_FINDINGS, "findings"));
-        notes.extend(keep_first(traffic, MOST_TRAFFIC_ROWS, "rows of traffic"));
-        calls.truncate(MOST_CALLS);
+        notes.truncate(MAX_NOTES);
+        notes.iter_mut().for_each(|note| shorten(note, MAX_CHARS));
+        notes.extend(keep_first(findings, MAX_FINDINGS, "findings"));
+        notes.extend(keep_first(traffic, MAX_TRAFFIC_ROWS, "rows of traffic"));
+        calls.truncate(MAX_CALLS);
         for finding in findings {
             finding.line = finding.line.filter(exists);
             finding.related.retain(|(line, _)| exists(line));
-            finding.related.truncate(MOST_RELATED);
+            finding.related.truncate(MAX_RELATED);
             let is_real = |side: &Side| Line::of(Site(side.line as usize)).is_none_or(|line| exists(&line));
             finding.race.take_if(|race| !race.sides.iter().all(is_real));
             let labels = finding.related.iter_mut().map(|(_, label)| label);
             let labels = labels.chain(finding.race.iter_mut().map(|race| &mut race.place));
-            labels.chain([&mut finding.message, &mut finding.fix]).for_each(|text| shorten(text, MOST_CHARS));
+            labels.chain([&mut finding.message, &mut finding.fix]).for_each(|text| shorten(text, MAX_CHARS));
         }
         traffic.retain(|row| Line::of(Site(row.line as usize)).is_some_and(|line| exists(&line)));
         for row in traffic {
             row.worst.take_if(|_| !self.with_state);
-            shorten(&mut row.kernel, MOST_NAME_CHARS);
-            row.advice.iter_mut().for_each(|advice| shorten(advice, MOST_CHARS));
+            shorten(&mut row.kernel, MAX_NAME_CHARS);
+            row.advice.iter_mut().for_each(|advice| shorten(advice, MAX_CHARS));
         }
         for call in calls {
             call.line = call.line.filter(exists);
-            [&mut call.name, &mut call.status].into_iter().for_each(|name| shorten(name, MOST_NAME_CHARS));
+            [&mut call.name, &mut call.status].into_iter().for_each(|name| shorten(name, MAX_NAME_CHARS));
             call.state = call.state.take().filter(|_| self.with_state);
             call.state.iter_mut().for_each(trim_state);
         }
@@ -225,15 +225,15 @@ impl Validator {
 }
 
 fn trim_state(MemoryState { variables, allocations }: &mut MemoryState) {
-    variables.truncate(MOST_PICTURED);
-    variables.iter_mut().for_each(|(name, _)| shorten(name, MOST_NAME_CHARS));
-    allocations.truncate(MOST_PICTURED);
+    variables.truncate(MAX_PICTURED);
+    variables.iter_mut().for_each(|(name, _)| shorten(name, MAX_NAME_CHARS));
+    allocations.truncate(MAX_PICTURED);
     for allocation in allocations {
-        shorten(&mut allocation.name, MOST_NAME_CHARS);
-        allocation.values.truncate(MOST_PICTURED);
+        shorten(&mut allocation.name, MAX_NAME_CHARS);
+        allocation.values.truncate(MAX_PICTURED);
         for value in &mut allocation.values {
             let earlier = value.until_then.iter_mut().flat_map(|(text, _)| text);
-            earlier.chain(&mut value.text).for_each(|text| shorten(text, MOST_NAME_CHARS));
+            earlier.chain(&mut value.text).for_each(|text| shorten(text, MAX_NAME_CHARS));
         }
     }
 }

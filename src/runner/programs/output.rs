@@ -85,7 +85,7 @@ impl Printed {
     }
 }
 
-const MOST_NOTES: usize = 4;
+const MAX_NOTES: usize = 4;
 
 #[derive(Default)]
 pub struct Written {
@@ -107,9 +107,9 @@ pub fn collect_written(folder: &Path, given: &[(&str, &[u8])]) -> Written {
             written.notes.push(format!("`{}` is not given back: {error}.", excerpt(&name_of(&path, folder))));
         }
     }
-    let more = written.notes.len().saturating_sub(MOST_NOTES);
+    let more = written.notes.len().saturating_sub(MAX_NOTES);
     if more > 0 {
-        written.notes.truncate(MOST_NOTES);
+        written.notes.truncate(MAX_NOTES);
         written.notes.push(format!("{more} more of its files are left out or renamed."));
     }
     written
@@ -152,20 +152,20 @@ fn name_of(path: &Path, folder: &Path) -> String {
 }
 
 /// The program can write to the file too.
-const MOST_BYTES: u64 = 256 << 10;
-const MOST_LISTED: usize = 8;
-const MOST_PATH_CHARS: usize = 200;
+const MAX_BYTES: u64 = 256 << 10;
+const MAX_LISTED: usize = 8;
+const MAX_PATH_CHARS: usize = 200;
 
 /// Each completes "the sandbox did not let it…".
 pub fn read_refusals(log: &Path) -> Vec<String> {
     let (mut bytes, mut refused) = (Vec::new(), Vec::new());
-    let _ = File::open(log).and_then(|file| file.take(MOST_BYTES).read_to_end(&mut bytes));
+    let _ = File::open(log).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes));
     let mut rest = bytes.as_slice();
     while let Some((call, after)) = rest.split_first_chunk()
         && let Ok(path) = CStr::from_bytes_until_nul(after)
-        && refused.len() < MOST_LISTED
+        && refused.len() < MAX_LISTED
     {
-        let words = describe(u32::from_le_bytes(*call).into(), &cut_short(&path.to_string_lossy(), MOST_PATH_CHARS));
+        let words = describe(u32::from_le_bytes(*call).into(), &cut_short(&path.to_string_lossy(), MAX_PATH_CHARS));
         if !refused.contains(&words) {
             refused.push(words);
         }

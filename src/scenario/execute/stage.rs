@@ -168,7 +168,7 @@ impl Kernels {
 
 const PATTERN: u8 = 0xa5;
 /// The slack before an allocation can be megabytes. Only the nearest part is watched.
-const MOST_WATCHED_BYTES: u64 = 64 << 10;
+const MAX_WATCHED_BYTES: u64 = 64 << 10;
 
 /// By address: the memory, its size, and the step that made it.
 #[derive(Default)]
@@ -220,7 +220,7 @@ impl Guards {
 }
 
 fn slack(fenced: &Fenced, bytes: u64) -> impl Iterator<Item = Range<u64>> + use<> {
-    let before = fenced.mapped().start.max(fenced.address() - MOST_WATCHED_BYTES)..fenced.address();
+    let before = fenced.mapped().start.max(fenced.address() - MAX_WATCHED_BYTES)..fenced.address();
     [before, fenced.address() + bytes..fenced.mapped().end].into_iter().filter(|range| !range.is_empty())
 }
 

@@ -8,7 +8,7 @@ use crate::rules::{Direction, Space, Type};
 use crate::scenario::plan::{Action, Copy, Memset, Pointer, StreamName, Value};
 
 /// More values than this are written as an array.
-const MOST_SINGLE_STORES: usize = 4;
+const MAX_SINGLE_STORES: usize = 4;
 const VALUES_IN_A_LINE: usize = 10;
 const PAGE_BYTES: u64 = 4096;
 
@@ -159,7 +159,7 @@ impl Program<'_> {
             to.load_at.is_some() || values.iter().any(|it| matches!(it, Value::Pointer(it) if it.load_at.is_some()));
         let to = self.typed(to, CType::of(dtype));
         let values: Vec<String> = values.iter().map(|value| self.value(value, dtype)).collect();
-        if values.len() <= if loads { 1 } else { MOST_SINGLE_STORES } {
+        if values.len() <= if loads { 1 } else { MAX_SINGLE_STORES } {
             return self
                 .main
                 .extend(values.iter().enumerate().map(|(i, value)| format!("{} = {value};", to.element(i))));

@@ -9,11 +9,11 @@ use crate::document::{cut_short, excerpt};
 use crate::toolchain::code::directive;
 use crate::toolchain::symbols;
 
-const MOST_MESSAGES: usize = 20;
+const MAX_MESSAGES: usize = 20;
 /// Of those that a tool gave, to bound the work of classifying them.
-const MOST_READ: usize = 500;
-const MOST_MESSAGE_CHARS: usize = 600;
-const MOST_QUOTED_BYTES: usize = 400;
+const MAX_READ: usize = 500;
+const MAX_MESSAGE_CHARS: usize = 600;
+const MAX_QUOTED_BYTES: usize = 400;
 
 const OF_SAMPLES: [&str; 2] = ["helper_", "cutil"];
 const OF_WINDOWS: [&str; 6] = ["windows.h", "conio.h", "tchar.h", "intrin.h", "stdafx.h", "pch.h"];
@@ -41,7 +41,7 @@ const REMOVED_PROPERTIES: [(&str, &str); 5] = [
 /// Why a build with at least one error failed.
 pub fn rejection(sources: &Sources, mut said: Vec<CompilerMessage>) -> BuildError {
     said.sort_by_key(|message| !message.is_error());
-    said.truncate(MOST_READ);
+    said.truncate(MAX_READ);
     let errors = Vec::from_iter(said.iter().filter(|message| message.is_error()));
     let damaged = Vec::from_iter(sources.code().flat_map(|file| damage::find(file, &errors)));
     if !damaged.is_empty() {
@@ -58,21 +58,21 @@ pub fn rejection(sources: &Sources, mut said: Vec<CompilerMessage>) -> BuildErro
 /// Errors come first, then mistakes about memory.
 pub fn finished(sources: &Sources, mut said: Vec<CompilerMessage>) -> Vec<CompilerMessage> {
     let mut seen = HashSet::new();
-    said.retain(|it| seen.len() < MOST_READ && seen.insert((it.file.clone(), it.line, it.message.clone())));
+    said.retain(|it| seen.len() < MAX_READ && seen.insert((it.file.clone(), it.line, it.message.clone())));
     if said.is_empty() {
         return said;
     }
     let classifier = Classifier::new(sources);
     for message in &mut said {
-        message.message = cut_short(&message.message, 4 * MOST_MESSAGE_CHARS);
+        message.message = cut_short(&message.message, 4 * MAX_MESSAGE_CHARS);
         message.mistake = message.mistake.take().or_else(|| classifier.classify(message));
-        message.text = line_of(sources, message).filter(|text| text.len() <= MOST_QUOTED_BYTES).map(String::from);
-        message.message = cut_short(&reworded(sources, message), MOST_MESSAGE_CHARS);
+        message.text = line_of(sources, message).filter(|text| text.len() <= MAX_QUOTED_BYTES).map(String::from);
+        message.message = cut_short(&reworded(sources, message), MAX_MESSAGE_CHARS);
     }
     said.sort_by_key(|message| (!message.is_error(), !message.is_error() && message.mistake.is_none()));
     let mut kept: Vec<CompilerMessage> = Vec::new();
     for message in said {
-        if kept.len() < MOST_MESSAGES && !kept.iter().any(|earlier| repeats(&message, earlier)) {
+        if kept.len() < MAX_MESSAGES && !kept.iter().any(|earlier| repeats(&message, earlier)) {
             kept.push(message);
         }
     }

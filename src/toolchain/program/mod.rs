@@ -23,4 +23,4 @@ pub use fetch::fetch_toolkit;
 pub use names::{HEADERS, SOURCES, is_code};
 pub use nvcc::Nvcc;
 pub use outcome::{BuildError, Built, CompilerMessage, Kernels, MemoryMistake, Qualifier, Resources};
-pub use sources::{DataFile, MOST_DATA_BYTES, SourceFile, Sources, looks_like_cpp};
+pub use sources::{DataFile, MAX_DATA_BYTES, SourceFile, Sources, looks_like_cpp};

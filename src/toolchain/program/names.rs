@@ -4,15 +4,15 @@ use crate::document::excerpt;
 
 /// Begins the name of all that a build makes.
 const RESERVED: &str = "gpumem-";
-const MOST_BYTES: usize = 200;
+const MAX_BYTES: usize = 200;
 
 pub const SOURCES: [&str; 5] = ["cu", "cpp", "cc", "cxx", "c"];
 pub const HEADERS: [&str; 9] = ["cuh", "h", "hpp", "hh", "hxx", "inl", "inc", "ipp", "tpp"];
 
 /// nvcc puts names into shell commands and comma-separated lists, so few marks are safe.
 pub fn check(name: &str) -> Result<(), String> {
-    let why = if name.is_empty() || name.len() > MOST_BYTES {
-        format!("a name has from 1 to {MOST_BYTES} bytes")
+    let why = if name.is_empty() || name.len() > MAX_BYTES {
+        format!("a name has from 1 to {MAX_BYTES} bytes")
     } else if !name.chars().all(|c| c.is_alphanumeric() || " _.+-()/".contains(c)) {
         "use only letters, digits, spaces and _.+-()/".into()
     } else if name.split('/').any(|part| part.is_empty() || part.starts_with(['.', '-', ' '])) {
@@ -27,8 +27,8 @@ pub fn check(name: &str) -> Result<(), String> {
 
 /// No tool ever sees the name of a data file, so it only has to stay inside the program's folder.
 pub fn check_data(name: &str) -> Result<(), String> {
-    let why = if name.is_empty() || name.len() > MOST_BYTES {
-        format!("a name has from 1 to {MOST_BYTES} bytes")
+    let why = if name.is_empty() || name.len() > MAX_BYTES {
+        format!("a name has from 1 to {MAX_BYTES} bytes")
     } else if name.contains(char::is_control) {
         "it holds a control character".into()
     } else if name.split('/').any(|part| matches!(part, "" | "." | "..")) {

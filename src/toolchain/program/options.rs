@@ -12,7 +12,7 @@ const IGNORED: [&str; 8] =
     ["g", "debug", "lineinfo", "generate-line-info", "m64", "w", "Wall", "Wno-deprecated-gpu-targets"];
 const ARCHITECTURES: [&str; 5] = ["arch", "gpu-architecture", "code", "gencode", "generate-code"];
 
-const MOST_BYTES: usize = 200;
+const MAX_BYTES: usize = 200;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Applies {
@@ -41,7 +41,7 @@ pub fn joined(options: Vec<String>) -> Vec<(usize, String)> {
 }
 
 pub fn check(option: &str) -> Result<Applies, String> {
-    classify(option).filter(|_| option.len() <= MOST_BYTES).ok_or_else(|| {
+    classify(option).filter(|_| option.len() <= MAX_BYTES).ok_or_else(|| {
         format!(
             "`{}` is not allowed; the options are -DNAME=VALUE (letters, digits and _.+-), -UNAME, -I of the program's own \
              folders, -std=c++11 to c++20, -O0 to -O3, -G, -arch=sm_NN, -maxrregcount=N, --default-stream=per-thread, --{}, and --{} as \

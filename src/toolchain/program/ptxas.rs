@@ -73,11 +73,11 @@ fn resources(log: &str) -> ByFunction {
 
 /// `files` starts with the one that was compiled.
 pub fn read(log: &str, ptx: &str, files: &[&SourceFile]) -> Vec<CompilerMessage> {
-    const MOST_READ: usize = 20;
+    const MAX_READ: usize = 20;
     let mut errors = Vec::new();
     let headings = log.lines().filter_map(Heading::parse_ptxas).filter(Heading::is_error);
     for Heading { place: label, message: text, .. } in headings {
-        if text.starts_with("Ptx assembly aborted") || errors.len() == MOST_READ {
+        if text.starts_with("Ptx assembly aborted") || errors.len() == MAX_READ {
             continue;
         }
         let (mistake, place) = match over_limit(text, ptx, files) {

@@ -12,15 +12,15 @@ use crate::toolchain::code::directive;
 use crate::units::Bytes;
 
 /// For a program's files and its standard input together.
-pub const MOST_DATA_BYTES: u64 = 256 << 20;
+pub const MAX_DATA_BYTES: u64 = 256 << 20;
 
-const MOST_FILES: usize = 256;
-const MOST_COMPILED_FILES: usize = 16;
+const MAX_FILES: usize = 256;
+const MAX_COMPILED_FILES: usize = 16;
 /// Of code.
-const MOST_BYTES: usize = 16 << 20;
+const MAX_BYTES: usize = 16 << 20;
 /// Each is looked for in every folder, among every file.
-const MOST_INCLUDES: usize = 2048;
-const MOST_OPTIONS: usize = 64;
+const MAX_INCLUDES: usize = 2048;
+const MAX_OPTIONS: usize = 64;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SourceFile {
@@ -65,7 +65,7 @@ impl Sources {
             next += 1;
         }
         if may_read_anything {
-            let mut room = MOST_BYTES - text_bytes(&files);
+            let mut room = MAX_BYTES - text_bytes(&files);
             for DataFile { name, bytes } in data {
                 if let (true, Ok(()), Ok(text)) = (bytes.len() <= room, names::check(name), str::from_utf8(bytes)) {
                     room -= bytes.len();
@@ -86,10 +86,10 @@ impl Sources {
             return Err(Error::invalid("source", "the program is empty"));
         }
         match sources.compiled().len() {
-            ..=MOST_COMPILED_FILES => Ok(sources),
+            ..=MAX_COMPILED_FILES => Ok(sources),
             count => Err(Error::invalid(
                 "files",
-                format!("{count} files to compile, over the limit of {MOST_COMPILED_FILES}"),
+                format!("{count} files to compile, over the limit of {MAX_COMPILED_FILES}"),
             )),
         }
     }
@@ -176,8 +176,8 @@ impl Sources {
 
 fn as_code(DataFile { name, bytes }: &DataFile) -> Result<SourceFile, Error> {
     let refuse = |why: String| Error::invalid("files", format!("`{name}` is taken for code, but {why}"));
-    if bytes.len() > MOST_BYTES {
-        return Err(refuse(format!("it is over the limit of {}", Bytes(MOST_BYTES as u64))));
+    if bytes.len() > MAX_BYTES {
+        return Err(refuse(format!("it is over the limit of {}", Bytes(MAX_BYTES as u64))));
     }
     let text = document::decode_source(bytes).map_err(|error| refuse(error.to_string()))?;
     Ok(SourceFile { name: name.clone(), text: text.into() })
@@ -224,8 +224,8 @@ fn check_files(files: &[SourceFile]) -> Result<(), Error> {
     }
     check_size(files)?;
     let includes: usize = files.iter().map(|file| code::includes(&file.text.replace('\r', "\n")).len()).sum();
-    if includes > MOST_INCLUDES {
-        return Err(Error::invalid("source", format!("{includes} #include lines, over the limit of {MOST_INCLUDES}")));
+    if includes > MAX_INCLUDES {
+        return Err(Error::invalid("source", format!("{includes} #include lines, over the limit of {MAX_INCLUDES}")));
     }
     check_names(&Vec::from_iter(files.iter().map(|file| file.name.as_str())), names::check)
 }
@@ -236,18 +236,18 @@ fn text_bytes(files: &[SourceFile]) -> usize {
 
 fn check_size(files: &[SourceFile]) -> Result<(), Error> {
     let bytes = text_bytes(files);
-    if bytes <= MOST_BYTES {
+    if bytes <= MAX_BYTES {
         return Ok(());
     }
-    let field = if files[0].text.len() > MOST_BYTES { "source" } else { "files" };
-    let most = Bytes(MOST_BYTES as u64);
+    let field = if files[0].text.len() > MAX_BYTES { "source" } else { "files" };
+    let most = Bytes(MAX_BYTES as u64);
     Err(Error::invalid(field, format!("the program's code comes to {bytes} bytes, over the limit of {most}")))
 }
 
 /// The first is the main file's.
 fn check_names(names: &[&str], check: fn(&str) -> Result<(), String>) -> Result<(), Error> {
-    if names.len() > MOST_FILES {
-        return Err(Error::invalid("files", format!("{} files, over the limit of {MOST_FILES}", names.len())));
+    if names.len() > MAX_FILES {
+        return Err(Error::invalid("files", format!("{} files, over the limit of {MAX_FILES}", names.len())));
     }
     for (index, name) in names.iter().enumerate() {
         let field = if index == 0 { "name" } else { "files" };
@@ -266,8 +266,8 @@ fn check_names(names: &[&str], check: fn(&str) -> Result<(), String>) -> Result<
 
 /// Without those that change nothing, so that they do not split the cache.
 fn checked_options(options: Vec<String>) -> Result<Vec<String>, Error> {
-    if options.len() > MOST_OPTIONS {
-        return Err(Error::invalid("options", format!("{} options, over the limit of {MOST_OPTIONS}", options.len())));
+    if options.len() > MAX_OPTIONS {
+        return Err(Error::invalid("options", format!("{} options, over the limit of {MAX_OPTIONS}", options.len())));
     }
     let mut kept = Vec::new();
     for (index, option) in options::joined(options) {
@@ -365,8 +365,8 @@ pub mod tests {
         assert_eq!(refusal(&[("a.cu", "\u{feff} \n")]), "`source`: the program is empty");
         assert_eq!(refusal(&[("a.cu", "x"), ("a.cu", "")]), "`files`: two files are named `a.cu`");
         assert!(refusal(&[("a/b.cu", "x"), ("a", "")]).contains("both a file and a folder"));
-        assert!(refusal(&[("a.cu", &"x".repeat(MOST_BYTES + 1))]).ends_with("over the limit of 16 MiB"));
-        let names = Vec::from_iter((0..=MOST_COMPILED_FILES).map(|index| format!("{index}.cu")));
+        assert!(refusal(&[("a.cu", &"x".repeat(MAX_BYTES + 1))]).ends_with("over the limit of 16 MiB"));
+        let names = Vec::from_iter((0..=MAX_COMPILED_FILES).map(|index| format!("{index}.cu")));
         let many = Vec::from_iter(names.iter().map(|name| (name.as_str(), "x")));
         assert_eq!(refusal(&many), "`files`: 17 files to compile, over the limit of 16");
     }

@@ -16,7 +16,7 @@ const HEADERS: &str = "include";
 /// From this version on, g++ defaults to C++20, while nvcc's front end may still assume C++17.
 const FIRST_GCC_WITH_CPP20: u32 = 16;
 
-const MOST_LOG_BYTES: u64 = 1 << 20;
+const MAX_LOG_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Tools<'a> {
@@ -92,7 +92,7 @@ pub fn run(mut command: Command) -> Result<Ran, BuildError> {
     let mut child = started.map_err(|error| BuildError::Failed(format!("{tool} cannot be started: {error}")))?;
     drop(child.stdin.take());
     let mut log = Vec::new();
-    reader.by_ref().take(MOST_LOG_BYTES).read_to_end(&mut log)?;
+    reader.by_ref().take(MAX_LOG_BYTES).read_to_end(&mut log)?;
     std::io::copy(&mut reader, &mut std::io::sink())?;
     Ok(Ran { succeeded: child.wait()?.success(), log: String::from_utf8_lossy(&log).into_owned() })
 }
