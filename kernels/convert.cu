@@ -1,4 +1,4 @@
-// to[i] = from[i], between any two dtypes, by the rules of src/array/wide.rs.
+// to[i] = from[i], between any two dtypes, by the rules of src/array/element.rs.
 // One kernel serves all 144 pairs. Every thread takes the same branches, so they cost little beside the memory traffic.
 #include "element.cuh"
 

@@ -2,7 +2,7 @@
 // and check nothing, so that a mistake has its real effect.
 #include "element.cuh"
 
-// Both mirrored in src/scenario/execute/launch.rs.
+// Both mirrored in src/scenario/execute/steps.rs.
 enum Op : u64 { SCALE, SCALE_AND_ADD, MULTIPLY, MULTIPLY_BY_SYMBOL, IOTA, FILL, COPY, COUNT, COUNT_ATOMICALLY };
 enum Bounds : u64 { GUARDED, UNGUARDED, LOOP };
 

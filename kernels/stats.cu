@@ -2,7 +2,7 @@
 // which needs no atomics and makes a float sum the same on every run.
 #include "pack.cuh"
 
-// Mirrored in src/backend/cuda/stats.rs. An integer sum is high * 2^32 + low; a float sum is an f64 in `low`.
+// Mirrored in src/backend/cuda/kernels.rs. An integer sum is high * 2^32 + low; a float sum is an f64 in `low`.
 struct Summary { u64 min, max, low, high, nan_count; };
 
 template <class T> __device__ inline u64 bits_of(T value) {

@@ -1,6 +1,6 @@
 //! A plan as a short CUDA C++ program that does what the runner does, mistakes included.
 //!
-//! `steps` writes `main`, and asks for `kernels` and `helpers` as it needs them. This file lays the parts out.
+//! `steps` writes `main`, and asks for `kernels` and helpers as it needs them. This file lays the parts out.
 
 mod cpp;
 mod kernels;
