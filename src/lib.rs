@@ -6,6 +6,7 @@ mod backend;
 mod bench;
 mod cli;
 mod decimal;
+mod device;
 mod document;
 mod emulator;
 mod engine;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use strum::VariantArray;
 
-use super::{Bytes, EmulatorBudget, Launch, Program, address_of, load, run};
+use super::{EmulatorBudget, GlobalMemory, Launch, Mark, PageMarks, Program, address_of, load, run};
 use crate::array::{DType, Element, Scalar, Stats, Sum, with_element};
 use crate::backend::{Kernel, cpu::kernels as cpu};
 use crate::rules::{Allocation, AllocationId, Context, Origin, Place, Platform, Shape, Site, Space};
@@ -47,13 +47,11 @@ impl Device {
         let shape = Shape { grid: [grid, 1, 1], block: [block, 1, 1], static_shared_bytes: 0, dynamic_shared_bytes: 0 };
         let launch = Launch::new(kernel, shape, bytemuck::cast_slice(arguments).to_vec(), Site(1));
         let mut budget = EmulatorBudget { instructions: 10_000_000, memory_bytes: 1 << 28, deadline: None };
-        let memory = &self.memory;
-        let mut fetch = |cuda: &Context, id| Some(Bytes::defined(memory[&address(cuda, id)].clone()));
-        let ran = run(&self.program, &launch, &mut self.cuda, &mut fetch, &mut budget);
+        let ran = run(&self.program, &launch, &mut self.cuda, &mut self.memory, &mut budget);
         assert!(ran.found.is_empty(), "{kernel}: {:?}", ran.found);
         assert_eq!((ran.stop, ran.has_dropped_threads), (None, false), "{kernel}");
         for touched in ran.touched {
-            self.memory.insert(address(&self.cuda, touched.id), touched.bytes.data);
+            self.memory.insert(address(&self.cuda, touched.id), touched.data);
         }
     }
 
@@ -63,6 +61,16 @@ impl Device {
         let threads = if kernel.starts_with("write") { [1, 1] } else { [8, 64] };
         self.launch(kernel, threads, &[&[a], others].concat());
         self.memory[&a].clone()
+    }
+}
+
+impl GlobalMemory for HashMap<u64, Vec<u8>> {
+    fn lend(&mut self, cuda: &Context, id: AllocationId) -> Option<Vec<u8>> {
+        self.remove(&address(cuda, id))
+    }
+
+    fn page_in(&mut self, _: &Context, _: AllocationId, _: usize, _: &mut [u8]) -> Option<PageMarks> {
+        Some(PageMarks::Uniform(Mark::DEFINED))
     }
 }
 

@@ -39,11 +39,6 @@ impl Bytes {
         Self { data: vec![0; len], marks: vec![Mark::NEVER_WRITTEN; len], marked: len }
     }
 
-    /// `marks` has one for each byte, or none if all are defined.
-    pub fn with_marks(data: Vec<u8>, marks: Vec<Mark>) -> Self {
-        Self { data, marked: marks.iter().filter(|&&mark| mark != Mark::DEFINED).count(), marks }
-    }
-
     pub fn is_all_defined(&self) -> bool {
         self.marked == 0
     }

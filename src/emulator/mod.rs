@@ -11,6 +11,7 @@ mod bytes;
 mod decode;
 mod lanes;
 mod log;
+mod memory;
 mod mistake;
 mod pattern;
 mod program;
@@ -22,8 +23,9 @@ mod source;
 mod traffic;
 
 pub use address::{NULL_REACH_BYTES, address_of, has_addresses_for, place_at, place_of, skip_host_windows};
-pub use bytes::{Bytes, Mark};
+pub use bytes::Mark;
 pub use decode::{GlobalVariable, load};
+pub use memory::{GlobalMemory, PAGE_BYTES, PageMarks};
 pub use mistake::{
     Apart, Found, KernelMistake, Memory, Race, Side, Skip, Thread, Touch, UndefinedValue, Use, Verb, Wait,
 };

@@ -52,5 +52,10 @@ pub fn add_request(set: &mut ByteSet, first: i64, pattern: &Pattern) {
     if pattern.is_dense {
         return set.insert(start(pattern.lowest)..start(pattern.highest) + bytes);
     }
-    each_lane(pattern.active).map(|lane| start(pattern.deltas[lane])).for_each(|at| set.insert(at..at + bytes));
+    for at in each_lane(pattern.active).map(|lane| start(pattern.deltas[lane])) {
+        match at % 64 + bytes <= 64 {
+            true => set.insert_mask(at / 64 * 64, u64::MAX >> (64 - bytes) << (at % 64)),
+            false => set.insert(at..at + bytes),
+        }
+    }
 }

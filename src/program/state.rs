@@ -8,10 +8,9 @@ use std::time::{Duration, Instant};
 use rangemap::RangeMap;
 
 use super::codes::Code;
-use super::contents::{Cause, CauseId, Causes, Contents};
 use super::debug::DebugInfo;
-use super::device::{Device, USUAL_REGISTERS};
 use super::findings::Findings;
+use super::gpu::{Gpu, USUAL_REGISTERS};
 use super::here::{Here, NOWHERE};
 use super::host::arena::Arena;
 use super::host::blocks::Blocks;
@@ -22,6 +21,7 @@ use super::progress::{Meter, Publisher};
 use super::report::Line;
 use super::source::Source;
 use super::threads::{ThreadNumber, Threads};
+use crate::device::{Cause, Contents, Device};
 use crate::emulator::{EmulatorBudget, Program, skip_host_windows};
 use crate::explain::{AllocationName, Diagram, FindingKind, Names, OTHER_HOST_MEMORY, RootCauses, Scene};
 use crate::rules::{
@@ -32,6 +32,7 @@ use crate::toolchain::program::Resources;
 
 pub struct Runtime {
     pub job: Check,
+    pub gpu: Gpu,
     pub device: Device,
     pub debug: DebugInfo,
     pub source: Source,
@@ -56,17 +57,10 @@ pub struct Runtime {
 pub struct Memory {
     /// One for each allocation, but for those that kernels freed again.
     pub records: HashMap<AllocationId, Record>,
-    pub causes: Causes,
-    /// What queued work has stored where the host can read it, by address. The host sees it once it has waited.
-    pub late: RangeMap<u64, LateStore>,
-    /// Likewise for stores that are in too many pieces to list, oldest first, each with the bytes that it covers.
-    pub late_scattered: Vec<(LateStore, ByteSet)>,
-    pub late_stores: u64,
-    /// What the host had waited for when it was last shown such stores.
+    /// What the host had waited for when it was last shown the stores of queued work.
     pub delivered_by: Clock,
-    /// What the program has allocated, and the part of that which takes room here.
+    /// What the program has allocated.
     pub device_bytes: u64,
-    pub resident_bytes: u64,
     /// The number of the first allocation since the device was last reset.
     pub first_since_reset: usize,
     /// By `cudaLimit`, those that were set.
@@ -75,11 +69,8 @@ pub struct Memory {
 
 #[derive(Default)]
 pub struct Record {
-    /// Where it starts on the host, if the host can read it. Its bytes are then there, and not in `contents`.
+    /// Where it starts on the host, if the host can read it.
     pub address: Option<u64>,
-    /// `None` until something touches it.
-    pub contents: Option<Contents>,
-    pub unwritten: CauseId,
     /// Its size as the program wrote it.
     pub size_text: Option<String>,
     /// Of one element, structs included. Zero if that is not known.
@@ -121,15 +112,6 @@ pub struct Record {
     pub partly_written_by: Option<(Site, Shape, u64)>,
 }
 
-#[derive(Clone)]
-pub struct LateStore {
-    pub by: Ticket,
-    /// Counts all late stores.
-    pub number: u64,
-    pub start: u64,
-    pub contents: Arc<Contents>,
-}
-
 pub struct Host {
     pub arena: Arena,
     pub blocks: Blocks,
@@ -138,7 +120,7 @@ pub struct Host {
     /// The stack memory that has flags or an allocation, each with the frame whose return ends it.
     pub on_stack: HashMap<ThreadNumber, HashSet<(u64, Range<u64>)>>,
     /// For the bytes that are flagged as undefined.
-    pub causes: RangeMap<u64, CauseId>,
+    pub causes: RangeMap<u64, Cause>,
     /// The last address that was read too early, and how many times in a row.
     pub polled: (u64, u32),
     /// The accesses, by their code and their line, that have been reported as outside any allocation.
@@ -261,8 +243,6 @@ pub struct Suspects {
     pub nulls_from_malloc: HashMap<AllocationId, (ByteSet, (u64, u32))>,
     /// Likewise for those that were copied to the host, by their addresses there.
     pub fetched_nulls: BTreeMap<u64, (u64, u32)>,
-    /// The loads that have made a cause, so that a loop of launches makes only one.
-    pub loads: HashMap<(u32, CauseId), CauseId>,
     /// Freed memory whose later uses have been explained.
     pub dangling: HashSet<AllocationId>,
 }
@@ -301,7 +281,7 @@ pub struct AllocatedOver {
 
 impl Runtime {
     pub fn new(job: Check, debug: DebugInfo, arena: Arena, publisher: Publisher) -> Self {
-        let device = Device::new(job.gpu.as_ref(), job.kernels.architecture, job.device_bytes);
+        let gpu = Gpu::new(job.gpu.as_ref(), job.kernels.architecture, job.device_bytes);
         let file_names = Vec::from_iter(job.files.iter().map(|file| file.name.clone()));
         let describe = move |site| match Line::of(site) {
             Some(Line { file: 0, number }) => format!("line {number}"),
@@ -311,7 +291,8 @@ impl Runtime {
         let (blocks, variables, on_stack, causes, polled, reported, fates, early_results) = Default::default();
         let mut runtime = Self {
             source: Source::new(&job.files),
-            cuda: Context::new(device.platform),
+            cuda: Context::new(gpu.platform),
+            device: Device::new(job.memory_bytes),
             budget: EmulatorBudget { instructions: job.instructions, memory_bytes: job.memory_bytes, deadline: None },
             memory: Memory::default(),
             host: Host { arena, blocks, variables, on_stack, causes, polled, reported, fates, early_results },
@@ -325,7 +306,7 @@ impl Runtime {
             suspects: Suspects::default(),
             diagram: Diagram::default(),
             job,
-            device,
+            gpu,
             debug,
             meter: Meter::new(publisher.clone()),
             findings: Findings::new(publisher),
@@ -349,7 +330,11 @@ impl Runtime {
         if address.is_none() {
             skip_host_windows(&mut self.cuda.allocations, NOWHERE);
         }
+        let len = allocation.bytes as usize;
         let id = self.cuda.allocations.add(allocation);
+        if address.is_none() {
+            self.device.memory.add(id, Contents::filled(len, 0));
+        }
         self.names.name_allocation(id, name);
         self.memory.records.insert(id, Record { address, ..Record::default() });
         id
@@ -357,15 +342,6 @@ impl Runtime {
 
     pub fn record(&mut self, id: AllocationId) -> &mut Record {
         self.memory.records.entry(id).or_default()
-    }
-
-    /// When there is no room for another, the values count as defined.
-    pub fn add_cause(&mut self, cause: Cause) -> CauseId {
-        self.memory.causes.add(cause).unwrap_or_else(|| {
-            self.findings
-                .lapse("Memory allocated after about the 65,000th time is not checked for undefined values.".into());
-            CauseId::DEFINED
-        })
     }
 
     pub fn is_elsewhere(&self, id: AllocationId) -> bool {
@@ -397,18 +373,3 @@ impl Kernel {
         self.most_dynamic_shared_bytes.unwrap_or(USUAL_SHARED_BYTES.saturating_sub(static_bytes))
     }
 }
-
-impl LateStore {
-    /// Where these addresses are in its contents.
-    pub fn part(&self, addresses: &Range<u64>) -> Range<usize> {
-        (addresses.start - self.start) as usize..(addresses.end - self.start) as usize
-    }
-}
-
-impl PartialEq for LateStore {
-    fn eq(&self, other: &Self) -> bool {
-        self.number == other.number
-    }
-}
-
-impl Eq for LateStore {}

@@ -1,27 +1,78 @@
 //! Any choice of an allocation's bytes, such as one member of each struct in an array.
+//!
+//! A run of full pages is one entry, a page that is partly in the set has a bit for each byte, and an empty page has
+//! nothing. So a set costs what is in it, wherever that lies.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-/// A bit for each byte.
+const PAGE_BYTES: usize = 4096;
+
+type Bits = [u64; PAGE_BYTES / 64];
+
+/// Each entry is under the number of its first page.
 #[derive(Debug, Default, Clone)]
-pub struct ByteSet(Vec<u64>);
+pub struct ByteSet(BTreeMap<usize, Entry>);
+
+#[derive(Debug, Clone)]
+enum Entry {
+    /// All pages up to this one.
+    Full(usize),
+    /// One page, neither full nor empty.
+    Partial(Box<Bits>),
+}
 
 impl ByteSet {
-    #[inline(always)]
-    pub fn insert(&mut self, Range { start: mut at, end }: Range<usize>) {
-        if self.0.len() * 64 < end {
-            self.0.resize(end.div_ceil(64), 0);
+    #[inline]
+    pub fn insert(&mut self, range: Range<usize>) {
+        let (pages, edges) = split(range);
+        for edge in edges.into_iter().filter(|edge| !edge.is_empty()) {
+            self.add_to_page(edge.start / PAGE_BYTES, |bits| masks(edge).for_each(|(word, mask)| bits[word] |= mask));
         }
-        while at < end {
-            let count = (64 - at % 64).min(end - at);
-            self.0[at / 64] |= (u64::MAX >> (64 - count)) << (at % 64);
-            at += count;
+        if !pages.is_empty() {
+            self.fill_pages(pages);
+        }
+    }
+
+    /// Bit `i` of `mask` stands for byte `at + i`, and `at` is a multiple of 64.
+    #[inline]
+    pub fn insert_mask(&mut self, at: usize, mask: u64) {
+        if mask != 0 {
+            self.add_to_page(at / PAGE_BYTES, |bits| bits[at % PAGE_BYTES / 64] |= mask);
+        }
+    }
+
+    pub fn insert_all(&mut self, other: &Self) {
+        for (&page, entry) in &other.0 {
+            match entry {
+                Entry::Full(end) => self.fill_pages(page..*end),
+                Entry::Partial(theirs) => {
+                    self.add_to_page(page, |bits| bits.iter_mut().zip(&**theirs).for_each(|(own, new)| *own |= new))
+                }
+            }
+        }
+    }
+
+    pub fn remove(&mut self, range: Range<usize>) {
+        let (pages, edges) = split(range);
+        for edge in edges.into_iter().filter(|edge| !edge.is_empty()) {
+            let page = edge.start / PAGE_BYTES;
+            self.take_from_page(page, |bits| masks(edge).for_each(|(word, mask)| bits[word] &= !mask));
+        }
+        if !pages.is_empty() {
+            self.clear_pages(pages);
         }
     }
 
     pub fn remove_all(&mut self, other: &Self) {
-        self.0.iter_mut().zip(&other.0).for_each(|(own, theirs)| *own &= !theirs);
-        while self.0.pop_if(|word| *word == 0).is_some() {}
+        for (page, entry) in other.entries(self.hull()) {
+            match entry {
+                Entry::Full(end) => self.clear_pages(page..*end),
+                Entry::Partial(theirs) => {
+                    self.take_from_page(page, |bits| bits.iter_mut().zip(&**theirs).for_each(|(own, old)| *own &= !old))
+                }
+            }
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -30,8 +81,18 @@ impl ByteSet {
 
     /// From its first byte to its last.
     pub fn hull(&self) -> Range<usize> {
-        let end = self.0.last().map_or(0, |word| self.0.len() * 64 - word.leading_zeros() as usize);
-        self.next(0..end, true).unwrap_or(0)..end
+        let end = self.0.last_key_value().map_or(0, |(page, entry)| match entry {
+            Entry::Full(end) => end * PAGE_BYTES,
+            Entry::Partial(bits) => {
+                let word = bits.iter().rposition(|word| *word != 0).unwrap_or(0);
+                page * PAGE_BYTES + word * 64 + 64 - bits[word].leading_zeros() as usize
+            }
+        });
+        self.first_in(0..end).unwrap_or(0)..end
+    }
+
+    pub fn first_in(&self, within: Range<usize>) -> Option<usize> {
+        self.pieces(within).next().map(|piece| piece.start)
     }
 
     /// In order.
@@ -40,47 +101,239 @@ impl ByteSet {
     }
 
     pub fn ranges_in(&self, within: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-        let (mut at, end) = (within.start, within.end.min(self.0.len() * 64));
-        std::iter::from_fn(move || {
-            let start = self.next(at..end, true)?;
-            at = self.next(start..end, false).unwrap_or(end);
-            Some(start..at)
-        })
+        joined(self.pieces(within))
+    }
+
+    /// The parts of `within` that are not in the set, in order.
+    pub fn gaps(&self, within: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        let Range { mut start, end } = within;
+        let ranges = self.ranges_in(within).chain(std::iter::once(end..end));
+        ranges.map(move |range| std::mem::replace(&mut start, range.end)..range.start).filter(|gap| !gap.is_empty())
+    }
+
+    /// As `ranges`, with each widened to whole pages.
+    pub fn page_ranges(&self) -> impl Iterator<Item = Range<usize>> {
+        joined(self.0.iter().map(|(&page, entry)| entry.bytes(page)))
     }
 
     pub fn first_shared_with(&self, other: &Self) -> Option<usize> {
-        let mut shared = self.0.iter().zip(&other.0).map(|(own, theirs)| own & theirs).enumerate();
-        shared.find(|(_, bits)| *bits != 0).map(|(index, bits)| index * 64 + bits.trailing_zeros() as usize)
+        let (small, large) = if self.0.len() <= other.0.len() { (self, other) } else { (other, self) };
+        small.0.iter().find_map(|(&page, entry)| {
+            let Entry::Partial(own) = entry else { return large.first_in(entry.bytes(page)) };
+            let offset = match large.entries(entry.bytes(page)).next()?.1 {
+                Entry::Full(_) => find_bit(own, 0, true),
+                Entry::Partial(theirs) => find_bit(&std::array::from_fn(|word| own[word] & theirs[word]), 0, true),
+            };
+            (offset < PAGE_BYTES).then_some(page * PAGE_BYTES + offset)
+        })
     }
 
-    fn next(&self, within: Range<usize>, is_set: bool) -> Option<usize> {
-        let first = (within.start / 64..within.end.div_ceil(64)).find_map(|index| {
-            let before = if index == within.start / 64 { within.start % 64 } else { 0 };
-            let bits = (if is_set { self.0[index] } else { !self.0[index] }) >> before << before;
-            (bits != 0).then(|| index * 64 + bits.trailing_zeros() as usize)
-        });
-        first.filter(|first| within.contains(first))
+    /// The entries whose pages overlap these bytes.
+    fn entries(&self, bytes: Range<usize>) -> impl Iterator<Item = (usize, &Entry)> {
+        let page = bytes.start / PAGE_BYTES;
+        let before = self.0.range(..page).next_back().filter(|(first, entry)| entry.end(**first) > page);
+        let entries = before.into_iter().chain(self.0.range(page..)).map(|(&first, entry)| (first, entry));
+        entries.take_while(move |(first, _)| (first * PAGE_BYTES).max(bytes.start) < bytes.end)
     }
+
+    /// As `ranges_in`, but a range may be cut where an entry ends.
+    fn pieces(&self, within: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        self.entries(within.clone()).flat_map(move |(page, entry)| {
+            let all = entry.bytes(page);
+            let (mut at, end) = (all.start.max(within.start), all.end.min(within.end));
+            std::iter::from_fn(move || {
+                let piece = match entry {
+                    Entry::Full(_) => at..end,
+                    Entry::Partial(bits) => {
+                        let start = find_bit(bits, at - all.start, true);
+                        all.start + start..end.min(all.start + find_bit(bits, start, false))
+                    }
+                };
+                at = piece.end;
+                (!piece.is_empty()).then_some(piece)
+            })
+        })
+    }
+
+    #[inline]
+    fn add_to_page(&mut self, page: usize, add: impl FnOnce(&mut Bits)) {
+        // Most sets are filled in ascending order, which needs no search.
+        let nearest = match self.0.last_entry() {
+            Some(last) if *last.key() <= page => Some((*last.key(), last.into_mut())),
+            _ => self.0.range_mut(..=page).next_back().map(|(&first, entry)| (first, entry)),
+        };
+        let bits = match nearest {
+            Some((_, Entry::Full(end))) if page < *end => return,
+            Some((first, Entry::Partial(bits))) if first == page => bits,
+            _ => match self.0.entry(page).or_insert(Entry::Partial(Box::new([0; _]))) {
+                Entry::Partial(bits) => bits,
+                Entry::Full(_) => return,
+            },
+        };
+        add(bits);
+        if bits.iter().rev().all(|word| *word == u64::MAX) {
+            self.fill_pages(page..page + 1);
+        }
+    }
+
+    fn take_from_page(&mut self, page: usize, take: impl FnOnce(&mut Bits)) {
+        if matches!(self.0.range(..=page).next_back(), Some((_, Entry::Full(end))) if page < *end) {
+            self.clear_pages(page..page + 1);
+            self.0.insert(page, Entry::Partial(Box::new([u64::MAX; _])));
+        }
+        if let Some(Entry::Partial(bits)) = self.0.get_mut(&page) {
+            take(bits);
+            if bits.iter().all(|word| *word == 0) {
+                self.0.remove(&page);
+            }
+        }
+    }
+
+    fn fill_pages(&mut self, mut pages: Range<usize>) {
+        self.clear_pages(pages.clone());
+        if let Some(&Entry::Full(end)) = self.0.get(&pages.end) {
+            self.0.remove(&pages.end);
+            pages.end = end;
+        }
+        match self.0.range_mut(..pages.start).next_back() {
+            Some((_, Entry::Full(end))) if *end == pages.start => *end = pages.end,
+            _ => drop(self.0.insert(pages.start, Entry::Full(pages.end))),
+        }
+    }
+
+    fn clear_pages(&mut self, pages: Range<usize>) {
+        let mut last_end = 0;
+        if let Some((_, Entry::Full(end))) = self.0.range_mut(..pages.start).next_back() {
+            last_end = *end;
+            *end = last_end.min(pages.start);
+        }
+        for (first, entry) in self.0.extract_if(pages.clone(), |_, _| true) {
+            last_end = entry.end(first);
+        }
+        if last_end > pages.end {
+            self.0.insert(pages.end, Entry::Full(last_end));
+        }
+    }
+}
+
+impl From<Range<usize>> for ByteSet {
+    fn from(range: Range<usize>) -> Self {
+        let mut set = Self::default();
+        set.insert(range);
+        set
+    }
+}
+
+impl Entry {
+    /// The page after its last.
+    fn end(&self, first: usize) -> usize {
+        if let Self::Full(end) = self { *end } else { first + 1 }
+    }
+
+    fn bytes(&self, first: usize) -> Range<usize> {
+        first * PAGE_BYTES..self.end(first) * PAGE_BYTES
+    }
+}
+
+/// The numbers of the whole pages in a range, and the bytes before and after them.
+#[inline]
+fn split(Range { start, end }: Range<usize>) -> (Range<usize>, [Range<usize>; 2]) {
+    let pages = start.div_ceil(PAGE_BYTES)..end / PAGE_BYTES;
+    let head_end = end.min(pages.start * PAGE_BYTES);
+    (pages.clone(), [start..head_end, head_end.max(pages.end * PAGE_BYTES)..end])
+}
+
+/// Each word that some bytes of one page fall in, with their bits.
+#[inline]
+fn masks(bytes: Range<usize>) -> impl Iterator<Item = (usize, u64)> {
+    let (first, last) = (bytes.start % PAGE_BYTES, (bytes.end - 1) % PAGE_BYTES);
+    (first / 64..last / 64 + 1).map(move |word| {
+        let (low, high) = (first.max(word * 64) % 64, last.min(word * 64 + 63) % 64);
+        (word, (u64::MAX >> (63 - high)) & (u64::MAX << low))
+    })
+}
+
+/// The first bit from `from` on that has this value, or the end of the page.
+fn find_bit(bits: &Bits, from: usize, is_set: bool) -> usize {
+    let mut wanted = u64::MAX << (from % 64);
+    for (index, &word) in bits.iter().enumerate().skip(from / 64) {
+        let found = wanted & if is_set { word } else { !word };
+        if found != 0 {
+            return index * 64 + found.trailing_zeros() as usize;
+        }
+        wanted = u64::MAX;
+    }
+    PAGE_BYTES
+}
+
+fn joined(pieces: impl Iterator<Item = Range<usize>>) -> impl Iterator<Item = Range<usize>> {
+    let mut pieces = pieces.peekable();
+    std::iter::from_fn(move || {
+        let mut range = pieces.next()?;
+        while let Some(next) = pieces.next_if(|next| next.start == range.end) {
+            range.end = next.end;
+        }
+        Some(range)
+    })
 }
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
-    fn set(ranges: &[Range<usize>]) -> ByteSet {
-        let mut set = ByteSet::default();
-        ranges.iter().for_each(|range| set.insert(range.clone()));
-        set
+    const LEN: usize = 6 * PAGE_BYTES;
+
+    /// Ends fall on and beside the edges of words and pages.
+    fn range() -> impl Strategy<Value = Range<usize>> {
+        let end = || (0..6_usize, prop::sample::select(vec![0, 0, 1, 63, 64, 130, 4095]));
+        (end(), end()).prop_map(|ends| {
+            let [a, b] = [ends.0, ends.1].map(|(page, offset)| page * PAGE_BYTES + offset);
+            a.min(b)..a.max(b)
+        })
+    }
+
+    fn set() -> impl Strategy<Value = (ByteSet, Vec<bool>)> {
+        prop::collection::vec((range(), 0..3, any::<u64>()), 0..8).prop_map(|changes| {
+            let (mut set, mut flags) = (ByteSet::default(), vec![false; LEN]);
+            for (range, how, mask) in changes {
+                let at = range.start / 64 * 64;
+                match how {
+                    0 => (set.insert(range.clone()), flags[range].fill(true)),
+                    1 => (set.remove(range.clone()), flags[range].fill(false)),
+                    _ => (set.insert_mask(at, mask), (0..64).for_each(|bit| flags[at + bit] |= mask >> bit & 1 == 1)),
+                };
+            }
+            (set, flags)
+        })
+    }
+
+    fn runs(within: Range<usize>, has: impl Fn(usize) -> bool) -> Vec<Range<usize>> {
+        joined(within.filter(|&at| has(at)).map(|at| at..at + 1)).collect()
+    }
+
+    proptest! {
+        #[test]
+        fn it_agrees_with_a_flag_for_each_byte((set, flags) in set(), (other, theirs) in set(), within in range()) {
+            let all = runs(0..LEN, |at| flags[at]);
+            prop_assert_eq!(set.is_empty(), all.is_empty());
+            prop_assert_eq!(set.hull(), all.first().map_or(0..0, |first| first.start..all[all.len() - 1].end));
+            prop_assert_eq!(Vec::from_iter(set.ranges_in(within.clone())), runs(within.clone(), |at| flags[at]));
+            prop_assert_eq!(Vec::from_iter(set.gaps(within.clone())), runs(within, |at| !flags[at]));
+            prop_assert_eq!(set.first_shared_with(&other), (0..LEN).find(|&at| flags[at] && theirs[at]));
+            let (mut union, mut rest) = (set.clone(), set);
+            union.insert_all(&other);
+            rest.remove_all(&other);
+            prop_assert_eq!(Vec::from_iter(union.ranges()), runs(0..LEN, |at| flags[at] || theirs[at]));
+            prop_assert_eq!(Vec::from_iter(rest.ranges()), runs(0..LEN, |at| flags[at] && !theirs[at]));
+        }
     }
 
     #[test]
-    fn ranges_cross_words_and_can_be_taken_away() {
-        let mut bytes = set(&[3..5, 60..130, 190..192]);
-        assert_eq!((bytes.hull(), Vec::from_iter(bytes.ranges_in(4..191))), (3..192, vec![4..5, 60..130, 190..191]));
-        assert_eq!(bytes.first_shared_with(&set(&[0..3, 129..140])), Some(129));
-        bytes.remove_all(&set(&[0..64, 100..300]));
-        assert_eq!((bytes.hull(), bytes.ranges().count()), (64..100, 1));
-        bytes.remove_all(&set(&[0..1, 64..100]));
-        assert!(bytes.is_empty());
+    fn full_pages_are_one_entry_however_they_were_filled() {
+        let mut set = ByteSet::from(1 << 40..1 << 41);
+        (0..LEN).step_by(64).for_each(|at| set.insert_mask((1 << 41) + at, u64::MAX));
+        assert_eq!((set.0.len(), set.hull()), (1, 1 << 40..(1 << 41) + LEN));
     }
 }

@@ -4,7 +4,7 @@ use std::ops::{ControlFlow, Range};
 use std::time::Instant;
 
 use crate::array::DType;
-use crate::emulator::bytes::Bytes;
+use crate::emulator::bytes::Mark;
 use crate::emulator::mistake::{Found, Lapse};
 use crate::emulator::traffic::TrafficByLine;
 use crate::rules::{Access, Agent, AllocationId, ByteSet, Intent, Place, Pointer, Shape, Site};
@@ -43,7 +43,7 @@ pub struct Progress {
 pub struct EmulatorBudget {
     /// Each is one instruction of one warp.
     pub instructions: u64,
-    /// For one launch: the arrays that it touches, their shadows, and its threads' registers and stacks.
+    /// For the emulator's own state in one launch, such as shadows, registers and stacks. The arrays are not counted.
     pub memory_bytes: u64,
     /// With none, where a launch stops does not depend on the machine's speed or load.
     pub deadline: Option<Instant>,
@@ -72,12 +72,17 @@ pub struct Run {
     pub failed_malloc: Option<(u64, u32)>,
 }
 
-/// An allocation as the launch leaves it.
+/// One for every allocation that was lent or that the launch malloc'ed, unless it freed it. They are in order of id.
 pub struct Touched {
     pub id: AllocationId,
-    pub bytes: Bytes,
+    /// The lent `Vec`, back, with the kernel's stores in place.
+    pub data: Vec<u8>,
     pub read: ByteSet,
     pub written: ByteSet,
+    /// The written bytes that hold undefined values, in order, each with `Mark::UNKNOWN` or a `Mark::value`. All other
+    /// written bytes are defined. Bytes that were not written are as before (never written, in a block that the launch
+    /// malloc'ed).
+    pub undefined: Vec<(Range<usize>, Mark)>,
     pub is_only_atomic: bool,
     /// The sizes of the floating-point numbers that it was read or written as, 4 or 8, or'ed together.
     pub float_sizes: u32,

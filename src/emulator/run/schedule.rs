@@ -7,7 +7,7 @@ use super::barrier::pass_complete;
 use super::block::{Block, State};
 use super::block_order::BlockOrder;
 use super::collectives::missing_lanes;
-use super::global::{Fetch, Global};
+use super::global::Global;
 use super::grid::{Grid, unflatten};
 use super::launch::{EmulatorBudget, Launch, Progress, Run, Stop};
 use super::path::{Path, line_of};
@@ -15,6 +15,7 @@ use super::warp::{Turn, take_turn};
 use crate::emulator::bytes::Bytes;
 use crate::emulator::lanes::{WARP_THREADS, first_lane};
 use crate::emulator::log::Key;
+use crate::emulator::memory::GlobalMemory;
 use crate::emulator::mistake::{Found, KernelMistake, Lapse, Wait};
 use crate::emulator::program::{Op, Program};
 use crate::emulator::races::Records;
@@ -30,12 +31,12 @@ const POLLING_ROUNDS: u32 = 16;
 /// A launch of more instructions than this may meet a deadline, or the end of its user's patience.
 const LONG_LAUNCH: u64 = 16_000_000;
 
-/// `fetch` gives the bytes of an allocation. The heap's allocations are made and freed in `cuda`.
+/// The heap's allocations are made and freed in `cuda`.
 pub fn run<'a>(
     program: &'a Program,
     launch: &'a Launch<'a>,
     cuda: &'a mut Context,
-    fetch: &'a mut Fetch<'a>,
+    memory: &'a mut dyn GlobalMemory,
     budget: &'a mut EmulatorBudget,
 ) -> Run {
     let block_threads = launch.shape.block_threads().next_multiple_of(WARP_THREADS as u64) as u32;
@@ -48,7 +49,7 @@ pub fn run<'a>(
         launch,
         budget,
         arguments,
-        global: Global::new(cuda, fetch, &program.constant_variables),
+        global: Global::new(cuda, memory, &program.constant_variables),
         records: Records::new(launch.shape.blocks(), block_threads),
         started: Vec::new(),
         channels: Default::default(),

@@ -1,6 +1,7 @@
 //! The allocators.
 
 use super::{Caller, streams};
+use crate::device::{Cause, Contents};
 use crate::emulator::{self, skip_host_windows};
 use crate::explain::AllocationName;
 use crate::program::checks::host_access::Manner;
@@ -68,7 +69,7 @@ pub fn in_stream_order(caller: &mut Caller, out: u64, bytes: u64, stream: u64) -
 fn allocate(caller: &mut Caller, out: u64, space: Space, bytes: u64) -> Outcome<Option<AllocationId>> {
     caller.check_out(out, 8, Manner::Allocating)?;
     caller.sets_pointer = Some(out);
-    let free_bytes = caller.runtime.device.memory_bytes.saturating_sub(caller.runtime.memory.device_bytes);
+    let free_bytes = caller.runtime.gpu.memory_bytes.saturating_sub(caller.runtime.memory.device_bytes);
     if bytes == 0 || bytes > free_bytes {
         raw::write(out, 0_u64);
         let why = format!("it asks for {bytes} bytes, and only {} are free", Bytes(free_bytes));
@@ -88,6 +89,11 @@ fn allocate(caller: &mut Caller, out: u64, space: Space, bytes: u64) -> Outcome<
             skip_host_windows(&mut runtime.cuda.allocations, here.at);
             let id = rules::allocate(&mut runtime.cuda, here.at, space, bytes, false, &mut Effect::default());
             runtime.names.name_allocation(id, name);
+            let contents = match here.is_in_library {
+                true => Contents::filled(bytes as usize, 0),
+                false => Contents::undefined(bytes as usize, Cause::Unwritten(id)),
+            };
+            runtime.device.memory.add(id, contents);
             id
         }
         _ => on_host(runtime, here.at, Allocation::new(space, bytes, Origin::Allocated(here.at)), name),
@@ -95,7 +101,6 @@ fn allocate(caller: &mut Caller, out: u64, space: Space, bytes: u64) -> Outcome<
     runtime.memory.device_bytes += if space == Space::Pinned { 0 } else { bytes };
     // A library knows what it does with its own scratch memory.
     if !here.is_in_library {
-        places::unwritten_cause(runtime, id);
         runtime.record(id).allocated_in = here.function(&runtime.debug).map(|function| function.name.clone());
         runtime.record(id).size_text = written.get(1).cloned();
         runtime.record(id).element_bytes =

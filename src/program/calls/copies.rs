@@ -138,8 +138,9 @@ fn copy(caller: &mut Caller, to: End, from: End, rows: Rows, kind: u32, stream: 
     let upcoming = order::Upcoming { stream, after: &stores_after };
     let mut own_use = None;
     for [load, store] in (0..rows.height).map(accesses).take_while(|_| IS_THREADED.load(Ordering::Relaxed)) {
-        let [old, new] = [store, load].map(|it| memory::load(caller.runtime, at, it.pointer.place, rows.width));
-        own_use = own_use.or((old.data != new.data).then_some(WholeUse::Overwrite));
+        if own_use.is_none() && memory::differ(caller.runtime, [store.pointer.place, load.pointer.place], rows.width) {
+            own_use = Some(WholeUse::Overwrite);
+        }
         order::check_threads(caller.runtime, at, upcoming, &load, None, is_download.then_some(WholeUse::Download));
         order::check_threads(caller.runtime, at, upcoming, &store, None, own_use);
     }
@@ -156,9 +157,8 @@ fn copy(caller: &mut Caller, to: End, from: End, rows: Rows, kind: u32, stream: 
         runtime.record(id).uploaded_at = Some(at);
     }
     for [load, store] in (0..rows.height).map(accesses) {
-        let contents = memory::load(runtime, at, load.pointer.place, rows.width);
         nulls::note_download(runtime, store.pointer.place, load.pointer.place, rows.width);
-        memory::store(runtime, here, store.pointer.place, contents, Some(work.ticket));
+        memory::copy(runtime, here, [store.pointer.place, load.pointer.place], rows.width, work.ticket);
         [load, store].iter().for_each(|access| order::note(runtime, here, &work, access));
     }
     Ok(())
@@ -188,8 +188,7 @@ fn check(caller: &mut Caller, first: Transfer, to_span: u64, from_span: u64) -> 
         };
         let why = format!("`{}` is not the address of any memory", caller.runtime.names.operand(end.operand).text);
         caller.require(!is_nowhere, Code::InvalidValue, &why)?;
-        // The bytes are held twice while they move.
-        if span > caller.runtime.job.memory_bytes / 2 {
+        if span > caller.runtime.job.memory_bytes {
             tell::out_of_room(caller.runtime, caller.here.at);
         }
     }

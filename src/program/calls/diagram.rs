@@ -1,9 +1,9 @@
 //! The picture of memory after a call, in the program's own names.
 
 use crate::array::{DType, Scalar};
+use crate::device::Cause;
 use crate::explain::{Certainty, MemoryState, ValueState, target_of};
 use crate::program::checks::{memory, places};
-use crate::program::contents::{CauseId, Contents};
 use crate::program::here::Here;
 use crate::program::host::{raw, stack};
 use crate::program::state::Runtime;
@@ -30,18 +30,17 @@ fn values(runtime: &mut Runtime, here: &Here, id: AllocationId, len: u64) -> Vec
     let (size, record) = (dtype.size() as usize, runtime.record(id));
     let is_on_other_stack =
         record.address.is_some_and(|it| stack::whole().contains(&it) && !stack::bounds().contains(&it));
-    let contents = match (record.address, &record.contents) {
-        _ if is_on_other_stack => return Vec::new(),
-        // To draw it is no reason to make room for it.
-        (None, None) => Contents::fresh(len as usize * size, record.unwritten),
-        _ => memory::load(runtime, here.at, Place::start_of(id), len * size as u64),
-    };
+    if is_on_other_stack {
+        return Vec::new();
+    }
+    let contents = memory::load(runtime, Place::start_of(id), len * size as u64);
+    let data = contents.to_vec();
     let is_live = runtime.cuda.allocations[id].is_live();
     let mut value = |start: usize| {
-        let bytes = &contents.data[start..start + size];
+        let (bytes, cause) = (&data[start..start + size], contents.undefined.cause_at(start));
         let (text, certainty, target) = match dtype {
-            _ if !is_live || contents.cause_at(start) == CauseId::TOLD => (None, Certainty::Unknown, None),
-            _ if contents.cause_at(start) != CauseId::DEFINED => (None, Certainty::Uninitialized, None),
+            _ if !is_live || cause == Some(Cause::Reported) => (None, Certainty::Unknown, None),
+            _ if cause.is_some() => (None, Certainty::Uninitialized, None),
             Type::Number(dtype) => (Some(Scalar::from_bytes(dtype, bytes).to_string()), Certainty::Known, None),
             Type::Ptr => {
                 let place = known_place(runtime, here, bytemuck::pod_read_unaligned(bytes));

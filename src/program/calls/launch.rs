@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::{Caller, limits, streams};
+use crate::device::Contents;
 use crate::emulator::{KernelMistake, Launch, Program, Run, Stop, Wait};
 use crate::explain::{AllocationName, FindingKind};
-use crate::program::checks::kernel_memory::{self, Left};
+use crate::program::checks::kernel_memory;
 use crate::program::checks::kernel_mistakes::{self, Launched};
 use crate::program::checks::{consequences, places, tell};
 use crate::program::codes::{Code, Outcome};
@@ -61,10 +62,10 @@ pub fn launch(caller: &mut Caller, stub: u64, configuration: Configuration, argu
         watch: Some(&watch),
         ..Launch::new(&kernel.symbol, shape, arguments, caller.here.at)
     };
-    let (mut run, mut before) = kernel_memory::run(caller.runtime, &program, &launch);
+    let mut run = kernel_memory::run(caller.runtime, &program, &launch);
     excuse(caller.runtime, &mut run);
     let launched = Launched { shape, pointers, is_of_library: stack_bytes.is_none() };
-    let loaded = kernel_mistakes::report(caller.runtime, &caller.here, &launched, &run, &before, &mut effect);
+    let loaded = kernel_mistakes::report(caller.runtime, &caller.here, &launched, &run, &mut effect);
     note_run(caller.runtime, caller.here.at, &kernel, &run);
 
     let printf_bytes = limits::get(caller, limits::PRINTF_SIZE_LIMIT)?;
@@ -79,8 +80,7 @@ pub fn launch(caller: &mut Caller, stub: u64, configuration: Configuration, argu
     for touched in run.touched {
         let passed = launched.pointers.iter().find(|(_, pointer)| pointer.place.allocation() == Some(touched.id));
         let named = passed.map_or_else(|| places::start_of(runtime, touched.id), |(_, pointer)| *pointer);
-        let causes_before = before.remove(&touched.id).unwrap_or_default();
-        kernel_memory::take_back(runtime, here, &work, shape, Left { touched, causes_before, loaded: &loaded, named });
+        kernel_memory::take_back(runtime, here, &work, shape, &touched, &loaded, named);
     }
     if run.has_dropped_threads {
         let targets = within_reach(runtime, &kernel, &launched.pointers);
@@ -143,8 +143,8 @@ fn check_shape(
             runtime.findings.withdraw(FindingKind::InvalidLaunch, at);
             consequences::withdraw(runtime, at);
         }
-        let resident = runtime.device.multiprocessors
-            * runtime.device.occupancy(shape.block_threads(), shape.shared_bytes(), registers);
+        let resident =
+            runtime.gpu.multiprocessors * runtime.gpu.occupancy(shape.block_threads(), shape.shared_bytes(), registers);
         let why = format!("its {} blocks must all run at once, and the GPU holds {resident}", shape.blocks());
         return caller
             .require(!asked.is_cooperative || shape.blocks() <= resident, Code::CooperativeLaunchTooLarge, &why)
@@ -186,6 +186,7 @@ fn grid_workspace(runtime: &mut Runtime) -> u64 {
     });
     runtime.code.grid_workspace = Some(id);
     runtime.diagram.hidden.insert(id);
+    runtime.device.memory.add(id, Contents::filled(8, 0));
     places::address_of(runtime, id)
 }
 

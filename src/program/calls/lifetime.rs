@@ -144,13 +144,10 @@ fn release(Caller { runtime, here, .. }: &mut Caller, id: AllocationId) {
     let called_at = here.frames.get(1).and_then(|frame| runtime.debug.site(frame.resumes_at));
     let record = runtime.record(id);
     record.destructor = destructor.map(|name| (name, called_at));
-    let (was_resident, address) = (record.contents.take().is_some(), record.address);
-    if let Some(start) = address {
-        memory::forget_late_stores(runtime, start..start + bytes as u64);
+    if let Some(start) = record.address {
         runtime.host.arena.unmap(start, bytes as u64);
+        runtime.device.memory.release(bytes as u64);
     }
-    let memory = &mut runtime.memory;
-    memory.resident_bytes =
-        memory.resident_bytes.saturating_sub(if was_resident || address.is_some() { bytes as u64 } else { 0 });
-    memory.device_bytes -= if matches!(space, Space::Device | Space::Managed) { bytes as u64 } else { 0 };
+    runtime.device.memory.remove(id);
+    runtime.memory.device_bytes -= if matches!(space, Space::Device | Space::Managed) { bytes as u64 } else { 0 };
 }

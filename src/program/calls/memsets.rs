@@ -4,11 +4,11 @@ use std::sync::atomic::Ordering;
 
 use super::copies::{End, Rows, check_pitch};
 use super::{Caller, streams};
+use crate::device::Contents;
 use crate::explain::OVERFLOWED_BYTES;
 use crate::program::checks::lints::{self, Sized};
 use crate::program::checks::{memory, order, tell};
 use crate::program::codes::{Code, Outcome};
-use crate::program::contents::Contents;
 use crate::program::state::WholeUse;
 use crate::program::threads::IS_THREADED;
 use crate::rules::{Access, Agent, Call, Effect, StreamId};
@@ -74,8 +74,10 @@ fn memset(caller: &mut Caller, to: End, value: i32, rows: Rows, stream: Option<u
     for store in stores() {
         order::check(caller.runtime, at, &store, None, &after, Some(stream));
         if IS_THREADED.load(Ordering::Relaxed) {
-            let old = memory::load(caller.runtime, at, store.pointer.place, rows.width);
-            own_use = own_use.or(old.data.iter().any(|&byte| byte != value as u8).then_some(WholeUse::Overwrite));
+            let differs = |old: Contents| old.to_vec().iter().any(|&byte| byte != value as u8);
+            if own_use.is_none() && memory::any_piece(caller.runtime, store.pointer.place, rows.width, differs) {
+                own_use = Some(WholeUse::Overwrite);
+            }
             order::check_threads(caller.runtime, at, order::Upcoming { stream, after: &after }, &store, None, own_use);
         }
     }
@@ -84,8 +86,8 @@ fn memset(caller: &mut Caller, to: End, value: i32, rows: Rows, stream: Option<u
     order::note_use(runtime, &work, to.pointer.place.allocation(), own_use);
     if !runtime.cuda.errors.has_struck_by(&work.after) {
         for store in stores() {
-            let contents = Contents::defined(vec![value as u8; rows.width as usize]);
-            memory::store(runtime, here, store.pointer.place, contents, Some(work.ticket));
+            let contents = Contents::filled(rows.width as usize, value as u8);
+            memory::store(runtime, here, store.pointer.place, &contents, Some(work.ticket));
             order::note(runtime, here, &work, &store);
         }
     }

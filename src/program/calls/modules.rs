@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{Caller, allocate};
+use crate::device::Contents;
 use crate::document::cut_short;
 use crate::emulator::{self, GlobalVariable, SourceFile};
 use crate::explain::AllocationName;
 use crate::program::checks::{memory, places};
-use crate::program::contents::Contents;
 use crate::program::here::{Here, NOWHERE};
 use crate::program::host::{raw, shadow};
 use crate::program::state::{Kernel, Module, Runtime};
@@ -47,8 +47,8 @@ pub fn reload(Caller { runtime, here, .. }: &mut Caller) {
     let mut initializers = Vec::from_iter(modules.iter().flat_map(|module| module.initializers.clone()));
     initializers.retain(|(id, _)| runtime.cuda.allocations[*id].space != Space::Managed);
     for id in Vec::from_iter(modules.iter().flat_map(|module| module.variables.values().copied())) {
-        if let Some(contents) = &mut runtime.record(id).contents {
-            *contents = Contents::defined(vec![0; contents.len()]);
+        if let Allocation { space: Space::Device, bytes, .. } = runtime.cuda.allocations[id] {
+            runtime.device.memory.add(id, Contents::filled(bytes as usize, 0));
         }
     }
     initialize(runtime, here, initializers);
@@ -56,7 +56,7 @@ pub fn reload(Caller { runtime, here, .. }: &mut Caller) {
 
 fn initialize(runtime: &mut Runtime, here: &Here, initializers: Vec<(AllocationId, Vec<u8>)>) {
     for (id, bytes) in initializers {
-        memory::store(runtime, here, Place::start_of(id), Contents::defined(bytes), None);
+        memory::store(runtime, here, Place::start_of(id), &Contents::defined(bytes), None);
     }
 }
 

@@ -4,7 +4,7 @@ use super::{Caller, copies, launch};
 use crate::program::checks::host_access::Manner;
 use crate::program::checks::places;
 use crate::program::codes::{Code, Outcome};
-use crate::program::device::NAME;
+use crate::program::gpu::NAME;
 use crate::program::host::raw;
 use crate::rules::{MOST_BLOCK_THREADS, Space, threads_with_registers};
 
@@ -23,7 +23,7 @@ pub fn device_properties(caller: &mut Caller, out: u64, device: i32) -> Outcome 
     let all = raw::bytes(out..out + bytes);
     all.fill(0);
     all.iter_mut().zip(NAME.bytes()).for_each(|(to, from)| *to = from);
-    for values in caller.runtime.device.properties.chunk_by(|a, b| a.1 == b.1) {
+    for values in caller.runtime.gpu.properties.chunk_by(|a, b| a.1 == b.1) {
         let Some(member) = members.get(values[0].1) else { continue };
         let size = (member.end - member.start) as usize / values.len();
         let elements = all[member.start as usize..].chunks_mut(size);
@@ -37,13 +37,13 @@ pub fn device_attribute(caller: &mut Caller, out: u64, attribute: u32, device: i
     check_device(caller, device)?;
     caller.require((1..160).contains(&attribute), Code::InvalidValue, "there is no such attribute")?;
     caller.depends_on_machine();
-    let known = caller.runtime.device.properties.iter().find(|(number, ..)| *number == attribute);
+    let known = caller.runtime.gpu.properties.iter().find(|(number, ..)| *number == attribute);
     caller.give(out, known.map_or(0, |(.., value)| *value as u32))
 }
 
 pub fn memory_info(caller: &mut Caller, free_out: u64, total_out: u64) -> Outcome {
     caller.depends_on_machine();
-    let total = caller.runtime.device.memory_bytes;
+    let total = caller.runtime.gpu.memory_bytes;
     let results = [(free_out, total - caller.runtime.memory.device_bytes), (total_out, total)];
     results.into_iter().filter(|(out, _)| *out != 0).try_for_each(|(out, value)| caller.give(out, value))
 }
@@ -118,7 +118,7 @@ pub fn occupancy(caller: &mut Caller, out: u64, stub: u64, block_threads: i32, d
     caller.depends_on_machine();
     let shared_bytes = dynamic_shared_bytes.saturating_add(program.static_shared_bytes(&kernel.symbol));
     let registers = caller.runtime.registers(&kernel);
-    caller.give(out, caller.runtime.device.occupancy(block_threads as u64, shared_bytes, registers) as u32)
+    caller.give(out, caller.runtime.gpu.occupancy(block_threads as u64, shared_bytes, registers) as u32)
 }
 
 pub fn version(caller: &mut Caller, out: u64) -> Outcome {

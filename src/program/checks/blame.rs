@@ -2,9 +2,9 @@
 
 use super::nulls::{self, Why};
 use super::{consequences, origins, places, tell};
-use crate::emulator::{KernelMistake, Use};
+use crate::device::Cause;
+use crate::emulator::Use;
 use crate::explain::InProgram;
-use crate::program::contents::{Cause, CauseId};
 use crate::program::here::{Here, NOWHERE};
 use crate::program::host::{raw, stack};
 use crate::program::state::{AllocatedOver, IntoParameter, Runtime};
@@ -72,45 +72,45 @@ pub fn stand_in(runtime: &mut Runtime, at: Site, pointer: Pointer) -> bool {
     variable.inspect(|&variable| tell::in_program(runtime, at, &InProgram::VariableAsPointer(variable))).is_some()
 }
 
-pub fn undefined(runtime: &mut Runtime, at: Site, cause: CauseId, used_by: UsedBy) {
-    let Some(cause) = runtime.memory.causes.get(cause).cloned() else { return };
-    let origin = match &cause {
-        Cause::Told => return,
-        Cause::Unwritten(origin) => Some(*origin),
-        Cause::Loaded(_, load) => load.unwritten.or(load.found.mistake.undefined_at().map(|(id, _)| id)),
-        Cause::LeftOut(..) => None,
-    };
-    // What a kernel loaded from its own shared memory is unset whatever faulted before.
-    if origin.is_some_and(|origin| consequences::excuses(runtime, origin) || consequences::follows_fault(runtime)) {
-        return;
-    }
+/// Reports the use of an undefined value, at its cause.
+pub fn undefined(runtime: &mut Runtime, at: Site, cause: Cause, used_by: UsedBy) {
     match (cause, used_by) {
-        (Cause::LeftOut(left_at, mut mistake), _) => {
-            if let Mistake::PartlyFilled { needed_at, .. } = &mut mistake {
-                *needed_at = at;
-            }
-            tell::mistake(runtime, left_at, &mistake);
+        (Cause::LeftOut(id), _) => {
+            let (copied_at, mistake) = runtime.device.causes.short_copy(id, at);
+            tell::mistake(runtime, copied_at, &mistake);
         }
-        (Cause::Unwritten(origin), UsedBy::Host(access)) if !explains_unwritten(runtime, origin) => {
+        (Cause::Unwritten(origin), UsedBy::Host(access)) => {
+            if is_consequence(runtime, origin) || explains_unwritten(runtime, origin) {
+                return;
+            }
             let declared = access.allocation().and_then(|id| runtime.names.allocation(id).dtype);
             let of_that_size = format!("u{}", 8 * access.bytes).parse().ok().map(Type::Number);
             let access = Access { dtype: declared.or(of_that_size), ..access };
             tell::mistake(runtime, at, &Mistake::UninitializedRead { access, bytes: access.range(), origin });
         }
-        (Cause::Loaded(launch, mut load), _) if !load.unwritten.is_some_and(|id| explains_unwritten(runtime, id)) => {
-            match (used_by, &mut load.found.mistake) {
-                (UsedBy::Kernel(how, line), KernelMistake::Undefined { used_as, used_line, .. }) => {
-                    (*used_as, *used_line) = (how, line);
-                }
-                (_, KernelMistake::Undefined { used_line, .. }) => (load.used_at, *used_line) = (Some(at), at.0 as u32),
-                _ => {}
+        (Cause::Loaded(id), _) => {
+            let (how, line, used_at) = match used_by {
+                UsedBy::Kernel(how, line) => (how, line, None),
+                UsedBy::Host(_) => (Use::Later, at.0 as u32, Some(at)),
+            };
+            let (launch, mut load) = runtime.device.causes.load(id, how, line);
+            // What a kernel loaded from its own shared memory is unset whatever faulted before.
+            if load.unwritten.is_some_and(|id| is_consequence(runtime, id) || explains_unwritten(runtime, id)) {
+                return;
             }
+            load.used_at = used_at;
             // Later uses of the same values are no further mistakes.
-            load.found.count = if runtime.findings.has_error() { 0 } else { load.found.count };
+            if runtime.findings.has_error() {
+                load.found.count = 0;
+            }
             tell::in_kernel(runtime, launch, &load, false);
         }
         _ => {}
     }
+}
+
+fn is_consequence(runtime: &mut Runtime, unwritten: AllocationId) -> bool {
+    consequences::excuses(runtime, unwritten) || consequences::follows_fault(runtime)
 }
 
 /// True if a mistake is known that left part of it unwritten, which is then the finding.

@@ -10,7 +10,7 @@ use crate::program::state::Runtime;
 use crate::rules::{AllocationId, Site, Space};
 
 /// A larger allocation holds data, and is not searched for pointers.
-const MOST_SEARCHED_BYTES: usize = 1 << 20;
+const MOST_SEARCHED_BYTES: u64 = 1 << 20;
 
 pub fn leave_unwritten(runtime: &mut Runtime, at: Site, allocations: impl IntoIterator<Item = AllocationId>) {
     for id in allocations {
@@ -34,14 +34,11 @@ pub fn reachable(runtime: &Runtime, mut waiting: Vec<AllocationId>) -> BTreeSet<
         else {
             continue;
         };
-        let bytes = match (record.address, &record.contents) {
-            (Some(start), _) if allocations[id].space != Space::Host => {
-                &*raw::bytes(start..start + allocations[id].bytes as u64)
-            }
-            (_, contents) => contents.as_ref().map_or(&[][..], |contents| &contents.data),
-        };
-        if found.insert(id) && bytes.len() <= MOST_SEARCHED_BYTES {
-            let words = bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
+        let len = allocations[id].bytes as u64;
+        if found.insert(id) && len <= MOST_SEARCHED_BYTES {
+            let on_host = record.address.filter(|_| allocations[id].space != Space::Host);
+            let words = raw::words(on_host.map_or(0..0, |start| start..start + len));
+            let words = words.chain(runtime.device.memory.own_words(id));
             waiting.extend(words.filter_map(|word| place_of(word, allocations)?.allocation()));
         }
     }

@@ -152,9 +152,7 @@ fn stand_in(runtime: &mut Runtime, here: &Here, access: &Access, manner: Manner)
         return shadow::clear(start..start + access.bytes, STAND_IN);
     }
     let offset = access.pointer.place.offset;
-    let [ours, theirs] =
-        [own, variable].map(|id| memory::load(runtime, here.at, Place::start_of(id).moved(offset), access.bytes));
-    if ours.data != theirs.data {
+    if memory::differ(runtime, [own, variable].map(|id| Place::start_of(id).moved(offset)), access.bytes) {
         tell::in_program(runtime, here.at, &InProgram::StandIn { variable, intent: Intent::Read });
     }
 }

@@ -1,7 +1,7 @@
 //! `free`, `delete` and `realloc`, which libc would let pass or die of without a word.
 
 use super::undefined_on_host::Carried;
-use super::{blame, memory, places};
+use super::{blame, places};
 use crate::program::here::{Here, site_of};
 use crate::program::host::stack::Frame;
 use crate::program::host::{blocks, raw, shadow};
@@ -35,9 +35,10 @@ pub fn free(runtime: &mut Runtime, caller: Frame, address: u64) {
     }
     call.apply(at, &mut runtime.cuda, &mut effect);
     if let Some((_, block)) = runtime.host.blocks.around(address).filter(|(_, block)| block.bytes > 0) {
-        let addresses = address..address + block.bytes;
-        runtime.cuda.allocations.on_host.remove(addresses.clone());
-        memory::forget_late_stores(runtime, addresses);
+        runtime.cuda.allocations.on_host.remove(address..address + block.bytes);
+    }
+    if let Some(id) = pointer.place.allocation() {
+        runtime.device.memory.remove(id);
     }
     runtime.host.blocks.free(address, at);
 }

@@ -1,58 +1,38 @@
 //! Lends allocations to the emulator for one launch, and takes in what the kernel read and wrote.
 
-use std::collections::HashMap;
-
-use super::{lints, memory, order, places};
-use crate::emulator::{self, Launch, Program, Run, Touched};
-use crate::program::contents::{CauseId, Contents};
+use super::{lints, memory, order};
+use crate::device::Cause;
+use crate::emulator::{Launch, Program, Run, Touched};
 use crate::program::here::Here;
 use crate::program::state::{Runtime, WholeUse};
-use crate::rules::{AllocationId, ByteSet, Context, Intent, Place, Pointer, Queued, Shape, Space};
+use crate::rules::{ByteSet, Intent, Place, Pointer, Queued, Shape};
 
 /// A launch that uses an allocation in more pieces than this has them kept as a bit for each byte.
 const MOST_RANGES: usize = 1024;
 
-/// For each allocation that the kernel touched, the causes of its undefined bytes before the launch.
-pub type CausesBefore = HashMap<AllocationId, Vec<CauseId>>;
-
-pub fn run(runtime: &mut Runtime, program: &Program, launch: &Launch) -> (Run, CausesBefore) {
-    let (first_new, mut before) = (runtime.cuda.allocations.next_id(), CausesBefore::new());
-    // The emulator has the context while it runs, and a stand-in keeps its place meanwhile.
-    let mut cuda = std::mem::replace(&mut runtime.cuda, Context::new(runtime.device.platform));
-    let mut budget = runtime.budget;
-    let mut fetch = |cuda: &Context, id: AllocationId| {
-        let contents = memory::lend(runtime, &cuda.allocations[id], id)?;
-        let (bytes, causes) = contents.into_launch();
-        before.insert(id, causes);
-        Some(bytes)
-    };
-    let run = emulator::run(program, launch, &mut cuda, &mut fetch, &mut budget);
-    (runtime.cuda, runtime.budget) = (cuda, budget);
-    for id in Vec::from_iter(runtime.cuda.allocations.iter().skip(first_new.index()).map(|(id, _)| id)) {
-        if runtime.cuda.allocations[id].is_null() {
-            continue;
-        }
+pub fn run(runtime: &mut Runtime, program: &Program, launch: &Launch) -> Run {
+    let (first_new, mut budget) = (runtime.cuda.allocations.next_id(), runtime.budget);
+    let (memory, cuda, mut host) = memory::split(runtime);
+    let run = memory.launch(cuda, &mut host, program, launch, &mut budget);
+    runtime.budget = budget;
+    for (id, _) in runtime.cuda.allocations.iter().skip(first_new.index()).filter(|(_, block)| !block.is_null()) {
         runtime.names.name_heap_block(id);
-        if runtime.cuda.allocations[id].is_live() {
-            runtime.memory.resident_bytes += runtime.cuda.allocations[id].bytes as u64;
-        }
-        runtime.record(id);
+        runtime.memory.records.entry(id).or_default();
     }
-    (run, before)
+    run
 }
 
-/// One allocation as a launch leaves it.
-pub struct Left<'a> {
-    pub touched: Touched,
-    pub causes_before: Vec<CauseId>,
-    /// For each of the launch's own undefined values.
-    pub loaded: &'a [CauseId],
-    /// Into it, under the name of the argument that leads there, if one does.
-    pub named: Pointer,
-}
-
-pub fn take_back(runtime: &mut Runtime, here: &Here, work: &Queued, shape: Shape, left: Left) {
-    let Left { touched, mut causes_before, loaded, named } = left;
+/// `loaded` has the cause of each of the launch's own undefined values. `named` points into the allocation, under the
+/// name of the argument that leads there, if one does.
+pub fn take_back(
+    runtime: &mut Runtime,
+    here: &Here,
+    work: &Queued,
+    shape: Shape,
+    touched: &Touched,
+    loaded: &[Option<Cause>],
+    named: Pointer,
+) {
     let mut accesses = Vec::new();
     for (bytes, intent) in [(&touched.written, Intent::Write), (&touched.read, Intent::Read)] {
         match is_scattered(bytes) {
@@ -78,29 +58,8 @@ pub fn take_back(runtime: &mut Runtime, here: &Here, work: &Queued, shape: Shape
     } else if !touched.written.is_empty() {
         runtime.record(touched.id).float_sizes = 0;
     }
-
-    let Touched { id, bytes, written, .. } = touched;
-    // Only a block that the kernel made itself has undefined bytes that it neither was given nor computed.
-    if causes_before.is_empty() && runtime.cuda.allocations[id].space == Space::Heap && !bytes.is_all_defined() {
-        causes_before = vec![places::unwritten_cause(runtime, id); bytes.data.len()];
-    }
-    let contents = Contents::from_launch(bytes, causes_before, loaded);
-    note_coverage(runtime, here, id, shape, &written, &contents);
-    if runtime.record(id).address.is_none() {
-        return runtime.record(id).contents = Some(contents);
-    }
-    if is_scattered(&written) {
-        return memory::store_scattered(runtime, id, contents, written, work.ticket);
-    }
-    for range in written.ranges() {
-        memory::store(
-            runtime,
-            here,
-            Place::start_of(id).moved(range.start as i64),
-            contents.slice(range),
-            Some(work.ticket),
-        );
-    }
+    runtime.device.memory.commit(touched, |mark| loaded[mark.value()?], Some(work.ticket));
+    note_coverage(runtime, here, shape, touched);
 }
 
 fn is_scattered(bytes: &ByteSet) -> bool {
@@ -108,17 +67,12 @@ fn is_scattered(bytes: &ByteSet) -> bool {
 }
 
 /// Notes a launch whose threads wrote one element each, and left the rest of the array undefined.
-fn note_coverage(
-    runtime: &mut Runtime,
-    here: &Here,
-    id: AllocationId,
-    shape: Shape,
-    written: &ByteSet,
-    contents: &Contents,
-) {
+fn note_coverage(runtime: &mut Runtime, here: &Here, shape: Shape, &Touched { id, ref written, .. }: &Touched) {
     let Some(first) = written.ranges().next() else { return };
     let size = runtime.names.allocation(id).dtype.map_or(0, |dtype| dtype.size());
     let is_one_each = first == (0..shape.threads().saturating_mul(size) as usize) && written.ranges().nth(1).is_none();
-    let is_short = is_one_each && shape.threads() > 1 && contents.cause_at(first.end) != CauseId::DEFINED;
+    let is_short = is_one_each
+        && shape.threads() > 1
+        && memory::is_all_undefined(runtime, Place::start_of(id).moved(first.end as i64), 1);
     runtime.record(id).partly_written_by = is_short.then_some((here.at, shape, size));
 }

@@ -1,11 +1,10 @@
 //! Takes in the mistakes that the emulator found: who is to blame for each, and whether a GPU would fault.
 
 use super::blame::{self, UsedBy};
-use super::kernel_memory::CausesBefore;
-use super::{consequences, nulls, origins, places, tell};
+use super::{consequences, memory, nulls, origins, places, tell};
+use crate::device::Cause;
 use crate::emulator::{Found, KernelMistake, Memory, PointerOrigin, Run, Touch, Use, Verb};
 use crate::explain::{InKernel, InProgram};
-use crate::program::contents::{Cause, CauseId};
 use crate::program::here::Here;
 use crate::program::host::raw;
 use crate::program::state::Runtime;
@@ -26,18 +25,15 @@ pub fn report(
     here: &Here,
     launch: &Launched,
     run: &Run,
-    before: &CausesBefore,
     effect: &mut Effect,
-) -> Vec<CauseId> {
-    let loaded = Vec::from_iter(run.undefined.iter().map(|found| match found.is_explained_by(&run.found) {
-        true => CauseId::TOLD,
-        false => trace(runtime, here, launch, found, before),
-    }));
-    note_first_uses(runtime, run, before);
+) -> Vec<Option<Cause>> {
+    let loaded = trace(runtime, here, launch, run);
+    note_first_uses(runtime, run);
     for found in &run.found {
         if let KernelMistake::Undefined { used_as, used_line, .. } = &found.mistake {
-            let cause = run.undefined_behind(found).map_or(CauseId::DEFINED, |index| loaded[index]);
-            blame::undefined(runtime, here.at, cause, UsedBy::Kernel(*used_as, *used_line));
+            if let Some(cause) = run.undefined_behind(found).and_then(|index| loaded[index]) {
+                blame::undefined(runtime, here.at, cause, UsedBy::Kernel(*used_as, *used_line));
+            }
             continue;
         }
         let mistake = describe(runtime, here, launch, run, found.clone());
@@ -71,9 +67,8 @@ fn note_nulls(runtime: &mut Runtime, run: &Run) {
     let Some(failed) = run.failed_malloc else { return };
     for touched in &run.touched {
         let mut nulls = ByteSet::default();
-        for range in touched.written.ranges() {
-            let words = (range.start.next_multiple_of(8)..range.end.saturating_sub(7)).step_by(8).map(|at| at..at + 8);
-            words.filter(|word| touched.bytes.data[word.clone()] == [0; 8]).for_each(|word| nulls.insert(word));
+        for (at, _) in runtime.device.memory.words(touched.id, &touched.written).filter(|(_, word)| *word == 0) {
+            nulls.insert(at..at + 8);
         }
         if !nulls.is_empty() {
             runtime.suspects.nulls_from_malloc.insert(touched.id, (nulls, failed));
@@ -86,48 +81,35 @@ fn loaded_null(runtime: &Runtime, run: &Run) -> Option<(u64, u32)> {
     run.touched.iter().find_map(|touched| {
         let (nulls, failed) = runtime.suspects.nulls_from_malloc.get(&touched.id)?;
         let at = nulls.first_shared_with(&touched.read)?;
-        (touched.bytes.data[at] == 0).then_some(*failed)
+        (runtime.device.memory.contents(touched.id)?.slice(at..at + 1).to_vec() == [0]).then_some(*failed)
     })
 }
 
 /// Memory that has values by the time a kernel first touches it was not mistaken for the memory that it replaced.
-fn note_first_uses(runtime: &mut Runtime, run: &Run, before: &CausesBefore) {
+fn note_first_uses(runtime: &mut Runtime, run: &Run) {
     for id in run.touched.iter().map(|touched| touched.id) {
         let Some(suspect) = runtime.suspects.allocated_over.get_mut(&id).filter(|it| !it.is_used_by_kernel) else {
             continue;
         };
         suspect.is_used_by_kernel = true;
-        if before.get(&id).is_none_or(|causes| causes.is_empty() || causes.contains(&CauseId::DEFINED)) {
+        if !memory::is_all_undefined(runtime, Place::start_of(id), runtime.cuda.allocations[id].bytes as u64) {
             runtime.suspects.allocated_over.remove(&id);
         }
     }
 }
 
-/// The first load of an undefined value is to blame, unless a short copy or an earlier kernel is.
-fn trace(runtime: &mut Runtime, here: &Here, launch: &Launched, found: &Found, before: &CausesBefore) -> CauseId {
-    let mut load = InKernel::new(found.clone(), launch.shape);
-    let mut earlier = CauseId::DEFINED;
-    if let Some((id, offset)) = found.mistake.undefined_at() {
-        earlier = before.get(&id).and_then(|causes| causes.get(offset as usize).copied()).unwrap_or_default();
-        match runtime.memory.causes.get(earlier) {
-            Some(&Cause::Unwritten(origin)) => load.unwritten = Some(origin),
-            Some(cause) => {
-                // The size looked wrong already, so a load of what it left out is proof enough.
-                if matches!(cause, Cause::LeftOut(..)) {
-                    blame::undefined(runtime, here.at, earlier, UsedBy::Kernel(Use::Later, found.line));
-                }
-                return earlier;
-            }
-            None => {}
+fn trace(runtime: &mut Runtime, here: &Here, launch: &Launched, run: &Run) -> Vec<Option<Cause>> {
+    let mut causes = Vec::new();
+    for (value, cause) in run.undefined.iter().zip(runtime.device.trace_undefined(here.at, launch.shape, run)) {
+        // The size looked wrong already, so a load of what it left out is proof enough.
+        if let Cause::LeftOut(_) = cause {
+            blame::undefined(runtime, here.at, cause, UsedBy::Kernel(Use::Later, value.line));
         }
-    } else if launch.is_of_library && found.line == 0 {
         // A library's kernels load their own scratch freely.
-        return CauseId::DEFINED;
+        let is_scratch = launch.is_of_library && value.line == 0 && value.mistake.undefined_at().is_none();
+        causes.push((!is_scratch || cause == Cause::Reported).then_some(cause));
     }
-    let known = runtime.suspects.loads.get(&(found.line, earlier)).copied();
-    let cause = known.unwrap_or_else(|| runtime.add_cause(Cause::Loaded(here.at, Box::new(load))));
-    runtime.suspects.loads.insert((found.line, earlier), cause);
-    cause
+    causes
 }
 
 /// Adds what the emulator cannot know: which host variable an address is in, and what a pointer was never set to.

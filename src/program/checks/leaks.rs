@@ -1,7 +1,6 @@
 //! Looks for CUDA's allocations that no pointer leads to any more. Any word that could be a pointer counts as one.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 
 use super::tell;
 use crate::emulator::place_at;
@@ -9,7 +8,7 @@ use crate::explain::InProgram;
 use crate::program::here::Here;
 use crate::program::host::{raw, stack};
 use crate::program::state::Runtime;
-use crate::rules::{AllocationId, Space};
+use crate::rules::{AllocationId, Place, Space};
 
 /// Called as `main` returns, at an `exit` and at a reset of the device, while the callers' variables still count. What
 /// is merely left for those to free is no leak.
@@ -52,23 +51,18 @@ pub fn lost(runtime: &mut Runtime, here: &Here) -> BTreeSet<AllocationId> {
         let records = &runtime.memory.records;
         lost.retain(|id| records[id].in_array_of != Some(frame.base) || records[id].repointed_at.is_some());
     }
-    let mut search = |bytes: &[u8]| {
-        for word in bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)) {
-            if lost.is_empty() {
-                return;
-            }
-            let place = place_at(word, &runtime.cuda.allocations);
-            place.and_then(|place| place.allocation()).map(|id| lost.remove(&id));
+    on_host.extend(live().filter_map(|(id, allocation)| {
+        let start = runtime.memory.records.get(&id)?.address?;
+        Some(start..start + allocation.bytes as u64)
+    }));
+    let on_device = runtime.cuda.allocations.iter().filter(|(_, it)| it.is_live());
+    let on_device = on_device.flat_map(|(id, _)| runtime.device.memory.own_words(id));
+    let mut words = on_host.into_iter().flat_map(raw::words).chain(on_device);
+    words.any(|word| {
+        if let Some(id) = place_at(word, &runtime.cuda.allocations).and_then(Place::allocation) {
+            lost.remove(&id);
         }
-    };
-    let words_of = |range: Range<u64>| &*raw::bytes(range.start.next_multiple_of(8).min(range.end)..range.end);
-    on_host.into_iter().for_each(|range| search(words_of(range)));
-    for (allocation, record) in live().filter_map(|(id, it)| Some((it, runtime.memory.records.get(&id)?))) {
-        record.address.iter().for_each(|&start| search(words_of(start..start + allocation.bytes as u64)));
-        record.contents.iter().for_each(|contents| search(&contents.data));
-    }
-    let late = runtime.memory.late.iter().map(|(_, store)| store);
-    late.chain(runtime.memory.late_scattered.iter().map(|(store, _)| store))
-        .for_each(|store| search(&store.contents.data));
+        lost.is_empty()
+    });
     lost
 }

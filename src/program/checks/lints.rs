@@ -3,8 +3,8 @@
 
 use super::{consequences, memory, places, tell};
 use crate::array::DType;
+use crate::device::pieces;
 use crate::explain::InProgram;
-use crate::program::contents::{Cause, Contents};
 use crate::program::here::Here;
 use crate::program::host::raw;
 use crate::program::source::{is_count_in, pointer_text};
@@ -47,16 +47,19 @@ pub fn short_copy(runtime: &mut Runtime, here: &Here, Sized { to, from, bytes, s
     } else {
         return;
     };
-    let rest = |runtime: &mut Runtime, end: Pointer| {
-        memory::load(runtime, here.at, end.place.moved(bytes as i64), room - bytes)
-    };
-    let (ours, theirs) = (rest(runtime, to), from.map(|from| rest(runtime, from)));
-    let source_has_more =
-        theirs.is_none_or(|theirs| !theirs.is_all_undefined() && (theirs.data != ours.data || ours.is_all_undefined()));
-    if source_has_more && (is_in_source || ours.is_all_undefined()) {
-        let cause = runtime.add_cause(Cause::LeftOut(here.at, mistake));
-        let left_out = Contents { causes: vec![cause; ours.len()], data: ours.data };
-        memory::store(runtime, here, to.place.moved(bytes as i64), left_out, None);
+    let (ours, rest_bytes) = (to.place.moved(bytes as i64), room - bytes);
+    let is_unwritten = memory::is_all_undefined(runtime, ours, rest_bytes);
+    let source_has_more = from.map(|from| from.place.moved(bytes as i64)).is_none_or(|theirs| {
+        !memory::is_all_undefined(runtime, theirs, rest_bytes)
+            && (is_unwritten || memory::differ(runtime, [ours, theirs], rest_bytes))
+    });
+    if source_has_more && (is_in_source || is_unwritten) {
+        let cause = runtime.device.causes.add_short_copy(here.at, mistake);
+        for (offset, bytes) in pieces(rest_bytes) {
+            let mut piece = memory::load(runtime, ours.moved(offset), bytes);
+            piece.undefined.insert(0..piece.len(), cause);
+            memory::store(runtime, here, ours.moved(offset), &piece, None);
+        }
     }
 }
 

@@ -1,281 +1,251 @@
-//! Moves contents in and out of allocations, wherever their bytes are kept.
-//!
-//! Queued work runs at once, so that what it touches is known. What it stores where the host can read is held back
-//! until the host has waited for it, so that a read which comes too early sees the old value, as on a GPU.
+//! The host's side of the device's memory: its bytes, with the shadow's flags read as causes and written back as flags.
 
+use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
 
-use super::{frames, places, tell};
-use crate::program::contents::{Cause, CauseId, Contents};
+use super::{frames, tell};
+use crate::device::{Backing, Cause, Contents, DeviceMemory, OutOfMemory, Undefined, pieces};
+use crate::explain::Names;
+use crate::program::findings::Findings;
 use crate::program::here::Here;
 use crate::program::host::raw;
 use crate::program::host::shadow::{self, FRESH, OF_VALUE, UNDEFINED, UNSET};
-use crate::program::state::{LateStore, Runtime};
-use crate::rules::{Allocation, AllocationId, ByteSet, Place, Site, Space, Ticket, intersection};
+use crate::program::state::{Host, Record, Runtime};
+use crate::rules::{AllocationId, Context, Place, Site, Space, Ticket};
 
-/// With more, the oldest is shown early. Only a read that is reported could tell.
-const MOST_SCATTERED_STORES: usize = 8;
+/// Managed, pinned and ordinary host memory, for the device. It may be called on any thread.
+pub struct HostMemory<'a> {
+    records: &'a HashMap<AllocationId, Record>,
+    host: &'a mut Host,
+    names: &'a mut Names,
+    findings: &'a mut Findings,
+    /// False where nothing would ever clear the flags again.
+    flags_undefined: bool,
+}
 
-/// As queued work sees it. What lies outside a live allocation reads as zeros.
-pub fn load(runtime: &mut Runtime, at: Site, place: Place, bytes: u64) -> Contents {
-    let Some((id, range)) = inside(runtime, place, bytes) else { return Contents::defined(vec![0; bytes as usize]) };
-    let part = match runtime.record(id).address {
-        Some(start) => load_from_host(runtime, id, start + range.start..start + range.end),
-        None => on_device(runtime, at, id).slice(range.start as usize..range.end as usize),
-    };
-    if part.len() as u64 == bytes {
-        return part;
-    }
-    let mut whole = Contents::defined(vec![0; bytes as usize]);
-    whole.write((range.start as i64 - place.offset) as usize, &part);
-    whole
+/// What it takes to move bytes.
+pub fn split(runtime: &mut Runtime) -> (&mut DeviceMemory, &mut Context, HostMemory<'_>) {
+    let Runtime { device, cuda, memory, host, names, findings, .. } = runtime;
+    (&mut device.memory, cuda, HostMemory { records: &memory.records, host, names, findings, flags_undefined: true })
+}
+
+/// As queued work sees it.
+pub fn load(runtime: &mut Runtime, from: Place, bytes: u64) -> Contents {
+    let (memory, cuda, mut host) = split(runtime);
+    memory.load(cuda, &mut host, from, bytes)
+}
+
+/// Whether the test holds for any piece of these bytes.
+pub fn any_piece(runtime: &mut Runtime, from: Place, bytes: u64, test: impl Fn(Contents) -> bool) -> bool {
+    pieces(bytes).any(|(offset, bytes)| test(load(runtime, from.moved(offset), bytes)))
+}
+
+pub fn is_all_undefined(runtime: &mut Runtime, from: Place, bytes: u64) -> bool {
+    bytes > 0 && !any_piece(runtime, from, bytes, |piece| !piece.is_all_undefined())
+}
+
+pub fn differ(runtime: &mut Runtime, places: [Place; 2], bytes: u64) -> bool {
+    pieces(bytes).any(|(offset, bytes)| {
+        let [a, b] = places.map(|place| load(runtime, place.moved(offset), bytes).to_vec());
+        a != b
+    })
 }
 
 /// `by` is the work that stores it, if the host may not have waited for that yet.
-pub fn store(runtime: &mut Runtime, here: &Here, place: Place, contents: Contents, by: Option<Ticket>) {
-    let Some((id, range)) = inside(runtime, place, contents.len() as u64) else { return };
-    let skipped = (range.start as i64 - place.offset) as usize;
-    let len = (range.end - range.start) as usize;
-    let contents = if len == contents.len() { contents } else { contents.slice(skipped..skipped + len) };
-    let Some(start) = runtime.record(id).address.map(|start| start + range.start) else {
-        if runtime.record(id).contents.is_none() && len as i64 == runtime.cuda.allocations[id].bytes {
-            take_room(runtime, here.at, len as u64);
-            return runtime.record(id).contents = Some(contents);
-        }
-        return on_device(runtime, here.at, id).write(range.start as usize, &contents);
-    };
-    let addresses = start..start + len as u64;
-    match by.filter(|&ticket| !runtime.cuda.order.host().has_seen(ticket)) {
-        Some(by) => {
-            let store = late_store(runtime, by, start, contents);
-            runtime.memory.late.insert(addresses, store);
-        }
-        None => {
-            // Earlier work's stores must not come after it.
-            deliver(runtime);
-            runtime.memory.late.remove(addresses.clone());
-            // Nothing would ever clear the flags of memory whose end is not seen.
-            let can_flag = contents.undefined(0..len).next().is_none()
-                || !runtime.is_elsewhere(id)
-                || frames::watch(runtime, here, addresses);
-            if !can_flag && !here.is_in_library {
-                let site = runtime.scene().site(here.at);
-                runtime.findings.lapse(format!("Undefined values reach host memory of no known variable or block at {site}, and are not followed there."));
-            }
-            store_to_host(runtime, start, &if can_flag { contents } else { Contents::defined(contents.data) }, 0..len);
-        }
+pub fn store(runtime: &mut Runtime, here: &Here, to: Place, contents: &Contents, by: Option<Ticket>) {
+    let flags_undefined = contents.undefined.is_empty() || can_flag(runtime, here, to, contents.len() as u64);
+    deliver(runtime);
+    let (memory, cuda, host) = split(runtime);
+    let stored = memory.store(cuda, &mut HostMemory { flags_undefined, ..host }, to, contents, by);
+    require_room(runtime, here.at, stored);
+}
+
+pub fn copy(runtime: &mut Runtime, here: &Here, [to, from]: [Place; 2], bytes: u64, by: Ticket) {
+    let is_unknown = to.allocation().is_some_and(|id| runtime.is_elsewhere(id));
+    let needs_watch = is_unknown && any_piece(runtime, from, bytes, |piece| !piece.undefined.is_empty());
+    let flags_undefined = !needs_watch || can_flag(runtime, here, to, bytes);
+    let (memory, cuda, host) = split(runtime);
+    let copied = memory.copy(cuda, &mut HostMemory { flags_undefined, ..host }, [to, from], bytes, Some(by));
+    require_room(runtime, here.at, copied);
+}
+
+/// Only memory whose end will be seen can be flagged as undefined.
+fn can_flag(runtime: &mut Runtime, here: &Here, to: Place, bytes: u64) -> bool {
+    let is_known = !to.allocation().is_some_and(|id| runtime.is_elsewhere(id));
+    if is_known || frames::watch(runtime, here, to.offset as u64..to.offset as u64 + bytes) {
+        return true;
     }
-}
-
-/// For a launch that wrote these `bytes` of an allocation that the host can read. `contents` are of all of it.
-pub fn store_scattered(runtime: &mut Runtime, id: AllocationId, contents: Contents, bytes: ByteSet, by: Ticket) {
-    let Some(start) = runtime.record(id).address else { return };
-    let (store, stores) = (late_store(runtime, by, start, contents), &mut runtime.memory.late_scattered);
-    stores.iter_mut().filter(|(earlier, _)| earlier.start == start).for_each(|(_, earlier)| earlier.remove_all(&bytes));
-    stores.retain(|(_, earlier)| !earlier.is_empty());
-    stores.push((store, bytes));
-    if stores.len() > MOST_SCATTERED_STORES {
-        let oldest = stores[0].0.number;
-        deliver_stores(runtime, |store| store.number <= oldest);
+    if !here.is_in_library {
+        let site = runtime.scene().site(here.at);
+        runtime.findings.lapse(format!(
+            "Undefined values reach host memory of no known variable or block at {site}, and are not followed there."
+        ));
     }
-}
-
-fn late_store(runtime: &mut Runtime, by: Ticket, start: u64, contents: Contents) -> LateStore {
-    runtime.memory.late_stores += 1;
-    LateStore { by, number: runtime.memory.late_stores, start, contents: Arc::new(contents) }
-}
-
-/// For memory that has ended.
-pub fn forget_late_stores(runtime: &mut Runtime, addresses: Range<u64>) {
-    runtime.memory.late_scattered.retain(|(store, _)| !addresses.contains(&store.start));
-    runtime.memory.late.remove(addresses);
+    false
 }
 
 /// Shows the host all that it has waited for.
 pub fn deliver(runtime: &mut Runtime) {
-    if *runtime.cuda.order.host() == runtime.memory.delivered_by {
+    let is_due = runtime.device.memory.has_held_stores() || !runtime.queues.output.is_empty();
+    if !is_due || *runtime.cuda.order.host() == runtime.memory.delivered_by {
         return;
     }
     let host = runtime.cuda.order.host().clone();
-    runtime.memory.delivered_by = host.clone();
-    deliver_stores(runtime, |store| host.has_seen(store.by));
+    deliver_stores(runtime, |work| host.has_seen(work));
     for (_, output, errors) in runtime.queues.output.extract_if(.., |(launch, ..)| host.has_seen(*launch)) {
         raw::print(&output, &errors);
     }
+    runtime.memory.delivered_by = host;
 }
 
-pub fn deliver_stores(runtime: &mut Runtime, is_due: impl Fn(&LateStore) -> bool) {
-    let memory = &mut runtime.memory;
-    let listed = memory.late.iter().filter(|(_, store)| is_due(store));
-    let mut due = Vec::from_iter(listed.map(|(addresses, store)| (store.clone(), store.part(addresses), None)));
-    due.iter().for_each(|(store, part, _)| {
-        memory.late.remove(store.start + part.start as u64..store.start + part.end as u64)
-    });
-    let scattered = memory.late_scattered.extract_if(.., |(store, _)| is_due(store));
-    due.extend(scattered.map(|(store, bytes)| (store, 0..usize::MAX, Some(bytes))));
-    due.sort_by_key(|(store, ..)| store.number);
-    for (store, part, only) in due {
-        each_part(part, only.as_ref(), |part| store_to_host(runtime, store.start, &store.contents, part));
-    }
-}
-
-fn each_part(within: Range<usize>, only: Option<&ByteSet>, mut action: impl FnMut(Range<usize>)) {
-    match only {
-        Some(bytes) => bytes.ranges_in(within).for_each(action),
-        None => action(within),
-    }
-}
-
-/// The contents of memory that the host cannot read. They take no room until they are first needed.
-pub fn on_device(runtime: &mut Runtime, at: Site, id: AllocationId) -> &mut Contents {
-    let bytes = runtime.cuda.allocations[id].bytes as u64;
-    if runtime.record(id).contents.is_none() {
-        take_room(runtime, at, bytes);
-    }
-    let record = runtime.record(id);
-    record.contents.get_or_insert_with(|| Contents::fresh(bytes as usize, record.unwritten))
-}
-
-/// The whole of an allocation, for a launch, which has the context meanwhile. `None` if there is no room for it.
-pub fn lend(runtime: &mut Runtime, allocation: &Allocation, id: AllocationId) -> Option<Contents> {
-    let bytes = allocation.bytes as u64;
-    if let Some(start) = runtime.record(id).address {
-        return Some(load_from_host(runtime, id, start..start + bytes));
-    }
-    let record = runtime.record(id);
-    let (contents, unwritten) = (record.contents.take(), record.unwritten);
-    contents.or_else(|| {
-        runtime.memory.resident_bytes += bytes;
-        (runtime.memory.resident_bytes <= runtime.job.memory_bytes).then(|| Contents::fresh(bytes as usize, unwritten))
-    })
+pub fn deliver_stores(runtime: &mut Runtime, has_ended: impl Fn(Ticket) -> bool) {
+    let (memory, _, mut host) = split(runtime);
+    memory.deliver(&mut host, has_ended);
 }
 
 pub fn take_room(runtime: &mut Runtime, at: Site, bytes: u64) {
-    runtime.memory.resident_bytes = runtime.memory.resident_bytes.saturating_add(bytes);
-    if runtime.memory.resident_bytes > runtime.job.memory_bytes {
+    let (memory, cuda, _) = split(runtime);
+    let reserved = memory.reserve(cuda, bytes);
+    require_room(runtime, at, reserved);
+}
+
+fn require_room(runtime: &mut Runtime, at: Site, result: Result<(), OutOfMemory>) {
+    if result.is_err() {
         tell::out_of_room(runtime, at);
     }
 }
 
 /// Why the byte at `address`, which is in `id` and has these flags, is undefined.
-pub fn cause_on_host(runtime: &mut Runtime, id: AllocationId, address: u64, flags: u8) -> CauseId {
+pub fn cause_on_host(runtime: &Runtime, id: AllocationId, address: u64, flags: u8) -> Option<Cause> {
     if flags & FRESH != 0 && !is_untouched(address) {
-        CauseId::DEFINED
+        None
     } else if flags & UNDEFINED != 0 {
-        runtime.host.causes.get(&address).copied().unwrap_or_default()
-    } else if flags & FRESH != 0 && runtime.cuda.allocations[id].space != Space::Host {
-        places::unwritten_cause(runtime, id)
+        runtime.host.causes.get(&address).copied()
     } else {
-        CauseId::DEFINED
+        (flags & FRESH != 0 && runtime.cuda.allocations[id].space != Space::Host).then_some(Cause::Unwritten(id))
     }
 }
 
 /// One byte may match the poison by chance, so the rest of its word has to as well, unless checked code wrote that.
 pub fn is_untouched(address: u64) -> bool {
     let mut word = address & !3..(address & !3) + 4;
-    word.all(|byte| shadow::any(byte..byte + 1) & FRESH == 0 || raw::is_poisoned(byte))
+    word.all(|byte| raw::is_poisoned(byte) || shadow::any(byte..byte + 1) & FRESH == 0)
 }
 
-fn load_from_host(runtime: &mut Runtime, id: AllocationId, range: Range<u64>) -> Contents {
-    let mut contents = Contents::defined(raw::bytes(range.clone()).to_vec());
-    let flags = shadow::any(range.clone());
-    if flags & (FRESH | UNDEFINED) != 0 {
-        contents.causes = vec![CauseId::DEFINED; contents.len()];
-        let unwritten = places::unwritten_cause(runtime, id);
-        mark_fresh(&mut contents, range.start, &shadow::get(range.clone()), unwritten);
-        for (part, &cause) in runtime.host.causes.overlapping(&range) {
-            let part = part.start.max(range.start)..part.end.min(range.end);
-            let causes = contents.causes[(part.start - range.start) as usize..].iter_mut();
-            for (own, flags) in causes.zip(shadow::get(part)) {
-                let is_overwritten = flags & FRESH != 0 && *own == CauseId::DEFINED;
-                if flags & UNDEFINED != 0 && !is_overwritten {
-                    *own = cause;
-                }
+impl HostMemory<'_> {
+    fn start_of(&self, id: AllocationId) -> u64 {
+        self.records[&id].address.expect("a mirror has an address")
+    }
+
+    /// A struct may have been given its value unseen, as a call's result, and a byte of text by libc.
+    fn has_words(&self, id: AllocationId) -> bool {
+        !self.records[&id].is_parameter && self.names.allocation(id).dtype.is_some_and(|dtype| dtype.size() >= 4)
+    }
+}
+
+impl Backing for HostMemory<'_> {
+    fn read(&mut self, cuda: &Context, id: AllocationId, at: usize, bytes: &mut [u8]) -> Option<Undefined> {
+        let start = self.start_of(id) + at as u64;
+        let (addresses, mut undefined) = (start..start + bytes.len() as u64, Undefined::default());
+        bytes.copy_from_slice(raw::bytes(addresses.clone()));
+        if self.host.blocks.around(start).is_some_and(|(_, block)| block.is_unwatched) {
+            let name = &self.names.allocation(id).name;
+            self.findings.lapse(format!("`{name}` is too large to be checked for bytes that the host never wrote."));
+        }
+        if shadow::any(addresses.clone()) & (FRESH | UNDEFINED | UNSET) == 0 {
+            return Some(undefined);
+        }
+        let (flags, is_known) = (shadow::get(addresses.clone()), cuda.allocations.on_host.elsewhere != Some(id));
+        let mut unwritten = Vec::new();
+        for run in flagged(&flags, FRESH, FRESH) {
+            find_poison(start, bytes, run, &mut unwritten);
+        }
+        if self.has_words(id) && start.is_multiple_of(4) {
+            let words = flagged(&flags, UNSET, UNSET).flat_map(|run| run.filter(|at| at % 4 == 0));
+            unwritten
+                .extend(words.map(|at| at..at + 4).filter(|it| bytes.get(it.clone()) == Some(&[raw::UNSET_BYTE; 4])));
+        }
+        for run in unwritten {
+            // Fresh bytes become zeros, as they usually are on a real machine.
+            bytes[run.clone()].fill(0);
+            if is_known {
+                undefined.insert(run, Cause::Unwritten(id));
+            }
+        }
+        for (part, &cause) in self.host.causes.overlapping(&addresses) {
+            let (first, end) = (part.start.max(start) - start, part.end.min(addresses.end) - start);
+            let (first, flags) = (first as usize, &flags[first as usize..end as usize]);
+            for run in flagged(flags, UNDEFINED | FRESH, UNDEFINED) {
+                undefined.insert(first + run.start..first + run.end, cause);
+            }
+            // These count only where the poison is still there.
+            for run in flagged(flags, UNDEFINED | FRESH, UNDEFINED | FRESH) {
+                undefined.set_cause(first + run.start..first + run.end, cause);
+            }
+        }
+        Some(undefined)
+    }
+
+    fn write(&mut self, id: AllocationId, at: usize, from: &Contents, part: Range<usize>) {
+        let start = self.start_of(id) + at as u64;
+        let addresses =
+            |run: Range<usize>| start + (run.start - part.start) as u64..start + (run.end - part.start) as u64;
+        from.read(part.start, raw::bytes(addresses(part.clone())));
+        shadow::clear(addresses(part.clone()), OF_VALUE);
+        if !self.flags_undefined {
+            return;
+        }
+        let mut latest = None;
+        for (run, cause) in from.undefined.runs(part.clone()) {
+            // A correct program may fetch bytes that nothing wrote, and then fill them through libc, which only poison shows.
+            if let Cause::Unwritten(_) = cause {
+                raw::poison(addresses(run.clone()));
+                shadow::set(addresses(run.clone()), UNDEFINED | FRESH);
+            } else {
+                shadow::set(addresses(run.clone()), UNDEFINED);
+            }
+            // A cause only counts where the flag is set, so it may reach over the gaps.
+            if latest.replace(cause) != Some(cause) {
+                self.host.causes.insert(addresses(run.start..part.end), cause);
             }
         }
     }
-    if flags & UNSET != 0 && has_words(runtime, id) && range.start.is_multiple_of(4) {
-        mark_unset(&mut contents, &shadow::get(range.clone()), places::unwritten_cause(runtime, id));
-    }
-    if runtime.host.blocks.around(range.start).is_some_and(|(_, block)| block.is_unwatched) {
-        let name = runtime.scene().name(id).to_owned();
-        runtime.findings.lapse(format!("`{name}` is too large to be checked for bytes that the host never wrote."));
-    }
-    let listed = runtime.memory.late.overlapping(&range).map(|(addresses, store)| (store, addresses.clone(), None));
-    let scattered = runtime
-        .memory
-        .late_scattered
-        .iter()
-        .map(|(store, bytes)| (store, store.start..store.start + store.contents.len() as u64, Some(bytes)));
-    let mut late = Vec::from_iter(listed.chain(scattered));
-    late.sort_by_key(|(store, ..)| store.number);
-    for (store, addresses, only) in late {
-        let addresses = addresses.start.max(range.start)..addresses.end.min(range.end);
-        if !addresses.is_empty() {
-            each_part(store.part(&addresses), only, |part| {
-                contents.write_part((store.start + part.start as u64 - range.start) as usize, &store.contents, part);
-            });
-        }
-    }
-    contents
 }
 
-/// Fresh bytes become zeros, as they usually are on a real machine.
-fn mark_fresh(contents: &mut Contents, start: u64, flags: &[u8], cause: CauseId) {
+/// The runs of bytes whose flags, among those of `mask`, are just the `wanted` ones.
+pub fn flagged(flags: &[u8], mask: u8, wanted: u8) -> impl Iterator<Item = Range<usize>> {
     let mut end = 0;
-    while end < flags.len() {
-        let word = end..(end + 4 - (start as usize + end) % 4).min(flags.len());
-        end = word.end;
-        let fresh = word.filter(|&index| flags[index] & FRESH != 0);
-        let is_whole = fresh.clone().count() == 4;
-        let address = |index: usize| start + index as u64;
-        let is_poisoned =
-            |index| if is_whole { raw::is_poisoned(address(index)) } else { is_untouched(address(index)) };
-        if fresh.clone().all(is_poisoned) {
-            fresh.for_each(|index| (contents.data[index], contents.causes[index]) = (0, cause));
+    std::iter::from_fn(move || {
+        let start = end + run_length(&flags[end..], |flag| flag & mask != wanted);
+        end = start + run_length(&flags[start..], |flag| flag & mask == wanted);
+        (start < end).then_some(start..end)
+    })
+}
+
+/// How many of the first items pass the test. Whole blocks are tested without a branch, which vectorises.
+fn run_length<T: Copy>(items: &[T], test: impl Fn(T) -> bool) -> usize {
+    let blocks = items.as_chunks::<32>().0.iter();
+    let passed = 32 * blocks.take_while(|block| block.iter().fold(true, |all, &item| all & test(item))).count();
+    passed + items[passed..].iter().take_while(|&&item| test(item)).count()
+}
+
+/// Adds the parts of a run of fresh bytes that libc has not written either. `start` is the address of `bytes`.
+fn find_poison(start: u64, bytes: &[u8], run: Range<usize>, found: &mut Vec<Range<usize>>) {
+    let address = |at: usize| start + at as u64;
+    let first_word = run.end.min((address(run.start).next_multiple_of(4) - start) as usize);
+    let (mut words, tail) = bytes[first_word..run.end].as_chunks::<4>();
+    let end_of_words = run.end - tail.len();
+    for edge in [run.start..first_word, end_of_words..run.end] {
+        if !edge.is_empty() && is_untouched(address(edge.start)) {
+            found.push(edge);
         }
     }
-}
-
-/// A struct may have been given its value unseen, as a call's result, and a byte of text by libc.
-fn has_words(runtime: &mut Runtime, id: AllocationId) -> bool {
-    !runtime.record(id).is_parameter && runtime.names.allocation(id).dtype.is_some_and(|dtype| dtype.size() >= 4)
-}
-
-/// The words of a local variable that neither checked code nor libc has written.
-fn mark_unset(contents: &mut Contents, flags: &[u8], cause: CauseId) {
-    let unset = Contents::fresh(4, cause);
-    for start in (0..contents.len() / 4).map(|word| word * 4) {
-        if flags[start] & UNSET != 0 && contents.data[start..start + 4] == [raw::UNSET_BYTE; 4] {
-            contents.write(start, &unset);
+    while !words.is_empty() {
+        let (at, poisoned) = (end_of_words - 4 * words.len(), run_length(words, |word| word == raw::POISON));
+        if poisoned > 0 {
+            found.push(at..at + 4 * poisoned);
         }
+        words = &words[poisoned..];
+        words = &words[run_length(words, |word| word != raw::POISON)..];
     }
-}
-
-/// `start` is where the first byte of `contents` would go.
-fn store_to_host(runtime: &mut Runtime, start: u64, contents: &Contents, part: Range<usize>) {
-    let addresses = |part: &Range<usize>| start + part.start as u64..start + part.end as u64;
-    raw::bytes(addresses(&part)).copy_from_slice(&contents.data[part.clone()]);
-    shadow::clear(addresses(&part), OF_VALUE);
-    let mut latest = None;
-    for (run, cause) in contents.undefined(part.clone()) {
-        shadow::set(addresses(&run), UNDEFINED);
-        // A correct program may fetch bytes that nothing wrote, and then fill them through libc, which only poison shows.
-        if matches!(runtime.memory.causes.get(cause), Some(Cause::Unwritten(_))) {
-            raw::poison(addresses(&run));
-            shadow::set(addresses(&run), FRESH);
-        }
-        // A cause only counts where the flag is set, so it may reach over the gaps.
-        if latest.replace(cause) != Some(cause) {
-            runtime.host.causes.insert(addresses(&(run.start..part.end)), cause);
-        }
-    }
-}
-
-/// The part of an access that lies in a live allocation, counted from that one's start.
-fn inside(runtime: &Runtime, place: Place, bytes: u64) -> Option<(AllocationId, Range<u64>)> {
-    let id = place.allocation().filter(|&id| runtime.cuda.allocations[id].is_live())?;
-    let range = intersection(&place.range(bytes), &runtime.cuda.allocations[id].whole());
-    (!range.is_empty()).then_some((id, range.start as u64..range.end as u64))
 }

@@ -50,8 +50,8 @@ pub fn shallow_copy(runtime: &mut Runtime, run: &Run, target: AllocationId, offs
     };
     let carried = run.touched.iter().find_map(|touched| {
         let at = runtime.memory.records.get(&touched.id)?.uploaded_at?;
-        let mut words = touched.bytes.data.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
-        words.any(|word| pointers.contains(&word)).then_some((touched.id, at))
+        let mut loaded = runtime.device.memory.words(touched.id, &touched.read);
+        loaded.any(|(_, word)| pointers.contains(&word)).then_some((touched.id, at))
     });
     let Some((holder, at)) = carried else { return false };
     let mistake = match runtime.is_elsewhere(target) && runtime.debug.is_in_virtual_table(offset as u64) {

@@ -4,7 +4,6 @@
 use super::frames;
 use crate::emulator::{self, NULL_REACH_BYTES};
 use crate::explain::{AllocationName, Lineage, OperandName};
-use crate::program::contents::{Cause, CauseId};
 use crate::program::here::{Found, Here, NOWHERE};
 use crate::program::host::{raw, stack};
 use crate::program::source::{element_in, pointer_text};
@@ -109,14 +108,6 @@ pub fn add_host_allocation(
     // Host code may have written it, for all that the rules have seen.
     runtime.cuda.allocations[id].last_write = Some(NOWHERE);
     id
-}
-
-/// What it is put down to when its fresh bytes are used.
-pub fn unwritten_cause(runtime: &mut Runtime, id: AllocationId) -> CauseId {
-    if runtime.record(id).unwritten == Default::default() && !runtime.is_elsewhere(id) {
-        runtime.record(id).unwritten = runtime.add_cause(Cause::Unwritten(id));
-    }
-    runtime.record(id).unwritten
 }
 
 fn operand(runtime: &mut Runtime, text: String) -> Operand {

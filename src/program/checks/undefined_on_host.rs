@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::blame::{self, UsedBy};
 use super::{frames, memory, places};
-use crate::program::contents::CauseId;
+use crate::device::Cause;
 use crate::program::here::Here;
 use crate::program::host::shadow::{self, FRESH, UNDEFINED, UNSET};
 use crate::program::host::stack::{self, Frame};
@@ -21,7 +21,7 @@ const LEAST_OUTPUT_BYTES: u64 = 16;
 pub struct Carried {
     from: u64,
     flags: Vec<u8>,
-    causes: Vec<(Range<u64>, CauseId)>,
+    causes: Vec<(Range<u64>, Cause)>,
 }
 
 /// The hook of the latest store that a thread has made.
@@ -34,7 +34,7 @@ pub struct LastStore {
 /// An undefined value that is on its way, in a register, to the store after this hook.
 pub struct InTransit {
     pub hook: u64,
-    pub cause: CauseId,
+    pub cause: Cause,
 }
 
 impl Carried {
@@ -92,7 +92,7 @@ pub fn load(
 ) -> Vec<InTransit> {
     let Some(id) = access.allocation() else { return Vec::new() };
     let causes = settle(runtime, id, range.clone());
-    if causes.iter().all(|cause| *cause == CauseId::DEFINED) {
+    if causes.iter().all(Option::is_none) {
         return Vec::new();
     }
     let fate = runtime
@@ -106,9 +106,7 @@ pub fn load(
         return Vec::new();
     }
     // If only part of it is undefined, that is most likely a struct's padding.
-    if causes.contains(&CauseId::DEFINED) {
-        return Vec::new();
-    }
+    let Some(cause) = cause_of_all(&causes) else { return Vec::new() };
     // A header's own code hands values around freely, as when a vector grows.
     let is_used = fate.is_computed_with || (fate.is_passed_on && !here.is_in_library);
     if is_used && fate.may_be_unused {
@@ -117,15 +115,15 @@ pub fn load(
             "An undefined value is copied to a local variable at {at}. Whether it is then used depends on a branch, and was not followed."
         ));
     } else if is_used {
-        blame::undefined(runtime, here.at, causes[0], UsedBy::Host(*access));
+        blame::undefined(runtime, here.at, cause, UsedBy::Host(*access));
         shadow::clear(range, UNDEFINED);
         return Vec::new();
     }
-    fate.stored_after.iter().map(|&hook| InTransit { hook, cause: causes[0] }).collect()
+    fate.stored_after.iter().map(|&hook| InTransit { hook, cause }).collect()
 }
 
 /// For the store of a value that was in transit.
-pub fn store(runtime: &mut Runtime, caller: Frame, range: Range<u64>, cause: CauseId) {
+pub fn store(runtime: &mut Runtime, caller: Frame, range: Range<u64>, cause: Cause) {
     if can_flag(runtime, caller, range.clone()) {
         shadow::set(range.clone(), UNDEFINED);
         runtime.host.causes.insert(range, cause);
@@ -142,15 +140,20 @@ pub fn output(runtime: &mut Runtime, caller: Frame, range: Range<u64>, element_b
         (0, given @ 2..=LEAST_OUTPUT_BYTES) | (given @ 1.., _) => given,
         (0, _) => LEAST_OUTPUT_BYTES,
     };
-    let mut elements = causes.chunks_exact(size as usize).enumerate();
-    if let Some((index, element)) = elements.find(|(_, it)| !it.contains(&CauseId::DEFINED) && it[0] != CauseId::TOLD) {
+    let mut elements = causes.chunks_exact(size as usize).map(cause_of_all).enumerate();
+    if let Some((index, Some(cause))) = elements.find(|(_, cause)| cause.is_some_and(|it| it != Cause::Reported)) {
         let pointer = Pointer { place: pointer.place.moved((index as u64 * size) as i64), ..pointer };
-        blame::undefined(runtime, here.at, element[0], UsedBy::Host(Access::read(Agent::Host, pointer, size)));
+        blame::undefined(runtime, here.at, cause, UsedBy::Host(Access::read(Agent::Host, pointer, size)));
     }
 }
 
+/// The first byte's cause, if every byte is undefined.
+fn cause_of_all(causes: &[Option<Cause>]) -> Option<Cause> {
+    if causes.contains(&None) { None } else { causes[0] }
+}
+
 /// Gives each byte's cause. Poison becomes zeros, which is what fresh memory usually holds on a real machine.
-fn settle(runtime: &mut Runtime, id: AllocationId, range: Range<u64>) -> Vec<CauseId> {
+fn settle(runtime: &mut Runtime, id: AllocationId, range: Range<u64>) -> Vec<Option<Cause>> {
     let flags = shadow::get(range.clone());
     let bytes = || range.clone().zip(flags.iter().copied());
     let causes = Vec::from_iter(bytes().map(|(address, flags)| memory::cause_on_host(runtime, id, address, flags)));
@@ -165,9 +168,9 @@ fn settle(runtime: &mut Runtime, id: AllocationId, range: Range<u64>) -> Vec<Cau
     for run in causes.chunk_by(|a, b| a == b) {
         let addresses = start..start + run.len() as u64;
         start = addresses.end;
-        if run[0] != CauseId::DEFINED {
+        if let Some(cause) = run[0] {
             shadow::set(addresses.clone(), UNDEFINED);
-            runtime.host.causes.insert(addresses, run[0]);
+            runtime.host.causes.insert(addresses, cause);
         }
     }
     causes

@@ -13,7 +13,7 @@ pub const UNSET_BYTE: u8 = 0xfe;
 
 /// Fills fresh memory, so that what libc has written there can be told from what nothing has.
 /// It is no small number, nothing that `rand` gives, and a NaN as a float or a double.
-const POISON: [u8; 4] = 0xfff5_a3c9_u32.to_le_bytes();
+pub const POISON: [u8; 4] = 0xfff5_a3c9_u32.to_le_bytes();
 
 pub fn bytes<'a>(range: Range<u64>) -> &'a mut [u8] {
     if range.is_empty() {
@@ -21,6 +21,12 @@ pub fn bytes<'a>(range: Range<u64>) -> &'a mut [u8] {
     }
     // SAFETY: see the module's comment. No two of these slices are held at once.
     unsafe { std::slice::from_raw_parts_mut(range.start as *mut u8, (range.end - range.start) as usize) }
+}
+
+/// The aligned eight-byte words.
+pub fn words(range: Range<u64>) -> impl Iterator<Item = u64> {
+    let aligned = bytes(range.start.next_multiple_of(8).min(range.end)..range.end);
+    aligned.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word))
 }
 
 pub fn read<T: Pod>(address: u64) -> T {

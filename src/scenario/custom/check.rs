@@ -8,7 +8,8 @@ use super::launch::CustomLaunch;
 use super::undefined::surely_values;
 use super::verdict::Verdict;
 use super::world::{HERE, World};
-use crate::emulator::{EmulatorBudget, Found, KernelMistake, MOST_OUTPUT_BYTES, Mark, Program, Run, Stop, Touched};
+use crate::device::Cause;
+use crate::emulator::{EmulatorBudget, Found, KernelMistake, MOST_OUTPUT_BYTES, Program, Run, Stop, Touched};
 use crate::explain::{InKernel, RootCauses, TrafficByKernel};
 use crate::rules::{AllocationId, Mistake, Platform, Pointer};
 use crate::scenario::model::output_text;
@@ -34,7 +35,7 @@ pub fn check(
     platform: Platform,
     (mut budget, time_flag): (EmulatorBudget, &str),
 ) -> std::io::Result<Verdict> {
-    let mut world = World::new(custom, files, platform);
+    let mut world = World::new(custom, files, platform, budget.memory_bytes);
     let program = world.load(compiled, source);
     let (causes, traffic, output, notes, verdict) = Default::default();
     let pointers = typed_pointers(custom, &compiled.kernels[&custom.launch.kernel]);
@@ -103,7 +104,7 @@ impl<'a> Check<'a> {
     fn undefined_in(&self, touched: &Touched) -> BTreeSet<usize> {
         let Some(handle) = self.writable_handle(touched.id) else { return BTreeSet::new() };
         let holds_only_numbers = self.pointers.iter().any(|it| it.array.handle == handle && it.dtype.size() > 1);
-        surely_values(touched.bytes.marks(0..touched.bytes.data.len()), holds_only_numbers)
+        surely_values(&touched.undefined, holds_only_numbers)
     }
 
     fn writable_handle(&self, id: AllocationId) -> Option<&'a str> {
@@ -141,24 +142,22 @@ impl<'a> Check<'a> {
             let note = "A GPU may give other bytes: the kernel uses approximate arithmetic, depends on the order of its threads, or copies padding.";
             self.notes.insert(note.into());
         }
-        for Touched { id, mut bytes, written, .. } in run.touched {
+        for touched in &run.touched {
+            // What is sure to be a value has been reported, and has ended the launches.
+            self.world.memory.commit(touched, |_| Some(Cause::Unknown), None);
+            let (id, written) = (touched.id, &touched.written);
+            self.world.written.entry(id).or_default().insert_all(written);
             let name = &self.world.names.allocation(id).name;
             let note = match self.writable_handle(id) {
-                Some(_) if !bytes.is_all_defined() => Some(format!(
+                Some(_) if self.world.memory.contents(id).is_some_and(|it| !it.undefined.is_empty()) => Some(format!(
                     "The kernel leaves undefined bytes in `{name}`. Unless they are a struct's padding, it reads memory that nothing has written."
                 )),
-                None if self.world.ids.contains(&id) && written.ranges().next().is_some() => {
+                None if self.world.ids.contains(&id) && !written.is_empty() => {
                     Some(format!("The kernel writes to `{name}` through a const pointer. That is not kept."))
                 }
                 _ => None,
             };
             self.notes.extend(note);
-            // The next launch numbers its undefined values afresh.
-            let all = 0..bytes.data.len();
-            let stale =
-                Vec::from_iter(all.clone().zip(bytes.marks(all)).filter_map(|(at, mark)| mark.value().map(|_| at)));
-            stale.into_iter().for_each(|at| bytes.mark(at..at + 1, Mark::UNKNOWN));
-            self.world.contents.insert(id, bytes);
         }
     }
 

@@ -1,6 +1,7 @@
 //! Tells undefined values that a kernel leaves in a buffer from what may be only a struct's padding.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use crate::emulator::Mark;
 
@@ -8,8 +9,10 @@ use crate::emulator::Mark;
 const OVER_ANY_PADDING_BYTES: usize = 128;
 
 /// The indices, among the launch's undefined values, of those that are surely no padding.
-pub fn surely_values(marks: &[Mark], holds_only_numbers: bool) -> BTreeSet<usize> {
+pub fn surely_values(undefined: &[(Range<usize>, Mark)], holds_only_numbers: bool) -> BTreeSet<usize> {
     let least_bytes = if holds_only_numbers { 1 } else { OVER_ANY_PADDING_BYTES };
-    let runs = marks.chunk_by(|a, b| a.value().is_some() == b.value().is_some());
-    runs.filter(|run| run.len() >= least_bytes).flatten().filter_map(|mark| mark.value()).collect()
+    let runs = undefined
+        .chunk_by(|(a, first), (b, next)| a.end == b.start && first.value().is_some() == next.value().is_some());
+    let long = runs.filter(|run| run[run.len() - 1].0.end - run[0].0.start >= least_bytes);
+    long.flatten().filter_map(|(_, mark)| mark.value()).collect()
 }

@@ -6,9 +6,10 @@ use std::os::unix::fs::FileExt;
 
 use super::launch::CustomLaunch;
 use crate::backend::Kind;
-use crate::emulator::{self, Bytes, Launch, Program, Run, address_of};
+use crate::device::{Backing, Contents, DeviceMemory, Undefined, pieces};
+use crate::emulator::{self, Launch, Program, Run, address_of};
 use crate::explain::{AllocationName, Lineage, Names, OperandName, Scene};
-use crate::rules::{Allocation, AllocationId, Context, Origin, Place, Platform, Pointer, Site, Space, Type};
+use crate::rules::{Allocation, AllocationId, ByteSet, Context, Origin, Place, Platform, Pointer, Site, Space, Type};
 use crate::scenario::plan;
 use crate::toolchain::{Compiled, FILE_NAME};
 
@@ -21,14 +22,24 @@ pub struct World<'a> {
     pub names: Names,
     /// Of each array.
     pub ids: Vec<AllocationId>,
-    /// Each is read when a kernel first touches it.
-    files: HashMap<AllocationId, &'a File>,
-    /// What has been touched, as the last launch left it, and the first bytes of the variables.
-    pub contents: HashMap<AllocationId, Bytes>,
+    files: Files<'a>,
+    pub memory: DeviceMemory,
+    /// What the launches have written, which goes back to the files.
+    pub written: HashMap<AllocationId, ByteSet>,
+}
+
+/// Of the arrays that are given.
+struct Files<'a>(HashMap<AllocationId, &'a File>);
+
+impl Backing for Files<'_> {
+    fn read(&mut self, _: &Context, id: AllocationId, at: usize, bytes: &mut [u8]) -> Option<Undefined> {
+        self.0.get(&id)?.read_exact_at(bytes, at as u64).ok().map(|()| Undefined::default())
+    }
 }
 
 impl<'a> World<'a> {
-    pub fn new(custom: &'a CustomLaunch, files: &'a [File], platform: Platform) -> Self {
+    pub fn new(custom: &'a CustomLaunch, files: &'a [File], platform: Platform, memory_bytes: u64) -> Self {
+        let mut memory = DeviceMemory::new(memory_bytes);
         let (mut cuda, mut names) = (Context::new(platform), Names::new(|_| "the caller".into()));
         let (mut ids, mut given, mut files) = (Vec::new(), HashMap::new(), files.iter());
         for array in &custom.arrays {
@@ -43,9 +54,10 @@ impl<'a> World<'a> {
                 AllocationName { name: array.handle.clone(), dtype: Some(Type::Number(array.dtype)) },
             );
             given.extend(array.is_given.then(|| files.next()).flatten().map(|file| (id, file)));
+            memory.add_unread(id, array.bytes as usize);
             ids.push(id);
         }
-        Self { custom, cuda, names, ids, files: given, contents: HashMap::new() }
+        Self { custom, cuda, names, ids, files: Files(given), memory, written: HashMap::new() }
     }
 
     pub fn load(&mut self, compiled: &Compiled, source: &str) -> Result<Program, String> {
@@ -59,6 +71,7 @@ impl<'a> World<'a> {
                 Origin::Variable,
             ));
             self.names.name_allocation(id, AllocationName { name: variable.name, dtype: None });
+            self.memory.add(id, Contents::filled(self.cuda.allocations[id].bytes as usize, 0));
             if variable.is_constant {
                 self.names.note_constant(id);
             }
@@ -67,7 +80,16 @@ impl<'a> World<'a> {
         let loaded =
             emulator::load(&compiled.ptx, &[emulator::SourceFile { name: FILE_NAME, text: source }], &mut place);
         let (program, initializers) = loaded.map_err(|error| format!("the emulator cannot load its PTX ({error})"))?;
-        self.contents.extend(initializers.into_iter().map(|(id, first_bytes)| (id, Bytes::defined(first_bytes))));
+        for (id, first_bytes) in initializers {
+            let stored = self.memory.store(
+                &self.cuda,
+                &mut self.files,
+                Place::start_of(id),
+                &Contents::defined(first_bytes),
+                None,
+            );
+            stored.map_err(|_| "its variables take more memory than the emulator has")?;
+        }
         Ok(program)
     }
 
@@ -81,7 +103,6 @@ impl<'a> World<'a> {
         Pointer { place: self.place(written), operand: self.names.add_operand(name) }
     }
 
-    /// One launch. What it touched stays in the run, until `keep` takes it.
     pub fn launch(&mut self, program: &Program, budget: &mut emulator::EmulatorBudget) -> Run {
         let launch = &self.custom.launch;
         let address = |pointer: &_| address_of(self.place(pointer), &self.cuda.allocations).unwrap_or(0);
@@ -93,26 +114,9 @@ impl<'a> World<'a> {
             arguments.extend(argument.to_bytes(&address));
         }
         let call = Launch::new(&launch.lowered_name, launch.shape(), arguments, HERE);
-        let Self { cuda, names, ids, files, contents, .. } = self;
-        let mut fetch = |cuda: &Context, id| {
-            let (allocation, len) = (&cuda.allocations[id], cuda.allocations[id].bytes as usize);
-            match (contents.remove(&id), files.get(&id)) {
-                (Some(bytes), _) if bytes.data.len() == len => Some(bytes),
-                (_, Some(file)) => {
-                    let mut data = vec![0; len];
-                    file.read_exact_at(&mut data, 0).ok().map(|()| Bytes::defined(data))
-                }
-                _ if ids.contains(&id) => None,
-                _ if allocation.space == Space::Heap => Some(Bytes::never_written(len)),
-                (first_bytes, None) => {
-                    let mut data = first_bytes.unwrap_or_default().data;
-                    data.resize(len, 0);
-                    Some(Bytes::defined(data))
-                }
-            }
-        };
+        let Self { cuda, names, files, memory, .. } = self;
         let first_new = cuda.allocations.next_id();
-        let run = emulator::run(program, &call, cuda, &mut fetch, budget);
+        let run = memory.launch(cuda, files, program, &call, budget);
         for (id, _) in cuda.allocations.iter().skip(first_new.index()) {
             names.name_heap_block(id);
         }
@@ -122,8 +126,20 @@ impl<'a> World<'a> {
     /// Writes the arrays that are wanted back to their files.
     pub fn return_results(&self) -> std::io::Result<()> {
         let returned = self.custom.arrays.iter().zip(&self.ids).filter(|(array, _)| array.is_returned);
-        let mut touched = returned.filter_map(|(_, id)| self.files.get(id).zip(self.contents.get(id)));
-        touched.try_for_each(|(file, bytes)| file.write_all_at(&bytes.data, 0))
+        for (_, id) in returned {
+            let (Some(file), Some(written), Some(contents)) =
+                (self.files.0.get(id), self.written.get(id), self.memory.contents(*id))
+            else {
+                continue;
+            };
+            for pages in written.page_ranges() {
+                for (offset, bytes) in pieces((pages.end.min(contents.len()) - pages.start) as u64) {
+                    let at = pages.start + offset as usize;
+                    file.write_all_at(&contents.slice(at..at + bytes as usize).to_vec(), at as u64)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     fn place(&self, pointer: &plan::Pointer) -> Place {

@@ -3,19 +3,22 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
-use std::rc::Rc;
 
 use rangemap::RangeMap;
 
 use super::scope::PointerValue;
 use crate::array::{DType, Element, Scalar, with_element};
-use crate::emulator::{Bytes, Mark};
+use crate::device::{self, Cause};
+use crate::emulator::PAGE_BYTES;
 use crate::rules::{AllocationId, Base, Place, Site, intersection};
 use crate::scenario::limits::MODEL_WORK;
 
+/// Steps look at few bytes, so their recipes are evaluated in small chunks. Launches use whole pages.
 const CHUNK_BYTES: i64 = 256;
 /// A chunk costs about as much time and memory as this many ranges.
 const CHUNK_WORK: u64 = 4;
+/// For one page of a launch, since all are held until it is done.
+const MAX_PAGE_EVALUATIONS: usize = 32 << 10;
 
 /// Byte `p` of a map is byte `p + shift` of the recipe.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,16 +36,18 @@ pub type Contents = RangeMap<i64, View>;
 pub type Snapshot = Vec<(Range<i64>, View)>;
 
 pub enum Recipe {
-    /// Never written since the allocation `origin` was made. `residue` is what was probably there before.
+    /// Never written since the allocation `origin` was made, or stored there by a kernel that had no value for it.
     Uninitialized {
         origin: AllocationId,
+        /// What was probably there before.
         residue: Snapshot,
-        /// If a kernel stored it here, the number of the undefined value that it was computed from.
-        loaded_by: Option<usize>,
+        cause: Cause,
     },
     /// As an emulated kernel left it.
     Image {
-        image: Rc<Bytes>,
+        image: usize,
+        /// The byte of the recipe that the image begins at.
+        start: usize,
         is_exact: bool,
     },
     /// What hardware usually shows, though CUDA does not promise it.
@@ -78,28 +83,48 @@ pub enum Certainty {
     Unknown,
 }
 
-pub type Byte = (u8, Certainty);
-const UNKNOWN: Byte = (0, Certainty::Unknown);
+/// Evaluated bytes.
+pub struct Values {
+    pub bytes: Vec<u8>,
+    /// One for each byte, or none if all are known.
+    pub certainties: Vec<Certainty>,
+}
+
+/// The chunks that have been evaluated, by their recipe and their number.
+struct Chunks {
+    chunk_bytes: i64,
+    evaluated: HashMap<(usize, i64), Values>,
+}
 
 #[derive(Default)]
 pub struct Store {
     recipes: Vec<Recipe>,
-    chunks: HashMap<(usize, i64), Vec<Byte>>,
-    /// Ranges copied and chunks worked out so far.
+    images: Vec<device::Contents>,
+    chunks: Chunks,
+    /// Ranges copied and chunks evaluated so far.
     pub work: u64,
-    /// Since unused ones were last dropped. One that several recipes share counts for each.
+    /// Of all images, and of those that were added since unused ones were last dropped.
+    pub image_bytes: usize,
     pub new_image_bytes: usize,
 }
 
 impl Store {
     /// `bytes` of a new recipe.
     pub fn make(&mut self, recipe: Recipe, bytes: i64) -> Snapshot {
-        if let Recipe::Image { image, .. } = &recipe {
-            self.new_image_bytes += image.data.len();
-        }
         self.recipes.push(recipe);
         let view = View { recipe: self.recipes.len() - 1, shift: 0, left_out_by: None };
         if bytes > 0 { vec![(0..bytes, view)] } else { Vec::new() }
+    }
+
+    pub fn add_image(&mut self, image: device::Contents) -> usize {
+        self.image_bytes += image.len();
+        self.new_image_bytes += image.len();
+        self.images.push(image);
+        self.images.len() - 1
+    }
+
+    pub fn image(&self, number: usize) -> &device::Contents {
+        &self.images[number]
     }
 
     pub fn typical(&mut self, snapshot: Snapshot, bytes: i64) -> Snapshot {
@@ -130,18 +155,14 @@ impl Store {
         })
     }
 
-    /// The undefined value of a kernel's that byte `at` was computed from.
-    pub fn loaded_by(&self, snapshot: &Snapshot, at: i64) -> Option<usize> {
+    /// Why byte `at` is undefined, if it is.
+    pub fn cause_at(&self, snapshot: &Snapshot, at: i64) -> Option<Cause> {
         let (_, view) = snapshot.iter().find(|(part, _)| part.contains(&at))?;
-        if let Recipe::Uninitialized { loaded_by, .. } = self.recipe(view) { *loaded_by } else { None }
+        if let Recipe::Uninitialized { cause, .. } = self.recipe(view) { Some(*cause) } else { None }
     }
 
     pub fn recipe(&self, view: &View) -> &Recipe {
         &self.recipes[view.recipe]
-    }
-
-    pub fn forget_worked_out(&mut self) {
-        self.chunks.clear();
     }
 
     /// Empties the images that none of `views` leads to.
@@ -152,10 +173,11 @@ impl Store {
                 wanted.extend(self.recipes[recipe].inputs().flatten().map(|(_, view)| view.recipe));
             }
         }
-        for (_, recipe) in self.recipes.iter_mut().enumerate().filter(|(index, _)| !used.contains(index)) {
-            if let Recipe::Image { image, .. } = recipe {
-                *image = Rc::default();
-            }
+        let image_of =
+            |recipe: usize| if let Recipe::Image { image, .. } = self.recipes[recipe] { Some(image) } else { None };
+        let used: HashSet<usize> = used.into_iter().filter_map(image_of).collect();
+        for (_, image) in self.images.iter_mut().enumerate().filter(|(number, _)| !used.contains(number)) {
+            self.image_bytes -= std::mem::take(image).len();
         }
         self.new_image_bytes = 0;
     }
@@ -194,98 +216,192 @@ impl Store {
 
     /// The first `len` elements. It gives up, with unknowns, once `work` passes the limit.
     pub fn elements(&mut self, snapshot: &Snapshot, dtype: DType, len: u64) -> Vec<(Scalar, Certainty)> {
-        let bytes = self.bytes(snapshot, &(0..(len * dtype.size()) as i64));
-        bytes.chunks_exact(dtype.size() as usize).map(|bytes| element(bytes, dtype)).collect()
+        let (mut chunks, range) = (std::mem::take(&mut self.chunks), 0..(len * dtype.size()) as i64);
+        self.work += self.evaluate(&mut chunks, snapshot, &range, MODEL_WORK.most.saturating_sub(self.work));
+        let values = chunks.gather(snapshot, &range);
+        self.chunks = chunks;
+        (0..len as usize).map(|index| values.element(dtype, index)).collect()
     }
 
-    pub fn bytes(&mut self, snapshot: &Snapshot, range: &Range<i64>) -> Vec<Byte> {
+    /// For a launch, whose work is not held against the scenario. `None` once it has used up its evaluations.
+    pub fn evaluate_page(
+        &self,
+        snapshot: &Snapshot,
+        range: &Range<i64>,
+        evaluations_left: &mut usize,
+    ) -> Option<Values> {
+        let mut chunks = Chunks { chunk_bytes: PAGE_BYTES as i64, evaluated: HashMap::new() };
+        let max_work = CHUNK_WORK * (*evaluations_left).min(MAX_PAGE_EVALUATIONS) as u64;
+        if self.evaluate(&mut chunks, snapshot, range, max_work) > max_work {
+            return None;
+        }
+        *evaluations_left -= chunks.evaluated.len();
+        Some(chunks.gather(snapshot, range))
+    }
+
+    /// Adds the chunks that `range` needs, until that has taken more than `max_work`. Gives what it took.
+    fn evaluate(&self, chunks: &mut Chunks, snapshot: &Snapshot, range: &Range<i64>, max_work: u64) -> u64 {
         // A stack of our own, since a chain of recipes can be as long as the scenario.
-        let mut wanted = self.missing_chunks(snapshot, range);
-        while let Some(&(recipe, chunk)) = wanted.last().filter(|_| self.work <= MODEL_WORK.most) {
-            let bytes = chunk * CHUNK_BYTES..(chunk + 1) * CHUNK_BYTES;
-            let missing: Vec<_> =
-                self.recipes[recipe].inputs().flat_map(|input| self.missing_chunks(input, &bytes)).collect();
-            self.work += missing.len() as u64 / 2;
+        let (mut wanted, mut work) = (chunks.missing(snapshot, range), 0);
+        while work <= max_work
+            && let Some(&(recipe, chunk)) = wanted.last()
+        {
+            let bytes = chunk * chunks.chunk_bytes..(chunk + 1) * chunks.chunk_bytes;
+            let missing = Vec::from_iter(self.recipes[recipe].inputs().flat_map(|input| chunks.missing(input, &bytes)));
+            work += missing.len() as u64 / 2;
             if missing.is_empty() {
                 wanted.pop();
-                if !self.chunks.contains_key(&(recipe, chunk)) {
-                    self.chunks.insert((recipe, chunk), self.work_out(recipe, &bytes));
-                    self.work += CHUNK_WORK;
+                if !chunks.evaluated.contains_key(&(recipe, chunk)) {
+                    chunks.evaluated.insert((recipe, chunk), self.evaluate_chunk(chunks, recipe, &bytes));
+                    work += CHUNK_WORK;
                 }
             }
             wanted.extend(missing);
         }
-        self.gather(snapshot, range)
+        work
     }
 
-    fn missing_chunks(&self, snapshot: &Snapshot, range: &Range<i64>) -> Vec<(usize, i64)> {
+    /// `chunks` has its inputs.
+    fn evaluate_chunk(&self, chunks: &Chunks, recipe: usize, range: &Range<i64>) -> Values {
+        let (first, len) = (range.start as usize, (range.end - range.start) as usize);
+        let mut values = Values { bytes: vec![0; len], certainties: Vec::new() };
+        match &self.recipes[recipe] {
+            Recipe::Uninitialized { residue: usual, .. } | Recipe::Typical(usual) => {
+                values = chunks.gather(usual, range);
+                values.certainties_mut().iter_mut().for_each(|it| *it = weaker(*it, Certainty::Typical));
+            }
+            Recipe::Image { image, start, is_exact } => {
+                let image = &self.images[*image];
+                let there = intersection(range, &(*start as i64..(start + image.len()) as i64));
+                let (from, to) =
+                    (there.start as usize - start, there.start as usize - first..there.end as usize - first);
+                image.read(from, &mut values.bytes[to.clone()]);
+                values.set_certainty(to.clone(), if *is_exact { Certainty::Known } else { Certainty::Approximate });
+                let undefined = image.undefined.runs(from..from + to.len());
+                let undefined = undefined.map(|(run, _)| run.start - from + to.start..run.end - from + to.start);
+                for unknown in undefined.chain([0..to.start, to.end..len]) {
+                    values.bytes[unknown.clone()].fill(0);
+                    values.set_certainty(unknown, Certainty::Unknown);
+                }
+            }
+            Recipe::Bytes(pattern) => repeat(&mut values.bytes, first, pattern.len(), |at| pattern[at]),
+            Recipe::Pointers(list) => {
+                for at in (0..len).step_by(8) {
+                    match list[(first + at) / 8 % list.len()].place {
+                        Place { base: Base::Null, offset } => {
+                            values.bytes[at..at + 8].copy_from_slice(&offset.to_le_bytes())
+                        }
+                        _ => values.set_certainty(at..at + 8, Certainty::Unknown),
+                    }
+                }
+            }
+            Recipe::Iota { start, step } => with_element!(start.dtype, T => {
+                let (start, step, first) = (start.get::<T>(), step.get::<T>(), (first / size_of::<T>()) as u64);
+                values.compute::<T>(&[], |index| T::from_index(first + index as u64).times(step).plus(start));
+            }),
+            Recipe::Scale { input, factor, addend } => with_element!(factor.dtype, T => {
+                let (input, factor) = (chunks.gather(input, range), factor.get::<T>());
+                match addend.map(Scalar::get::<T>) {
+                    Some(addend) => values.compute(&[&input], |index| input.get::<T>(index).times(factor).plus(addend)),
+                    None => values.compute(&[&input], |index| input.get::<T>(index).times(factor)),
+                }
+            }),
+            Recipe::Multiply { dtype, input, by } => with_element!(*dtype, T => {
+                let (input, by) = (chunks.gather(input, range), chunks.gather(by, range));
+                values.compute(&[&input, &by], |index| input.get::<T>(index).times(by.get(index)));
+            }),
+        }
+        values
+    }
+}
+
+impl Default for Chunks {
+    fn default() -> Self {
+        Self { chunk_bytes: CHUNK_BYTES, evaluated: HashMap::new() }
+    }
+}
+
+impl Chunks {
+    fn missing(&self, snapshot: &Snapshot, range: &Range<i64>) -> Vec<(usize, i64)> {
         let chunks = slice(snapshot, range).into_iter().flat_map(|(part, View { recipe, shift, .. })| {
-            ((part.start + shift) / CHUNK_BYTES..=(part.end - 1 + shift) / CHUNK_BYTES)
-                .map(move |chunk| (recipe, chunk))
+            let [first, last] = [part.start, part.end - 1].map(|at| (at + shift) / self.chunk_bytes);
+            (first..=last).map(move |chunk| (recipe, chunk))
         });
-        chunks.filter(|key| !self.chunks.contains_key(key)).collect()
+        chunks.filter(|key| !self.evaluated.contains_key(key)).collect()
     }
 
-    fn gather(&self, snapshot: &Snapshot, range: &Range<i64>) -> Vec<Byte> {
-        let mut bytes = vec![UNKNOWN; (range.end - range.start) as usize];
+    /// What has not been evaluated is unknown.
+    fn gather(&self, snapshot: &Snapshot, range: &Range<i64>) -> Values {
+        let (len, mut done) = ((range.end - range.start) as usize, 0);
+        let mut values = Values { bytes: vec![0; len], certainties: Vec::new() };
         for (mut part, View { recipe, shift, .. }) in slice(snapshot, range) {
             while !part.is_empty() {
-                let (chunk, from) = ((part.start + shift) / CHUNK_BYTES, (part.start + shift) % CHUNK_BYTES);
-                let count = (CHUNK_BYTES - from).min(part.end - part.start);
-                if let Some(chunk) = self.chunks.get(&(recipe, chunk)) {
-                    bytes[part.start as usize..][..count as usize]
-                        .copy_from_slice(&chunk[from as usize..][..count as usize]);
+                let (chunk, from) = ((part.start + shift) / self.chunk_bytes, (part.start + shift) % self.chunk_bytes);
+                let count = (self.chunk_bytes - from).min(part.end - part.start);
+                let [from, to] = [from, part.start].map(|start| start as usize..(start + count) as usize);
+                if let Some(chunk) = self.evaluated.get(&(recipe, chunk)) {
+                    values.set_certainty(done..to.start, Certainty::Unknown);
+                    done = to.end;
+                    values.bytes[to.clone()].copy_from_slice(&chunk.bytes[from.clone()]);
+                    if !chunk.certainties.is_empty() {
+                        values.certainties_mut()[to].copy_from_slice(&chunk.certainties[from]);
+                    }
                 }
                 part.start += count;
             }
         }
-        bytes
+        values.set_certainty(done..len, Certainty::Unknown);
+        values
+    }
+}
+
+impl Values {
+    fn certainties_mut(&mut self) -> &mut [Certainty] {
+        self.certainties.resize(self.bytes.len(), Certainty::Known);
+        &mut self.certainties
     }
 
-    fn work_out(&self, recipe: usize, range: &Range<i64>) -> Vec<Byte> {
-        let elements = |input: &Snapshot, dtype: DType| -> Vec<(Scalar, Certainty)> {
-            self.gather(input, range).chunks_exact(dtype.size() as usize).map(|bytes| element(bytes, dtype)).collect()
-        };
-        match &self.recipes[recipe] {
-            Recipe::Uninitialized { residue: usual, .. } | Recipe::Typical(usual) => self
-                .gather(usual, range)
-                .into_iter()
-                .map(|(byte, certainty)| (byte, weaker(certainty, Certainty::Typical)))
-                .collect(),
-            Recipe::Image { image, is_exact } => {
-                let certainty = if *is_exact { Certainty::Known } else { Certainty::Approximate };
-                let byte = |at: usize| match image.data.get(at) {
-                    Some(&byte) if image.marks(at..at + 1).iter().all(|mark| *mark == Mark::DEFINED) => {
-                        (byte, certainty)
-                    }
-                    _ => UNKNOWN,
-                };
-                range.clone().map(|at| byte(at as usize)).collect()
-            }
-            Recipe::Bytes(bytes) => {
-                range.clone().map(|at| (bytes[at as usize % bytes.len()], Certainty::Known)).collect()
-            }
-            Recipe::Pointers(list) => {
-                let byte = |at: usize| match list[at / 8 % list.len()].place {
-                    Place { base: Base::Null, offset } => (offset.to_le_bytes()[at % 8], Certainty::Known),
-                    _ => UNKNOWN,
-                };
-                range.clone().map(|at| byte(at as usize)).collect()
-            }
-            Recipe::Iota { start, step } => {
-                let indices = range.start as u64 / start.dtype.size()..range.end as u64 / start.dtype.size();
-                computed(indices.map(|index| {
-                    (affine(Scalar::from_index(start.dtype, index), *step, Some(*start)), Certainty::Known)
-                }))
-            }
-            Recipe::Scale { input, factor, addend } => computed(
-                elements(input, factor.dtype)
-                    .into_iter()
-                    .map(|(value, certainty)| (affine(value, *factor, *addend), certainty)),
-            ),
-            Recipe::Multiply { dtype, input, by } => {
-                let pairs = elements(input, *dtype).into_iter().zip(elements(by, *dtype));
-                computed(pairs.map(|(a, b)| (affine(a.0, b.0, None), weaker(a.1, b.1))))
+    /// For bytes that are known so far.
+    fn set_certainty(&mut self, bytes: Range<usize>, certainty: Certainty) {
+        if !bytes.is_empty() && certainty != Certainty::Known {
+            self.certainties_mut()[bytes].fill(certainty);
+        }
+    }
+
+    fn get<T: Element>(&self, index: usize) -> T {
+        bytemuck::pod_read_unaligned(&self.bytes[index * size_of::<T>()..][..size_of::<T>()])
+    }
+
+    fn element(&self, dtype: DType, index: usize) -> (Scalar, Certainty) {
+        let bytes = index * dtype.size() as usize..(index + 1) * dtype.size() as usize;
+        let value = Scalar::from_bytes(dtype, &self.bytes[bytes.clone()]);
+        let certainties = self.certainties.get(bytes).unwrap_or_default();
+        match certainties.iter().all(|it| *it == Certainty::Nan(dtype)) && value.is_nan() {
+            true => (value, Certainty::Known),
+            false => (value, certainties.iter().copied().fold(Certainty::Known, weaker)),
+        }
+    }
+
+    /// Sets every element. Each is as certain as that element of the `inputs`.
+    fn compute<T: Element>(&mut self, inputs: &[&Self], element: impl Fn(usize) -> T) {
+        let (size, mut has_nan) = (size_of::<T>(), false);
+        for (index, bytes) in self.bytes.chunks_exact_mut(size).enumerate() {
+            let value = element(index);
+            has_nan |= value.partial_cmp(&value).is_none();
+            bytes.copy_from_slice(bytemuck::bytes_of(&value));
+        }
+        if !has_nan && inputs.iter().all(|input| input.certainties.is_empty()) {
+            return;
+        }
+        for index in 0..self.bytes.len() / size {
+            let bytes = index * size..(index + 1) * size;
+            match inputs.iter().map(|input| input.element(T::DTYPE, index).1).fold(Certainty::Known, weaker) {
+                Certainty::Known if Scalar::new(self.get::<T>(index)).is_nan() => {
+                    // The GPU's usual NaN has every bit set but the sign.
+                    self.bytes[bytes.clone()].copy_from_slice(&(u64::MAX >> (65 - 8 * size)).to_le_bytes()[..size]);
+                    self.set_certainty(bytes, Certainty::Nan(T::DTYPE));
+                }
+                certainty => self.set_certainty(bytes, certainty),
             }
         }
     }
@@ -324,34 +440,15 @@ pub fn moved(parts: impl IntoIterator<Item = (Range<i64>, View)>, by: i64) -> im
     parts.into_iter().map(move |(part, view)| (part.start + by..part.end + by, View { shift: view.shift - by, ..view }))
 }
 
-fn affine(value: Scalar, factor: Scalar, addend: Option<Scalar>) -> Scalar {
-    with_element!(value.dtype, T => {
-        let product = value.get::<T>().times(factor.get());
-        Scalar::new(addend.map_or(product, |addend| product.plus(addend.get())))
-    })
-}
-
-fn element(bytes: &[Byte], dtype: DType) -> (Scalar, Certainty) {
-    let value = Scalar { dtype, bits: bytes.iter().rev().fold(0, |bits, byte| bits << 8 | u64::from(byte.0)) };
-    let certainty = bytes.iter().fold(Certainty::Known, |so_far, byte| match byte.1 {
-        Certainty::Nan(of) if of == dtype && bytes.iter().all(|other| other.1 == byte.1) && value.is_nan() => so_far,
-        other => weaker(so_far, other),
-    });
-    (value, certainty)
-}
-
-fn computed(elements: impl Iterator<Item = (Scalar, Certainty)>) -> Vec<Byte> {
-    let mut bytes = Vec::with_capacity(CHUNK_BYTES as usize);
-    for (value, certainty) in elements {
-        let size = value.dtype.size() as usize;
-        let (bits, certainty) = match certainty {
-            // The GPU's usual NaN has every bit set but the sign.
-            Certainty::Known if value.is_nan() => (u64::MAX >> (65 - 8 * size), Certainty::Nan(value.dtype)),
-            _ => (value.bits, certainty),
-        };
-        bytes.extend(bits.to_le_bytes()[..size].iter().map(|&byte| (byte, certainty)));
+/// Fills `into` with a pattern of `period` bytes, starting `from` bytes into it.
+pub fn repeat(into: &mut [u8], from: usize, period: usize, pattern: impl Fn(usize) -> u8) {
+    let mut filled = period.min(into.len());
+    into[..filled].iter_mut().enumerate().for_each(|(at, byte)| *byte = pattern((from + at) % period));
+    while filled < into.len() {
+        let count = filled.min(into.len() - filled);
+        into.copy_within(..count, filled);
+        filled += count;
     }
-    bytes
 }
 
 fn weaker(a: Certainty, b: Certainty) -> Certainty {

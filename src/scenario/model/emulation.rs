@@ -5,8 +5,8 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 
 use crate::emulator::{EmulatorBudget, MOST_OUTPUT_BYTES, Program};
-use crate::explain::{InKernel, TrafficByKernel, TrafficRow};
-use crate::rules::{Context, Site, Ticket};
+use crate::explain::{TrafficByKernel, TrafficRow};
+use crate::rules::{Context, Ticket};
 use crate::scenario::plan::StepId;
 
 const MOST_NOTES: usize = 8;
@@ -16,8 +16,6 @@ pub struct Emulation {
     pub program: Result<(Rc<Program>, EmulatorBudget), String>,
     pub traffic: TrafficByKernel,
     pub output: Vec<(Ticket, Vec<u8>)>,
-    /// Each undefined value that a kernel has loaded, with its launch.
-    pub undefined: Vec<(Site, InKernel)>,
     /// The launches that were not run to their end, and why.
     pub unchecked: Vec<(StepId, String)>,
     /// Likewise for those that ran to their end with some check left out.
@@ -44,7 +42,6 @@ impl Emulation {
             program,
             traffic: TrafficByKernel::default(),
             output: Vec::new(),
-            undefined: Vec::new(),
             unchecked: Vec::new(),
             lapses: Vec::new(),
             first_inexact: None,

@@ -10,6 +10,7 @@ use super::lints::repointing::Repointings;
 use super::lints::short_copies::ShortCopies;
 use super::memory::Memory;
 use super::scope::{PointerValue, Scope, Variable};
+use crate::device::Device;
 use crate::explain::{AllocationName, Names, OperandName, RootCauses};
 use crate::rules::{Allocation, AllocationId, Context, Origin, Place, Platform, Pointer, Site, Space, Ticket, Type};
 use crate::scenario::plan::{MULTIPLIER, StepId};
@@ -17,6 +18,8 @@ use crate::toolchain;
 
 pub struct Machine {
     pub cuda: Context,
+    /// It mirrors `memory` for the emulator, and knows why values are undefined.
+    pub device: Device,
     pub scope: Scope,
     pub names: Names,
     pub memory: Memory,
@@ -53,6 +56,7 @@ impl Machine {
         let multiplier = cuda.allocations.add(Allocation::new(Space::Device, Type::Ptr.size(), Origin::Variable));
         let mut machine = Self {
             cuda,
+            device: Device::new(0),
             scope: Scope::default(),
             names: Names::new(StepId::describe),
             memory: Memory::default(),

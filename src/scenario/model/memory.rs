@@ -6,9 +6,13 @@ use std::ops::Range;
 use rangemap::RangeSet;
 
 use super::contents::{Contents, Recipe, Snapshot, Store, slice};
+use crate::device::Cause;
 use crate::rules::{
     Access, Agent, AllocationId, Clock, Conflict, Context, Intent, Made, Site, Space, StreamId, Ticket, intersection,
 };
+
+/// Images that nothing needs any more are dropped when this much has been added.
+pub const SPARE_IMAGE_BYTES: usize = 64 << 20;
 
 #[derive(Default)]
 pub struct Memory {
@@ -31,7 +35,8 @@ struct Block {
 impl Memory {
     /// `residue` is what was probably there before.
     pub fn add_unwritten(&mut self, id: AllocationId, bytes: i64, residue: Snapshot) {
-        let unwritten = self.store.make(Recipe::Uninitialized { origin: id, residue, loaded_by: None }, bytes);
+        let unwritten =
+            self.store.make(Recipe::Uninitialized { origin: id, residue, cause: Cause::Unwritten(id) }, bytes);
         self.add(id, unwritten);
     }
 
@@ -65,7 +70,7 @@ impl Memory {
     }
 
     pub fn drop_unused_images(&mut self) {
-        if self.store.new_image_bytes > 64 << 20 {
+        if self.store.new_image_bytes > SPARE_IMAGE_BYTES {
             let all = self.blocks.values().flat_map(|block| block.contents.iter().chain(block.replaced.iter()));
             self.store.drop_images_but_for(all.map(|(_, view)| *view));
         }

@@ -8,7 +8,8 @@ use super::lints::types;
 use super::machine::Machine;
 use super::memory::racing;
 use super::safety::{self, Danger, Verdict};
-use crate::emulator::{KernelMistake, Use};
+use crate::device::Cause;
+use crate::emulator::Use;
 use crate::explain::Scene;
 use crate::rules::{
     Access, Agent, AllocationId, Base, Call, Clock, Conflict, Context, Effect, Intent, Life, Mistake, Odds, Origin,
@@ -259,8 +260,8 @@ impl<'m> Step<'m> {
         let Machine { lints, causes, names, memory, .. } = self.machine;
         let unwritten = memory.store.uninitialized(contents).find(|(_, origin)| !causes.explains_unwritten(*origin));
         let Some((bytes, origin)) = unwritten.filter(|_| !causes.explains_unwritten(id)) else { return };
-        if let Some(value) = memory.store.loaded_by(contents, bytes.start) {
-            self.blame_undefined(value, Use::Later, 0);
+        if let Some(cause @ (Cause::Loaded(_) | Cause::Reported)) = memory.store.cause_at(contents, bytes.start) {
+            self.blame_undefined(cause, Use::Later, 0);
         } else if let Some((at, mistake)) = lints.short_copies.blame_unwritten(origin, self.at) {
             causes.record(at, mistake, names);
             causes.note_left_unwritten(origin);
@@ -279,9 +280,11 @@ impl<'m> Step<'m> {
     }
 
     /// Reports the use of an undefined value that a kernel loaded, at that load, unless something earlier explains it.
-    pub fn blame_undefined(&mut self, value: usize, used_as: Use, used_line: u32) {
-        let Machine { lints, causes, names, emulation, .. } = self.machine;
-        let (loaded_at, mut mistake) = emulation.undefined[value].clone();
+    pub fn blame_undefined(&mut self, cause: Cause, used_as: Use, used_line: u32) {
+        let (Machine { lints, causes, names, device, .. }, Cause::Loaded(load)) = (&mut *self.machine, cause) else {
+            return;
+        };
+        let (loaded_at, mut mistake) = device.causes.load(load, used_as, used_line);
         if let Some(origin) = mistake.unwritten {
             if let Some((at, cause)) =
                 lints.short_copies.blame_unwritten(origin, loaded_at).filter(|_| !causes.explains_unwritten(origin))
@@ -292,9 +295,6 @@ impl<'m> Step<'m> {
             if causes.explains_unwritten(origin) {
                 return;
             }
-        }
-        if let KernelMistake::Undefined { used_as: how, used_line: line, .. } = &mut mistake.found.mistake {
-            (*how, *line) = (used_as, used_line);
         }
         mistake.used_at = (loaded_at != self.at).then_some(self.at);
         causes.record_in_kernel(loaded_at, mistake);

@@ -1,11 +1,10 @@
 //! Gives the variables of a scenario's source their memory, and loads its kernels into the emulator.
 
-use std::rc::Rc;
-
 use super::contents::Recipe;
 use super::image::Image;
 use super::machine::Machine;
-use crate::emulator::{self, Bytes, GlobalVariable, Program, SourceFile};
+use crate::device::Contents;
+use crate::emulator::{self, GlobalVariable, Program, SourceFile};
 use crate::explain::AllocationName;
 use crate::rules::{Allocation, AllocationId, Origin, Space};
 use crate::toolchain::{Compiled, FILE_NAME};
@@ -34,13 +33,9 @@ pub fn load(machine: &mut Machine, compiled: &Compiled, source: &str) -> Result<
         let Machine { memory, scope, cuda, .. } = machine;
         let zeros = memory.store.make(Recipe::Bytes(vec![0]), cuda.allocations[id].bytes);
         memory.add(id, zeros);
-        let (len, bytes) = (first_bytes.len(), Rc::new(Bytes::defined(first_bytes)));
-        let contents = Image { id, bytes, is_exact: true, undefined: &[] }.snapshot(
-            0..len,
-            &mut memory.store,
-            scope,
-            &cuda.allocations,
-        );
+        let (len, image) = (first_bytes.len(), memory.store.add_image(Contents::defined(first_bytes)));
+        let contents =
+            Image { id, image, start: 0, is_exact: true }.snapshot(0..len, &mut memory.store, scope, &cuda.allocations);
         memory.write(id, &(0..len as i64), &contents);
     }
     Ok((program, unnamed))

@@ -1,9 +1,9 @@
 //! Brings what an emulated kernel read and wrote into the model, as the accesses and the contents of its launch.
 
 use std::ops::Range;
-use std::rc::Rc;
 
 use super::arguments::Passed;
+use crate::device::Cause;
 use crate::emulator::{KernelMistake, Run};
 use crate::rules::{AllocationId, Clock, Intent, Pointer};
 use crate::scenario::model::contents::Snapshot;
@@ -31,32 +31,45 @@ pub fn store_writes(
     step: &mut Step,
     run: Run,
     passed: &[Passed],
-    undefined: &[usize],
+    undefined: &[Cause],
     after: &Clock,
 ) -> Vec<(AllocationId, Range<i64>, Snapshot)> {
     let is_racy =
         run.found.iter().any(|found| matches!(found.mistake, KernelMistake::Race(_)) && found.mistake.is_error());
     let mut unlisted = Vec::new();
-    for mut touched in run.touched {
+    for touched in run.touched.iter().filter(|touched| !touched.written.is_empty()) {
         let (id, pointer) = (touched.id, pointer_to(step, touched.id, passed));
-        let image =
-            Image { id, bytes: Rc::new(std::mem::take(&mut touched.bytes)), is_exact: !run.is_inexact, undefined };
-        let contents = |machine: &mut Machine, range: &Range<usize>| match is_racy {
-            true => Snapshot::new(),
-            false => {
-                image.snapshot(range.clone(), &mut machine.memory.store, &mut machine.scope, &machine.cuda.allocations)
-            }
-        };
+        let Machine { device, memory, .. } = step.machine;
+        device.memory.commit(touched, |mark| Some(mark.value().map_or(Cause::Unknown, |index| undefined[index])), None);
         let mut ranges = touched.written.ranges();
-        for range in ranges.by_ref().take(MOST_RANGES) {
+        let listed = Vec::from_iter(ranges.by_ref().take(MOST_RANGES));
+        // The rest goes by whole pages, with the bytes between the stores as the kernel saw them.
+        let rest = ranges.next().map_or(0..0, |next| next.start..touched.written.hull().end);
+        let pages = touched.written.page_ranges().map(|pages| pages.start.max(rest.start)..pages.end.min(rest.end));
+        let rest = Vec::from_iter(pages.filter(|range| !range.is_empty()));
+        let kept_bytes: usize = listed.iter().chain(&rest).map(Range::len).sum();
+        // If most of the mirror is wanted, it becomes the image as it is.
+        let is_dense = device.memory.contents(id).is_some_and(|mirror| kept_bytes > mirror.len() / 2);
+        let whole = if is_dense { device.memory.remove(id) } else { None }.map(|it| memory.store.add_image(it));
+        let contents = |Machine { device, memory, scope, cuda, .. }: &mut Machine, range: &Range<usize>| {
+            let (image, start) = match (whole, device.memory.contents(id)) {
+                (Some(whole), _) if !is_racy => (whole, 0),
+                (_, Some(mirror)) if !is_racy => {
+                    let aligned = range.start / 8 * 8..range.end;
+                    (memory.store.add_image(mirror.slice(aligned.clone())), aligned.start)
+                }
+                _ => return Snapshot::new(),
+            };
+            let image = Image { id, image, start, is_exact: !run.is_inexact };
+            image.snapshot(range.clone(), &mut memory.store, scope, &cuda.allocations)
+        };
+        for range in listed {
             let (access, contents) = (touched.access(pointer, &range, Intent::Write), contents(step.machine, &range));
             step.check(&access);
             step.store(&access, contents, after);
         }
-        if let Some(first) = ranges.next() {
-            let rest = first.start..ranges.last().map_or(first.end, |last| last.end);
-            unlisted.push((id, rest.start as i64..rest.end as i64, contents(step.machine, &rest)));
-        }
+        unlisted
+            .extend(rest.iter().map(|range| (id, range.start as i64..range.end as i64, contents(step.machine, range))));
     }
     unlisted
 }

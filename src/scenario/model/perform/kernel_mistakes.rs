@@ -1,6 +1,7 @@
 //! Takes in the mistakes that the emulator found: what each does to the launch, and who is to blame.
 
 use super::arguments::Passed;
+use crate::device::Cause;
 use crate::emulator::{Found, KernelMistake, Memory, Program, Run, Touch};
 use crate::explain::InKernel;
 use crate::rules::{Base, Odds, Status};
@@ -8,10 +9,10 @@ use crate::scenario::model::machine::Machine;
 use crate::scenario::model::step::Step;
 use crate::scenario::plan::SourceLaunch;
 
-/// Gives, for each of the run's undefined values, its number among the scenario's.
-pub fn report(step: &mut Step, program: &Program, launch: &SourceLaunch, passed: &[Passed], run: &Run) -> Vec<usize> {
+/// Gives the cause of each of the run's undefined values.
+pub fn report(step: &mut Step, program: &Program, launch: &SourceLaunch, passed: &[Passed], run: &Run) -> Vec<Cause> {
     let described = |found: &Found| InKernel::new(found.clone(), launch.shape());
-    let undefined = Vec::from_iter(run.undefined.iter().map(|found| trace_undefined(step, described(found))));
+    let undefined = step.machine.device.trace_undefined(step.at, launch.shape(), run);
     let slots = program.parameters(&launch.lowered_name).unwrap_or_default();
     let argument_at = |offset: u32| {
         let is_there = |it: &&Passed| u64::from(slots[it.position.0].offset) + it.position.1 == u64::from(offset);
@@ -47,20 +48,6 @@ fn has_earlier_cause(step: &mut Step, mistake: &InKernel) -> bool {
             .map(|(at, cause)| causes.record(at, cause, names))
             .is_some(),
     }
-}
-
-/// Notes an undefined value, unless an earlier kernel loaded it first. Gives its number.
-fn trace_undefined(step: &mut Step, mut value: InKernel) -> usize {
-    let Machine { memory, emulation, .. } = step.machine;
-    if let Some((id, offset)) = value.found.mistake.undefined_at() {
-        let before = memory.eventual(id, &(offset..offset + 1));
-        if let Some(earlier) = memory.store.loaded_by(&before, 0) {
-            return earlier;
-        }
-        value.unwritten = Some(memory.store.uninitialized(&before).next().map_or(id, |(_, origin)| origin));
-    }
-    emulation.undefined.push((step.at, value));
-    emulation.undefined.len() - 1
 }
 
 fn add_effect(step: &mut Step, mistake: &KernelMistake) {

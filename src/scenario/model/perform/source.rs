@@ -4,12 +4,12 @@ use std::rc::Rc;
 
 use super::arguments::{self, Passed};
 use super::{kernel_effects, kernel_mistakes, opaque, operands};
-use crate::emulator::{self, Found, KernelMistake, Launch, Program, Run, Stop, Wait};
-use crate::rules::{Access, Agent, AllocationId, Call, Clock, Context, Mistake, Odds, Place, Pointer, Status};
-use crate::scenario::model::image::materialize;
+use crate::emulator::{Found, KernelMistake, Launch, Program, Run, Stop, Wait};
+use crate::rules::{Access, Agent, Call, Clock, Mistake, Odds, Status};
+use crate::scenario::model::image::Recipes;
 use crate::scenario::model::lints::types;
 use crate::scenario::model::machine::Machine;
-use crate::scenario::model::memory::racing;
+use crate::scenario::model::memory::SPARE_IMAGE_BYTES;
 use crate::scenario::model::step::Step;
 use crate::scenario::plan::SourceLaunch;
 
@@ -32,7 +32,7 @@ pub fn launch(step: &mut Step, launch: &SourceLaunch) {
     }
 
     let never_starts = step.machine.cuda.errors.has_struck_by(&after);
-    let (mut output, mut unlisted) = (Vec::new(), Vec::new());
+    let (mut output, mut unlisted, first_new) = (Vec::new(), Vec::new(), step.machine.cuda.allocations.next_id());
     match emulate(step, launch, &passed, &after) {
         Ok((program, mut run)) => {
             excuse_polling(step, &mut run);
@@ -45,11 +45,16 @@ pub fn launch(step: &mut Step, launch: &SourceLaunch) {
             kernel_effects::note_reads(step, &run, &passed, &after);
             let undefined = kernel_mistakes::report(step, &program, launch, &passed, &run);
             output = run.take_output();
+            let touched = Vec::from_iter(run.touched.iter().map(|touched| touched.id));
             if run.is_complete() {
                 unlisted = kernel_effects::store_writes(step, run, &passed, &undefined, &after);
             } else {
                 note_unfinished(step, &run, &passed);
                 opaque::forget_reachable(step, &passed, &after);
+            }
+            // From here on the recipes say what the new heap blocks hold.
+            for id in touched.into_iter().filter(|id| *id >= first_new) {
+                step.machine.device.memory.remove(id);
             }
         }
         Err(why) => {
@@ -82,29 +87,18 @@ fn emulate(
     passed: &[Passed],
     after: &Clock,
 ) -> Result<(Rc<Program>, Run), String> {
-    let anywhere = step.machine.start_of(step.machine.kernels.multiplier);
-    let Machine { cuda, memory, emulation, names, kernels, .. } = step.machine;
+    let Machine { cuda, device, memory, emulation, names, kernels, .. } = step.machine;
     let (program, budget) = emulation.program.as_mut().map_err(|why| why.clone())?;
     let arguments = arguments::pack(program, launch, passed, &cuda.allocations)
         .ok_or("where one of its arguments points is not known")?;
     let first_new = cuda.allocations.next_id();
 
-    let mut is_exact = true;
-    let mut fetch = |cuda: &Context, id: AllocationId| {
-        let whole = Access::read(
-            Agent::Kernel,
-            Pointer { place: Place::start_of(id), ..anywhere },
-            cuda.allocations[id].bytes as u64,
-        );
-        let contents =
-            memory.load_as_if_live(id, &whole.range(), &racing(&cuda.pending.conflicts(&whole, after), after));
-        let (bytes, are_exact) = materialize(&mut memory.store, &contents, whole.bytes as usize, &cuda.allocations)?;
-        is_exact &= are_exact;
-        Some(bytes)
-    };
+    let image_bytes = memory.store.image_bytes.saturating_sub(SPARE_IMAGE_BYTES);
+    device.memory.limit_bytes = budget.memory_bytes.saturating_sub(image_bytes as u64);
     let call = Launch::new(&launch.lowered_name, launch.shape(), arguments, step.at);
-    let mut run = emulator::run(program, &call, cuda, &mut fetch, budget);
-    run.is_inexact |= !is_exact;
+    let mut recipes = Recipes::new(memory, after);
+    let mut run = device.memory.launch(cuda, &mut recipes, program, &call, budget);
+    run.is_inexact |= !recipes.is_exact;
 
     for (id, block) in cuda.allocations.iter().skip(first_new.index()) {
         names.name_heap_block(id);

@@ -48,7 +48,7 @@ const OF_AN_H100: &[(&str, &[u32], &[u64])] = &[
     ("deviceNumaId", &[131], &[u64::MAX]),
 ];
 
-pub struct Device {
+pub struct Gpu {
     pub platform: Platform,
     pub memory_bytes: u64,
     pub multiprocessors: u64,
@@ -57,7 +57,7 @@ pub struct Device {
     pub properties: Vec<(u32, &'static str, u64)>,
 }
 
-impl Device {
+impl Gpu {
     /// `architecture` is the one that the program was built for, as in 80 for `sm_80`.
     pub fn new(gpu: Option<&Attributes>, architecture: Option<u32>, memory_bytes: Option<u64>) -> Self {
         let or = |read: fn(&Attributes) -> u32, otherwise: u64| gpu.map_or(otherwise, |gpu| read(gpu).into());

@@ -1,0 +1,335 @@
+//! The contents of every allocation, the room that they take, and how a launch borrows them.
+//!
+//! Some bytes live outside the device: in the host's address space, in a scenario's recipes or in a file. The front
+//! end supplies those through `Backing`, and the device keeps a mirror of the pages that launches touch.
+//!
+//! Queued work runs at once, so that what it touches is known. What it stores to host memory stays in the mirror until
+//! the host has waited for it, so a read that comes too early sees the old value, as it would on a GPU.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::causes::Cause;
+use super::contents::{Contents, Undefined};
+use super::held::HeldStores;
+use crate::emulator::{self, EmulatorBudget, GlobalMemory, Launch, Mark, PAGE_BYTES, PageMarks, Program, Run, Touched};
+use crate::rules::{AllocationId, ByteSet, Context, Place, Ticket, intersection};
+
+/// Bytes move in pieces of this size, so that a copy takes no room of its own and stays in the cache.
+const PIECE_BYTES: usize = 64 << 10;
+
+/// A front end's own memory. Offsets count from the start of the allocation.
+pub trait Backing: Send {
+    /// Fills `bytes` with those from `at` on, and says which are undefined, counted from `at`. `None` if it cannot.
+    fn read(&mut self, cuda: &Context, id: AllocationId, at: usize, bytes: &mut [u8]) -> Option<Undefined>;
+
+    /// Stores `part` of `from` at `at`. Only copies, fills and delivered stores come here.
+    fn write(&mut self, _id: AllocationId, _at: usize, _from: &Contents, _part: Range<usize>) {}
+}
+
+#[derive(Debug)]
+pub struct OutOfMemory;
+
+pub struct DeviceMemory {
+    /// For all contents together, and for what `reserve` was asked for.
+    pub limit_bytes: u64,
+    used_bytes: u64,
+    arrays: HashMap<AllocationId, Array>,
+    held: HeldStores,
+}
+
+struct Array {
+    contents: Contents,
+    source: Source,
+    /// Its length counts against the limit, from when it first needs real bytes.
+    is_charged: bool,
+}
+
+/// Where the current bytes of an allocation are.
+enum Source {
+    Contents,
+    /// In its contents, but for these pages, which the backing has.
+    Unread(ByteSet),
+    /// In the backing, which may change them between any two commands. Only held stores are in the contents.
+    Backing,
+}
+
+/// The memory, while a launch runs.
+struct Lender<'a> {
+    memory: &'a mut DeviceMemory,
+    backing: &'a mut dyn Backing,
+    lent: Vec<AllocationId>,
+}
+
+impl DeviceMemory {
+    pub fn new(limit_bytes: u64) -> Self {
+        Self { limit_bytes, used_bytes: 0, arrays: HashMap::new(), held: HeldStores::default() }
+    }
+
+    /// An allocation that is not added is the backing's, and gets a mirror when it needs one.
+    pub fn add(&mut self, id: AllocationId, contents: Contents) {
+        self.insert(id, contents, Source::Contents);
+    }
+
+    /// For one whose first bytes the backing has. Each page is read once, when a launch first touches it.
+    pub fn add_unread(&mut self, id: AllocationId, len: usize) {
+        self.insert(id, Contents::filled(len, 0), Source::Unread((0..len).into()));
+    }
+
+    /// Its held stores end with it.
+    pub fn remove(&mut self, id: AllocationId) -> Option<Contents> {
+        let Array { contents, is_charged, .. } = self.arrays.remove(&id)?;
+        self.held.remove(id, &(0..contents.len()).into());
+        if is_charged {
+            self.release(contents.len() as u64);
+        }
+        Some(contents)
+    }
+
+    /// A mirror is current only in the pages that the last launch touched.
+    pub fn contents(&self, id: AllocationId) -> Option<&Contents> {
+        self.arrays.get(&id).map(|array| &array.contents)
+    }
+
+    /// The aligned eight-byte words among some bytes that the last launch touched, each with its offset.
+    pub fn words(&self, id: AllocationId, touched: &ByteSet) -> impl Iterator<Item = (usize, u64)> {
+        self.contents(id).into_iter().flat_map(|contents| touched.ranges().flat_map(|range| contents.words(range)))
+    }
+
+    /// The words that could be pointers and that only the device has: of a mirror, those of held stores.
+    pub fn own_words(&self, id: AllocationId) -> impl Iterator<Item = u64> {
+        self.arrays.get(&id).into_iter().flat_map(move |Array { contents, source, .. }| {
+            let whole = matches!(source, Source::Contents).then(|| 0..contents.len());
+            let ranges = whole.into_iter().chain(self.held.bytes(id).into_iter().flat_map(ByteSet::ranges));
+            ranges.flat_map(|range| contents.words(range)).map(|(_, word)| word)
+        })
+    }
+
+    /// Counts bytes against the limit, until `release`. Idle mirrors are dropped to make room.
+    pub fn reserve(&mut self, cuda: &Context, bytes: u64) -> Result<(), OutOfMemory> {
+        if self.used_bytes.saturating_add(bytes) > self.limit_bytes {
+            for (&id, array) in self.arrays.iter_mut().filter(|(_, it)| it.is_charged && it.contents.has_data()) {
+                let is_idle_mirror = matches!(array.source, Source::Backing) && self.held.bytes(id).is_none();
+                // A kernel frees a heap block without a word to anyone.
+                if is_idle_mirror || !cuda.allocations[id].is_live() {
+                    self.used_bytes -= array.contents.len() as u64;
+                    (array.contents, array.is_charged) = (Contents::filled(array.contents.len(), 0), false);
+                }
+            }
+        }
+        self.used_bytes =
+            self.used_bytes.checked_add(bytes).filter(|&sum| sum <= self.limit_bytes).ok_or(OutOfMemory)?;
+        Ok(())
+    }
+
+    pub fn release(&mut self, bytes: u64) {
+        self.used_bytes -= bytes;
+    }
+
+    /// As queued work sees it. What lies outside a live allocation reads as zeros. For many bytes, use `pieces`.
+    pub fn load(&self, cuda: &Context, backing: &mut dyn Backing, from: Place, bytes: u64) -> Contents {
+        let mut loaded = Contents::filled(bytes as usize, 0);
+        let Some((id, range, skipped)) = inside(cuda, from, bytes) else { return loaded };
+        if let Some(Array { contents, source: Source::Contents, .. }) = self.arrays.get(&id) {
+            loaded.write(skipped, contents, range);
+            return loaded;
+        }
+        let mut data = vec![0; bytes as usize];
+        let undefined = backing.read(cuda, id, range.start, &mut data[skipped..][..range.len()]).unwrap_or_default();
+        loaded = Contents::defined(data);
+        loaded.undefined.replace(skipped, &undefined, 0..range.len());
+        for part in self.held.bytes(id).into_iter().flat_map(|held| held.ranges_in(range.clone())) {
+            loaded.write(skipped + part.start - range.start, &self.arrays[&id].contents, part);
+        }
+        loaded
+    }
+
+    /// `by` is the work that stores it, if any. What falls outside a live allocation is dropped.
+    pub fn store(
+        &mut self,
+        cuda: &Context,
+        backing: &mut dyn Backing,
+        to: Place,
+        from: &Contents,
+        by: Option<Ticket>,
+    ) -> Result<(), OutOfMemory> {
+        let Some((id, range, skipped)) = inside(cuda, to, from.len() as u64) else { return Ok(()) };
+        let (part, is_mirror) = (
+            skipped..skipped + range.len(),
+            self.arrays.get(&id).is_none_or(|it| matches!(it.source, Source::Backing)),
+        );
+        let unfinished = by.filter(|&work| is_mirror && !cuda.order.host().has_seen(work));
+        let room = match from.has_data() && (!is_mirror || unfinished.is_some()) {
+            true => self.charge(cuda, id),
+            false => Ok(()),
+        };
+        // With no room to hold a store back, the host sees it early. Only a read that is reported could tell.
+        if is_mirror && (unfinished.is_none() || room.is_err()) {
+            self.held.remove(id, &range.clone().into());
+            backing.write(id, range.start, from, part);
+            return Ok(());
+        }
+        room?;
+        self.array_or_mirror(cuda, id).contents.write(range.start, from, part);
+        if let Some(work) = unfinished {
+            self.held.add(work, id, range.into());
+        }
+        Ok(())
+    }
+
+    /// As `memmove` does.
+    pub fn copy(
+        &mut self,
+        cuda: &Context,
+        backing: &mut dyn Backing,
+        [to, from]: [Place; 2],
+        bytes: u64,
+        by: Option<Ticket>,
+    ) -> Result<(), OutOfMemory> {
+        let Some((_, range, skipped)) = inside(cuda, to, bytes) else { return Ok(()) };
+        let mut pieces = pieces(range.len() as u64);
+        let is_backward = to.base == from.base && to.offset > from.offset;
+        while let Some((offset, bytes)) = if is_backward { pieces.next_back() } else { pieces.next() } {
+            let offset = offset + skipped as i64;
+            let piece = self.load(cuda, backing, from.moved(offset), bytes);
+            self.store(cuda, backing, to.moved(offset), &piece, by)?;
+        }
+        Ok(())
+    }
+
+    pub fn has_held_stores(&self) -> bool {
+        !self.held.is_empty()
+    }
+
+    /// Hands the backing the held stores of the work that has ended.
+    pub fn deliver(&mut self, backing: &mut dyn Backing, has_ended: impl Fn(Ticket) -> bool) {
+        for (id, bytes) in self.held.take_ended(has_ended) {
+            bytes.ranges().for_each(|range| backing.write(id, range.start, &self.arrays[&id].contents, range));
+        }
+    }
+
+    /// Runs a kernel. Afterwards the contents have its values, but are undefined where they were before it, so that
+    /// its loads can be traced. `commit` brings that up to date.
+    pub fn launch(
+        &mut self,
+        cuda: &mut Context,
+        backing: &mut dyn Backing,
+        program: &Program,
+        launch: &Launch,
+        budget: &mut EmulatorBudget,
+    ) -> Run {
+        let first_new = cuda.allocations.next_id();
+        let mut lender = Lender { memory: self, backing, lent: Vec::new() };
+        let mut run = emulator::run(program, launch, cuda, &mut lender, budget);
+        let lent = lender.lent;
+        for Touched { id, data, .. } in &mut run.touched {
+            if *id >= first_new {
+                let mut block = Contents::defined(std::mem::take(data));
+                block.undefined.insert(0..block.len(), Cause::Unwritten(*id));
+                self.add(*id, block);
+            } else {
+                self.array(*id).contents.put_data(std::mem::take(data));
+            }
+        }
+        for id in lent {
+            let contents = &mut self.array(id).contents;
+            if !cuda.allocations[id].is_live() {
+                self.remove(id);
+            } else if !contents.has_data() {
+                *contents = Contents::filled(contents.len(), 0);
+            }
+        }
+        run
+    }
+
+    /// Takes in which bytes a launch defined. Its stores to a mirror are held back for `by`, if that is given.
+    pub fn commit(&mut self, touched: &Touched, cause_of: impl Fn(Mark) -> Option<Cause>, by: Option<Ticket>) {
+        let Array { contents, source, .. } = self.array(touched.id);
+        contents.undefined.remove_all(&touched.written);
+        for (range, mark) in &touched.undefined {
+            if let Some(cause) = cause_of(*mark) {
+                contents.undefined.insert(range.clone(), cause);
+            }
+        }
+        if let (Source::Backing, Some(work)) = (source, by) {
+            self.held.add(work, touched.id, touched.written.clone());
+        }
+    }
+
+    fn insert(&mut self, id: AllocationId, contents: Contents, source: Source) {
+        self.remove(id);
+        let is_charged = contents.has_data();
+        self.used_bytes += if is_charged { contents.len() as u64 } else { 0 };
+        self.arrays.insert(id, Array { contents, source, is_charged });
+    }
+
+    fn array(&mut self, id: AllocationId) -> &mut Array {
+        self.arrays.get_mut(&id).expect("the allocation was added")
+    }
+
+    fn array_or_mirror(&mut self, cuda: &Context, id: AllocationId) -> &mut Array {
+        self.arrays.entry(id).or_insert_with(|| {
+            let contents = Contents::filled(cuda.allocations[id].bytes as usize, 0);
+            Array { contents, source: Source::Backing, is_charged: false }
+        })
+    }
+
+    fn charge(&mut self, cuda: &Context, id: AllocationId) -> Result<(), OutOfMemory> {
+        if !self.array_or_mirror(cuda, id).is_charged {
+            self.reserve(cuda, cuda.allocations[id].bytes as u64)?;
+            self.array(id).is_charged = true;
+        }
+        Ok(())
+    }
+}
+
+impl GlobalMemory for Lender<'_> {
+    fn lend(&mut self, cuda: &Context, id: AllocationId) -> Option<Vec<u8>> {
+        self.memory.charge(cuda, id).ok()?;
+        self.lent.push(id);
+        Some(self.memory.array(id).contents.take_data())
+    }
+
+    fn page_in(&mut self, cuda: &Context, id: AllocationId, page: usize, bytes: &mut [u8]) -> Option<PageMarks> {
+        let Array { contents, source, .. } = self.memory.arrays.get_mut(&id)?;
+        let (at, end) = (page * PAGE_BYTES, page * PAGE_BYTES + bytes.len());
+        contents.apply_fills(at, bytes);
+        let held = self.memory.held.bytes(id).filter(|held| held.first_in(at..end).is_some());
+        match (source, held) {
+            (Source::Contents, _) => {}
+            (Source::Unread(unread), _) => {
+                if unread.first_in(at..end).is_some() {
+                    contents.undefined.replace(at, &self.backing.read(cuda, id, at, bytes)?, 0..bytes.len());
+                    unread.remove(at..end);
+                }
+            }
+            (Source::Backing, None) => {
+                contents.undefined.replace(at, &self.backing.read(cuda, id, at, bytes)?, 0..bytes.len());
+            }
+            (Source::Backing, Some(held)) => {
+                let mut gaps = held.gaps(at..end).map(|gap| gap.start - at..gap.end - at).peekable();
+                if gaps.peek().is_some() {
+                    let theirs = &mut [0; PAGE_BYTES][..bytes.len()];
+                    let undefined = self.backing.read(cuda, id, at, theirs)?;
+                    for gap in gaps {
+                        bytes[gap.clone()].copy_from_slice(&theirs[gap.clone()]);
+                        contents.undefined.replace(at + gap.start, &undefined, gap);
+                    }
+                }
+            }
+        }
+        Some(contents.undefined.marks(at..end))
+    }
+}
+
+/// The offset and the size of each piece, for going through this many bytes without holding them all.
+pub fn pieces(bytes: u64) -> impl DoubleEndedIterator<Item = (i64, u64)> {
+    (0..bytes as usize).step_by(PIECE_BYTES).map(move |at| (at as i64, (bytes - at as u64).min(PIECE_BYTES as u64)))
+}
+
+/// The part of an access that lies in a live allocation, and how many of its bytes come before that.
+fn inside(cuda: &Context, place: Place, bytes: u64) -> Option<(AllocationId, Range<usize>, usize)> {
+    let id = place.allocation().filter(|id| cuda.allocations[*id].is_live())?;
+    let Range { start, end } = intersection(&place.range(bytes), &cuda.allocations[id].whole());
+    (start < end).then(|| (id, start as usize..end as usize, (start - place.offset) as usize))
+}
