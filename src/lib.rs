@@ -14,6 +14,7 @@ mod explain;
 mod http;
 mod parallel;
 mod program;
+mod ptx;
 mod rules;
 mod runner;
 mod scenario;

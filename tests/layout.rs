@@ -20,7 +20,7 @@ const LAYERS: [&[&str]; 12] = [
     &["emulator"],
     &["rules"],
     &["toolchain", "backend", "array", "document"],
-    &["decimal", "parallel", "units"],
+    &["decimal", "parallel", "ptx", "units"],
 ];
 
 /// What `rules` may not name.

@@ -15,7 +15,6 @@ mod memory;
 mod mistake;
 mod pattern;
 mod program;
-mod ptx;
 mod races;
 mod region;
 mod run;
@@ -31,7 +30,6 @@ pub use mistake::{
 };
 pub use pattern::Layout;
 pub use program::{PointerOrigin, Program};
-pub use ptx::without_dots;
 pub use run::{EmulatorBudget, Launch, MOST_OUTPUT_BYTES, Progress, Run, Stop, Touched, run};
 pub use source::{SourceFile, file_and_line, line_code};
 pub use traffic::{Request, Traffic, TrafficByLine, TrafficSpace};

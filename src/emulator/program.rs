@@ -99,7 +99,7 @@ pub enum Op {
     IsInSpace {
         to: Register,
         address: Source,
-        space: super::ptx::Space,
+        space: crate::ptx::Space,
     },
     Memory(Box<MemoryOp>),
     Fence(Scope),

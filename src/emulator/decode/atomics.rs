@@ -12,7 +12,7 @@ use super::rank::successors;
 use crate::emulator::program::{
     Action, Address, Callee, Instruction, MemoryOp, Op, PointerOrigin, Register, Source, Strength,
 };
-use crate::emulator::ptx::{self, Operand, Statement};
+use crate::ptx::{self, Operand, Statement};
 
 /// What an address is the sum of.
 type Place = (Vec<Term>, i64);

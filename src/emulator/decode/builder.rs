@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use crate::emulator::address::{SharedWindows, Window};
 use crate::emulator::arithmetic::{self, Lanes, Literal};
 use crate::emulator::program::{Compute, Instruction, Op, PointerOrigin, Register, Slot, Source, Special, Spread};
-use crate::emulator::ptx::{Operand, Space, Variable};
+use crate::ptx::{Operand, Space, Variable};
 use crate::rules::AllocationId;
 
 /// What a thread may have, as on every GPU.

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use super::builder::{Builder, Symbol};
 use super::instructions::{self, BranchTables};
 use crate::emulator::program::Op;
-use crate::emulator::ptx::{Instruction, Operand, Statement};
+use crate::ptx::{Instruction, Operand, Statement};
 
 /// A sum that is computed as `factors[0] * factors[1] + addend`, perhaps with other signs.
 pub struct Fused<'a, 's> {

@@ -7,7 +7,7 @@ use super::{memory, sync};
 use crate::emulator::address::Window;
 use crate::emulator::arithmetic;
 use crate::emulator::program::{Call, Callee, Compute, Op, PointerOrigin, Register, Slot, Source, Special, Spread};
-use crate::emulator::ptx::{Instruction, Operand, Space, type_bytes};
+use crate::ptx::{Instruction, Operand, Space, type_bytes};
 
 /// The labels of each `.branchtargets`.
 pub type BranchTables<'a, 's> = HashMap<&'a str, &'s [Operand<'a>]>;

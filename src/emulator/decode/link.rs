@@ -7,8 +7,8 @@ use super::instructions::{self, BranchTables};
 use super::{atomics, flow, fuse, rank};
 use crate::emulator::address::SharedWindows;
 use crate::emulator::program::{DYNAMIC_SHARED, Function, Instruction, Op, Program, SharedVariable};
-use crate::emulator::ptx::{self, Operand, Space, Statement, SyntaxError, Variable, type_bytes};
 use crate::emulator::source::{Returns, SourceFile, line_code};
+use crate::ptx::{self, Operand, Space, Statement, SyntaxError, Variable, type_bytes};
 use crate::rules::AllocationId;
 
 #[derive(Debug, thiserror::Error)]

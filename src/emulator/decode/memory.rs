@@ -3,7 +3,7 @@
 use super::builder::{Builder, Decoded, Role, Symbol, literal_of};
 use crate::emulator::arithmetic;
 use crate::emulator::program::{Action, Address, Atomic, MemoryOp, PointerOrigin, Scope, Slot, Strength};
-use crate::emulator::ptx::{Instruction, Operand, Space, type_bytes};
+use crate::ptx::{Instruction, Operand, Space, type_bytes};
 
 const ATOMIC_OPERATIONS: [&str; 10] = ["add", "inc", "dec", "min", "max", "and", "or", "xor", "exch", "cas"];
 

@@ -2,7 +2,7 @@
 
 use super::builder::{Builder, Decoded};
 use crate::emulator::program::{Barrier, Exchange, Op, Reduction, WarpSync};
-use crate::emulator::ptx::{Instruction, type_bytes};
+use crate::ptx::{Instruction, type_bytes};
 
 pub fn decode<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>) -> Decoded<Op> {
     let has = |modifier: &str| written.modifiers.contains(&modifier);

@@ -10,7 +10,7 @@ use crate::emulator::arithmetic::Lanes;
 use crate::emulator::lanes::{ALL_LANES, WARP_THREADS, first_lane, lanes_where};
 use crate::emulator::mistake::{KernelMistake, Use};
 use crate::emulator::program::{Compute, Op, Source, Special, Spread};
-use crate::emulator::ptx::Space;
+use crate::ptx::Space;
 
 /// After this many looks at a flag that has not changed, other threads go first.
 const PATIENCE: u32 = 4;

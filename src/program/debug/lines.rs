@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use super::types::Unit;
-use crate::emulator::{line_code, without_dots};
+use crate::emulator::line_code;
+use crate::ptx::without_dots;
 use crate::rules::Site;
 
 /// Sorted by address. Each row lasts until the next, and has line zero where the code is not the user's.
