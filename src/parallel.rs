@@ -1,7 +1,15 @@
 //! Spreads work over the cores. Only this module knows rayon, whose scheduler is compiled again for every closure
-//! that it is given: here it is given one.
+//! that it is given: here it is given few.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+/// How often `side_by_side` looks around while it only waits.
+const LOOK_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Calls `work` with each item, and returns the results in order. An item should be worth waking a thread for.
 pub fn map<I: Send, R: Send>(items: impl Iterator<Item = I>, work: impl Fn(I) -> R + Sync) -> Vec<R> {
@@ -9,6 +17,48 @@ pub fn map<I: Send, R: Send>(items: impl Iterator<Item = I>, work: impl Fn(I) ->
     let mut jobs: Vec<Job<I, R>> = items.map(|item| Job { work, item: Some(item), result: None }).collect();
     run_all(jobs.iter_mut().map(|job| job as &mut dyn Run).collect());
     jobs.into_iter().map(|job| job.result.expect("every job has run")).collect()
+}
+
+/// Calls `work` with each item on a thread of its own, the first on this one, and returns the results in any order.
+/// Where there are not that many threads to be had, items wait for one.
+///
+/// `work` is given a function to call now and then. On this thread that is `look`, which is also called while waiting.
+pub fn side_by_side<I: Send, R: Send>(
+    mut items: impl ExactSizeIterator<Item = I>,
+    work: impl Fn(I, &dyn Fn()) -> R + Sync,
+    look: &dyn Fn(),
+) -> Vec<R> {
+    let Some(pool) = helpers(items.len().saturating_sub(1)) else {
+        return items.map(|item| work(item, look)).collect();
+    };
+    let (own, work, (sender, receiver)) = (items.next(), &work, mpsc::channel());
+    pool.in_place_scope(|scope| {
+        for item in items {
+            let sender = sender.clone();
+            scope.spawn(move |_| drop(sender.send(work(item, &|| {}))));
+        }
+        drop(sender);
+        let mut results = Vec::from_iter(own.map(|item| work(item, look)));
+        loop {
+            match receiver.recv_timeout(LOOK_INTERVAL) {
+                Ok(result) => results.push(result),
+                Err(RecvTimeoutError::Timeout) => look(),
+                Err(RecvTimeoutError::Disconnected) => return results,
+            }
+        }
+    })
+}
+
+/// A pool of at least so many threads, which is made when it is first needed.
+fn helpers(threads: usize) -> Option<Arc<ThreadPool>> {
+    static POOL: Mutex<Option<Arc<ThreadPool>>> = Mutex::new(None);
+    let mut pool = POOL.lock().unwrap_or_else(PoisonError::into_inner);
+    if pool.as_ref().map_or(0, |pool| pool.current_num_threads()) < threads
+        && let Ok(larger) = ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "emulator".into()).build()
+    {
+        *pool = Some(Arc::new(larger));
+    }
+    pool.clone()
 }
 
 fn run_all(mut jobs: Vec<&mut dyn Run>) {

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::mem::discriminant;
 
-use super::bytes::Mark;
+use super::memory::Mark;
 use super::mistake::{Found, KernelMistake, Lapse, Memory, Thread, UndefinedValue, Use, Verb};
 
 /// Of errors, and again of warnings, so that no number of warnings hides an error.
-const MOST_ENTRIES: usize = 256;
+const MAX_ENTRIES: usize = 256;
 
 #[derive(Default)]
 pub struct Log {
@@ -25,7 +25,7 @@ pub struct Log {
 pub struct Key {
     pub instruction: usize,
     /// Tells apart the mistakes of one instruction.
-    pub variety: u64,
+    pub detail: u64,
 }
 
 impl Log {
@@ -36,7 +36,7 @@ impl Log {
             None => {
                 let found = describe();
                 let is_error = found.mistake.is_error();
-                if MOST_ENTRIES == if is_error { self.errors } else { self.found.len() - self.errors } {
+                if MAX_ENTRIES == if is_error { self.errors } else { self.found.len() - self.errors } {
                     self.is_full = true;
                     return None;
                 }
@@ -79,9 +79,13 @@ impl Log {
         let Some((index, first)) = mark.value().map(|index| (index, self.undefined[index].clone())) else { return };
         let KernelMistake::Undefined { value, .. } = first.mistake else { return };
         let mistake = KernelMistake::Undefined { value, used_as, used_line };
-        self.note(Key { instruction: usize::MAX, variety: index as u64 }, times, || {
+        self.note(Key { instruction: usize::MAX, detail: index as u64 }, times, || {
             Found::new(mistake, first.line, first.thread)
         });
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.found.is_empty() && self.undefined.is_empty()
     }
 
     pub fn lapses(&self) -> impl Iterator<Item = Lapse> {

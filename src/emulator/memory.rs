@@ -1,23 +1,288 @@
-//! Global memory, as a launch borrows it from its owner.
+//! Global memory as a launch borrows it from the device.
+//!
+//! An allocation is borrowed whole, which costs nothing, and its pages are made current only as they are touched. The
+//! kernel stores in place. Each page is saved before the first store to it, so that the launch can start again.
+#![expect(unsafe_code, reason = "hands out a page of a shared buffer before any thread can have touched it")]
 
-use super::bytes::Mark;
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use super::buffer::Buffer;
+use super::sparse::Sparse;
 use crate::rules::{AllocationId, Context};
 
 pub const PAGE_BYTES: usize = 4096;
+/// So many bytes have their state in one word, a bit for each.
+pub const LINE_BYTES: usize = 64;
+/// Pages are made current this many at a time, so that threads seldom meet at the lock.
+const GROUP_PAGES: usize = 8;
 
-/// Global memory, as a launch borrows it. It may be called from any of the emulator's threads, one call at a time.
+/// It may be called from any of the emulator's threads, one call at a time.
 pub trait GlobalMemory: Send {
-    /// The allocation's bytes, moved out in O(1), at full length (a lazily committed `vec![0; len]` is fine). Pages need
-    /// not be current until `page_in`. `None` if there is no room. At most once per allocation and launch.
+    /// The allocation's bytes, moved out, at their full length. Pages need not be current until `page_in`. `None` if
+    /// there is no room. At most once for each allocation and launch.
     fn lend(&mut self, cuda: &Context, id: AllocationId) -> Option<Vec<u8>>;
 
-    /// Makes one page current (`bytes` is that page of the lent Vec; the last may be short) and says what is known of it.
-    /// At most once per page and launch, before the first access, in no fixed order. `None` if that is too much work.
+    /// Makes one page current, and says what is known of it. `bytes` is that page, and the last may be short. At most
+    /// once for each page and launch, before the first access. `None` if that is too much work.
     fn page_in(&mut self, cuda: &Context, id: AllocationId, page: usize, bytes: &mut [u8]) -> Option<PageMarks>;
 }
 
-/// Only `Mark::DEFINED`, `Mark::NEVER_WRITTEN` and `Mark::UNKNOWN`. `Mixed` has one for each byte of the page.
+/// Only `Mark::DEFINED`, `Mark::NEVER_WRITTEN` and `Mark::UNKNOWN`.
 pub enum PageMarks {
     Uniform(Mark),
+    /// One for each byte.
     Mixed(Box<[Mark]>),
+}
+
+/// What is known of a byte, or of a register's value.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Mark(pub(super) u8);
+
+/// What one launch has borrowed, over all its attempts and threads.
+pub struct Loans<'a> {
+    inner: Mutex<Inner<'a>>,
+    /// Allocations from here on are blocks of the heap that the launch made itself.
+    first_own: AllocationId,
+    has_failed: AtomicBool,
+    saved_bytes: AtomicU64,
+}
+
+struct Inner<'a> {
+    memory: &'a mut dyn GlobalMemory,
+    loans: BTreeMap<AllocationId, Loan>,
+}
+
+struct Loan {
+    buffer: Buffer,
+    groups: Sparse<Option<Arc<[Page]>>>,
+}
+
+/// As it was before the launch.
+struct Page {
+    state: PageState,
+    saved: OnceLock<Saved>,
+}
+
+/// For each line, a bit for each of its bytes.
+#[derive(Clone, Copy, Default)]
+struct LineState {
+    undefined: u64,
+    unknown: u64,
+}
+
+enum PageState {
+    Uniform(LineState),
+    Mixed(Box<[LineState]>),
+}
+
+enum Saved {
+    Repeated([u8; 8]),
+    Bytes(Box<[u8]>),
+}
+
+/// One thread's way to the pages of an allocation.
+pub struct Borrowed {
+    id: AllocationId,
+    pub buffer: Buffer,
+    last_group: Option<(usize, Arc<[Page]>)>,
+}
+
+/// All that it takes to make a page current.
+#[derive(Clone, Copy)]
+pub struct Pager<'p, 'a> {
+    pub loans: &'p Loans<'a>,
+    pub cuda: &'p Context,
+    /// False on a last attempt.
+    pub saves_pages: bool,
+    /// What this thread's checks hold.
+    pub held_bytes: &'p Cell<u64>,
+}
+
+impl Pager<'_, '_> {
+    pub fn charge(self, bytes: usize) {
+        self.held_bytes.update(|held| held + bytes as u64);
+    }
+}
+
+impl Mark {
+    pub const DEFINED: Self = Self(0);
+    /// It could be anything, for a reason that has been reported or that is nobody's mistake.
+    pub const UNKNOWN: Self = Self(254);
+    pub const NEVER_WRITTEN: Self = Self(255);
+
+    /// It comes from the launch's `index`-th undefined value. There is room for only so many.
+    pub fn from_value(index: usize) -> Self {
+        u8::try_from(index + 1).map_or(Self::UNKNOWN, |mark| Self(mark.min(Self::UNKNOWN.0)))
+    }
+
+    pub fn value(self) -> Option<usize> {
+        (1..Self::UNKNOWN.0).contains(&self.0).then(|| usize::from(self.0) - 1)
+    }
+
+    /// Of an element, from those of its bytes. If only some are undefined that is most likely a struct's padding, so
+    /// it counts as defined.
+    pub(super) fn of_element(mut marks: impl Iterator<Item = Self>) -> Self {
+        let first = marks.next().unwrap_or(Self::DEFINED);
+        marks.fold(first, |so_far, mark| match mark {
+            _ if so_far == Self::UNKNOWN => so_far,
+            Self::UNKNOWN | Self::DEFINED => mark,
+            _ => so_far,
+        })
+    }
+}
+
+impl<'a> Loans<'a> {
+    pub fn new(memory: &'a mut dyn GlobalMemory, cuda: &Context) -> Self {
+        Self {
+            inner: Mutex::new(Inner { memory, loans: BTreeMap::new() }),
+            first_own: cuda.allocations.next_id(),
+            has_failed: AtomicBool::new(false),
+            saved_bytes: AtomicU64::new(0),
+        }
+    }
+
+    /// `None` if there is no room for it.
+    pub fn borrow(&self, cuda: &Context, id: AllocationId) -> Option<Borrowed> {
+        let Inner { memory, loans } = &mut *self.lock();
+        if !loans.contains_key(&id) {
+            let is_own = id >= self.first_own;
+            let data = if is_own { vec![0; cuda.allocations[id].bytes as usize] } else { memory.lend(cuda, id)? };
+            loans.insert(id, Loan { buffer: Buffer::new(data), groups: Sparse::default() });
+        }
+        Some(Borrowed { id, buffer: loans[&id].buffer.clone(), last_group: None })
+    }
+
+    /// For a block of the heap that has been freed.
+    pub fn forget(&self, id: AllocationId) {
+        self.lock().loans.remove(&id);
+    }
+
+    /// Some page could not be made current, and reads as unknown.
+    pub fn has_failed(&self) -> bool {
+        self.has_failed.load(Relaxed)
+    }
+
+    pub fn saved_bytes(&self) -> u64 {
+        self.saved_bytes.load(Relaxed)
+    }
+
+    /// Undoes every store.
+    pub fn roll_back(&self) {
+        for Loan { buffer, groups } in self.lock().loans.values() {
+            let groups = groups.iter().filter_map(|(number, group)| Some((number, group.as_ref()?)));
+            for (number, page) in groups.flat_map(|(number, group)| (number * GROUP_PAGES..).zip(group.iter())) {
+                let range = page_range(number, buffer.len());
+                match page.saved.get() {
+                    Some(Saved::Repeated(word)) => buffer.copy_in(range.start, &word.repeat(range.len() / 8)),
+                    Some(Saved::Bytes(bytes)) => buffer.copy_in(range.start, bytes),
+                    None => {}
+                }
+            }
+        }
+    }
+
+    /// In order. No `Borrowed` may be left.
+    pub fn give_back(self) -> impl Iterator<Item = (AllocationId, Vec<u8>)> + use<> {
+        let Inner { loans, .. } = self.inner.into_inner().unwrap_or_else(PoisonError::into_inner);
+        loans.into_iter().map(|(id, loan)| (id, loan.buffer.into_vec()))
+    }
+
+    fn group(&self, cuda: &Context, id: AllocationId, number: usize) -> Arc<[Page]> {
+        let Inner { memory, loans } = &mut *self.lock();
+        let Loan { buffer, groups } = loans.get_mut(&id).expect("only what is borrowed is touched");
+        let page_in = |page: usize| {
+            // SAFETY: no thread touches a page before it has the group, which this call makes.
+            let bytes = unsafe { buffer.exclusive(page_range(page, buffer.len())) };
+            let marks = match id >= self.first_own {
+                true => Some(PageMarks::Uniform(Mark::NEVER_WRITTEN)),
+                false => memory.page_in(cuda, id, page, bytes),
+            };
+            if marks.is_none() {
+                self.has_failed.store(true, Relaxed);
+            }
+            Page { state: PageState::new(marks.unwrap_or(PageMarks::Uniform(Mark::UNKNOWN))), saved: OnceLock::new() }
+        };
+        let pages = number * GROUP_PAGES..buffer.len().div_ceil(PAGE_BYTES).min((number + 1) * GROUP_PAGES);
+        groups.entry(number).get_or_insert_with(|| pages.map(page_in).collect()).clone()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Inner<'a>> {
+        self.inner.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Borrowed {
+    /// Makes the page current. For each of its lines, the bytes that were undefined before the launch.
+    pub fn undefined_in(&mut self, page: usize, pager: Pager) -> impl Fn(usize) -> u64 {
+        let state = &self.page(page, pager).state;
+        |line| state.line(line).undefined
+    }
+
+    /// Of a byte that was undefined before the launch.
+    pub fn mark_before(&mut self, at: usize, pager: Pager) -> Mark {
+        let line = self.page(at / PAGE_BYTES, pager).state.line(at % PAGE_BYTES / LINE_BYTES);
+        if line.unknown >> (at % LINE_BYTES) & 1 != 0 { Mark::UNKNOWN } else { Mark::NEVER_WRITTEN }
+    }
+
+    /// Called before each thread's first store to the page.
+    pub fn save(&mut self, number: usize, pager: Pager) {
+        if !pager.saves_pages {
+            return;
+        }
+        let (range, buffer) = (page_range(number, self.buffer.len()), self.buffer.clone());
+        self.page(number, pager).saved.get_or_init(|| {
+            // SAFETY: any thread that would store to the page waits for this closure. It is only read here.
+            let bytes = unsafe { buffer.about_to_change(range) };
+            match bytes.as_chunks::<8>() {
+                ([first, rest @ ..], []) if bytes[8..] == bytes[..8 * rest.len()] => Saved::Repeated(*first),
+                _ => {
+                    pager.loans.saved_bytes.fetch_add(bytes.len() as u64, Relaxed);
+                    Saved::Bytes(bytes.into())
+                }
+            }
+        });
+    }
+
+    fn page(&mut self, page: usize, pager: Pager) -> &Page {
+        let number = page / GROUP_PAGES;
+        self.last_group.take_if(|(last, _)| *last != number);
+        let (_, group) =
+            self.last_group.get_or_insert_with(|| (number, pager.loans.group(pager.cuda, self.id, number)));
+        &group[page % GROUP_PAGES]
+    }
+}
+
+impl PageState {
+    fn new(marks: PageMarks) -> Self {
+        let line = |marks: &[Mark]| {
+            let bits =
+                |holds: fn(Mark) -> bool| marks.iter().rev().fold(0, |bits, &it| bits << 1 | u64::from(holds(it)));
+            LineState { undefined: bits(|mark| mark != Mark::DEFINED), unknown: bits(|mark| mark == Mark::UNKNOWN) }
+        };
+        let all_if = |holds: bool| if holds { u64::MAX } else { 0 };
+        match marks {
+            PageMarks::Uniform(mark) => Self::Uniform(LineState {
+                undefined: all_if(mark != Mark::DEFINED),
+                unknown: all_if(mark == Mark::UNKNOWN),
+            }),
+            PageMarks::Mixed(marks) => Self::Mixed(marks.chunks(LINE_BYTES).map(line).collect()),
+        }
+    }
+
+    fn line(&self, line: usize) -> LineState {
+        match self {
+            Self::Uniform(all) => *all,
+            Self::Mixed(lines) => lines[line],
+        }
+    }
+}
+
+/// Within an allocation of `len` bytes.
+pub fn page_range(page: usize, len: usize) -> Range<usize> {
+    page * PAGE_BYTES..len.min((page + 1) * PAGE_BYTES)
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::program::PointerOrigin;
+pub use super::program::Verb;
 use crate::rules::{Access, Agent, AllocationId, BadFree, Context, Effect, Intent, Pointer, check_access};
 
 /// One mistake, however many threads made it.
@@ -99,27 +100,6 @@ pub enum Memory {
     Parameters {
         bytes: u64,
     },
-}
-
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    strum::Display,
-    strum::VariantNames,
-)]
-#[strum(serialize_all = "lowercase")]
-pub enum Verb {
-    Load,
-    Store,
-    Atomic,
 }
 
 /// One thread's access.

@@ -1,13 +1,13 @@
 //! Runs PTX with no GPU, a warp at a time, and checks every access. Runs are deterministic.
 //!
 //! `load` decodes a module once, and `run` runs one launch of it. The emulator keeps nothing between launches: the
-//! caller owns the allocations, and is asked for the bytes of each when a kernel first touches it. Mistakes are data.
+//! device owns the allocations, and lends each when a kernel first touches it. Mistakes are data.
 
 mod address;
 mod arithmetic;
+mod buffer;
 #[cfg(test)]
 mod builtin_tests;
-mod bytes;
 mod decode;
 mod lanes;
 mod log;
@@ -19,17 +19,16 @@ mod races;
 mod region;
 mod run;
 mod source;
+mod sparse;
 mod traffic;
 
 pub use address::{NULL_REACH_BYTES, address_of, has_addresses_for, place_at, place_of, skip_host_windows};
-pub use bytes::Mark;
 pub use decode::{GlobalVariable, load};
-pub use memory::{GlobalMemory, PAGE_BYTES, PageMarks};
+pub use memory::{GlobalMemory, Mark, PAGE_BYTES, PageMarks};
 pub use mistake::{
     Apart, Found, KernelMistake, Memory, Race, Side, Skip, Thread, Touch, UndefinedValue, Use, Verb, Wait,
 };
-pub use pattern::Layout;
 pub use program::{PointerOrigin, Program};
 pub use run::{EmulatorBudget, Launch, MOST_OUTPUT_BYTES, Progress, Run, Stop, Touched, run};
 pub use source::{SourceFile, file_and_line, line_code};
-pub use traffic::{Request, Traffic, TrafficByLine, TrafficSpace};
+pub use traffic::{Layout, Request, Traffic, TrafficByLine, TrafficSpace};

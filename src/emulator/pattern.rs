@@ -1,162 +1,222 @@
 //! How a warp's addresses lie relative to each other. An instruction's pattern seldom changes, so whatever depends
 //! only on that is worked out once.
 
-use std::cell::Cell;
+use super::lanes::{ALL_LANES, OCTET, Row, WARP_THREADS, each_lane, first_lane, mask_of, with_simd};
+use super::memory::LINE_BYTES;
 
-use serde::{Deserialize, Serialize};
+/// Lanes that are further apart than this are taken as separate requests.
+pub const MAX_SPREAD_BYTES: i64 = 1 << 30;
 
-use super::arithmetic::Lanes;
-use super::lanes::{WARP_THREADS, each_lane, first_lane};
-
-const SECTOR_BYTES: i64 = 32;
-const BANKS: i64 = 32;
-const BANK_BYTES: i64 = 4;
-
+/// What every access needs comes first, to share a cache line.
+#[derive(Default, Clone)]
+#[repr(C)]
 pub struct Pattern {
+    /// Each lane's signed distance from the first active one. Zero for the others.
+    deltas: Row,
+    lowest: i32,
+    highest: i32,
+    step: Option<i32>,
     pub active: u32,
     /// Of one lane's access.
     pub bytes: u32,
-    /// Each lane's distance from the first active one. Zero for the others.
-    pub deltas: [i64; WARP_THREADS],
-    /// The address bits that count, for each lane.
-    relevant: Lanes,
-    pub lowest: i64,
-    pub highest: i64,
-    pub is_aligned: bool,
+    /// Its lanes are aligned to each other, and not too far apart. If not, nothing below is known.
+    pub is_regular: bool,
+    /// The lanes that are the first with their address.
+    pub distinct: u32,
     /// It covers every byte from its lowest to its highest.
     pub is_dense: bool,
-    /// No two lanes have one address.
-    pub is_distinct: bool,
-    sorted: [i64; WARP_THREADS],
-    distinct: usize,
-    last_cost: Cell<Option<((Memory, i64), Cost)>>,
+    span_count: u8,
+    spans: [Span; WARP_THREADS],
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Memory {
-    Global,
-    SharedLoad,
-    SharedStore,
-    SharedAtomic,
-}
-
-/// Sectors of global memory, or wavefronts of shared.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Cost {
-    pub transactions: u32,
-    pub ideal: u32,
-}
-
-/// A pattern as a person would describe it.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Layout {
-    /// Neighbouring elements, from this many bytes into a sector.
-    Offset(u32),
-    /// Neighbouring lanes are this many bytes apart.
-    Stride(u64),
-    Scattered,
+/// Up to 64 of the bytes that a pattern covers, a bit for each.
+#[derive(Default, Clone, Copy)]
+struct Span {
+    delta: i64,
+    bytes: u64,
 }
 
 impl Pattern {
-    /// Only the address bits in `width` count.
-    pub fn new(addresses: &Lanes, width: u64, active: u32, bytes: u32) -> Self {
-        let (mut deltas, mut relevant, mut sorted) = ([0; WARP_THREADS], [0; WARP_THREADS], [0; WARP_THREADS]);
-        let (first, unused_bits) = (addresses[first_lane(active)], width.leading_zeros());
-        for (index, lane) in each_lane(active).enumerate() {
-            deltas[lane] = (addresses[lane].wrapping_sub(first) << unused_bits) as i64 >> unused_bits;
-            (relevant[lane], sorted[index]) = (width, deltas[lane]);
-        }
-        let lanes = active.count_ones() as usize;
-        sorted[..lanes].sort_unstable();
-        let mut distinct = 1;
-        for index in 1..lanes {
-            if sorted[index] != sorted[distinct - 1] {
-                sorted[distinct] = sorted[index];
-                distinct += 1;
-            }
-        }
-        let (lowest, highest) = (sorted[0], sorted[distinct - 1]);
-        Self {
-            active,
-            bytes,
-            deltas,
-            relevant,
-            lowest,
-            highest,
-            is_aligned: deltas.iter().fold(0, |all, delta| all | delta) & i64::from(bytes - 1) == 0,
-            is_dense: highest.abs_diff(lowest) == (distinct as u64 - 1) * u64::from(bytes),
-            is_distinct: distinct == lanes,
-            sorted,
-            distinct,
-            last_cost: Cell::new(None),
-        }
+    /// `addresses` are the low words.
+    #[inline(never)]
+    pub fn set(&mut self, addresses: &Row, active: u32, bytes: u32) {
+        with_simd(
+            #[inline(always)]
+            || {
+                let (first, relevant) = (addresses.0[first_lane(active)], Row::from_mask(active));
+                let deltas = Row::from_fn(|lane| addresses.0[lane].wrapping_sub(first) & relevant.0[lane]);
+                let (mut lowest, mut highest, mut all_bits) = (0, 0, 0);
+                for delta in deltas.0 {
+                    (lowest, highest) = (lowest.min(delta as i32), highest.max(delta as i32));
+                    all_bits |= delta;
+                }
+                (self.deltas, self.active, self.bytes) = (deltas, active, bytes);
+                (self.lowest, self.highest, self.step) = (lowest, highest, None);
+                let spread = i64::from(highest) - i64::from(lowest);
+                self.is_regular = all_bits & (bytes - 1) == 0 && spread <= MAX_SPREAD_BYTES;
+                if self.is_regular {
+                    self.study(spread);
+                }
+            },
+        );
     }
 
     #[inline(always)]
-    pub fn matches(&self, addresses: &Lanes, active: u32) -> bool {
-        let (first, mut differences) = (addresses[first_lane(active)], 0);
-        for ((address, &delta), relevant) in addresses.iter().zip(&self.deltas).zip(&self.relevant) {
-            differences |= (address.wrapping_sub(first) ^ delta as u64) & relevant;
+    fn study(&mut self, spread: i64) {
+        let (deltas, step) = (self.deltas.0, self.deltas.0[1]);
+        let is_stepped = |lane: usize| {
+            deltas[lane] == deltas[lane - lane % OCTET].wrapping_add(step.wrapping_mul((lane % OCTET) as u32))
+        };
+        if spread == 0 {
+            (self.step, self.distinct) = (Some(0), 1 << first_lane(self.active));
+        } else {
+            self.step = (self.active == ALL_LANES && mask_of(is_stepped) == ALL_LANES).then_some(step as i32);
+            let keys = Row::from_fn(|lane| deltas[lane].wrapping_sub(self.lowest as u32));
+            self.distinct = first_of_each(&keys, self.active);
         }
-        differences == 0 && active == self.active
-    }
-
-    /// `first` is the offset of the first active lane, in memory that starts on a sector.
-    #[inline]
-    pub fn cost(&self, memory: Memory, first: i64) -> Cost {
-        // Moving every lane by whole banks changes no conflict.
-        let key = (memory, first & (if memory == Memory::Global { SECTOR_BYTES } else { BANK_BYTES } - 1));
-        match self.last_cost.get() {
-            Some((last_key, cost)) if last_key == key => cost,
-            _ => {
-                let cost = if memory == Memory::Global { self.sectors(first) } else { self.wavefronts(memory, first) };
-                self.last_cost.set(Some((key, cost)));
-                cost
-            }
-        }
-    }
-
-    fn sectors(&self, first: i64) -> Cost {
-        let sector = |delta: &i64| (first + delta).div_euclid(SECTOR_BYTES);
-        let transactions = self.sorted[..self.distinct].chunk_by(|a, b| sector(a) == sector(b)).count() as u32;
-        Cost { transactions, ideal: (self.distinct as u32 * self.bytes).div_ceil(SECTOR_BYTES as u32) }
-    }
-
-    /// A wavefront serves one word from each bank. Wider elements go by halves or quarters of the warp.
-    fn wavefronts(&self, memory: Memory, first: i64) -> Cost {
-        let words = self.bytes.div_ceil(BANK_BYTES as u32) as usize;
-        let is_paired = words > 1 && memory == Memory::SharedLoad && [1, 2].iter().any(|&bit| self.lanes_pair_up(bit));
-        let phase_lanes = WARP_THREADS / words * if is_paired { 2 } else { 1 };
-        let mut cost = Cost::default();
-        for start in (0..WARP_THREADS).step_by(phase_lanes) {
-            let lanes = each_lane(self.active).filter(|lane| (start..start + phase_lanes).contains(lane));
-            let mut wanted: Vec<i64> = lanes.map(|lane| (first + self.deltas[lane]).div_euclid(BANK_BYTES)).collect();
-            if memory != Memory::SharedAtomic {
-                wanted.sort_unstable();
-                wanted.dedup();
-            }
-            let mut depths = [0; BANKS as usize];
-            wanted.iter().for_each(|word| depths[word.rem_euclid(BANKS) as usize] += 1);
-            cost.transactions += depths.into_iter().max().unwrap_or(0);
-            cost.ideal += u32::from(!wanted.is_empty());
-        }
-        cost
-    }
-
-    /// Whether each lane has the address of the one that differs from it in `bit`, if that one is active.
-    fn lanes_pair_up(&self, bit: usize) -> bool {
-        each_lane(self.active)
-            .all(|lane| self.relevant[lane ^ bit] == 0 || self.deltas[lane] == self.deltas[lane ^ bit])
-    }
-
-    pub fn layout(&self, first: i64) -> Layout {
+        let covered = (self.distinct.count_ones() * self.bytes) as usize;
+        self.is_dense = covered as i64 == spread + i64::from(self.bytes);
+        self.span_count = 0;
         if self.is_dense {
-            return Layout::Offset((first + self.lowest).rem_euclid(SECTOR_BYTES) as u32);
+            for start in (0..covered).step_by(LINE_BYTES) {
+                let bytes = low_bits((covered - start).min(LINE_BYTES));
+                self.spans[usize::from(self.span_count)] = Span { delta: i64::from(self.lowest) + start as i64, bytes };
+                self.span_count += 1;
+            }
+            return;
         }
-        let deltas = Vec::from_iter(each_lane(self.active).map(|lane| self.deltas[lane]));
-        let steps = Vec::from_iter(deltas.windows(2).map(|pair| pair[1].abs_diff(pair[0])));
-        // A block that is narrower than a warp takes another step at the end of each row.
-        let is_usual = |step: &&u64| steps.iter().filter(|other| other == step).count() * 4 >= steps.len() * 3;
-        steps.iter().find(is_usual).map_or(Layout::Scattered, |&step| Layout::Stride(step))
+        let (element, room) = (low_bits(self.bytes as usize), LINE_BYTES as u64 - u64::from(self.bytes));
+        let mut span = Span { delta: 0, bytes: 0 };
+        for lane in each_lane(self.distinct) {
+            let within = (self.delta(lane) - span.delta) as u64;
+            if within <= room {
+                span.bytes |= element << within;
+            } else {
+                self.spans[usize::from(self.span_count)] = span;
+                self.span_count += 1;
+                span = Span { delta: self.delta(lane), bytes: element };
+            }
+        }
+        self.spans[usize::from(self.span_count)] = span;
+        self.span_count += 1;
     }
+
+    #[inline(always)]
+    pub fn matches(&self, addresses: &Row, active: u32) -> bool {
+        let first = addresses.0[first_lane(active)];
+        active == self.active
+            && Row::from_fn(|lane| addresses.0[lane].wrapping_sub(first) ^ self.deltas.0[lane]).is_zero(active)
+    }
+
+    #[inline(always)]
+    pub fn delta(&self, lane: usize) -> i64 {
+        (self.deltas.0[lane] as i32).into()
+    }
+
+    /// The lowest delta and the highest.
+    #[inline(always)]
+    pub fn reach(&self) -> (i64, i64) {
+        (self.lowest.into(), self.highest.into())
+    }
+
+    /// From each lane to the next within each octet, if that is always the same. Unless it is zero, all are active.
+    #[inline(always)]
+    pub fn step(&self) -> Option<i32> {
+        self.step
+    }
+
+    /// No two lanes have one address.
+    #[inline(always)]
+    pub fn is_distinct(&self) -> bool {
+        self.distinct == self.active
+    }
+
+    /// Whether every lane is aligned, and inside memory of `len` bytes. `first` is the first active lane's offset.
+    #[inline(always)]
+    pub fn fits(&self, first: i64, len: usize) -> bool {
+        let (lowest, highest) = self.reach();
+        let is_inside = first >= -lowest && first <= len as i64 - highest - i64::from(self.bytes);
+        self.is_regular && first & i64::from(self.bytes - 1) == 0 && is_inside
+    }
+
+    /// Gives each line of memory that it touches, by number, with a bit for each byte there. A line may come again.
+    /// It stops at the first that `action` refuses.
+    #[inline(always)]
+    pub fn all_lines(&self, first: i64, mut action: impl FnMut(usize, u64) -> bool) -> bool {
+        for span in &self.spans[..usize::from(self.span_count)] {
+            let at = (first + span.delta) as usize;
+            let (line, shift) = (at / LINE_BYTES, at % LINE_BYTES);
+            let rest = span.bytes >> 1 >> (LINE_BYTES - 1 - shift);
+            if !action(line, span.bytes << shift) || (rest != 0 && !action(line + 1, rest)) {
+                return false;
+            }
+        }
+        true
+    }
+}
+
+/// The active lanes whose key no earlier active lane has. Keys must be under 2^31.
+#[inline(always)]
+pub fn first_of_each(keys: &Row, active: u32) -> u32 {
+    // Keys mostly ascend, and then each only has to be compared with the one before.
+    let (mut firsts, mut last, mut is_ascending) = (0, -1, true);
+    for lane in each_lane(active) {
+        let key = keys.0[lane] as i32;
+        (firsts, is_ascending, last) = (firsts | u32::from(key != last) << lane, key >= last, key);
+        if !is_ascending {
+            break;
+        }
+    }
+    if is_ascending {
+        return firsts;
+    }
+    // The first lane with each key, in a table that is large enough for few keys to collide.
+    let mut table = [u8::MAX; 256];
+    firsts = 0;
+    for lane in each_lane(active) {
+        let key = keys.0[lane];
+        let mut slot = (key.wrapping_mul(0x9e37_79b1) >> 24) as u8;
+        while keys.0.get(usize::from(table[usize::from(slot)])).is_some_and(|&other| other != key) {
+            slot = slot.wrapping_add(1);
+        }
+        firsts |= u32::from(table[usize::from(slot)] == u8::MAX) << lane;
+        table[usize::from(slot)] = lane as u8;
+    }
+    firsts
+}
+
+/// From 1 to 64 of them.
+#[inline(always)]
+pub fn low_bits(count: usize) -> u64 {
+    u64::MAX >> (64 - count)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+           #[test]
+           fn its_lines_hold_just_the_bytes_of_its_active_lanes(
+               indices in prop_oneof![any::<[u8; 32]>(), (0..5_u8).prop_map(|step| std::array::from_fn(|it| it as u8 * step))],
+               active in prop_oneof![Just(ALL_LANES), 1..ALL_LANES],
+               shift in 0..5_u32,
+               start in 0..64_u32,
+           ) {
+               let (addresses, mut pattern) = (Row::from_fn(|lane| (start + u32::from(indices[lane])) << shift), Pattern::default());
+               pattern.set(&addresses, active, 1 << shift);
+               let mut covered = BTreeSet::new();
+               pattern.all_lines(addresses.0[first_lane(active)].into(), |line, bytes| {
+                   covered.extend((0..64).filter(|bit| bytes >> bit & 1 != 0).map(|bit| line as u32 * 64 + bit));
+    true
+               });
+               let expected = BTreeSet::from_iter(each_lane(active).flat_map(|lane| (addresses.0[lane]..).take(1 << shift)));
+               prop_assert_eq!(pattern.distinct.count_ones() << shift, expected.len() as u32);
+               prop_assert_eq!(covered, expected);
+           }
+       }
 }

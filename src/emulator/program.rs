@@ -1,15 +1,18 @@
 //! PTX, decoded once into the form that is executed.
 
+use serde::{Deserialize, Serialize};
+
 use super::address::SharedWindows;
-use super::arithmetic::{Lanes, Operation};
+use super::arithmetic::Operation;
+pub use super::lanes::Register;
 use super::source::Returns;
 use crate::rules::{AllocationId, BadLaunch, Shape};
 
 pub struct Program {
     pub(super) functions: Vec<Function>,
     pub(super) code: Vec<Instruction>,
-    /// Each immediate, in every lane.
-    pub(super) constants: Vec<Lanes>,
+    /// The arithmetic that has no guard, again, packed for running many in a row.
+    pub(super) operations: Vec<Operation>,
     /// The first stands for dynamic shared memory, which every `extern` array shares.
     pub(super) shared: Vec<SharedVariable>,
     pub(super) shared_windows: SharedWindows,
@@ -29,7 +32,14 @@ pub struct Function {
     pub is_kernel: bool,
     /// Where its code starts. `None` if it is only declared.
     pub entry: Option<usize>,
-    pub registers: usize,
+    /// How many rows its registers take.
+    pub rows: usize,
+    /// The registers that are set as it is entered.
+    pub presets: Vec<(Register, Preset)>,
+    /// So many of those come first that are the same for a warp of every block.
+    pub fixed_presets: usize,
+    /// Arithmetic on those alone, which a warp does once and keeps for every block.
+    pub hoisted: Vec<Operation>,
     /// Its local variables, its parameters and the arguments of its calls.
     pub frame_bytes: u32,
     /// In its frame, or for a kernel in the parameter space.
@@ -49,14 +59,27 @@ pub struct Slot {
     pub bytes: u32,
 }
 
-/// Counted within its function's frame.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Register(pub u32);
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Source {
     Register(Register),
-    Constant(u32),
+    /// It is set as the function is entered, and no instruction writes it.
+    Preset(Register),
+}
+
+/// Immediates and the like get registers of their own, so that an instruction has only one kind of operand.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Preset {
+    Constant(u64),
+    /// Of the kernel's arguments.
+    Argument {
+        offset: u32,
+        bytes: u32,
+        is_signed: bool,
+    },
+    Special(Special),
+    /// An ordinary register that may be read before it is written. It starts as zero, so that no result depends on
+    /// which block had the register before.
+    Cleared,
 }
 
 pub struct Instruction {
@@ -66,6 +89,10 @@ pub struct Instruction {
     pub line: u32,
     /// Its place in an order where paths join after they part, and a loop comes before what follows it.
     pub rank: u32,
+    /// How many instructions from this one on are arithmetic with no guard, and follow each other in rank too.
+    pub straight: u32,
+    /// How many of `Program::operations` come before it.
+    pub first_operation: u32,
     /// Whether it runs may depend on what an atomic gave.
     pub depends_on_atomic: bool,
 }
@@ -73,10 +100,6 @@ pub struct Instruction {
 pub enum Op {
     Nothing,
     Compute(Compute),
-    Move {
-        to: Register,
-        from: Source,
-    },
     /// Each part has `bits`, the lowest first.
     Pack {
         to: Register,
@@ -90,7 +113,7 @@ pub enum Op {
     },
     ReadSpecial {
         to: Register,
-        which: Special,
+        which: Changing,
     },
     FrameAddress {
         to: Register,
@@ -121,12 +144,8 @@ pub enum Op {
 
 pub struct Compute {
     pub operation: Operation,
-    pub to: Register,
-    pub second: Option<(Operation, Register)>,
     pub from: [Source; 4],
     pub undefined: Spread,
-    /// A GPU may give other bits.
-    pub is_inexact: bool,
 }
 
 /// When an undefined operand makes the result undefined. Each errs toward "defined", as a false finding costs most.
@@ -143,7 +162,8 @@ pub enum Spread {
     Select,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+/// A special register that is fixed for the life of a thread.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Special {
     Thread(usize),
     BlockSize(usize),
@@ -153,11 +173,16 @@ pub enum Special {
     Warp,
     /// Whether it has the lanes below the thread's own, that one, and those above.
     LaneMask([bool; 3]),
-    ActiveMask,
-    Clock,
     DynamicSharedBytes,
     /// Half of the address of a cooperative launch's workspace, from this bit up.
     GridWorkspace(u32),
+}
+
+/// One that a GPU may give another value.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Changing {
+    ActiveMask,
+    Clock,
     /// It differs between GPUs or between runs.
     Arbitrary(u64),
 }
@@ -188,6 +213,27 @@ pub struct MemoryOp {
     /// Cooperative groups make it, perhaps to the `block_tile_memory` through which the warps of one tile talk.
     pub may_be_tile_memory: bool,
     pub origin: PointerOrigin,
+}
+
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::VariantNames,
+)]
+#[strum(serialize_all = "lowercase")]
+pub enum Verb {
+    Load,
+    Store,
+    Atomic,
 }
 
 pub enum Action {
@@ -306,7 +352,32 @@ pub enum Shuffle {
     Idx,
 }
 
+impl Preset {
+    /// Or is changed by the block.
+    pub fn differs_by_block(self) -> bool {
+        matches!(self, Self::Cleared | Self::Special(Special::Block(_)))
+    }
+}
+
+impl Source {
+    #[inline(always)]
+    pub fn register(self) -> Register {
+        let (Self::Register(register) | Self::Preset(register)) = self;
+        register
+    }
+}
+
 impl MemoryOp {
+    #[inline(always)]
+    pub fn verb(&self) -> Verb {
+        match self.action {
+            Action::Load(_) => Verb::Load,
+            Action::Store(_) => Verb::Store,
+            Action::Atomic(_) => Verb::Atomic,
+        }
+    }
+
+    #[inline(always)]
     pub fn bytes(&self) -> u32 {
         self.element_bytes * self.elements
     }

@@ -1,61 +1,205 @@
-//! One piece of global or shared memory, with all that is watched of it.
+//! One piece of global or shared memory, with all that one thread of the emulator watches of it.
 
-use super::bytes::Bytes;
-use super::lanes::each_lane;
-use super::mistake::Memory;
+use std::ops::Range;
+
+use super::buffer::Buffer;
+use super::memory::{Borrowed, Mark, PAGE_BYTES, Pager};
+use super::mistake::{Memory, Verb};
 use super::pattern::Pattern;
-use super::races::Shadow;
-use crate::rules::ByteSet;
+use super::races::{Access, BlockClock, Footprint, Line, Owners, Shadow, WarpClock};
+use super::sparse::Sparse;
+use crate::rules::AllocationId;
+
+/// Tags that have cleared nothing by the time that they take this much are dropped.
+const MAX_TRIAL_BYTES: usize = 64 << 10;
+
+/// Memory that threads share.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Target {
+    Global(AllocationId),
+    /// By variable.
+    Shared(usize),
+}
+
+/// How closely a region is watched for races. See `races`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Footprint,
+    /// With owners for the first block, and after that only if it needed them. This saves most restarts.
+    #[default]
+    Trial,
+    Owners,
+    Shadow,
+}
 
 pub struct Region {
     pub memory: Memory,
-    pub bytes: Bytes,
-    pub shadow: Shadow,
+    pub buffer: Buffer,
+    pub footprint: Footprint,
+    pub watch: Watch,
+    /// By page, for each byte: the mark of an undefined value that the launch stored there.
+    stored_marks: Sparse<Option<Box<[Mark]>>>,
     pub is_constant: bool,
-    /// Only atomics have touched it.
-    pub is_only_atomic: bool,
+    pub is_changed: bool,
     /// As in `Touched`.
+    pub is_only_atomic: bool,
     pub float_sizes: u32,
-    /// These two stay empty for shared memory.
-    pub read: ByteSet,
-    pub written: ByteSet,
+}
+
+/// What a region has beside its footprint.
+pub enum Watch {
+    Nothing,
+    Owners { owners: Box<Owners>, trial_block: Option<u32> },
+    Shadow(Box<Shadow>),
 }
 
 impl Region {
-    pub fn new(memory: Memory, bytes: Bytes, is_constant: bool) -> Self {
-        let shadow = Shadow::new(bytes.data.len(), memory.is_shared());
+    /// `block` is the first thread of the block that opens it. Shared memory has no `borrowed`.
+    pub fn new(memory: Memory, buffer: Buffer, borrowed: Option<Borrowed>, level: Level, block: u32) -> Self {
+        let len = buffer.len();
+        let watch = match level {
+            Level::Footprint => Watch::Nothing,
+            Level::Trial | Level::Owners => Watch::Owners {
+                owners: Box::new(Owners::new(len)),
+                trial_block: (level == Level::Trial).then_some(block),
+            },
+            Level::Shadow => Watch::Shadow(Box::new(Shadow::new(len, memory.is_shared()))),
+        };
         Self {
             memory,
-            bytes,
-            shadow,
-            is_constant,
+            buffer,
+            footprint: Footprint::new(len, borrowed),
+            watch,
+            stored_marks: Sparse::default(),
+            is_constant: false,
+            is_changed: false,
             is_only_atomic: true,
             float_sizes: 0,
-            read: ByteSet::default(),
-            written: ByteSet::default(),
         }
     }
 
-    /// Whether every lane is inside it, and aligned.
-    #[inline]
-    pub fn admits(&self, first: i64, pattern: &Pattern) -> bool {
-        let end = first.saturating_add(pattern.highest).saturating_add(pattern.bytes.into());
-        let is_aligned = pattern.is_aligned && first & i64::from(pattern.bytes - 1) == 0;
-        is_aligned && first.saturating_add(pattern.lowest) >= 0 && end <= self.bytes.data.len() as i64
+    pub fn held_bytes(&self) -> u64 {
+        let watched = match &self.watch {
+            Watch::Nothing => 0,
+            Watch::Owners { owners, .. } => owners.held_bytes() as u64,
+            Watch::Shadow(shadow) => shadow.bytes(),
+        };
+        watched + (size_of::<Self>() + self.footprint.held_bytes()) as u64
     }
-}
 
-/// Adds the bytes of one request to a set.
-#[inline(always)]
-pub fn add_request(set: &mut ByteSet, first: i64, pattern: &Pattern) {
-    let (start, bytes) = (|delta: i64| (first + delta) as usize, pattern.bytes as usize);
-    if pattern.is_dense {
-        return set.insert(start(pattern.lowest)..start(pattern.highest) + bytes);
-    }
-    for at in each_lane(pattern.active).map(|lane| start(pattern.deltas[lane])) {
-        match at % 64 + bytes <= 64 {
-            true => set.insert_mask(at / 64 * 64, u64::MAX >> (64 - bytes) << (at % 64)),
-            false => set.insert(at..at + bytes),
+    /// Checks a plain load or store and adds it to the footprint. False if it may race, or meets atomics or undefined
+    /// bytes, or the region has a shadow. It may then be tried again.
+    #[inline(always)]
+    pub fn try_add(
+        &mut self,
+        verb: Verb,
+        is_read_only: bool,
+        first: i64,
+        pattern: &Pattern,
+        (block, warp): (&BlockClock, &WarpClock),
+        pager: Pager,
+    ) -> bool {
+        let seen = self.footprint.look(verb, first, pattern, pager);
+        let access = Access { verb, is_read_only, first, pattern, seen, block, warp };
+        let is_clear = !seen.has_atomics && !seen.has_undefined && self.clears(&access, pager);
+        if is_clear {
+            self.footprint.add(verb, first, pattern, pager);
         }
+        is_clear
+    }
+
+    /// Whether the footprint, or else the owners, show that a load or a store of no atomic's bytes cannot race.
+    #[inline(always)]
+    pub fn clears(&mut self, access: &Access, pager: Pager) -> bool {
+        if access.verb == Verb::Store && !access.pattern.is_distinct() {
+            return false;
+        }
+        self.review_trial(access.block.first_thread);
+        match &mut self.watch {
+            Watch::Nothing => access.seen.contested == 0,
+            // No store of the launch is ordered before a load through the read-only cache.
+            Watch::Owners { .. } if access.is_read_only && access.seen.contested != 0 => false,
+            Watch::Owners { owners, .. } => owners.clear(access, &mut self.footprint, pager),
+            Watch::Shadow(_) => false,
+        }
+    }
+
+    /// Ends a trial of owners if its block is not the one that is running, or it has grown large.
+    #[inline(always)]
+    fn review_trial(&mut self, block: u32) {
+        if let Watch::Owners { owners, trial_block: trial @ Some(_) } = &mut self.watch {
+            if owners.is_needed {
+                *trial = None;
+            } else if *trial != Some(block) || owners.held_bytes() > MAX_TRIAL_BYTES {
+                self.watch = Watch::Nothing;
+            }
+        }
+    }
+
+    /// For shared memory at a barrier of the whole block.
+    pub fn forget_accesses(&mut self) {
+        self.footprint.forget_accesses();
+        if let Watch::Shadow(shadow) = &mut self.watch {
+            shadow.forget();
+        }
+    }
+
+    /// For shared memory that a new block takes over. No block sees what another left.
+    pub fn reset(&mut self) {
+        self.forget_accesses();
+        self.footprint.reset();
+        self.buffer.zero();
+        self.stored_marks.values_mut().flatten().for_each(|marks| marks.fill(Mark::DEFINED));
+    }
+
+    /// Of one aligned element, and whether only part of it is undefined.
+    pub fn mark(&mut self, at: usize, bytes: usize, pager: Pager) -> (Mark, bool) {
+        let undefined = self.footprint.element(at, bytes, pager).undefined;
+        if undefined == 0 {
+            return (Mark::DEFINED, false);
+        }
+        let of_byte = |index: usize| match self.stored_mark(at + index) {
+            _ if undefined >> index & 1 == 0 => Mark::DEFINED,
+            Mark::DEFINED => match &mut self.footprint.borrowed {
+                Some(borrowed) => borrowed.mark_before(at + index, pager),
+                None => Mark::NEVER_WRITTEN,
+            },
+            stored => stored,
+        };
+        let mark = Mark::of_element((0..bytes).map(of_byte));
+        (mark, mark == Mark::DEFINED)
+    }
+
+    /// For one aligned element that has just been stored to.
+    pub fn set_mark(&mut self, at: usize, bytes: usize, mark: Mark, pager: Pager) {
+        self.footprint.set_undefined(at, bytes, mark != Mark::DEFINED, pager);
+        if mark != Mark::DEFINED {
+            let marks = self.stored_marks.entry(at / PAGE_BYTES).get_or_insert_with(|| {
+                let len = PAGE_BYTES.min(self.buffer.len());
+                pager.charge(len);
+                vec![Mark::DEFINED; len].into()
+            });
+            marks[at % PAGE_BYTES..][..bytes].fill(mark);
+        }
+    }
+
+    /// The undefined values that the launch has left in it, in order.
+    pub fn stored_undefined(&self) -> Vec<(Range<usize>, Mark)> {
+        let mut runs: Vec<(Range<usize>, Mark)> = Vec::new();
+        if self.stored_marks.iter().next().is_none() {
+            return runs;
+        }
+        for at in self.footprint.bytes(|line: Line| line.changed() & line.undefined).ranges().flatten() {
+            match (runs.last_mut(), self.stored_mark(at)) {
+                (Some((run, last)), mark) if run.end == at && *last == mark => run.end += 1,
+                (_, mark) => runs.push((at..at + 1, mark)),
+            }
+        }
+        runs
+    }
+
+    fn stored_mark(&self, at: usize) -> Mark {
+        let page = self.stored_marks.get(at / PAGE_BYTES).and_then(Option::as_ref);
+        page.map_or(Mark::DEFINED, |marks| marks[at % PAGE_BYTES])
     }
 }

@@ -293,7 +293,12 @@ impl Runtime {
             source: Source::new(&job.files),
             cuda: Context::new(gpu.platform),
             device: Device::new(job.memory_bytes),
-            budget: EmulatorBudget { instructions: job.instructions, memory_bytes: job.memory_bytes, deadline: None },
+            budget: EmulatorBudget {
+                instructions: job.instructions,
+                memory_bytes: job.memory_bytes,
+                threads: 1,
+                deadline: None,
+            },
             memory: Memory::default(),
             host: Host { arena, blocks, variables, on_stack, causes, polled, reported, fates, early_results },
             threads: Threads::default(),

@@ -103,6 +103,7 @@ fn emulate(sandbox: Sandbox, channel: &mut Channel) -> LastWord {
 fn analyze_scenario(job: &Analyze) -> LastWord {
     set_limit(Resource::Data, 2 * EMULATOR_BYTES)?;
     let budget = EmulatorBudget {
+        threads: 1,
         instructions: job.instructions,
         memory_bytes: EMULATOR_BYTES,
         deadline: Some(Instant::now() + job.time),
@@ -118,8 +119,13 @@ fn check_custom(job: &CheckCustom, files: &[File]) -> LastWord {
     let given = job.custom.arrays.iter().filter(|array| array.is_given);
     let memory_bytes = EMULATOR_BYTES + 2 * given.map(|array| array.bytes).sum::<u64>();
     set_limit(Resource::Data, memory_bytes + EMULATOR_BYTES)?;
-    let budget =
-        EmulatorBudget { instructions: job.instructions, memory_bytes, deadline: Some(Instant::now() + job.time) };
+    let budget = EmulatorBudget {
+        threads: 1,
+        instructions: job.instructions,
+        memory_bytes,
+
+        deadline: Some(Instant::now() + job.time),
+    };
     let time_flag = if job.gpu.is_some() { "--check-timeout" } else { "--scenario-timeout" };
     let platform = platform_of(job.gpu.as_ref());
     let verdict = custom::check(&job.custom, (&job.compiled, &job.source), files, platform, (budget, time_flag))?;

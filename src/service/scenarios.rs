@@ -151,6 +151,7 @@ impl Scenarios {
                 let emulate = move |abandoned: &Abandoned| {
                     let deadline = Some(Instant::now() + MODEL_TIME);
                     let budget = EmulatorBudget {
+                        threads: 1,
                         instructions: EXPERIMENT_INSTRUCTIONS,
                         memory_bytes: EXPERIMENT_BYTES,
                         deadline,

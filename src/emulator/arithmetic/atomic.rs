@@ -43,7 +43,13 @@ pub fn atomic(operation: &str, dtype: &str, is_shared: bool) -> Option<fn(u64, u
     })
 }
 
+#[inline(always)]
 fn add_floats(dtype: Type, ftz: bool, old: u64, b: u64) -> u64 {
+    // The usual case, where neither flushing nor a NaN's bits come into it.
+    let (x, y) = (f32::from_bits(old as u32), f32::from_bits(b as u32));
+    if dtype == Type::F32 && (x + y).is_normal() && !x.is_subnormal() && !y.is_subnormal() {
+        return (x + y).to_bits().into();
+    }
     each_half(&Modifiers { ftz, ..Modifiers::plain(dtype) }, [old, b, 0, 0], float::add)
 }
 

@@ -134,7 +134,8 @@ fn quotient(m: &Modifiers, x: f64, y: f64) -> f64 {
 }
 
 /// An inexact sum gets an odd last digit, so that rounding it again cannot mistake it for a tie.
-fn sum_rounded_to_odd(x: f64, y: f64) -> f64 {
+#[inline(always)]
+pub fn sum_rounded_to_odd(x: f64, y: f64) -> f64 {
     let sum = x + y;
     let (larger, smaller) = if x.abs() > y.abs() { (x, y) } else { (y, x) };
     let lost = smaller - (sum - larger);

@@ -3,14 +3,14 @@
 //! It knows nothing of operands' syntax, memory or threads. Each family of instructions is a table in its own file, and
 //! `vectorised` repeats the common forms for speed.
 //!
-//! A source's bits above its type's width are ignored. A result is sign- or zero-extended to 64 bits by its type.
+//! A source's bits above its type's width are ignored. A register that is wider than a result's type gets it
+//! sign- or zero-extended, except that one for 16 bits may hold anything above them.
 
 mod approximate;
 mod atomic;
 mod bits;
 mod compare;
 mod convert;
-mod decode;
 mod float;
 mod ieee;
 mod instruction;
@@ -24,5 +24,4 @@ mod vectorised;
 mod video;
 
 pub use atomic::atomic;
-pub use decode::{Literal, decode};
-pub use operation::{Lanes, Operation};
+pub use operation::{Literal, Operation, copy, decode};

@@ -101,8 +101,6 @@ impl Comparison {
         Some(Self { less, equal, greater, unordered: name == "nan" || name.ends_with('u') })
     }
 
-    /// It has no branch, so that one vectorised loop serves every comparison.
-    #[inline]
     pub fn holds<T: PartialOrd>(self, a: T, b: T) -> bool {
         let (is_less, is_equal, is_greater) = (a < b, a == b, a > b);
         let is_unordered = !(is_less | is_equal | is_greater);

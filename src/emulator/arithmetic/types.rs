@@ -94,7 +94,7 @@ impl Type {
     }
 }
 
-/// Sign- or zero-extends from a type's width with no branch, so that one vectorised loop serves every integer type.
+/// Sign- or zero-extends from a type's width, with no branch.
 #[derive(Clone, Copy)]
 pub struct Extension {
     mask: u64,
@@ -104,17 +104,6 @@ pub struct Extension {
 impl Extension {
     #[inline]
     pub fn apply(self, register: u64) -> u64 {
-        (self.truncate(register) ^ self.sign).wrapping_sub(self.sign)
-    }
-
-    #[inline]
-    pub fn truncate(self, register: u64) -> u64 {
-        register & self.mask
-    }
-
-    /// Orders the type's values as `i64`, the only 64-bit comparison that AVX2 has.
-    #[inline]
-    pub fn rank(self, register: u64) -> i64 {
-        (self.truncate(register) ^ self.sign) as i64 ^ i64::MIN
+        (register & self.mask ^ self.sign).wrapping_sub(self.sign)
     }
 }

@@ -100,7 +100,7 @@ fn place_of(memory: &MemoryOp, flow: &Flow) -> Option<Place> {
     let (Address::Generic(base, offset) | Address::Shared(base, offset)) = memory.address else { return None };
     Some(match base {
         Source::Register(_) => (flow.terms(base, 6), offset),
-        Source::Constant(_) => (vec![Term::Pointer(memory.origin)], offset),
+        Source::Preset(_) => (vec![Term::Pointer(memory.origin)], offset),
     })
 }
 

@@ -3,8 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::emulator::address::{SharedWindows, Window};
-use crate::emulator::arithmetic::{self, Lanes, Literal};
-use crate::emulator::program::{Compute, Instruction, Op, PointerOrigin, Register, Slot, Source, Special, Spread};
+use crate::emulator::arithmetic::{self, Literal};
+use crate::emulator::program::{
+    Changing, Compute, Instruction, Op, PointerOrigin, Preset, Register, Slot, Source, Special, Spread,
+};
 use crate::ptx::{Operand, Space, Variable};
 use crate::rules::AllocationId;
 
@@ -23,7 +25,10 @@ pub enum Symbol {
     Parameter(Slot),
     Register(Register),
     /// The stem of `%r<8>`, with a number of its own since an inner scope may declare it again.
-    Registers(usize),
+    Registers {
+        stem: usize,
+        is_wide: bool,
+    },
     Label(usize),
 }
 
@@ -35,8 +40,6 @@ pub struct Common<'a> {
     pub host_addresses: HashMap<AllocationId, u64>,
     /// Those that make a compare-and-swap, or call one that does, by number.
     pub swapping_functions: HashSet<usize>,
-    pub constants: Vec<Lanes>,
-    pub constant_numbers: HashMap<u64, u32>,
 }
 
 /// How an instruction's results follow from its inputs, for `flow`.
@@ -71,7 +74,9 @@ pub struct Builder<'a, 'c> {
     pub scopes: Vec<HashMap<&'a str, Symbol>>,
     pub code: Vec<Instruction>,
     pub facts: Vec<Facts>,
-    pub registers: u32,
+    pub rows: u32,
+    pub presets: Vec<(Register, Preset)>,
+    preset_registers: HashMap<Preset, Register>,
     pub frame_bytes: u64,
     pub line: u32,
     /// Those of the instruction being decoded.
@@ -81,13 +86,6 @@ pub struct Builder<'a, 'c> {
 }
 
 impl Common<'_> {
-    pub fn constant(&mut self, bits: u64) -> Source {
-        Source::Constant(*self.constant_numbers.entry(bits).or_insert_with(|| {
-            self.constants.push([bits; 32]);
-            self.constants.len() as u32 - 1
-        }))
-    }
-
     /// Of what has one address for the whole launch.
     pub fn address(&self, symbol: Symbol) -> Decoded<u64> {
         match symbol {
@@ -104,8 +102,8 @@ impl Common<'_> {
 
 impl<'a, 'c> Builder<'a, 'c> {
     /// Results that nothing wants go here.
-    pub const DISCARD: Register = Register(0);
-    pub const CARRY: Register = Register(1);
+    pub const DISCARD: Register = Register { row: 0, is_wide: true };
+    pub const CARRY: Register = Register { row: 2, is_wide: false };
 
     pub fn new(common: &'c mut Common<'a>) -> Self {
         Self {
@@ -113,7 +111,9 @@ impl<'a, 'c> Builder<'a, 'c> {
             scopes: vec![HashMap::new()],
             code: Vec::new(),
             facts: Vec::new(),
-            registers: 2,
+            rows: 3,
+            presets: vec![(Self::CARRY, Preset::Cleared)],
+            preset_registers: HashMap::new(),
             frame_bytes: 0,
             line: 0,
             current: Facts::default(),
@@ -128,12 +128,13 @@ impl<'a, 'c> Builder<'a, 'c> {
 
     /// A register, or a variable of the frame.
     pub fn declare(&mut self, variable: &Variable<'a>) {
+        let is_wide = variable.bytes > 4;
         let symbol = match variable.space {
             Space::Reg if variable.is_numbered => {
                 self.stems += 1;
-                Symbol::Registers(self.stems)
+                Symbol::Registers { stem: self.stems, is_wide }
             }
-            Space::Reg => Symbol::Register(self.temporary()),
+            Space::Reg => Symbol::Register(self.temporary(is_wide)),
             _ => Symbol::Frame(self.reserve(variable)),
         };
         self.define(variable.name, symbol);
@@ -147,22 +148,37 @@ impl<'a, 'c> Builder<'a, 'c> {
         Slot { offset: offset as u32, bytes: bytes as u32 }
     }
 
-    pub fn temporary(&mut self) -> Register {
-        self.registers += 1;
-        Register(self.registers - 1)
+    pub fn temporary(&mut self, is_wide: bool) -> Register {
+        let register = Register { row: self.rows, is_wide };
+        self.rows += 1 + u32::from(is_wide);
+        register
+    }
+
+    pub fn preset(&mut self, preset: Preset) -> Source {
+        let known = self.preset_registers.get(&preset).copied();
+        Source::Preset(known.unwrap_or_else(|| {
+            let register = self.temporary(!matches!(preset, Preset::Special(_)));
+            self.preset_registers.insert(preset, register);
+            self.presets.push((register, preset));
+            register
+        }))
+    }
+
+    pub fn constant(&mut self, bits: u64) -> Source {
+        self.preset(Preset::Constant(bits))
     }
 
     pub fn symbol(&mut self, name: &'a str) -> Decoded<Symbol> {
         let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
         let in_scope = |scope: &HashMap<&str, Symbol>| {
-            let numbered = scope.get(stem).filter(|symbol| stem != name && matches!(symbol, Symbol::Registers(_)));
+            let numbered = scope.get(stem).filter(|symbol| stem != name && matches!(symbol, Symbol::Registers { .. }));
             scope.get(name).or(numbered).copied()
         };
         let symbol = self.scopes.iter().rev().find_map(in_scope).or_else(|| self.common.symbols.get(name).copied())?;
-        let Symbol::Registers(stem) = symbol else { return Some(symbol) };
+        let Symbol::Registers { stem, is_wide } = symbol else { return Some(symbol) };
         // Compilers declare far more registers than they use, so each gets its number when it is first seen.
         let known = self.numbered.get(&(stem, name)).copied();
-        let register = known.unwrap_or_else(|| self.temporary());
+        let register = known.unwrap_or_else(|| self.temporary(is_wide));
         self.numbered.insert((stem, name), register);
         Some(Symbol::Register(register))
     }
@@ -191,16 +207,16 @@ impl<'a, 'c> Builder<'a, 'c> {
 
     pub fn input(&mut self, operand: &Operand<'a>, literal: Literal) -> Decoded<Source> {
         let source = match *operand {
-            Operand::Name("WARP_SZ", 0) => self.common.constant(32),
+            Operand::Name("WARP_SZ", 0) => self.constant(32),
             Operand::Name(name, offset) => self.named_input(name, offset)?,
             Operand::Not(name) => {
-                let (from, to) = (self.named_input(name, 0)?, self.temporary());
+                let (from, to) = (self.named_input(name, 0)?, self.temporary(false));
                 let op = self.compute("not", "pred", to, &[from]);
                 let inputs = Vec::from_iter(register_of(from));
                 self.emit(op, Facts { outputs: vec![to], inputs, role: Role::Other });
                 Source::Register(to)
             }
-            _ => self.common.constant(immediate(operand, literal)?),
+            _ => self.constant(immediate(operand, literal)?),
         };
         self.current.inputs.extend(register_of(source));
         Some(source)
@@ -208,40 +224,56 @@ impl<'a, 'c> Builder<'a, 'c> {
 
     fn named_input(&mut self, name: &'a str, offset: i64) -> Decoded<Source> {
         let Some(symbol) = self.symbol(name) else {
-            let (which, to) = (special(name)?, self.temporary());
+            if let Some(special) = special(name) {
+                return Some(self.preset(Preset::Special(special)));
+            }
+            let (which, to) = (changing(name)?, self.temporary(true));
             self.emit(Op::ReadSpecial { to, which }, Facts { outputs: vec![to], ..Facts::default() });
             return Some(Source::Register(to));
         };
         match symbol {
             Symbol::Register(register) => (offset == 0).then_some(Source::Register(register)),
             Symbol::Frame(slot) => {
-                let to = self.temporary();
+                let to = self.temporary(true);
                 let facts = Facts { outputs: vec![to], inputs: Vec::new(), role: Role::Other };
                 self.emit(Op::FrameAddress { to, offset: i64::from(slot.offset).wrapping_add(offset) }, facts);
                 Some(Source::Register(to))
             }
             _ => {
                 let address = self.common.address(symbol)?.wrapping_add_signed(offset);
-                Some(self.common.constant(address))
+                Some(self.constant(address))
             }
         }
     }
 
     /// An instruction that the emulator makes up, and so knows to exist.
     pub fn compute(&mut self, opcode: &str, dtype: &str, to: Register, inputs: &[Source]) -> Op {
-        let operation =
-            arithmetic::decode(opcode, &[dtype]).expect("the emulator only makes up plain instructions").result;
+        let decoded = arithmetic::decode(opcode, &[dtype]).expect("the emulator only makes up plain instructions");
         let from = self.padded(inputs);
-        Op::Compute(Compute { operation, to, second: None, from, undefined: Spread::IfAny, is_inexact: false })
+        let operation = decoded.bind(to, None, from.map(Source::register));
+        Op::Compute(Compute { operation, from, undefined: Spread::IfAny })
+    }
+
+    pub fn copy(&mut self, to: Register, from: Source) -> Op {
+        let (operation, from) = (arithmetic::copy(to, from.register()), self.padded(&[from]));
+        Op::Compute(Compute { operation, from, undefined: Spread::IfAny })
     }
 
     pub fn padded(&mut self, inputs: &[Source]) -> [Source; 4] {
-        let unused = self.common.constant(0);
+        let unused = self.constant(0);
         std::array::from_fn(|index| inputs.get(index).copied().unwrap_or(unused))
     }
 
     pub fn emit(&mut self, op: Op, facts: Facts) {
-        self.code.push(Instruction { op, guard: None, line: self.line, rank: 0, depends_on_atomic: false });
+        self.code.push(Instruction {
+            op,
+            guard: None,
+            line: self.line,
+            rank: 0,
+            straight: 0,
+            first_operation: 0,
+            depends_on_atomic: false,
+        });
         self.facts.push(facts);
     }
 }
@@ -249,7 +281,7 @@ impl<'a, 'c> Builder<'a, 'c> {
 pub fn register_of(source: Source) -> Option<Register> {
     match source {
         Source::Register(register) => Some(register),
-        Source::Constant(_) => None,
+        Source::Preset(_) => None,
     }
 }
 
@@ -293,13 +325,19 @@ fn special(name: &str) -> Decoded<Special> {
         "%lanemask_eq" => Special::LaneMask([false, true, false]),
         "%lanemask_ge" => Special::LaneMask([false, true, true]),
         "%lanemask_gt" => Special::LaneMask([false, false, true]),
-        "%clock" | "%clock64" | "%globaltimer" | "%globaltimer_lo" => Special::Clock,
         "%envreg1" => Special::GridWorkspace(32),
         "%envreg2" => Special::GridWorkspace(0),
         "%dynamic_smem_size" => Special::DynamicSharedBytes,
-        "%smid" | "%gridid" | "%clock_hi" | "%globaltimer_hi" => Special::Arbitrary(0),
-        "%nsmid" => Special::Arbitrary(1),
-        "%nwarpid" => Special::Arbitrary(64),
+        _ => return None,
+    })
+}
+
+fn changing(name: &str) -> Decoded<Changing> {
+    Some(match name {
+        "%clock" | "%clock64" | "%globaltimer" | "%globaltimer_lo" => Changing::Clock,
+        "%smid" | "%gridid" | "%clock_hi" | "%globaltimer_hi" => Changing::Arbitrary(0),
+        "%nsmid" => Changing::Arbitrary(1),
+        "%nwarpid" => Changing::Arbitrary(64),
         _ => return None,
     })
 }

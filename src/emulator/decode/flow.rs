@@ -37,7 +37,7 @@ pub fn annotate(code: &mut [Instruction], flow: &Flow, loop_depths: &[u32]) {
         match &mut instruction.op {
             Op::Compute(compute) if facts[at].role == Role::FloatSum => {
                 let is_product = |input| flow.writers_of(input).any(|writer| writer.role == Role::FloatProduct);
-                compute.is_inexact |= facts[at].inputs.iter().copied().any(is_product);
+                compute.operation.is_inexact |= facts[at].inputs.iter().copied().any(is_product);
             }
             Op::Memory(memory) => {
                 if let Address::Generic(Source::Register(base), _) | Address::Shared(Source::Register(base), _) =

@@ -74,7 +74,7 @@ pub fn decode<'a>(builder: &mut Builder<'a, '_>, sum: &Instruction<'a>, fused: &
         if !is_negated {
             return operand.clone();
         }
-        let register = builder.temporary();
+        let register = builder.temporary(sum.modifiers.contains(&"f64"));
         builder.define(name, Symbol::Register(register));
         let dtype = Vec::from_iter(sum.modifiers.last().copied());
         instructions::decode(builder, &like_sum("neg", dtype, vec![Operand::Name(name, 0), operand.clone()]), &tables);
@@ -87,7 +87,7 @@ pub fn decode<'a>(builder: &mut Builder<'a, '_>, sum: &Instruction<'a>, fused: &
     instructions::decode(builder, &like_sum("fma", [&["rn"], &sum.modifiers[..]].concat(), operands), &tables);
     // Another version of ptxas may choose otherwise.
     if let Some(Op::Compute(compute)) = builder.code.last_mut().map(|instruction| &mut instruction.op) {
-        compute.is_inexact = true;
+        compute.operation.is_inexact = true;
     }
 }
 

@@ -6,7 +6,7 @@ use super::builder::{Builder, Decoded, Role, Symbol, literal_of};
 use super::{memory, sync};
 use crate::emulator::address::Window;
 use crate::emulator::arithmetic;
-use crate::emulator::program::{Call, Callee, Compute, Op, PointerOrigin, Register, Slot, Source, Special, Spread};
+use crate::emulator::program::{Call, Callee, Changing, Compute, Op, PointerOrigin, Register, Slot, Source, Spread};
 use crate::ptx::{Instruction, Operand, Space, type_bytes};
 
 /// The labels of each `.branchtargets`.
@@ -58,7 +58,7 @@ fn op<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>, tables: &Bra
         ("ld" | "ldu" | "st" | "atom" | "red", _) => Op::Memory(Box::new(memory::decode(builder, written)?)),
         ("membar" | "fence", _) => Op::Fence(memory::scope(&written.modifiers)),
         ("bar" | "barrier" | "shfl" | "vote" | "match", _) => sync::decode(builder, written)?,
-        ("activemask", [to]) => Op::ReadSpecial { to: builder.output(to)?, which: Special::ActiveMask },
+        ("activemask", [to]) => Op::ReadSpecial { to: builder.output(to)?, which: Changing::ActiveMask },
         ("bra", [target]) => Op::Branch(label(builder, target)?),
         ("brx", [index, Operand::Name(table, 0)]) => Op::BranchIndexed {
             index: builder.integer(index)?,
@@ -99,7 +99,8 @@ fn mov<'a>(builder: &mut Builder<'a, '_>, dtype: &str, to: &Operand<'a>, from: &
         }
         _ => {
             builder.current.role = copy_of(builder, from);
-            Op::Move { from: builder.input(from, literal_of(dtype))?, to: builder.output(to)? }
+            let (from, to) = (builder.input(from, literal_of(dtype))?, builder.output(to)?);
+            builder.copy(to, from)
         }
     })
 }
@@ -123,9 +124,9 @@ fn convert_address<'a>(
     builder.current.role = copy_of(builder, from);
     let (from, to) = (builder.integer(from)?, builder.output(to)?);
     if memory::space(modifiers)? != Space::Shared {
-        return Some(Op::Move { to, from });
+        return Some(builder.copy(to, from));
     }
-    let base = builder.common.constant(Window::Shared.address(0));
+    let base = builder.constant(Window::Shared.address(0));
     Some(builder.compute(if modifiers.contains(&"to") { "sub" } else { "add" }, "u64", to, &[from, base]))
 }
 
@@ -167,9 +168,9 @@ fn compute<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>) -> Deco
     inputs.extend(decoded.reads_carry.then_some(Source::Register(Builder::CARRY)));
     let [to, other] = builder.output_pair(to)?;
     let other = if decoded.writes_carry { Builder::CARRY } else { other };
-    let second = decoded.second.filter(|_| other != Builder::DISCARD).map(|operation| (operation, other));
     let from = builder.padded(&inputs);
-    Some(Compute { operation: decoded.result, to, second, from, undefined, is_inexact: decoded.is_approximate })
+    let operation = decoded.bind(to, (other != Builder::DISCARD).then_some(other), from.map(Source::register));
+    Some(Compute { operation, from, undefined })
 }
 
 fn spread(written: &Instruction, inputs: &[Source]) -> Spread {

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::builder::{Builder, Common, Facts, MOST_FRAME_BYTES, Symbol, immediate, literal_of};
 use super::instructions::{self, BranchTables};
-use super::{atomics, flow, fuse, rank};
+use super::{atomics, flow, fuse, optimise, rank};
 use crate::emulator::address::SharedWindows;
 use crate::emulator::program::{DYNAMIC_SHARED, Function, Instruction, Op, Program, SharedVariable};
 use crate::emulator::source::{Returns, SourceFile, line_code};
@@ -80,14 +80,7 @@ pub fn load(
 
     let shared_windows = SharedWindows::for_count(shared.len()).ok_or(LoadError::TooManySharedVariables)?;
     let swapping_functions = atomics::swapping_functions(&module.functions);
-    let mut common = Common {
-        symbols,
-        shared_windows,
-        host_addresses,
-        swapping_functions,
-        constants: Vec::new(),
-        constant_numbers: HashMap::new(),
-    };
+    let mut common = Common { symbols, shared_windows, host_addresses, swapping_functions };
     let mut initializers = Vec::new();
     for variable in variables {
         if let Some(&Symbol::Global(id)) = common.symbols.get(variable.name) {
@@ -105,8 +98,8 @@ pub fn load(
     if functions.iter().any(|function| !function.is_kernel && function.may_wait_for_blocks) {
         functions.iter_mut().for_each(|function| function.may_wait_for_blocks = true);
     }
-    let (constants, returns) = (common.constants, Returns::find(files));
-    let program = Program { functions, code, constants, shared, shared_windows, constant_variables, returns };
+    let (operations, returns) = (optimise::pack(&mut code), Returns::find(files));
+    let program = Program { functions, code, operations, shared, shared_windows, constant_variables, returns };
     Ok((program, initializers))
 }
 
@@ -172,6 +165,7 @@ fn function<'a>(common: &mut Common<'a>, written: &ptx::Function<'a>, code: &mut
         builder.frame_bytes = 0;
     }
     let (entry, mut frame_bytes, mut may_wait_for_blocks) = (code.len(), builder.frame_bytes, false);
+    let mut hoisted = Vec::new();
     if let Some(statements) = &written.body {
         frame_bytes = body(&mut builder, statements);
         if frame_bytes > MOST_FRAME_BYTES {
@@ -187,6 +181,7 @@ fn function<'a>(common: &mut Common<'a>, written: &ptx::Function<'a>, code: &mut
         // The loop may be its caller's.
         let loop_depths = if written.is_kernel { loop_depths } else { vec![1; builder.code.len()] };
         may_wait_for_blocks = atomics::may_wait_for_blocks(&builder.code, &loop_depths);
+        hoisted = optimise::prepare(&mut builder, written.is_kernel);
         retarget(&mut builder.code, |at| entry + at);
         code.append(&mut builder.code);
     }
@@ -194,7 +189,10 @@ fn function<'a>(common: &mut Common<'a>, written: &ptx::Function<'a>, code: &mut
         name: written.name.to_owned(),
         is_kernel: written.is_kernel,
         entry: written.body.as_ref().map(|_| entry),
-        registers: builder.registers as usize,
+        rows: builder.rows as usize,
+        fixed_presets: builder.presets.partition_point(|(_, preset)| !preset.differs_by_block()),
+        presets: builder.presets,
+        hoisted,
         frame_bytes: frame_bytes.next_multiple_of(16) as u32,
         parameters,
         results,

@@ -7,6 +7,7 @@ mod fuse;
 mod instructions;
 mod link;
 mod memory;
+mod optimise;
 mod rank;
 mod sync;
 

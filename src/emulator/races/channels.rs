@@ -5,7 +5,7 @@
 //! adds to costs a constant for each, where vector clocks would be copied whole.
 
 use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use crate::emulator::lanes::WARP_THREADS;
 use crate::emulator::program::Scope;
@@ -47,7 +47,7 @@ pub struct Channels {
 
 #[derive(Default)]
 struct Channel {
-    releases: Vec<(Scope, Rc<Past>)>,
+    releases: Vec<(Scope, Arc<Past>)>,
     by_block: HashMap<u32, Vec<usize>>,
     /// The releases that pass on what their thread had acquired elsewhere.
     relays: Vec<usize>,
@@ -68,7 +68,7 @@ impl Channels {
         self.channels.is_empty()
     }
 
-    pub fn release(&mut self, flag: Flag, scope: Scope, past: &Rc<Past>) {
+    pub fn release(&mut self, flag: Flag, scope: Scope, past: &Arc<Past>) {
         let number = *self.numbers.entry(flag).or_insert(self.channels.len());
         if number == self.channels.len() {
             self.channels.push(Channel::default());
@@ -76,7 +76,7 @@ impl Channels {
         let channel = &mut self.channels[number];
         let own = channel.by_block.entry(past.block).or_default();
         let is_repeat =
-            |&index: &usize| channel.releases[index].0 >= scope && Rc::ptr_eq(&channel.releases[index].1, past);
+            |&index: &usize| channel.releases[index].0 >= scope && Arc::ptr_eq(&channel.releases[index].1, past);
         if own.iter().rev().take(WARP_THREADS).any(is_repeat) {
             return;
         }

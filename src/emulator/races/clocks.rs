@@ -3,7 +3,7 @@
 //! A warp counts epochs: it starts a new one at each barrier, `__syncwarp` and fence, and a block's barrier gives all
 //! its warps the same one. So most questions of order are one comparison.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::channels::{Channels, Flag, Link, Past, add_link};
 use super::record::{Record, Records};
@@ -13,7 +13,7 @@ use crate::emulator::program::Scope;
 /// Row `a` holds, for each `b`, the epoch before which `b`'s accesses come before `a`'s.
 type Matrix = Box<[[u32; WARP_THREADS]; WARP_THREADS]>;
 /// The latest fence that covers the block, and the latest that covers the device.
-type Fences = [Option<Rc<Past>>; 2];
+type Fences = [Option<Arc<Past>>; 2];
 
 #[derive(Default)]
 pub struct BlockClock {
@@ -31,7 +31,7 @@ pub struct WarpClock {
     pub first_thread: u32,
     pub epoch: u32,
     /// Of the last `__syncwarp` of the whole warp.
-    synced_epoch: u32,
+    pub synced_epoch: u32,
     /// From those of only part of it.
     between_lanes: Option<Matrix>,
     /// Only once the warp has used a fence or an atomic that matters.
@@ -150,7 +150,7 @@ impl WarpClock {
         self.fenced = self.fenced.max(Some(scope));
         for lane in each_lane(lanes) {
             let partly = self.between_lanes.as_ref().and_then(|matrix| matrix[lane].into_iter().max());
-            let past = Rc::new(Past {
+            let past = Arc::new(Past {
                 block: block.first_thread,
                 block_epoch: block.barrier_epoch,
                 thread: self.first_thread + lane as u32,
@@ -240,10 +240,13 @@ impl WarpClock {
 }
 
 /// The whole block has met.
-pub fn pass_barrier(block: &mut BlockClock, warps: &mut [&mut WarpClock]) {
-    block.barrier_epoch = warps.iter().map(|warp| warp.epoch).max().unwrap_or(0) + 1;
-    let fenced = warps.iter().filter_map(|warp| warp.fenced).max();
-    for warp in warps {
+pub fn pass_barrier(block: &mut BlockClock, warps: &mut [impl AsMut<WarpClock>]) {
+    let (mut latest, mut fenced) = (0, None);
+    for warp in warps.iter_mut().map(AsMut::as_mut) {
+        (latest, fenced) = (latest.max(warp.epoch), fenced.max(warp.fenced));
+    }
+    block.barrier_epoch = latest + 1;
+    for warp in warps.iter_mut().map(AsMut::as_mut) {
         (warp.epoch, warp.fenced) = (block.barrier_epoch, None);
         warp.just_fenced |= if fenced.is_some() { ALL_LANES } else { 0 };
         warp.lanes.iter_mut().flat_map(|lane| lane.links.drain(..)).for_each(|link| add_link(&mut block.links, link));
@@ -259,6 +262,6 @@ pub fn pass_barrier(block: &mut BlockClock, warps: &mut [&mut WarpClock]) {
             thread_epoch: 0,
             links: block.links.clone(),
         };
-        block.fences[..=scope as usize].fill(Some(Rc::new(past)));
+        block.fences[..=scope as usize].fill(Some(Arc::new(past)));
     }
 }

@@ -43,7 +43,7 @@ impl Kind {
         }
     }
 
-    /// Whether the two may overlap in time. `volatile` data gets no leave, since it is a favourite way to hide a race.
+    /// Whether the two may overlap in time. Volatile accesses to data still race: they are not atomic.
     pub fn tolerates(self, other: Self, is_same_block: bool) -> bool {
         use Kind::*;
         let one_way = |a, b| match (a, b) {

@@ -3,16 +3,16 @@
 //! Most memory is only read, or in shared memory only read between two barriers. So reads are merely logged, a warp
 //! at a time, and are not sorted into cells unless a write comes.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::clocks::Observer;
 use super::record::{Record, Records};
-use crate::emulator::lanes::{WARP_THREADS, each_lane, for_lanes};
+use crate::emulator::lanes::{WARP_THREADS, each_lane};
 use crate::emulator::mistake::Verb;
 use crate::emulator::pattern::Pattern;
 
 const PAGE_CELLS: usize = 512;
-const LEAST_LOG_BYTES: usize = 256 << 10;
+const MIN_LOG_BYTES: usize = 256 << 10;
 
 /// One warp's access, all within the memory.
 #[derive(Clone, Copy)]
@@ -20,7 +20,7 @@ pub struct Request<'a> {
     /// Lane 0's.
     pub record: Record,
     pub first: i64,
-    pub pattern: &'a Rc<Pattern>,
+    pub pattern: &'a Arc<Pattern>,
     /// A load through the read-only cache, which no store of the same launch is ordered before.
     pub is_read_only: bool,
     /// A store that only happens when an atomic's result says so, as when the last thread to count resets a counter.
@@ -48,14 +48,15 @@ pub struct Shadow {
     log: Vec<LoggedLoad>,
     log_bytes: usize,
     /// An emptied log keeps its room, and is not charged for it again.
-    most_log_bytes: usize,
-    last_pattern: *const Pattern,
+    peak_log_bytes: usize,
+    /// Its address.
+    last_pattern: usize,
 }
 
 struct LoggedLoad {
     record: Record,
     first: i64,
-    pattern: Rc<Pattern>,
+    pattern: Arc<Pattern>,
     barrier_epoch: u32,
 }
 
@@ -121,13 +122,13 @@ impl Shadow {
             atomics: Cells::default(),
             log: Vec::new(),
             log_bytes: 0,
-            most_log_bytes: 0,
-            last_pattern: std::ptr::null(),
+            peak_log_bytes: 0,
+            last_pattern: 0,
         }
     }
 
     pub fn bytes(&self) -> u64 {
-        (self.stores.bytes() + self.loads.bytes() + self.atomics.bytes() + self.most_log_bytes) as u64
+        (self.stores.bytes() + self.loads.bytes() + self.atomics.bytes() + self.peak_log_bytes) as u64
     }
 
     /// Every access so far is ordered before every later one.
@@ -141,10 +142,11 @@ impl Shadow {
     #[inline(always)]
     pub fn check(&mut self, request: &Request, observer: &Observer, conflicts: &mut Vec<Conflict>) {
         let is_quiet = !self.stores.is_live && !self.atomics.is_live;
-        if is_quiet && request.record.kind().verb() == Verb::Load && self.log_bytes < LEAST_LOG_BYTES.max(self.len) {
-            let is_new = std::mem::replace(&mut self.last_pattern, Rc::as_ptr(request.pattern)) != self.last_pattern;
+        if is_quiet && request.record.kind().verb() == Verb::Load && self.log_bytes < MIN_LOG_BYTES.max(self.len) {
+            let is_new =
+                std::mem::replace(&mut self.last_pattern, Arc::as_ptr(request.pattern).addr()) != self.last_pattern;
             self.log_bytes += size_of::<LoggedLoad>() + if is_new { size_of::<Pattern>() } else { 0 };
-            self.most_log_bytes = self.most_log_bytes.max(self.log_bytes);
+            self.peak_log_bytes = self.peak_log_bytes.max(self.log_bytes);
             let (Request { record, first, .. }, barrier_epoch) = (*request, observer.block.barrier_epoch);
             self.log.push(LoggedLoad { record, first, pattern: request.pattern.clone(), barrier_epoch });
         } else {
@@ -195,13 +197,13 @@ impl Shadow {
     fn try_fresh_store(&mut self, request: &Request, observer: &Observer) -> bool {
         let (pattern, shift) = (request.pattern, self.cell_shift);
         let [lowest, highest] =
-            [pattern.lowest, pattern.highest].map(|delta| (request.first + delta) as usize >> shift);
-        if pattern.bytes != 1 << shift || !pattern.is_distinct || lowest / PAGE_CELLS != highest / PAGE_CELLS {
+            <[i64; 2]>::from(pattern.reach()).map(|delta| (request.first + delta) as usize >> shift);
+        if pattern.bytes != 1 << shift || !pattern.is_distinct() || lowest / PAGE_CELLS != highest / PAGE_CELLS {
             return false;
         }
         let is_shared = self.is_shared;
         let page = self.stores.page(lowest / PAGE_CELLS);
-        let cell = |lane: usize| ((request.first + pattern.deltas[lane]) as usize >> shift) % PAGE_CELLS;
+        let cell = |lane: usize| ((request.first + pattern.delta(lane)) as usize >> shift) % PAGE_CELLS;
         let is_settled = |earlier: Record| match observer.is_in_block(earlier) {
             true => observer.records.epoch(earlier) < observer.block.barrier_epoch,
             false => is_shared || earlier == Record::NONE,
@@ -209,7 +211,7 @@ impl Shadow {
         if !(0..WARP_THREADS).fold(true, |all, lane| all & is_settled(page[cell(lane)][0])) {
             return false;
         }
-        for_lanes(pattern.active, |lane| page[cell(lane)] = [request.record.for_lane(lane)]);
+        each_lane(pattern.active).for_each(|lane| page[cell(lane)] = [request.record.for_lane(lane)]);
         self.stores.is_live = true;
         true
     }
@@ -260,7 +262,7 @@ impl Shadow {
 
     #[inline]
     fn cells(&self, first: i64, pattern: &Pattern, lane: usize) -> std::ops::Range<usize> {
-        let start = (first + pattern.deltas[lane]) as usize;
+        let start = (first + pattern.delta(lane)) as usize;
         start >> self.cell_shift..(start + pattern.bytes as usize) >> self.cell_shift
     }
 

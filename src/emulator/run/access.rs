@@ -1,110 +1,241 @@
-//! One memory instruction: finds where its lanes point, and has them checked, counted and carried out.
+//! One memory instruction: finds where its lanes point, and hands those that are in bounds to `transfer`.
+//!
+//! Nearly always every lane points into the memory that the instruction reached last time, in the same pattern. Then
+//! one comparison of the pattern and one test of bounds serve the whole warp.
 
-use std::rc::Rc;
-
-use super::faults::{self, Resolved, Target, target_of, verb};
-use super::grid::MemorySite;
-use super::path::Path;
-use super::{stack, transfer};
+use super::block::{Frame, Registers, Undefined};
+use super::faults::{self, Resolved, target_of};
+use super::grid::{MemorySite, Shortcut};
+use super::path::{Path, region_in};
+use super::stack;
+use super::transfer::{load_values, store_values, transfer};
 use crate::emulator::address::Window;
-use crate::emulator::lanes::{each_lane, first_lane};
-use crate::emulator::mistake::Use;
-use crate::emulator::pattern::Pattern;
-use crate::emulator::program::{Action, Address, MemoryOp, Source};
-use crate::emulator::traffic::TrafficSpace;
+use crate::emulator::lanes::{Row, WARP_THREADS, each_lane, first_lane, mask_of, with_simd};
+use crate::emulator::mistake::{Use, Verb};
+use crate::emulator::pattern::MAX_SPREAD_BYTES;
+use crate::emulator::program::{Action, Address, MemoryOp, Source, Strength};
+use crate::emulator::region::{Target, Watch};
 
 /// How a register becomes a generic address.
 #[derive(Clone, Copy)]
 struct Addressing {
     base: Source,
     offset: i64,
-    /// The bits that count.
-    width: u64,
-    window: u64,
+    /// It holds a shared address, of 32 bits.
+    is_shared: bool,
 }
 
 impl Addressing {
     #[inline(always)]
-    fn address(self, path: &Path, lane: usize) -> u64 {
-        (path.values(self.base)[lane].wrapping_add_signed(self.offset) & self.width).wrapping_add(self.window)
+    fn address(self, base: u64) -> u64 {
+        let sum = base.wrapping_add_signed(self.offset);
+        if self.is_shared { Window::Shared.address((sum as u32).into()) } else { sum }
     }
 }
 
 #[inline(always)]
 pub fn access(path: &mut Path, op: &MemoryOp, active: u32) {
-    let addressing = match op.address {
-        Address::Parameter(offset) => return stack::load_parameter(path, op, offset as usize, active),
-        Address::Frame(offset) => {
-            return stack::access(path, op, (path.group.frame.stack_start + offset) as usize, active);
-        }
-        Address::Generic(base, offset) => Addressing { base, offset, width: u64::MAX, window: 0 },
-        Address::Shared(base, offset) => {
-            Addressing { base, offset, width: u32::MAX.into(), window: Window::Shared.address(0) }
-        }
+    let is_done = match op.verb() {
+        Verb::Load => with_simd(
+            #[inline(always)]
+            || try_again(path, op, Verb::Load, active).is_some(),
+        ),
+        Verb::Store => with_simd(
+            #[inline(always)]
+            || try_again(path, op, Verb::Store, active).is_some(),
+        ),
+        Verb::Atomic => false,
     };
-    let active = path.require_defined(addressing.base, active, Use::Address);
-    if active == 0 {
-        return;
+    if !is_done {
+        with_simd(
+            #[inline(always)]
+            || access_afresh(path, op, active),
+        );
     }
-    if let Some((target, first)) = target_of(path, addressing.address(path, first_lane(active))) {
-        let pattern = pattern_of(path, op, addressing, active);
-        let region = match target {
-            Target::Global(id) => path.grid.global.opened(id),
-            Target::Shared(variable) => path.block.opened(variable),
-        };
-        let is_load = matches!(op.action, Action::Load(_));
-        if region.is_some_and(|region| region.admits(first, &pattern) && (is_load || !region.is_constant)) {
-            return transfer::transfer(path, op, target, first, &pattern, true);
+}
+
+/// Makes a plain access by its site's shortcut. `None`, with no byte moved, if anything about it needs a closer look.
+#[inline(always)]
+fn try_again(path: &mut Path, op: &MemoryOp, verb: Verb, active: u32) -> Option<()> {
+    let (Address::Generic(base, _) | Address::Shared(base, _)) = op.address else { return None };
+    let (line, Path { grid, block, warp, group }) = (path.line(), path);
+    let MemorySite { shortcut, meter, pattern, .. } = grid.sites.get_mut(group.next)?.as_deref_mut()?;
+    let (shortcut, registers) = (shortcut.as_ref()?, &mut warp.registers);
+    let is_all_defined = registers.are_all_defined();
+    if !is_all_defined && has_undefined_input(registers, group.frame, op, base, active) {
+        return None;
+    }
+    let rows = &mut registers.rows[group.frame.first_row..];
+    let low = base.register().low(rows);
+    let further = low.0[first_lane(active)].wrapping_sub(shortcut.low);
+    if further > shortcut.room || further & (pattern.bytes - 1) != 0 || !pattern.matches(low, active) {
+        return None;
+    } else if let Some(high) = shortcut.high
+        && !base.register().high(rows).holds_only(high, active)
+    {
+        return None;
+    }
+    let first = shortcut.first + i64::from(further);
+    let region = region_in(&mut grid.regions, &mut block.shared, shortcut.target)?;
+    let count = if region.is_constant { &mut 0 } else { meter.repeat(line, first)? };
+    let is_clear = match region.watch {
+        Watch::Nothing if verb == Verb::Load => region.footprint.try_add_load(first, pattern),
+        Watch::Shadow(_) => false,
+        _ => with_simd(
+            #[inline(always)]
+            || region.try_add(verb, op.is_read_only, first, pattern, (&block.clock, &warp.clock), grid.device.pager()),
+        ),
+    };
+    if !is_clear {
+        return None;
+    }
+    *count += 1;
+    match &op.action {
+        Action::Load(to) if verb == Verb::Load => {
+            load_values(&region.buffer, op, first, pattern, to, rows);
+            if !is_all_defined {
+                to.iter().for_each(|&to| registers.set_undefined(group.frame, to, active, Undefined::NONE));
+            }
         }
+        Action::Store(from) if verb == Verb::Store => {
+            store_values(&region.buffer, op, first, pattern, from, rows);
+            warp.clock.note_store(active);
+            grid.changes += 1;
+        }
+        _ => {}
     }
-    lane_by_lane(path, op, addressing, active);
+    Some(())
+}
+
+#[inline(never)]
+fn has_undefined_input(registers: &Registers, frame: Frame, op: &MemoryOp, base: Source, active: u32) -> bool {
+    let stored = if let Action::Store(from) = &op.action { &from[..] } else { &[] };
+    stored.iter().chain([&base]).any(|source| registers.undefined(frame, source.register()).lanes & active != 0)
 }
 
 #[inline(always)]
-fn pattern_of(path: &mut Path, op: &MemoryOp, addressing: Addressing, active: u32) -> Rc<Pattern> {
-    let addresses = path.values(addressing.base);
-    match &path.grid.sites[path.group.next] {
-        Some(site) if site.pattern.matches(addresses, active) => site.pattern.clone(),
-        _ => {
-            let pattern = Rc::new(Pattern::new(addresses, addressing.width, active, op.bytes()));
-            remember(path, op, &pattern);
-            pattern
+fn access_afresh(path: &mut Path, op: &MemoryOp, active: u32) {
+    let (base, offset, is_shared) = match op.address {
+        Address::Parameter(offset) => return stack::load_parameter(path, op, offset as usize, active),
+        Address::Frame(offset) => {
+            return access_stack(path, op, &Row::splat(path.group.frame.stack_start + offset), active);
         }
+        Address::Generic(base, offset) => (base, offset, false),
+        Address::Shared(base, offset) => (base, offset, true),
+    };
+    let (addressing, active) =
+        (Addressing { base, offset, is_shared }, path.require_defined(base, active, Use::Address));
+    let is_local = |address: u64| address.wrapping_sub(Window::Local.address(0)) <= u32::MAX.into();
+    if active == 0
+        || (is_local(addressing.address(path.value(base, first_lane(active))))
+            && try_stack(path, op, addressing, active))
+    {
+        return;
     }
+    let instruction = path.group.next;
+    let mut site = path.grid.sites.entry(instruction).take().unwrap_or_else(|| MemorySite::new(op.verb()));
+    site.shortcut = None;
+    match locate(path, &mut site, op, addressing, active) {
+        Some((target, first)) => transfer(path, &mut site, op, target, first, true),
+        None => lane_by_lane(path, &mut site, op, addressing, active),
+    }
+    *path.grid.sites.entry(instruction) = Some(site);
 }
 
-fn remember(path: &mut Path, op: &MemoryOp, pattern: &Rc<Pattern>) {
-    match &mut path.grid.sites[path.group.next] {
-        Some(site) => site.pattern = pattern.clone(),
-        none => {
-            *none = Some(Box::new(MemorySite { pattern: pattern.clone(), verb: verb(op), traffic: Default::default() }))
-        }
+/// If all lanes may make the access in one open region: that, and the first lane's offset. The site has their pattern.
+#[inline(always)]
+fn locate(
+    path: &mut Path,
+    site: &mut MemorySite,
+    op: &MemoryOp,
+    addressing: Addressing,
+    active: u32,
+) -> Option<(Target, i64)> {
+    let base = path.value(addressing.base, first_lane(active));
+    let (target, first) = target_of(path, addressing.address(base))?;
+    let [low, high] = path.words(addressing.base);
+    if !site.pattern.matches(low, active) {
+        site.set_pattern(low, active, op.bytes());
     }
+    // The pattern is of the low words alone, so no lane may carry into its high word.
+    let ((lowest, highest), first_low) = (site.pattern.reach(), i64::from(base as u32));
+    let (carry_below, carry_above) = (first_low + lowest, i64::from(u32::MAX) - first_low - highest);
+    let has_no_carry = carry_below >= 0 && carry_above >= 0;
+    if !(addressing.is_shared || (has_no_carry && high.is_uniform(active))) {
+        return None;
+    }
+    let region = region_in(&mut path.grid.regions, &mut path.block.shared, target)?;
+    if !site.pattern.fits(first, region.buffer.len()) || (region.is_constant && op.verb() != Verb::Load) {
+        return None;
+    }
+    if has_no_carry && op.strength == Strength::Plain && !op.is_async_copy {
+        let bytes = i64::from(op.bytes());
+        let below = carry_below.min(first + lowest) & !(bytes - 1);
+        let above = carry_above.min(region.buffer.len() as i64 - bytes - first - highest);
+        let high = (!addressing.is_shared).then_some((base >> 32) as u32);
+        let (low, room) = ((first_low - below) as u32, (below + above) as u32);
+        site.shortcut = Some(Shortcut { target, high, low, first: first - below, room });
+    }
+    Some((target, first))
+}
+
+/// False, with nothing done, unless every lane may make the access in its own local memory.
+#[inline(never)]
+fn try_stack(path: &mut Path, op: &MemoryOp, addressing: Addressing, active: u32) -> bool {
+    with_simd(
+        #[inline(always)]
+        || {
+            let ((start, len), bases) = (stack::bounds(path, op), path.values(addressing.base));
+            let Some(last) = len.checked_sub(op.bytes()) else { return false };
+            let to_offset = (addressing.offset as u64).wrapping_sub(Window::Local.address(0));
+            let offset = |lane: usize| bases[lane].wrapping_add(to_offset);
+            let is_refused = |lane: usize| {
+                (offset(lane).wrapping_sub(start.into()) > last.into())
+                    | (offset(lane) & u64::from(op.bytes() - 1) != 0)
+            };
+            if op.verb() == Verb::Atomic || mask_of(is_refused) & active != 0 {
+                return false;
+            }
+            stack::access(path, op, &Row::from_fn(|lane| offset(lane) as u32), active);
+            true
+        },
+    )
+}
+
+#[inline(never)]
+fn access_stack(path: &mut Path, op: &MemoryOp, offsets: &Row, active: u32) {
+    with_simd(
+        #[inline(always)]
+        || stack::access(path, op, offsets, active),
+    );
 }
 
 /// For memory that has yet to be opened, lanes that go to different places, and mistakes.
 #[inline(never)]
-fn lane_by_lane(path: &mut Path, op: &MemoryOp, addressing: Addressing, active: u32) {
+fn lane_by_lane(path: &mut Path, site: &mut MemorySite, op: &MemoryOp, addressing: Addressing, active: u32) {
     // A load may overwrite its own address.
-    let addresses = *path.values(addressing.base);
-    let mut batches: Vec<(Target, i64, u32)> = Vec::new();
+    let (bases, mut offsets) = (path.values(addressing.base), [0; WARP_THREADS]);
+    let mut batches: Vec<((Target, i64), u32)> = Vec::new();
     for lane in each_lane(active) {
-        match faults::resolve(path, op, lane, addressing.address(path, lane)) {
-            Resolved::In(target, offset) => match batches.iter_mut().find(|batch| batch.0 == target) {
-                Some((.., lanes)) => *lanes |= 1 << lane,
-                None => batches.push((target, offset, 1 << lane)),
-            },
-            Resolved::Stack(offset) => stack::access(path, op, offset, 1 << lane),
+        match faults::resolve(path, op, lane, addressing.address(bases[lane])) {
+            Resolved::In(target, offset) => {
+                let part = (target, offset / MAX_SPREAD_BYTES);
+                offsets[lane] = offset;
+                match batches.iter_mut().find(|batch| batch.0 == part) {
+                    Some((_, lanes)) => *lanes |= 1 << lane,
+                    None => batches.push((part, 1 << lane)),
+                }
+            }
+            Resolved::Stack(offset) => access_stack(path, op, &Row::splat(offset as u32), 1 << lane),
             Resolved::Parameter(offset) => stack::load_parameter(path, op, offset, 1 << lane),
             Resolved::Refused => path.grid.has_refused_lanes = true,
         }
     }
-    let mut is_counted = [false; 2];
-    for (target, first, lanes) in batches {
-        let pattern = Rc::new(Pattern::new(&addresses, addressing.width, lanes, op.bytes()));
-        remember(path, op, &pattern);
-        let space = if matches!(target, Target::Global(_)) { TrafficSpace::Global } else { TrafficSpace::Shared };
-        let is_new_request = !std::mem::replace(&mut is_counted[space as usize], true);
-        transfer::transfer(path, op, target, first, &pattern, is_new_request);
+    let (low_words, mut is_counted) = (Row::from_fn(|lane| offsets[lane] as u32), [false; 2]);
+    for ((target, _), lanes) in batches {
+        site.set_pattern(&low_words, lanes, op.bytes());
+        let is_new_request =
+            !std::mem::replace(&mut is_counted[usize::from(matches!(target, Target::Global(_)))], true);
+        transfer(path, site, op, target, offsets[first_lane(lanes)], is_new_request);
     }
 }

@@ -1,14 +1,14 @@
-//! A block's state, and its warps'.
+//! A block's state and its warps': shared memory, registers, stacks, and where each lane is in the code.
 
 use super::grid::{Grid, unflatten};
-use super::registers::Registers;
-use crate::emulator::arithmetic::Lanes;
-use crate::emulator::bytes::{Bytes, Mark};
-use crate::emulator::lanes::{ALL_LANES, WARP_THREADS};
+use super::launch::Stop;
+use crate::emulator::buffer::Buffer;
+use crate::emulator::lanes::{ALL_LANES, Register, Row, WARP_THREADS, each_lane, has_lane, join, mask_of, splat};
+use crate::emulator::memory::Mark;
 use crate::emulator::mistake::Memory;
-use crate::emulator::program::DYNAMIC_SHARED;
+use crate::emulator::program::{DYNAMIC_SHARED, Preset, Special};
 use crate::emulator::races::{BlockClock, NamedBarrierClock, WarpClock};
-use crate::emulator::region::Region;
+use crate::emulator::region::{Region, Target};
 
 pub const BARRIERS: usize = 16;
 
@@ -27,32 +27,35 @@ pub struct Common {
     pub index: [u32; 3],
     pub clock: BlockClock,
     /// By variable, once it is touched.
-    shared: Vec<Option<Box<Region>>>,
-    pub barriers: [Option<Arrivals>; BARRIERS],
+    pub shared: Vec<Option<Box<Region>>>,
+    /// Those of them that are there.
+    opened: Vec<usize>,
+    /// The barriers that some threads have come to, by number.
+    pub barriers: Vec<Arrivals>,
     /// Since the last barrier: each line at which threads last branched before they ended, and one such thread.
     pub ended: Vec<(u32, u32)>,
 }
 
 pub struct Arrivals {
+    pub id: usize,
     pub instruction: usize,
     pub line: u32,
     pub threads: u32,
-    /// `None` is the whole block.
-    pub expected: Option<u32>,
     /// For a reduction.
     pub true_threads: u32,
-    pub clock: NamedBarrierClock,
+    /// How many threads it waits for, and their clock. `None` is the whole block.
+    pub named: Option<(u32, Box<NamedBarrierClock>)>,
 }
 
 #[derive(Default)]
 pub struct Warp {
     pub registers: Registers,
-    /// Each thread's local memory.
-    pub stacks: Vec<Bytes>,
-    pub thread_index: [Lanes; 3],
+    pub stack: Stack,
     /// Those that have not ended. Each is in one group.
     pub live: u32,
     pub groups: Vec<Group>,
+    /// Those that have parted from the group that is running.
+    pub forks: Vec<Group>,
     pub clock: WarpClock,
     /// The address and the value that each of the last few instructions to look at a flag saw.
     polls: Vec<(usize, (u64, u64))>,
@@ -75,7 +78,7 @@ pub struct Group {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Frame {
     pub function: usize,
-    pub first_register: usize,
+    pub first_row: usize,
     pub stack_start: u32,
     /// What this call and those under way take of the stack on a GPU, where registers are saved there too.
     pub gpu_stack_bytes: u32,
@@ -91,36 +94,59 @@ pub enum State {
     AtWarpSync,
 }
 
+#[derive(Default)]
+pub struct Registers {
+    /// Those of each call follow its caller's.
+    pub rows: Vec<Row>,
+    /// By a register's first row. Empty until some value is undefined.
+    undefined: Vec<Undefined>,
+}
+
+/// The lanes of a register that are undefined. They share one mark, which is that of the latest.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Undefined {
+    pub lanes: u32,
+    pub mark: Mark,
+}
+
+/// The local memory of a warp's threads. As on a GPU, the same word of every lane lies together.
+#[derive(Default)]
+pub struct Stack {
+    pub words: Vec<Row>,
+    /// A mark in the place of each byte. Empty until some byte is undefined.
+    marks: Vec<Row>,
+}
+
 impl Block {
-    pub fn start(&mut self, grid: &mut Grid, kernel: usize, index: [u32; 3]) {
-        let (shape, function) = (grid.launch.shape, &grid.program.functions[kernel]);
-        let first_thread = grid.started.len() as u32 * grid.records.block_threads;
-        grid.started.push(index);
-        self.started_with = grid.budget.instructions;
-        self.common.start(index, first_thread);
-        let threads = shape.block_threads() as u32;
-        for first in (self.warps.len() as u32 * 32..threads).step_by(WARP_THREADS) {
-            let index = |axis: usize| {
-                std::array::from_fn(|lane| unflatten(u64::from(first) + lane as u64, shape.block)[axis].into())
-            };
-            self.warps.push(Warp { thread_index: std::array::from_fn(index), ..Warp::default() });
-        }
+    /// `position` is in the order that blocks start in.
+    #[inline(always)]
+    pub fn start(&mut self, grid: &mut Grid, position: u64) {
+        let (setup, first_thread) = (grid.setup, position as u32 * grid.records.block_threads);
+        let (function, threads) = (&grid.program.functions[setup.kernel], setup.shape.block_threads() as u32);
+        let frame = Frame { function: setup.kernel, gpu_stack_bytes: function.gpu_frame_bytes, ..Frame::default() };
+        self.started_with = grid.instructions_left;
+        self.common.start(grid.block_at(position), first_thread);
+        let is_new = self.warps.is_empty();
+        self.warps.resize_with(threads.div_ceil(32) as usize, Warp::default);
         for (warp, first) in self.warps.iter_mut().zip((0..threads).step_by(WARP_THREADS)) {
-            let frame = Frame {
-                function: kernel,
-                first_register: 0,
-                stack_start: 0,
-                gpu_stack_bytes: function.gpu_frame_bytes,
-            };
             warp.live = ALL_LANES >> 32_u32.saturating_sub(threads - first);
             warp.groups.clear();
             warp.groups.push(Group { lanes: warp.live, next: function.entry.unwrap_or(0), frame, ..Group::default() });
             warp.clock = WarpClock::new(first_thread + first);
             warp.polls.clear();
             warp.repeated_polls = 0;
-            warp.registers.define_all();
-            warp.stacks.iter_mut().for_each(|stack| stack.mark(0..stack.data.len(), Mark::DEFINED));
-            warp.make_room(grid, frame);
+            warp.registers.undefined.clear();
+            warp.stack.marks.clear();
+            warp.stack.words.fill(Row::ZERO);
+            if is_new {
+                warp.enter(grid, &self.common, frame, ALL_LANES);
+                continue;
+            }
+            for &(register, preset) in &function.presets[function.fixed_presets..] {
+                let value =
+                    if let Preset::Special(Special::Block(axis)) = preset { self.common.index[axis] } else { 0 };
+                register.write(&mut warp.registers.rows, &splat(value.into()), ALL_LANES);
+            }
         }
     }
 
@@ -131,71 +157,249 @@ impl Block {
 
 impl Common {
     fn start(&mut self, index: [u32; 3], first_thread: u32) {
-        (self.index, self.clock, self.barriers) = (index, BlockClock::new(first_thread), Default::default());
+        (self.index, self.clock) = (index, BlockClock::new(first_thread));
+        self.barriers.clear();
         self.ended.clear();
-        self.forget_shared_accesses();
-        for region in self.shared.iter_mut().flatten() {
-            region.bytes.mark(0..region.bytes.data.len(), Mark::NEVER_WRITTEN);
+        self.for_each_region(Region::reset);
+    }
+
+    pub fn for_each_region(&mut self, action: impl Fn(&mut Region)) {
+        for &variable in &self.opened {
+            if let Some(region) = &mut self.shared[variable] {
+                action(region);
+            }
         }
     }
 
-    pub fn forget_shared_accesses(&mut self) {
-        self.shared.iter_mut().flatten().for_each(|region| region.shadow.forget());
-    }
-
-    #[inline]
     pub fn opened(&mut self, variable: usize) -> Option<&mut Region> {
         self.shared.get_mut(variable)?.as_deref_mut()
-    }
-
-    /// The region, and the clock beside it.
-    #[inline]
-    pub fn split(&mut self, variable: usize) -> Option<(&mut Region, &BlockClock)> {
-        Some((self.shared.get_mut(variable)?.as_deref_mut()?, &self.clock))
     }
 
     /// `None` if there is no such variable.
     pub fn open(&mut self, grid: &mut Grid, variable: usize) -> Option<&mut Region> {
         let declared = grid.program.shared.get(variable)?;
-        self.shared.resize_with(grid.program.shared.len(), || None);
+        self.shared.resize_with(self.shared.len().max(variable + 1), || None);
         Some(self.shared[variable].get_or_insert_with(|| {
             let name = declared.name.clone();
-            let (bytes, memory) = match (variable, grid.launch.shape.dynamic_shared_bytes) {
+            let (bytes, memory) = match (variable, grid.setup.shape.dynamic_shared_bytes) {
                 (DYNAMIC_SHARED, bytes) => (bytes, Memory::DynamicShared { name, bytes }),
                 _ => (declared.bytes.min(1 << 20), Memory::Shared { name, bytes: declared.bytes }),
             };
-            grid.resident_bytes += 2 * bytes;
-            Box::new(Region::new(memory, Bytes::never_written(bytes as usize), false))
+            grid.device.pager().charge(bytes as usize);
+            self.opened.push(variable);
+            let (buffer, level) =
+                (Buffer::new(vec![0; bytes as usize]), grid.setup.plan.level(Target::Shared(variable)));
+            Box::new(Region::new(memory, buffer, None, level, self.clock.first_thread))
         }))
     }
 }
 
 impl Warp {
     pub fn note_poll(&mut self, instruction: usize, seen: (u64, u64)) {
-        const MOST_POLLS: usize = 16;
-        let has_room = self.polls.len() < MOST_POLLS;
+        const MAX_POLLS: usize = 16;
+        let has_room = self.polls.len() < MAX_POLLS;
         match self.polls.iter_mut().find(|poll| poll.0 == instruction) {
             Some((_, last)) if *last == seen => self.repeated_polls = self.repeated_polls.saturating_add(1),
             Some((_, last)) => (*last, self.repeated_polls) = (seen, 0),
             None if has_room => self.polls.push((instruction, seen)),
-            None => self.polls[instruction % MOST_POLLS] = (instruction, seen),
+            None => self.polls[instruction % MAX_POLLS] = (instruction, seen),
         }
     }
 
-    pub fn make_room(&mut self, grid: &mut Grid, frame: Frame) {
+    /// Makes room for a function's frame, and presets its registers in these lanes.
+    pub fn enter(&mut self, grid: &mut Grid, block: &Common, frame: Frame, lanes: u32) {
         let function = &grid.program.functions[frame.function];
-        let (registers, stack) =
-            (frame.first_register + function.registers, (frame.stack_start + function.frame_bytes) as usize);
-        let more_registers = registers.saturating_sub(self.registers.values.len());
-        let more_stack = stack.saturating_sub(self.stacks.first().map_or(0, |stack| stack.data.len()));
-        grid.resident_bytes += (more_registers * size_of::<Lanes>() + more_stack * WARP_THREADS) as u64;
-        if grid.used_bytes() > grid.budget.memory_bytes {
-            return grid.halt(super::launch::Stop::OutOfMemory);
+        let (rows, words) = (frame.first_row + function.rows, (frame.stack_start + function.frame_bytes) as usize / 4);
+        let (rows, words) = (rows.max(self.registers.rows.len()), words.max(self.stack.words.len()));
+        let more = rows - self.registers.rows.len() + words - self.stack.words.len();
+        grid.device.pager().charge(more * size_of::<Row>());
+        if more > 0 && grid.is_out_of_memory() {
+            return grid.halt(Stop::OutOfMemory);
         }
-        self.registers.grow_to(registers);
-        if stack > 0 {
-            self.stacks.resize_with(WARP_THREADS, Bytes::default);
-            self.stacks.iter_mut().for_each(|own| own.grow_to(stack));
+        self.registers.rows.resize(rows, Row::ZERO);
+        self.stack.grow_to(words);
+        for &(register, preset) in &function.presets {
+            let values = match preset {
+                Preset::Constant(bits) => splat(bits),
+                Preset::Argument { offset, bytes, is_signed } => {
+                    splat(extend(grid.setup.argument(offset as usize, bytes as usize), bytes, is_signed))
+                }
+                Preset::Special(which) => [self.special(grid, block, which), Row::ZERO],
+                Preset::Cleared => splat(0),
+            };
+            self.registers.set(frame, register, lanes, &values, Undefined::NONE);
+        }
+        for operation in &function.hoisted {
+            operation.run(&mut self.registers.rows[frame.first_row..], lanes);
         }
     }
+
+    fn special(&self, grid: &Grid, block: &Common, which: Special) -> Row {
+        let (shape, first) = (grid.setup.shape, self.clock.first_thread - block.clock.first_thread);
+        Row::splat(match which {
+            Special::Thread(axis) => {
+                return Row::from_fn(|lane| unflatten(u64::from(first) + lane as u64, shape.block)[axis]);
+            }
+            Special::Lane => return Row::from_fn(|lane| lane as u32),
+            Special::LaneMask([below, own, above]) => {
+                let has = |lane, other: usize| {
+                    if other == lane {
+                        own
+                    } else if other < lane {
+                        below
+                    } else {
+                        above
+                    }
+                };
+                return Row::from_fn(|lane| mask_of(|other| has(lane, other)));
+            }
+            Special::BlockSize(axis) => shape.block[axis],
+            Special::Block(axis) => block.index[axis],
+            Special::GridSize(axis) => shape.grid[axis],
+            Special::Warp => first / WARP_THREADS as u32,
+            Special::DynamicSharedBytes => shape.dynamic_shared_bytes as u32,
+            Special::GridWorkspace(shift) => (grid.setup.grid_workspace.unwrap_or(0) >> shift) as u32,
+        })
+    }
+}
+
+impl AsMut<WarpClock> for Warp {
+    fn as_mut(&mut self) -> &mut WarpClock {
+        &mut self.clock
+    }
+}
+
+impl Undefined {
+    pub const NONE: Self = Self { lanes: 0, mark: Mark::DEFINED };
+
+    /// What is unknown stays so, since nobody is to blame for it.
+    #[inline(always)]
+    pub fn or(self, other: Self) -> Self {
+        let keeps_own = other.lanes == 0 || (self.lanes != 0 && self.mark == Mark::UNKNOWN);
+        Self { lanes: self.lanes | other.lanes, mark: if keeps_own { self.mark } else { other.mark } }
+    }
+
+    #[inline(always)]
+    pub fn among(self, lanes: u32) -> Self {
+        Self { lanes: self.lanes & lanes, ..self }
+    }
+
+    pub fn in_lane(self, lane: usize) -> Mark {
+        if has_lane(self.lanes, lane) { self.mark } else { Mark::DEFINED }
+    }
+
+    pub fn of_lane(lane: usize, mark: Mark) -> Self {
+        Self { lanes: u32::from(mark != Mark::DEFINED) << lane, mark }
+    }
+}
+
+impl Registers {
+    #[inline(always)]
+    pub fn are_all_defined(&self) -> bool {
+        self.undefined.is_empty()
+    }
+
+    #[inline(always)]
+    pub fn undefined(&self, frame: Frame, register: Register) -> Undefined {
+        self.undefined.get(frame.first_row + register.row as usize).copied().unwrap_or(Undefined::NONE)
+    }
+
+    #[inline(always)]
+    pub fn set_undefined(&mut self, frame: Frame, register: Register, active: u32, new: Undefined) {
+        if new.lanes & active != 0 && self.undefined.len() < self.rows.len() {
+            self.undefined.resize(self.rows.len(), Undefined::NONE);
+        }
+        if let Some(old) = self.undefined.get_mut(frame.first_row + register.row as usize) {
+            *old = old.among(!active).or(new.among(active));
+        }
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, frame: Frame, register: Register, active: u32, values: &[Row; 2], undefined: Undefined) {
+        register.write(&mut self.rows[frame.first_row..], values, active);
+        self.set_undefined(frame, register, active, undefined);
+    }
+}
+
+impl Stack {
+    #[inline(always)]
+    pub fn is_all_defined(&self) -> bool {
+        self.marks.is_empty()
+    }
+
+    /// Of up to eight bytes.
+    #[inline(always)]
+    pub fn read(&self, lane: usize, at: usize, bytes: usize) -> u64 {
+        read_in(&self.words, lane, at, bytes)
+    }
+
+    #[inline(always)]
+    pub fn mark(&self, lane: usize, at: usize, bytes: usize) -> Mark {
+        match if self.is_all_defined() { 0 } else { read_in(&self.marks, lane, at, bytes) } {
+            0 => Mark::DEFINED,
+            marks => Mark::of_element(marks.to_le_bytes().into_iter().take(bytes).map(Mark)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn write(&mut self, lane: usize, at: usize, bytes: usize, value: u64, mark: Mark) {
+        write_in(&mut self.words, lane, at, bytes, value);
+        if mark != Mark::DEFINED || !self.is_all_defined() {
+            self.marks.resize(self.words.len(), Row::ZERO);
+            write_in(&mut self.marks, lane, at, bytes, u64::from_le_bytes([mark.0; 8]));
+        }
+    }
+
+    /// Within the stack of each of these lanes.
+    pub fn copy(&mut self, lanes: u32, from: usize, to: usize, bytes: usize) {
+        let words = if from.is_multiple_of(4) && to.is_multiple_of(4) { bytes / 4 } else { 0 };
+        for rows in [&mut self.words, &mut self.marks].into_iter().filter(|rows| !rows.is_empty()) {
+            for word in 0..words {
+                let row = rows[from / 4 + word];
+                rows[to / 4 + word].set(&row, lanes);
+            }
+            for (index, lane) in (4 * words..bytes).flat_map(|index| each_lane(lanes).map(move |lane| (index, lane))) {
+                let byte = read_in(rows, lane, from + index, 1);
+                write_in(rows, lane, to + index, 1, byte);
+            }
+        }
+    }
+
+    fn grow_to(&mut self, words: usize) {
+        self.words.resize(words, Row::ZERO);
+        if !self.is_all_defined() {
+            self.marks.resize(words, Row::ZERO);
+        }
+    }
+}
+
+#[inline(always)]
+fn read_in(rows: &[Row], lane: usize, at: usize, bytes: usize) -> u64 {
+    let byte = |at: usize| u64::from(rows[at / 4].0[lane].to_le_bytes()[at % 4]);
+    match (bytes, at % 4) {
+        (4, 0) => rows[at / 4].0[lane].into(),
+        (8, 0) => join(rows[at / 4].0[lane], rows[at / 4 + 1].0[lane]),
+        _ => (at..at + bytes).rev().fold(0, |value, at| value << 8 | byte(at)),
+    }
+}
+
+#[inline(always)]
+fn write_in(rows: &mut [Row], lane: usize, at: usize, bytes: usize, value: u64) {
+    match (bytes, at % 4) {
+        (4, 0) => rows[at / 4].0[lane] = value as u32,
+        (8, 0) => (rows[at / 4].0[lane], rows[at / 4 + 1].0[lane]) = (value as u32, (value >> 32) as u32),
+        _ => {
+            for (at, byte) in (at..at + bytes).zip(value.to_le_bytes()) {
+                let (word, shift) = (&mut rows[at / 4].0[lane], 8 * (at % 4));
+                *word = *word & !(0xff << shift) | u32::from(byte) << shift;
+            }
+        }
+    }
+}
+
+/// From an element of so many bytes to 64 bits.
+#[inline(always)]
+pub fn extend(value: u64, bytes: u32, is_signed: bool) -> u64 {
+    let unused = 64 - 8 * bytes;
+    if is_signed { ((value << unused) as i64 >> unused) as u64 } else { value }
 }

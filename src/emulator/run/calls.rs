@@ -1,21 +1,21 @@
 //! Calls and returns, and the functions that the driver provides.
 
-use super::block::{Frame, Group};
-use super::faults::{self, Resolved, Target};
+use super::block::{Frame, Group, Undefined};
+use super::faults::{self, Resolved};
+use super::grid::{Cuda, Restart};
 use super::launch::{MOST_OUTPUT_BYTES, Stop};
 use super::path::Path;
 use super::printf;
-use super::registers::Undefined;
 use crate::emulator::address::{Window, has_addresses_for, skip_host_windows};
-use crate::emulator::bytes::Mark;
 use crate::emulator::lanes::{each_lane, first_lane, lanes_where};
+use crate::emulator::memory::Mark;
 use crate::emulator::mistake::{KernelMistake, Use, Verb};
 use crate::emulator::program::{Action, Address, Call, Callee, MemoryOp, Op, PointerOrigin, Scope, Slot, Strength};
 use crate::rules::{self, BadFree, Place, USUAL_STACK_BYTES};
 
 /// Each call takes some of a GPU's stack, so this many overflow the usual one even where their sizes are not known.
-const MOST_DEPTH: usize = 1024;
-const MOST_STRING_BYTES: u64 = 1 << 20;
+const MAX_DEPTH: usize = 1024;
+const MAX_STRING_BYTES: u64 = 1 << 20;
 
 /// Lanes that point at other functions are left for later.
 pub fn call(path: &mut Path, op: &Call) {
@@ -28,25 +28,25 @@ pub fn call(path: &mut Path, op: &Call) {
         return;
     };
     let (depth, gpu_stack_bytes) = (path.group.callers.len() + 1, caller.gpu_stack_bytes + function.gpu_frame_bytes);
-    let limit = path.grid.launch.stack_bytes;
-    if limit.map_or(depth > MOST_DEPTH, |bytes| u64::from(gpu_stack_bytes) > bytes) {
+    let limit = path.grid.setup.stack_bytes;
+    if limit.map_or(depth > MAX_DEPTH, |bytes| u64::from(gpu_stack_bytes) > bytes) {
         path.report(
             path.group.lanes,
             KernelMistake::StackOverflow { depth, stack_bytes: limit.unwrap_or(USUAL_STACK_BYTES) },
         );
         return path.drop_lanes(path.group.lanes);
-    } else if depth > MOST_DEPTH {
+    } else if depth > MAX_DEPTH {
         let line = path.line();
         return path.grid.halt(Stop::Unsupported { what: "over a thousand nested calls".into(), line });
     }
     let own = &program.functions[caller.function];
     let frame = Frame {
         function: number,
-        first_register: caller.first_register + own.registers,
+        first_row: caller.first_row + own.rows,
         stack_start: caller.stack_start + own.frame_bytes,
         gpu_stack_bytes,
     };
-    path.warp.make_room(path.grid, frame);
+    path.warp.enter(path.grid, path.block, frame, path.group.lanes);
     if path.grid.stop.is_none() {
         copy_slots(path, (caller, &op.arguments), (frame, &function.parameters));
         path.group.callers.push((caller, path.group.next));
@@ -71,15 +71,15 @@ fn callee(path: &mut Path, callee: Callee) -> Option<usize> {
         Callee::Pointer(source) => source,
     };
     let lanes = Some(path.require_defined(source, path.group.lanes, Use::Address)).filter(|&lanes| lanes != 0)?;
-    let address = path.values(source)[first_lane(lanes)];
-    let same = lanes_where(lanes, |lane| path.values(source)[lane] == address);
+    let address = path.value(source, first_lane(lanes));
+    let same = lanes_where(lanes, |lane| path.value(source, lane) == address);
     if same != lanes {
-        path.warp.groups.push(Group { lanes: lanes & !same, ..path.group.clone() });
+        path.warp.forks.push(Group { lanes: lanes & !same, ..path.group.clone() });
         path.group.lanes = same;
     }
     let (verb, origin) = (Verb::Load, PointerOrigin::Unknown);
     let is_callable = |number: i64| path.grid.program.functions.get(number as usize).is_some_and(|it| !it.is_kernel);
-    let mistake = match Window::of(address, &path.grid.global.cuda.allocations) {
+    let mistake = match Window::of(address, &path.grid.device.cuda.allocations) {
         Some((Window::Code, number)) if is_callable(number) => return Some(number as usize),
         Some((Window::Null, 0)) => KernelMistake::NullPointer { verb, origin },
         _ => KernelMistake::Wild { verb, origin, shared_name: None },
@@ -93,14 +93,7 @@ fn copy_slots(path: &mut Path, (from_frame, from): (Frame, &[Slot]), (to_frame, 
     for (from, to) in from.iter().zip(to) {
         let (source, destination) =
             ((from_frame.stack_start + from.offset) as usize, (to_frame.stack_start + to.offset) as usize);
-        let bytes = from.bytes.min(to.bytes) as usize;
-        for lane in each_lane(path.group.lanes).filter(|_| bytes > 0) {
-            let stack = &mut path.warp.stacks[lane];
-            stack.data.copy_within(source..source + bytes, destination);
-            for (index, mark) in stack.marks(source..source + bytes).to_vec().into_iter().enumerate() {
-                stack.mark(destination + index..destination + index + 1, mark);
-            }
-        }
+        path.warp.stack.copy(path.group.lanes, source, destination, from.bytes.min(to.bytes) as usize);
     }
 }
 
@@ -109,15 +102,16 @@ fn call_driver(path: &mut Path, name: &str, op: &Call, lane: usize) {
     let place = |slot: &Slot| ((start + slot.offset) as usize, slot.bytes.min(8) as usize);
     let (mut arguments, mut undefined) = (Vec::new(), Undefined::NONE);
     for (at, bytes) in op.arguments.iter().map(place).filter(|(_, bytes)| *bytes > 0) {
-        let stack = &path.warp.stacks[lane];
-        arguments.push(stack.read(at, bytes));
-        undefined = undefined.or(Undefined::of_lane(lane, stack.mark_of(at..at + bytes)));
+        let stack = &path.warp.stack;
+        arguments.push(stack.read(lane, at, bytes));
+        undefined = undefined.or(Undefined::of_lane(lane, stack.mark(lane, at, bytes)));
     }
     if undefined.lanes != 0 {
         path.report_use(undefined, Use::Address);
         return path.drop_lanes(1 << lane);
     }
     let result = match (name, &arguments[..]) {
+        ("malloc" | "free", _) if !path.grid.setup.plan.is_last => return path.grid.start_again(Restart::WatchAll),
         ("vprintf", &[format, packed]) => print(path, lane, format, packed),
         ("malloc", &[bytes]) => malloc(path, bytes),
         ("free", &[address]) => return free(path, lane, address),
@@ -136,35 +130,37 @@ fn call_driver(path: &mut Path, name: &str, op: &Call, lane: usize) {
         }
     };
     if let Some((at, bytes @ 1..)) = op.results.first().map(place) {
-        path.warp.stacks[lane].write(at, bytes, result, Mark::DEFINED);
+        path.warp.stack.write(lane, at, bytes, result, Mark::DEFINED);
     }
 }
 
 fn malloc(path: &mut Path, bytes: u64) -> u64 {
-    skip_host_windows(&mut path.grid.global.cuda.allocations, path.grid.launch.at);
-    if !has_addresses_for(path.grid.global.cuda.allocations.next_id()) {
-        let line = path.line();
+    let (line, at) = (path.line(), path.grid.setup.at);
+    let Cuda::Main(cuda) = &mut path.grid.device.cuda else { unreachable!("a last attempt has no helpers") };
+    skip_host_windows(&mut cuda.allocations, at);
+    if !has_addresses_for(cuda.allocations.next_id()) {
         path.grid.halt(Stop::Unsupported { what: "over eight million allocations".into(), line });
         return 0;
     }
-    let id = rules::malloc_in_kernel(path.grid.global.cuda, path.grid.launch.at, bytes);
+    let id = rules::malloc_in_kernel(cuda, at, bytes);
     if id.is_none() {
-        path.grid.failed_malloc = Some((bytes, path.line()));
+        path.grid.failed_malloc = Some((bytes, line));
         // How much the heap keeps for its own records, and so which calls fail, is not documented.
         path.grid.is_inexact = true;
     }
-    path.grid.global.bytes += size_of::<rules::Allocation>() as u64;
+    path.grid.device.pager().charge(size_of::<rules::Allocation>());
     id.map_or(0, |id| Window::Allocation(id).address(0))
 }
 
 fn free(path: &mut Path, lane: usize, address: u64) {
-    let (line, global) = (path.line(), &mut path.grid.global);
-    let (why, first_line) = match Window::of(address, &global.cuda.allocations) {
+    let (line, at) = (path.line(), path.grid.setup.at);
+    let Cuda::Main(cuda) = &mut path.grid.device.cuda else { unreachable!("a last attempt has no helpers") };
+    let (why, first_line) = match Window::of(address, &cuda.allocations) {
         Some((Window::Null, 0)) => return,
         Some((Window::Allocation(id), offset)) => {
-            match rules::free_in_kernel(global.cuda, path.grid.launch.at, Place::start_of(id).moved(offset)) {
-                Ok(()) => return global.close(id, line),
-                Err(why) => (why, global.freed_lines.get(&id).copied()),
+            match rules::free_in_kernel(cuda, at, Place::start_of(id).moved(offset)) {
+                Ok(()) => return path.grid.close(id, line),
+                Err(why) => (why, path.grid.freed_lines.get(&id).copied()),
             }
         }
         _ => (BadFree::NeverAllocated, None),
@@ -189,22 +185,23 @@ fn fail_assertion(path: &mut Path, lane: usize, strings: [u64; 3], line: u64) {
 }
 
 fn print(path: &mut Path, lane: usize, format: u64, packed: u64) -> u64 {
+    path.grid.note_dependence_on_order();
     let mut reader = Reader { path, lane, next: packed };
     let Some(format) = printf::Arguments::string(&mut reader, format) else { return u64::MAX };
     let (text, conversions) = printf::format(&format, &mut reader);
-    let room = (path.grid.launch.most_output_bytes + 1).saturating_sub(path.grid.output.len());
+    let room = (path.grid.setup.max_output_bytes + 1).saturating_sub(path.grid.output.len());
     path.grid.output.extend(&text[..text.len().min(room)]);
     conversions
 }
 
 /// Reads one thread's memory for the driver, with the checks of any load.
-struct Reader<'r, 'p, 'a> {
-    path: &'r mut Path<'p, 'a>,
+struct Reader<'r, 'p, 'a, 'm> {
+    path: &'r mut Path<'p, 'a, 'm>,
     lane: usize,
     next: u64,
 }
 
-impl Reader<'_, '_, '_> {
+impl Reader<'_, '_, '_, '_> {
     fn read(&mut self, address: u64, bytes: usize) -> Option<u64> {
         let op = MemoryOp {
             action: Action::Load(Vec::new()),
@@ -222,14 +219,16 @@ impl Reader<'_, '_, '_> {
             origin: PointerOrigin::Unknown,
         };
         let (path, lane) = (&mut *self.path, self.lane);
-        let (memory, at) = match faults::resolve(path, &op, lane, address) {
-            Resolved::In(Target::Global(id), offset) => (&path.grid.global.opened(id)?.bytes, offset as usize),
-            Resolved::In(Target::Shared(variable), offset) => (&path.block.opened(variable)?.bytes, offset as usize),
-            Resolved::Stack(offset) => (&path.warp.stacks[lane], offset),
-            Resolved::Parameter(offset) => (&path.grid.arguments, offset),
+        let (value, mark) = match faults::resolve(path, &op, lane, address) {
+            Resolved::In(target, offset) => {
+                let (region, pager) = path.region(target);
+                let (mark, _) = region.mark(offset as usize, bytes, pager);
+                (region.buffer.read(offset as usize, bytes), mark)
+            }
+            Resolved::Stack(at) => (path.warp.stack.read(lane, at, bytes), path.warp.stack.mark(lane, at, bytes)),
+            Resolved::Parameter(at) => (path.grid.setup.argument(at, bytes), Mark::DEFINED),
             Resolved::Refused => return None,
         };
-        let (value, mark) = (memory.read(at, bytes), memory.mark_of(at..at + bytes));
         if mark != Mark::DEFINED {
             path.report_use(Undefined::of_lane(lane, mark), Use::Printed);
         }
@@ -237,7 +236,7 @@ impl Reader<'_, '_, '_> {
     }
 }
 
-impl printf::Arguments for Reader<'_, '_, '_> {
+impl printf::Arguments for Reader<'_, '_, '_, '_> {
     fn next(&mut self, bytes: usize) -> Option<u64> {
         let address = self.next.checked_next_multiple_of(bytes as u64)?;
         self.next = address.wrapping_add(bytes as u64);
@@ -245,8 +244,7 @@ impl printf::Arguments for Reader<'_, '_, '_> {
     }
 
     fn string(&mut self, address: u64) -> Option<Vec<u8>> {
-        let bytes =
-            (0..MOST_STRING_BYTES).map(|index| self.read(address.wrapping_add(index), 1).map(|byte| byte as u8));
+        let bytes = (0..MAX_STRING_BYTES).map(|index| self.read(address.wrapping_add(index), 1).map(|byte| byte as u8));
         bytes.take_while(|byte| *byte != Some(0)).collect()
     }
 }

@@ -1,25 +1,20 @@
 //! Works out, lane by lane, where an address leads and whether the access may go there.
 
-use super::global::Closed;
+use super::block::Undefined;
+use super::grid::Closed;
 use super::launch::Stop;
 use super::path::Path;
-use super::registers::Undefined;
+use super::stack;
 use crate::emulator::address::{NULL_REACH_BYTES, Window};
-use crate::emulator::bytes::Mark;
-use crate::emulator::lanes::WARP_THREADS;
+use crate::emulator::lanes::splat;
+use crate::emulator::memory::Mark;
 use crate::emulator::mistake::{Found, KernelMistake, Memory, Touch, Verb};
 use crate::emulator::program::{Action, MemoryOp, PointerOrigin};
-use crate::rules::{AllocationId, Space};
+use crate::emulator::region::Target;
+use crate::rules::Space;
 
 /// The most that cooperative groups keep for the tiles of one block.
 const TILE_MEMORY_BYTES: i64 = 288;
-
-/// Memory that threads share.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Target {
-    Global(AllocationId),
-    Shared(usize),
-}
 
 pub enum Resolved {
     In(Target, i64),
@@ -39,18 +34,9 @@ enum Fault {
     Constant,
 }
 
-pub fn verb(op: &MemoryOp) -> Verb {
-    match op.action {
-        Action::Load(_) => Verb::Load,
-        Action::Store(_) => Verb::Store,
-        Action::Atomic(_) => Verb::Atomic,
-    }
-}
-
 /// Where a generic address lies, if in memory that threads share.
-#[inline(always)]
 pub fn target_of(path: &Path, address: u64) -> Option<(Target, i64)> {
-    match Window::of(address, &path.grid.global.cuda.allocations)? {
+    match Window::of(address, &path.grid.device.cuda.allocations)? {
         (Window::Allocation(id), offset) => Some((Target::Global(id), offset)),
         (Window::Shared, offset) => {
             let (variable, offset) = path.grid.program.shared_windows.of(offset as u64);
@@ -62,22 +48,21 @@ pub fn target_of(path: &Path, address: u64) -> Option<(Target, i64)> {
 
 pub fn resolve(path: &mut Path, op: &MemoryOp, lane: usize, address: u64) -> Resolved {
     let Some((target, offset)) = target_of(path, address) else { return resolve_private(path, op, lane, address) };
-    let most_bytes = path.grid.budget.memory_bytes;
     let region = match target {
-        Target::Global(id) => path.grid.global.open(id, most_bytes).map(Some),
+        Target::Global(id) => path.grid.open(id, path.block.clock.first_thread).map(Some),
         Target::Shared(variable) => Ok(path.block.open(path.grid, variable)),
     };
     let fault = match region {
         Ok(None) => return wild(path, op, lane),
-        Ok(Some(region)) if region.is_constant && verb(op) != Verb::Load => Fault::Constant,
-        Ok(Some(region)) => match check_range(op, offset, region.bytes.data.len() as i64) {
+        Ok(Some(region)) if region.is_constant && op.verb() != Verb::Load => Fault::Constant,
+        Ok(Some(region)) => match check_range(op, offset, region.buffer.len() as i64) {
             Some(fault) => fault,
             None => return Resolved::In(target, offset),
         },
         Err(Closed::Freed) => Fault::Freed,
         Err(Closed::HostMemory) => Fault::HostMemory,
-        Err(Closed::Stop(stop)) => {
-            path.grid.halt(stop);
+        Err(Closed::NoRoom) => {
+            path.grid.halt(Stop::OutOfMemory);
             path.drop_lanes(1 << lane);
             return Resolved::Refused;
         }
@@ -107,13 +92,9 @@ fn check_range(op: &MemoryOp, offset: i64, len: i64) -> Option<Fault> {
 }
 
 fn resolve_private(path: &mut Path, op: &MemoryOp, lane: usize, address: u64) -> Resolved {
-    match Window::of(address, &path.grid.global.cuda.allocations) {
-        Some((Window::Local, offset)) if verb(op) != Verb::Atomic => {
-            let frame = path.group.frame;
-            let (start, len) = match op.origin {
-                PointerOrigin::Local(array) => (frame.stack_start + array.offset, array.bytes),
-                _ => (0, frame.stack_start + path.grid.program.functions[frame.function].frame_bytes),
-            };
+    match Window::of(address, &path.grid.device.cuda.allocations) {
+        Some((Window::Local, offset)) if op.verb() != Verb::Atomic => {
+            let (start, len) = stack::bounds(path, op);
             let within = offset - i64::from(start);
             let is_inside = within >= 0 && within + i64::from(op.bytes()) <= len.into();
             let fault = match is_inside {
@@ -124,9 +105,9 @@ fn resolve_private(path: &mut Path, op: &MemoryOp, lane: usize, address: u64) ->
             refuse(path, op, lane, fault, (0, Memory::Local { bytes: len.into() }), within)
         }
         Some((Window::Parameters, offset)) => {
-            let len = path.grid.arguments.data.len();
+            let len = path.grid.setup.arguments.len();
             let fault =
-                if verb(op) == Verb::Load { check_range(op, offset, len as i64) } else { Some(Fault::Constant) };
+                if op.verb() == Verb::Load { check_range(op, offset, len as i64) } else { Some(Fault::Constant) };
             match fault {
                 Some(fault) => refuse(path, op, lane, fault, (0, Memory::Parameters { bytes: len as u64 }), offset),
                 None => Resolved::Parameter(offset as usize),
@@ -141,18 +122,18 @@ fn resolve_private(path: &mut Path, op: &MemoryOp, lane: usize, address: u64) ->
         }
         Some((Window::Null, offset)) if offset.unsigned_abs() < NULL_REACH_BYTES => {
             let (used_line, thread) = (path.line(), path.thread(lane));
-            let heap_bytes = path.grid.global.cuda.heap_bytes;
+            let heap_bytes = path.grid.device.cuda.heap_bytes;
             // What the launch was given, or found in a variable that it never set, came from no `malloc` of its own.
             let may_be_own = match op.origin {
                 PointerOrigin::Parameter(_) => false,
-                PointerOrigin::StoredIn(id) => path.grid.global.opened(id).is_some_and(|it| !it.written.is_empty()),
+                PointerOrigin::StoredIn(id) => path.grid.opened(id).is_some_and(|it| it.is_changed),
                 _ => true,
             };
             let found = match path.grid.failed_malloc {
                 Some((bytes, line)) if may_be_own => {
                     Found::new(KernelMistake::HeapExhausted { bytes, heap_bytes, used_line }, line, thread)
                 }
-                _ => Found::new(KernelMistake::NullPointer { verb: verb(op), origin: op.origin }, used_line, thread),
+                _ => Found::new(KernelMistake::NullPointer { verb: op.verb(), origin: op.origin }, used_line, thread),
             };
             path.grid.log.note(path.key(u64::MAX - 1), 1, || found);
             path.drop_lanes(1 << lane);
@@ -167,7 +148,7 @@ fn wild(path: &mut Path, op: &MemoryOp, lane: usize) -> Resolved {
         PointerOrigin::Shared(variable) => Some(path.grid.program.shared[variable].name.clone()),
         _ => None,
     };
-    path.report(1 << lane, KernelMistake::Wild { verb: verb(op), origin: op.origin, shared_name });
+    path.report(1 << lane, KernelMistake::Wild { verb: op.verb(), origin: op.origin, shared_name });
     path.drop_lanes(1 << lane);
     Resolved::Refused
 }
@@ -176,11 +157,10 @@ fn wild(path: &mut Path, op: &MemoryOp, lane: usize) -> Resolved {
 fn refuse(path: &mut Path, op: &MemoryOp, lane: usize, fault: Fault, memory: (u64, Memory), offset: i64) -> Resolved {
     let (number, memory) = memory;
     // Each thread may have a block of the heap to itself, and they all make the one mistake.
-    let heap_block = |id| path.grid.global.cuda.allocations[id].space == Space::Heap;
+    let heap_block = |id| path.grid.device.cuda.allocations[id].space == Space::Heap;
     let number = if matches!(memory, Memory::Global(id) if heap_block(id)) { 0 } else { number };
-    let freed_line =
-        if let Memory::Global(id) = memory { path.grid.global.freed_lines.get(&id).copied() } else { None };
-    let touch = Touch { verb: verb(op), memory, offset, bytes: op.bytes(), element_bytes: op.element_bytes };
+    let freed_line = if let Memory::Global(id) = memory { path.grid.freed_lines.get(&id).copied() } else { None };
+    let touch = Touch { verb: op.verb(), memory, offset, bytes: op.bytes(), element_bytes: op.element_bytes };
     let end = offset + i64::from(op.bytes());
     let mistake = match fault {
         Fault::OutOfBounds => KernelMistake::OutOfBounds { touch, furthest: end },
@@ -210,6 +190,6 @@ fn load_unknown(path: &mut Path, op: &MemoryOp, lane: usize) {
         Action::Store(_) => &[],
     };
     for &to in registers {
-        path.set(to, 1 << lane, &[0; WARP_THREADS], Undefined::of_lane(lane, Mark::UNKNOWN));
+        path.set(to, 1 << lane, &splat(0), Undefined::of_lane(lane, Mark::UNKNOWN));
     }
 }

@@ -1,45 +1,92 @@
-//! What all the blocks of a launch share.
+//! What the blocks of a launch share, when they run on one thread of the emulator.
 
-use std::collections::HashMap;
-use std::rc::Rc;
+use std::cell::{Cell, OnceCell};
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Instant;
 
-use super::global::Global;
-use super::launch::{EmulatorBudget, Launch, Stop};
-use crate::emulator::bytes::Bytes;
+use super::launch::{Launch, Stop};
+use crate::emulator::lanes::Row;
 use crate::emulator::log::Log;
-use crate::emulator::mistake::{Thread, Verb};
+use crate::emulator::memory::{Loans, Pager};
+use crate::emulator::mistake::{Memory, Thread, Verb};
 use crate::emulator::pattern::Pattern;
 use crate::emulator::program::Program;
 use crate::emulator::races::{Channels, Conflict, Records};
-use crate::emulator::traffic::{Traffic, TrafficSpace};
+use crate::emulator::region::{Level, Region, Target};
+use crate::emulator::sparse::Sparse;
+use crate::emulator::traffic::Meter;
+use crate::rules::{AllocationId, Context, Shape, Site, Space};
 
-pub struct Grid<'a> {
+/// Of each edge of the grid, no more blocks than this are moved forward.
+const MAX_EDGE_BLOCKS: u32 = 1024;
+
+/// What holds for a whole launch, as every thread of the emulator may see it.
+pub struct Setup<'a> {
     pub program: &'a Program,
-    pub launch: &'a Launch<'a>,
-    pub budget: &'a mut EmulatorBudget,
-    pub arguments: Bytes,
-    pub global: Global<'a>,
+    pub kernel: usize,
+    pub shape: Shape,
+    pub arguments: Vec<u8>,
+    pub at: Site,
+    pub grid_workspace: Option<u64>,
+    pub stack_bytes: Option<u64>,
+    pub max_output_bytes: usize,
+    pub deadline: Option<Instant>,
+    pub plan: Plan,
+}
+
+/// What earlier attempts at the launch have taught. It changes how fast the launch runs, and never what it finds.
+#[derive(Default)]
+pub struct Plan {
+    pub levels: BTreeMap<Target, Level>,
+    /// All memory has a shadow and there is one thread, so that nothing can call for another attempt.
+    pub is_last: bool,
+    /// Blocks from this position in their order on run on one thread.
+    pub serial_from: Option<u64>,
+}
+
+/// Why the launch has to start again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Restart {
+    /// It uses the heap, whose changes cannot be undone.
+    WatchAll,
+    Watch(Target, Level),
+    /// What this block did depends on the blocks before it, or has to be reported in order with theirs.
+    SerialFrom(u64),
+}
+
+pub struct Grid<'a, 'm> {
+    pub program: &'a Program,
+    pub setup: &'a Setup<'a>,
+    pub device: Device<'a, 'm>,
+    pub instructions_left: u64,
+    pub memory_bytes: u64,
+    /// By allocation, once it is touched.
+    pub regions: Sparse<Option<Box<Region>>>,
+    pub freed_lines: HashMap<AllocationId, u32>,
     pub records: Records,
-    /// Each block's index, in the order that they started. Their threads are numbered in that order too.
-    pub started: Vec<[u32; 3]>,
+    /// Threads are numbered by their block's position in this order.
+    pub order: BlockOrder,
     pub channels: Channels,
     /// By instruction.
-    pub sites: Vec<Option<Box<MemorySite>>>,
-    /// Of instructions in a header's function that was not inlined, by the caller's line.
-    pub callers_traffic: HashMap<(u32, TrafficSpace, Verb), Traffic>,
+    pub sites: Sparse<Option<Box<MemorySite>>>,
     /// Only ever a buffer, kept to save allocating.
     pub conflicts: Vec<Conflict>,
+    /// A helper's atomics on global memory, which are made in the blocks' order once their wave has ended.
+    pub deferred: Vec<DeferredAtomic>,
     pub log: Log,
     pub output: Vec<u8>,
     pub assertions: Vec<u8>,
     pub has_async_copy: bool,
     pub stop: Option<Stop>,
+    pub restart: Option<Restart>,
+    /// Some block did what may depend on the blocks before it, such as to use the result of an atomic.
+    pub depends_on_order: bool,
     pub has_dropped_threads: bool,
     /// Some lanes were left out of an access, as when they are out of bounds.
     pub has_refused_lanes: bool,
     pub is_inexact: bool,
-    /// Registers, stacks and shared memory.
-    pub resident_bytes: u64,
     /// How many times memory has been written, to tell progress from spinning.
     pub changes: u64,
     /// A thread has looked at a flag and found it as before.
@@ -48,15 +95,61 @@ pub struct Grid<'a> {
     /// The size and the line of a `malloc` that gave null.
     pub failed_malloc: Option<(u64, u32)>,
     /// For each backward branch, how many instructions were left when it was last taken.
-    pub loops: Vec<u64>,
+    pub loops: Sparse<Option<u64>>,
+}
+
+/// The device, as far as a launch sees it.
+pub struct Device<'a, 'm> {
+    pub cuda: Cuda<'a>,
+    pub loans: &'a Loans<'m>,
+    saves_pages: bool,
+    /// By this thread's checks, registers and stacks.
+    pub held_bytes: Cell<u64>,
+}
+
+/// Helpers run blocks beside each other, and only read the context.
+pub enum Cuda<'a> {
+    Main(&'a mut Context),
+    Helper(&'a Context),
 }
 
 /// What is kept for an instruction that reaches global or shared memory.
+#[repr(C)]
 pub struct MemorySite {
-    pub pattern: Rc<Pattern>,
-    pub verb: Verb,
-    /// By `TrafficSpace`.
-    pub traffic: [Traffic; 2],
+    pub shortcut: Option<Shortcut>,
+    pub meter: Meter,
+    pub pattern: Pattern,
+    /// A copy of that, for a shadow's log to keep.
+    pub logged: OnceCell<Arc<Pattern>>,
+}
+
+/// The addresses at which the site's pattern fits in the region that it reached last.
+#[derive(Clone, Copy)]
+pub struct Shortcut {
+    pub target: Target,
+    /// The high word of every lane's register. `None` if that does not count.
+    pub high: Option<u32>,
+    /// The least low word that the first lane may have, the offset that it stands for, and how much greater it may be.
+    pub low: u32,
+    pub first: i64,
+    pub room: u32,
+}
+
+pub struct DeferredAtomic {
+    /// Its first thread.
+    pub block: u32,
+    pub id: AllocationId,
+    pub bytes: usize,
+    pub combine: fn(u64, u64, u64) -> u64,
+    /// Each lane's offset and operand.
+    pub lanes: Vec<(usize, u64)>,
+}
+
+/// Why an allocation cannot be opened.
+pub enum Closed {
+    Freed,
+    HostMemory,
+    NoRoom,
 }
 
 /// It runs faster the more it is read, so that a kernel which waits for it is soon done.
@@ -64,6 +157,202 @@ pub struct MemorySite {
 pub struct Clock {
     pub now: u64,
     readings: u64,
+}
+
+/// The order in which a grid's blocks start.
+///
+/// That is by number, as on a GPU. But a launch may be too long to finish, and wrong indices mostly show at the edges
+/// of a grid. So a long launch runs its last block, its other corners and its edges before the rest.
+#[derive(Default, Clone)]
+pub struct BlockOrder {
+    /// So many go by number before the edges.
+    before: u64,
+    edges: Arc<[u64]>,
+    /// For each of those by number, how many of the blocks that are left over have a lower one.
+    skipped_after: Arc<[u64]>,
+}
+
+impl<'a> Setup<'a> {
+    pub fn new(program: &'a Program, kernel: usize, launch: &Launch, deadline: Option<Instant>) -> Self {
+        let mut arguments = launch.arguments.clone();
+        let declared_bytes = program.functions.get(kernel).and_then(|it| it.parameters.last()).map_or(0, |it| it.end());
+        arguments.resize(arguments.len().max(declared_bytes as usize), 0);
+        let Launch { shape, at, grid_workspace, stack_bytes, most_output_bytes: max_output_bytes, .. } = *launch;
+        let plan = Plan::default();
+        Self { program, kernel, shape, arguments, at, grid_workspace, stack_bytes, max_output_bytes, deadline, plan }
+    }
+
+    /// Little-endian, of up to eight bytes.
+    pub fn argument(&self, at: usize, bytes: usize) -> u64 {
+        self.arguments.iter().skip(at).take(bytes).rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
+    }
+}
+
+impl Plan {
+    pub fn level(&self, target: Target) -> Level {
+        if self.is_last { Level::Shadow } else { self.levels.get(&target).copied().unwrap_or_default() }
+    }
+}
+
+impl<'a, 'm> Grid<'a, 'm> {
+    pub fn new(
+        setup: &'a Setup<'a>,
+        cuda: Cuda<'a>,
+        loans: &'a Loans<'m>,
+        instructions: u64,
+        memory_bytes: u64,
+    ) -> Self {
+        let block_threads = setup.shape.block_threads().next_multiple_of(32) as u32;
+        Self {
+            program: setup.program,
+            setup,
+            device: Device { cuda, loans, saves_pages: !setup.plan.is_last, held_bytes: Cell::new(0) },
+            instructions_left: instructions,
+            memory_bytes,
+            regions: Sparse::default(),
+            freed_lines: HashMap::new(),
+            records: Records::new(setup.shape.blocks(), block_threads),
+            order: BlockOrder::default(),
+            channels: Channels::default(),
+            sites: Sparse::default(),
+            conflicts: Vec::new(),
+            deferred: Vec::new(),
+            log: Log::default(),
+            output: Vec::new(),
+            assertions: Vec::new(),
+            has_async_copy: false,
+            stop: None,
+            restart: None,
+            depends_on_order: false,
+            has_dropped_threads: false,
+            has_refused_lanes: false,
+            is_inexact: false,
+            changes: 0,
+            is_polling: false,
+            clock: Clock::default(),
+            failed_malloc: None,
+            loops: Sparse::default(),
+        }
+    }
+
+    pub fn is_helper(&self) -> bool {
+        matches!(self.device.cuda, Cuda::Helper(_))
+    }
+
+    /// Whether every block so far could have run beside the others, with nothing to report.
+    pub fn is_uneventful(&self) -> bool {
+        let has_printed = !self.output.is_empty() || !self.assertions.is_empty();
+        self.stop.is_none()
+            && self.log.is_empty()
+            && !(self.depends_on_order || self.has_dropped_threads || has_printed)
+    }
+
+    pub fn note_dependence_on_order(&mut self) {
+        self.depends_on_order = true;
+        if self.is_helper() {
+            self.halt(Stop::Interrupted);
+        }
+    }
+
+    /// The first reason stands.
+    pub fn halt(&mut self, stop: Stop) {
+        self.stop.get_or_insert(stop);
+    }
+
+    #[cold]
+    pub fn start_again(&mut self, why: Restart) {
+        self.restart.get_or_insert(why);
+        self.halt(Stop::Interrupted);
+    }
+
+    pub fn thread(&self, number: u32) -> Thread {
+        let (position, index) = (number / self.records.block_threads, number % self.records.block_threads);
+        Thread { index: unflatten(index.into(), self.setup.shape.block), block: self.block_at(position.into()) }
+    }
+
+    pub fn block_at(&self, position: u64) -> [u32; 3] {
+        unflatten(self.order.number_at(position), self.setup.shape.grid)
+    }
+
+    pub fn held_bytes(&self) -> u64 {
+        let saved = if self.is_helper() { 0 } else { self.device.loans.saved_bytes() };
+        self.device.held_bytes.get() + self.channels.bytes + saved
+    }
+
+    pub fn is_out_of_memory(&self) -> bool {
+        self.held_bytes() > self.memory_bytes || self.device.loans.has_failed()
+    }
+
+    pub fn opened(&mut self, id: AllocationId) -> Option<&mut Region> {
+        self.regions.get_mut(id.index())?.as_deref_mut()
+    }
+
+    /// `block` is the first thread of the block that needs it.
+    pub fn open(&mut self, id: AllocationId, block: u32) -> Result<&mut Region, Closed> {
+        let slot = self.regions.entry(id.index());
+        if let Some(region) = slot {
+            return Ok(region);
+        }
+        let Device { cuda, loans, held_bytes, .. } = &self.device;
+        let allocation = &cuda.allocations[id];
+        if !allocation.is_live() {
+            return Err(Closed::Freed);
+        } else if allocation.is_unmapped_for_kernels() && !cuda.platform.kernels_reach_pageable_memory() {
+            return Err(Closed::HostMemory);
+        }
+        let heap_bytes = if allocation.space == Space::Heap { allocation.bytes as u64 } else { 0 };
+        held_bytes.update(|held| held + heap_bytes + size_of::<Region>() as u64);
+        if held_bytes.get() > self.memory_bytes {
+            return Err(Closed::NoRoom);
+        }
+        let borrowed = loans.borrow(cuda, id).ok_or(Closed::NoRoom)?;
+        let is_constant = self.program.constant_variables.contains(&id);
+        let level = if is_constant { Level::Footprint } else { self.setup.plan.level(Target::Global(id)) };
+        let mut region = Region::new(Memory::Global(id), borrowed.buffer.clone(), Some(borrowed), level, block);
+        region.is_constant = is_constant;
+        Ok(slot.insert(Box::new(region)))
+    }
+
+    /// For a block of the heap that has been freed.
+    pub fn close(&mut self, id: AllocationId, line: u32) {
+        self.freed_lines.insert(id, line);
+        if let Some(region) = self.regions.get_mut(id.index()).and_then(Option::take) {
+            self.device.held_bytes.update(|held| held.saturating_sub(region.held_bytes() + region.buffer.len() as u64));
+        }
+        self.device.loans.forget(id);
+    }
+}
+
+impl<'m> Device<'_, 'm> {
+    #[inline(always)]
+    pub fn pager(&self) -> Pager<'_, 'm> {
+        Pager { loans: self.loans, cuda: &self.cuda, saves_pages: self.saves_pages, held_bytes: &self.held_bytes }
+    }
+}
+
+impl Deref for Cuda<'_> {
+    type Target = Context;
+
+    #[inline(always)]
+    fn deref(&self) -> &Context {
+        match self {
+            Self::Main(cuda) => cuda,
+            Self::Helper(cuda) => cuda,
+        }
+    }
+}
+
+impl MemorySite {
+    #[cold]
+    pub fn new(verb: Verb) -> Box<Self> {
+        Box::new(Self { shortcut: None, meter: Meter::new(verb), pattern: Pattern::default(), logged: OnceCell::new() })
+    }
+
+    pub fn set_pattern(&mut self, addresses: &Row, active: u32, bytes: u32) {
+        self.meter.flush();
+        self.pattern.set(addresses, active, bytes);
+        self.logged.take();
+    }
 }
 
 impl Clock {
@@ -74,23 +363,61 @@ impl Clock {
     }
 }
 
-impl Grid<'_> {
-    pub fn thread(&self, number: u32) -> Thread {
-        let (block, index) = (number / self.records.block_threads, number % self.records.block_threads);
-        Thread { index: unflatten(index.into(), self.launch.shape.block), block: self.started[block as usize] }
+impl BlockOrder {
+    /// For a grid whose first `before` blocks have started.
+    pub fn edges_first(grid: [u32; 3], before: u64) -> Self {
+        let number = |[x, y, z]: [u32; 3]| {
+            (u64::from(z) * u64::from(grid[1]) + u64::from(y)) * u64::from(grid[0]) + u64::from(x)
+        };
+        let corner = |bits: u32| std::array::from_fn(|axis| if bits >> axis & 1 == 0 { grid[axis] - 1 } else { 0 });
+        let corners: Vec<[u32; 3]> = (0..8).map(corner).collect();
+        let mut blocks = corners.clone();
+        // The one edge of a grid with one dimension is the whole grid.
+        if grid.iter().filter(|&&extent| extent > 1).count() > 1 {
+            for (mut block, axis) in corners.into_iter().flat_map(|corner| (0..3).map(move |axis| (corner, axis))) {
+                for index in 0..grid[axis].min(MAX_EDGE_BLOCKS) {
+                    block[axis] = index;
+                    blocks.push(block);
+                }
+            }
+        }
+        let mut sorted = std::collections::BTreeSet::new();
+        let edges = blocks.into_iter().map(number).filter(|&block| block >= before && sorted.insert(block)).collect();
+        let skipped_after = sorted.into_iter().zip(before..).map(|(edge, lower)| edge - lower).collect();
+        Self { before, edges, skipped_after }
     }
 
-    pub fn used_bytes(&self) -> u64 {
-        self.global.bytes + self.channels.bytes + self.resident_bytes + size_of_val(&self.started[..]) as u64
-    }
-
-    /// The first reason stands.
-    pub fn halt(&mut self, stop: Stop) {
-        self.stop.get_or_insert(stop);
+    fn number_at(&self, position: u64) -> u64 {
+        let Some(later) = position.checked_sub(self.before) else { return position };
+        match later.checked_sub(self.edges.len() as u64) {
+            None => self.edges[later as usize],
+            Some(rest) => self.before + rest + self.skipped_after.partition_point(|&after| after <= rest) as u64,
+        }
     }
 }
 
 pub fn unflatten(number: u64, extents: [u32; 3]) -> [u32; 3] {
     let [x, y, _] = extents.map(u64::from);
-    [number % x, number / x % y, number / x / y].map(|index| index as u32)
+    if number < x { [number as u32, 0, 0] } else { [number % x, number / x % y, number / x / y].map(|it| it as u32) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn order(grid: [u32; 3]) -> Vec<u64> {
+        let order = BlockOrder::edges_first(grid, 1);
+        (0..grid.iter().product::<u32>()).map(|position| order.number_at(position.into())).collect()
+    }
+
+    #[test]
+    fn edges_come_first_and_every_block_comes_once() {
+        assert_eq!(order([5, 1, 1]), [0, 4, 1, 2, 3]);
+        assert_eq!(order([4, 4, 1]), [0, 15, 12, 3, 13, 14, 7, 11, 4, 8, 1, 2, 5, 6, 9, 10]);
+        for grid in [[1, 1, 1], [1, 7, 1], [3, 4, 5], [2000, 2, 1]] {
+            let mut blocks = order(grid);
+            blocks.sort_unstable();
+            assert!(blocks.into_iter().eq(0..grid.iter().product::<u32>().into()), "{grid:?}");
+        }
+    }
 }

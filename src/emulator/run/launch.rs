@@ -4,7 +4,7 @@ use std::ops::{ControlFlow, Range};
 use std::time::Instant;
 
 use crate::array::DType;
-use crate::emulator::bytes::Mark;
+use crate::emulator::memory::Mark;
 use crate::emulator::mistake::{Found, Lapse};
 use crate::emulator::traffic::TrafficByLine;
 use crate::rules::{Access, Agent, AllocationId, ByteSet, Intent, Place, Pointer, Shape, Site};
@@ -45,6 +45,9 @@ pub struct EmulatorBudget {
     pub instructions: u64,
     /// For the emulator's own state in one launch, such as shadows, registers and stacks. The arrays are not counted.
     pub memory_bytes: u64,
+    /// How many threads may run its blocks, the caller's included. No result depends on it. On a server it changes
+    /// between a program's launches, as other programs start and end.
+    pub threads: usize,
     /// With none, where a launch stops does not depend on the machine's speed or load.
     pub deadline: Option<Instant>,
 }
@@ -145,6 +148,12 @@ impl Run {
 }
 
 impl Touched {
+    /// For an allocation that was lent, but that no thread came to touch in the end.
+    pub(super) fn nowhere(id: AllocationId) -> Self {
+        let (data, read, written, undefined) = Default::default();
+        Self { id, data, read, written, undefined, is_only_atomic: true, float_sizes: 0 }
+    }
+
     /// One of its ranges, as the rules see it. `named` is any pointer into it, and lends its name.
     pub fn access(&self, named: Pointer, range: &Range<usize>, intent: Intent) -> Access {
         let pointer = Pointer { place: Place::start_of(self.id).moved(range.start as i64), ..named };

@@ -1,26 +1,21 @@
-//! Runs one launch. `schedule` decides which block and which warp goes next, `warp` which of a warp's lanes, and
-//! `step` carries out their instructions.
+//! Runs one launch. `schedule` decides which block goes next, `waves` spreads blocks over threads, and `step` runs a
+//! warp's turn. `access` finds where a load or a store leads, and `transfer` checks it and carries it out.
 
 mod access;
-mod barrier;
-mod batch;
 mod block;
-mod block_order;
 mod calls;
-mod collectives;
 mod faults;
-mod global;
 mod grid;
 mod launch;
 mod order;
 mod path;
 mod printf;
-mod registers;
 mod schedule;
 mod stack;
 mod step;
+mod sync;
 mod transfer;
-mod warp;
+mod waves;
 
 pub use launch::{EmulatorBudget, Launch, MOST_OUTPUT_BYTES, Progress, Run, Stop, Touched};
-pub use schedule::run;
+pub use waves::run;

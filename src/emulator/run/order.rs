@@ -1,31 +1,120 @@
 //! What an access means for the order of threads: the races that it is in, and the flags that it reads or sets.
 
-use super::batch::{Batch, region};
-use super::faults::{Target, verb};
-use super::path::Path;
-use crate::emulator::bytes::Mark;
-use crate::emulator::lanes::{WARP_THREADS, each_lane, first_lane, has_lane};
-use crate::emulator::mistake::{Apart, Found, KernelMistake, Race, Side, Touch, Verb};
-use crate::emulator::program::{Action, Scope, Source, Strength};
-use crate::emulator::races::{Conflict, Kind, Observer, Request};
+use std::cell::OnceCell;
+use std::sync::Arc;
 
+use super::grid::Restart;
+use super::path::{Path, region_in};
+use crate::emulator::address::Window;
+use crate::emulator::lanes::{WARP_THREADS, each_lane, first_lane, has_lane};
+use crate::emulator::memory::Mark;
+use crate::emulator::mistake::{Apart, Found, KernelMistake, Race, Side, Touch, Verb};
+use crate::emulator::pattern::Pattern;
+use crate::emulator::program::{Action, MemoryOp, Scope, Source, Strength};
+use crate::emulator::races::{Access, Conflict, Kind, Observer, Request};
+use crate::emulator::region::{Level, Region, Target, Watch};
+use crate::rules::Space;
+
+/// The lanes of one instruction that fall in one region, all in bounds.
+#[derive(Clone, Copy)]
+pub struct Batch<'b> {
+    pub op: &'b MemoryOp,
+    pub target: Target,
+    /// The offset of the first of them.
+    pub first: i64,
+    pub pattern: &'b Pattern,
+    /// As in `MemorySite`.
+    pub logged: &'b OnceCell<Arc<Pattern>>,
+}
+
+impl Batch<'_> {
+    #[inline(always)]
+    pub fn offset(&self, lane: usize) -> usize {
+        (self.first + self.pattern.delta(lane)) as usize
+    }
+
+    pub fn touch(&self, path: &mut Path, lane: usize) -> Touch {
+        let (op, memory, offset) = (self.op, path.region(self.target).0.memory.clone(), self.offset(lane) as i64);
+        Touch { verb: op.verb(), memory, offset, bytes: op.bytes(), element_bytes: op.element_bytes }
+    }
+
+    pub fn flag(&self, path: &Path, lane: usize) -> (u64, u32) {
+        match self.target {
+            Target::Global(id) => (Window::Allocation(id).address(self.offset(lane) as i64), 0),
+            Target::Shared(variable) => (
+                path.grid.program.shared_windows.address(variable) + self.offset(lane) as u64,
+                path.block.clock.first_thread,
+            ),
+        }
+    }
+
+    /// Tells the region from others, but for blocks of the heap, of which each thread may have its own.
+    pub fn detail(&self, path: &Path) -> u64 {
+        match self.target {
+            Target::Global(id) if path.grid.device.cuda.allocations[id].space == Space::Heap => 0,
+            Target::Global(id) => id.index() as u64 * 2 + 2,
+            Target::Shared(variable) => variable as u64 * 2 + 1,
+        }
+    }
+}
+
+/// What an access that is not plain does before it is checked: it may release, and it may acquire.
+#[inline(never)]
+pub fn synchronise(path: &mut Path, batch: Batch) {
+    path.grid.has_async_copy |= batch.op.is_async_copy;
+    if batch.op.releases {
+        fence(path, batch.pattern.active, batch.op.scope);
+    }
+    if batch.op.strength != Strength::Plain && batch.op.verb() != Verb::Store && !path.grid.channels.is_empty() {
+        each_lane(batch.pattern.active).for_each(|lane| acquire(path, batch, lane));
+    }
+}
+
+pub fn fence(path: &mut Path, lanes: u32, scope: Scope) {
+    path.grid.note_dependence_on_order();
+    path.warp.clock.fence(&path.block.clock, lanes, scope);
+}
+
+/// Checks an access, and adds it to its region's footprint. True if it may read undefined bytes.
 #[inline(always)]
-pub fn check_races(path: &mut Path, batch: Batch) {
+pub fn check_races(path: &mut Path, batch: Batch) -> bool {
+    let (Batch { op, target, first, pattern, .. }, verb, pager) = (batch, batch.op.verb(), path.grid.device.pager());
+    let Some(region) = region_in(&mut path.grid.regions, &mut path.block.shared, target) else { return false };
+    let seen = region.footprint.look(verb, first, pattern, pager);
+    if let Watch::Shadow(_) = region.watch {
+        check_in_shadow(path, batch);
+    } else if verb == Verb::Atomic {
+        // A block's own atomics may race with those of other blocks.
+        if seen.contested != 0 || (op.scope == Scope::Block && matches!(target, Target::Global(_))) {
+            path.grid.start_again(Restart::Watch(target, Level::Shadow));
+        }
+    } else {
+        let (block, warp) = (&path.block.clock, &path.warp.clock);
+        let access = Access { verb, is_read_only: op.is_read_only, first, pattern, seen, block, warp };
+        if seen.has_atomics || !region.clears(&access, pager) {
+            let may_do_with_owners = matches!(region.watch, Watch::Nothing) && !seen.has_atomics && seen.contested != 0;
+            path.grid
+                .start_again(Restart::Watch(target, if may_do_with_owners { Level::Owners } else { Level::Shadow }));
+        }
+    }
+    let (region, pager) = path.region(target);
+    region.footprint.add(verb, first, pattern, pager);
+    seen.has_undefined
+}
+
+#[inline(never)]
+fn check_in_shadow(path: &mut Path, batch: Batch) {
     let (records, clock) = (path.grid.records, &path.warp.clock);
     let record = records.record(kind(path, batch), path.line(), clock.first_thread, clock.epoch);
-    let may_reset = verb(batch.op) == Verb::Store && depends_on_atomic(path);
-    let request =
-        Request { record, first: batch.first, pattern: batch.pattern, is_read_only: batch.op.is_read_only, may_reset };
-    let own = match batch.target {
-        Target::Global(id) => path.grid.global.opened(id).map(|region| (region, &path.block.clock)),
-        Target::Shared(variable) => path.block.split(variable),
-    };
-    let Some((own, block)) = own else { return };
-    let (observer, before) =
-        (Observer { records, block, warp: clock, channels: &path.grid.channels }, own.shadow.bytes());
-    own.shadow.check(&request, &observer, &mut path.grid.conflicts);
-    let after = own.shadow.bytes();
-    path.grid.global.bytes = (path.grid.global.bytes + after).saturating_sub(before);
+    let may_reset = batch.op.verb() == Verb::Store && depends_on_atomic(path);
+    let pattern = batch.logged.get_or_init(|| Arc::new(batch.pattern.clone()));
+    let request = Request { record, first: batch.first, pattern, is_read_only: batch.op.is_read_only, may_reset };
+    let region = region_in(&mut path.grid.regions, &mut path.block.shared, batch.target);
+    let Some(Region { watch: Watch::Shadow(shadow), .. }) = region else { return };
+    let observer = Observer { records, block: &path.block.clock, warp: clock, channels: &path.grid.channels };
+    let before = shadow.bytes();
+    shadow.check(&request, &observer, &mut path.grid.conflicts);
+    path.grid.device.held_bytes.update(|held| (held + shadow.bytes()).saturating_sub(before));
     if !path.grid.conflicts.is_empty() {
         report_races(path, batch, &request);
     }
@@ -41,7 +130,7 @@ fn depends_on_atomic(path: &Path) -> bool {
 #[inline(always)]
 fn kind(path: &Path, batch: Batch) -> Kind {
     let follows_fence = path.warp.clock.just_fenced & batch.pattern.active != 0;
-    match (verb(batch.op), batch.op.strength) {
+    match (batch.op.verb(), batch.op.strength) {
         (Verb::Load, Strength::Plain) => Kind::Load,
         (Verb::Load, Strength::Volatile) => Kind::VolatileLoad,
         (Verb::Load, Strength::Atomic) => Kind::AtomicLoad,
@@ -63,12 +152,14 @@ fn report_races(path: &mut Path, batch: Batch, request: &Request) {
             Action::Store(from) => changes_nothing(path, batch, from, lane),
             Action::Atomic(_) => false,
         };
-        if is_same_value && verb(batch.op) == Verb::Store {
-            region(path, batch.target).shadow.mark_same_value(request, lane);
+        if is_same_value
+            && batch.op.verb() == Verb::Store
+            && let Watch::Shadow(shadow) = &mut path.region(batch.target).0.watch
+        {
+            shadow.mark_same_value(request, lane);
         }
-        let variety =
-            (batch.variety(path) << 17 | u64::from(earlier.line()) << 1 | u64::from(is_same_value)) << 4 | 0xf;
-        let key = path.key(variety);
+        let detail = (batch.detail(path) << 17 | u64::from(earlier.line()) << 1 | u64::from(is_same_value)) << 4 | 0xf;
+        let key = path.key(detail);
         if !path.grid.log.count_again(key) {
             let found = describe_race(path, batch, conflict, is_same_value);
             path.grid.log.note(key, 1, || found);
@@ -83,12 +174,12 @@ fn changes_nothing(path: &mut Path, batch: Batch, from: &[Source], lane: usize) 
     let earlier_lane =
         (0..lane).rev().find(|&other| has_lane(batch.pattern.active, other) && batch.offset(other) == at);
     from.iter().enumerate().all(|(index, &source)| {
-        let (values, at) = (*path.values(source), at + index * bytes);
-        let memory = &region(path, batch.target).bytes;
+        let (values, at) = (path.values(source), at + index * bytes);
+        let (region, pager) = path.region(batch.target);
         let old = match earlier_lane {
             Some(other) => values[other],
-            None if memory.mark_of(at..at + bytes) != Mark::DEFINED => return false,
-            None => memory.read(at, bytes),
+            None if region.mark(at, bytes, pager).0 != Mark::DEFINED => return false,
+            None => region.buffer.read(at, bytes),
         };
         (old ^ values[lane]) << (64 - 8 * bytes) == 0
     })
@@ -104,7 +195,7 @@ fn describe_race(path: &mut Path, batch: Batch, conflict: Conflict, is_same_valu
         (_, true) => Apart::Warps,
         _ => Apart::Blocks,
     };
-    let mut own = Side { thread: path.grid.thread(ours), line: path.line(), verb: verb(batch.op) };
+    let mut own = Side { thread: path.grid.thread(ours), line: path.line(), verb: batch.op.verb() };
     let mut other = Side { thread: path.grid.thread(theirs), line: earlier.line(), verb: earlier.kind().verb() };
     if other.line > own.line && !is_stale {
         std::mem::swap(&mut own, &mut other);
@@ -113,26 +204,16 @@ fn describe_race(path: &mut Path, batch: Batch, conflict: Conflict, is_same_valu
     Found::new(KernelMistake::Race(Race { touch, other, apart, is_same_value, is_stale }), own.line, own.thread)
 }
 
-#[inline(never)]
-pub fn acquire(path: &mut Path, batch: Batch) {
-    if !path.grid.channels.is_empty() {
-        each_lane(batch.pattern.active).for_each(|lane| acquire_lane(path, batch, lane));
-    }
-}
-
-#[inline]
-pub fn acquire_lane(path: &mut Path, batch: Batch, lane: usize) {
+pub fn acquire(path: &mut Path, batch: Batch, lane: usize) {
     let flag = batch.flag(path, lane);
     path.warp.clock.acquire(&path.block.clock, &path.grid.channels, lane, flag, batch.op.scope);
 }
 
-#[inline]
 pub fn release(path: &mut Path, batch: Batch, lane: usize, value: u64) {
     let written = (batch.flag(path, lane), value & u64::MAX >> (64 - 8 * batch.op.element_bytes));
     path.warp.clock.release(&path.block.clock, &mut path.grid.channels, lane, written, batch.op.scope);
 }
 
-#[inline]
 pub fn note_poll(path: &mut Path, batch: Batch, value: u64) {
     let poll = (batch.flag(path, first_lane(batch.pattern.active)).0, value);
     path.warp.note_poll(path.group.next, poll);

@@ -1,78 +1,65 @@
 //! The lanes that are running, with all that their instructions can reach.
 
-use super::block::{Common, Group, Warp};
+use super::block::{Common, Group, Undefined, Warp};
 use super::grid::Grid;
-use super::registers::Undefined;
-use crate::emulator::arithmetic::Lanes;
-use crate::emulator::lanes::first_lane;
+use crate::emulator::lanes::{Lanes, Row, first_lane};
 use crate::emulator::log::Key;
+use crate::emulator::memory::Pager;
 use crate::emulator::mistake::{Found, KernelMistake, Thread, Use};
 use crate::emulator::program::{Program, Register, Source};
+use crate::emulator::region::{Region, Target};
+use crate::emulator::sparse::Sparse;
 
-pub struct Path<'p, 'a> {
-    pub grid: &'p mut Grid<'a>,
+pub struct Path<'p, 'a, 'm> {
+    pub grid: &'p mut Grid<'a, 'm>,
     pub block: &'p mut Common,
     pub warp: &'p mut Warp,
-    /// It is not among the warp's groups while it runs.
-    pub group: Group,
+    /// The warp's groups are not in it while one runs. Lanes that part from this one go to its `forks`.
+    pub group: &'p mut Group,
 }
 
-/// Every source but one register.
-pub struct OtherSources<'s> {
-    before: &'s [Lanes],
-    after: &'s [Lanes],
-    constants: &'s [Lanes],
-}
-
-impl OtherSources<'_> {
+impl<'m> Path<'_, '_, 'm> {
+    /// Those of the function that is running.
     #[inline(always)]
-    pub fn get(&self, source: Source) -> Option<&Lanes> {
-        match source {
-            Source::Constant(number) => self.constants.get(number as usize),
-            Source::Register(Register(number)) => match (number as usize).checked_sub(self.before.len() + 1) {
-                Some(index) => self.after.get(index),
-                None => self.before.get(number as usize),
-            },
-        }
-    }
-}
-
-impl Path<'_, '_> {
-    #[inline(always)]
-    pub fn row(&self, register: Register) -> usize {
-        self.group.frame.first_register + register.0 as usize
+    pub fn rows(&self) -> &[Row] {
+        &self.warp.registers.rows[self.group.frame.first_row..]
     }
 
     #[inline(always)]
-    pub fn values(&self, source: Source) -> &Lanes {
-        match source {
-            Source::Register(register) => &self.warp.registers.values[self.row(register)],
-            Source::Constant(number) => &self.grid.program.constants[number as usize],
-        }
+    pub fn low(&self, source: Source) -> &Row {
+        source.register().low(self.rows())
     }
 
-    /// So that a register can be written while the others are read.
     #[inline(always)]
-    pub fn split_off(&mut self, register: Register) -> (&mut Lanes, OtherSources<'_>) {
-        let frame = &mut self.warp.registers.values[self.group.frame.first_register..];
-        let (before, rest) = frame.split_at_mut(register.0 as usize);
-        let (own, after) = rest.split_first_mut().expect("a frame has room for its function's registers");
-        (own, OtherSources { before, after, constants: &self.grid.program.constants })
+    pub fn words(&self, source: Source) -> [&Row; 2] {
+        [self.low(source), source.register().high(self.rows())]
+    }
+
+    #[inline(always)]
+    pub fn value(&self, source: Source, lane: usize) -> u64 {
+        source.register().get(self.rows(), lane)
+    }
+
+    #[inline(always)]
+    pub fn values(&self, source: Source) -> Lanes {
+        source.register().read(self.rows())
     }
 
     #[inline(always)]
     pub fn undefined(&self, source: Source) -> Undefined {
-        match source {
-            Source::Register(register) => self.warp.registers.undefined(self.row(register)),
-            Source::Constant(_) => Undefined::NONE,
-        }
+        self.warp.registers.undefined(self.group.frame, source.register())
     }
 
     #[inline(always)]
-    pub fn set(&mut self, to: Register, active: u32, values: &Lanes, undefined: Undefined) {
-        let row = self.row(to);
-        self.warp.registers.set(row, active, values);
-        self.warp.registers.set_undefined(row, active, undefined);
+    pub fn set(&mut self, to: Register, active: u32, values: &[Row; 2], undefined: Undefined) {
+        self.warp.registers.set(self.group.frame, to, active, values, undefined);
+    }
+
+    /// One that has been opened, with what it takes to reach its pages.
+    #[inline(always)]
+    pub fn region(&mut self, target: Target) -> (&mut Region, Pager<'_, 'm>) {
+        let region = region_in(&mut self.grid.regions, &mut self.block.shared, target);
+        (region.expect("only an open region admits an access"), self.grid.device.pager())
     }
 
     /// The lanes go on only where the value is defined. Elsewhere it is a mistake, and what they would do is a guess.
@@ -86,6 +73,7 @@ impl Path<'_, '_> {
         active & !undefined.lanes
     }
 
+    #[cold]
     pub fn report_use(&mut self, undefined: Undefined, used_as: Use) {
         let line = self.line();
         self.grid.log.note_use(undefined.mark, used_as, line, undefined.lanes.count_ones());
@@ -97,17 +85,17 @@ impl Path<'_, '_> {
         self.grid.has_dropped_threads |= lanes != 0;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn line(&self) -> u32 {
-        line_of(self.grid.program, &self.group)
+        line_of(self.grid.program, self.group)
     }
 
     pub fn thread(&self, lane: usize) -> Thread {
         self.grid.thread(self.warp.clock.first_thread + lane as u32)
     }
 
-    pub fn key(&self, variety: u64) -> Key {
-        Key { instruction: self.group.next, variety }
+    pub fn key(&self, detail: u64) -> Key {
+        Key { instruction: self.group.next, detail }
     }
 
     /// For a mistake that an instruction makes in only one way.
@@ -117,9 +105,24 @@ impl Path<'_, '_> {
     }
 }
 
+/// It leaves the rest of the path free to be borrowed too.
+#[inline(always)]
+pub fn region_in<'r>(
+    global: &'r mut Sparse<Option<Box<Region>>>,
+    shared: &'r mut [Option<Box<Region>>],
+    target: Target,
+) -> Option<&'r mut Region> {
+    match target {
+        Target::Global(id) => global.get_mut(id.index())?.as_deref_mut(),
+        Target::Shared(variable) => shared.get_mut(variable)?.as_deref_mut(),
+    }
+}
+
 /// In a header's function, that of the user's call.
-#[inline]
+#[inline(always)]
 pub fn line_of(program: &Program, group: &Group) -> u32 {
-    let callers = group.callers.iter().rev().map(|&(_, call)| call);
-    [group.next].into_iter().chain(callers).map(|at| program.code[at].line).find(|&line| line != 0).unwrap_or(0)
+    match program.code[group.next].line {
+        0 => group.callers.iter().rev().map(|&(_, call)| program.code[call].line).find(|&line| line != 0).unwrap_or(0),
+        line => line,
+    }
 }

@@ -1,54 +1,85 @@
 //! Loads and stores of what only one thread sees: its local memory, and the kernel's parameters.
 
+use super::block::{Undefined, extend};
 use super::path::Path;
-use super::registers::Undefined;
-use crate::emulator::lanes::{WARP_THREADS, each_lane};
-use crate::emulator::program::{Action, MemoryOp, Source};
+use crate::emulator::lanes::{Row, WARP_THREADS, each_lane, first_lane, splat, split};
+use crate::emulator::program::{Action, MemoryOp, PointerOrigin, Register, Source};
 
 /// The same in every lane, and never undefined.
-#[inline(always)]
 pub fn load_parameter(path: &mut Path, op: &MemoryOp, offset: usize, active: u32) {
     let (Action::Load(to), bytes) = (&op.action, op.element_bytes as usize) else { return };
     for (index, &to) in to.iter().enumerate() {
-        let value = extend(path.grid.arguments.read(offset + index * bytes, bytes), op);
-        path.set(to, active, &[value; WARP_THREADS], Undefined::NONE);
+        let value = extend(path.grid.setup.argument(offset + index * bytes, bytes), op.element_bytes, op.is_signed);
+        path.set(to, active, &splat(value), Undefined::NONE);
     }
 }
 
-/// `offset` is within each lane's stack.
-pub fn access(path: &mut Path, op: &MemoryOp, offset: usize, active: u32) {
-    let bytes = op.element_bytes as usize;
-    let element = |index: usize| offset + index * bytes;
+/// The start and the length of what the instruction may touch: its own array if that is known, or else the whole stack.
+#[inline(always)]
+pub fn bounds(path: &Path, op: &MemoryOp) -> (u32, u32) {
+    let frame = path.group.frame;
+    match op.origin {
+        PointerOrigin::Local(array) => (frame.stack_start + array.offset, array.bytes),
+        _ => (0, frame.stack_start + path.grid.program.functions[frame.function].frame_bytes),
+    }
+}
+
+/// `offsets` are within each lane's stack.
+#[inline(always)]
+pub fn access(path: &mut Path, op: &MemoryOp, offsets: &Row, active: u32) {
+    let (first, bytes) = (offsets.0[first_lane(active)] as usize, op.element_bytes as usize);
+    let is_plain = bytes >= 4 && first.is_multiple_of(4) && path.warp.stack.is_all_defined();
+    // Each word of an element is then one row of the stack.
+    let has_rows = is_plain && offsets.is_uniform(active);
     match &op.action {
         Action::Load(to) => {
             for (index, &to) in to.iter().enumerate() {
-                let (row, at, mut undefined) = (path.row(to), element(index), Undefined::NONE);
-                for lane in each_lane(active) {
-                    let stack = &path.warp.stacks[lane];
-                    undefined = undefined.or(Undefined::of_lane(lane, stack.mark_of(at..at + bytes)));
-                    path.warp.registers.values[row][lane] = extend(stack.read(at, bytes), op);
+                if !has_rows || (bytes == 4 && to.is_wide) {
+                    load_each_lane(path, op, (offsets, index * bytes), to, active);
+                    continue;
                 }
-                path.warp.registers.set_undefined(row, active, undefined);
+                let words = &path.warp.stack.words[(first + index * bytes) / 4..];
+                let values = [words[0], words[bytes / 8]];
+                path.set(to, active, &values, Undefined::NONE);
             }
         }
         Action::Store(from) => {
-            from.iter().enumerate().for_each(|(index, &from)| store(path, element(index), bytes, from, active))
+            for (index, &from) in from.iter().enumerate() {
+                if !has_rows || !path.warp.stack.is_all_defined() || path.undefined(from).lanes & active != 0 {
+                    store_each_lane(path, bytes, (offsets, index * bytes), from, active);
+                    continue;
+                }
+                let values = path.words(from).map(|row| *row);
+                let words = &mut path.warp.stack.words[(first + index * bytes) / 4..];
+                words[0].set(&values[0], active);
+                if bytes == 8 {
+                    words[1].set(&values[1], active);
+                }
+            }
         }
-        // A GPU has no atomics on local memory, so `access` lets none through.
+        // A GPU has no atomics on local memory, so `faults` lets none through.
         Action::Atomic(_) => {}
     }
 }
 
-fn store(path: &mut Path, at: usize, bytes: usize, from: Source, active: u32) {
-    let undefined = path.undefined(from);
+#[inline(never)]
+fn load_each_lane(path: &mut Path, op: &MemoryOp, (offsets, further): (&Row, usize), to: Register, active: u32) {
+    let (stack, bytes) = (&path.warp.stack, op.element_bytes as usize);
+    let (mut values, mut undefined) = ([0; WARP_THREADS], Undefined::NONE);
     for lane in each_lane(active) {
-        let value = path.values(from)[lane];
-        path.warp.stacks[lane].write(at, bytes, value, undefined.in_lane(lane));
+        let at = offsets.0[lane] as usize + further;
+        values[lane] = extend(stack.read(lane, at, bytes), op.element_bytes, op.is_signed);
+        if !stack.is_all_defined() {
+            undefined = undefined.or(Undefined::of_lane(lane, stack.mark(lane, at, bytes)));
+        }
     }
+    path.set(to, active, &split(&values), undefined);
 }
 
-#[inline(always)]
-pub fn extend(value: u64, op: &MemoryOp) -> u64 {
-    let unused = 64 - 8 * op.element_bytes;
-    if op.is_signed { ((value << unused) as i64 >> unused) as u64 } else { value }
+#[inline(never)]
+fn store_each_lane(path: &mut Path, bytes: usize, (offsets, further): (&Row, usize), from: Source, active: u32) {
+    let (values, undefined) = (path.values(from), path.undefined(from));
+    for lane in each_lane(active) {
+        path.warp.stack.write(lane, offsets.0[lane] as usize + further, bytes, values[lane], undefined.in_lane(lane));
+    }
 }

@@ -1,35 +1,157 @@
-//! Carries out one group's instructions, until it ends, waits, or should let another go first.
+//! A warp's turn: which of its lanes go next, and carrying out their instructions.
+//!
+//! Lanes that part at a branch become groups of their own. The group that is furthest behind in the code's rank runs
+//! first, and only until it catches up with another, so that they meet again as on a GPU.
 
-use super::block::{Group, State};
+use std::cmp::Ordering;
+
+use super::block::{Common, Group, State, Undefined, Warp};
+use super::grid::Grid;
 use super::launch::Stop;
 use super::path::Path;
-use super::registers::{Undefined, true_lanes};
-use super::{access, barrier, calls};
+use super::{access, calls, order, sync};
 use crate::emulator::address::Window;
-use crate::emulator::arithmetic::Lanes;
-use crate::emulator::lanes::{ALL_LANES, WARP_THREADS, first_lane, lanes_where};
+use crate::emulator::arithmetic::Operation;
+use crate::emulator::lanes::{ALL_LANES, Row, WARP_THREADS, first_lane, lanes_where, splat, split, with_simd};
 use crate::emulator::mistake::{KernelMistake, Use};
-use crate::emulator::program::{Compute, Op, Source, Special, Spread};
+use crate::emulator::program::{Changing, Compute, Op, Program, Source, Spread};
 use crate::ptx::Space;
 
+/// How many instructions a warp runs before the others get a turn.
+const TURN: u64 = 4096;
 /// After this many looks at a flag that has not changed, other threads go first.
 const PATIENCE: u32 = 4;
 
+/// How a warp's turn ended, from the least progress to the most.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Turn {
+    /// It had nothing to run.
+    Idle,
+    Spun,
+    Ran,
+}
+
+#[inline(always)]
+pub fn take_turn(grid: &mut Grid, block: &mut Common, warp: &mut Warp) -> Turn {
+    let granted = TURN.min(grid.instructions_left);
+    let (mut fuel, mut turn) = (granted, Turn::Idle);
+    let (mut groups, mut changes_at_last_wake) = (std::mem::take(&mut warp.groups), None);
+    while fuel > 0 && grid.stop.is_none() {
+        let picked = match groups[..] {
+            [Group { state: State::Ready, .. }] => Some((0, u32::MAX)),
+            [] | [Group { state: State::AtBarrier(_), .. }] => break,
+            _ => pick(grid.program, &mut groups),
+        };
+        let Some((index, limit)) = picked else {
+            // Those that yielded go again, but only if something has happened since they last did.
+            let has_yielded = groups.iter().any(|group| group.state == State::Yielded);
+            if !has_yielded || changes_at_last_wake.replace(grid.changes) == Some(grid.changes) {
+                break;
+            }
+            groups.iter_mut().filter(|it| it.state == State::Yielded).for_each(|it| it.state = State::Ready);
+            continue;
+        };
+        let (group, had_polled) = (&mut groups[index], std::mem::take(&mut grid.is_polling));
+        run_group(&mut Path { grid, block, warp, group }, limit, &mut fuel);
+        if fuel == 0 && grid.is_polling && group.state == State::Ready {
+            group.state = State::Yielded;
+        }
+        grid.is_polling |= had_polled;
+        let is_busy = matches!(group.state, State::AtBarrier(_) | State::AtWarpSync) || group.lanes == 0;
+        turn = turn.max(if is_busy || (fuel == 0 && group.state == State::Ready) { Turn::Ran } else { Turn::Spun });
+        if group.lanes == 0 && groups.len() == 1 {
+            groups.clear();
+        } else if groups.len() > 1 {
+            join(&mut groups, index);
+        }
+        while let Some(fork) = warp.forks.pop() {
+            groups.push(fork);
+        }
+        if groups.iter().any(|group| group.state == State::AtWarpSync) {
+            sync::release_ready(grid, block, warp, &mut groups);
+        }
+    }
+    warp.groups = groups;
+    grid.instructions_left -= granted - fuel;
+    if grid.instructions_left == 0 || warp.clock.epoch + TURN as u32 >= grid.records.last_epoch() {
+        grid.halt(Stop::OutOfInstructions);
+    }
+    turn
+}
+
+/// The next group to run, joined by those that are beside it, and the rank at which it catches up with another.
+#[inline(never)]
+fn pick(program: &Program, groups: &mut Vec<Group>) -> Option<(usize, u32)> {
+    let ready = groups.iter().enumerate().filter(|(_, group)| group.state == State::Ready);
+    let (first, _) = ready.min_by(|(_, a), (_, b)| compare(program, a, b))?;
+    let mut limit = u32::MAX;
+    // Backward, so that none is moved before it has been looked at. Those beside the first come after it.
+    for index in (0..groups.len()).rev().filter(|&index| index != first) {
+        let (other, group) = (&groups[index], &groups[first]);
+        if other.state != State::Ready || !is_in_same_call(other, group) {
+            continue;
+        } else if other.next == group.next {
+            groups[first].lanes |= groups.swap_remove(index).lanes;
+        } else {
+            limit = limit.min(program.code[other.next].rank);
+        }
+    }
+    Some((first, limit))
+}
+
+/// Takes a group away if it has no lanes, or if another that is beside it can have them.
+#[inline(never)]
+fn join(groups: &mut Vec<Group>, index: usize) {
+    let group = &groups[index];
+    let is_beside =
+        |other: &Group| other.next == group.next && other.state == group.state && is_in_same_call(other, group);
+    let (lanes, other) = (group.lanes, (0..groups.len()).find(|&other| other != index && is_beside(&groups[other])));
+    if let Some(other) = other {
+        groups[other].lanes |= lanes;
+    }
+    if lanes == 0 || other.is_some() {
+        groups.swap_remove(index);
+    }
+}
+
+#[inline(always)]
+fn is_in_same_call(a: &Group, b: &Group) -> bool {
+    a.frame == b.frame && a.callers.iter().eq(&b.callers)
+}
+
+/// By the outermost call first.
+fn compare(program: &Program, a: &Group, b: &Group) -> Ordering {
+    fn ranks(program: &Program, group: &Group) -> impl Iterator<Item = u32> {
+        group.callers.iter().map(|&(_, call)| call).chain([group.next]).map(|at| program.code[at].rank)
+    }
+    if a.callers.is_empty() && b.callers.is_empty() {
+        return program.code[a.next].rank.cmp(&program.code[b.next].rank);
+    }
+    ranks(program, a).cmp(ranks(program, b))
+}
+
 /// Runs until the group has reached `limit`, the rank of another that is waiting its turn, or has used `fuel`.
 #[inline(always)]
-pub fn run_group(path: &mut Path, limit: u32, fuel: &mut u64) {
+fn run_group(path: &mut Path, limit: u32, fuel: &mut u64) {
     let code = &path.grid.program.code[..];
     while *fuel > 0 && path.group.lanes != 0 {
         let instruction = &code[path.group.next];
         if instruction.rank >= limit {
             return;
         }
+        if instruction.straight > 0 && path.warp.registers.are_all_defined() {
+            let count = (instruction.straight.min(limit - instruction.rank) as usize).min(*fuel as usize);
+            let end = code[path.group.next + count].first_operation;
+            compute_straight(path, &path.grid.program.operations[instruction.first_operation as usize..end as usize]);
+            (path.group.next, *fuel) = (path.group.next + count, *fuel - count as u64);
+            continue;
+        }
         *fuel -= 1;
         let mut active = path.group.lanes;
         if let Some((predicate, wanted)) = instruction.guard {
             let predicate = Source::Register(predicate);
             active = path.require_defined(predicate, active, Use::Branch);
-            active &= true_lanes(path.values(predicate)) ^ if wanted { 0 } else { ALL_LANES };
+            active &= path.low(predicate).true_lanes() ^ if wanted { 0 } else { ALL_LANES };
         }
         match &instruction.op {
             Op::Branch(target) => {
@@ -39,19 +161,20 @@ pub fn run_group(path: &mut Path, limit: u32, fuel: &mut u64) {
                 continue;
             }
             Op::Return | Op::Exit if active == 0 => path.group.last_branch_line = path.line(),
+            Op::Nothing => {}
             _ if active == 0 => {}
             Op::Compute(op) => compute(path, op, active),
             Op::Memory(op) => access::access(path, op, active),
-            Op::Move { to, from } => {
-                let (values, undefined) = (*path.values(*from), path.undefined(*from));
-                path.set(*to, active, &values, undefined);
+            Op::Barrier(op) if op.waits && active == path.group.lanes => {
+                return path.group.state = State::AtBarrier(sync::arrive(path, op));
             }
-            Op::ReadSpecial { to, which } => {
-                let values = special(path, *which, active);
-                path.set(*to, active, &values, Undefined::NONE);
-            }
+            Op::Return if path.group.callers.is_empty() && active == path.group.lanes => return end(path),
             op => {
-                if !uncommon(path, op, active) {
+                let goes_on = with_simd(
+                    #[inline(always)]
+                    || uncommon(path, op, active),
+                );
+                if !goes_on {
                     return;
                 }
             }
@@ -60,44 +183,38 @@ pub fn run_group(path: &mut Path, limit: u32, fuel: &mut u64) {
     }
 }
 
+/// For arithmetic with no guard, while every value is defined.
 #[inline(always)]
-fn compute(path: &mut Path, op: &Compute, active: u32) {
-    let undefined = if path.warp.registers.are_all_defined() { Undefined::NONE } else { spread(path, op) };
-    path.grid.is_inexact |= op.is_inexact;
-    if active == ALL_LANES && compute_in_place(path, op).is_some() {
-        return path.warp.registers.set_undefined(path.row(op.to), active, undefined);
+fn compute_straight(path: &mut Path, operations: &[Operation]) {
+    let (rows, lanes) = (&mut path.warp.registers.rows[path.group.frame.first_row..], path.group.lanes);
+    let mut is_inexact = false;
+    for operation in operations {
+        operation.run(rows, lanes);
+        is_inexact |= operation.is_inexact;
     }
-    let [a, b, c, d] = op.from;
-    let sources = [path.values(a), path.values(b), path.values(c), path.values(d)];
-    let mut result = [0; WARP_THREADS];
-    op.operation.run(&mut result, sources, active);
-    if let Some((operation, to)) = &op.second {
-        let mut second = [0; WARP_THREADS];
-        operation.run(&mut second, sources, active);
-        path.set(*to, active, &second, undefined);
-    }
-    path.set(op.to, active, &result, undefined);
-}
-
-/// For a whole warp, with no copy of the result. `None`, with nothing done, if it has two results or overwrites a source.
-#[inline(always)]
-fn compute_in_place(path: &mut Path, op: &Compute) -> Option<()> {
-    if op.second.is_some() {
-        return None;
-    }
-    let (result, others) = path.split_off(op.to);
-    let [a, b, c, d] = op.from;
-    op.operation.run(result, [others.get(a)?, others.get(b)?, others.get(c)?, others.get(d)?], ALL_LANES);
-    Some(())
+    path.grid.is_inexact |= is_inexact;
 }
 
 #[inline(never)]
+fn compute(path: &mut Path, op: &Compute, active: u32) {
+    let undefined = if path.warp.registers.are_all_defined() { Undefined::NONE } else { spread(path, op) };
+    let (registers, frame) = (&mut path.warp.registers, path.group.frame);
+    op.operation.run(&mut registers.rows[frame.first_row..], active);
+    registers.set_undefined(frame, op.operation.to(), active, undefined);
+    if let Some(second) = op.operation.second {
+        registers.set_undefined(frame, second, active, undefined);
+    }
+    path.grid.is_inexact |= op.operation.is_inexact;
+}
+
+#[inline(always)]
 fn spread(path: &Path, op: &Compute) -> Undefined {
-    let [a, b, c, d] = op.from.map(|source| path.undefined(source));
+    let of = |index: usize| path.undefined(op.from[index]);
+    let (a, b, c, d) = (of(0), of(1), of(2), of(3));
     let any = a.or(b).or(c).or(d);
     // The lanes in which the operand is defined, and passes the test.
     let settles = |index: usize, test: fn(u64) -> bool| {
-        lanes_where(any.lanes & !path.undefined(op.from[index]).lanes, |lane| test(path.values(op.from[index])[lane]))
+        lanes_where(any.lanes & !path.undefined(op.from[index]).lanes, |lane| test(path.value(op.from[index], lane)))
     };
     match op.undefined {
         _ if any.lanes == 0 => any,
@@ -109,7 +226,7 @@ fn spread(path: &Path, op: &Compute) -> Undefined {
         Spread::And => any.among(!(settles(0, |value| value == 0) | settles(1, |value| value == 0))),
         Spread::OrPredicates => any.among(!(settles(0, |value| value & 1 != 0) | settles(1, |value| value & 1 != 0))),
         Spread::Select => {
-            let chosen = true_lanes(path.values(op.from[2]));
+            let chosen = path.low(op.from[2]).true_lanes();
             a.among(chosen).or(b.among(!chosen)).or(c)
         }
     }
@@ -125,7 +242,7 @@ fn branch(path: &mut Path, target: usize, taken: u32) -> bool {
     let is_loop = taken != 0 && code[target].rank <= code[at].rank;
     let mut state = State::Ready;
     if is_loop {
-        path.grid.loops[at] = path.grid.budget.instructions;
+        *path.grid.loops.entry(at) = Some(path.grid.instructions_left);
         if path.warp.repeated_polls >= PATIENCE {
             (state, path.warp.repeated_polls) = (State::Yielded, 0);
         }
@@ -136,48 +253,57 @@ fn branch(path: &mut Path, target: usize, taken: u32) -> bool {
         return state == State::Ready;
     }
     if taken != 0 {
-        path.warp.groups.push(Group { lanes: taken, next: target, state, ..path.group.clone() });
+        path.warp.forks.push(Group { lanes: taken, next: target, state, ..path.group.clone() });
         path.group.lanes &= !taken;
     }
     taken == 0
 }
 
 /// True if the group simply goes on to its next instruction.
-#[inline(never)]
+#[inline(always)]
 fn uncommon(path: &mut Path, op: &Op, active: u32) -> bool {
     match op {
         Op::Pack { to, parts, bits } => {
             let (mut packed, mut undefined) =
                 ([0; WARP_THREADS], Undefined { lanes: ALL_LANES, ..path.undefined(parts[0]) });
             for (&part, shift) in parts.iter().zip((0..).step_by(*bits as usize)) {
-                packed
-                    .iter_mut()
-                    .zip(path.values(part))
-                    .for_each(|(all, part)| *all |= low_bits(*part, *bits) << shift);
+                packed.iter_mut().zip(path.values(part)).for_each(|(all, part)| *all |= low_bits(part, *bits) << shift);
                 undefined = undefined.among(path.undefined(part).lanes);
             }
-            path.set(*to, active, &packed, undefined);
+            path.set(*to, active, &split(&packed), undefined);
         }
         Op::Unpack { to, from, bits } => {
-            let (whole, undefined) = (*path.values(*from), path.undefined(*from));
+            let (whole, undefined) = (path.values(*from), path.undefined(*from));
             for (&to, shift) in to.iter().zip((0..).step_by(*bits as usize)) {
-                path.set(to, active, &whole.map(|whole| low_bits(whole >> shift, *bits)), undefined);
+                path.set(to, active, &split(&whole.map(|whole| low_bits(whole >> shift, *bits))), undefined);
             }
         }
         Op::FrameAddress { to, offset } => {
             let address = Window::Local.address(offset.wrapping_add(path.group.frame.stack_start.into()));
-            path.set(*to, active, &[address; WARP_THREADS], Undefined::NONE);
+            path.set(*to, active, &splat(address), Undefined::NONE);
         }
         Op::IsInSpace { to, address, space } => {
-            let answers = path.values(*address).map(|address| (space_of(path, address) == *space).into());
-            path.set(*to, active, &answers, path.undefined(*address));
+            let answers = Row::from_fn(|lane| (space_of(path, path.value(*address, lane)) == *space).into());
+            path.set(*to, active, &[answers, Row::ZERO], path.undefined(*address));
         }
-        Op::Fence(scope) => path.warp.clock.fence(&path.block.clock, active, *scope),
+        Op::Fence(scope) => order::fence(path, active, *scope),
+        Op::ReadSpecial { to, which } => {
+            let value = match *which {
+                Changing::ActiveMask => active.into(),
+                Changing::Arbitrary(value) => value,
+                Changing::Clock => {
+                    path.grid.note_dependence_on_order();
+                    path.grid.clock.read()
+                }
+            };
+            path.grid.is_inexact = true;
+            path.set(*to, active, &splat(value), Undefined::NONE);
+        }
         Op::Sleep(time) => {
-            let nanoseconds = path.values(*time)[first_lane(active)] as u32;
+            let nanoseconds = path.low(*time).0[first_lane(active)];
+            path.grid.note_dependence_on_order();
             path.grid.clock.now = path.grid.clock.now.wrapping_add(nanoseconds.into());
         }
-        Op::Nothing => {}
         _ => {
             // The lanes that a guard leaves out go their own way.
             if active != path.group.lanes {
@@ -188,7 +314,7 @@ fn uncommon(path: &mut Path, op: &Op, active: u32) -> bool {
                     last_branch_line,
                     ..path.group.clone()
                 };
-                path.warp.groups.push(others);
+                path.warp.forks.push(others);
                 path.group.lanes = active;
             }
             transfer_control(path, op);
@@ -198,6 +324,7 @@ fn uncommon(path: &mut Path, op: &Op, active: u32) -> bool {
     true
 }
 
+#[inline(never)]
 fn transfer_control(path: &mut Path, op: &Op) {
     match op {
         Op::Call(call) => calls::call(path, call),
@@ -210,11 +337,11 @@ fn transfer_control(path: &mut Path, op: &Op) {
         Op::BranchIndexed { index, targets } => {
             let mut lanes = path.require_defined(*index, path.group.lanes, Use::Branch);
             while lanes != 0 {
-                let chosen = |lane| path.values(*index)[lane] as u32 as usize;
+                let chosen = |lane| path.low(*index).0[lane] as usize;
                 let (own, same) =
                     (chosen(first_lane(lanes)), lanes_where(lanes, |lane| chosen(lane) == chosen(first_lane(lanes))));
                 match targets.get(own) {
-                    Some(&next) => path.warp.groups.push(Group {
+                    Some(&next) => path.warp.forks.push(Group {
                         lanes: same,
                         next,
                         last_branch_line: path.line(),
@@ -226,9 +353,9 @@ fn transfer_control(path: &mut Path, op: &Op) {
             }
             path.group.lanes = 0;
         }
-        Op::Barrier(op) if op.waits => path.group.state = State::AtBarrier(barrier::arrive(path, op)),
+        Op::Barrier(op) if op.waits => path.group.state = State::AtBarrier(sync::arrive(path, op)),
         Op::Barrier(op) => {
-            barrier::arrive(path, op);
+            sync::arrive(path, op);
             (path.group.next, path.group.state) = (path.group.next + 1, State::Yielded);
         }
         Op::WarpSync(_) => path.group.state = State::AtWarpSync,
@@ -240,6 +367,7 @@ fn transfer_control(path: &mut Path, op: &Op) {
     }
 }
 
+#[inline(always)]
 fn end(path: &mut Path) {
     let is_guarded = path.grid.program.code[path.group.next].guard.is_some();
     let line = if is_guarded { path.line() } else { path.group.last_branch_line };
@@ -249,34 +377,8 @@ fn end(path: &mut Path) {
     path.warp.live &= !std::mem::take(&mut path.group.lanes);
 }
 
-#[inline(always)]
-fn special(path: &mut Path, which: Special, active: u32) -> Lanes {
-    let shape = path.grid.launch.shape;
-    let uniform = match which {
-        Special::Thread(axis) => return path.warp.thread_index[axis],
-        Special::Lane => return std::array::from_fn(|lane| lane as u64),
-        Special::LaneMask(has) => return std::array::from_fn(|lane| lane_mask(lane, has).into()),
-        Special::BlockSize(axis) => shape.block[axis].into(),
-        Special::Block(axis) => path.block.index[axis].into(),
-        Special::GridSize(axis) => shape.grid[axis].into(),
-        Special::Warp => u64::from(path.warp.clock.first_thread - path.block.clock.first_thread) / WARP_THREADS as u64,
-        Special::DynamicSharedBytes => shape.dynamic_shared_bytes,
-        Special::GridWorkspace(shift) => (path.grid.launch.grid_workspace.unwrap_or(0) >> shift) as u32 as u64,
-        Special::ActiveMask => active.into(),
-        Special::Clock => path.grid.clock.read(),
-        Special::Arbitrary(value) => value,
-    };
-    path.grid.is_inexact |= matches!(which, Special::ActiveMask | Special::Clock | Special::Arbitrary(_));
-    [uniform; WARP_THREADS]
-}
-
-fn lane_mask(lane: usize, [below, own, above]: [bool; 3]) -> u32 {
-    let (bit, only_if) = (1_u32 << lane, |wanted: bool, lanes: u32| if wanted { lanes } else { 0 });
-    only_if(below, bit - 1) | only_if(own, bit) | only_if(above, !(bit - 1) & !bit)
-}
-
 fn space_of(path: &Path, address: u64) -> Space {
-    match Window::of(address, &path.grid.global.cuda.allocations) {
+    match Window::of(address, &path.grid.device.cuda.allocations) {
         Some((Window::Shared, _)) => Space::Shared,
         Some((Window::Local, _)) => Space::Local,
         Some((Window::Parameters, _)) => Space::Param,
@@ -285,6 +387,7 @@ fn space_of(path: &Path, address: u64) -> Space {
     }
 }
 
+#[inline(always)]
 fn low_bits(value: u64, bits: u32) -> u64 {
     value & u64::MAX >> (64 - bits)
 }

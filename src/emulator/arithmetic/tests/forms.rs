@@ -1,11 +1,11 @@
 //! Every supported form of every instruction, and what we compute for it.
 
-use super::super::decode::{Decoded, decode, decode_unvectorised, instructions};
 use super::super::instruction::Instruction;
 use super::super::modifiers::Modifiers;
-use super::super::operation::{Lanes, Operation};
+use super::super::operation::{Decoded, decode, instructions};
 use super::super::types::Type;
 use super::operands::Sources;
+use crate::emulator::lanes::{Register, Row, split};
 
 /// The result, and the second result or 0.
 pub type Outcome = [u64; 2];
@@ -20,7 +20,7 @@ pub struct Form {
 }
 
 pub enum Kind {
-    Arithmetic { decoded: Decoded, unvectorised: Operation },
+    Arithmetic { decoded: Decoded },
     Atomic { update: fn(u64, u64, u64) -> u64, is_shared: bool },
 }
 
@@ -36,25 +36,30 @@ impl Form {
     pub fn emulate(&self, operands: &[Sources]) -> Vec<Outcome> {
         match &self.kind {
             Kind::Atomic { update, .. } => operands.iter().map(|&[old, b, c, _]| [update(old, b, c), 0]).collect(),
-            Kind::Arithmetic { decoded, unvectorised } => {
+            Kind::Arithmetic { decoded } => {
+                let register = |row, is_wide| Register { row, is_wide };
+                let (to, second) = (register(8, self.result.bits() == 64), register(10, false));
+                let from = [0, 2, 4, 6].map(|row| register(row, true));
+                let (fast, plain) = (decoded.bind(to, None, from), decoded.unvectorised().bind(to, Some(second), from));
+                let result = |rows: &[Row], lane| self.result.extension().apply(to.get(rows, lane));
                 let mut outcomes = Vec::with_capacity(operands.len());
                 for warp in operands.as_chunks::<32>().0 {
-                    let rows = [0, 1, 2, 3].map(|source| warp.map(|sources| sources[source]));
-                    let result = run(&decoded.result, &rows);
-                    assert_eq!(result, run(unvectorised, &rows), "{}: vectorised and not, on {rows:x?}", self.name);
-                    let second = decoded.second.map_or([0; 32], |second| run(&second, &rows));
-                    outcomes.extend((0..32).map(|lane| [result[lane], second[lane]]));
+                    let mut rows = [0, 1, 2, 3].map(|source| split(&warp.map(|sources| sources[source]))).concat();
+                    rows.resize(11, Row::ZERO);
+                    plain.run(&mut rows, u32::MAX);
+                    outcomes.extend((0..32).map(|lane| [result(&rows, lane), second.get(&rows, lane)]));
+                    // A few lanes at a time, since one rare case sends all that are active to the table.
+                    for active in (0..8).map(|group| 0xf << (4 * group)) {
+                        fast.run(&mut rows, active);
+                    }
+                    for (lane, [expected, _]) in outcomes[outcomes.len() - 32..].iter().enumerate() {
+                        assert_eq!(result(&rows, lane), *expected, "{} vectorised, on {:x?}", self.name, warp[lane]);
+                    }
                 }
                 outcomes
             }
         }
     }
-}
-
-fn run(operation: &Operation, rows: &[Lanes; 4]) -> Lanes {
-    let mut out = [0; 32];
-    operation.run(&mut out, rows.each_ref(), u32::MAX);
-    out
 }
 
 fn forms_of(instruction: &Instruction) -> Vec<Form> {
@@ -77,10 +82,7 @@ fn arithmetic(instruction: &Instruction, modifiers: &[&str]) -> Form {
         name: format!("{opcode}.{}", modifiers.join(".")),
         result: types.next().unwrap(),
         sources: types.collect(),
-        kind: Kind::Arithmetic {
-            decoded: decode(opcode, modifiers).unwrap(),
-            unvectorised: decode_unvectorised(opcode, modifiers).unwrap().result,
-        },
+        kind: Kind::Arithmetic { decoded: decode(opcode, modifiers).unwrap() },
     }
 }
 

@@ -1,6 +1,6 @@
 //! The PTX that runs one form on a GPU: each thread loads its `Sources` and stores its `Outcome`.
 
-use super::super::decode::Decoded;
+use super::super::operation::Decoded;
 use super::super::types::Type;
 use super::forms::{Form, Kind};
 

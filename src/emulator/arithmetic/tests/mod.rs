@@ -12,7 +12,8 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 
 use super::atomic::atomic;
-use super::decode::{Literal, decode};
+use super::operation::{Literal, decode};
+use crate::emulator::lanes::{Register, Row};
 use forms::Form;
 
 /// For each form. The recording keeps only the first of them.
@@ -88,7 +89,7 @@ fn what_is_unknown_is_refused() {
 #[test]
 fn modifiers_come_in_any_order() {
     let madc = decode("madc", &["cc", "u32", "hi"]).unwrap();
-    assert!(madc.reads_carry && madc.writes_carry && madc.second.is_some());
+    assert!(madc.reads_carry && madc.writes_carry && madc.has_second());
     assert_eq!(madc.sources, [Literal::Integer; 3]);
 }
 
@@ -101,10 +102,14 @@ fn each_source_says_how_its_immediate_is_encoded() {
 }
 
 #[test]
-fn slow_instructions_visit_only_active_lanes() {
-    let mut out = [9; 32];
-    decode("div", &["u32"]).unwrap().result.run(&mut out, [&[6; 32], &[3; 32], &[0; 32], &[0; 32]], 0x8000_0002);
-    assert_eq!(out, std::array::from_fn(|lane| if lane == 1 || lane == 31 { 2 } else { 9 }));
+fn only_active_lanes_change() {
+    let divide = decode("div", &["u32"]).unwrap();
+    let [a, b, to] = [0, 1, 2].map(|row| Register { row, is_wide: false });
+    for form in [divide.unvectorised(), divide] {
+        let mut rows = [6, 3, 9].map(Row::splat);
+        form.bind(to, None, [a, b, a, a]).run(&mut rows, 0x8000_0002);
+        assert_eq!(rows[2], Row::from_fn(|lane| if lane == 1 || lane == 31 { 2 } else { 9 }));
+    }
 }
 
 /// Forms with the same types of sources, which share their operands.

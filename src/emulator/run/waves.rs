@@ -1,0 +1,355 @@
+//! Runs a launch to its end, on as many threads as it can use, with the results that one thread would give.
+//!
+//! The first blocks run on the caller's thread. If they are uneventful and much is left, the rest run in *waves*. Each
+//! thread then has a helper: a `Grid` of its own, which takes blocks a chunk at a time, stores straight into global
+//! memory, and keeps its own footprints. When the wave ends, those are laid over each other. If they show that no block
+//! read or wrote what another wrote, the order of the blocks made no difference. Atomics whose results are not used are
+//! kept back until then, and made in the blocks' order, so that even a sum of floats is always the same.
+//!
+//! Anything else ends the attempt: a mistake, a `printf`, a fence, an atomic whose result is used, a wait for another
+//! block. Memory is rolled back, and the launch starts again, on one thread from that block on. It starts again in the
+//! same way when some memory has to be watched more closely for races.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use super::grid::{BlockOrder, Cuda, DeferredAtomic, Grid, MemorySite, Plan, Restart, Setup};
+use super::launch::{EmulatorBudget, Launch, Progress, Run, Stop, Touched};
+use super::schedule::Scheduler;
+use crate::emulator::memory::{GlobalMemory, Loans};
+use crate::emulator::mistake::{Lapse, Memory};
+use crate::emulator::program::Program;
+use crate::emulator::region::{Level, Region, Target};
+use crate::emulator::sparse::Sparse;
+use crate::emulator::traffic::TrafficByLine;
+use crate::parallel;
+use crate::rules::{AllocationId, Context};
+
+/// After so many attempts the next is the last, and watches everything.
+const MAX_ATTEMPTS: u32 = 8;
+/// The blocks that take the first so many instructions show what the launch is like.
+const SAMPLE_INSTRUCTIONS: u64 = 4096;
+/// A launch of more instructions than this may meet a deadline, or the end of its user's patience.
+const LONG_LAUNCH: u64 = 16_000_000;
+/// Less than the first is not worth waking a thread for. The second bounds what a thread holds between two waves.
+const MIN_HELPER_INSTRUCTIONS: u64 = 12_000;
+const MAX_HELPER_INSTRUCTIONS: u64 = 8_000_000;
+/// So that the threads of a wave end at about the same time.
+const CHUNKS_PER_THREAD: u64 = 8;
+/// A block that takes this many times the average, and is long too, may be endless. Only one thread can report that.
+const MAX_BLOCK_RATIO: u64 = 256;
+const MAX_DEFERRED_ATOMICS: usize = 1 << 13;
+
+/// The heap's allocations are made and freed in `cuda`.
+pub fn run(
+    program: &Program,
+    launch: &Launch,
+    cuda: &mut Context,
+    memory: &mut dyn GlobalMemory,
+    budget: &mut EmulatorBudget,
+) -> Run {
+    let kernel = program.kernel(launch.kernel);
+    let mut setup = Setup::new(program, kernel.unwrap_or(usize::MAX), launch, budget.deadline);
+    let (first_own, loans) = (cuda.allocations.next_id(), Loans::new(memory, cuda));
+    for attempts in 1.. {
+        let mut grid = Grid::new(&setup, Cuda::Main(cuda), &loans, budget.instructions, budget.memory_bytes);
+        let mut attempt = Attempt { launch, budget: *budget, scheduler: Scheduler::default() };
+        match kernel {
+            Some(_) => attempt.run(&mut grid),
+            None => grid.halt(Stop::Unsupported { what: "a kernel that is not in the PTX".into(), line: 0 }),
+        }
+        let Some(why) = grid.restart else {
+            let progress = attempt.progress(attempt.scheduler.blocks_done(), grid.instructions_left);
+            budget.instructions = grid.instructions_left;
+            let (mut run, mut touched) = finish(grid, progress, first_own);
+            for (id, data) in loans.give_back() {
+                run.touched.push(Touched { data, ..touched.remove(&id).unwrap_or_else(|| Touched::nowhere(id)) });
+            }
+            return run;
+        };
+        drop(grid);
+        loans.roll_back();
+        revise(&mut setup.plan, why, attempts);
+    }
+    unreachable!("a last attempt does not start again")
+}
+
+fn revise(plan: &mut Plan, why: Restart, attempts: u32) {
+    match why {
+        Restart::Watch(target, level) => drop(plan.levels.insert(target, level)),
+        // An earlier block may have been about to stop a wave too.
+        Restart::SerialFrom(position) => plan.serial_from = Some(if plan.serial_from.is_some() { 0 } else { position }),
+        Restart::WatchAll => plan.is_last = true,
+    }
+    plan.is_last |= attempts >= MAX_ATTEMPTS;
+}
+
+/// The `Touched` do not have their bytes yet. Allocations from `first_own` on are the launch's own.
+fn finish(mut grid: Grid, progress: Progress, first_own: AllocationId) -> (Run, BTreeMap<AllocationId, Touched>) {
+    for id in Vec::from_iter((first_own.index()..).map_while(|index| grid.device.cuda.allocations.id(index))) {
+        if grid.device.cuda.allocations[id].is_live() {
+            grid.device.loans.borrow(&grid.device.cuda, id);
+        }
+    }
+    if grid.device.loans.has_failed() {
+        grid.halt(Stop::OutOfMemory);
+    }
+    let mut traffic = TrafficByLine::new();
+    for site in grid.sites.values_mut().flatten() {
+        site.meter.add_to(&mut traffic);
+    }
+    // The gaps that those lanes leave would read as a stride.
+    if grid.has_dropped_threads || grid.has_refused_lanes {
+        traffic.values_mut().for_each(|traffic| traffic.worst = None);
+    }
+    let lapses = grid.log.lapses().chain(grid.has_async_copy.then_some(Lapse::AsyncCopy)).collect();
+    let (found, undefined) = grid.log.finish();
+    let mut touched = BTreeMap::new();
+    for (id, mut region) in regions(grid.regions) {
+        region.footprint.sweep();
+        let Region { is_only_atomic, float_sizes, .. } = *region;
+        let read = region.footprint.bytes(|line| line.read | line.atomic);
+        let (written, undefined) = (region.footprint.bytes(|line| line.changed()), region.stored_undefined());
+        touched.insert(id, Touched { id, data: Vec::new(), read, written, undefined, is_only_atomic, float_sizes });
+    }
+    let Grid { output, assertions, stop, has_dropped_threads, is_inexact, failed_malloc, .. } = grid;
+    let run = Run {
+        found,
+        undefined,
+        touched: Vec::new(),
+        traffic,
+        output,
+        assertions,
+        progress,
+        lapses,
+        stop,
+        has_dropped_threads,
+        is_inexact,
+        failed_malloc,
+    };
+    (run, touched)
+}
+
+fn regions(all: Sparse<Option<Box<Region>>>) -> impl Iterator<Item = (AllocationId, Box<Region>)> {
+    all.into_entries().filter_map(|(_, region)| match region.as_ref()?.memory {
+        Memory::Global(id) => Some((id, region?)),
+        _ => None,
+    })
+}
+
+struct Attempt<'a> {
+    launch: &'a Launch<'a>,
+    /// As the launch began.
+    budget: EmulatorBudget,
+    scheduler: Scheduler,
+}
+
+/// What the threads of a wave share.
+struct Wave {
+    /// The positions of its blocks, in the order that they start in. Helpers move the start up as they take chunks.
+    next: AtomicU64,
+    end: u64,
+    threads: usize,
+    chunk_blocks: u64,
+    max_block_instructions: u64,
+    /// Helpers take no more chunks.
+    is_closed: AtomicBool,
+    /// Helpers stop at once.
+    is_stopped: AtomicBool,
+    blocks_done: AtomicU64,
+    instructions: AtomicU64,
+}
+
+/// What a helper brings back.
+struct Share {
+    regions: Sparse<Option<Box<Region>>>,
+    sites: Sparse<Option<Box<MemorySite>>>,
+    deferred: Vec<DeferredAtomic>,
+    is_inexact: bool,
+    has_async_copy: bool,
+    restart: Option<Restart>,
+    stop: Option<Stop>,
+}
+
+impl Attempt<'_> {
+    fn run(&mut self, grid: &mut Grid) {
+        let (blocks, mut has_sampled) = (self.launch.shape.blocks(), false);
+        while grid.stop.is_none() && self.scheduler.next < blocks {
+            let (done, used) = (self.scheduler.next, self.budget.instructions - grid.instructions_left);
+            let average = (used / done.max(1)).max(1);
+            if !has_sampled && done > 0 {
+                // A block that waits for an earlier one must not start before it.
+                let may_wait = grid.program.functions[grid.setup.kernel].may_wait_for_blocks;
+                let is_long = average.saturating_mul(blocks - done) > LONG_LAUNCH.min(grid.instructions_left / 2);
+                if is_long && !may_wait {
+                    grid.order = BlockOrder::edges_first(self.launch.shape.grid, done);
+                }
+                has_sampled = is_long || used >= SAMPLE_INSTRUCTIONS;
+            }
+            match if has_sampled { self.plan_wave(grid, average) } else { None } {
+                Some(wave) => self.run_wave(grid, &wave),
+                None => {
+                    let mut scheduler = std::mem::take(&mut self.scheduler);
+                    scheduler.run_next(grid, &|done, left| self.watch(done, left));
+                    self.scheduler = scheduler;
+                }
+            }
+        }
+        if matches!(grid.stop, Some(Stop::OutOfInstructions | Stop::OutOfTime)) {
+            if self.scheduler.blocks_done() == blocks {
+                grid.stop = None;
+            } else {
+                self.scheduler.report_endless(grid, self.budget.instructions);
+            }
+        }
+    }
+
+    fn progress(&self, blocks_done: u64, instructions_left: u64) -> Progress {
+        let instructions = self.budget.instructions - instructions_left;
+        Progress { blocks_done, blocks: self.launch.shape.blocks(), instructions }
+    }
+
+    fn watch(&self, blocks_done: u64, instructions_left: u64) -> ControlFlow<()> {
+        let watch = self.launch.watch;
+        watch.map_or(ControlFlow::Continue(()), |watch| watch(self.progress(blocks_done, instructions_left)))
+    }
+
+    /// `None` if the next block should run on this thread. `average` is the instructions of a block so far.
+    fn plan_wave(&self, grid: &Grid, average: u64) -> Option<Wave> {
+        let (plan, start) = (&grid.setup.plan, self.scheduler.next);
+        if self.budget.threads < 2 || plan.is_last || !grid.is_uneventful() {
+            return None;
+        }
+        // A shadow has to see every block's accesses.
+        if plan.levels.iter().any(|it| matches!(it, (Target::Global(_), Level::Shadow))) {
+            return None;
+        }
+        let left = plan.serial_from.unwrap_or(self.launch.shape.blocks()).saturating_sub(start);
+        // The end of the budget is met on one thread, so that it is always at the same instruction.
+        let affordable = left.min(grid.instructions_left / 2 / average);
+        let threads = (self.budget.threads as u64).min(affordable).min(affordable * average / MIN_HELPER_INSTRUCTIONS);
+        if threads < 2 {
+            return None;
+        }
+        let blocks = affordable.min(threads * CHUNKS_PER_THREAD.max(MAX_HELPER_INSTRUCTIONS / average));
+        Some(Wave {
+            next: AtomicU64::new(start),
+            end: start + blocks,
+            threads: threads as usize,
+            chunk_blocks: (blocks / (threads * CHUNKS_PER_THREAD)).max(1),
+            max_block_instructions: average.saturating_mul(MAX_BLOCK_RATIO).max(LONG_LAUNCH),
+            is_closed: AtomicBool::new(false),
+            is_stopped: AtomicBool::new(false),
+            blocks_done: AtomicU64::new(0),
+            instructions: AtomicU64::new(0),
+        })
+    }
+
+    fn run_wave(&mut self, grid: &mut Grid, wave: &Wave) {
+        let (start, left) = (self.scheduler.next, grid.instructions_left);
+        let room = grid.memory_bytes.saturating_sub(grid.held_bytes()) / wave.threads as u64;
+        let helper = |_| Grid {
+            order: grid.order.clone(),
+            ..Grid::new(grid.setup, Cuda::Helper(&grid.device.cuda), grid.device.loans, 0, room)
+        };
+        let is_interrupted = std::cell::Cell::new(false);
+        let look = || {
+            let (done, used) = (start + wave.blocks_done.load(Relaxed), wave.instructions.load(Relaxed));
+            if self.watch(done, left.saturating_sub(used)).is_break() {
+                is_interrupted.set(true);
+                wave.is_stopped.store(true, Relaxed);
+            }
+        };
+        let mut shares =
+            parallel::side_by_side((0..wave.threads).map(helper), |grid, look| wave.help(grid, left, look), &look);
+
+        // The budget must not run out unseen within the wave.
+        let used = wave.instructions.load(Relaxed);
+        let overrun = (used >= left).then_some(Restart::SerialFrom(start));
+        if let Some(why) = shares.iter().filter_map(|share| share.restart).chain(overrun).min() {
+            return grid.start_again(why);
+        }
+        grid.instructions_left -= used;
+        self.scheduler.next += wave.blocks_done.load(Relaxed);
+        if is_interrupted.get() {
+            grid.halt(Stop::Interrupted);
+        } else if shares.iter().any(|share| share.stop == Some(Stop::OutOfTime)) {
+            grid.halt(Stop::OutOfTime);
+        }
+        let mut deferred = Vec::from_iter(shares.iter_mut().flat_map(|share| share.deferred.drain(..)));
+        shares.into_iter().for_each(|share| absorb(grid, share));
+        deferred.sort_by_key(|atomic| atomic.block);
+        for DeferredAtomic { id, bytes, combine, lanes, .. } in deferred {
+            let Some(Region { buffer, .. }) = grid.opened(id) else { continue };
+            for (at, operand) in lanes {
+                buffer.write(at, bytes, combine(buffer.read(at, bytes), operand, operand));
+            }
+        }
+        if grid.is_out_of_memory() {
+            grid.halt(Stop::OutOfMemory);
+        }
+    }
+}
+
+impl Wave {
+    /// Runs blocks until there are none left. The budget has so many `instructions`, and `look` is called now and then.
+    fn help(&self, mut grid: Grid, instructions: u64, look: &dyn Fn()) -> Share {
+        let watch = |_, _| {
+            look();
+            if self.is_stopped.load(Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        };
+        let (mut scheduler, granted) = (Scheduler::default(), self.max_block_instructions.min(instructions));
+        while grid.stop.is_none() && !self.is_closed.load(Relaxed) {
+            let start = self.next.fetch_add(self.chunk_blocks, Relaxed);
+            let (mut done, mut used) = (0, 0);
+            for position in start..self.end.min(start + self.chunk_blocks) {
+                (scheduler.next, grid.instructions_left) = (position, granted);
+                scheduler.run_next(&mut grid, &watch);
+                used += granted - grid.instructions_left;
+                if !grid.is_uneventful() {
+                    let is_from_outside = matches!(grid.stop, Some(Stop::OutOfTime | Stop::Interrupted));
+                    if !is_from_outside || grid.depends_on_order || !grid.log.is_empty() {
+                        grid.start_again(Restart::SerialFrom(position));
+                    }
+                    self.is_stopped.store(true, Relaxed);
+                    break;
+                }
+                done += 1;
+            }
+            self.blocks_done.fetch_add(done, Relaxed);
+            let is_spent = self.instructions.fetch_add(used, Relaxed) + used >= instructions / 2;
+            if done < self.chunk_blocks || is_spent || grid.deferred.len() > MAX_DEFERRED_ATOMICS {
+                self.is_closed.store(true, Relaxed);
+            }
+        }
+        let Grid { mut regions, sites, deferred, is_inexact, has_async_copy, restart, stop, .. } = grid;
+        regions.values_mut().flatten().for_each(|region| region.footprint.sweep());
+        Share { regions, sites, deferred, is_inexact, has_async_copy, restart, stop }
+    }
+}
+
+fn absorb(grid: &mut Grid, share: Share) {
+    grid.is_inexact |= share.is_inexact;
+    grid.has_async_copy |= share.has_async_copy;
+    for (at, theirs) in share.sites.into_entries().filter_map(|(at, site)| Some((at, site?))) {
+        match grid.sites.entry(at) {
+            Some(own) => own.meter.absorb(theirs.meter),
+            none => *none = Some(theirs),
+        }
+    }
+    for (id, theirs) in regions(share.regions) {
+        if grid.open(id, 0).is_err() {
+            return grid.halt(Stop::OutOfMemory);
+        }
+        let Some(own) = grid.regions.entry(id.index()) else { continue };
+        own.is_changed |= theirs.is_changed;
+        own.is_only_atomic &= theirs.is_only_atomic;
+        own.float_sizes |= theirs.float_sizes;
+        // A launch that has been stopped has no time for another attempt.
+        if own.footprint.absorb(&theirs.footprint, grid.device.pager()) && grid.stop.is_none() {
+            grid.start_again(Restart::Watch(Target::Global(id), Level::Shadow));
+        }
+    }
+}
