@@ -10,7 +10,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering, compiler_fence};
 
-use super::lanes::{ALL_LANES, OCTET, Register, Row, WARP_THREADS, each_lane, inlined, join};
+use rustix::mm::{Advice, madvise};
+
+use super::lanes::{ALL_LANES, OCTET, Register, Row, WARP_THREADS, each_lane, inlined, join, with_simd};
 use super::pattern::Pattern;
 
 /// A clone shares the bytes.
@@ -102,6 +104,13 @@ impl Buffer {
         unsafe { self.part(&(at..at + bytes.len())).copy_from(bytes.as_ptr(), bytes.len()) }
     }
 
+    /// A fault for each small page costs more than emulating the stores to it.
+    pub fn prefer_huge_pages(&self) {
+        let skipped = self.start.align_offset(rustix::param::page_size()).min(self.len);
+        // SAFETY: this advice changes no byte.
+        let _ = unsafe { madvise(self.start.add(skipped).cast(), self.len - skipped, Advice::LinuxHugepage) };
+    }
+
     pub fn zero(&self) {
         // SAFETY: these are all its bytes.
         unsafe { self.start.write_bytes(0, self.len) }
@@ -129,15 +138,20 @@ impl Buffer {
         }
     }
 
-    /// Loads the active lanes of a register. The first of them is at `first`.
+    /// Loads these lanes of a register. The pattern's first lane is at `first`.
     #[inline(always)]
-    pub fn load<T: Element>(&self, first: i64, pattern: &Pattern, to: Register, rows: &mut [Row]) {
-        if pattern.active == ALL_LANES && !to.is_wide {
+    pub fn load<T: Element>(&self, (first, pattern): (i64, &Pattern), active: u32, to: Register, rows: &mut [Row]) {
+        if active == ALL_LANES && !to.is_wide && size_of::<T>() == 4 {
             return self.gather::<T>(first, pattern, &mut rows[to.row as usize], &mut Row::default());
         }
-        let [mut low, mut high] = [Row::ZERO; 2];
-        self.gather::<T>(first, pattern, &mut low, &mut high);
-        to.write(rows, &[low, high], pattern.active);
+        with_simd(
+            #[inline(always)]
+            move || {
+                let [mut low, mut high] = [Row::ZERO; 2];
+                self.gather::<T>(first, pattern, &mut low, &mut high);
+                to.write(rows, &[low, high], active);
+            },
+        );
     }
 
     /// One element for each lane of the pattern. Those that are not active get any value.

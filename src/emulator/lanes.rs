@@ -86,11 +86,17 @@ impl Row {
 
     #[inline(always)]
     pub fn is_zero(&self, lanes: u32) -> bool {
-        let (chosen, mut bits) = (Self::from_mask(lanes), 0);
-        for lane in 0..WARP_THREADS {
-            bits |= self.0[lane] & chosen.0[lane];
+        let mut row = *self;
+        if lanes != ALL_LANES {
+            let chosen = Self::from_mask(lanes);
+            row = Self::from_fn(|lane| self.0[lane] & chosen.0[lane]);
         }
-        bits == 0
+        // Folded into one vector first, which a single instruction can test.
+        let mut folded = [0; OCTET];
+        for (lane, bits) in folded.iter_mut().enumerate() {
+            *bits = row.0[lane] | row.0[lane + OCTET] | row.0[lane + 2 * OCTET] | row.0[lane + 3 * OCTET];
+        }
+        folded == [0; OCTET]
     }
 }
 

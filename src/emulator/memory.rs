@@ -20,6 +20,8 @@ pub const PAGE_BYTES: usize = 4096;
 pub const LINE_BYTES: usize = 64;
 /// Pages are made current this many at a time, so that threads seldom meet at the lock.
 const GROUP_PAGES: usize = 8;
+/// A launch that touches so many groups of an allocation will likely touch most of it.
+const DENSE_GROUPS: usize = 64;
 
 /// It may be called from any of the emulator's threads, one call at a time.
 pub trait GlobalMemory: Send {
@@ -60,6 +62,7 @@ struct Inner<'a> {
 struct Loan {
     buffer: Buffer,
     groups: Sparse<Option<Arc<[Page]>>>,
+    group_count: usize,
 }
 
 /// As it was before the launch.
@@ -152,7 +155,7 @@ impl<'a> Loans<'a> {
         if !loans.contains_key(&id) {
             let is_own = id >= self.first_own;
             let data = if is_own { vec![0; cuda.allocations[id].bytes as usize] } else { memory.lend(cuda, id)? };
-            loans.insert(id, Loan { buffer: Buffer::new(data), groups: Sparse::default() });
+            loans.insert(id, Loan { buffer: Buffer::new(data), groups: Sparse::default(), group_count: 0 });
         }
         Some(Borrowed { id, buffer: loans[&id].buffer.clone(), last_group: None })
     }
@@ -173,7 +176,7 @@ impl<'a> Loans<'a> {
 
     /// Undoes every store.
     pub fn roll_back(&self) {
-        for Loan { buffer, groups } in self.lock().loans.values() {
+        for Loan { buffer, groups, .. } in self.lock().loans.values() {
             let groups = groups.iter().filter_map(|(number, group)| Some((number, group.as_ref()?)));
             for (number, page) in groups.flat_map(|(number, group)| (number * GROUP_PAGES..).zip(group.iter())) {
                 let range = page_range(number, buffer.len());
@@ -194,7 +197,14 @@ impl<'a> Loans<'a> {
 
     fn group(&self, cuda: &Context, id: AllocationId, number: usize) -> Arc<[Page]> {
         let Inner { memory, loans } = &mut *self.lock();
-        let Loan { buffer, groups } = loans.get_mut(&id).expect("only what is borrowed is touched");
+        let Loan { buffer, groups, group_count } = loans.get_mut(&id).expect("only what is borrowed is touched");
+        if let Some(Some(group)) = groups.get(number) {
+            return group.clone();
+        }
+        *group_count += 1;
+        if *group_count == DENSE_GROUPS {
+            buffer.prefer_huge_pages();
+        }
         let page_in = |page: usize| {
             // SAFETY: no thread touches a page before it has the group, which this call makes.
             let bytes = unsafe { buffer.exclusive(page_range(page, buffer.len())) };
@@ -208,7 +218,7 @@ impl<'a> Loans<'a> {
             Page { state: PageState::new(marks.unwrap_or(PageMarks::Uniform(Mark::UNKNOWN))), saved: OnceLock::new() }
         };
         let pages = number * GROUP_PAGES..buffer.len().div_ceil(PAGE_BYTES).min((number + 1) * GROUP_PAGES);
-        groups.entry(number).get_or_insert_with(|| pages.map(page_in).collect()).clone()
+        groups.entry(number).insert(pages.map(page_in).collect()).clone()
     }
 
     fn lock(&self) -> MutexGuard<'_, Inner<'a>> {

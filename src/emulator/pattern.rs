@@ -1,7 +1,7 @@
 //! How a warp's addresses lie relative to each other. An instruction's pattern seldom changes, so whatever depends
 //! only on that is worked out once.
 
-use super::lanes::{ALL_LANES, OCTET, Row, WARP_THREADS, each_lane, first_lane, mask_of, with_simd};
+use super::lanes::{ALL_LANES, OCTET, Row, WARP_THREADS, each_lane, first_lane, lane_numbers, mask_of, with_simd};
 use super::memory::LINE_BYTES;
 
 /// Lanes that are further apart than this are taken as separate requests.
@@ -71,8 +71,13 @@ impl Pattern {
             (self.step, self.distinct) = (Some(0), 1 << first_lane(self.active));
         } else {
             self.step = (self.active == ALL_LANES && mask_of(is_stepped) == ALL_LANES).then_some(step as i32);
-            let keys = Row::from_fn(|lane| deltas[lane].wrapping_sub(self.lowest as u32));
-            self.distinct = first_of_each(&keys, self.active);
+            let keys =
+                Row::from_fn(|lane| deltas[lane].wrapping_sub(self.lowest as u32) >> self.bytes.trailing_zeros());
+            // Each lane has the element after that of the lane before, as in most accesses.
+            let (numbers, first) = (lane_numbers(), first_lane(self.active) as u32);
+            let counted = |lane: usize| numbers.0[lane].wrapping_sub(first).wrapping_mul(self.bytes);
+            let is_counting = Row::from_fn(|lane| deltas[lane].wrapping_sub(counted(lane))).is_zero(self.active);
+            self.distinct = if is_counting { self.active } else { first_of_each(&keys, self.active) };
         }
         let covered = (self.distinct.count_ones() * self.bytes) as usize;
         self.is_dense = covered as i64 == spread + i64::from(self.bytes);
@@ -86,6 +91,21 @@ impl Pattern {
             return;
         }
         let (element, room) = (low_bits(self.bytes as usize), LINE_BYTES as u64 - u64::from(self.bytes));
+        if spread < (WARP_THREADS / 2 * LINE_BYTES) as i64 {
+            // Close together, in any order.
+            let mut lines = [0; WARP_THREADS / 2];
+            for lane in each_lane(self.distinct) {
+                let at = (self.delta(lane) - i64::from(self.lowest)) as usize;
+                lines[at / LINE_BYTES % lines.len()] |= element << (at % LINE_BYTES);
+            }
+            for (line, bytes) in lines.into_iter().enumerate().take(spread as usize / LINE_BYTES + 1) {
+                let delta = i64::from(self.lowest) + (line * LINE_BYTES) as i64 + i64::from(bytes.trailing_zeros());
+                self.spans[usize::from(self.span_count)] =
+                    Span { delta, bytes: bytes.wrapping_shr(bytes.trailing_zeros()) };
+                self.span_count += u8::from(bytes != 0);
+            }
+            return;
+        }
         let mut span = Span { delta: 0, bytes: 0 };
         for lane in each_lane(self.distinct) {
             let within = (self.delta(lane) - span.delta) as u64;
@@ -103,9 +123,13 @@ impl Pattern {
 
     #[inline(always)]
     pub fn matches(&self, addresses: &Row, active: u32) -> bool {
+        active == self.active && self.has_deltas_of(addresses, active)
+    }
+
+    #[inline(always)]
+    pub fn has_deltas_of(&self, addresses: &Row, active: u32) -> bool {
         let first = addresses.0[first_lane(active)];
-        active == self.active
-            && Row::from_fn(|lane| addresses.0[lane].wrapping_sub(first) ^ self.deltas.0[lane]).is_zero(active)
+        Row::from_fn(|lane| addresses.0[lane].wrapping_sub(first) ^ self.deltas.0[lane]).is_zero(active)
     }
 
     #[inline(always)]
@@ -155,32 +179,23 @@ impl Pattern {
     }
 }
 
-/// The active lanes whose key no earlier active lane has. Keys must be under 2^31.
+/// The active lanes whose key no earlier active lane has.
 #[inline(always)]
 pub fn first_of_each(keys: &Row, active: u32) -> u32 {
-    // Keys mostly ascend, and then each only has to be compared with the one before.
-    let (mut firsts, mut last, mut is_ascending) = (0, -1, true);
-    for lane in each_lane(active) {
-        let key = keys.0[lane] as i32;
-        (firsts, is_ascending, last) = (firsts | u32::from(key != last) << lane, key >= last, key);
-        if !is_ascending {
-            break;
-        }
-    }
-    if is_ascending {
-        return firsts;
-    }
-    // The first lane with each key, in a table that is large enough for few keys to collide.
-    let mut table = [u8::MAX; 256];
-    firsts = 0;
+    // A bit for each key. Large keys share their bits, and are then compared.
+    const SLOTS: u32 = 1 << 12;
+    let (mut taken, mut firsts) = ([0_u64; SLOTS as usize / 64], 0);
+    let are_small = Row::from_fn(|lane| keys.0[lane] / SLOTS).is_zero(active);
     for lane in each_lane(active) {
         let key = keys.0[lane];
-        let mut slot = (key.wrapping_mul(0x9e37_79b1) >> 24) as u8;
-        while keys.0.get(usize::from(table[usize::from(slot)])).is_some_and(|&other| other != key) {
-            slot = slot.wrapping_add(1);
+        let slot = if are_small { key % SLOTS } else { key.wrapping_mul(0x9e37_79b1) >> (32 - SLOTS.ilog2()) };
+        let (word, bit) = (&mut taken[slot as usize / 64], 1 << (slot % 64));
+        let mut is_first = *word & bit == 0;
+        *word |= bit;
+        if !are_small && !is_first {
+            is_first = mask_of(|other| keys.0[other] == key) & firsts == 0;
         }
-        firsts |= u32::from(table[usize::from(slot)] == u8::MAX) << lane;
-        table[usize::from(slot)] = lane as u8;
+        firsts |= u32::from(is_first) << lane;
     }
     firsts
 }

@@ -25,6 +25,8 @@ pub struct SharedVariable {
     pub bytes: u64,
 }
 
+const _: () = assert!(size_of::<Instruction>() == 64);
+
 pub const DYNAMIC_SHARED: usize = 0;
 
 pub struct Function {
@@ -82,6 +84,8 @@ pub enum Preset {
     Cleared,
 }
 
+/// One cache line.
+#[repr(align(64))]
 pub struct Instruction {
     pub op: Op,
     /// A predicate, and the value that it must have.
@@ -90,26 +94,29 @@ pub struct Instruction {
     /// Its place in an order where paths join after they part, and a loop comes before what follows it.
     pub rank: u32,
     /// How many instructions from this one on are arithmetic with no guard, and follow each other in rank too.
-    pub straight: u32,
-    /// How many of `Program::operations` come before it.
+    pub straight: u16,
+    /// Where their `Program::operations` start, and how many there are.
     pub first_operation: u32,
+    pub operations: u16,
+    /// It is a branch back to the top of a loop.
+    pub is_loop: bool,
     /// Whether it runs may depend on what an atomic gave.
     pub depends_on_atomic: bool,
 }
 
 pub enum Op {
     Nothing,
-    Compute(Compute),
+    Compute(Box<Compute>),
     /// Each part has `bits`, the lowest first.
     Pack {
         to: Register,
-        parts: Vec<Source>,
-        bits: u32,
+        parts: Box<[Source]>,
+        bits: u8,
     },
     Unpack {
-        to: Vec<Register>,
+        to: Box<[Register]>,
         from: Source,
-        bits: u32,
+        bits: u8,
     },
     ReadSpecial {
         to: Register,
@@ -129,7 +136,7 @@ pub enum Op {
     Branch(usize),
     BranchIndexed {
         index: Source,
-        targets: Vec<usize>,
+        targets: Box<[usize]>,
     },
     Call(Box<Call>),
     Return,
@@ -350,6 +357,68 @@ pub enum Shuffle {
     Down,
     Bfly,
     Idx,
+}
+
+impl Instruction {
+    pub fn for_each_register(&mut self, visit: &mut impl FnMut(&mut Register)) {
+        let mut registers = Vec::from_iter(self.guard.as_mut().map(|(predicate, _)| predicate));
+        let mut sources: Vec<&mut Source> = Vec::new();
+        match &mut self.op {
+            Op::Compute(compute) => {
+                compute.operation.for_each_register(visit);
+                sources.extend(&mut compute.from);
+            }
+            Op::Pack { to, parts, .. } => {
+                registers.push(to);
+                sources.extend(parts);
+            }
+            Op::Unpack { to, from, .. } => {
+                registers.extend(to);
+                sources.push(from);
+            }
+            Op::ReadSpecial { to, .. } | Op::FrameAddress { to, .. } => registers.push(to),
+            Op::IsInSpace { to, address, .. } => {
+                registers.push(to);
+                sources.push(address);
+            }
+            Op::Memory(memory) => {
+                if let Address::Generic(base, _) | Address::Shared(base, _) = &mut memory.address {
+                    sources.push(base);
+                }
+                match &mut memory.action {
+                    Action::Load(to) => registers.extend(to),
+                    Action::Store(from) => sources.extend(from),
+                    Action::Atomic(Atomic { to, operands, .. }) => {
+                        registers.extend(to);
+                        sources.extend(operands);
+                    }
+                }
+            }
+            Op::BranchIndexed { index: source, .. } | Op::Sleep(source) => sources.push(source),
+            Op::Call(call) => {
+                if let Callee::Pointer(source) = &mut call.callee {
+                    sources.push(source);
+                }
+            }
+            Op::Barrier(barrier) => {
+                sources.extend([&mut barrier.id].into_iter().chain(&mut barrier.threads));
+                if let Some((_, to, predicate)) = &mut barrier.reduction {
+                    registers.push(to);
+                    sources.push(predicate);
+                }
+            }
+            Op::WarpSync(sync) => {
+                registers.extend(&mut sync.to);
+                sources.extend([&mut sync.members, &mut sync.value]);
+                if let Exchange::Shuffle { lane, bounds, .. } = &mut sync.exchange {
+                    sources.extend([lane, bounds]);
+                }
+            }
+            Op::Nothing | Op::Fence(_) | Op::Branch(_) | Op::Return | Op::Exit | Op::Trap | Op::Unsupported(_) => {}
+        }
+        registers.extend(sources.into_iter().map(|(Source::Register(it) | Source::Preset(it))| it));
+        registers.into_iter().for_each(visit);
+    }
 }
 
 impl Preset {

@@ -125,6 +125,11 @@ impl Operation {
         self.registers.to
     }
 
+    pub fn for_each_register(&mut self, visit: &mut impl FnMut(&mut Register)) {
+        let Registers { to, from, .. } = &mut self.registers;
+        from.iter_mut().chain([to]).chain(&mut self.second).for_each(visit);
+    }
+
     /// `rows` are those of the function's frame. Only the `active` lanes change.
     #[inline(always)]
     pub fn run(&self, rows: &mut [Row], active: u32) {

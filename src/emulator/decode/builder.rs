@@ -251,12 +251,12 @@ impl<'a, 'c> Builder<'a, 'c> {
         let decoded = arithmetic::decode(opcode, &[dtype]).expect("the emulator only makes up plain instructions");
         let from = self.padded(inputs);
         let operation = decoded.bind(to, None, from.map(Source::register));
-        Op::Compute(Compute { operation, from, undefined: Spread::IfAny })
+        Op::Compute(Box::new(Compute { operation, from, undefined: Spread::IfAny }))
     }
 
     pub fn copy(&mut self, to: Register, from: Source) -> Op {
         let (operation, from) = (arithmetic::copy(to, from.register()), self.padded(&[from]));
-        Op::Compute(Compute { operation, from, undefined: Spread::IfAny })
+        Op::Compute(Box::new(Compute { operation, from, undefined: Spread::IfAny }))
     }
 
     pub fn padded(&mut self, inputs: &[Source]) -> [Source; 4] {
@@ -272,6 +272,8 @@ impl<'a, 'c> Builder<'a, 'c> {
             rank: 0,
             straight: 0,
             first_operation: 0,
+            operations: 0,
+            is_loop: false,
             depends_on_atomic: false,
         });
         self.facts.push(facts);

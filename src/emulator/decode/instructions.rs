@@ -70,7 +70,7 @@ fn op<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>, tables: &Bra
         ("trap" | "brkpt", []) => Op::Trap,
         ("nanosleep", [time]) => Op::Sleep(builder.integer(time)?),
         ("prefetch" | "prefetchu" | "pmevent", _) => Op::Nothing,
-        _ => Op::Compute(compute(builder, written)?),
+        _ => Op::Compute(Box::new(compute(builder, written)?)),
     })
 }
 
@@ -82,8 +82,8 @@ fn label<'a>(builder: &mut Builder<'a, '_>, operand: &Operand<'a>) -> Decoded<us
 
 fn mov<'a>(builder: &mut Builder<'a, '_>, dtype: &str, to: &Operand<'a>, from: &Operand<'a>) -> Decoded<Op> {
     let part_bits = |parts: &[Operand]| {
-        let bits = type_bytes(dtype)? as u32 * 8;
-        matches!(parts.len(), 1 | 2 | 4).then(|| bits / parts.len() as u32)
+        let bits = type_bytes(dtype)? as u8 * 8;
+        matches!(parts.len(), 1 | 2 | 4).then(|| bits / parts.len() as u8)
     };
     Some(match (to, from) {
         (Operand::List(parts), _) => {

@@ -1,6 +1,6 @@
 //! Readies a decoded function to be run quickly. It changes no result, and no count of instructions.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::builder::Builder;
 use super::rank::successors;
@@ -10,13 +10,23 @@ use crate::emulator::program::{Action, Address, Compute, Instruction, Op, Preset
 /// Gives the function's hoisted operations.
 pub fn prepare(builder: &mut Builder, is_kernel: bool) -> Vec<Operation> {
     preset_arguments(builder);
-    clear_unset_registers(builder);
-    let hoisted = if is_kernel { hoist(builder) } else { Vec::new() };
+    let lives = lives(builder);
+    let mut hoisted = if is_kernel { hoist(builder) } else { Vec::new() };
+    let fixed = HashSet::<Register>::from_iter(hoisted.iter().map(Operation::to));
+    let unset = lives.iter().filter(|(register, life)| life.may_be_unset && !fixed.contains(register));
+    builder.presets.extend(unset.map(|(&register, _)| (register, Preset::Cleared)));
     builder.presets.sort_by_key(|(_, preset)| preset.differs_by_block());
+
+    let mut rows = share_rows(lives.into_iter().filter(|(register, _)| !fixed.contains(register)));
+    let mut renumber = |register: &mut Register| *register = rows.of(*register);
+    builder.presets.iter_mut().for_each(|(register, _)| renumber(register));
+    hoisted.iter_mut().for_each(|operation| operation.for_each_register(&mut renumber));
+    builder.code.iter_mut().for_each(|instruction| instruction.for_each_register(&mut renumber));
+    builder.rows = rows.count;
     hoisted
 }
 
-/// For the code of a whole program: sets `straight` and `first_operation`, and gives the operations.
+/// For the code of a whole program: notes its straight runs and its loops, and gives the operations.
 pub fn pack(code: &mut [Instruction]) -> Vec<Operation> {
     let mut operations = Vec::new();
     for instruction in code.iter_mut() {
@@ -27,8 +37,12 @@ pub fn pack(code: &mut [Instruction]) -> Vec<Operation> {
     }
     for at in (0..code.len()).rev() {
         if matches!(code[at].op, Op::Compute(_) | Op::Nothing) && code[at].guard.is_none() {
-            let next = code.get(at + 1).filter(|next| next.rank == code[at].rank + 1);
-            code[at].straight = 1 + next.map_or(0, |next| next.straight);
+            let next = code.get(at + 1).filter(|next| next.rank == code[at].rank + 1 && next.straight < u16::MAX);
+            let (straight, operations) = next.map_or((0, 0), |next| (next.straight, next.operations));
+            code[at].straight = straight + 1;
+            code[at].operations = operations + u16::from(matches!(code[at].op, Op::Compute(_)));
+        } else if let Op::Branch(target) = code[at].op {
+            code[at].is_loop = code[target].rank <= code[at].rank;
         }
     }
     operations
@@ -48,24 +62,80 @@ fn preset_arguments(builder: &mut Builder) {
     }
 }
 
-/// A register is surely set if the function's first basic block writes it, or the reader's own does.
-fn clear_unset_registers(builder: &mut Builder) {
+/// Where a register is used. Code is cut into *stretches* at the targets of jumps, so each is entered only at its top.
+struct Life {
+    /// From the first instruction that names it to the last.
+    first: usize,
+    last: usize,
+    /// The stretch that surely wrote it last, or 0 if the code that every thread starts with does.
+    written_in: Option<usize>,
+    may_be_unset: bool,
+    /// The stretch that it is used in, if there is only one.
+    only_in: Option<usize>,
+}
+
+fn lives(builder: &Builder) -> BTreeMap<Register, Life> {
     let code = &builder.code;
     let jumps = (0..code.len()).flat_map(|at| successors(code, at).into_iter().filter(move |&to| to != at + 1));
     let targets = HashSet::<usize>::from_iter(jumps);
-    // For each register, the basic block that last wrote it. A guarded branch ends only the first.
-    let (mut written_in, mut block, mut unset) = (HashMap::new(), 0, BTreeSet::new());
+    let (mut lives, mut stretch, mut is_start) = (BTreeMap::new(), 1, true);
     for (at, (instruction, facts)) in code.iter().zip(&builder.facts).enumerate() {
-        block += usize::from(targets.contains(&at));
-        let guard = instruction.guard.map(|(predicate, _)| predicate);
-        let inputs = facts.inputs.iter().copied().chain(guard);
-        unset.extend(inputs.filter(|input| written_in.get(input).is_none_or(|&by| by != 0 && by != block)));
-        for &output in facts.outputs.iter().filter(|_| guard.is_none()) {
-            written_in.entry(output).and_modify(|by| *by = if *by == 0 { 0 } else { block }).or_insert(block);
+        if targets.contains(&at) {
+            (stretch, is_start) = (stretch + 1, false);
         }
-        block += usize::from(block == 0 && successors(code, at) != [at + 1]);
+        let guard = instruction.guard.map(|(predicate, _)| predicate);
+        let inputs = facts.inputs.iter().copied().chain(guard).map(|input| (input, false));
+        for (register, is_written) in inputs.chain(facts.outputs.iter().map(|&output| (output, true))) {
+            let new = Life { first: at, last: at, written_in: None, may_be_unset: false, only_in: Some(stretch) };
+            let life = lives.entry(register).or_insert(new);
+            (life.last, life.only_in) = (at, life.only_in.filter(|&only| only == stretch));
+            if !is_written {
+                life.may_be_unset |= life.written_in.is_none_or(|by| by != 0 && by != stretch);
+            } else if guard.is_none() && life.written_in != Some(0) {
+                life.written_in = Some(if is_start { 0 } else { stretch });
+            }
+        }
+        is_start &= successors(code, at) == [at + 1];
     }
-    builder.presets.extend(unset.into_iter().map(|register| (register, Preset::Cleared)));
+    lives
+}
+
+/// Each register's place among the rows of the frame.
+#[derive(Default)]
+struct Rows {
+    places: HashMap<Register, u32>,
+    count: u32,
+}
+
+impl Rows {
+    /// One that has no place yet gets rows of its own.
+    fn of(&mut self, register: Register) -> Register {
+        let row = *self.places.entry(register).or_insert_with(|| {
+            self.count += 1 + u32::from(register.is_wide);
+            self.count - 1 - u32::from(register.is_wide)
+        });
+        Register { row, ..register }
+    }
+}
+
+/// PTX has a new register for nearly every value, and a block's would not fit in the CPU's cache. So those that live
+/// within one stretch take turns at a few rows.
+fn share_rows(lives: impl Iterator<Item = (Register, Life)>) -> Rows {
+    let mut short = Vec::from_iter(lives.filter(|(_, life)| life.only_in.is_some() && !life.may_be_unset));
+    short.sort_by_key(|(_, life)| life.first);
+    let (mut rows, mut in_use, mut vacant) = (Rows::default(), BTreeSet::new(), [Vec::new(), Vec::new()]);
+    for (register, life) in short {
+        while in_use.first().is_some_and(|&(last, _): &(usize, Register)| last < life.first) {
+            if let Some((_, ended)) = in_use.pop_first() {
+                vacant[usize::from(ended.is_wide)].push(ended.row);
+            }
+        }
+        if let Some(row) = vacant[usize::from(register.is_wide)].pop() {
+            rows.places.insert(register, row);
+        }
+        in_use.insert((life.last, rows.of(register)));
+    }
+    rows
 }
 
 /// Takes out the arithmetic whose result is the same in every block, such as all that follows from `threadIdx` alone.
@@ -77,7 +147,8 @@ fn hoist(builder: &mut Builder) -> Vec<Operation> {
     let fixed = builder.presets.iter().filter(|(_, preset)| !preset.differs_by_block());
     let (mut fixed, mut hoisted) = (HashSet::<Register>::from_iter(fixed.map(|(register, _)| *register)), Vec::new());
     for instruction in &mut builder.code {
-        if let (Op::Compute(Compute { operation, from, .. }), None) = (&instruction.op, instruction.guard)
+        if let (Op::Compute(compute), None) = (&instruction.op, instruction.guard)
+            && let Compute { operation, from, .. } = &**compute
             && writes.get(&operation.to()) == Some(&1)
             && operation.second.is_none()
             && !operation.is_inexact
@@ -88,6 +159,5 @@ fn hoist(builder: &mut Builder) -> Vec<Operation> {
             instruction.op = Op::Nothing;
         }
     }
-    builder.presets.retain(|(register, preset)| *preset != Preset::Cleared || !fixed.contains(register));
     hoisted
 }

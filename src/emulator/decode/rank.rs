@@ -19,7 +19,7 @@ pub fn rank(code: &mut [Instruction]) -> Vec<u32> {
 pub fn successors(code: &[Instruction], at: usize) -> Vec<usize> {
     let (mut next, falls_through) = match &code[at].op {
         Op::Branch(target) => (vec![*target], false),
-        Op::BranchIndexed { targets, .. } => (targets.clone(), false),
+        Op::BranchIndexed { targets, .. } => (targets.to_vec(), false),
         Op::Return | Op::Exit | Op::Trap => (Vec::new(), false),
         _ => (Vec::new(), true),
     };

@@ -249,9 +249,11 @@ pub fn pass_barrier(block: &mut BlockClock, warps: &mut [impl AsMut<WarpClock>])
     for warp in warps.iter_mut().map(AsMut::as_mut) {
         (warp.epoch, warp.fenced) = (block.barrier_epoch, None);
         warp.just_fenced |= if fenced.is_some() { ALL_LANES } else { 0 };
-        warp.lanes.iter_mut().flat_map(|lane| lane.links.drain(..)).for_each(|link| add_link(&mut block.links, link));
-        // What a lock's taker does for its whole block is beyond `Lock`.
-        warp.lanes.iter_mut().for_each(|lane| lane.lock = None);
+        for lane in &mut warp.lanes {
+            lane.links.drain(..).for_each(|link| add_link(&mut block.links, link));
+            // What a lock's taker does for its whole block is beyond `Lock`.
+            lane.lock = None;
+        }
     }
     if let Some(scope) = fenced {
         let past = Past {

@@ -3,6 +3,7 @@
 //! That is four bits for each byte, kept by lines of 64 bytes, so a warp's access is usually two or three masks. A page
 //! in which every byte has the same bits takes no room, and a dense access leaves only such pages behind.
 
+use crate::emulator::lanes::inlined;
 use crate::emulator::memory::{Borrowed, LINE_BYTES, PAGE_BYTES, Pager, page_range};
 use crate::emulator::mistake::Verb;
 use crate::emulator::pattern::Pattern;
@@ -87,6 +88,15 @@ impl Line {
     }
 
     #[inline(always)]
+    fn add(&mut self, verb: Verb, bytes: u64) {
+        match verb {
+            Verb::Load => self.read |= bytes,
+            Verb::Store => (self.written, self.undefined) = (self.written | bytes, self.undefined & !bytes),
+            Verb::Atomic => self.atomic |= bytes,
+        }
+    }
+
+    #[inline(always)]
     fn uniform(bits: [bool; 4]) -> Self {
         let all_if = |index: usize| if bits[index] { u64::MAX } else { 0 };
         Self { read: all_if(0), written: all_if(1), atomic: all_if(2), undefined: all_if(3) }
@@ -155,30 +165,36 @@ impl Footprint {
                     Some(&Page { state: State::Uniform([true, ..]), .. }) if verb == Verb::Load => return true,
                     _ => self.open(number / PAGE_LINES, verb != Verb::Load, pager),
                 };
-                let line = &mut self.lines[start as usize + number % PAGE_LINES];
-                match verb {
-                    Verb::Load => line.read |= bytes,
-                    Verb::Store => (line.written, line.undefined) = (line.written | bytes, line.undefined & !bytes),
-                    Verb::Atomic => line.atomic |= bytes,
-                }
+                self.lines[start as usize + number % PAGE_LINES].add(verb, bytes);
                 true
             },
         );
     }
 
-    /// Both at once, for a load of bytes that are defined and unchanged. False for any other, which may be partly added.
+    /// Both at once, for an access that cannot race and reads nothing undefined. False for any other, and for one that
+    /// comes to a page which is not ready. A load or an atomic may then have been partly added, which does no harm.
     #[inline(always)]
-    pub fn try_add_load(&mut self, first: i64, pattern: &Pattern) -> bool {
+    pub fn try_add(&mut self, verb: Verb, first: i64, pattern: &Pattern) -> bool {
+        if verb == Verb::Store {
+            let is_fresh = inlined(
+                #[inline(always)]
+                |number, bytes| self.ready_line(verb, number).is_some_and(|line| line.touched() & bytes == 0),
+            );
+            if !pattern.is_distinct() || !pattern.all_lines(first, is_fresh) {
+                return false;
+            }
+        }
         pattern.all_lines(
             first,
             #[inline(always)]
             |number, bytes| match self.pages.get(number / PAGE_LINES) {
-                Some(&Page { state: State::Detailed(start), .. }) => {
+                Some(&Page { state: State::Detailed(start), is_saved }) if is_saved || verb == Verb::Load => {
                     let line = &mut self.lines[start as usize + number % PAGE_LINES];
-                    line.read |= bytes;
-                    (line.changed() | line.undefined) & bytes == 0
+                    line.add(verb, bytes);
+                    verb == Verb::Store || (line.contested_by(verb) | line.undefined) & bytes == 0
                 }
-                page => matches!(page, Some(Page { state: State::Uniform([true, false, false, false]), .. })),
+                Some(Page { state: State::Uniform([true, false, false, false]), .. }) => verb == Verb::Load,
+                _ => false,
             },
         )
     }

@@ -109,14 +109,16 @@ impl Owners {
                 if !is_safe || !after(old, lanes[1]).1 {
                     return false;
                 }
-                match if old == 0 && seen.touched != 0 {
-                    self.foreign(access, first, 1, footprint, pager)
-                } else {
-                    Some(0)
-                } {
-                    None => return false,
-                    Some(0) => self.set(first, new, pager),
-                    Some(_) => {}
+                let is_foreign = match old == 0 && seen.touched != 0 {
+                    true if seen.contested == 0 && pattern.bytes as usize == self.cell_bytes => true,
+                    true => match self.foreign(access, first, 1, footprint, pager) {
+                        Some(lanes) => lanes != 0,
+                        None => return false,
+                    },
+                    false => false,
+                };
+                if !is_foreign && new != old {
+                    self.set(first, new, pager);
                 }
                 continue;
             }

@@ -34,15 +34,12 @@ impl Addressing {
 }
 
 #[inline(always)]
-pub fn access(path: &mut Path, op: &MemoryOp, active: u32) {
+pub fn access(path: &mut Path, op: &MemoryOp, line: u32, active: u32) {
     let is_done = match op.verb() {
-        Verb::Load => with_simd(
-            #[inline(always)]
-            || try_again(path, op, Verb::Load, active).is_some(),
-        ),
+        Verb::Load => try_again(path, op, Verb::Load, line, active).is_some(),
         Verb::Store => with_simd(
             #[inline(always)]
-            || try_again(path, op, Verb::Store, active).is_some(),
+            || try_again(path, op, Verb::Store, line, active).is_some(),
         ),
         Verb::Atomic => false,
     };
@@ -56,9 +53,9 @@ pub fn access(path: &mut Path, op: &MemoryOp, active: u32) {
 
 /// Makes a plain access by its site's shortcut. `None`, with no byte moved, if anything about it needs a closer look.
 #[inline(always)]
-fn try_again(path: &mut Path, op: &MemoryOp, verb: Verb, active: u32) -> Option<()> {
+fn try_again(path: &mut Path, op: &MemoryOp, verb: Verb, line: u32, active: u32) -> Option<()> {
     let (Address::Generic(base, _) | Address::Shared(base, _)) = op.address else { return None };
-    let (line, Path { grid, block, warp, group }) = (path.line(), path);
+    let Path { grid, block, warp, group } = path;
     let MemorySite { shortcut, meter, pattern, .. } = grid.sites.get_mut(group.next)?.as_deref_mut()?;
     let (shortcut, registers) = (shortcut.as_ref()?, &mut warp.registers);
     let is_all_defined = registers.are_all_defined();
@@ -68,23 +65,36 @@ fn try_again(path: &mut Path, op: &MemoryOp, verb: Verb, active: u32) -> Option<
     let rows = &mut registers.rows[group.frame.first_row..];
     let low = base.register().low(rows);
     let further = low.0[first_lane(active)].wrapping_sub(shortcut.low);
-    if further > shortcut.room || further & (pattern.bytes - 1) != 0 || !pattern.matches(low, active) {
+    if further > shortcut.room || further & (pattern.bytes - 1) != 0 || !pattern.has_deltas_of(low, active) {
         return None;
     } else if let Some(high) = shortcut.high
         && !base.register().high(rows).holds_only(high, active)
     {
         return None;
     }
+    // A load of one word is the same to the footprint and to the traffic, whichever lanes make it.
+    let is_for_other_lanes = active != pattern.active;
+    if is_for_other_lanes && !(verb == Verb::Load && pattern.reach() == (0, 0) && pattern.bytes <= 4) {
+        return None;
+    }
     let first = shortcut.first + i64::from(further);
     let region = region_in(&mut grid.regions, &mut block.shared, shortcut.target)?;
     let count = if region.is_constant { &mut 0 } else { meter.repeat(line, first)? };
     let is_clear = match region.watch {
-        Watch::Nothing if verb == Verb::Load => region.footprint.try_add_load(first, pattern),
         Watch::Shadow(_) => false,
-        _ => with_simd(
-            #[inline(always)]
-            || region.try_add(verb, op.is_read_only, first, pattern, (&block.clock, &warp.clock), grid.device.pager()),
-        ),
+        Watch::Owners { .. } if is_for_other_lanes => false,
+        Watch::Nothing => region.footprint.try_add(verb, first, pattern),
+        Watch::Owners { .. } => {
+            let (region, pattern, clocks, device) =
+                (&mut *region, &*pattern, (&block.clock, &warp.clock), &grid.device);
+            match verb {
+                Verb::Load => with_simd(
+                    #[inline(always)]
+                    move || region.try_add(Verb::Load, op.is_read_only, first, pattern, clocks, device.pager()),
+                ),
+                _ => region.try_add(Verb::Store, false, first, pattern, clocks, device.pager()),
+            }
+        }
     };
     if !is_clear {
         return None;
@@ -92,7 +102,7 @@ fn try_again(path: &mut Path, op: &MemoryOp, verb: Verb, active: u32) -> Option<
     *count += 1;
     match &op.action {
         Action::Load(to) if verb == Verb::Load => {
-            load_values(&region.buffer, op, first, pattern, to, rows);
+            load_values(&region.buffer, op, (first, pattern), active, to, rows);
             if !is_all_defined {
                 to.iter().for_each(|&to| registers.set_undefined(group.frame, to, active, Undefined::NONE));
             }
@@ -110,7 +120,7 @@ fn try_again(path: &mut Path, op: &MemoryOp, verb: Verb, active: u32) -> Option<
 #[inline(never)]
 fn has_undefined_input(registers: &Registers, frame: Frame, op: &MemoryOp, base: Source, active: u32) -> bool {
     let stored = if let Action::Store(from) = &op.action { &from[..] } else { &[] };
-    stored.iter().chain([&base]).any(|source| registers.undefined(frame, source.register()).lanes & active != 0)
+    stored.iter().chain([&base]).any(|source| registers.undefined(frame, source.register(), active).lanes != 0)
 }
 
 #[inline(always)]

@@ -3,7 +3,9 @@
 use super::grid::{Grid, unflatten};
 use super::launch::Stop;
 use crate::emulator::buffer::Buffer;
-use crate::emulator::lanes::{ALL_LANES, Register, Row, WARP_THREADS, each_lane, has_lane, join, mask_of, splat};
+use crate::emulator::lanes::{
+    ALL_LANES, Register, Row, WARP_THREADS, each_lane, first_lane, has_lane, join, mask_of, splat,
+};
 use crate::emulator::memory::Mark;
 use crate::emulator::mistake::Memory;
 use crate::emulator::program::{DYNAMIC_SHARED, Preset, Special};
@@ -98,11 +100,11 @@ pub enum State {
 pub struct Registers {
     /// Those of each call follow its caller's.
     pub rows: Vec<Row>,
-    /// By a register's first row. Empty until some value is undefined.
-    undefined: Vec<Undefined>,
+    /// By a register's first row: its undefined lanes, and their marks. Empty until some value is undefined.
+    undefined: Vec<(u32, [Mark; WARP_THREADS])>,
 }
 
-/// The lanes of a register that are undefined. They share one mark, which is that of the latest.
+/// The lanes of a value that are undefined. They share one mark, which is that of the latest.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Undefined {
     pub lanes: u32,
@@ -299,19 +301,40 @@ impl Registers {
         self.undefined.is_empty()
     }
 
+    /// Among these lanes.
     #[inline(always)]
-    pub fn undefined(&self, frame: Frame, register: Register) -> Undefined {
-        self.undefined.get(frame.first_row + register.row as usize).copied().unwrap_or(Undefined::NONE)
+    pub fn undefined(&self, frame: Frame, register: Register, lanes: u32) -> Undefined {
+        #[inline(never)]
+        fn marked(lanes: u32, marks: &[Mark; WARP_THREADS]) -> Undefined {
+            let is_unknown = mask_of(|lane| marks[lane] == Mark::UNKNOWN) & lanes != 0;
+            Undefined { lanes, mark: if is_unknown { Mark::UNKNOWN } else { marks[first_lane(lanes)] } }
+        }
+        match self.undefined.get(frame.first_row + register.row as usize) {
+            Some((undefined, marks)) if undefined & lanes != 0 => marked(undefined & lanes, marks),
+            _ => Undefined::NONE,
+        }
     }
 
     #[inline(always)]
     pub fn set_undefined(&mut self, frame: Frame, register: Register, active: u32, new: Undefined) {
-        if new.lanes & active != 0 && self.undefined.len() < self.rows.len() {
-            self.undefined.resize(self.rows.len(), Undefined::NONE);
+        let row = frame.first_row + register.row as usize;
+        if let Some((undefined, _)) = self.undefined.get_mut(row) {
+            *undefined &= !active;
         }
-        if let Some(old) = self.undefined.get_mut(frame.first_row + register.row as usize) {
-            *old = old.among(!active).or(new.among(active));
+        if new.lanes & active != 0 {
+            self.mark(row, new.among(active));
         }
+    }
+
+    #[inline(never)]
+    fn mark(&mut self, row: usize, new: Undefined) {
+        self.undefined.resize(self.rows.len(), (0, [Mark::DEFINED; WARP_THREADS]));
+        let (undefined, marks) = &mut self.undefined[row];
+        match *undefined {
+            0 => marks.fill(new.mark),
+            _ => each_lane(new.lanes).for_each(|lane| marks[lane] = new.mark),
+        }
+        *undefined |= new.lanes;
     }
 
     #[inline(always)]

@@ -80,12 +80,24 @@ pub fn fence(path: &mut Path, lanes: u32, scope: Scope) {
 pub fn check_races(path: &mut Path, batch: Batch) -> bool {
     let (Batch { op, target, first, pattern, .. }, verb, pager) = (batch, batch.op.verb(), path.grid.device.pager());
     let Some(region) = region_in(&mut path.grid.regions, &mut path.block.shared, target) else { return false };
+    // A block's own atomics may race with those of other blocks.
+    let is_narrow = verb == Verb::Atomic && op.scope == Scope::Block && matches!(target, Target::Global(_));
+    let is_clear = match (&region.watch, verb) {
+        (Watch::Nothing, Verb::Load) => region.footprint.try_add(Verb::Load, first, pattern),
+        (Watch::Nothing, Verb::Store) => region.footprint.try_add(Verb::Store, first, pattern),
+        (Watch::Nothing | Watch::Owners { .. }, Verb::Atomic) => {
+            !is_narrow && region.footprint.try_add(Verb::Atomic, first, pattern)
+        }
+        _ => false,
+    };
+    if is_clear {
+        return false;
+    }
     let seen = region.footprint.look(verb, first, pattern, pager);
     if let Watch::Shadow(_) = region.watch {
         check_in_shadow(path, batch);
     } else if verb == Verb::Atomic {
-        // A block's own atomics may race with those of other blocks.
-        if seen.contested != 0 || (op.scope == Scope::Block && matches!(target, Target::Global(_))) {
+        if seen.contested != 0 || is_narrow {
             path.grid.start_again(Restart::Watch(target, Level::Shadow));
         }
     } else {

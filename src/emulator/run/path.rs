@@ -47,7 +47,7 @@ impl<'m> Path<'_, '_, 'm> {
 
     #[inline(always)]
     pub fn undefined(&self, source: Source) -> Undefined {
-        self.warp.registers.undefined(self.group.frame, source.register())
+        self.warp.registers.undefined(self.group.frame, source.register(), self.group.lanes)
     }
 
     #[inline(always)]

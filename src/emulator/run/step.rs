@@ -14,7 +14,7 @@ use crate::emulator::address::Window;
 use crate::emulator::arithmetic::Operation;
 use crate::emulator::lanes::{ALL_LANES, Row, WARP_THREADS, first_lane, lanes_where, splat, split, with_simd};
 use crate::emulator::mistake::{KernelMistake, Use};
-use crate::emulator::program::{Changing, Compute, Op, Program, Source, Spread};
+use crate::emulator::program::{Changing, Compute, Instruction, Op, Program, Source, Spread};
 use crate::ptx::Space;
 
 /// How many instructions a warp runs before the others get a turn.
@@ -31,7 +31,7 @@ pub enum Turn {
     Ran,
 }
 
-#[inline(always)]
+#[inline]
 pub fn take_turn(grid: &mut Grid, block: &mut Common, warp: &mut Warp) -> Turn {
     let granted = TURN.min(grid.instructions_left);
     let (mut fuel, mut turn) = (granted, Turn::Idle);
@@ -52,7 +52,10 @@ pub fn take_turn(grid: &mut Grid, block: &mut Common, warp: &mut Warp) -> Turn {
             continue;
         };
         let (group, had_polled) = (&mut groups[index], std::mem::take(&mut grid.is_polling));
-        run_group(&mut Path { grid, block, warp, group }, limit, &mut fuel);
+        fuel = with_simd(
+            #[inline(always)]
+            || run_group(Path { grid, block, warp, group }, limit, fuel),
+        );
         if fuel == 0 && grid.is_polling && group.state == State::Ready {
             group.state = State::Yielded;
         }
@@ -130,69 +133,98 @@ fn compare(program: &Program, a: &Group, b: &Group) -> Ordering {
     ranks(program, a).cmp(ranks(program, b))
 }
 
-/// Runs until the group has reached `limit`, the rank of another that is waiting its turn, or has used `fuel`.
+/// Runs until the group has reached `limit`, the rank of another that is waiting its turn, or has used its `fuel`.
+/// Gives what is left of that.
 #[inline(always)]
-fn run_group(path: &mut Path, limit: u32, fuel: &mut u64) {
-    let code = &path.grid.program.code[..];
-    while *fuel > 0 && path.group.lanes != 0 {
-        let instruction = &code[path.group.next];
+fn run_group(mut path: Path, limit: u32, mut fuel: u64) -> u64 {
+    let (Program { code, operations, .. }, mut next) = (path.grid.program, path.group.next);
+    let path = &mut path;
+    while fuel > 0 && path.group.lanes != 0 {
+        let instruction = &code[next];
         if instruction.rank >= limit {
-            return;
+            break;
         }
-        if instruction.straight > 0 && path.warp.registers.are_all_defined() {
-            let count = (instruction.straight.min(limit - instruction.rank) as usize).min(*fuel as usize);
-            let end = code[path.group.next + count].first_operation;
-            compute_straight(path, &path.grid.program.operations[instruction.first_operation as usize..end as usize]);
-            (path.group.next, *fuel) = (path.group.next + count, *fuel - count as u64);
+        let straight = u32::from(instruction.straight);
+        if straight > 0
+            && straight <= (limit - instruction.rank).min(fuel as u32)
+            && path.warp.registers.are_all_defined()
+        {
+            compute_straight(
+                path,
+                &operations[instruction.first_operation as usize..][..instruction.operations.into()],
+            );
+            (next, fuel) = (next + straight as usize, fuel - u64::from(straight));
             continue;
         }
-        *fuel -= 1;
+        (path.group.next, fuel) = (next, fuel - 1);
+        let line = if instruction.line == 0 { path.line() } else { instruction.line };
         let mut active = path.group.lanes;
         if let Some((predicate, wanted)) = instruction.guard {
             let predicate = Source::Register(predicate);
             active = path.require_defined(predicate, active, Use::Branch);
             active &= path.low(predicate).true_lanes() ^ if wanted { 0 } else { ALL_LANES };
         }
-        match &instruction.op {
-            Op::Branch(target) => {
-                if !branch(path, *target, active) {
-                    return;
+        next += 1;
+        if let Op::Memory(op) = &instruction.op {
+            if active != 0 {
+                access::access(path, op, line, active);
+            }
+        } else if let Op::Branch(target) = instruction.op {
+            if instruction.guard.is_some() {
+                path.group.last_branch_line = line;
+            }
+            if active == path.group.lanes && active != 0 && !instruction.is_loop {
+                next = target;
+            } else if active != 0 {
+                if !branch(path, instruction, target, active) {
+                    return fuel;
                 }
-                continue;
+                next = target;
             }
-            Op::Return | Op::Exit if active == 0 => path.group.last_branch_line = path.line(),
-            Op::Nothing => {}
-            _ if active == 0 => {}
-            Op::Compute(op) => compute(path, op, active),
-            Op::Memory(op) => access::access(path, op, active),
-            Op::Barrier(op) if op.waits && active == path.group.lanes => {
-                return path.group.state = State::AtBarrier(sync::arrive(path, op));
-            }
-            Op::Return if path.group.callers.is_empty() && active == path.group.lanes => return end(path),
-            op => {
-                let goes_on = with_simd(
-                    #[inline(always)]
-                    || uncommon(path, op, active),
-                );
-                if !goes_on {
-                    return;
-                }
-            }
+        } else if !other(path, &instruction.op, active) {
+            return fuel;
         }
-        path.group.next += 1;
     }
+    path.group.next = next;
+    fuel
 }
 
 /// For arithmetic with no guard, while every value is defined.
 #[inline(always)]
 fn compute_straight(path: &mut Path, operations: &[Operation]) {
     let (rows, lanes) = (&mut path.warp.registers.rows[path.group.frame.first_row..], path.group.lanes);
-    let mut is_inexact = false;
     for operation in operations {
         operation.run(rows, lanes);
-        is_inexact |= operation.is_inexact;
+        if operation.is_inexact {
+            path.grid.is_inexact = true;
+        }
     }
-    path.grid.is_inexact |= is_inexact;
+}
+
+/// Any instruction but an access or a branch. True if the group simply goes on to the next.
+#[inline(always)]
+fn other(path: &mut Path, op: &Op, active: u32) -> bool {
+    match op {
+        Op::Barrier(op) if op.waits && active == path.group.lanes && active != 0 => {
+            path.group.state = State::AtBarrier(sync::arrive(path, op));
+            return false;
+        }
+        Op::Return | Op::Exit if active == 0 => path.group.last_branch_line = path.line(),
+        Op::Return if path.group.callers.is_empty() && active == path.group.lanes => {
+            end(path);
+            return false;
+        }
+        Op::Nothing => {}
+        _ if active == 0 => {}
+        Op::Compute(op) => compute(path, op, active),
+        op => {
+            return with_simd(
+                #[inline(always)]
+                || uncommon(path, op, active),
+            );
+        }
+    }
+    true
 }
 
 #[inline(never)]
@@ -232,31 +264,23 @@ fn spread(path: &Path, op: &Compute) -> Undefined {
     }
 }
 
-/// False if the group has parted, or has yielded.
+/// For a branch that some lanes take. False if the group has parted, or has yielded.
 #[inline(always)]
-fn branch(path: &mut Path, target: usize, taken: u32) -> bool {
-    let (code, at) = (&path.grid.program.code, path.group.next);
-    if code[at].guard.is_some() {
-        path.group.last_branch_line = path.line();
-    }
-    let is_loop = taken != 0 && code[target].rank <= code[at].rank;
-    let mut state = State::Ready;
-    if is_loop {
+fn branch(path: &mut Path, instruction: &Instruction, target: usize, taken: u32) -> bool {
+    let (at, mut state) = (path.group.next, State::Ready);
+    if instruction.is_loop {
         *path.grid.loops.entry(at) = Some(path.grid.instructions_left);
         if path.warp.repeated_polls >= PATIENCE {
             (state, path.warp.repeated_polls) = (State::Yielded, 0);
         }
     }
-    path.group.next = at + 1;
     if taken == path.group.lanes {
         (path.group.next, path.group.state) = (target, state);
         return state == State::Ready;
     }
-    if taken != 0 {
-        path.warp.forks.push(Group { lanes: taken, next: target, state, ..path.group.clone() });
-        path.group.lanes &= !taken;
-    }
-    taken == 0
+    path.warp.forks.push(Group { lanes: taken, next: target, state, ..path.group.clone() });
+    (path.group.lanes, path.group.next) = (path.group.lanes & !taken, at + 1);
+    false
 }
 
 /// True if the group simply goes on to its next instruction.
@@ -388,6 +412,6 @@ fn space_of(path: &Path, address: u64) -> Space {
 }
 
 #[inline(always)]
-fn low_bits(value: u64, bits: u32) -> u64 {
+fn low_bits(value: u64, bits: u8) -> u64 {
     value & u64::MAX >> (64 - bits)
 }

@@ -34,7 +34,7 @@ pub fn arrive(path: &mut Path, op: &Barrier) -> usize {
     let expected = op.threads.map(|threads| path.low(threads).0[lane]);
     let votes = op.reduction.map_or(0, |(.., predicate)| path.low(predicate).true_lanes() & lanes);
     let (instruction, barriers) = (path.group.next, &mut path.block.barriers);
-    let place = barriers.partition_point(|it| it.id < id);
+    let place = barriers.iter().take_while(|it| it.id < id).count();
     if barriers.get(place).is_none_or(|it| it.id != id) {
         let named = expected.map(|threads| (threads, Box::default()));
         barriers.insert(place, Arrivals { id, instruction, line, threads: 0, true_threads: 0, named });
@@ -183,7 +183,7 @@ fn gather(program: &Program, registers: &Registers, groups: &[Group]) -> Gathere
         gathered.values[0].set(value.low(rows), lanes);
         gathered.values[1].set(value.high(rows), lanes);
         gathered.company.set(&Row::splat(lanes), lanes);
-        gathered.undefined = gathered.undefined.or(registers.undefined(group.frame, value).among(lanes));
+        gathered.undefined = gathered.undefined.or(registers.undefined(group.frame, value, lanes));
         (all, count) = (all | lanes, count + 1);
     }
     if count > 1 {

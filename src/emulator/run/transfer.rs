@@ -50,20 +50,20 @@ pub fn transfer(
 pub fn load_values(
     buffer: &Buffer,
     op: &MemoryOp,
-    mut first: i64,
-    pattern: &Pattern,
+    (mut first, pattern): (i64, &Pattern),
+    active: u32,
     to: &[Register],
     rows: &mut [Row],
 ) {
     for &to in to {
         match (op.element_bytes, op.is_signed && (to.is_wide || op.element_bytes < 4)) {
-            (4, false) => buffer.load::<u32>(first, pattern, to, rows),
-            (4, true) => buffer.load::<i32>(first, pattern, to, rows),
-            (2, false) => buffer.load::<u16>(first, pattern, to, rows),
-            (2, true) => buffer.load::<i16>(first, pattern, to, rows),
-            (1, false) => buffer.load::<u8>(first, pattern, to, rows),
-            (1, true) => buffer.load::<i8>(first, pattern, to, rows),
-            _ => buffer.load::<u64>(first, pattern, to, rows),
+            (4, false) => buffer.load::<u32>((first, pattern), active, to, rows),
+            (4, true) => buffer.load::<i32>((first, pattern), active, to, rows),
+            (2, false) => buffer.load::<u16>((first, pattern), active, to, rows),
+            (2, true) => buffer.load::<i16>((first, pattern), active, to, rows),
+            (1, false) => buffer.load::<u8>((first, pattern), active, to, rows),
+            (1, true) => buffer.load::<i8>((first, pattern), active, to, rows),
+            _ => buffer.load::<u64>((first, pattern), active, to, rows),
         }
         first += i64::from(op.element_bytes);
     }
@@ -87,7 +87,14 @@ pub fn store_values(buffer: &Buffer, op: &MemoryOp, mut first: i64, pattern: &Pa
 fn load(path: &mut Path, batch: Batch, to: &[Register], has_undefined: bool) {
     let Batch { op, target, first, pattern, .. } = batch;
     let Some(region) = region_in(&mut path.grid.regions, &mut path.block.shared, target) else { return };
-    load_values(&region.buffer, op, first, pattern, to, &mut path.warp.registers.rows[path.group.frame.first_row..]);
+    load_values(
+        &region.buffer,
+        op,
+        (first, pattern),
+        pattern.active,
+        to,
+        &mut path.warp.registers.rows[path.group.frame.first_row..],
+    );
     for (index, &to) in to.iter().enumerate() {
         let undefined =
             if has_undefined { undefined_lanes(path, batch, index, pattern.active) } else { Undefined::NONE };
@@ -154,47 +161,49 @@ fn mark_stored(path: &mut Path, batch: Batch, index: usize, undefined: Undefined
 }
 
 /// An atomic, lane after lane.
-#[inline(never)]
+#[inline(always)]
 fn update(path: &mut Path, batch: Batch, atomic: &Atomic, has_undefined: bool) {
     let (active, bytes) = (batch.pattern.active, batch.op.element_bytes as usize);
     let combine = atomic.combine[usize::from(matches!(batch.target, Target::Shared(_)))];
-    let [operand, swap] = atomic.operands.map(|source| path.values(source));
     let given = path.undefined(atomic.operands[0]).or(path.undefined(atomic.operands[1])).among(active);
     let (has_marks, may_release) = (has_undefined || given.lanes != 0, path.warp.clock.has_fenced(&path.block.clock));
     let is_plain = !(has_marks || may_release || atomic.is_compare_and_swap);
     path.grid.is_inexact |= atomic.is_float || atomic.is_exchange || atomic.is_compare_and_swap || atomic.to.is_some();
 
+    let [operand, swap] = atomic.operands.map(Source::register);
     if let Target::Global(id) = batch.target {
         if !is_plain || atomic.to.is_some() {
             path.grid.note_dependence_on_order();
         } else if path.grid.is_helper() {
-            let lanes = Vec::from_iter(each_lane(active).map(|lane| (batch.offset(lane), operand[lane])));
+            let mut lanes = Vec::with_capacity(active.count_ones() as usize);
+            lanes.extend(each_lane(active).map(|lane| (batch.offset(lane), operand.get(path.rows(), lane))));
             path.grid.device.pager().charge(size_of::<DeferredAtomic>() + size_of_val(&lanes[..]));
             path.grid.deferred.push(DeferredAtomic { block: path.block.clock.first_thread, id, bytes, combine, lanes });
             path.grid.changes += 1;
             return;
         }
     }
-    let (mut olds, mut undefined_olds, width) = ([0; WARP_THREADS], Undefined::NONE, u64::MAX >> (64 - 8 * bytes));
-    let (buffer, mut changes) = (path.region(batch.target).0.buffer.clone(), 0);
+    let (mut olds, mut news, width) = ([0; WARP_THREADS], [0; WARP_THREADS], u64::MAX >> (64 - 8 * bytes));
+    let Some(region) = region_in(&mut path.grid.regions, &mut path.block.shared, batch.target) else { return };
+    let rows = &path.warp.registers.rows[path.group.frame.first_row..];
+    let (operands, swaps, mut changes) = (operand.read(rows), swap.read(rows), 0);
     for lane in each_lane(active) {
-        let at = batch.offset(lane);
-        let old = buffer.read(at, bytes);
-        let new = combine(old, operand[lane], swap[lane]) & width;
-        buffer.write(at, bytes, new);
-        olds[lane] = extend(old, batch.op.element_bytes, batch.op.is_signed);
-        changes += u64::from(new != old);
-        if is_plain {
-            continue;
-        }
+        let old = region.buffer.read(batch.offset(lane), bytes);
+        let new = combine(old, operands[lane], swaps[lane]) & width;
+        region.buffer.write(batch.offset(lane), bytes, new);
+        (olds[lane], news[lane], changes) = (old, new, changes + u64::from(new != old));
+    }
+    let mut undefined_olds = Undefined::NONE;
+    for lane in each_lane(if is_plain { 0 } else { active }) {
+        let (old, new) = (olds[lane], news[lane]);
         if has_marks {
             let found = undefined_lanes(path, batch, 0, 1 << lane);
             let mark = if atomic.is_exchange { given } else { given.among(1 << lane).or(found) }.in_lane(lane);
             let (region, pager) = path.region(batch.target);
-            region.set_mark(at, bytes, mark, pager);
+            region.set_mark(batch.offset(lane), bytes, mark, pager);
             undefined_olds = undefined_olds.or(found);
         }
-        let has_failed = atomic.is_compare_and_swap && old != operand[lane] & width;
+        let has_failed = atomic.is_compare_and_swap && old != operands[lane] & width;
         if may_release && !has_failed {
             order::release(path, batch, lane, new);
             order::acquire(path, batch, lane);
@@ -206,6 +215,7 @@ fn update(path: &mut Path, batch: Batch, atomic: &Atomic, has_undefined: bool) {
     path.grid.changes += changes;
     path.warp.clock.just_fenced &= !active;
     if let Some(to) = atomic.to {
+        olds.iter_mut().for_each(|old| *old = extend(*old, batch.op.element_bytes, batch.op.is_signed));
         path.set(to, active, &split(&olds), undefined_olds);
         order::note_poll(path, batch, olds[first_lane(active)]);
     }
