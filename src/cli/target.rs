@@ -67,6 +67,7 @@ fn parse_urls(text: &str) -> Result<Urls, String> {
 pub struct Needs {
     pub programs: bool,
     pub runners: Option<u32>,
+    pub programs_at_once: Option<u32>,
     pub limits: Limits,
     pub is_unconfined: bool,
 }
@@ -75,9 +76,10 @@ pub struct Needs {
 #[derive(Default, Clone)]
 pub struct Limits(Vec<OsString>);
 
-const LIMITS: [&str; 10] = [
+const LIMITS: [&str; 11] = [
     "scenario_timeout",
     "emulator_instructions",
+    "threads",
     "program_memory",
     "build_timeout",
     "compile_timeout",
@@ -211,6 +213,7 @@ impl Target {
         let command = roomy.iter().fold(command, |all, (id, size)| all.mut_arg(id, |arg| arg.default_value(size)));
         let matches = command.try_get_matches_from(flags).unwrap_or_else(|error| error.exit());
         let mut options = serve::Options::from_arg_matches(&matches)?;
+        options.service.expect_programs_at_once(needs.programs_at_once);
         if needs.is_unconfined {
             options.service.leave_out_sandbox();
         }

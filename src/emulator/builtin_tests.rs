@@ -46,7 +46,7 @@ impl Device {
     fn launch(&mut self, kernel: &str, [grid, block]: [u32; 2], arguments: &[u64]) {
         let shape = Shape { grid: [grid, 1, 1], block: [block, 1, 1], static_shared_bytes: 0, dynamic_shared_bytes: 0 };
         let launch = Launch::new(kernel, shape, bytemuck::cast_slice(arguments).to_vec(), Site(1));
-        let mut budget = EmulatorBudget { instructions: 10_000_000, memory_bytes: 1 << 28, deadline: None };
+        let mut budget = EmulatorBudget { instructions: 10_000_000, memory_bytes: 1 << 28, threads: 1, deadline: None };
         let memory = &self.memory;
         let mut fetch = |cuda: &Context, id| Some(Bytes::defined(memory[&address(cuda, id)].clone()));
         let ran = run(&self.program, &launch, &mut self.cuda, &mut fetch, &mut budget);

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::backend::Attributes;
 use crate::toolchain::program::{Kernels, SourceFile};
 
+/// Tells how many threads the emulator may use now.
+pub type ThreadShare = Box<dyn Fn() -> usize + Send>;
+
 #[derive(Serialize, Deserialize)]
 pub struct Check {
     /// The checked library, by the path that it will be loaded with.
@@ -26,7 +29,7 @@ pub struct Check {
     pub with_state: bool,
     /// The emulator's budget, for all launches together.
     pub instructions: u64,
-    /// For the contents of the program's device memory, and again for one launch's checks.
+    /// `--program-memory`: for its arrays, on the host and the device, and for checking a launch.
     pub memory_bytes: u64,
 }
 

@@ -17,7 +17,7 @@ use super::host::arena::Arena;
 use super::host::blocks::Blocks;
 use super::host::machine_code::Fate;
 use super::host::stack::Frame;
-use super::job::Check;
+use super::job::{Check, ThreadShare};
 use super::progress::{Meter, Publisher};
 use super::report::Line;
 use super::source::Source;
@@ -37,6 +37,7 @@ pub struct Runtime {
     pub source: Source,
     pub cuda: Context,
     pub budget: EmulatorBudget,
+    thread_share: ThreadShare,
     pub memory: Memory,
     pub host: Host,
     pub threads: Threads,
@@ -300,7 +301,7 @@ pub struct AllocatedOver {
 }
 
 impl Runtime {
-    pub fn new(job: Check, debug: DebugInfo, arena: Arena, publisher: Publisher) -> Self {
+    pub fn new(job: Check, debug: DebugInfo, arena: Arena, publisher: Publisher, thread_share: ThreadShare) -> Self {
         let device = Device::new(job.gpu.as_ref(), job.kernels.architecture, job.device_bytes);
         let file_names = Vec::from_iter(job.files.iter().map(|file| file.name.clone()));
         let describe = move |site| match Line::of(site) {
@@ -308,11 +309,18 @@ impl Runtime {
             Some(Line { file, number }) => format!("line {number} of {}", file_names[file]),
             None => "a library's code".into(),
         };
-        let (blocks, variables, on_stack, causes, polled, reported, fates, early_results) = Default::default();
+        let blocks = Blocks::new(job.memory_bytes);
+        let (variables, on_stack, causes, polled, reported, fates, early_results) = Default::default();
         let mut runtime = Self {
             source: Source::new(&job.files),
             cuda: Context::new(device.platform),
-            budget: EmulatorBudget { instructions: job.instructions, memory_bytes: job.memory_bytes, deadline: None },
+            budget: EmulatorBudget {
+                instructions: job.instructions,
+                memory_bytes: job.memory_bytes,
+                threads: 1,
+                deadline: None,
+            },
+            thread_share,
             memory: Memory::default(),
             host: Host { arena, blocks, variables, on_stack, causes, polled, reported, fates, early_results },
             threads: Threads::default(),
@@ -353,6 +361,16 @@ impl Runtime {
         self.names.name_allocation(id, name);
         self.memory.records.insert(id, Record { address, ..Record::default() });
         id
+    }
+
+    /// What the program's own blocks on the host leave of its limit, for CUDA's memory and for checking a launch.
+    pub fn room_bytes(&self) -> u64 {
+        self.job.memory_bytes.saturating_sub(self.host.blocks.resident_bytes())
+    }
+
+    /// Before each launch.
+    pub fn refresh_budget(&mut self) {
+        (self.budget.memory_bytes, self.budget.threads) = (self.room_bytes(), (self.thread_share)());
     }
 
     pub fn record(&mut self, id: AllocationId) -> &mut Record {

@@ -39,6 +39,8 @@ pub struct Allowance<'a> {
     pub memory_bytes: u64,
     /// Memory that the ledger has granted, and that may be on the host.
     pub granted_bytes: &'a AtomicU64,
+    /// The threads that the emulator may start, which do not count against the program.
+    pub emulator_threads: u64,
     pub folder: FolderLimit,
 }
 
@@ -88,7 +90,7 @@ impl Allowance<'_> {
                 }
             }
             let status = status_of(self.pid);
-            if figure(&status, "Threads") > *MOST_THREADS {
+            if figure(&status, "Threads") > *MOST_THREADS + self.emulator_threads {
                 return Excess::Threads;
             }
             let kibibytes: u64 = ["RssAnon", "RssShmem", "VmPTE", "VmSwap"].iter().map(|it| figure(&status, it)).sum();

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io;
 use std::mem::ManuallyDrop;
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Resource, Signal, set_parent_process_death_signal};
 
@@ -14,9 +14,10 @@ use super::confine::{Profile, Sandbox};
 use super::guest;
 use super::output::Output;
 use super::protocol::{
-    Analyze, Assignment, COMPILER_BYTES, CheckCustom, EMULATOR_BYTES, Job, Message, Role, ScenarioKernels,
+    Analyze, Assignment, COMPILER_BYTES, CheckCustom, EmulatorShare, Job, Message, Role, ScenarioKernels,
 };
 use super::rlimit::set_limit;
+use super::shares::THREAD_BYTES;
 use crate::backend::cuda::device;
 use crate::backend::{self, cpu};
 use crate::emulator::EmulatorBudget;
@@ -28,6 +29,8 @@ use crate::toolchain::{Nvrtc, Target, Unit};
 
 /// For the driver and the runner's own bookkeeping.
 const OVERHEAD_BYTES: u64 = 2 << 30;
+/// A scenario may allocate this much, so the emulator has it on any machine.
+const MIN_EMULATOR_BYTES: u64 = 1 << 30;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -92,33 +95,39 @@ fn emulate(sandbox: Sandbox, channel: &mut Channel) -> LastWord {
     if let Err(reason) = sandbox.confine(Profile::Kernels { gpu: false, readable: &[] }) {
         return Ok(Message::SourceUnsupported(reason));
     }
-    match channel.wait_for_assignment()?.job {
-        Job::Analyze(job) => analyze_scenario(&job),
-        Job::CheckCustom(job) => check_custom(&job, &channel.receive_files(&job.custom)?),
+    let Assignment { job, emulator, .. } = channel.wait_for_assignment()?;
+    match job {
+        Job::Analyze(job) => analyze_scenario(&job, emulator),
+        Job::CheckCustom(job) => check_custom(&job, emulator, &channel.receive_files(&job.custom)?),
         _ => Err("this runner only emulates".into()),
     }
 }
 
-fn analyze_scenario(job: &Analyze) -> LastWord {
-    set_limit(Resource::Data, 2 * EMULATOR_BYTES)?;
-    let budget = EmulatorBudget {
-        instructions: job.instructions,
-        memory_bytes: EMULATOR_BYTES,
-        deadline: Some(Instant::now() + job.time),
-    };
+/// Holds this process to its share. Half of that memory is for a launch, beside `more_bytes`, and half for the model.
+fn limit_emulator(
+    share: EmulatorShare,
+    more_bytes: u64,
+    instructions: u64,
+    time: Duration,
+) -> io::Result<EmulatorBudget> {
+    let (threads, half_bytes) = (share.threads, (share.memory_bytes / 2).max(MIN_EMULATOR_BYTES));
+    let memory_bytes = half_bytes + more_bytes;
+    set_limit(Resource::Data, memory_bytes.saturating_add(half_bytes + threads as u64 * THREAD_BYTES))?;
+    Ok(EmulatorBudget { instructions, memory_bytes, threads, deadline: Some(Instant::now() + time) })
+}
+
+fn analyze_scenario(job: &Analyze, share: EmulatorShare) -> LastWord {
+    let budget = limit_emulator(share, 0, job.instructions, job.time)?;
     let (source, platform) = (Some((&job.compiled, Ok(budget))), platform_of(job.gpu.as_ref()));
     let analysis = Scenario::from_json(&job.json)
         .and_then(|scenario| analyze(&scenario, source, platform, job.with_state, &|| false));
     Ok(Message::Analyzed(analysis.map(Box::new)))
 }
 
-fn check_custom(job: &CheckCustom, files: &[File]) -> LastWord {
+fn check_custom(job: &CheckCustom, share: EmulatorShare, files: &[File]) -> LastWord {
     // The emulator counts an array twice: its bytes, and a mark for each.
     let given = job.custom.arrays.iter().filter(|array| array.is_given);
-    let memory_bytes = EMULATOR_BYTES + 2 * given.map(|array| array.bytes).sum::<u64>();
-    set_limit(Resource::Data, memory_bytes + EMULATOR_BYTES)?;
-    let budget =
-        EmulatorBudget { instructions: job.instructions, memory_bytes, deadline: Some(Instant::now() + job.time) };
+    let budget = limit_emulator(share, 2 * given.map(|array| array.bytes).sum::<u64>(), job.instructions, job.time)?;
     let time_flag = if job.gpu.is_some() { "--check-timeout" } else { "--scenario-timeout" };
     let platform = platform_of(job.gpu.as_ref());
     let verdict = custom::check(&job.custom, (&job.compiled, &job.source), files, platform, (budget, time_flag))?;
@@ -154,7 +163,7 @@ fn serve(options: &Options, channel: &mut Channel) -> LastWord {
         *stage = Some(Stage::new(gpu, &channel.receive::<ScenarioKernels>()?.cubin)?);
     }
     loop {
-        let Assignment { job, needs, other_managed_bytes } = channel.wait_for_assignment()?;
+        let Assignment { job, needs, other_managed_bytes, .. } = channel.wait_for_assignment()?;
         // A limit cannot be raised again, so one that may be followed by another gets the largest.
         let is_self_contained = matches!(job, Job::SelfContained(_));
         let on_host =

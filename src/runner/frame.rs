@@ -94,7 +94,8 @@ mod tests {
 
     /// The plan as it arrives, and the size of its frame.
     fn send(plan: Arc<Plan>) -> (Arc<Plan>, usize) {
-        let frame = encode(&Assignment { job: Job::Scenario(plan), needs: Default::default(), other_managed_bytes: 0 });
+        let (needs, emulator) = Default::default();
+        let frame = encode(&Assignment { job: Job::Scenario(plan), needs, other_managed_bytes: 0, emulator });
         match read::<Assignment>(&mut frame.as_slice()).unwrap().job {
             Job::Scenario(plan) => (plan, frame.len()),
             _ => panic!("another job arrived"),

@@ -20,6 +20,7 @@ mod programs;
 mod protocol;
 mod rlimit;
 mod scratch;
+mod shares;
 mod tasks;
 mod turns;
 

@@ -6,6 +6,8 @@ use std::time::Duration;
 use clap::value_parser;
 
 use super::confine::Sandbox;
+use super::shares::default_memory_bytes;
+use crate::backend::cpu::host_memory;
 use crate::units::{parse_seconds, parse_size};
 
 #[derive(clap::Args, Clone)]
@@ -28,9 +30,12 @@ pub struct Options {
     #[arg(long, env = "GPUMEM_NVRTC", value_name = "PATH")]
     pub nvrtc: Option<PathBuf>,
     /// Instructions, each of one warp, that the kernels of a scenario or a program may run on the emulator
-    /// [default: 200000000; for a program, 2000000000]
+    /// [default: 2000000000; for a program, 10000000000]
     #[arg(long, env = "GPUMEM_EMULATOR_INSTRUCTIONS", value_name = "N")]
     emulator_instructions: Option<u64>,
+    /// Threads for the emulator, shared equally by all that run at once; no result depends on it [default: one a core]
+    #[arg(long, env = "GPUMEM_THREADS", value_parser = value_parser!(u32).range(1..=1024), value_name = "N")]
+    threads: Option<u32>,
     /// Seconds that the emulator checks a custom kernel for, where a GPU computes its result
     #[arg(long, env = "GPUMEM_CHECK_TIMEOUT", default_value = "1", value_parser = parse_seconds, value_name = "SECONDS")]
     pub check_timeout: Duration,
@@ -50,8 +55,12 @@ pub struct Options {
     #[arg(long, env = "GPUMEM_BUILD_TIMEOUT", default_value = "120", value_parser = parse_seconds, value_name = "SECONDS")]
     pub build_timeout: Duration,
     /// Host memory that one run of a program may use, with what checking it takes
-    #[arg(long, env = "GPUMEM_PROGRAM_MEMORY", default_value = "4GiB", value_parser = parse_size, value_name = "SIZE")]
-    pub program_memory: u64,
+    /// [default: 75% of what is available, divided among the runs that there can be at once]
+    #[arg(long, env = "GPUMEM_PROGRAM_MEMORY", value_parser = parse_size, value_name = "SIZE")]
+    program_memory: Option<u64>,
+    /// A command's private server knows how many programs it will be given at once.
+    #[arg(skip)]
+    pub programs_at_once: Option<u32>,
     /// A server has no flag for it.
     #[arg(skip)]
     pub sandbox: Sandbox,
@@ -69,12 +78,24 @@ impl Options {
 
     /// For a custom kernel too.
     pub fn scenario_instructions(&self) -> u64 {
-        self.emulator_instructions.unwrap_or(200_000_000)
+        self.emulator_instructions.unwrap_or(2_000_000_000)
     }
 
-    /// Enough for homework at its real size, such as the product of two matrices of 1,024 by 1,024.
+    /// Enough for homework at its real size, such as the product of two matrices of 2,048 by 2,048.
     pub fn program_instructions(&self) -> u64 {
-        self.emulator_instructions.unwrap_or(2_000_000_000)
+        self.emulator_instructions.unwrap_or(10_000_000_000)
+    }
+
+    /// The default heeds a cgroup's limit and the process's affinity.
+    pub fn threads(&self) -> usize {
+        self.threads.map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), |it| it as usize)
+    }
+
+    /// The default goes by what is available now. With a GPU, each program has two runs at once.
+    pub fn program_memory_bytes(&self, has_gpu: bool) -> u64 {
+        let runs = self.programs_at_once.map_or(u32::MAX, |programs| if has_gpu { 2 * programs } else { programs });
+        let default = || default_memory_bytes(host_memory().available_bytes, runs.min(self.max_runners));
+        self.program_memory.unwrap_or_else(default)
     }
 
     pub fn allows_kernel_source(&self) -> bool {

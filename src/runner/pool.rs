@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use super::process::Process;
-use super::protocol::{Assignment, Job, Role, ScenarioKernels};
+use super::protocol::{Assignment, EmulatorShare, Job, Role, ScenarioKernels};
+use super::scratch::THREADS_FILE;
+use super::shares::{Cores, Share};
 use super::turns::Turns;
 use super::{Error, Options, Result, frame};
 use crate::backend::{Attributes, DeviceInfo, Needs};
@@ -29,6 +31,9 @@ pub struct Runners {
     pub(super) options: Options,
     pub(super) device: Arc<DeviceInfo>,
     pub(super) ledger: Arc<Ledger>,
+    pub(super) cores: Cores,
+    /// `--program-memory`, or its default as the server started.
+    pub(super) program_memory_bytes: u64,
     /// The frame of `ScenarioKernels`.
     scenario_kernels: Arc<[u8]>,
     running: Turns,
@@ -45,6 +50,8 @@ impl Runners {
             running: Turns::new(options.max_runners, ledger.users()),
             spares: Mutex::new(Some(Vec::new())),
             used: Mutex::default(),
+            cores: Cores::new(options.threads()),
+            program_memory_bytes: options.program_memory_bytes(device.attributes.is_some()),
             options,
             device,
             ledger,
@@ -109,8 +116,13 @@ impl Runners {
         // A loan has been charged for its copies already.
         let uncharged = if matches!(job, Job::RunCustom(..)) { Needs::default() } else { needs };
         let charge = self.ledger.reserve(Some(owner), &amounts(uncharged))?;
-        let assignment =
-            Assignment { job, needs, other_managed_bytes: self.ledger.gauge(Pool::Managed).used() - needs.managed };
+        let share = role.emulates().then(|| self.cores.take_share());
+        let emulator = EmulatorShare {
+            threads: share.as_ref().map_or(1, Share::threads),
+            memory_bytes: self.program_memory_bytes,
+        };
+        let other_managed_bytes = self.ledger.gauge(Pool::Managed).used() - needs.managed;
+        let assignment = Assignment { job, needs, other_managed_bytes, emulator };
         // A large plan or library takes a while.
         let frame = tokio::task::spawn_blocking(move || frame::encode(&assignment)).await;
         let frame = frame.map_err(|error| Error::Failed(error.to_string()))?;
@@ -135,7 +147,10 @@ impl Runners {
             process.insert(self.spawn(role)?).start(&frame).await?;
         }
         let mut process = process.expect("one was just started");
-        process.lease = Some(Box::new((charge, turn, refill)));
+        if let (Some(share), Role::Checker) = (&share, role) {
+            share.publish(&process.folder.join(THREADS_FILE)).map_err(|error| Error::Failed(error.to_string()))?;
+        }
+        process.lease = Some(Box::new((charge, share, turn, refill)));
         Ok(process)
     }
 

@@ -19,9 +19,6 @@ use crate::toolchain::{Compiled, Rejection, Unit};
 /// The memory that a runner may use to compile.
 pub const COMPILER_BYTES: u64 = 1 << 30;
 
-/// The memory that one emulated launch may use. Its runner may have twice that, for the model's own.
-pub const EMULATOR_BYTES: u64 = 1 << 30;
-
 /// What a runner of scenarios is told first: their kernels, as a cubin. A confined one cannot open the driver's cache,
 /// and would compile their PTX at every start.
 #[derive(Serialize, Deserialize)]
@@ -37,6 +34,15 @@ pub struct Assignment {
     pub needs: Needs,
     /// The managed bytes that the rest of the service holds, which may look free.
     pub other_managed_bytes: u64,
+    pub emulator: EmulatorShare,
+}
+
+/// What the emulator has of the machine, for a scenario or a custom kernel.
+#[derive(Serialize, Deserialize, Clone, Copy, Default)]
+pub struct EmulatorShare {
+    pub threads: usize,
+    /// For the whole runner.
+    pub memory_bytes: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -122,6 +128,10 @@ pub enum Role {
 impl Role {
     pub fn uses_gpu(self) -> bool {
         matches!(self, Self::Scenario | Self::Streams | Self::Benchmark | Self::Observer)
+    }
+
+    pub fn emulates(self) -> bool {
+        matches!(self, Self::Emulator | Self::Checker)
     }
 
     pub fn runs_scenario(self) -> bool {

@@ -18,6 +18,8 @@ pub const WORKING_FOLDER: &str = "run/files";
 pub const TEMPORARY_FOLDER: &str = "run/tmp";
 /// Where its runner records what the sandbox refused.
 pub const REFUSALS_FILE: &str = "refusals";
+/// How many threads its kernels may be emulated on.
+pub const THREADS_FILE: &str = "threads";
 
 /// Each folder that exists, with the process group that is at work in it.
 static ALL: Mutex<BTreeMap<PathBuf, Option<Pid>>> = Mutex::new(BTreeMap::new());

@@ -65,6 +65,10 @@ impl Options {
         self.runners.sandbox = runner::Sandbox::Off;
     }
 
+    pub fn expect_programs_at_once(&mut self, programs: Option<u32>) {
+        self.runners.programs_at_once = programs;
+    }
+
     /// Does nothing without `--fetch-toolkit`. It blocks, and shows its progress on standard error.
     pub fn fetch_toolkit(&self) -> std::result::Result<(), String> {
         let runner::Options { nvcc, nvrtc, .. } = &self.runners;

@@ -152,6 +152,7 @@ impl Scenarios {
                     let budget = EmulatorBudget {
                         instructions: EXPERIMENT_INSTRUCTIONS,
                         memory_bytes: EXPERIMENT_BYTES,
+                        threads: 1,
                         deadline,
                     };
                     analyze(&scenario, Some((&compiled, Ok(budget))), abandoned)

@@ -64,10 +64,15 @@ fn a_run_shows_its_progress_and_its_owner_can_stop_it() {
 #[test]
 #[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
 fn each_limit_that_a_note_names_is_a_flag_of_run() {
-    let folder = Folder::with(&[("a.cu", SLOW), ("idle.cu", "#include <unistd.h>\nint main() { sleep(30); }")]);
+    let idle = "#include <unistd.h>\nint main() { sleep(30); }";
+    let large = "int main() { void *h = malloc(64 << 20), *m; cudaMallocManaged(&m, 512 << 20); }";
+    let folder = Folder::with(&[("a.cu", SLOW), ("idle.cu", idle), ("large.cu", large)]);
     folder.run("a.cu --predict --emulator-instructions 100000 -- kernel").gave(1, &["--emulator-instructions"]);
     folder.run("a.cu --predict --scenario-timeout 0.5 -- sleep").gave(1, &["500ms (--scenario-timeout)"]);
     folder.run("idle.cu --predict --program-memory 1KiB").gave(3, &["1 KiB of host memory (--program-memory)"]);
+    let needs = ["an array needs 512 MiB more", "64 MiB from the heap", "256 MiB of host memory (--program-memory)"];
+    folder.run("large.cu --predict --program-memory 256MiB --threads 3").gave(3, &needs);
+    folder.run("a.cu --threads 0").gave(2, &["--threads"]);
     folder.run("a.cu --build-timeout 0.001").gave(4, &["--build-timeout"]);
     folder.run("a.cu --program-memory lots").gave(2, &["expected a size"]);
     folder.run_on(&Server::start(), "a.cu --scenario-timeout 5").gave(2, &["--scenario-timeout cannot change"]);

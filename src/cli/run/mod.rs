@@ -48,6 +48,7 @@ pub fn run(options: Options) -> Result<Exit, Failure> {
     let needs = Needs {
         programs: subjects.iter().any(Subject::is_program),
         runners: options.jobs,
+        programs_at_once: Some(options.jobs().min(subjects.len()) as u32),
         limits: options.limits.clone(),
         is_unconfined: options.no_sandbox,
     };

@@ -45,6 +45,10 @@ pub struct EmulatorBudget {
     pub instructions: u64,
     /// For one launch: the arrays that it touches, their shadows, and its threads' registers and stacks.
     pub memory_bytes: u64,
+    /// How many threads may run its blocks, the caller's included. No result depends on it. On a server it changes
+    /// between a program's launches, as other programs start and end.
+    #[allow(dead_code, reason = "blocks run on one thread")]
+    pub threads: usize,
     /// With none, where a launch stops does not depend on the machine's speed or load.
     pub deadline: Option<Instant>,
 }

@@ -14,7 +14,7 @@ use crate::program::here::NOWHERE;
 use crate::program::host::arena::Arena;
 use crate::program::host::raw;
 use crate::program::host::stack::{self, Frame};
-use crate::program::job::Check;
+use crate::program::job::{Check, ThreadShare};
 use crate::program::progress::{IS_INTERRUPTED, Publisher};
 use crate::program::report::{Stopped, Update};
 use crate::program::state::Runtime;
@@ -42,13 +42,13 @@ const UNREPEATABLE: [&str; 9] = [
 /// to call it.
 ///
 /// If a report that `publish` gets has `stopped`, the process then ends at once.
-pub fn install(job: Check, publish: Box<dyn FnMut(Update) + Send>) -> Result<(), String> {
+pub fn install(job: Check, publish: Box<dyn FnMut(Update) + Send>, threads: ThreadShare) -> Result<(), String> {
     let library = std::fs::read(&job.library).map_err(|error| format!("its library cannot be read: {error}"))?;
     let paths = Vec::from_iter(job.files.iter().map(|file| job.path_of(file)));
     let debug =
         DebugInfo::read(&library, &paths).map_err(|error| format!("its debugging information is bad: {error}"))?;
     let arena = Arena::reserve().map_err(|error| format!("no addresses can be reserved for it: {error}"))?;
-    let mut runtime = Runtime::new(job, debug, arena, Publisher::new(publish));
+    let mut runtime = Runtime::new(job, debug, arena, Publisher::new(publish), threads);
     let varies = |name: &String| UNREPEATABLE.iter().any(|start| name.starts_with(start));
     runtime.findings.report.is_repeatable =
         !runtime.debug.imports.iter().any(varies) && !runtime.source.prints_addresses();

@@ -113,7 +113,9 @@ fn allocate(caller: &mut Caller, out: u64, space: Space, bytes: u64) -> Outcome<
 /// Gives managed or pinned memory a real address. It holds zeros.
 pub fn on_host(runtime: &mut Runtime, at: Site, allocation: Allocation, name: AllocationName) -> AllocationId {
     memory::take_room(runtime, at, allocation.bytes as u64);
-    let Some(mapping) = runtime.host.arena.map(allocation.bytes as u64) else { tell::out_of_room(runtime, at) };
+    let Some(mapping) = runtime.host.arena.map(allocation.bytes as u64) else {
+        tell::out_of_room(runtime, at, &format!("{} more cannot be mapped", Bytes(allocation.bytes as u64)))
+    };
     let id = runtime.add_allocation(allocation, name, Some(mapping.start));
     runtime.cuda.allocations.on_host.add(id, mapping.start, mapping.reach);
     runtime.cuda.allocations[id].last_write = Some(at);

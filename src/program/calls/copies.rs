@@ -190,7 +190,11 @@ fn check(caller: &mut Caller, first: Transfer, to_span: u64, from_span: u64) -> 
         caller.require(!is_nowhere, Code::InvalidValue, &why)?;
         // The bytes are held twice while they move.
         if span > caller.runtime.job.memory_bytes / 2 {
-            tell::out_of_room(caller.runtime, caller.here.at);
+            tell::out_of_room(
+                caller.runtime,
+                caller.here.at,
+                &format!("a copy needs twice its {}", crate::units::Bytes(span)),
+            );
         }
     }
     Ok(())

@@ -48,8 +48,9 @@ pub fn launch(caller: &mut Caller, stub: u64, configuration: Configuration, argu
     }
 
     let grid_workspace = configuration.is_cooperative.then(|| grid_workspace(caller.runtime));
+    caller.runtime.refresh_budget();
     let mut meter = caller.runtime.meter.clone();
-    meter.begin(&kernel.name);
+    meter.begin(&kernel.name, shape.blocks());
     let watch = |progress| meter.watch(progress);
     // The driver enlarges the stack for what a kernel is known to need, which leaves out recursion.
     let stack_limit = limits::get(caller, limits::STACK_SIZE_LIMIT)?;
@@ -229,7 +230,14 @@ fn note_run(runtime: &mut Runtime, at: Site, kernel: &Kernel, run: &Run) {
             let place = if *line == 0 { format!("`{name}`") } else { runtime.scene().site(Site(*line as usize)) };
             (Stopped::Unchecked, format!("{place} uses {what}, which the emulator does not support"))
         }
-        Some(Stop::OutOfMemory) => tell::out_of_room(runtime, at),
+        Some(Stop::OutOfMemory) => {
+            let (left, done, blocks) =
+                (Bytes(runtime.budget.memory_bytes), run.progress.blocks_done, run.progress.blocks);
+            let need = format!(
+                "after {done} of its {blocks} blocks, `{name}` needs over {left} for its arrays and their checks"
+            );
+            tell::out_of_room(runtime, at, &need)
+        }
         Some(Stop::OutOfInstructions | Stop::OutOfTime) => {
             let (most, share) = (runtime.job.instructions, run.progress.share());
             let launch = runtime.meter.launches() + 1;

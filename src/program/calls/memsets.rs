@@ -65,7 +65,7 @@ fn memset(caller: &mut Caller, to: End, value: i32, rows: Rows, stream: Option<u
         "there is no memory at that address",
     )?;
     if to.span(rows) > caller.runtime.job.memory_bytes {
-        tell::out_of_room(caller.runtime, caller.here.at);
+        tell::out_of_room(caller.runtime, caller.here.at, &format!("it sets {}", crate::units::Bytes(to.span(rows))));
     }
 
     let stores = || (0..rows.height).map(|row| Access::write(Agent::Driver, to.row(row), rows.width));

@@ -147,15 +147,15 @@ pub fn lend(runtime: &mut Runtime, allocation: &Allocation, id: AllocationId) ->
     let (contents, unwritten) = (record.contents.take(), record.unwritten);
     contents.or_else(|| {
         runtime.memory.resident_bytes += bytes;
-        (runtime.memory.resident_bytes <= runtime.job.memory_bytes).then(|| Contents::fresh(bytes as usize, unwritten))
+        (runtime.memory.resident_bytes <= runtime.room_bytes()).then(|| Contents::fresh(bytes as usize, unwritten))
     })
 }
 
 pub fn take_room(runtime: &mut Runtime, at: Site, bytes: u64) {
-    runtime.memory.resident_bytes = runtime.memory.resident_bytes.saturating_add(bytes);
-    if runtime.memory.resident_bytes > runtime.job.memory_bytes {
-        tell::out_of_room(runtime, at);
+    if runtime.memory.resident_bytes.saturating_add(bytes) > runtime.room_bytes() {
+        tell::out_of_room(runtime, at, &format!("an array needs {} more", crate::units::Bytes(bytes)));
     }
+    runtime.memory.resident_bytes += bytes;
 }
 
 /// Why the byte at `address`, which is in `id` and has these flags, is undefined.

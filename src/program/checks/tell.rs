@@ -55,7 +55,13 @@ pub fn stop(runtime: &mut Runtime, how: Stopped, at: Site, why: &str) -> ! {
     raw::end_process()
 }
 
-pub fn out_of_room(runtime: &mut Runtime, at: Site) -> ! {
-    let most = Bytes(runtime.job.memory_bytes);
-    stop(runtime, Stopped::Unchecked, at, &format!("the program uses more than the emulator's {most} of memory"))
+/// `need` says what needs how much.
+pub fn out_of_room(runtime: &mut Runtime, at: Site, need: &str) -> ! {
+    let [on_host, of_cuda, limit] =
+        [runtime.host.blocks.resident_bytes(), runtime.memory.resident_bytes, runtime.job.memory_bytes].map(Bytes);
+    let why = format!(
+        "{need}. The program holds {of_cuda} from CUDA and {on_host} from the heap, and its limit is {limit} of host \
+         memory (--program-memory)"
+    );
+    stop(runtime, Stopped::Unchecked, at, &why)
 }

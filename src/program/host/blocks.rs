@@ -11,13 +11,16 @@ use crate::rules::{AllocationId, Site};
 pub const BYTES_AFTER: u64 = 64;
 /// Where libc keeps the block's size.
 const BYTES_BEFORE: u64 = 8;
-/// A larger block is not watched for bytes that nothing wrote, since that would touch every page of it.
-const MOST_WATCHED_BYTES: u64 = 512 << 20;
+/// Watching a block for bytes that nothing wrote touches every page of it. One larger than this may be meant to stay
+/// sparse, so it is only watched while all blocks together take no more than half of the program's memory.
+const ALWAYS_WATCHED_BYTES: u64 = 512 << 20;
 const MOST_HELD_BYTES: u64 = 32 << 20;
 const MOST_HELD_BLOCKS: usize = 4096;
 
 #[derive(Default)]
 pub struct Blocks {
+    limit_bytes: u64,
+    resident_bytes: u64,
     by_start: BTreeMap<u64, Block>,
     held: VecDeque<u64>,
     held_bytes: u64,
@@ -29,11 +32,23 @@ pub struct Block {
     pub freed_at: Option<Site>,
     /// It is too large for its unwritten bytes to be known.
     pub is_unwatched: bool,
+    /// It was poisoned, so each of its pages takes memory.
+    is_resident: bool,
     /// The rules only hear of a block once CUDA, or a mistake, has touched it.
     pub allocation: Option<AllocationId>,
 }
 
 impl Blocks {
+    /// `limit_bytes` is all the memory that the program may use.
+    pub fn new(limit_bytes: u64) -> Self {
+        Self { limit_bytes, ..Self::default() }
+    }
+
+    /// What the blocks take at least. Nothing tells how much of a zeroed or unwatched one has been touched.
+    pub fn resident_bytes(&self) -> u64 {
+        self.resident_bytes
+    }
+
     /// Null if there is no room. An `alignment` of zero is the usual one.
     pub fn allocate(&mut self, bytes: u64, alignment: u64, is_zeroed: bool, at: Site) -> u64 {
         let size = bytes.saturating_add(BYTES_AFTER) as usize;
@@ -49,14 +64,20 @@ impl Blocks {
             return 0;
         }
         shadow::clear(start..start + bytes, u8::MAX);
-        let is_unwatched = !is_zeroed && bytes > MOST_WATCHED_BYTES;
-        if !is_zeroed && !is_unwatched {
+        let is_unwatched =
+            !is_zeroed && bytes > ALWAYS_WATCHED_BYTES && self.resident_bytes + bytes > self.limit_bytes / 2;
+        let is_resident = !is_zeroed && !is_unwatched;
+        if is_resident {
+            self.resident_bytes += bytes;
             raw::poison(start..start + bytes);
             shadow::set(start..start + bytes, FRESH);
         }
         shadow::set(start - BYTES_BEFORE..start, FORBIDDEN);
         shadow::set(start + bytes..start + bytes + BYTES_AFTER, FORBIDDEN);
-        self.by_start.insert(start, Block { bytes, allocated_at: at, freed_at: None, is_unwatched, allocation: None });
+        self.by_start.insert(
+            start,
+            Block { bytes, allocated_at: at, freed_at: None, is_unwatched, is_resident, allocation: None },
+        );
         start
     }
 
@@ -91,6 +112,7 @@ impl Blocks {
     /// Leaves a live block to libc, which may move or free it unseen.
     pub fn forget(&mut self, start: u64) {
         if let Some(block) = self.by_start.remove(&start) {
+            self.resident_bytes -= if block.is_resident { block.bytes } else { 0 };
             shadow::clear(start - BYTES_BEFORE..start + block.bytes + BYTES_AFTER, u8::MAX);
         }
     }

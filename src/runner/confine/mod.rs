@@ -79,6 +79,16 @@ mod tests {
         assert_eq!(confined_errors(false, &[folder.path().into()]), [EACCES, 0, ENOSYS, ENOSYS, EACCES], "only read");
     }
 
+    #[test]
+    fn a_confined_emulator_can_start_threads() {
+        let confined = || {
+            super::Sandbox::On.confine(super::Profile::Kernels { gpu: false, readable: &[] }).unwrap();
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(3).thread_name(|_| "emulator".into()).build();
+            pool.unwrap().broadcast(|thread| thread.index())
+        };
+        assert_eq!(thread::spawn(confined).join().unwrap(), [0, 1, 2]);
+    }
+
     /// Remounting a /proc of its own evicts that one's entries, as a shortage of memory would.
     #[test]
     #[expect(unsafe_code, reason = "mounts, in a namespace of one thread's own")]

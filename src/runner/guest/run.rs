@@ -14,7 +14,8 @@ use crate::runner::channel::{Channel, LastWord, end, out_of_the_way};
 use crate::runner::confine::{Profile, Sandbox};
 use crate::runner::protocol::{FromProgram, Job, Message, Run};
 use crate::runner::rlimit::{limit_new_threads, set_limit};
-use crate::runner::scratch::{REFUSALS_FILE, TEMPORARY_FOLDER, WORKING_FOLDER};
+use crate::runner::scratch::{REFUSALS_FILE, TEMPORARY_FOLDER, THREADS_FILE, WORKING_FOLDER};
+use crate::runner::shares;
 
 const STACK_BYTES: u64 = 8 << 20;
 
@@ -32,6 +33,7 @@ pub fn run(sandbox: Sandbox, channel: &mut Channel) -> LastWord {
     fs::create_dir(folder.join(TEMPORARY_FOLDER))?;
     let log = out_of_the_way(File::options().append(true).create(true).open(folder.join(REFUSALS_FILE))?)?;
     let (gpu, mut publisher) = (check.is_none(), channel.try_clone()?);
+    let share = check.as_ref().map(|_| shares::subscribe(&folder.join(THREADS_FILE))).transpose()?;
     set_limits(&run, gpu, sandbox)?;
     enter::restore_defaults();
     let readable = &Vec::from_iter(run.cpp_library.take().into_iter().chain([library.clone(), stdin]));
@@ -43,8 +45,8 @@ pub fn run(sandbox: Sandbox, channel: &mut Channel) -> LastWord {
     }
 
     channel.send(&Message::Loading);
-    let installed = match check {
-        Some(check) => {
+    let installed = match check.zip(share) {
+        Some((check, share)) => {
             // With no sandbox the program can fork, and a child's report would take the place of its own.
             let own_id = std::process::id();
             let publish = move |update| match update {
@@ -52,7 +54,9 @@ pub fn run(sandbox: Sandbox, channel: &mut Channel) -> LastWord {
                 Update::Report(checked) => publisher.send(&FromProgram::Checked(checked)),
                 Update::Progress(progress) => publisher.send(&FromProgram::Progress(progress)),
             };
-            program::install(Check { library: library.clone(), ..*check }, Box::new(publish))
+            // Nor does a child have its parent's other threads.
+            let threads = move || if std::process::id() == own_id { share() } else { 1 };
+            program::install(Check { library: library.clone(), ..*check }, Box::new(publish), Box::new(threads))
         }
         None => {
             budget::install(publisher);

@@ -39,6 +39,7 @@ impl Runners {
             pid: process.pid,
             memory_bytes: BUILD_MEMORY_BYTES,
             granted_bytes: &AtomicU64::new(0),
+            emulator_threads: 0,
             folder: FolderLimit { path: process.folder.clone(), given: Files::default(), most_bytes: BUILD_FILE_BYTES },
         };
         tokio::select! {

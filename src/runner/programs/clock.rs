@@ -17,8 +17,8 @@ use super::control::{Control, Stage};
 const PERIOD: Duration = Duration::from_millis(20);
 /// A longer period means that the server itself was held up, as by Ctrl-Z, and one sample says little of it.
 const LONGEST_PERIOD: Duration = Duration::from_millis(250);
-/// The emulator takes some tens of nanoseconds for an instruction, and a launch has costs of its own.
-const MOST_TIME_AN_INSTRUCTION: Duration = Duration::from_micros(1);
+/// The emulator takes some tens of nanoseconds for a slow instruction, and a launch has costs of its own.
+const MOST_TIME_AN_INSTRUCTION: Duration = Duration::from_nanos(250);
 const MOST_TIME_BESIDES: Duration = Duration::from_secs(60);
 
 pub struct Clock {
@@ -34,14 +34,20 @@ impl Clock {
         // Taking the program's files is the runner's work.
         let before = processor_time(pid).unwrap_or_default();
         let (mut used, mut asleep, mut last_look) = (Duration::ZERO, Duration::ZERO, Instant::now());
+        let mut emulating = Duration::ZERO;
         loop {
             tokio::time::sleep(PERIOD).await;
             let period = std::mem::replace(&mut last_look, Instant::now()).elapsed().min(LONGEST_PERIOD);
             if !can_run(pid) {
                 asleep += period;
             }
+            let used_earlier = used;
             used = processor_time(pid).map_or(used, |time| time.saturating_sub(before));
-            let emulating = match control.stage() {
+            emulating = match control.stage() {
+                // Many threads use much time between two reports, so all is the emulator's until the launch has ended.
+                Stage::Running(Some(progress)) if progress.blocks_done < progress.blocks => {
+                    progress.emulator_time.max(emulating.saturating_add(used.saturating_sub(used_earlier)))
+                }
                 Stage::Running(Some(progress)) => progress.emulator_time,
                 _ => Duration::ZERO,
             };
@@ -93,7 +99,7 @@ mod tests {
     #[test]
     fn the_emulators_time_is_left_out_but_is_not_believed_without_end() {
         let seconds = Duration::from_secs;
-        let clock = Clock { host_time: seconds(10), grace: seconds(2), instructions: 1_000_000_000 };
+        let clock = Clock { host_time: seconds(10), grace: seconds(2), instructions: 4_000_000_000 };
         assert_eq!(clock.excess(seconds(12), seconds(0)), None);
         assert_eq!(clock.excess(seconds(1000), seconds(990)), None);
         assert!(clock.excess(seconds(1000), seconds(980)).unwrap().contains("10s (--scenario-timeout)"));

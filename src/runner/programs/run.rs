@@ -28,8 +28,9 @@ use crate::engine::{Owner, Pool};
 use crate::program::{Check, Checked, INTERRUPT};
 use crate::runner::allowance::{Allowance, Excess, Files, FolderLimit, PROGRAM_FILE_BYTES};
 use crate::runner::process::{Event, Process, signal_name};
-use crate::runner::protocol::{EMULATOR_BYTES, Job, Message, Run};
+use crate::runner::protocol::{Job, Message, Run};
 use crate::runner::scratch::{MEASURED_FOLDER, REFUSALS_FILE, WORKING_FOLDER};
+use crate::runner::shares::THREAD_BYTES;
 use crate::runner::{Error, Result, Runners};
 use crate::toolchain::program::{DataFile, Nvcc, Sources};
 use crate::worker::Worker;
@@ -123,9 +124,10 @@ impl Runners {
             gpu,
             with_state,
             instructions: self.options.program_instructions(),
-            memory_bytes: EMULATOR_BYTES,
+            memory_bytes: self.program_memory_bytes,
         };
-        let job = Job::Check(self.run_of(&libraries.checked, &libraries.nvcc, input, 0), Box::new(check));
+        let for_threads = self.cores.threads() as u64 * THREAD_BYTES;
+        let job = Job::Check(self.run_of(&libraries.checked, &libraries.nvcc, input, for_threads), Box::new(check));
         control.set_stage(Stage::Waiting);
         let process = control.unless_stopped(self.assign(owner, job, Needs::default())).await?;
         let listener = Listener::Checker(Validator::new(&input.sources.files, with_state));
@@ -162,7 +164,7 @@ impl Runners {
             files: input.working_files().into_iter().map(|(name, bytes)| (name.into(), bytes.len() as u64)).collect(),
             stdin_bytes: input.stdin.len() as u64,
             args: input.args.clone(),
-            data_bytes: self.options.program_memory.saturating_add(UNTOUCHED_BYTES).saturating_add(more_bytes),
+            data_bytes: self.program_memory_bytes.saturating_add(UNTOUCHED_BYTES).saturating_add(more_bytes),
         })
     }
 
@@ -175,14 +177,15 @@ impl Runners {
         control: &Control,
     ) -> Result<Ran> {
         load(&mut process, input).await?;
-        let (pid, memory_bytes) = (process.pid, self.options.program_memory);
+        let (pid, memory_bytes) = (process.pid, self.program_memory_bytes);
         let is_emulated = matches!(listener, Listener::Checker(_));
         if is_emulated {
             control.set_stage(Stage::Running(None));
         }
         let path = process.folder.join(MEASURED_FOLDER);
         let folder = FolderLimit { path, given: input.count_files(), most_bytes: PROGRAM_FILE_BYTES };
-        let allowance = Allowance { pid, memory_bytes, granted_bytes, folder };
+        let emulator_threads = if is_emulated { self.cores.threads() as u64 - 1 } else { 0 };
+        let allowance = Allowance { pid, memory_bytes, granted_bytes, emulator_threads, folder };
         let (child, channel) = process.parts();
         let (mut out_pipe, mut err_pipe) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
         let (mut stdout, mut stderr, mut heard) = (Printed::stdout(), Printed::stderr(), Heard::default());

@@ -188,7 +188,8 @@ mod tests {
             let fixes = |registered_needs_device_pointer| {
                 let platform = platform_of(Some(&Attributes { registered_needs_device_pointer, ..Attributes::h100() }));
                 let deadline = Instant::now() + Duration::from_secs(60);
-                let budget = EmulatorBudget { instructions: 1000, memory_bytes: 1 << 24, deadline: Some(deadline) };
+                let budget =
+                    EmulatorBudget { instructions: 1000, memory_bytes: 1 << 24, threads: 1, deadline: Some(deadline) };
                 let analysis = analyze(&scenario, Some((&compiled, Ok(budget))), platform, false, &|| false).unwrap();
                 let errors = analysis.findings.into_iter().filter(|it| it.severity == crate::explain::Severity::Error);
                 Vec::from_iter(errors.map(|finding| finding.fix))
