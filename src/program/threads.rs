@@ -12,8 +12,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::host::stack;
-use crate::rules::{Clock, Moment, Order, Ticket};
+use super::host::{shadow, stack};
+use crate::rules::{Clock, Moment, Order, Ticket, VectorClock};
 
 /// Until there is a second thread, synchronisation tells nothing.
 pub static IS_THREADED: AtomicBool = AtomicBool::new(false);
@@ -31,12 +31,17 @@ pub fn own_number() -> ThreadNumber {
     OWN_NUMBER.get().unwrap_or_default()
 }
 
+fn become_threaded() {
+    shadow::expect_threads();
+    IS_THREADED.store(true, Ordering::SeqCst);
+}
+
 #[derive(Default, Clone, PartialEq)]
 pub struct Knowledge {
     /// The queued work that has ended.
     work: Clock,
     /// By thread, how many of its CUDA calls have been made.
-    calls: BTreeMap<u32, u32>,
+    calls: VectorClock,
 }
 
 #[derive(Default)]
@@ -71,12 +76,11 @@ pub struct Thread {
 impl Knowledge {
     fn join(&mut self, other: &Self) {
         self.work.join(&other.work);
-        other.calls.iter().for_each(|(&thread, &epoch)| self.add(Moment { thread, epoch }));
+        self.calls.join(&other.calls);
     }
 
     fn add(&mut self, Moment { thread, epoch }: Moment) {
-        let known = self.calls.entry(thread).or_default();
-        *known = epoch.max(*known);
+        self.calls.raise(thread as usize, epoch);
     }
 }
 
@@ -107,7 +111,7 @@ impl Threads {
         let mut known = Knowledge::default();
         own.iter().chain(self.spawning.values()).for_each(|parent| known.join(parent));
         if own.is_none() && self.spawning.is_empty() && !self.live.is_empty() {
-            IS_THREADED.store(true, Ordering::SeqCst);
+            become_threaded();
             self.live.values().for_each(|thread| known.join(&thread.known));
             self.objects.values().for_each(|released| known.join(released));
             known.work.join(order.host());
@@ -130,12 +134,12 @@ impl Threads {
 
     /// Whether the program makes sure that the call came before what this thread does now.
     pub fn comes_after(&self, call: Moment) -> bool {
-        self.live[&self.current].known.calls.get(&call.thread).is_some_and(|&epoch| epoch >= call.epoch)
+        self.live[&self.current].known.calls.get(call.thread as usize) >= call.epoch.max(1)
     }
 
     pub fn begin_call(&mut self, order: &mut Order) {
         let thread = self.current;
-        let epoch = self.own().known.calls.get(&thread).map_or(1, |epoch| epoch + 1);
+        let epoch = self.own().known.calls.get(thread as usize) + 1;
         self.learn_of(Moment { thread, epoch });
         order.set_moment(Moment { thread, epoch });
     }
@@ -165,9 +169,14 @@ impl Threads {
         }
     }
 
+    /// For an object that has been destroyed.
+    pub fn forget(&mut self, object: u64) {
+        self.objects.remove(&object);
+    }
+
     /// The new thread also comes after `work`.
     pub fn begin_spawn(&mut self, order: &Order, work: &Clock) {
-        IS_THREADED.store(true, Ordering::SeqCst);
+        become_threaded();
         let mut known = self.snapshot(order);
         Arc::make_mut(&mut known).work.join(work);
         self.spawning.insert(self.current, known);

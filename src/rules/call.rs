@@ -135,8 +135,8 @@ impl Call {
 
 impl Queued {
     fn on(stream: StreamId, at: Site, cuda: &mut Context) -> Self {
-        let after = cuda.order.before(stream);
-        Self { ticket: cuda.order.enqueue(stream, at), after }
+        let (ticket, after) = cuda.order.enqueue(stream, at);
+        Self { ticket, after }
     }
 
     fn store(access: &Access, waiter: Waiter, at: Site, cuda: &mut Context) -> Self {
@@ -155,7 +155,7 @@ impl Queued {
             Intent::Write => intersection(&access.range(), &cuda.allocations[id].whole()),
         };
         if !bytes.is_empty() {
-            cuda.pending.note(id, bytes, access, self.ticket);
+            cuda.pending.note(id, bytes, access, self.ticket, &self.after);
             cuda.note_store(self.ticket.queued_at, access);
         }
     }

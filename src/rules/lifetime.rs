@@ -138,6 +138,7 @@ pub fn free(cuda: &mut Context, at: Site, place: Place, deallocator: Space) {
         }
     }
     cuda.allocations[id].life = Life::Freed { at, first_later: cuda.allocations.next_id() };
+    cuda.pending.forget_if_over(id, cuda.order.host());
 }
 
 /// A free in a stream's order waits for nothing.

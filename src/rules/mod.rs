@@ -29,6 +29,7 @@ mod platform;
 mod status;
 #[cfg(test)]
 mod tests;
+mod vector_clock;
 mod waits;
 
 pub use access::{Access, Agent, Base, Intent, Place, Pointer, Type, intersection};
@@ -53,4 +54,5 @@ pub use pending::Conflict;
 pub use placement::neighbour_at;
 pub use platform::Platform;
 pub use status::{Odds, Status};
+pub use vector_clock::VectorClock;
 pub use waits::Waiter;

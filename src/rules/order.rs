@@ -1,6 +1,32 @@
-//! Which work is known to come before which: vector clocks over the streams and the host.
+//! Which queued work happens before which: vector clocks over the streams.
+//!
+//! A launch or a copy is queued on a stream, and the call returns. Work on one stream runs in the order of its calls.
+//! Work on two streams may overlap, and so may work and the host, unless something orders them:
+//!
+//! - Work comes after all that its host thread had waited for when it was queued.
+//! - The legacy default stream waits for every blocking stream, and each of those waits for it. Non-blocking streams
+//!   take no part in that. See "Stream synchronization behavior" in the manual of the CUDA driver API.
+//! - An event stands for all that precedes its place in a stream, and a stream or the host can wait for it.
+//! - Some calls make the host wait. `waits` has the table.
+//!
+//! Each piece of work gets a `Ticket`: its stream, and its position there. Since a stream is in order, one number for
+//! each stream describes all that has ended by some moment, and that is a `Clock`. The host has one, an event is one,
+//! and each stream has one for the moment when it will be empty. To wait is to join two clocks. Work happens before a
+//! moment if that moment's clock includes its ticket. `pending` keeps the tickets that touch each byte, so a race is an
+//! access whose clock lacks a conflicting ticket.
+//!
+//! Drivers wait more than CUDA promises. `cudaFree`, for one, waits for the whole device. So a clock has two halves: what is
+//! *promised*, and what is *usual*. An access that neither half orders is a race, and reads old values. One that only
+//! the usual half orders works today, and its finding names the call whose wait it relies on.
+//!
+//! For example, take a kernel on a non-blocking stream `s`, then a `cudaMemcpy` of its result. The kernel's ticket is
+//! (`s`, 1). The copy is on the default stream, whose clock has 0 for `s`, so the two race. After a
+//! `cudaStreamSynchronize(s)` the host's clock has 1 for `s`, the copy inherits that, and it is in order.
+//!
+//! No operation here looks at every stream, since a program may make one in each iteration.
 
 use super::ids::{Site, StreamId};
+use super::vector_clock::VectorClock;
 use super::waits::{Until, Waiter};
 
 /// One piece of queued work.
@@ -29,11 +55,16 @@ pub struct Clock {
 }
 
 /// For each stream, how much of its work has ended.
-#[derive(Debug, Clone, Default, PartialEq)]
-struct Progress(Vec<u32>);
+type Progress = VectorClock;
 
 pub struct Order {
     streams: Vec<Stream>,
+    /// All the work that there has been.
+    queued: Progress,
+    /// What blocking streams have queued since the default stream last did, and what that work waits for. Joined, they
+    /// would differ from the host's clock in many places, which is slow.
+    blocking_queued: Progress,
+    blocking_awaited: Clock,
     /// These two are of the host thread that is calling.
     host: Clock,
     now: Moment,
@@ -49,35 +80,25 @@ struct Stream {
     tail: Clock,
 }
 
-impl Progress {
-    fn includes(&self, ticket: Ticket) -> bool {
-        self.0.get(ticket.stream.0).is_some_and(|&ended| ended >= ticket.position)
+impl Ticket {
+    fn is_in(self, progress: &Progress) -> bool {
+        progress.get(self.stream.0) >= self.position
     }
 
-    fn covers(&self, other: &Self) -> bool {
-        other.0.iter().enumerate().all(|(stream, &ended)| self.0.get(stream).copied().unwrap_or(0) >= ended)
-    }
-
-    fn join(&mut self, other: &Self) {
-        self.0.resize(self.0.len().max(other.0.len()), 0);
-        self.0.iter_mut().zip(&other.0).for_each(|(mine, theirs)| *mine = (*mine).max(*theirs));
-    }
-
-    fn add(&mut self, ticket: Ticket) {
-        self.0.resize(self.0.len().max(ticket.stream.0 + 1), 0);
-        self.0[ticket.stream.0] = ticket.position;
+    fn add_to(self, progress: &mut Progress) {
+        progress.raise(self.stream.0, self.position);
     }
 }
 
 impl Clock {
     /// Whether the work has ended on the drivers that exist.
     pub fn has_seen(&self, ticket: Ticket) -> bool {
-        self.usual.includes(ticket)
+        ticket.is_in(&self.usual)
     }
 
     /// Whether CUDA promises that it has.
     pub fn is_sure_of(&self, ticket: Ticket) -> bool {
-        self.promised.includes(ticket)
+        ticket.is_in(&self.promised)
     }
 
     /// Whether it has seen all that `other` has.
@@ -86,8 +107,23 @@ impl Clock {
     }
 
     pub fn join(&mut self, other: &Self) {
-        self.promised.join(&other.promised);
-        self.usual.join(&other.usual);
+        if self.promised == self.usual && other.promised == other.usual {
+            self.usual.join(&other.usual);
+            self.promised = self.usual.clone();
+        } else {
+            self.promised.join(&other.promised);
+            self.usual.join(&other.usual);
+        }
+    }
+
+    fn sure_of(progress: &Progress) -> Self {
+        Self { promised: progress.clone(), usual: progress.clone() }
+    }
+
+    fn add(&mut self, ticket: Ticket) {
+        let mut alone = Progress::default();
+        ticket.add_to(&mut alone);
+        self.join(&Self::sure_of(&alone));
     }
 }
 
@@ -96,6 +132,9 @@ impl Default for Order {
         let default_stream = Stream { is_blocking: true, tail: Clock::default() };
         Self {
             streams: vec![default_stream],
+            queued: Progress::default(),
+            blocking_queued: Progress::default(),
+            blocking_awaited: Clock::default(),
             host: Clock::default(),
             now: Moment::default(),
             unpromised_waits: Vec::new(),
@@ -108,6 +147,11 @@ impl Order {
     pub fn add_stream(&mut self, is_blocking: bool) -> StreamId {
         self.streams.push(Stream { is_blocking, tail: Clock::default() });
         StreamId(self.streams.len() - 1)
+    }
+
+    /// Its work still runs, but nothing can be queued on it or wait for it alone any more.
+    pub fn destroy_stream(&mut self, stream: StreamId) {
+        self.streams[stream.0].tail = Clock::default();
     }
 
     /// What the host has waited for.
@@ -134,7 +178,8 @@ impl Order {
     pub fn before(&self, stream: StreamId) -> Clock {
         let mut clock = self.once_empty(stream);
         if stream == StreamId::DEFAULT {
-            self.streams.iter().filter(|other| other.is_blocking).for_each(|other| clock.join(&other.tail));
+            clock.join(&self.blocking_awaited);
+            clock.join(&Clock::sure_of(&self.blocking_queued));
         } else if self.streams[stream.0].is_blocking {
             clock.join(&self.streams[StreamId::DEFAULT.0].tail);
         }
@@ -151,16 +196,17 @@ impl Order {
     /// What the host has waited for. Since `stream` would wait for its own earlier work anyway, whatever of that has
     /// usually ended counts as promised.
     pub fn host_in_step_with(&self, stream: StreamId) -> Clock {
-        let (mut clock, mut ordered) = (self.host.clone(), self.before(stream).promised);
-        ordered.0.resize(clock.usual.0.len(), 0);
-        ordered.0.iter_mut().zip(&clock.usual.0).for_each(|(ended, seen)| *ended = (*ended).min(*seen));
-        clock.promised.join(&ordered);
+        let mut clock = self.host.clone();
+        clock.promised.join(&self.before(stream).promised.meet(&clock.usual));
         clock
     }
 
     /// Later work on `stream` waits for `event`, which is what `once_empty` gave when that was recorded.
     pub fn stream_waits_for(&mut self, stream: StreamId, event: &Clock) {
         self.streams[stream.0].tail.join(event);
+        if self.streams[stream.0].is_blocking {
+            self.blocking_awaited.join(event);
+        }
     }
 
     pub fn host_waits_for(&mut self, event: &Clock) {
@@ -169,36 +215,40 @@ impl Order {
 
     /// The host has seen this work's result, and so comes after it.
     pub fn host_sees(&mut self, ticket: Ticket) {
-        let mut clock = Clock::default();
-        clock.promised.add(ticket);
-        clock.usual.add(ticket);
-        self.host.join(&clock);
+        self.host.add(ticket);
     }
 
     pub fn is_idle(&self) -> bool {
-        self.streams.iter().all(|stream| self.host.usual.covers(&stream.tail.usual))
+        self.host.usual.covers(&self.queued)
     }
 
     /// The first call that waited for this work without promising to.
     pub fn unpromised_wait_for(&self, ticket: Ticket) -> Option<(Site, Waiter)> {
-        let first = self.unpromised_waits.partition_point(|(.., seen)| !seen.includes(ticket));
+        let first = self.unpromised_waits.partition_point(|(.., seen)| !ticket.is_in(seen));
         self.unpromised_waits.get(first).map(|&(at, waiter, _)| (at, waiter))
     }
 
     /// Whether the work is a small upload that no later call has waited for.
     pub fn is_small_upload_on_its_way(&self, ticket: Ticket) -> bool {
         self.unpromised_wait_for(ticket).is_some_and(|(_, waiter)| waiter.is_small_upload())
-            && !self.truly_waited_for.includes(ticket)
+            && !ticket.is_in(&self.truly_waited_for)
     }
 
-    pub(super) fn enqueue(&mut self, stream: StreamId, at: Site) -> Ticket {
-        let mut tail = self.before(stream);
-        let position = tail.usual.0.get(stream.0).map_or(1, |ended| ended + 1);
-        let ticket = Ticket { stream, position, queued_at: at, queued_by: self.now };
-        tail.promised.add(ticket);
-        tail.usual.add(ticket);
-        self.streams[stream.0].tail = tail;
-        ticket
+    /// Also gives what the new work waits for.
+    pub(super) fn enqueue(&mut self, stream: StreamId, at: Site) -> (Ticket, Clock) {
+        let after = self.before(stream);
+        let ticket = Ticket { stream, position: self.queued.get(stream.0) + 1, queued_at: at, queued_by: self.now };
+        ticket.add_to(&mut self.queued);
+        if stream == StreamId::DEFAULT {
+            (self.blocking_queued, self.blocking_awaited) = Default::default();
+        } else if self.streams[stream.0].is_blocking {
+            ticket.add_to(&mut self.blocking_queued);
+            self.blocking_awaited.join(&self.host);
+        }
+        let tail = &mut self.streams[stream.0].tail;
+        tail.clone_from(&after);
+        tail.add(ticket);
+        (ticket, after)
     }
 
     /// `earlier` is what `before` gave for `stream` as the call began.
@@ -208,7 +258,7 @@ impl Order {
             Until::Nothing => Clock::default(),
             Until::EarlierWork => earlier.clone(),
             Until::StreamIsEmpty => self.once_empty(stream),
-            Until::DeviceIsIdle => self.once_idle(),
+            Until::DeviceIsIdle => Clock::sure_of(&self.queued),
         });
         self.host.join(&promised);
         if !waiter.is_small_upload() {
@@ -218,14 +268,10 @@ impl Order {
             self.host.usual.join(&usual.usual);
             // The list only ever grows in what it has seen, whichever thread adds to it.
             let mut seen = self.host.usual.clone();
-            self.unpromised_waits.last().iter().for_each(|(.., earlier)| seen.join(earlier));
+            if let Some((.., earlier)) = self.unpromised_waits.last() {
+                seen.join(earlier);
+            }
             self.unpromised_waits.push((at, waiter, seen));
         }
-    }
-
-    fn once_idle(&self) -> Clock {
-        let mut clock = Clock::default();
-        self.streams.iter().for_each(|stream| clock.join(&stream.tail));
-        clock
     }
 }

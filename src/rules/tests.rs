@@ -67,6 +67,84 @@ impl Program {
     }
 }
 
+/// One way to use a new stream in each iteration. It gets the program, an array, and how many streams came before.
+type Iteration = fn(&mut Program, Pointer, StreamId, i64);
+
+/// The nodes of clocks that are visited. Each ticket that is looked at counts too.
+fn work_of(iterations: i64, is_blocking: bool, iteration: Iteration) -> u64 {
+    let mut program = Program::on(H100);
+    let (array, before) = (program.alloc(Space::Device, 4 * iterations as u64), vector_clock::WORK.get());
+    for index in 0..iterations {
+        let stream = program.cuda.order.add_stream(is_blocking);
+        iteration(&mut program, array, stream, index);
+    }
+    vector_clock::WORK.get() - before
+}
+
+fn launch_in_order(program: &mut Program, access: Access, stream: StreamId) {
+    assert_eq!(program.cuda.pending.conflicts(&access, &program.cuda.order.before(stream)), []);
+    program.make(Call::Launch { shape: ONE_THREAD, stream }, Some(access));
+}
+
+#[test]
+fn ten_times_the_streams_take_about_ten_times_the_work() {
+    fn write(program: &mut Program, to: Pointer, stream: StreamId) {
+        launch_in_order(program, Access::write(Agent::Kernel, to, 4), stream);
+    }
+    let iterations: [Iteration; 6] = [
+        |program, array, stream, _| {
+            write(program, array, stream);
+            program.call(Call::StreamSync(stream));
+        },
+        |program, array, stream, index| write(program, moved(array, 4 * index), stream),
+        |program, array, stream, _| launch_in_order(program, Access::read(Agent::Kernel, array, 4), stream),
+        |program, array, stream, _| {
+            let event = program.cuda.order.once_empty(StreamId(stream.0 - 1));
+            program.cuda.order.stream_waits_for(stream, &event);
+            write(program, array, stream);
+        },
+        |program, array, stream, _| {
+            write(program, array, stream);
+            program.call(Call::StreamSync(stream));
+            write(program, array, StreamId::DEFAULT);
+            program.call(Call::DeviceSync);
+        },
+        |program, _, stream, _| {
+            let scratch = program.alloc(Space::Device, 4);
+            write(program, scratch, stream);
+            program.call(Call::StreamSync(stream));
+            program.call(free(scratch, Space::Device));
+        },
+    ];
+    for (index, iteration) in iterations.into_iter().enumerate() {
+        for is_blocking in [false, true] {
+            let [few, many] = [500, 5000].map(|count| work_of(count, is_blocking, iteration));
+            assert!(many < 16 * few, "pattern {index}: {few}, then {many}");
+        }
+    }
+}
+
+#[test]
+fn a_race_is_found_however_many_streams_came_between() {
+    let mut program = Program::on(H100);
+    let array = program.alloc(Space::Pinned, 4000);
+    let streams = Vec::from_iter((0..1000).map(|_| program.cuda.order.add_stream(false)));
+    for (index, &stream) in (0..).zip(&streams) {
+        program.launch(moved(array, 4 * index), stream);
+        if index != 7 {
+            program.call(Call::StreamSync(stream));
+        }
+    }
+    let racing = |program: &Program, offset| program.host_read_follows(moved(array, offset)).len();
+    assert_eq!([24, 25, 28, 31, 32].map(|offset| racing(&program, offset)), [0, 1, 1, 1, 0]);
+    // Work that itself races with the first does not stand for it.
+    program.launch(moved(array, 28), streams[999]);
+    program.call(Call::StreamSync(streams[999]));
+    assert_eq!(racing(&program, 28), 1);
+    program.call(Call::StreamSync(streams[7]));
+    assert_eq!(racing(&program, 28), 0);
+}
+
 fn moved(pointer: Pointer, bytes: i64) -> Pointer {
     Pointer { place: pointer.place.moved(bytes), ..pointer }
 }

@@ -19,6 +19,7 @@ mod export;
 mod findings;
 mod fleet;
 mod groups;
+mod growth;
 mod guards;
 mod headers;
 mod kernels;

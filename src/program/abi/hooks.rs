@@ -1,11 +1,15 @@
 //! What checked host code calls: before each access to memory, for each atomic, and as each function starts and ends.
+//!
+//! The commonest hooks have a quick form in the library itself, `toolchain/program/quick_hooks.s`, which only comes here if
+//! there is something to do.
 
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, fence};
 
-use super::entry::{caller, exports, runtime};
+use super::entry::{RUNTIME, caller, exports, runtime};
 use super::host_functions;
 use crate::program::checks::host_access::{self, Manner};
 use crate::program::checks::undefined_on_host::{self, InTransit, LastStore};
@@ -20,10 +24,31 @@ use crate::rules::{Clock, Intent};
 thread_local! {
     /// Every access of this thread needs a closer look: it is a host function's, or a value is in transit.
     static IS_TRACED: Cell<bool> = const { Cell::new(false) };
-    static LAST_STORE: Cell<LastStore> = const { Cell::new(LastStore { address: 0, resumes_at: 0 }) };
+    static PER_THREAD: PerThread = const { PerThread { shadow: Cell::new(0), last_store: Cell::new([0; 2]) } };
     /// It is never dropped, since the program's code still runs after a thread's own variables have ended.
     static IN_TRANSIT: ManuallyDrop<RefCell<Vec<InTransit>>> = const { ManuallyDrop::new(RefCell::new(Vec::new())) };
     static MAIN_FRAME: Cell<Option<u64>> = const { Cell::new(None) };
+}
+
+/// What the quick hooks keep for each thread.
+#[repr(C)]
+struct PerThread {
+    /// The shadow's root, or zero if every hook must come here: the thread is traced, or has not been seen yet.
+    shadow: Cell<u64>,
+    /// The address of the latest store, and where its hook returns to.
+    last_store: Cell<[u64; 2]>,
+}
+
+/// What the quick hooks are told once. `quick_hooks.s` says what each is.
+#[repr(C)]
+pub struct Settings {
+    thread: u64,
+    lowest_watched: u64,
+    load_alarms: [u8; 8],
+    store_alarms: [u8; 8],
+    code_start: u64,
+    code_steps: usize,
+    functions: *const u32,
 }
 
 /// As `exports!`, for the hooks that are called all the time. The caller and its stack pointer go in the later
@@ -80,10 +105,10 @@ hot_exports! {
 
 extern "C" fn plain<const BYTES: usize, const IS_STORE: bool>(address: u64, resumes_at: u64, base: u64) {
     if IS_STORE {
-        LAST_STORE.set(LastStore { address, resumes_at });
+        note_store(address, resumes_at);
     }
     if IS_TRACED.get() || !shadow::admits::<BYTES>(address, IS_STORE) {
-        access(Frame { resumes_at, base }, address, BYTES as u64, IS_STORE, Manner::Plain(LAST_STORE.get()));
+        access(Frame { resumes_at, base }, address, BYTES as u64, IS_STORE, Manner::Plain(last_store()));
     }
 }
 
@@ -100,7 +125,7 @@ extern "C" fn volatile<const BYTES: usize, const IS_STORE: bool>(address: u64, r
         runtime().threads.own().last_volatile = Some(address);
     }
     if !shadow::admits::<BYTES>(address, IS_STORE) {
-        examine(Frame { resumes_at, base }, address, BYTES as u64, IS_STORE, Manner::Synchronizing(LAST_STORE.get()));
+        examine(Frame { resumes_at, base }, address, BYTES as u64, IS_STORE, Manner::Synchronizing(last_store()));
     }
 }
 
@@ -109,6 +134,7 @@ extern "C" fn enter(_: u64, resumes_at: u64, base: u64, stack_pointer: u64) {
     if OWN_NUMBER.get().is_none() || base >= LOWEST_WATCHED_FRAME.get() {
         frames::leave(&mut runtime(), base, MAIN_FRAME.get());
     }
+    set_traced(IS_TRACED.get());
     if locals::enter(Frame { resumes_at, base }, stack_pointer) && MAIN_FRAME.get().is_none() {
         MAIN_FRAME.set(Some(base));
         frames::watch_return(base);
@@ -139,7 +165,22 @@ pub fn look_for_leaks(caller: Frame) {
 
 /// From here on this thread is a host function's.
 pub fn trace_accesses() {
-    IS_TRACED.set(true);
+    set_traced(true);
+}
+
+fn set_traced(is_traced: bool) {
+    IS_TRACED.set(is_traced);
+    let is_quick = !is_traced && OWN_NUMBER.get().is_some();
+    PER_THREAD.with(|own| own.shadow.set(if is_quick { shadow::root() } else { 0 }));
+}
+
+fn last_store() -> LastStore {
+    let [address, resumes_at] = PER_THREAD.with(|own| own.last_store.get());
+    LastStore { address, resumes_at }
+}
+
+fn note_store(address: u64, resumes_at: u64) {
+    PER_THREAD.with(|own| own.last_store.set([address, resumes_at]));
 }
 
 /// For any number of bytes.
@@ -149,13 +190,19 @@ fn access(caller: Frame, address: u64, bytes: u64, is_store: bool, manner: Manne
     let harmless = match manner {
         _ if is_store => shadow::OF_VALUE,
         Manner::Bulk => shadow::OF_VALUE | shadow::QUEUED_READ,
-        _ => shadow::UNSET | shadow::QUEUED_READ,
+        _ => shadow::HARMLESS_TO_LOAD,
     };
     match shadow::any(range.clone()) {
         0 => {}
         flags if flags & !harmless != 0 => examine(caller, address, bytes, is_store, manner),
         _ if is_store => shadow::clear(range.clone(), shadow::OF_VALUE),
         _ => {}
+    }
+    // Flags are set under the runtime's lock. This may be a signal's handler, and so cannot wait for it.
+    if shadow::is_compaction_due()
+        && let Some(Ok(_runtime)) = RUNTIME.get().map(Mutex::try_lock)
+    {
+        shadow::compact();
     }
     if IS_TRACED.get() {
         host_functions::record(range.clone(), is_store);
@@ -164,7 +211,7 @@ fn access(caller: Frame, address: u64, bytes: u64, is_store: bool, manner: Manne
             let index = all.iter().position(|value| is_store && value.hook == caller.resumes_at);
             (index.map(|index| all.swap_remove(index)), !all.is_empty())
         });
-        IS_TRACED.set(are_more || host_functions::is_on_own_thread());
+        set_traced(are_more || host_functions::is_on_own_thread());
         if let Some(InTransit { cause, .. }) = arrived {
             undefined_on_host::store(&mut runtime(), caller, range, cause);
         }
@@ -176,7 +223,7 @@ fn examine(caller: Frame, address: u64, bytes: u64, is_store: bool, manner: Mann
     let intent = if is_store { Intent::Write } else { Intent::Read };
     let in_transit = host_access::examine(&mut runtime(), caller, address, bytes, intent, manner);
     if !in_transit.is_empty() {
-        IS_TRACED.set(true);
+        set_traced(true);
         IN_TRANSIT.with(|all| all.borrow_mut().extend(in_transit));
     }
 }
@@ -205,7 +252,7 @@ fn atomic<T, R>(address: u64, [is_load, is_store]: [bool; 2], operation: impl Fn
     let bytes = size_of::<T>() as u64;
     if shadow::any(address..address + bytes) & !shadow::UNSET != 0 {
         // What an update loads may come from a kernel.
-        examine(caller(), address, bytes, !is_load, Manner::Synchronizing(LAST_STORE.get()));
+        examine(caller(), address, bytes, !is_load, Manner::Synchronizing(last_store()));
     }
     if is_store {
         shadow::clear(address..address + bytes, shadow::OF_VALUE);
@@ -275,13 +322,26 @@ exports! {
         locals::install(debug.layouts());
     }
 
+    fn gpumem_attach(settings: &mut Settings) {
+        let (code_start, functions) = locals::table();
+        *settings = Settings {
+            thread: PER_THREAD.with(stack::offset_in_thread),
+            lowest_watched: LOWEST_WATCHED_FRAME.with(stack::offset_in_thread),
+            load_alarms: [!shadow::HARMLESS_TO_LOAD; 8],
+            store_alarms: [!shadow::OF_VALUE; 8],
+            code_start,
+            code_steps: functions.len(),
+            functions: functions.as_ptr(),
+        };
+    }
+
     fn __tsan_read_range(address: u64, bytes: u64) {
-        access(caller(), address, bytes, LOAD, Manner::Plain(LAST_STORE.get()));
+        access(caller(), address, bytes, LOAD, Manner::Plain(last_store()));
     }
 
     fn __tsan_write_range(address: u64, bytes: u64) {
-        LAST_STORE.set(LastStore { address, resumes_at: caller().resumes_at });
-        access(caller(), address, bytes, STORE, Manner::Plain(LAST_STORE.get()));
+        note_store(address, caller().resumes_at);
+        access(caller(), address, bytes, STORE, Manner::Plain(last_store()));
     }
 
     fn __asan_loadN_noabort(address: u64, bytes: u64) {

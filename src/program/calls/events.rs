@@ -27,7 +27,10 @@ pub fn create(caller: &mut Caller, out: u64, flags: u32) -> Outcome {
 
 pub fn destroy(caller: &mut Caller, handle: u64) -> Outcome {
     let at = caller.here.at;
-    resolve(caller, handle).map(|event| event.destroyed_at = Some(at))
+    let event = resolve(caller, handle)?;
+    (event.destroyed_at, event.recorded) = (Some(at), None);
+    caller.runtime.threads.forget(handle);
+    Ok(())
 }
 
 pub fn record(caller: &mut Caller, handle: u64, stream: u64) -> Outcome {

@@ -42,7 +42,8 @@ pub fn create(caller: &mut Caller, out: u64, flags: u32, priority: i32) -> Outco
 
 pub fn destroy(caller: &mut Caller, handle: u64) -> Outcome {
     caller.require(handle > PER_THREAD, Code::InvalidResourceHandle, "the default stream cannot be destroyed")?;
-    resolve(caller, handle)?;
+    let stream = resolve(caller, handle)?;
+    caller.runtime.cuda.order.destroy_stream(stream);
     caller.runtime.queues.streams.entry(handle).and_modify(|stream| stream.destroyed_at = Some(caller.here.at));
     Ok(())
 }

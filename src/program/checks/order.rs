@@ -123,7 +123,7 @@ pub fn note(runtime: &mut Runtime, here: &Here, work: &Queued, access: &Access) 
 pub fn note_scattered(runtime: &mut Runtime, here: &Here, work: &Queued, access: &Access, bytes: &ByteSet) {
     let Some(id) = access.allocation() else { return };
     runtime.cuda.note_store(here.at, access);
-    let forgotten = runtime.cuda.pending.note_scattered(id, bytes.clone(), access, work.ticket);
+    let forgotten = runtime.cuda.pending.note_scattered(id, bytes.clone(), access, work.ticket, &work.after);
     if let Some(earlier) = forgotten.filter(|&earlier| !runtime.threads.are_all_sure_of(&runtime.cuda.order, earlier)) {
         runtime.record(id).forgotten = Some(earlier);
     }

@@ -27,7 +27,8 @@ struct Layouts {
 }
 
 /// `all` are in the order of their addresses.
-pub fn install(all: Vec<Layout>) {
+pub fn install(mut all: Vec<Layout>) {
+    all.retain(|layout| layout.is_main || !layout.variables.is_empty());
     let (start, mut by_code) = (all.first().map_or(0, |first| first.code.start), Vec::new());
     for (number, Layout { code, .. }) in (0..).zip(&all) {
         // The step in which a function starts may hold the end of another, but not its own hook.
@@ -35,6 +36,11 @@ pub fn install(all: Vec<Layout>) {
         by_code.resize((code.end - start).div_ceil(CODE_STEP) as usize, number);
     }
     LAYOUTS.get_or_init(|| Layouts { start, by_code, all });
+}
+
+/// Where the code starts, and for each step of it `u32::MAX` if `enter` has nothing to do there.
+pub fn table() -> (u64, &'static [u32]) {
+    LAYOUTS.get().map_or((0, &[]), |layouts| (layouts.start, &layouts.by_code))
 }
 
 /// True for `main`.

@@ -16,6 +16,7 @@ use super::stack::{self, Frame};
 
 const MOST_STEPS: usize = 4000;
 const LONGEST_INSTRUCTION: u64 = 15;
+const QUICK_HOOK: &str = "__wrap___tsan_";
 
 /// What may become of a value.
 #[derive(Debug, Default, Clone)]
@@ -207,10 +208,15 @@ impl Path {
         let is_through_table = instruction.op0_kind() == OpKind::Memory && instruction.is_ip_rel_memory_operand();
         let name = if is_through_table {
             stack::symbol_at(raw::read(instruction.ip_rel_memory_address()))
+        } else if instruction.op0_kind() == OpKind::NearBranch64 {
+            // The library's own quick hooks are called directly.
+            Some(stack::symbol_at(instruction.near_branch_target()))
+                .filter(|it| it.starts_with(QUICK_HOOK))
+                .unwrap_or_default()
         } else {
             String::new()
         };
-        if name.starts_with("__tsan_") || name.starts_with("__asan_") {
+        if name.starts_with(QUICK_HOOK) || name.starts_with("__tsan_") || name.starts_with("__asan_") {
             self.store_hook = name.contains("write").then_some(self.next);
         } else {
             let is_argument = |register: &Register| !is_preserved(*register) && *register != Register::RAX;

@@ -1,13 +1,24 @@
 //! A byte of flags for each byte of host memory. Host code looks here before every access, without a lock, and only
 //! calls into the runtime if a flag is set.
+//!
+//! An address's bits from 32 up choose a directory, the next 16 a page of flags, and the last 16 a flag. The hooks in
+//! `toolchain/program/quick_hooks.s` walk the same table.
+//!
+//! Most of a large array is in one state, so all pages whose flags are uniform share one page for each value, which
+//! never changes. An entry that points to such a page is odd. A page is split off when a part of it changes, and joins
+//! the shared one again once it is uniform. So an array that is filled in order has a few pages of its own at a time.
+//!
+//! A page that is given up is used again for other addresses. That is only safe while no other thread can still be
+//! looking at it, so in a program with threads a page keeps its place, and gives its memory back once it is all zeros.
 
 use std::alloc::Layout;
 use std::ops::Range;
 use std::ptr::null_mut;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU64};
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 
-use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
+use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous, munmap};
 
 /// Outside any live allocation.
 pub const FORBIDDEN: u8 = 1;
@@ -26,37 +37,81 @@ pub const UNSET: u8 = 64;
 pub const UNTESTED: u8 = 128;
 /// Those that a store takes away.
 pub const OF_VALUE: u8 = FRESH | UNDEFINED | UNSET | UNTESTED;
+/// Those that a plain load need not look into.
+pub const HARMLESS_TO_LOAD: u8 = QUEUED_READ | UNSET;
 
 pub const PAGE_BYTES: u64 = 1 << 16;
 const NULL_BYTES: u64 = 1 << 20;
+/// How many pages are split off before the first `compact`, and how many are kept for the next split.
+const SPARE_PAGES: usize = 32;
 
-type Page = [u8; PAGE_BYTES as usize];
-type Directory = [AtomicPtr<Page>; 1 << 16];
+type Flags = [u8; PAGE_BYTES as usize];
+type Directory = [AtomicPtr<u8>; 1 << 16];
 
 static DIRECTORIES: [AtomicPtr<Directory>; 1 << 15] = [const { AtomicPtr::new(null_mut()) }; 1 << 15];
+/// The entry for a page of each value.
+static UNIFORM: [AtomicPtr<u8>; 256] = [const { AtomicPtr::new(null_mut()) }; 256];
 /// The start and the length of addresses that are forbidden unless they have a page of shadow.
 static CLOSED: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
+/// It is only ever tried, since a signal's handler may come while it is held. Going without it only costs memory.
+static POOL: Mutex<Pool> = Mutex::new(Pool { spare: Vec::new(), split: Vec::new(), compact_at: SPARE_PAGES });
+static IS_COMPACTION_DUE: AtomicBool = AtomicBool::new(false);
+static HAS_THREADS: AtomicBool = AtomicBool::new(false);
+
+struct Pool {
+    spare: Vec<&'static mut Flags>,
+    /// An address in each page that was split off with flags set, and that stores may yet clear.
+    split: Vec<u64>,
+    compact_at: usize,
+}
+
+enum Page {
+    /// It has never had a flag.
+    Absent,
+    Uniform(u8),
+    Detailed(&'static mut Flags),
+}
 
 pub fn forbid_unless_shadowed(range: Range<u64>) {
     CLOSED[0].store(range.start, Relaxed);
     CLOSED[1].store(range.end - range.start, Relaxed);
 }
 
+/// Before a second thread first looks here.
+pub fn expect_threads() {
+    HAS_THREADS.store(true, SeqCst);
+}
+
+/// Where the table starts, for the hooks that walk it themselves.
+pub fn root() -> u64 {
+    DIRECTORIES.as_ptr() as u64
+}
+
 /// Whether an access needs no closer look. A plain store also makes its bytes defined here.
 #[inline(always)]
 pub fn admits<const BYTES: usize>(address: u64, is_store: bool) -> bool {
     let start = (address % PAGE_BYTES) as usize;
-    let Some(page) = page(address) else { return start + BYTES <= PAGE_BYTES as usize && !is_closed(address) };
-    let Some(flags) = page[start..].first_chunk_mut::<BYTES>() else { return false };
-    if *flags == [0; BYTES] {
-        return true;
+    if start + BYTES > PAGE_BYTES as usize {
+        return false;
     }
-    let harmless = if is_store { OF_VALUE } else { QUEUED_READ | UNSET };
-    let is_harmless = flags.iter().all(|flag| flag & !harmless == 0);
-    if is_harmless && is_store {
-        *flags = [0; BYTES];
+    match page(address) {
+        Page::Absent if is_closed(address) => false,
+        Page::Absent => {
+            // The next access then finds a page without calling here.
+            set(address..address + 1, 0);
+            true
+        }
+        Page::Uniform(flags) => flags & if is_store { u8::MAX } else { !HARMLESS_TO_LOAD } == 0,
+        Page::Detailed(page) => {
+            let flags = &mut page[start..start + BYTES];
+            let all = flags.iter().fold(0, |all, flag| all | flag);
+            let is_harmless = all & !if is_store { OF_VALUE } else { HARMLESS_TO_LOAD } == 0;
+            if is_harmless && is_store && all != 0 {
+                flags.fill(0);
+            }
+            is_harmless
+        }
     }
-    is_harmless
 }
 
 /// Each flag that any of the bytes has. It looks no further than a forbidden page, since the length may be absurd.
@@ -64,9 +119,10 @@ pub fn any(range: Range<u64>) -> u8 {
     let mut all = 0;
     for (address, within) in pieces(range).take(1 << 20) {
         all |= match page(address) {
-            Some(page) => page[within].iter().fold(0, |all, flag| all | flag),
-            None if is_closed(address) => FORBIDDEN,
-            None => 0,
+            Page::Absent if is_closed(address) => FORBIDDEN,
+            Page::Absent => 0,
+            Page::Uniform(flags) => flags,
+            Page::Detailed(page) => page[within].iter().fold(0, |all, flag| all | flag),
         };
         if all & FORBIDDEN != 0 {
             break;
@@ -76,35 +132,76 @@ pub fn any(range: Range<u64>) -> u8 {
 }
 
 pub fn get(range: Range<u64>) -> Vec<u8> {
-    let mut flags = Vec::with_capacity((range.end - range.start) as usize);
+    let mut all = Vec::with_capacity((range.end - range.start) as usize);
     for (address, within) in pieces(range) {
         match page(address) {
-            Some(page) => flags.extend_from_slice(&page[within]),
-            None => flags.resize(flags.len() + within.len(), 0),
+            Page::Absent => all.resize(all.len() + within.len(), 0),
+            Page::Uniform(flags) => all.resize(all.len() + within.len(), flags),
+            Page::Detailed(page) => all.extend_from_slice(&page[within]),
         }
     }
-    flags
+    all
 }
 
+#[inline]
 pub fn set(range: Range<u64>, flags: u8) {
     for (address, within) in pieces(range) {
-        make_page(address)[within].iter_mut().for_each(|flag| *flag |= flags);
+        update(address, within, |old| old | flags);
     }
 }
 
+#[inline]
 pub fn clear(range: Range<u64>, flags: u8) {
     for (address, within) in pieces(range) {
-        page(address).into_iter().for_each(|page| page[within.clone()].iter_mut().for_each(|flag| *flag &= !flags));
+        if !matches!(page(address), Page::Absent) {
+            update(address, within, |old| old & !flags);
+        }
     }
 }
 
 /// For whole pages that nothing may use any more.
 pub fn discard(range: Range<u64>) {
-    for (address, _) in pieces(range) {
-        let page = entry(address).map_or(null_mut(), |entry| entry.swap(null_mut(), Release));
-        if !page.is_null() {
-            // SAFETY: `make_page` mapped it, and it is no longer in the table.
-            let _ = unsafe { munmap(page.cast(), size_of::<Page>()) };
+    for entry in pieces(range).filter_map(|(address, _)| entry(address)) {
+        if let Page::Detailed(page) = Page::of(entry.swap(null_mut(), AcqRel)) {
+            recycle(page);
+        }
+    }
+}
+
+/// Whether `compact` would be worth its time.
+pub fn is_compaction_due() -> bool {
+    IS_COMPACTION_DUE.load(Relaxed)
+}
+
+/// Gives up the pages whose flags stores have cleared, a few at a time. No other thread may set a flag meanwhile, but
+/// on its own stack.
+pub fn compact() {
+    let Ok(mut split) = POOL.try_lock().map(|mut pool| std::mem::take(&mut pool.split)) else { return };
+    IS_COMPACTION_DUE.store(false, Relaxed);
+    split.sort_unstable();
+    split.dedup();
+    split.retain(|&address| match page(address) {
+        Page::Detailed(page) => !give_up_if_uniform(address, page),
+        Page::Absent | Page::Uniform(_) => false,
+    });
+    if let Ok(mut pool) = POOL.try_lock() {
+        // Each page is then looked at a few times on average, in whatever order the array is filled.
+        pool.compact_at = SPARE_PAGES.max(2 * split.len());
+        pool.split.append(&mut split);
+    }
+}
+
+impl Page {
+    #[inline(always)]
+    fn of(entry: *mut u8) -> Self {
+        // SAFETY: an entry points to a page of flags, and two threads write the same flags only where the program races
+        // on the bytes themselves.
+        unsafe {
+            match entry.addr() {
+                0 => Self::Absent,
+                address if address % 2 == 1 => Self::Uniform(*entry),
+                _ => Self::Detailed(&mut *entry.cast()),
+            }
         }
     }
 }
@@ -116,36 +213,119 @@ fn is_closed(address: u64) -> bool {
 }
 
 #[inline(always)]
-fn entry(address: u64) -> Option<&'static AtomicPtr<Page>> {
+fn entry(address: u64) -> Option<&'static AtomicPtr<u8>> {
     // SAFETY: a directory is zeroed when it is made, and never freed.
     let directory = unsafe { DIRECTORIES.get((address >> 32) as usize)?.load(Acquire).as_ref()? };
     Some(&directory[usize::from((address / PAGE_BYTES) as u16)])
 }
 
 #[inline(always)]
-fn page<'a>(address: u64) -> Option<&'a mut Page> {
-    // SAFETY: two threads touch the same flags only where the program races on the bytes themselves.
-    unsafe { entry(address)?.load(Acquire).as_mut() }
+fn page(address: u64) -> Page {
+    entry(address).map_or(Page::Absent, |entry| Page::of(entry.load(Acquire)))
 }
 
-/// Not from `malloc`, which the program shares: a page put after its newest block would push the next block into
-/// addresses that need a page of their own, and so on for every block.
-fn make_page<'a>(address: u64) -> &'a mut Page {
-    fn fill<T>(slot: &AtomicPtr<T>, flags: MapFlags) {
-        if slot.load(Acquire).is_null() {
-            // SAFETY: it is a new mapping, and both types are valid as zeros.
-            let mapped =
-                unsafe { mmap_anonymous(null_mut(), size_of::<T>(), ProtFlags::READ | ProtFlags::WRITE, flags) };
-            let mapped = mapped.unwrap_or(null_mut());
-            if slot.compare_exchange(null_mut(), mapped.cast(), Release, Relaxed).is_err() {
-                // SAFETY: another thread came first, so nothing has seen this one.
-                let _ = unsafe { munmap(mapped, size_of::<T>()) };
+/// Changes the flags `within` the page of `address`.
+#[inline(always)]
+fn update(address: u64, within: Range<usize>, change: impl Fn(u8) -> u8) {
+    let is_whole = within.len() == PAGE_BYTES as usize;
+    let page = match page(address) {
+        Page::Detailed(page) => Some(page),
+        _ => update_uniform(address, is_whole, &change),
+    };
+    if let Some(page) = page {
+        page[within].iter_mut().for_each(|flags| *flags = change(*flags));
+        if is_whole {
+            give_up_if_uniform(address, page);
+        }
+    }
+}
+
+/// Makes the change if the page stays uniform. Otherwise gives a page of its own, yet to be changed.
+fn update_uniform(address: u64, is_whole: bool, change: &dyn Fn(u8) -> u8) -> Option<&'static mut Flags> {
+    let directory = &DIRECTORIES[(address >> 32) as usize];
+    if directory.load(Acquire).is_null() {
+        // If another thread comes first, this one is never touched, and takes no memory.
+        let _ = directory.compare_exchange(null_mut(), map::<Directory>(MapFlags::empty()), Release, Relaxed);
+    }
+    let entry = entry(address).expect("its directory exists");
+    loop {
+        let old_entry = entry.load(Acquire);
+        let old = match Page::of(old_entry) {
+            Page::Absent => 0,
+            Page::Uniform(flags) => flags,
+            Page::Detailed(page) => return Some(page),
+        };
+        if is_whole || change(old) == old {
+            if entry.compare_exchange(old_entry, uniform(change(old)), Release, Relaxed).is_ok() {
+                return None;
+            }
+        } else {
+            let page = split_off(address, old);
+            if entry.compare_exchange(old_entry, page.as_mut_ptr(), Release, Relaxed).is_err() {
+                recycle(page);
             }
         }
     }
-    fill(&DIRECTORIES[(address >> 32) as usize], MapFlags::PRIVATE);
-    entry(address).into_iter().for_each(|page| fill(page, MapFlags::PRIVATE | MapFlags::POPULATE));
-    page(address).unwrap_or_else(|| std::alloc::handle_alloc_error(Layout::new::<Page>()))
+}
+
+/// The entry for a page whose bytes all have these flags.
+fn uniform(flags: u8) -> *mut u8 {
+    /// The entry points at its second byte.
+    type Longer = [u8; PAGE_BYTES as usize + 1];
+    let entry = &UNIFORM[usize::from(flags)];
+    if entry.load(Acquire).is_null() {
+        let page = map::<Longer>(MapFlags::POPULATE);
+        // SAFETY: it is a new mapping.
+        unsafe { (*page).fill(flags) };
+        let _ = entry.compare_exchange(null_mut(), page.cast::<u8>().wrapping_add(1), Release, Relaxed);
+    }
+    entry.load(Acquire)
+}
+
+fn split_off(address: u64, flags: u8) -> &'static mut Flags {
+    let spare = POOL.try_lock().ok().and_then(|mut pool| {
+        if flags & OF_VALUE != 0 {
+            pool.split.push(address / PAGE_BYTES * PAGE_BYTES);
+            IS_COMPACTION_DUE.store(pool.split.len() >= pool.compact_at, Relaxed);
+        }
+        pool.spare.pop()
+    });
+    // SAFETY: it is a new mapping.
+    let page = spare.unwrap_or_else(|| unsafe { &mut *map(MapFlags::POPULATE) });
+    page.fill(flags);
+    page
+}
+
+fn give_up_if_uniform(address: u64, page: &'static mut Flags) -> bool {
+    let (flags, has_threads) = (page[0], HAS_THREADS.load(SeqCst));
+    if page[1..] != page[..page.len() - 1] || (has_threads && flags != 0) {
+        return false;
+    }
+    if has_threads {
+        // SAFETY: the page reads as zeros before and after.
+        let _ = unsafe { madvise(page.as_mut_ptr().cast(), page.len(), Advice::LinuxDontNeed) };
+    } else if let Some(entry) = entry(address) {
+        entry.store(uniform(flags), Release);
+        recycle(page);
+    }
+    true
+}
+
+fn recycle(page: &'static mut Flags) {
+    match POOL.try_lock() {
+        Ok(mut pool) if pool.spare.len() < SPARE_PAGES => pool.spare.push(page),
+        // SAFETY: `map` made it, and it is not in the table.
+        _ => drop(unsafe { munmap(page.as_mut_ptr().cast(), page.len()) }),
+    }
+}
+
+/// Zeros. They are not from `malloc`, which the program shares: a page put after its newest block would push the next
+/// block into addresses that need a page of their own, and so on for every block.
+fn map<T>(flags: MapFlags) -> *mut T {
+    let (protection, flags) = (ProtFlags::READ | ProtFlags::WRITE, flags | MapFlags::PRIVATE);
+    // SAFETY: it is a new mapping.
+    let mapped = unsafe { mmap_anonymous(null_mut(), size_of::<T>(), protection, flags) };
+    mapped.unwrap_or_else(|_| std::alloc::handle_alloc_error(Layout::new::<T>())).cast()
 }
 
 /// An address in each page of the range, and the part of that page.
@@ -174,5 +354,19 @@ mod tests {
         assert!(admits::<4>(edge, false) && !admits::<4>(edge, true));
         assert_eq!(get(edge - 1..edge + 7), [FRESH, QUEUED_READ, 0, 0, 0, FRESH, FRESH, 0]);
         assert!(!admits::<1>(8, false) && !admits::<1>(1 << 50, false) && admits::<8>(1 << 45, true));
+    }
+
+    #[test]
+    fn a_page_is_shared_while_it_is_uniform() {
+        let array = 0x2345_0000_0010..0x2345_4000_0010;
+        let detailed = || pieces(array.clone()).filter(|(at, _)| matches!(page(*at), Page::Detailed(_))).count();
+        set(array.clone(), FRESH);
+        assert_eq!(detailed(), 2, "its ends");
+        let middle = 0x2345_2000_0000;
+        assert!(!admits::<4>(middle, true), "a shared page never changes");
+        clear(middle..middle + 4, OF_VALUE);
+        assert_eq!((detailed(), get(middle + 3..middle + 5), any(middle - 4..middle)), (3, vec![0, FRESH], FRESH));
+        clear(array.clone(), OF_VALUE);
+        assert_eq!((detailed(), any(array.clone())), (2, 0));
     }
 }

@@ -79,6 +79,12 @@ pub fn return_addresses() -> Vec<u64> {
     addresses[..len as usize].iter().map(|&address| address as u64).collect()
 }
 
+/// How far one of the runner's own thread-local variables lies from `%fs`, which is the same in every thread.
+pub fn offset_in_thread<T>(variable: &T) -> u64 {
+    // In glibc, a thread's handle is its thread pointer.
+    (std::ptr::from_ref(variable) as u64).wrapping_sub(own_handle())
+}
+
 /// This thread's `pthread_t`.
 pub fn own_handle() -> u64 {
     // SAFETY: it cannot fail.

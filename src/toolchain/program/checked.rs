@@ -6,7 +6,7 @@ use super::options::Applies;
 use super::outcome::{BuildError, CompilerMessage, Kernels};
 use super::tools::{Ran, Tools, WORK, both, each, run};
 use super::units::Unit;
-use super::{architecture, hooks, messages, ptxas};
+use super::{architecture, hooks, messages, ptxas, quick_hooks};
 
 pub const LIBRARY: &str = "gpumem-checked.so";
 
@@ -110,7 +110,8 @@ fn compile(tools: Tools, unit: &Unit, architecture: u32) -> Result<Ran, BuildErr
         return Ok(Ran { succeeded, log });
     }
     let path = tools.folder.join(&assembly);
-    std::fs::write(&path, hooks::without_doubles(&String::from_utf8_lossy(&std::fs::read(&path)?)))?;
+    let text = hooks::without_doubles(&String::from_utf8_lossy(&std::fs::read(&path)?));
+    std::fs::write(&path, quick_hooks::without_leaf_frames(&text))?;
     let mut command = tools.host_compiler();
     command.args(["-c", &assembly, "-o", &object(unit)]);
     run(command).map(|assembled| Ran { log: log + &assembled.log, ..assembled })
@@ -136,6 +137,8 @@ fn link(tools: Tools, objects: &[String], symbols: &Symbols) -> Result<Ran, Buil
     let mut command = tools.linker(LIBRARY);
     command.args(objects).arg(support_object());
     command.arg(tools.write("fallbacks.s", &fallbacks(&ours))?);
+    let (quick, to_quick) = quick_hooks::for_link(&ours);
+    command.arg(tools.write("quick_hooks.s", &quick)?).args(to_quick);
     // Only these yield to the runner's. A program's own `error` or `y1` must not yield to libc's.
     let yielding = String::from_iter(ours.iter().map(|name| format!("{name}; ")));
     command

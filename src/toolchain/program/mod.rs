@@ -21,6 +21,7 @@ mod outcome;
 mod plain;
 mod probe;
 mod ptxas;
+mod quick_hooks;
 mod readable;
 mod sources;
 mod tools;
