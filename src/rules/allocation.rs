@@ -1,10 +1,13 @@
-//! The table of allocations, live and freed.
+//! The table of allocations, live and freed, and where they lie.
+//!
+//! Only a front end that runs real host code has `HostAddresses`. `Placement` is where the driver usually puts device
+//! memory. CUDA promises none of that, so it only decides what a mistake usually does.
 
 use std::ops::{Index, IndexMut, Range};
 
-use super::access::Place;
-use super::addresses::HostAddresses;
-use super::ids::{AllocationId, Site};
+use rangemap::RangeMap;
+
+use super::access::{AllocationId, Place, Site};
 use crate::backend::Location;
 
 const PAGE_BYTES: u64 = 4096;
@@ -205,4 +208,132 @@ impl IndexMut<AllocationId> for Allocations {
     fn index_mut(&mut self, id: AllocationId) -> &mut Allocation {
         &mut self.all[id.0]
     }
+}
+
+/// Where Linux puts the stack, the heap, libraries and mappings.
+pub const HOST_ADDRESSES: Range<u64> = 1 << 40..1 << 47;
+
+/// Where allocations lie in the host's own address space.
+#[derive(Debug, Default)]
+pub struct HostAddresses {
+    /// Each allocation with its start.
+    reaches: RangeMap<u64, (AllocationId, u64)>,
+    /// It stands for all other host memory, and its offsets are addresses.
+    pub elsewhere: Option<AllocationId>,
+}
+
+impl HostAddresses {
+    /// Addresses within `reach` are taken to derive from the allocation, even outside its bytes.
+    pub fn add(&mut self, id: AllocationId, start: u64, reach: Range<u64>) {
+        if !reach.is_empty() {
+            self.reaches.insert(reach, (id, start));
+        }
+    }
+
+    pub fn remove(&mut self, reach: Range<u64>) {
+        if !reach.is_empty() {
+            self.reaches.remove(reach);
+        }
+    }
+
+    pub fn place(&self, address: u64) -> Option<Place> {
+        let elsewhere = self.elsewhere.filter(|_| HOST_ADDRESSES.contains(&address))?;
+        let (id, start) = self.reaches.get(&address).copied().unwrap_or((elsewhere, 0));
+        Some(Place::start_of(id).moved(address.wrapping_sub(start) as i64))
+    }
+}
+
+/// Small allocations share mapped blocks of 2 MiB, so an overrun that stays within half of that seldom faults.
+pub const NEAR_BYTES: i64 = 1 << 20;
+/// How many allocations away a neighbour is looked for.
+const MAX_NEIGHBOURS: usize = 64;
+
+#[derive(Debug, Default)]
+pub struct Placement {
+    last_from_driver: Option<AllocationId>,
+    holes: Holes,
+}
+
+/// What frees have left among the device allocations.
+#[derive(Debug, Default, Clone, Copy, PartialEq)]
+enum Holes {
+    #[default]
+    NothingFreed,
+    /// The only hole there was has been filled exactly.
+    Refilled,
+    One(AllocationId),
+    /// Which of several the driver takes, and how it splits and joins them, is its own affair.
+    Unknown,
+}
+
+impl Placement {
+    pub(super) fn note_allocated(&mut self, allocations: &Allocations, id: AllocationId) {
+        self.last_from_driver = Some(id);
+        if allocations[id].space == Space::Device && matches!(self.holes, Holes::One(_)) {
+            let fits = self.hole_for(allocations, allocations[id].bytes as u64).is_some();
+            self.holes = if fits { Holes::Refilled } else { Holes::Unknown };
+        }
+    }
+
+    pub(super) fn note_device_free(&mut self, id: AllocationId) {
+        self.holes = match self.holes {
+            Holes::NothingFreed | Holes::Refilled => Holes::One(id),
+            Holes::One(_) | Holes::Unknown => Holes::Unknown,
+        };
+    }
+
+    /// The freed allocation whose contents the next device allocation of `bytes` usually inherits.
+    pub fn inherited_from(&self, allocations: &Allocations, bytes: u64) -> Option<AllocationId> {
+        self.hole_for(allocations, bytes).filter(|&freed| has_live_neighbour(allocations, freed))
+    }
+
+    /// Whether the driver may have given a freed allocation's address out again.
+    pub(super) fn may_be_reused(&self, freed: &Allocation) -> bool {
+        matches!(freed.life, Life::Freed { first_later, .. } if self.last_from_driver >= Some(first_later))
+    }
+
+    fn hole_for(&self, allocations: &Allocations, bytes: u64) -> Option<AllocationId> {
+        let Holes::One(freed) = self.holes else { return None };
+        let padded = bytes.next_multiple_of(GRANULE_BYTES) as i64;
+        (allocations[freed].padded_bytes() == padded).then_some(freed)
+    }
+}
+
+/// The allocation that usually lies `offset` bytes past the start of `id`, and where it starts.
+/// Until something is freed, the driver packs small device allocations in order.
+pub fn neighbour_at(
+    allocations: &Allocations,
+    placement: &Placement,
+    id: AllocationId,
+    offset: i64,
+) -> Option<(AllocationId, i64)> {
+    if placement.holes != Holes::NothingFreed || !is_packed(&allocations[id]) {
+        return None;
+    }
+    let later = allocations.iter().skip(id.index()).take(MAX_NEIGHBOURS);
+    let mut start = 0;
+    for (other, allocation) in later.filter(|(_, other)| other.space == Space::Device) {
+        if !is_packed(allocation) {
+            break;
+        }
+        if other != id && (start..start + allocation.padded_bytes()).contains(&offset) {
+            return Some((other, start));
+        }
+        start += allocation.padded_bytes();
+    }
+    None
+}
+
+/// Whether another allocation keeps this one's page mapped.
+pub fn has_live_neighbour(allocations: &Allocations, id: AllocationId) -> bool {
+    let first = id.index().saturating_sub(MAX_NEIGHBOURS);
+    let mut nearby = allocations.iter().take(id.index() + MAX_NEIGHBOURS).skip(first);
+    is_packed(&allocations[id]) && nearby.any(|(_, other)| is_packed(other) && other.is_live())
+}
+
+fn is_packed(allocation: &Allocation) -> bool {
+    allocation.space == Space::Device
+        && allocation.origin != Origin::Variable
+        && !allocation.is_guarded
+        && allocation.bytes <= NEAR_BYTES
 }

@@ -1,16 +1,14 @@
 //! The calls into CUDA, apart from allocating: what each would do, and doing it.
 
-use super::access::{Access, Agent, Intent, Pointer, intersection};
+use super::access::{Access, Agent, Intent, Pointer, Site, StreamId, intersection};
 use super::allocation::Space;
 use super::context::Context;
 use super::copies::{Transfer, check_memset, memory_at};
-use super::effect::Effect;
-use super::ids::{Site, StreamId};
-use super::launch::Shape;
+use super::effect::{Effect, Odds, Status};
 use super::lifetime;
 use super::mistake::Mistake;
 use super::order::{Clock, Ticket};
-use super::status::{Odds, Status};
+use super::platform::Shape;
 use super::waits::{Memory, Waiter};
 
 #[derive(Debug, Clone, Copy)]

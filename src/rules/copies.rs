@@ -1,14 +1,11 @@
 //! What the driver moves: copies and memsets.
 
-use super::access::{Access, Agent, Place, Pointer};
+use super::access::{Access, Agent, Place, Pointer, StreamId};
 use super::allocation::{Allocations, Space};
-use super::checks::check_access;
-use super::context::Context;
-use super::effect::Effect;
-use super::ids::StreamId;
+use super::context::{Context, check_access};
+use super::effect::{Effect, Odds, Status};
 use super::mistake::Mistake;
 use super::order::Clock;
-use super::status::{Odds, Status};
 use super::waits::{INLINE_UPLOAD_BYTES, Memory, Waiter};
 use crate::backend::Location;
 

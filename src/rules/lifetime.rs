@@ -1,13 +1,11 @@
 //! Allocating, freeing, pinning and prefetching.
 
-use super::access::{Base, Place, Pointer, intersection};
+use super::access::{AllocationId, Base, Place, Pointer, Site, StreamId, intersection};
 use super::allocation::{Allocation, Life, Made, Origin, Space};
 use super::context::{Context, HEAP_BYTES};
-use super::effect::Effect;
-use super::ids::{AllocationId, Site, StreamId};
+use super::effect::{Effect, Odds, Status};
 use super::mistake::{BadFree, Missing, Mistake};
 use super::order::Ticket;
-use super::status::{Odds, Status};
 use super::waits::Waiter;
 
 /// An allocation that fails has an id too, so that a use of its null pointer can be traced back to it.

@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use super::access::{Access, Intent, Pointer, Type};
+use super::access::{Access, AllocationId, Intent, Operand, Pointer, Site, Type};
 use super::allocation::Space;
-use super::ids::{AllocationId, Operand, Site};
-use super::launch::{BadLaunch, Shape};
 use super::order::Ticket;
+use super::platform::{BadLaunch, Shape};
 use super::waits::Waiter;
 use crate::array::DType;
 use crate::backend::Location;

@@ -9,50 +9,38 @@
 //! Only `Errors` knows that they all fail.
 
 mod access;
-mod addresses;
 mod allocation;
 mod byte_set;
 mod call;
-mod checks;
 mod context;
 mod copies;
 mod effect;
-mod errors;
-mod ids;
-mod launch;
 mod lifetime;
 mod mistake;
 mod order;
 mod pending;
-mod placement;
 mod platform;
-mod status;
 #[cfg(test)]
 mod tests;
 mod vector_clock;
 mod waits;
 
-pub use access::{Access, Agent, Base, Intent, Place, Pointer, Type, intersection};
-pub use addresses::HOST_ADDRESSES;
-pub use allocation::{Allocation, Allocations, GRANULE_BYTES, Life, Made, Origin, Space};
+pub use access::{
+    Access, Agent, AllocationId, Base, Intent, Operand, Place, Pointer, Site, StreamId, Type, intersection,
+};
+pub use allocation::{Allocation, Allocations, GRANULE_BYTES, HOST_ADDRESSES, Life, Made, Origin, Space, neighbour_at};
 pub use byte_set::ByteSet;
 pub use call::{Call, Queued};
-pub use checks::check_access;
-pub use context::{Context, HEAP_BYTES};
+pub use context::{Context, HEAP_BYTES, check_access};
 pub use copies::{Direction, Transfer};
-pub use effect::Effect;
-pub use errors::Statuses;
-pub use ids::{AllocationId, Operand, Site, StreamId};
-pub use launch::{
-    BadLaunch, MOST_BLOCK_DEPTH, MOST_BLOCK_THREADS, MOST_GRID_BLOCKS, MOST_GRID_HEIGHT, Shape, USUAL_SHARED_BYTES,
-    USUAL_STACK_BYTES, threads_with_registers,
-};
+pub use effect::{Effect, Odds, Status, Statuses};
 pub use lifetime::{allocate, free_in_kernel, malloc_in_kernel};
 pub use mistake::{AfterFree, BadFree, Loss, Missing, Mistake, Overrun};
 pub use order::{Clock, Moment, Order, Ticket};
 pub use pending::Conflict;
-pub use placement::neighbour_at;
-pub use platform::Platform;
-pub use status::{Odds, Status};
+pub use platform::{
+    BadLaunch, MOST_BLOCK_DEPTH, MOST_BLOCK_THREADS, MOST_GRID_BLOCKS, MOST_GRID_HEIGHT, Platform, Shape,
+    USUAL_SHARED_BYTES, USUAL_STACK_BYTES, threads_with_registers,
+};
 pub use vector_clock::VectorClock;
 pub use waits::Waiter;

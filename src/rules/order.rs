@@ -25,7 +25,7 @@
 //!
 //! No operation here looks at every stream, since a program may make one in each iteration.
 
-use super::ids::{Site, StreamId};
+use super::access::{Site, StreamId};
 use super::vector_clock::VectorClock;
 use super::waits::{Until, Waiter};
 

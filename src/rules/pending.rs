@@ -10,9 +10,8 @@ use std::ops::Range;
 
 use rangemap::RangeMap;
 
-use super::access::{Access, Intent, intersection};
+use super::access::{Access, AllocationId, Intent, intersection};
 use super::byte_set::ByteSet;
-use super::ids::AllocationId;
 use super::order::{Clock, Ticket};
 use crate::array::DType;
 

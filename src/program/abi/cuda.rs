@@ -10,7 +10,7 @@ use super::internal::{Dim3, launch_as};
 use crate::program::calls::copies::{self, Rows};
 use crate::program::calls::launch::{self, Configuration};
 use crate::program::calls::managed::{self, Destination};
-use crate::program::calls::{Caller, allocate, errors, events, lifetime, limits, memsets, queries, streams, volumes};
+use crate::program::calls::{Caller, allocate, errors, lifetime, limits, memsets, queries, streams, volumes};
 use crate::program::checks::memory;
 use crate::program::codes::{self, Code};
 use crate::program::host::{raw, stack};
@@ -110,16 +110,16 @@ api! {
     cudaStreamGetPriority(stream: u64, out: u64) |c| streams::properties(c, stream).and_then(|(_, it)| c.give(out, it));
     cudaStreamGetDevice(stream: u64, out: u64) |c| streams::resolve(c, stream).and_then(|_| c.give(out, 0_i32));
     cudaStreamIsCapturing(stream: u64, out: u64) |c| streams::resolve(c, stream).and_then(|_| c.give(out, 0_i32));
-    cudaStreamWaitEvent(stream: u64, event: u64, flags: u32) |c| events::make_stream_wait(c, stream, event, flags);
-    cudaEventCreate(out: u64) |c| events::create(c, out, 0);
-    cudaEventCreateWithFlags(out: u64, flags: u32) |c| events::create(c, out, flags);
-    cudaEventDestroy(event: u64) |c| events::destroy(c, event);
-    cudaEventRecord(event: u64, stream: u64) |c| events::record(c, event, stream);
-    cudaEventRecordWithFlags(event: u64, stream: u64) |c| events::record(c, event, stream);
-    cudaEventSynchronize(event: u64) |c| events::synchronize(c, event);
-    cudaEventQuery(event: u64) |c| events::query(c, event);
-    cudaEventElapsedTime(out: u64, start: u64, stop: u64) |c| events::elapsed_time(c, out, [start, stop]);
-    cudaEventElapsedTime_v2(out: u64, start: u64, stop: u64) |c| events::elapsed_time(c, out, [start, stop]);
+    cudaStreamWaitEvent(stream: u64, event: u64, flags: u32) |c| streams::make_stream_wait(c, stream, event, flags);
+    cudaEventCreate(out: u64) |c| streams::create_event(c, out, 0);
+    cudaEventCreateWithFlags(out: u64, flags: u32) |c| streams::create_event(c, out, flags);
+    cudaEventDestroy(event: u64) |c| streams::destroy_event(c, event);
+    cudaEventRecord(event: u64, stream: u64) |c| streams::record_event(c, event, stream);
+    cudaEventRecordWithFlags(event: u64, stream: u64) |c| streams::record_event(c, event, stream);
+    cudaEventSynchronize(event: u64) |c| streams::synchronize_event(c, event);
+    cudaEventQuery(event: u64) |c| streams::query_event(c, event);
+    cudaEventElapsedTime(out: u64, start: u64, stop: u64) |c| streams::elapsed_time(c, out, [start, stop]);
+    cudaEventElapsedTime_v2(out: u64, start: u64, stop: u64) |c| streams::elapsed_time(c, out, [start, stop]);
 
     cudaLaunchCooperativeKernel(stub: u64, grid: Dim3, block: Dim3, arguments: u64, shared_bytes: u64, stream: u64)
         |c| launch_as(c, stub, Configuration { grid: grid.0, block: block.0, shared_bytes, stream, is_cooperative: true }, arguments);

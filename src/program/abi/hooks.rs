@@ -15,8 +15,8 @@ use crate::program::checks::host_access::{self, Manner};
 use crate::program::checks::undefined_on_host::{self, InTransit, LastStore};
 use crate::program::checks::{frames, leaks};
 use crate::program::here::Here;
+use crate::program::host::shadow;
 use crate::program::host::stack::{self, Frame, LOWEST_WATCHED_FRAME};
-use crate::program::host::{locals, shadow};
 use crate::program::state::Runtime;
 use crate::program::threads::{IS_THREADED, OWN_NUMBER};
 use crate::rules::{Clock, Intent};
@@ -135,7 +135,7 @@ extern "C" fn enter(_: u64, resumes_at: u64, base: u64, stack_pointer: u64) {
         frames::leave(&mut runtime(), base, MAIN_FRAME.get());
     }
     set_traced(IS_TRACED.get());
-    if locals::enter(Frame { resumes_at, base }, stack_pointer) && MAIN_FRAME.get().is_none() {
+    if stack::mark_locals_unset(Frame { resumes_at, base }, stack_pointer) && MAIN_FRAME.get().is_none() {
         MAIN_FRAME.set(Some(base));
         frames::watch_return(base);
     }
@@ -319,11 +319,11 @@ exports! {
         let Runtime { debug, threads, .. } = &mut *runtime();
         debug.base = stack::library_base(caller().resumes_at);
         threads.own().thread_locals = stack::thread_locals(debug.base);
-        locals::install(debug.layouts());
+        stack::install_layouts(debug.layouts());
     }
 
     fn gpumem_attach(settings: &mut Settings) {
-        let (code_start, functions) = locals::table();
+        let (code_start, functions) = stack::layout_table();
         *settings = Settings {
             thread: PER_THREAD.with(stack::offset_in_thread),
             lowest_watched: LOWEST_WATCHED_FRAME.with(stack::offset_in_thread),

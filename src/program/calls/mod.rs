@@ -5,7 +5,6 @@ mod call;
 pub mod copies;
 mod diagram;
 pub mod errors;
-pub mod events;
 pub mod launch;
 pub mod lifetime;
 pub mod limits;

@@ -12,7 +12,7 @@ use super::lines::{Lines, users_file};
 use super::types::{Entry, Unit, attribute, children, name_of, number, shape_of};
 use super::variables::{Function, Reader, Variable};
 use crate::emulator::line_code;
-use crate::program::host::locals::Layout;
+use crate::program::host::stack::Layout;
 use crate::rules::Site;
 
 #[derive(Default)]

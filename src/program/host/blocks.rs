@@ -14,8 +14,8 @@ const BYTES_BEFORE: u64 = 8;
 /// Watching a block for bytes that nothing wrote touches every page of it. One larger than this may be meant to stay
 /// sparse, so it is only watched while all blocks together take no more than half of the program's memory.
 const ALWAYS_WATCHED_BYTES: u64 = 512 << 20;
-const MOST_HELD_BYTES: u64 = 32 << 20;
-const MOST_HELD_BLOCKS: usize = 4096;
+const MAX_HELD_BYTES: u64 = 32 << 20;
+const MAX_HELD_BLOCKS: usize = 4096;
 
 #[derive(Default)]
 pub struct Blocks {
@@ -95,14 +95,14 @@ impl Blocks {
     /// `start` is that of a live block.
     pub fn free(&mut self, start: u64, at: Site) {
         let Some(block) = self.by_start.get_mut(&start) else { return };
-        if block.bytes > MOST_HELD_BYTES {
+        if block.bytes > MAX_HELD_BYTES {
             return self.release(start);
         }
         block.freed_at = Some(at);
         shadow::set(start..start + block.bytes, FORBIDDEN);
         self.held_bytes += block.bytes;
         self.held.push_back(start);
-        while self.held_bytes > MOST_HELD_BYTES || self.held.len() > MOST_HELD_BLOCKS {
+        while self.held_bytes > MAX_HELD_BYTES || self.held.len() > MAX_HELD_BLOCKS {
             let Some(oldest) = self.held.pop_front() else { break };
             self.held_bytes -= self.by_start[&oldest].bytes;
             self.release(oldest);

@@ -14,8 +14,8 @@ use iced_x86::{
 use super::raw;
 use super::stack::{self, Frame};
 
-const MOST_STEPS: usize = 4000;
-const LONGEST_INSTRUCTION: u64 = 15;
+const MAX_STEPS: usize = 4000;
+const MAX_INSTRUCTION_BYTES: u64 = 15;
 const QUICK_HOOK: &str = "__wrap___tsan_";
 
 /// What may become of a value.
@@ -97,7 +97,7 @@ fn follow(start: Path, load: Option<(u64, Range<u64>)>) -> Fate {
         fate.may_be_unused |= is_lost && !path.is_used;
         if is_lost || !seen.insert(path.clone()) {
             continue;
-        } else if seen.len() > MOST_STEPS {
+        } else if seen.len() > MAX_STEPS {
             return Fate { is_read: true, is_passed_on: true, ..fate };
         }
         let instruction = decode(path.next);
@@ -231,7 +231,7 @@ impl Path {
 }
 
 fn decode(address: u64) -> Instruction {
-    Decoder::with_ip(64, raw::bytes(address..address + LONGEST_INSTRUCTION), address, DecoderOptions::NONE).decode()
+    Decoder::with_ip(64, raw::bytes(address..address + MAX_INSTRUCTION_BYTES), address, DecoderOptions::NONE).decode()
 }
 
 /// It gives its one source to its destination, perhaps as another type.

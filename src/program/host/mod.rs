@@ -4,7 +4,6 @@
 
 pub mod arena;
 pub mod blocks;
-pub mod locals;
 pub mod machine_code;
 pub mod raw;
 pub mod shadow;

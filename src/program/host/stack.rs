@@ -1,14 +1,16 @@
-//! Walks a thread's stack by its frame pointers, which the program is compiled to keep.
+//! The program's stacks: walking one by its frame pointers, which the program is compiled to keep, and marking the
+//! user's local variables as unset when their function starts.
 
 use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::ops::Range;
+use std::sync::OnceLock;
 
-use super::raw;
+use super::{raw, shadow};
 
 /// The usual limit, and room for what lies above `main`.
 const MAIN_STACK_BYTES: u64 = 9 << 20;
-const MOST_FRAMES: usize = 256;
+const MAX_FRAMES: usize = 256;
 
 /// One function that has not returned.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -34,7 +36,7 @@ impl Frame {
             let [base, resumes_at]: [u64; 2] = is_sound.then(|| raw::read(frame.base))?;
             (base > frame.base).then_some(Self { resumes_at, base })
         };
-        std::iter::successors(Some(self), caller).take(MOST_FRAMES)
+        std::iter::successors(Some(self), caller).take(MAX_FRAMES)
     }
 }
 
@@ -73,9 +75,9 @@ fn find_bounds() -> (u64, u64) {
 
 /// Of this thread, innermost first, through code with no frame pointers and through a signal's handler.
 pub fn return_addresses() -> Vec<u64> {
-    let mut addresses = [std::ptr::null_mut(); MOST_FRAMES];
+    let mut addresses = [std::ptr::null_mut(); MAX_FRAMES];
     // SAFETY: it fills no more than it is told that there is.
-    let len = unsafe { libc::backtrace(addresses.as_mut_ptr(), MOST_FRAMES as i32) };
+    let len = unsafe { libc::backtrace(addresses.as_mut_ptr(), MAX_FRAMES as i32) };
     addresses[..len as usize].iter().map(|&address| address as u64).collect()
 }
 
@@ -171,4 +173,59 @@ fn look_up(address: u64) -> libc::Dl_info {
         libc::dladdr(address as *const _, info.as_mut_ptr());
         info.assume_init()
     }
+}
+
+/// No two functions' first hooks lie as close as this.
+const CODE_STEP: u64 = 16;
+
+static LAYOUTS: OnceLock<Layouts> = OnceLock::new();
+
+/// Where one of the user's functions keeps its local variables.
+pub struct Layout {
+    pub code: Range<u64>,
+    /// From its frame pointer. Parameters are left out.
+    pub variables: Vec<Range<i64>>,
+    pub is_main: bool,
+}
+
+struct Layouts {
+    start: u64,
+    /// For each step of code from `start`, the number of its function.
+    by_code: Vec<u32>,
+    all: Vec<Layout>,
+}
+
+/// `all` are in the order of their addresses.
+pub fn install_layouts(mut all: Vec<Layout>) {
+    all.retain(|layout| layout.is_main || !layout.variables.is_empty());
+    let (start, mut by_code) = (all.first().map_or(0, |first| first.code.start), Vec::new());
+    for (number, Layout { code, .. }) in (0..).zip(&all) {
+        // The step in which a function starts may hold the end of another, but not its own hook.
+        by_code.resize(((code.start - start) / CODE_STEP + 1) as usize, u32::MAX);
+        by_code.resize((code.end - start).div_ceil(CODE_STEP) as usize, number);
+    }
+    LAYOUTS.get_or_init(|| Layouts { start, by_code, all });
+}
+
+/// Where the code starts, and for each step of it `u32::MAX` if `mark_locals_unset` has nothing to do there.
+pub fn layout_table() -> (u64, &'static [u32]) {
+    LAYOUTS.get().map_or((0, &[]), |layouts| (layouts.start, &layouts.by_code))
+}
+
+/// As a function starts, and without a lock. True for `main`.
+#[inline]
+pub fn mark_locals_unset(frame: Frame, stack_pointer: u64) -> bool {
+    let layout = LAYOUTS.get().and_then(|layouts| {
+        let number = layouts.by_code.get((frame.resumes_at.wrapping_sub(layouts.start) / CODE_STEP) as usize)?;
+        layouts.all.get(*number as usize)
+    });
+    let Some(layout) = layout else { return false };
+    for Range { start, end } in &layout.variables {
+        let range = frame.base.wrapping_add_signed(*start)..frame.base.wrapping_add_signed(*end);
+        if range.start >= stack_pointer && range.end <= frame.base {
+            raw::bytes(range.clone()).fill(raw::UNSET_BYTE);
+            shadow::set(range, shadow::UNSET);
+        }
+    }
+    layout.is_main
 }
