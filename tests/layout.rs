@@ -8,18 +8,19 @@ use std::path::Path;
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// A module may import from its own row and from those below.
-const LAYERS: [&[&str]; 11] = [
+const LAYERS: [&[&str]; 12] = [
     &["cli", "http"],
     &["service"],
     &["runner"],
     &["worker", "engine"],
     &["bench"],
     &["scenario", "program"],
+    &["device"],
     &["explain"],
     &["emulator"],
     &["rules"],
     &["toolchain", "backend", "array", "document"],
-    &["decimal", "parallel", "units"],
+    &["decimal", "parallel", "ptx", "units"],
 ];
 
 /// What `rules` may not name.

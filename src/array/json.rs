@@ -88,7 +88,7 @@ fn parse_nested(text: &str, dtype: DType) -> Result<(Vec<u8>, Vec<u64>), Error> 
     while let Some(first) = rest.bytes().next() {
         let mut token_len = 1;
         if matches!((last, first), (b'[' | b',', b',') | (b',', b']')) {
-            return Err(Error::Unreadable("not valid JSON: an array has a comma with no value beside it".into()));
+            return Err(Error::unreadable("not valid JSON: an array has a comma with no value beside it"));
         }
         last = if first.is_ascii_whitespace() { last } else { first };
         match first {
@@ -130,8 +130,8 @@ impl Nesting {
             if self.seen_number {
                 return Err(self.error("the array is ragged: a list stands where earlier rows have a number"));
             }
-            if self.extents.len() == Shape::MOST_DIMENSIONS {
-                let reason = format!("the nesting is over the limit of {} dimensions", Shape::MOST_DIMENSIONS);
+            if self.extents.len() == Shape::MAX_DIMENSIONS {
+                let reason = format!("the nesting is over the limit of {} dimensions", Shape::MAX_DIMENSIONS);
                 return Err(Error::invalid("", reason));
             }
             self.extents.push(None);

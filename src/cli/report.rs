@@ -3,17 +3,16 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::compiler;
+use super::client;
 use super::diagnostic::{Diagnostic, Place, Shown};
-use super::exit::Exit;
-use super::terminal::{BLUE, BOLD, Page, RED, YELLOW};
+use super::terminal::{BLUE, BOLD, Exit, Page, RED, YELLOW};
 use crate::document;
 
 const OK: &str = "ok";
 const NOT_RUN: &str = "not_run";
 
 /// A longer line of the user's file is not quoted.
-const MOST_LINE_BYTES: usize = 200;
+const MAX_LINE_BYTES: usize = 200;
 
 /// Names stay as text, so that a newer server's kinds of finding are shown too.
 #[derive(Deserialize)]
@@ -31,8 +30,7 @@ pub struct Report {
 
 #[derive(Deserialize)]
 struct Step {
-    op: String,
-    text: Option<String>,
+    text: String,
     line: Option<u32>,
     status: String,
     reason: Option<String>,
@@ -78,7 +76,7 @@ pub struct Traffic {
 
 #[derive(Deserialize)]
 struct Source {
-    warnings: Vec<compiler::Message>,
+    warnings: Vec<client::Message>,
 }
 
 impl Report {
@@ -109,7 +107,7 @@ impl Report {
             let is_repeat = step.status == NOT_RUN && step.reason.is_some() && step.reason == last_reason;
             last_reason.clone_from(&step.reason);
             if !is_repeat && (step.status != OK || step.values.is_some() || step.mismatch.is_some()) {
-                page.styled(BLUE, format!("  step {index}: ")).line(step.text());
+                page.styled(BLUE, format!("  step {index}: ")).line(&step.text);
                 step.write(page);
             }
         }
@@ -159,17 +157,17 @@ impl Report {
 
     fn place_of<'a>(&'a self, index: usize, file: &str, lines: &[&'a str]) -> Option<Place<'a>> {
         let step = self.steps.get(index)?;
-        let summary = Shown::Summary { number: step.line, text: Some(step.text()) };
+        let summary = Shown::Summary { number: step.line, text: Some(&step.text) };
         let Some(number) = step.line else {
             return Some(Place { file: format!("{file}: step {index}"), label: None, shown: summary });
         };
         let neighbours = [index.wrapping_sub(1), index + 1];
         let shares_line = neighbours.iter().any(|&other| self.steps.get(other).is_some_and(|it| it.line == step.line));
         let text = lines.get((number as usize).wrapping_sub(1)).map(|text| text.trim_end());
-        let (label, shown) = match text.filter(|text| !shares_line && text.len() <= MOST_LINE_BYTES) {
+        let (label, shown) = match text.filter(|text| !shares_line && text.len() <= MAX_LINE_BYTES) {
             Some(text) if text.contains('}') => (format!("step {index}"), Shown::Line { number, text, column: None }),
             // The step goes on below, and its first line says little.
-            Some(text) => (format!("step {index}: {}", step.text()), Shown::Line { number, text, column: None }),
+            Some(text) => (format!("step {index}: {}", step.text), Shown::Line { number, text, column: None }),
             None => (format!("step {index}"), summary),
         };
         Some(Place { file: file.into(), label: Some(label), shown })
@@ -177,11 +175,6 @@ impl Report {
 }
 
 impl Step {
-    /// An older server gives only the op.
-    fn text(&self) -> &str {
-        self.text.as_ref().unwrap_or(&self.op)
-    }
-
     fn write(&self, page: &mut Page) {
         if self.status != OK {
             let colour = if self.status == NOT_RUN { YELLOW } else { RED };

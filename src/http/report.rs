@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Serialize, Serializer};
 use utoipa::ToSchema;
 
-use super::finding::{Checked, Evidence, Lines, Race, Related, Traffic};
-use super::state::MemoryState;
+use super::report_parts::{Checked, Evidence, Lines, MemoryState, Race, Related, SourceSpan, Traffic};
 use crate::array::Literal;
 use crate::backend::BackendName;
 use crate::document::cut_short;
@@ -15,7 +14,7 @@ use crate::scenario::plan::StepId;
 use crate::scenario::{self, Doubt, Fields, Outcome, Shown, StepStatus};
 use crate::toolchain::{self, FILE_NAME};
 
-const MOST_NOTE_CHARS: usize = 1000;
+const MAX_NOTE_CHARS: usize = 1000;
 
 #[serde_with::skip_serializing_none]
 #[derive(Serialize, ToSchema)]
@@ -32,6 +31,8 @@ pub struct Report {
     findings: Vec<StepFinding>,
     /// Only with `source`.
     source: Option<SourceReport>,
+    /// Only from `POST /scenarios?state=true`, with `source`: where each of its first 20,000 lines is written.
+    pub source_spans: Option<Vec<SourceSpan>>,
     /// Only with `source`: `all` if the emulator ran every kernel to its end, or else `part`, and `notes` says why.
     checked: Option<Checked>,
     /// Only with `source`: what each line of the emulated kernels asked of global and shared memory.
@@ -172,6 +173,7 @@ impl Report {
             checked: report.emulated.as_ref().map(|it| Checked::new(it.is_wholly_checked)),
             traffic: report.emulated.map(|it| it.traffic.into_iter().map(|row| lines.traffic(row)).collect()),
             source: report.source.map(SourceReport::from),
+            source_spans: None,
             output: Some(report.output).filter(|text| !text.is_empty()),
             notes: Some(report.notes).filter(|notes| !notes.is_empty()),
         }
@@ -187,7 +189,7 @@ impl StepReport {
             op: step.op,
             text: step.quote.text(),
             line: step.quote.line,
-            note: step.note.map(|note| cut_short(&note, MOST_NOTE_CHARS)),
+            note: step.note.map(|note| cut_short(&note, MAX_NOTE_CHARS)),
             fields: with_fields.then(|| step.quote.operands()),
             status: step.status,
             reason: step.reason,

@@ -3,14 +3,14 @@
 //! The kernel's own limits do not cover a folder's size, root's threads, or shared memory. Nor do they say why a
 //! program then failed. So the server looks for itself, and those limits are set higher, as backstops.
 
-use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
+use std::{fs, io};
 
-use rustix::process::Pid;
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
 
 use super::confine::as_user_of;
 use crate::units::Bytes;
@@ -23,15 +23,15 @@ pub const BUILD_FILE_BYTES: u64 = 512 << 20;
 pub const BUILD_MEMORY_BYTES: u64 = 4 << 30;
 
 /// Folders count too.
-const MOST_FILES: u64 = 1000;
+const MAX_FILES: u64 = 1000;
 /// From the scratch folder. It leaves a whole path under the system's limit, so that no file is out of sight.
-const MOST_PATH_BYTES: usize = 2048;
+const MAX_PATH_BYTES: usize = 2048;
 const PERIOD: Duration = Duration::from_millis(5);
 /// Files take longer to count, so they are looked at only every so many periods.
 const PERIODS_FOR_FILES: u64 = 8;
 
 /// Enough for a thread a core, beside the driver's own.
-static MOST_THREADS: LazyLock<u64> =
+static MAX_THREADS: LazyLock<u64> =
     LazyLock::new(|| 128 + std::thread::available_parallelism().map_or(0, |cores| cores.get() as u64));
 
 pub struct Allowance<'a> {
@@ -56,13 +56,13 @@ pub struct FolderLimit {
 pub enum Excess {
     #[error("it passed the limit of {} of host memory (--program-memory)", Bytes(*.0))]
     Memory(u64),
-    #[error("it passed the limit of {} threads", *MOST_THREADS)]
+    #[error("it passed the limit of {} threads", *MAX_THREADS)]
     Threads,
-    #[error("it passed the limit of {MOST_FILES} files, or of {} in them", Bytes(*.0))]
+    #[error("it passed the limit of {MAX_FILES} files, or of {} in them", Bytes(*.0))]
     Files(u64),
     #[error("it passed the limit of {} of output", Bytes(*.0))]
     Output(u64),
-    #[error("it passed the limit of {MOST_PATH_BYTES} bytes in a file's path")]
+    #[error("it passed the limit of {MAX_PATH_BYTES} bytes in a file's path")]
     Path,
 }
 
@@ -90,7 +90,7 @@ impl Allowance<'_> {
                 }
             }
             let status = status_of(self.pid);
-            if figure(&status, "Threads") > *MOST_THREADS + self.emulator_threads {
+            if figure(&status, "Threads") > *MAX_THREADS + self.emulator_threads {
                 return Excess::Threads;
             }
             let kibibytes: u64 = ["RssAnon", "RssShmem", "VmPTE", "VmSwap"].iter().map(|it| figure(&status, it)).sum();
@@ -125,7 +125,7 @@ impl FolderLimit {
         let (mut files, mut folders) = (Files::default(), vec![self.path.clone()]);
         while let Some(folder) = folders.pop() {
             for entry in entries(&folder) {
-                if entry.path().as_os_str().len() > self.path.as_os_str().len() + MOST_PATH_BYTES {
+                if entry.path().as_os_str().len() > self.path.as_os_str().len() + MAX_PATH_BYTES {
                     return Err(Excess::Path);
                 }
                 let Ok(metadata) = entry.metadata() else { continue };
@@ -135,7 +135,7 @@ impl FolderLimit {
                 } else {
                     files.bytes += metadata.len();
                 }
-                if files.count > self.given.count + MOST_FILES || files.bytes > self.given.bytes + self.most_bytes {
+                if files.count > self.given.count + MAX_FILES || files.bytes > self.given.bytes + self.most_bytes {
                     return Err(Excess::Files(self.most_bytes));
                 }
             }
@@ -152,4 +152,18 @@ fn bytes_in_nameless_files(pid: Pid) -> u64 {
 
 fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
+/// Sets a limit for good. One that is already lower stays.
+pub fn set_limit(resource: Resource, most: u64) -> io::Result<()> {
+    let most = Some(most.min(getrlimit(resource).maximum.unwrap_or(u64::MAX)));
+    Ok(setrlimit(resource, Rlimit { current: most, maximum: most })?)
+}
+
+/// A backstop between two looks of the server's. The kernel counts all of a user's threads, and none of root's.
+pub fn limit_new_threads() -> io::Result<()> {
+    const MAX_NEW: u64 = 4096;
+    let load = std::fs::read_to_string("/proc/loadavg").unwrap_or_default();
+    let on_host = load.split(['/', ' ']).nth(4).and_then(|count| count.parse::<u64>().ok());
+    on_host.filter(|&count| count > 0).map_or(Ok(()), |count| set_limit(Resource::Nproc, count + MAX_NEW))
 }

@@ -1,12 +1,22 @@
 //! How a message crosses the pipe: two lengths of four little-endian bytes each, its JSON, then its binary as bytes.
 //!
 //! The JSON readers and writers are mostly compiled already, for HTTP. A second serde format would double them.
+//!
+//! Open files cross the same socket. They follow a runner's assignment, on one byte of their own.
 
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::{self, IoSlice, IoSliceMut, Read};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd};
 
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
+    recvmsg, sendmsg,
+};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::{AsyncRead, AsyncReadExt, Interest};
+use tokio::net::UnixStream;
 
 /// Decoding more than this would hold up other requests.
 const QUICK_BYTES: usize = 256 << 10;
@@ -14,7 +24,7 @@ const QUICK_BYTES: usize = 256 << 10;
 /// A message that may hold a cubin or a library, which its JSON leaves out.
 pub trait Framed: Serialize + DeserializeOwned + Send + 'static {
     /// A runner may have been taken over by the code that it runs, so the length that it claims is not believed.
-    const MOST_BYTES: usize = 64 << 20;
+    const MAX_BYTES: usize = 64 << 20;
 
     fn binary(&self) -> Option<&[u8]> {
         None
@@ -36,7 +46,7 @@ pub fn encode(message: &impl Framed) -> Vec<u8> {
 pub fn read<T: Framed>(pipe: &mut impl Read) -> io::Result<T> {
     let mut header = Header::default();
     pipe.read_exact(header.as_flattened_mut())?;
-    let (mut json, mut binary) = make_room(header, T::MOST_BYTES)?;
+    let (mut json, mut binary) = make_room(header, T::MAX_BYTES)?;
     pipe.read_exact(&mut json)?;
     pipe.read_exact(&mut binary)?;
     decode(&json, binary)
@@ -46,7 +56,7 @@ pub fn read<T: Framed>(pipe: &mut impl Read) -> io::Result<T> {
 pub async fn receive<T: Framed>(pipe: &mut (impl AsyncRead + Unpin)) -> io::Result<T> {
     let mut header = Header::default();
     pipe.read_exact(header.as_flattened_mut()).await?;
-    let (mut json, mut binary) = make_room(header, T::MOST_BYTES)?;
+    let (mut json, mut binary) = make_room(header, T::MAX_BYTES)?;
     pipe.read_exact(&mut json).await?;
     pipe.read_exact(&mut binary).await?;
     if json.len() <= QUICK_BYTES {
@@ -80,6 +90,33 @@ fn decode<T: Framed>(json: &[u8], binary: Vec<u8>) -> io::Result<T> {
 
 fn garbled(reason: String) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, reason)
+}
+
+pub const MAX_DESCRIPTORS: usize = 64;
+
+type Room = [MaybeUninit<u8>; rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
+const ROOM: Room = [MaybeUninit::uninit(); size_of::<Room>()];
+
+pub async fn send_files(socket: &UnixStream, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
+    let attempt = || {
+        let mut room = ROOM;
+        let mut control = SendAncillaryBuffer::new(&mut room);
+        if !control.push(SendAncillaryMessage::ScmRights(descriptors)) {
+            return Err(io::Error::other("there are too many buffers"));
+        }
+        Ok(sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL).map(drop)?)
+    };
+    socket.async_io(Interest::WRITABLE, attempt).await
+}
+
+pub fn receive_files(socket: impl AsFd, count: usize) -> io::Result<Vec<File>> {
+    let mut room = ROOM;
+    let mut control = RecvAncillaryBuffer::new(&mut room);
+    recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
+    let rights =
+        control.drain().filter_map(|it| if let RecvAncillaryMessage::ScmRights(all) = it { Some(all) } else { None });
+    let files = Vec::from_iter(rights.flatten().map(File::from));
+    if files.len() == count { Ok(files) } else { Err(io::Error::other("not all of its buffers arrived")) }
 }
 
 #[cfg(test)]

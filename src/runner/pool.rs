@@ -1,26 +1,29 @@
-//! How many runners there are: a limit, a wait for a turn, spares kept warm, and used ones kept for a while.
+//! How many runners there are: a limit, spares kept warm, and used ones kept for a while. `Turns` shares them, or
+//! anything else that is scarce, so that no one caller has all.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::process::Process;
 use super::protocol::{Assignment, EmulatorShare, Job, Role, ScenarioKernels};
 use super::scratch::THREADS_FILE;
 use super::shares::{Cores, Share};
-use super::turns::Turns;
 use super::{Error, Options, Result, frame};
 use crate::backend::{Attributes, DeviceInfo, Needs};
-use crate::engine::{Ledger, Owner, Pool};
+use crate::engine::{Headcount, Ledger, Owner, Pool};
 use crate::toolchain::Target;
 
 /// About what a context takes on a large GPU.
 pub(super) const CONTEXT_BYTES: u64 = 640 << 20;
 /// Long enough to sit out a benchmark, which takes every runner's place.
-const MOST_WAIT: Duration = Duration::from_secs(60);
+const MAX_WAIT: Duration = Duration::from_secs(60);
 
 /// How long a used runner keeps its context for the next self-contained scenario.
-const MOST_IDLE: Duration = Duration::from_secs(10);
+const MAX_IDLE: Duration = Duration::from_secs(10);
 
 const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
 
@@ -106,12 +109,10 @@ impl Runners {
             Role::Benchmark => Ok(self.running.wait_for_all().await),
             // Those ahead of a program may take minutes within their budgets, and its other run may be half done.
             Role::Builder | Role::Checker | Role::Observer => Ok(self.running.wait(owner).await),
-            _ => tokio::time::timeout(MOST_WAIT, self.running.wait(owner)).await,
+            _ => tokio::time::timeout(MAX_WAIT, self.running.wait(owner)).await,
         };
         let turn = turn.map_err(|_| {
-            Error::Busy(format!(
-                "no runner came free within {MOST_WAIT:?}; a benchmark or long programs may be running"
-            ))
+            Error::Busy(format!("no runner came free within {MAX_WAIT:?}; a benchmark or long programs may be running"))
         })?;
         // A loan has been charged for its copies already.
         let uncharged = if matches!(job, Job::RunCustom(..)) { Needs::default() } else { needs };
@@ -164,8 +165,8 @@ impl Runners {
         self.used().push((Instant::now(), process));
         let runners = Arc::downgrade(self);
         tokio::spawn(async move {
-            tokio::time::sleep(MOST_IDLE).await;
-            runners.upgrade().inspect(|it| it.used().retain(|(since, _)| since.elapsed() < MOST_IDLE));
+            tokio::time::sleep(MAX_IDLE).await;
+            runners.upgrade().inspect(|it| it.used().retain(|(since, _)| since.elapsed() < MAX_IDLE));
         });
     }
 
@@ -251,6 +252,54 @@ impl Drop for Refill {
     }
 }
 
+pub struct Turns {
+    all: Arc<Semaphore>,
+    total: u32,
+    users: Headcount,
+    /// Among several users a caller waits here first, so its backlog never stands in front of the others.
+    shares: Mutex<HashMap<Owner, Arc<Semaphore>>>,
+}
+
+pub struct Turn {
+    _permits: [Option<OwnedSemaphorePermit>; 2],
+}
+
+impl Turns {
+    pub fn new(total: u32, users: Headcount) -> Self {
+        Self { all: Arc::new(Semaphore::new(total as usize)), total, users, shares: Mutex::default() }
+    }
+
+    pub async fn wait(&self, owner: Owner) -> Turn {
+        let own = match self.share(owner) {
+            Some(share) => share.acquire_owned().await.ok(),
+            None => None,
+        };
+        Turn { _permits: [own, self.all.clone().acquire_owned().await.ok()] }
+    }
+
+    pub async fn wait_for_all(&self) -> Turn {
+        Turn { _permits: [None, self.all.clone().acquire_many_owned(self.total).await.ok()] }
+    }
+
+    /// Whether the caller's next turn would wait where another's would not.
+    pub fn has_whole_share(&self, owner: Owner) -> bool {
+        self.share(owner).is_some_and(|share| share.available_permits() == 0)
+    }
+
+    pub fn try_take(&self, owner: Owner) -> Option<Turn> {
+        let own = self.share(owner).map(Semaphore::try_acquire_owned).transpose().ok()?;
+        Some(Turn { _permits: [own, Some(self.all.clone().try_acquire_owned().ok()?)] })
+    }
+
+    /// None while there is only one user, who may have all.
+    fn share(&self, owner: Owner) -> Option<Arc<Semaphore>> {
+        let new = || Arc::new(Semaphore::new(Headcount::share_among_several(self.total.into()) as usize));
+        let find =
+            || self.shares.lock().unwrap_or_else(PoisonError::into_inner).entry(owner).or_insert_with(new).clone();
+        self.users.is_several().then(find)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use clap::ValueEnum;
@@ -267,5 +316,21 @@ mod tests {
         assert_eq!(refused(Attributes { mps: true, ..Attributes::h100() }), [Scenario, Streams, Observer]);
         let exclusive = Attributes { exclusive_process: true, ..Attributes::h100() };
         assert_eq!(refused(exclusive), [Scenario, Streams, Benchmark, Observer]);
+    }
+
+    #[test]
+    fn one_caller_leaves_a_quarter_unless_it_is_alone() {
+        let users = Headcount::default();
+        let turns = Turns::new(8, users.clone());
+        let take_all = |owner| Vec::from_iter(std::iter::from_fn(|| turns.try_take(Owner(owner))));
+        assert_eq!(take_all(0).len(), 8);
+        users.set(3);
+        let (first, second) = (take_all(0), take_all(1));
+        assert_eq!([first.len(), second.len(), take_all(2).len()], [6, 2, 0]);
+        assert!(turns.has_whole_share(Owner(0)) && !turns.has_whole_share(Owner(1)));
+        assert_eq!([1, 2, 4].map(|total| users.share_of(total)), [1, 1, 3]);
+        users.set(1);
+        drop(second);
+        assert_eq!(take_all(0).len(), 2);
     }
 }

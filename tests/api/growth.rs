@@ -46,15 +46,15 @@ fn a_large_array_that_host_code_fills_takes_little_more_than_its_size() {
 #[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
 fn mistakes_are_still_found_among_many_small_allocations_and_in_a_large_one() {
     let source = "__global__ void store(int *a) { a[100] = 1; }
-        int *all[2000], *large, sum;
+        int *nodes[2000], *large, sum;
         int main() {
-            for (auto &one : all) cudaMallocManaged(&one, 16);
-            all[1900][4] = 1;
-            all[1901][-1] = 1;
-            sum += all[1902][0];
-            cudaFree(all[1903]);
-            all[1903][0] = 1;
-            store<<<1, 1>>>(all[1904]);
+            for (auto &one : nodes) cudaMallocManaged(&one, 16);
+            nodes[1900][4] = 1;
+            nodes[1901][-1] = 1;
+            sum += nodes[1902][0];
+            cudaFree(nodes[1903]);
+            nodes[1903][0] = 1;
+            store<<<1, 1>>>(nodes[1904]);
             cudaDeviceSynchronize();
             cudaMallocManaged(&large, 16 << 20);
             for (int i = 0; i < 4 << 20; i++) if (i != 1 << 20) large[i] = 1;
