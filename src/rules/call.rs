@@ -1,16 +1,14 @@
 //! The calls into CUDA, apart from allocating: what each would do, and doing it.
 
-use super::access::{Access, Agent, Intent, Pointer, intersection};
+use super::access::{Access, Agent, Intent, Pointer, Site, StreamId, intersection};
 use super::allocation::Space;
 use super::context::Context;
 use super::copies::{Transfer, check_memset, memory_at};
-use super::effect::Effect;
-use super::ids::{Site, StreamId};
-use super::launch::Shape;
+use super::effect::{Effect, Odds, Status};
 use super::lifetime;
 use super::mistake::Mistake;
 use super::order::{Clock, Ticket};
-use super::status::{Odds, Status};
+use super::platform::Shape;
 use super::waits::{Memory, Waiter};
 
 #[derive(Debug, Clone, Copy)]
@@ -135,8 +133,8 @@ impl Call {
 
 impl Queued {
     fn on(stream: StreamId, at: Site, cuda: &mut Context) -> Self {
-        let after = cuda.order.before(stream);
-        Self { ticket: cuda.order.enqueue(stream, at), after }
+        let (ticket, after) = cuda.order.enqueue(stream, at);
+        Self { ticket, after }
     }
 
     fn store(access: &Access, waiter: Waiter, at: Site, cuda: &mut Context) -> Self {
@@ -155,7 +153,7 @@ impl Queued {
             Intent::Write => intersection(&access.range(), &cuda.allocations[id].whole()),
         };
         if !bytes.is_empty() {
-            cuda.pending.note(id, bytes, access, self.ticket);
+            cuda.pending.note(id, bytes, access, self.ticket, &self.after);
             cuda.note_store(self.ticket.queued_at, access);
         }
     }

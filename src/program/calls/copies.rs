@@ -12,6 +12,7 @@ use crate::program::host::raw;
 use crate::program::state::WholeUse;
 use crate::program::threads::IS_THREADED;
 use crate::rules::{Access, Base, Call, Direction, Effect, Mistake, Place, Pointer, Space, Transfer, check_access};
+use crate::units::Bytes;
 
 const DEFAULT_KIND: u32 = 4;
 
@@ -189,7 +190,7 @@ fn check(caller: &mut Caller, first: Transfer, to_span: u64, from_span: u64) -> 
         let why = format!("`{}` is not the address of any memory", caller.runtime.names.operand(end.operand).text);
         caller.require(!is_nowhere, Code::InvalidValue, &why)?;
         if span > caller.runtime.job.memory_bytes {
-            tell::out_of_room(caller.runtime, caller.here.at);
+            tell::out_of_room(caller.runtime, caller.here.at, &format!("it copies {}", Bytes(span)));
         }
     }
     Ok(())

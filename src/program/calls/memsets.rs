@@ -12,6 +12,7 @@ use crate::program::codes::{Code, Outcome};
 use crate::program::state::WholeUse;
 use crate::program::threads::IS_THREADED;
 use crate::rules::{Access, Agent, Call, Effect, StreamId};
+use crate::units::Bytes;
 
 /// With no `stream`, it is not asynchronous.
 pub fn plain(caller: &mut Caller, to: u64, value: i32, bytes: u64, stream: Option<u64>) -> Outcome {
@@ -65,7 +66,7 @@ fn memset(caller: &mut Caller, to: End, value: i32, rows: Rows, stream: Option<u
         "there is no memory at that address",
     )?;
     if to.span(rows) > caller.runtime.job.memory_bytes {
-        tell::out_of_room(caller.runtime, caller.here.at);
+        tell::out_of_room(caller.runtime, caller.here.at, &format!("it sets {}", Bytes(to.span(rows))));
     }
 
     let stores = || (0..rows.height).map(|row| Access::write(Agent::Driver, to.row(row), rows.width));

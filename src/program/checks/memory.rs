@@ -12,6 +12,7 @@ use crate::program::host::raw;
 use crate::program::host::shadow::{self, FRESH, OF_VALUE, UNDEFINED, UNSET};
 use crate::program::state::{Host, Record, Runtime};
 use crate::rules::{AllocationId, Context, Place, Site, Space, Ticket};
+use crate::units::Bytes;
 
 /// Managed, pinned and ordinary host memory, for the device. It may be called on any thread.
 pub struct HostMemory<'a> {
@@ -25,6 +26,7 @@ pub struct HostMemory<'a> {
 
 /// What it takes to move bytes.
 pub fn split(runtime: &mut Runtime) -> (&mut DeviceMemory, &mut Context, HostMemory<'_>) {
+    runtime.device.memory.limit_bytes = runtime.room_bytes();
     let Runtime { device, cuda, memory, host, names, findings, .. } = runtime;
     (&mut device.memory, cuda, HostMemory { records: &memory.records, host, names, findings, flags_undefined: true })
 }
@@ -110,8 +112,8 @@ pub fn take_room(runtime: &mut Runtime, at: Site, bytes: u64) {
 }
 
 fn require_room(runtime: &mut Runtime, at: Site, result: Result<(), OutOfMemory>) {
-    if result.is_err() {
-        tell::out_of_room(runtime, at);
+    if let Err(OutOfMemory { needed_bytes }) = result {
+        tell::out_of_room(runtime, at, &format!("an array needs {} more", Bytes(needed_bytes)));
     }
 }
 
