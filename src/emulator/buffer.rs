@@ -15,6 +15,8 @@ use rustix::mm::{Advice, madvise};
 use super::lanes::{ALL_LANES, OCTET, Register, Row, WARP_THREADS, each_lane, inlined, join, with_simd};
 use super::pattern::Pattern;
 
+const PREFETCH_BYTES: usize = 512;
+
 /// A clone shares the bytes.
 #[derive(Clone)]
 pub struct Buffer {
@@ -178,6 +180,8 @@ impl Buffer {
                 }
             }
             Some(step) if step as usize == size_of::<T>() => {
+                prefetch(place(0));
+                prefetch(place(WARP_THREADS / 2));
                 for octet in octets {
                     // SAFETY: likewise, and these are the elements of eight lanes.
                     set(octet, unsafe { place(octet * OCTET).cast::<[T; OCTET]>().read_unaligned() });
@@ -202,6 +206,8 @@ impl Buffer {
         let place = self.places::<T>(first, pattern);
         let element = |lane: usize| T::from_words(low.0[lane], high.0[lane]);
         if pattern.step() == Some(size_of::<T>() as i32) {
+            prefetch(place(0));
+            prefetch(place(WARP_THREADS / 2));
             for start in [0, OCTET, 2 * OCTET, 3 * OCTET] {
                 let mut elements = [T::zeroed(); OCTET];
                 for (lane, own) in elements.iter_mut().enumerate() {
@@ -235,5 +241,16 @@ impl Buffer {
     fn part(&self, range: &Range<usize>) -> *mut u8 {
         assert!(range.start <= range.end && range.end <= self.len);
         self.start.wrapping_add(range.start)
+    }
+}
+
+/// Asks for what a later warp of a dense access will want. The CPU does not look beyond a page by itself.
+#[inline(always)]
+fn prefetch<T>(place: *mut T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it is only a hint, and any address will do.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(place.cast::<i8>().wrapping_add(PREFETCH_BYTES));
     }
 }

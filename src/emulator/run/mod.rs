@@ -10,6 +10,8 @@ mod launch;
 mod order;
 mod path;
 mod printf;
+#[cfg(test)]
+mod random_tests;
 mod schedule;
 mod stack;
 mod step;

@@ -29,12 +29,13 @@ use crate::rules::{AllocationId, Context};
 
 /// After so many attempts the next is the last, and watches everything.
 const MAX_ATTEMPTS: u32 = 8;
-/// The blocks that take the first so many instructions show what the launch is like.
-const SAMPLE_INSTRUCTIONS: u64 = 4096;
+/// The blocks that take the first so many instructions show what the launch is like. Unit tests have smaller
+/// figures here and below, so that their small launches run in waves too.
+const SAMPLE_INSTRUCTIONS: u64 = if cfg!(test) { 1 } else { 4096 };
 /// A launch of more instructions than this may meet a deadline, or the end of its user's patience.
 const LONG_LAUNCH: u64 = 16_000_000;
 /// Less than the first is not worth waking a thread for. The second bounds what a thread holds between two waves.
-const MIN_HELPER_INSTRUCTIONS: u64 = 12_000;
+const MIN_HELPER_INSTRUCTIONS: u64 = if cfg!(test) { 1 } else { 12_000 };
 const MAX_HELPER_INSTRUCTIONS: u64 = 8_000_000;
 /// So that the threads of a wave end at about the same time.
 const CHUNKS_PER_THREAD: u64 = 8;
@@ -50,8 +51,20 @@ pub fn run(
     memory: &mut dyn GlobalMemory,
     budget: &mut EmulatorBudget,
 ) -> Run {
+    run_as_planned(program, launch, cuda, memory, budget, Plan::default())
+}
+
+/// `plan` is that of the first attempt.
+pub fn run_as_planned(
+    program: &Program,
+    launch: &Launch,
+    cuda: &mut Context,
+    memory: &mut dyn GlobalMemory,
+    budget: &mut EmulatorBudget,
+    plan: Plan,
+) -> Run {
     let kernel = program.kernel(launch.kernel);
-    let mut setup = Setup::new(program, kernel.unwrap_or(usize::MAX), launch, budget.deadline);
+    let mut setup = Setup::new(program, kernel.unwrap_or(usize::MAX), launch, budget.deadline, plan);
     let (first_own, loans) = (cuda.allocations.next_id(), Loans::new(memory, cuda));
     for attempts in 1.. {
         let mut grid = Grid::new(&setup, Cuda::Main(cuda), &loans, budget.instructions, budget.memory_bytes);
