@@ -333,3 +333,145 @@ fn inside(cuda: &Context, place: Place, bytes: u64) -> Option<(AllocationId, Ran
     let Range { start, end } = intersection(&place.range(bytes), &cuda.allocations[id].whole());
     (start < end).then(|| (id, start as usize..end as usize, (start - place.offset) as usize))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::{Allocation, Call, Effect, Origin, Platform, Site, Space, StreamId};
+
+    const GIB: usize = 1 << 30;
+
+    /// Host memory of ones, which remembers what is stored there and counts what is read.
+    #[derive(Default)]
+    struct Host {
+        stored: HashMap<usize, u8>,
+        bytes_read: usize,
+    }
+
+    impl Backing for Host {
+        fn read(&mut self, _: &Context, _: AllocationId, at: usize, bytes: &mut [u8]) -> Option<Undefined> {
+            self.bytes_read += bytes.len();
+            bytes.iter_mut().zip(at..).for_each(|(byte, at)| *byte = self.stored.get(&at).copied().unwrap_or(1));
+            Some(Undefined::default())
+        }
+
+        fn write(&mut self, _: AllocationId, at: usize, from: &Contents, part: Range<usize>) {
+            self.stored.extend((at..).zip(from.slice(part).to_vec()));
+        }
+    }
+
+    struct Rig {
+        cuda: Context,
+        memory: DeviceMemory,
+        host: Host,
+    }
+
+    impl Rig {
+        fn new(limit_bytes: usize) -> Self {
+            let (cuda, memory) = (Context::new(Platform::UNKNOWN), DeviceMemory::new(limit_bytes as u64));
+            Self { cuda, memory, host: Host::default() }
+        }
+
+        fn allocate(&mut self, space: Space, len: usize) -> AllocationId {
+            let id = self.cuda.allocations.add(Allocation::new(space, len as u64, Origin::Variable));
+            if space == Space::Device {
+                self.memory.add(id, Contents::undefined(len, Cause::Unwritten(id)));
+            }
+            id
+        }
+
+        fn queue(&mut self, stream: StreamId) -> Ticket {
+            Call::Mark(stream).apply(Site(0), &mut self.cuda, &mut Effect::default()).unwrap().ticket
+        }
+
+        fn store(&mut self, id: AllocationId, at: i64, from: Contents, by: Option<Ticket>) -> Result<(), OutOfMemory> {
+            self.memory.store(&self.cuda, &mut self.host, Place::start_of(id).moved(at), &from, by)
+        }
+
+        fn load(&mut self, id: AllocationId, at: i64, bytes: u64) -> Contents {
+            self.memory.load(&self.cuda, &mut self.host, Place::start_of(id).moved(at), bytes)
+        }
+
+        /// As a launch that touches only this page sees it.
+        fn page(&mut self, id: AllocationId, page: usize) -> (Vec<u8>, PageMarks) {
+            let mut lender = Lender { memory: &mut self.memory, backing: &mut self.host, lent: Vec::new() };
+            let mut data = lender.lend(&self.cuda, id).unwrap();
+            let bytes = &mut data[page * PAGE_BYTES..][..PAGE_BYTES];
+            let seen = (lender.page_in(&self.cuda, id, page, bytes).unwrap(), bytes.to_vec());
+            self.memory.array(id).contents.put_data(data);
+            (seen.1, seen.0)
+        }
+    }
+
+    #[test]
+    fn fills_and_their_copies_take_no_room() {
+        let mut rig = Rig::new(0);
+        let [a, b] = [0; 2].map(|_| rig.allocate(Space::Device, GIB));
+        rig.store(a, 2, Contents::filled(GIB, 7), None).unwrap();
+        rig.memory.copy(&rig.cuda, &mut rig.host, [b, a].map(Place::start_of), 1 << 20, None).unwrap();
+        let start = rig.load(b, 0, 4);
+        assert_eq!(start.to_vec(), [0, 0, 7, 7]);
+        assert_eq!([1, 2].map(|at| start.undefined.cause_at(at)), [Some(Cause::Unwritten(a)), None]);
+        assert!(rig.store(a, 0, Contents::defined(vec![1]), None).is_err());
+    }
+
+    #[test]
+    fn a_page_is_uniform_until_it_needs_detail() {
+        let mut rig = Rig::new(GIB);
+        let id = rig.allocate(Space::Device, GIB);
+        rig.store(id, 0, Contents::filled(PAGE_BYTES + 1, 7), None).unwrap();
+        assert!(matches!(rig.page(id, 0), (bytes, PageMarks::Uniform(Mark::DEFINED)) if bytes == [7; PAGE_BYTES]));
+        assert!(
+            matches!(rig.page(id, 1).1, PageMarks::Mixed(marks) if marks[..2] == [Mark::DEFINED, Mark::NEVER_WRITTEN])
+        );
+        assert!(matches!(rig.page(id, 1000).1, PageMarks::Uniform(Mark::NEVER_WRITTEN)));
+    }
+
+    #[test]
+    fn a_launch_reads_only_its_own_pages_of_host_memory_and_sees_held_stores() {
+        let mut rig = Rig::new(GIB);
+        let (id, work) = (rig.allocate(Space::Managed, GIB), rig.queue(StreamId::DEFAULT));
+        rig.store(id, PAGE_BYTES as i64 + 1, Contents::filled(2, 7), Some(work)).unwrap();
+        assert_eq!(rig.page(id, 1).0[..4], [1, 7, 7, 1]);
+        assert_eq!((rig.host.bytes_read, rig.host.stored.len()), (PAGE_BYTES, 0));
+    }
+
+    #[test]
+    fn the_host_sees_a_byte_once_it_has_waited_for_its_last_store() {
+        let mut rig = Rig::new(GIB);
+        let (id, other) = (rig.allocate(Space::Pinned, 8), rig.cuda.order.add_stream(false));
+        let work = [StreamId::DEFAULT, StreamId::DEFAULT, other].map(|stream| rig.queue(stream));
+        for (by, at, bytes) in [(0, 0, vec![2; 3]), (1, 2, vec![3; 2]), (2, 6, vec![4])] {
+            rig.store(id, at, Contents::defined(bytes), Some(work[by])).unwrap();
+        }
+        assert_eq!(rig.load(id, 0, 8).to_vec(), [2, 2, 3, 3, 1, 1, 4, 1]);
+        rig.memory.deliver(&mut rig.host, |ticket| ticket != work[1]);
+        assert_eq!(rig.host.stored, [(0, 2), (1, 2), (6, 4)].into());
+        rig.memory.deliver(&mut rig.host, |_| true);
+        assert_eq!((rig.host.stored[&2], rig.memory.has_held_stores()), (3, false));
+    }
+
+    #[test]
+    fn an_idle_mirror_makes_way() {
+        let mut rig = Rig::new(PAGE_BYTES);
+        let [managed, own] = [Space::Managed, Space::Device].map(|space| rig.allocate(space, PAGE_BYTES));
+        rig.page(managed, 0);
+        rig.store(own, 0, Contents::defined(vec![5]), None).unwrap();
+        assert!(rig.memory.reserve(&rig.cuda, 1).is_err());
+        assert_eq!([managed, own].map(|id| rig.load(id, 0, 1).to_vec()), [[1], [5]]);
+    }
+
+    #[test]
+    fn a_long_copy_may_overlap_either_way() {
+        let bytes = Vec::from_iter((0..3 * PIECE_BYTES).map(|at| (at % 251) as u8));
+        for (to, from) in [(0, 5), (5, 0)] {
+            let (mut rig, mut wanted, len) = (Rig::new(GIB), bytes.clone(), bytes.len() - 5);
+            let id = rig.allocate(Space::Device, bytes.len());
+            rig.store(id, 0, Contents::defined(bytes.clone()), None).unwrap();
+            let ends = [to, from].map(|at| Place::start_of(id).moved(at as i64));
+            rig.memory.copy(&rig.cuda, &mut rig.host, ends, len as u64, None).unwrap();
+            wanted.copy_within(from..from + len, to);
+            assert!(rig.load(id, 0, bytes.len() as u64).to_vec() == wanted);
+        }
+    }
+}

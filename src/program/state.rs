@@ -355,12 +355,12 @@ impl Runtime {
     }
 
     /// Of what the build measured. A library's kernels have none.
-    pub fn resources(&self, kernel: &Kernel) -> Option<Resources> {
-        self.job.kernels.resources.get(&kernel.symbol).copied()
+    pub fn resources(&self, symbol: &str) -> Option<Resources> {
+        self.job.kernels.resources.get(symbol).copied()
     }
 
     pub fn registers(&self, kernel: &Kernel) -> u32 {
-        self.resources(kernel).map_or(USUAL_REGISTERS, |it| it.registers)
+        self.resources(&kernel.symbol).map_or(USUAL_REGISTERS, |it| it.registers)
     }
 
     pub fn scene(&self) -> Scene<'_> {

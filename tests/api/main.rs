@@ -11,6 +11,7 @@ mod cli;
 mod cli_programs;
 mod compare;
 mod custom;
+mod device;
 mod diagram;
 mod emulator;
 mod escapes;

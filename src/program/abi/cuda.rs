@@ -7,10 +7,9 @@ use super::entry::{call, caller, exports, runtime, unlisted};
 use super::hooks;
 use super::host_functions::{self, Waited};
 use super::internal::{Dim3, launch_as};
-use crate::program::calls::copies::{self, Rows};
 use crate::program::calls::launch::{self, Configuration};
 use crate::program::calls::managed::{self, Destination};
-use crate::program::calls::{Caller, allocate, errors, events, lifetime, limits, memsets, queries, streams, volumes};
+use crate::program::calls::{Caller, allocate, copies, errors, events, lifetime, limits, queries, streams};
 use crate::program::checks::memory;
 use crate::program::codes::{self, Code};
 use crate::program::host::{raw, stack};
@@ -59,9 +58,9 @@ api! {
     cudaMemcpy(to: u64, from: u64, bytes: u64, kind: u32) |c| copies::plain(c, [to, from, bytes], kind, None);
     cudaMemcpyAsync(to: u64, from: u64, bytes: u64, kind: u32, stream: u64) |c| copies::plain(c, [to, from, bytes], kind, Some(stream));
     cudaMemcpy2D(to: u64, to_pitch: u64, from: u64, from_pitch: u64, width: u64, height: u64, kind: u32)
-        |c| copies::pitched(c, [to, to_pitch, from, from_pitch], Rows { width, height }, kind, None);
+        |c| copies::pitched(c, [to, to_pitch, from, from_pitch], [width, height], kind, None);
     cudaMemcpy2DAsync(to: u64, to_pitch: u64, from: u64, from_pitch: u64, width: u64, height: u64, kind: u32, stream: u64)
-        |c| copies::pitched(c, [to, to_pitch, from, from_pitch], Rows { width, height }, kind, Some(stream));
+        |c| copies::pitched(c, [to, to_pitch, from, from_pitch], [width, height], kind, Some(stream));
     cudaMemcpyToSymbol(symbol: u64, from: u64, bytes: u64, offset: u64, kind: u32)
         |c| copies::to_symbol(c, [symbol, from, bytes, offset], kind, None);
     cudaMemcpyToSymbolAsync(symbol: u64, from: u64, bytes: u64, offset: u64, kind: u32, stream: u64)
@@ -70,17 +69,17 @@ api! {
         |c| copies::from_symbol(c, [to, symbol, bytes, offset], kind, None);
     cudaMemcpyFromSymbolAsync(to: u64, symbol: u64, bytes: u64, offset: u64, kind: u32, stream: u64)
         |c| copies::from_symbol(c, [to, symbol, bytes, offset], kind, Some(stream));
-    cudaMemset(to: u64, value: i32, bytes: u64) |c| memsets::plain(c, to, value, bytes, None);
-    cudaMemsetAsync(to: u64, value: i32, bytes: u64, stream: u64) |c| memsets::plain(c, to, value, bytes, Some(stream));
+    cudaMemset(to: u64, value: i32, bytes: u64) |c| copies::memset(c, to, value, bytes, None);
+    cudaMemsetAsync(to: u64, value: i32, bytes: u64, stream: u64) |c| copies::memset(c, to, value, bytes, Some(stream));
     cudaMemset2D(to: u64, pitch: u64, value: i32, width: u64, height: u64)
-        |c| memsets::pitched(c, to, pitch, value, Rows { width, height }, None);
+        |c| copies::memset_pitched(c, to, pitch, value, [width, height], None);
     cudaMemset2DAsync(to: u64, pitch: u64, value: i32, width: u64, height: u64, stream: u64)
-        |c| memsets::pitched(c, to, pitch, value, Rows { width, height }, Some(stream));
-    cudaMemcpy3D(parameters: u64) |c| volumes::copy(c, parameters, None);
-    cudaMemcpy3DAsync(parameters: u64, stream: u64) |c| volumes::copy(c, parameters, Some(stream));
-    cudaMemset3D(to: PitchedPointer, value: i32, extent: Extent) |c| volumes::memset(c, to.0, value, extent.0, None);
+        |c| copies::memset_pitched(c, to, pitch, value, [width, height], Some(stream));
+    cudaMemcpy3D(parameters: u64) |c| copies::volume(c, parameters, None);
+    cudaMemcpy3DAsync(parameters: u64, stream: u64) |c| copies::volume(c, parameters, Some(stream));
+    cudaMemset3D(to: PitchedPointer, value: i32, extent: Extent) |c| copies::memset_volume(c, to.0, value, extent.0, None);
     cudaMemset3DAsync(to: PitchedPointer, value: i32, extent: Extent, stream: u64)
-        |c| volumes::memset(c, to.0, value, extent.0, Some(stream));
+        |c| copies::memset_volume(c, to.0, value, extent.0, Some(stream));
 
     // CUDA 13 gave the plain names to the forms that CUDA 12 calls `_v2`.
     cudaMemPrefetchAsync(address: u64, bytes: u64, to: u64, fourth: u64, fifth: u64) |c| match c.runtime.job.cuda_major {

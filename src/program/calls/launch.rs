@@ -1,27 +1,17 @@
-//! Launches, which the emulator runs there and then.
+//! Launches: finds the kernel, reads its arguments, and checks its shape as the driver does.
 
 use std::sync::Arc;
 
-use super::{Caller, limits, streams};
-use crate::device::Contents;
-use crate::emulator::{KernelMistake, Launch, Program, Run, Stop, Wait};
-use crate::explain::{AllocationName, FindingKind};
-use crate::program::checks::kernel_memory;
-use crate::program::checks::kernel_mistakes::{self, Launched};
-use crate::program::checks::{consequences, places, tell};
+use super::{Caller, commands, streams};
+use crate::device::{Command, Launch};
+use crate::emulator::Program;
+use crate::explain::FindingKind;
+use crate::program::checks::{consequences, tell};
 use crate::program::codes::{Code, Outcome};
 use crate::program::host::raw;
 use crate::program::report::Stopped;
-use crate::program::state::{Kernel, Runtime};
-use crate::program::threads::own_number;
-use crate::rules::{
-    Allocation, AllocationId, BadLaunch, Call, Effect, Mistake, Origin, Pointer, Shape, Site, Space,
-    threads_with_registers,
-};
-use crate::units::Bytes;
-
-/// More than a program may print in all.
-const MOST_OUTPUT_BYTES: usize = 256 << 20;
+use crate::program::state::Kernel;
+use crate::rules::{BadLaunch, Mistake, Pointer, Shape, threads_with_registers};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Configuration {
@@ -40,70 +30,10 @@ pub fn launch(caller: &mut Caller, stub: u64, configuration: Configuration, argu
     let launchable = streams::resolve(caller, configuration.stream)
         .and_then(|stream| Ok((stream, check_shape(caller, stub, &kernel, &program, configuration)?)));
     let (stream, shape) =
-        launchable.inspect_err(|_| caller.targets = within_reach(caller.runtime, &kernel, &pointers))?;
-    let (call, mut effect) = (Call::Launch { shape, stream }, Effect::default());
-    caller.runtime.errors.entry(own_number()).and_modify(|error| error.launched_since = Some(caller.here.at));
-    if caller.runtime.cuda.errors.has_struck_by(&caller.runtime.cuda.order.before(stream)) {
-        caller.apply(call, &mut effect);
-        return Ok(());
-    }
-
-    let grid_workspace = configuration.is_cooperative.then(|| grid_workspace(caller.runtime));
-    let mut meter = caller.runtime.meter.clone();
-    meter.begin(&kernel.name);
-    let watch = |progress| meter.watch(progress);
-    // The driver enlarges the stack for what a kernel is known to need, which leaves out recursion.
-    let stack_limit = limits::get(caller, limits::STACK_SIZE_LIMIT)?;
-    let stack_bytes = caller.runtime.resources(&kernel).map(|it| stack_limit.max(it.stack_bytes.into()));
-    let launch = Launch {
-        grid_workspace,
-        stack_bytes,
-        most_output_bytes: MOST_OUTPUT_BYTES,
-        watch: Some(&watch),
-        ..Launch::new(&kernel.symbol, shape, arguments, caller.here.at)
-    };
-    let mut run = kernel_memory::run(caller.runtime, &program, &launch);
-    excuse(caller.runtime, &mut run);
-    let launched = Launched { shape, pointers, is_of_library: stack_bytes.is_none() };
-    let loaded = kernel_mistakes::report(caller.runtime, &caller.here, &launched, &run, &mut effect);
-    note_run(caller.runtime, caller.here.at, &kernel, &run);
-
-    let printf_bytes = limits::get(caller, limits::PRINTF_SIZE_LIMIT)?;
-    if run.output.len() as u64 > printf_bytes {
-        let (name, size) = (&kernel.name, Bytes(printf_bytes));
-        caller.runtime.findings.note(format!("`{name}` prints more than a GPU's buffer of {size} holds (cudaLimitPrintfFifoSize), so a GPU would lose some."));
-    }
-
-    let work = caller.apply(call, &mut effect).expect("a launch is queued");
-    let Caller { runtime, here, .. } = caller;
-    run.touched.retain(|touched| Some(touched.id) != runtime.code.grid_workspace);
-    for touched in run.touched {
-        let passed = launched.pointers.iter().find(|(_, pointer)| pointer.place.allocation() == Some(touched.id));
-        let named = passed.map_or_else(|| places::start_of(runtime, touched.id), |(_, pointer)| *pointer);
-        kernel_memory::take_back(runtime, here, &work, shape, &touched, &loaded, named);
-    }
-    if run.has_dropped_threads {
-        let targets = within_reach(runtime, &kernel, &launched.pointers);
-        consequences::leave_unwritten(runtime, here.at, targets);
-        // After a fault a GPU runs no more of them either.
-        if runtime.cuda.errors.sticky_error().is_none() {
-            let (name, site) = (&kernel.name, runtime.scene().site(here.at));
-            runtime.findings.lapse(format!("Some threads of `{name}`, launched at {site}, were not run to their end, since their way rests on undefined values."));
-        }
-    }
-    if !run.output.is_empty() || !run.assertions.is_empty() {
-        runtime.queues.output.push((work.ticket, run.output, run.assertions));
-    }
-    meter.end(run.progress);
-    runtime.meter = meter;
-    Ok(())
-}
-
-/// What a launch could have written.
-fn within_reach(runtime: &Runtime, kernel: &Kernel, pointers: &[(u32, Pointer)]) -> Vec<AllocationId> {
-    let passed = pointers.iter().filter_map(|(_, pointer)| pointer.place.allocation());
-    let variables = runtime.code.modules[kernel.module].variables.values().copied();
-    consequences::reachable(runtime, passed.chain(variables).collect()).into_iter().collect()
+        launchable.inspect_err(|_| caller.targets = commands::within_reach(caller.runtime, &program, &pointers))?;
+    let (Kernel { name, symbol, .. }, is_cooperative) = (kernel, configuration.is_cooperative);
+    let launch = Launch { program, name, symbol, shape, stream, is_cooperative, arguments, pointers };
+    commands::run(caller, &Command::Launch(launch))
 }
 
 pub fn find(caller: &mut Caller, stub: u64) -> Outcome<(Kernel, Arc<Program>)> {
@@ -177,78 +107,4 @@ fn read_arguments(
         }
     }
     (bytes, pointers)
-}
-
-fn grid_workspace(runtime: &mut Runtime) -> u64 {
-    let id = runtime.code.grid_workspace.unwrap_or_else(|| {
-        let name = AllocationName { name: "the grid's barrier".into(), dtype: None };
-        runtime.add_allocation(Allocation::new(Space::Device, 8, Origin::Variable), name, None)
-    });
-    runtime.code.grid_workspace = Some(id);
-    runtime.diagram.hidden.insert(id);
-    runtime.device.memory.add(id, Contents::filled(8, 0));
-    places::address_of(runtime, id)
-}
-
-/// Turns what may be no mistake at all into something that the emulator cannot follow.
-fn excuse(runtime: &Runtime, run: &mut Run) {
-    let others_may_store = !runtime.queues.streams.is_empty()
-        || run.touched.iter().any(|touched| runtime.cuda.allocations[touched.id].space.is_host_visible());
-    let reaches_pageable = runtime.job.gpu.as_ref().is_some_and(|gpu| gpu.pageable_memory_access);
-    let excuse = |mistake: &KernelMistake| match mistake {
-        KernelMistake::Deadlock { wait: Wait::Spinning { blocks_not_started: 0 }, .. } if others_may_store => {
-            Some("a wait that the host or another stream may end")
-        }
-        KernelMistake::HostMemory(_) if reaches_pageable => {
-            Some("ordinary host memory, as only a system with HMM or ATS allows")
-        }
-        _ => None,
-    };
-    if let Some((index, what)) =
-        run.found.iter().enumerate().find_map(|(index, it)| Some((index, excuse(&it.mistake)?)))
-    {
-        run.stop = Some(Stop::Unsupported { what: what.into(), line: run.found[index].line });
-        run.found.truncate(index);
-    }
-}
-
-fn note_run(runtime: &mut Runtime, at: Site, kernel: &Kernel, run: &Run) {
-    runtime.findings.traffic.add(&kernel.name, &run.traffic);
-    // A GPU prints its warps' lines in no set order.
-    runtime.findings.report.is_repeatable &=
-        !run.is_inexact && run.output.iter().filter(|&&byte| byte == b'\n').count() < 2;
-    let name = &kernel.name;
-    for lapse in &run.lapses {
-        runtime.findings.lapse(format!("`{name}` was not wholly checked: {}.", lapse.reason()));
-    }
-    let (how, why) = match &run.stop {
-        None if run.has_dropped_threads && !runtime.findings.has_error() => {
-            (Stopped::Unchecked, format!("what `{name}` does depends on values that are not known"))
-        }
-        None => return,
-        Some(Stop::Unsupported { what, line }) => {
-            let place = if *line == 0 { format!("`{name}`") } else { runtime.scene().site(Site(*line as usize)) };
-            (Stopped::Unchecked, format!("{place} uses {what}, which the emulator does not support"))
-        }
-        Some(Stop::OutOfMemory) => tell::out_of_room(runtime, at),
-        Some(Stop::OutOfInstructions | Stop::OutOfTime) => {
-            let (most, share) = (runtime.job.instructions, run.progress.share());
-            let launch = runtime.meter.launches() + 1;
-            (
-                Stopped::Timeout,
-                format!(
-                    "in launch {launch}, `{name}` used the last of the emulator's {most} instructions (--emulator-instructions). {share}"
-                ),
-            )
-        }
-        Some(Stop::Interrupted) => {
-            let (done, blocks) = (run.progress.blocks_done, run.progress.blocks);
-            (
-                Stopped::Interrupted,
-                format!("it was interrupted, with {done} of the {blocks} blocks of `{name}` checked"),
-            )
-        }
-        Some(Stop::Hangs) => (Stopped::Timeout, format!("`{name}` never ends")),
-    };
-    tell::stop(runtime, how, at, &why)
 }

@@ -2,6 +2,7 @@
 
 pub mod allocate;
 mod call;
+mod commands;
 pub mod copies;
 mod diagram;
 pub mod errors;
@@ -10,10 +11,8 @@ pub mod launch;
 pub mod lifetime;
 pub mod limits;
 pub mod managed;
-pub mod memsets;
 pub mod modules;
 pub mod queries;
 pub mod streams;
-pub mod volumes;
 
 pub use call::Caller;

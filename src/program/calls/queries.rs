@@ -89,7 +89,7 @@ pub fn kernel_attributes(caller: &mut Caller, out: u64, stub: u64) -> Outcome {
     caller.depends_on_machine();
     let shared_bytes = program.static_shared_bytes(&kernel.symbol);
     let (resources, architecture) =
-        (caller.runtime.resources(&kernel), caller.runtime.code.modules[kernel.module].architecture);
+        (caller.runtime.resources(&kernel.symbol), caller.runtime.code.modules[kernel.module].architecture);
     let registers = caller.runtime.registers(&kernel);
     let threads =
         program.most_block_threads(&kernel.symbol).unwrap_or(MOST_BLOCK_THREADS).min(threads_with_registers(registers));

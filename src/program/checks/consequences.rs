@@ -2,12 +2,11 @@
 //!
 //! That is known only of an allocation as a whole, so it could hide a second mistake there. The report says so.
 
-use std::collections::BTreeSet;
-
+use super::memory;
+use crate::device::lints;
 use crate::emulator::place_of;
-use crate::program::host::raw;
 use crate::program::state::Runtime;
-use crate::rules::{AllocationId, Site, Space};
+use crate::rules::{AllocationId, Site};
 
 /// A larger allocation holds data, and is not searched for pointers.
 const MOST_SEARCHED_BYTES: u64 = 1 << 20;
@@ -26,23 +25,14 @@ pub fn withdraw(runtime: &mut Runtime, at: Site) {
 }
 
 /// What a kernel could write if it is given these: they, and what pointers in them lead to.
-pub fn reachable(runtime: &Runtime, mut waiting: Vec<AllocationId>) -> BTreeSet<AllocationId> {
-    let (mut found, allocations) = (BTreeSet::new(), &runtime.cuda.allocations);
-    while let Some(id) = waiting.pop() {
-        let Some(record) =
-            runtime.memory.records.get(&id).filter(|_| allocations[id].is_live() && !runtime.is_elsewhere(id))
-        else {
-            continue;
-        };
-        let len = allocations[id].bytes as u64;
-        if found.insert(id) && len <= MOST_SEARCHED_BYTES {
-            let on_host = record.address.filter(|_| allocations[id].space != Space::Host);
-            let words = raw::words(on_host.map_or(0..0, |start| start..start + len));
-            let words = words.chain(runtime.device.memory.own_words(id));
-            waiting.extend(words.filter_map(|word| place_of(word, allocations)?.allocation()));
-        }
-    }
-    found
+pub fn reachable(runtime: &Runtime, given: impl Iterator<Item = AllocationId>) -> Vec<AllocationId> {
+    let allocations = &runtime.cuda.allocations;
+    let pointers_in = |id| {
+        let words = (allocations[id].bytes as u64 <= MOST_SEARCHED_BYTES).then(|| memory::words(runtime, id));
+        words.into_iter().flatten().filter_map(|word| place_of(word, allocations)?.allocation())
+    };
+    let reached = lints::reachable(&runtime.cuda, given, pointers_in);
+    reached.filter(|&id| allocations[id].is_live() && !runtime.is_elsewhere(id)).collect()
 }
 
 /// True if an undefined value that comes from the allocation is put down to an earlier mistake.

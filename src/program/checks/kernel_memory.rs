@@ -1,16 +1,16 @@
 //! Lends allocations to the emulator for one launch, and takes in what the kernel read and wrote.
 
-use super::{lints, memory, order};
-use crate::device::Cause;
-use crate::emulator::{Launch, Program, Run, Touched};
+use super::{lints, memory, order, places};
+use crate::device::{Cause, Launch};
+use crate::emulator::{self, Program, Run, Touched};
 use crate::program::here::Here;
 use crate::program::state::{Runtime, WholeUse};
-use crate::rules::{ByteSet, Intent, Place, Pointer, Queued, Shape};
+use crate::rules::{ByteSet, Intent, Place, Queued, Shape};
 
 /// A launch that uses an allocation in more pieces than this has them kept as a bit for each byte.
 const MOST_RANGES: usize = 1024;
 
-pub fn run(runtime: &mut Runtime, program: &Program, launch: &Launch) -> Run {
+pub fn run(runtime: &mut Runtime, program: &Program, launch: &emulator::Launch) -> Run {
     let (first_new, mut budget) = (runtime.cuda.allocations.next_id(), runtime.budget);
     let (memory, cuda, mut host) = memory::split(runtime);
     let run = memory.launch(cuda, &mut host, program, launch, &mut budget);
@@ -22,17 +22,16 @@ pub fn run(runtime: &mut Runtime, program: &Program, launch: &Launch) -> Run {
     run
 }
 
-/// `loaded` has the cause of each of the launch's own undefined values. `named` points into the allocation, under the
-/// name of the argument that leads there, if one does.
+/// `loaded` has the cause of each of the launch's own undefined values.
 pub fn take_back(
     runtime: &mut Runtime,
     here: &Here,
     work: &Queued,
-    shape: Shape,
+    launch: &Launch,
     touched: &Touched,
     loaded: &[Option<Cause>],
-    named: Pointer,
 ) {
+    let named = launch.pointer_into(touched.id).unwrap_or_else(|| places::start_of(runtime, touched.id));
     let mut accesses = Vec::new();
     for (bytes, intent) in [(&touched.written, Intent::Write), (&touched.read, Intent::Read)] {
         match is_scattered(bytes) {
@@ -53,13 +52,9 @@ pub fn take_back(
             None => order::note(runtime, here, work, access),
         }
     }
-    if touched.float_sizes != 0 {
-        lints::note_float_use(runtime, touched.id, touched.float_sizes, !touched.read.is_empty());
-    } else if !touched.written.is_empty() {
-        runtime.record(touched.id).float_sizes = 0;
-    }
     runtime.device.memory.commit(touched, |mark| loaded[mark.value()?], Some(work.ticket));
-    note_coverage(runtime, here, shape, touched);
+    lints::note_kernel_use(runtime, touched);
+    note_coverage(runtime, here, launch.shape, touched);
 }
 
 fn is_scattered(bytes: &ByteSet) -> bool {

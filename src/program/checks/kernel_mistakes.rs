@@ -2,28 +2,19 @@
 
 use super::blame::{self, UsedBy};
 use super::{consequences, memory, nulls, origins, places, tell};
-use crate::device::Cause;
+use crate::device::{self, Cause, Launch};
 use crate::emulator::{Found, KernelMistake, Memory, PointerOrigin, Run, Touch, Use, Verb};
 use crate::explain::{InKernel, InProgram};
 use crate::program::here::Here;
 use crate::program::host::raw;
 use crate::program::state::Runtime;
-use crate::rules::{AllocationId, Base, ByteSet, Effect, Intent, Odds, Place, Pointer, Shape, Site, Status};
-
-/// A launch, with each word of its arguments that may be a pointer.
-pub struct Launched {
-    pub shape: Shape,
-    /// By offset among the parameters.
-    pub pointers: Vec<(u32, Pointer)>,
-    /// Its kernel is Thrust's or CUB's.
-    pub is_of_library: bool,
-}
+use crate::rules::{Base, ByteSet, Effect, Intent, Place, Site};
 
 /// Gives the cause of each of the run's undefined values.
 pub fn report(
     runtime: &mut Runtime,
     here: &Here,
-    launch: &Launched,
+    launch: &Launch,
     run: &Run,
     effect: &mut Effect,
 ) -> Vec<Option<Cause>> {
@@ -36,8 +27,15 @@ pub fn report(
             }
             continue;
         }
-        let mistake = describe(runtime, here, launch, run, found.clone());
-        add_fault(runtime, here, &mistake.found.mistake, effect);
+        let mistake = describe(runtime, here, launch, run, found);
+        device::add_fault(&mut runtime.cuda, &mistake.found.mistake, effect);
+        if let KernelMistake::OutOfBounds { touch, .. } | KernelMistake::UseAfterFree { touch, .. } =
+            &mistake.found.mistake
+            && let Touch { memory: Memory::Global(id), verb: Verb::Store | Verb::Atomic, .. } = *touch
+        {
+            // What the kernel meant to store there is missing.
+            consequences::leave_unwritten(runtime, here.at, [id]);
+        }
         let report =
             |runtime: &mut Runtime| tell::in_kernel(runtime, here.at, &mistake, is_launchs_fault(launch, &mistake));
         match mistake.found.mistake {
@@ -98,7 +96,7 @@ fn note_first_uses(runtime: &mut Runtime, run: &Run) {
     }
 }
 
-fn trace(runtime: &mut Runtime, here: &Here, launch: &Launched, run: &Run) -> Vec<Option<Cause>> {
+fn trace(runtime: &mut Runtime, here: &Here, launch: &Launch, run: &Run) -> Vec<Option<Cause>> {
     let mut causes = Vec::new();
     for (value, cause) in run.undefined.iter().zip(runtime.device.trace_undefined(here.at, launch.shape, run)) {
         // The size looked wrong already, so a load of what it left out is proof enough.
@@ -106,17 +104,16 @@ fn trace(runtime: &mut Runtime, here: &Here, launch: &Launched, run: &Run) -> Ve
             blame::undefined(runtime, here.at, cause, UsedBy::Kernel(Use::Later, value.line));
         }
         // A library's kernels load their own scratch freely.
-        let is_scratch = launch.is_of_library && value.line == 0 && value.mistake.undefined_at().is_none();
+        let is_scratch = is_of_library(runtime, launch) && value.line == 0 && value.mistake.undefined_at().is_none();
         causes.push((!is_scratch || cause == Cause::Reported).then_some(cause));
     }
     causes
 }
 
 /// Adds what the emulator cannot know: which host variable an address is in, and what a pointer was never set to.
-fn describe(runtime: &mut Runtime, here: &Here, launch: &Launched, run: &Run, mut found: Found) -> InKernel {
+fn describe(runtime: &mut Runtime, here: &Here, launch: &Launch, run: &Run, found: &Found) -> InKernel {
     use KernelMistake::*;
-    let passed_at = |offset| launch.pointers.iter().find(|(at, _)| *at == offset).map(|(_, pointer)| *pointer);
-    let argument = found.mistake.parameter_offset().and_then(passed_at);
+    let InKernel { mut found, argument, .. } = launch.describe(found);
     if let Wild { verb, origin, .. } = found.mistake
         && argument.is_some_and(|pointer| pointer.place.base == Base::Null)
     {
@@ -148,7 +145,7 @@ fn describe(runtime: &mut Runtime, here: &Here, launch: &Launched, run: &Run, mu
     InKernel { argument, ..InKernel::new(found, launch.shape) }
 }
 
-fn has_other_cause(runtime: &mut Runtime, here: &Here, launch: &Launched, run: &Run, mistake: &InKernel) -> bool {
+fn has_other_cause(runtime: &mut Runtime, here: &Here, launch: &Launch, run: &Run, mistake: &InKernel) -> bool {
     use KernelMistake::*;
     let used_at = if mistake.found.line == 0 { here.at } else { Site(mistake.found.line as usize) };
     match mistake.found.mistake {
@@ -180,13 +177,13 @@ fn has_other_cause(runtime: &mut Runtime, here: &Here, launch: &Launched, run: &
             origins::undersized(runtime, id, furthest, used_at)
         }
         // A library's kernels order their own accesses by means that may not show in PTX.
-        Race(ref race) => launch.is_of_library && mistake.found.line == 0 && race.other.line == 0,
-        DivergentBarrier(_) => launch.is_of_library && mistake.found.line == 0,
+        Race(ref race) => is_of_library(runtime, launch) && mistake.found.line == 0 && race.other.line == 0,
+        DivergentBarrier(_) => is_of_library(runtime, launch) && mistake.found.line == 0,
         _ => false,
     }
 }
 
-fn is_launchs_fault(launch: &Launched, mistake: &InKernel) -> bool {
+fn is_launchs_fault(launch: &Launch, mistake: &InKernel) -> bool {
     use KernelMistake::*;
     match mistake.found.mistake {
         OutOfBounds {
@@ -201,39 +198,13 @@ fn is_launchs_fault(launch: &Launched, mistake: &InKernel) -> bool {
         NullPointer { .. } => mistake.argument.is_some(),
         HostMemory(Touch { memory: Memory::Global(id), .. })
         | UseAfterFree { touch: Touch { memory: Memory::Global(id), .. }, freed_line: None } => {
-            launch.pointers.iter().any(|(_, pointer)| pointer.place.allocation() == Some(id))
+            launch.pointer_into(id).is_some()
         }
         _ => false,
     }
 }
 
-fn add_fault(runtime: &mut Runtime, here: &Here, mistake: &KernelMistake, effect: &mut Effect) {
-    use KernelMistake::*;
-    let status = match *mistake {
-        OutOfBounds { touch: ref touch @ Touch { memory: Memory::Global(id), .. }, furthest } => {
-            return ask_the_rules(runtime, here, id, touch, furthest, effect);
-        }
-        UseAfterFree { touch: ref touch @ Touch { memory: Memory::Global(id), .. }, .. } => {
-            return ask_the_rules(runtime, here, id, touch, touch.offset + 1, effect);
-        }
-        OutOfBounds { .. } if mistake.is_far_past_shared_memory() => Status::IllegalAddress,
-        NullPointer { .. } | Wild { .. } | HostMemory(_) | HeapExhausted { .. } | StackOverflow { .. } => {
-            Status::IllegalAddress
-        }
-        Misaligned(_) => Status::MisalignedAddress,
-        AssertionFailed(_) => Status::Assert,
-        Trap => Status::LaunchFailed,
-        _ => return,
-    };
-    effect.fault(status, Odds::Certain);
-}
-
-/// They know what such an access usually does on a GPU.
-fn ask_the_rules(runtime: &mut Runtime, here: &Here, id: AllocationId, touch: &Touch, end: i64, effect: &mut Effect) {
-    let start = places::start_of(runtime, id);
-    if let Some((status, odds)) = touch.usual_effect(&runtime.cuda, start, end).fault {
-        effect.fault(status, odds);
-    }
-    // What the kernel meant to store there is missing.
-    consequences::leave_unwritten(runtime, here.at, (touch.verb != Verb::Load).then_some(id));
+/// Whether its kernel is Thrust's or CUB's.
+fn is_of_library(runtime: &Runtime, launch: &Launch) -> bool {
+    runtime.resources(&launch.symbol).is_none()
 }

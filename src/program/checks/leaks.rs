@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::tell;
+use super::{memory, tell};
 use crate::emulator::place_at;
 use crate::explain::InProgram;
 use crate::program::here::Here;
 use crate::program::host::{raw, stack};
 use crate::program::state::Runtime;
-use crate::rules::{AllocationId, Place, Space};
+use crate::rules::{AllocationId, Space};
 
 /// Called as `main` returns, at an `exit` and at a reset of the device, while the callers' variables still count. What
 /// is merely left for those to free is no leak.
@@ -51,18 +51,14 @@ pub fn lost(runtime: &mut Runtime, here: &Here) -> BTreeSet<AllocationId> {
         let records = &runtime.memory.records;
         lost.retain(|id| records[id].in_array_of != Some(frame.base) || records[id].repointed_at.is_some());
     }
-    on_host.extend(live().filter_map(|(id, allocation)| {
-        let start = runtime.memory.records.get(&id)?.address?;
-        Some(start..start + allocation.bytes as u64)
-    }));
-    let on_device = runtime.cuda.allocations.iter().filter(|(_, it)| it.is_live());
-    let on_device = on_device.flat_map(|(id, _)| runtime.device.memory.own_words(id));
-    let mut words = on_host.into_iter().flat_map(raw::words).chain(on_device);
-    words.any(|word| {
-        if let Some(id) = place_at(word, &runtime.cuda.allocations).and_then(Place::allocation) {
-            lost.remove(&id);
-        }
-        lost.is_empty()
-    });
+    // Every live allocation is searched, so what only a lost one points to is no further leak.
+    let in_cuda = runtime.cuda.allocations.iter().filter(|(_, it)| it.is_live());
+    let words = on_host.into_iter().flat_map(raw::words).chain(in_cuda.flat_map(|(id, _)| memory::words(runtime, id)));
+    let mut held = words.filter_map(|word| place_at(word, &runtime.cuda.allocations)?.allocation());
+    while !lost.is_empty()
+        && let Some(id) = held.next()
+    {
+        lost.remove(&id);
+    }
     lost
 }

@@ -51,6 +51,15 @@ pub fn differ(runtime: &mut Runtime, places: [Place; 2], bytes: u64) -> bool {
     })
 }
 
+/// The words of an allocation that could be pointers. Of ordinary host memory, only those still on their way there.
+pub fn words(runtime: &Runtime, id: AllocationId) -> impl Iterator<Item = u64> {
+    let on_host = match (runtime.memory.records.get(&id).and_then(|it| it.address), &runtime.cuda.allocations[id]) {
+        (Some(start), allocation) if allocation.space != Space::Host => start..start + allocation.bytes as u64,
+        _ => 0..0,
+    };
+    raw::words(on_host).chain(runtime.device.memory.own_words(id))
+}
+
 /// `by` is the work that stores it, if the host may not have waited for that yet.
 pub fn store(runtime: &mut Runtime, here: &Here, to: Place, contents: &Contents, by: Option<Ticket>) {
     let flags_undefined = contents.undefined.is_empty() || can_flag(runtime, here, to, contents.len() as u64);

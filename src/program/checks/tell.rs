@@ -1,6 +1,6 @@
 //! Words a mistake and adds it to the report, or ends a run that cannot go on.
 
-use crate::explain::{self, InKernel, InProgram, Words};
+use crate::explain::{self, InKernel, InProgram, Severity, Words};
 use crate::program::findings::finding;
 use crate::program::here::NOWHERE;
 use crate::program::host::raw;
@@ -10,11 +10,20 @@ use crate::rules::{Mistake, Site};
 use crate::units::Bytes;
 
 pub fn mistake(runtime: &mut Runtime, at: Site, mistake: &Mistake) {
+    at_most(runtime, at, mistake, Severity::Error);
+}
+
+/// For what the run makes likely to be a mistake, though it may be meant.
+pub fn warning(runtime: &mut Runtime, at: Site, mistake: &Mistake) {
+    at_most(runtime, at, mistake, Severity::Warning);
+}
+
+fn at_most(runtime: &mut Runtime, at: Site, mistake: &Mistake, gravest: Severity) {
     runtime.findings.mistakes += 1;
     if runtime.root_causes.admit(at, mistake, &runtime.names) {
         let explain::Finding { kind, severity, message, fix, .. } = explain::explain(runtime.scene(), at, mistake);
         let related = explain::related(mistake, &runtime.cuda.allocations);
-        runtime.findings.add(finding((kind, severity), at, Words { message, fix }, related));
+        runtime.findings.add(finding((kind, severity.max(gravest)), at, Words { message, fix }, related));
     }
 }
 

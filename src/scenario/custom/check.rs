@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
+use std::sync::Arc;
 
 use super::arguments::{TypedPointer, typed_pointers};
 use super::launch::CustomLaunch;
 use super::undefined::surely_values;
 use super::verdict::Verdict;
 use super::world::{HERE, World};
-use crate::device::Cause;
-use crate::emulator::{EmulatorBudget, Found, KernelMistake, MOST_OUTPUT_BYTES, Program, Run, Stop, Touched};
-use crate::explain::{InKernel, RootCauses, TrafficByKernel};
-use crate::rules::{AllocationId, Mistake, Platform, Pointer};
+use crate::device::{Cause, Launch};
+use crate::emulator::{EmulatorBudget, KernelMistake, MOST_OUTPUT_BYTES, Program, Run, Stop, Touched};
+use crate::explain::{RootCauses, TrafficByKernel};
+use crate::rules::{AllocationId, Mistake, Platform};
 use crate::scenario::model::output_text;
-use crate::scenario::plan::Argument;
 use crate::toolchain::Compiled;
 
 struct Check<'a> {
@@ -41,9 +41,10 @@ pub fn check(
     let pointers = typed_pointers(custom, &compiled.kernels[&custom.launch.kernel]);
     let mut check = Check { custom, pointers, world, causes, traffic, output, notes, verdict };
     check.review_shape(platform, program.as_ref().ok());
-    match program {
+    let no_parameters = || "its PTX has other parameters than its source".to_owned();
+    match program.and_then(|program| check.world.command(&Arc::new(program)).ok_or_else(no_parameters)) {
         _ if check.verdict.is_refused => check.verdict.emulated.is_wholly_checked = true,
-        Ok(program) => check.launch_all(&program, &mut budget, time_flag),
+        Ok(launch) => check.launch_all(&launch, &mut budget, time_flag),
         Err(why) => drop(check.notes.insert(format!("The kernel was not checked: {why}."))),
     }
     check.finish()
@@ -59,11 +60,11 @@ impl<'a> Check<'a> {
         }
     }
 
-    fn launch_all(&mut self, program: &Program, budget: &mut EmulatorBudget, time_flag: &str) {
+    fn launch_all(&mut self, launch: &Launch, budget: &mut EmulatorBudget, time_flag: &str) {
         let mut has_lapsed = false;
         for done in 0..self.custom.repeat {
-            let mut run = self.world.launch(program, budget);
-            let has_error = self.note_mistakes(program, &run);
+            let mut run = self.world.launch(launch, budget);
+            let has_error = self.note_mistakes(launch, &run);
             self.traffic.add(&self.custom.launch.kernel, &run.traffic);
             if self.output.len() <= MOST_OUTPUT_BYTES {
                 self.output.append(&mut run.take_output());
@@ -86,15 +87,13 @@ impl<'a> Check<'a> {
     }
 
     /// Says whether any is an error.
-    fn note_mistakes(&mut self, program: &Program, run: &Run) -> bool {
+    fn note_mistakes(&mut self, launch: &Launch, run: &Run) -> bool {
         // One that is cut short may have been about to overwrite them.
         let left = run.touched.iter().filter(|_| run.is_complete());
         let stored = left.flat_map(|touched| self.undefined_in(touched)).map(|index| &run.undefined[index]);
         let stored = Vec::from_iter(stored.filter(|found| !found.is_explained_by(&run.found)));
         for found in run.found.iter().chain(stored.iter().copied()) {
-            let argument = self.argument_behind(program, found);
-            let mistake = InKernel { argument, ..InKernel::new(found.clone(), self.custom.launch.shape()) };
-            self.causes.record_in_kernel(HERE, mistake);
+            self.causes.record_in_kernel(HERE, launch.describe(found));
         }
         self.verdict.emulated.hangs |= run.found.iter().any(|it| matches!(it.mistake, KernelMistake::Deadlock { .. }));
         !stored.is_empty() || run.has_error()
@@ -110,17 +109,6 @@ impl<'a> Check<'a> {
     fn writable_handle(&self, id: AllocationId) -> Option<&'a str> {
         let handle = &self.custom.arrays[self.world.ids.iter().position(|&other| other == id)?].handle;
         self.custom.launch.handles().contains(&(handle, true)).then_some(handle)
-    }
-
-    fn argument_behind(&mut self, program: &Program, found: &Found) -> Option<Pointer> {
-        let (wanted, launch) = (found.mistake.parameter_offset()?, &self.custom.launch);
-        for (argument, slot) in launch.arguments.iter().zip(program.parameters(&launch.lowered_name)?) {
-            let is_there = |(offset, _): &(u64, _)| u64::from(slot.offset) + offset == u64::from(wanted);
-            if let Some((_, Argument::Pointer { pointer, .. })) = argument.scalars().into_iter().find(is_there) {
-                return Some(self.world.pointer(pointer));
-            }
-        }
-        None
     }
 
     fn why_unfinished(&self, run: &Run, has_error: bool, time_flag: &str) -> Option<String> {

@@ -3,14 +3,18 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 
 use super::launch::CustomLaunch;
 use crate::backend::Kind;
-use crate::device::{Backing, Contents, DeviceMemory, Undefined, pieces};
-use crate::emulator::{self, Launch, Program, Run, address_of};
+use crate::device::{Backing, Contents, DeviceMemory, Launch, Undefined, pieces};
+use crate::emulator::{self, Program, Run};
 use crate::explain::{AllocationName, Lineage, Names, OperandName, Scene};
-use crate::rules::{Allocation, AllocationId, ByteSet, Context, Origin, Place, Platform, Pointer, Site, Space, Type};
-use crate::scenario::plan;
+use crate::rules::{
+    Allocation, AllocationId, ByteSet, Context, Origin, Place, Platform, Pointer, Site, Space, StreamId, Type,
+};
+use crate::scenario::model::launch_command;
+use crate::scenario::plan::{self, Argument};
 use crate::toolchain::{Compiled, FILE_NAME};
 
 /// There is only one place to be.
@@ -97,26 +101,26 @@ impl<'a> World<'a> {
         Scene { names: &self.names, allocations: &self.cuda.allocations }
     }
 
-    pub fn pointer(&mut self, written: &plan::Pointer) -> Pointer {
+    fn pointer(&mut self, written: &plan::Pointer) -> Pointer {
         let lineage = Lineage(self.custom.index_of(written).unwrap_or(usize::MAX));
         let name = OperandName { text: written.to_string(), lineage, held_by_variable: None };
         Pointer { place: self.place(written), operand: self.names.add_operand(name) }
     }
 
-    pub fn launch(&mut self, program: &Program, budget: &mut emulator::EmulatorBudget) -> Run {
-        let launch = &self.custom.launch;
-        let address = |pointer: &_| address_of(self.place(pointer), &self.cuda.allocations).unwrap_or(0);
-        let mut arguments = Vec::new();
-        for (argument, slot) in
-            launch.arguments.iter().zip(program.parameters(&launch.lowered_name).unwrap_or_default())
-        {
-            arguments.resize(slot.offset as usize, 0);
-            arguments.extend(argument.to_bytes(&address));
+    pub fn command(&mut self, program: &Arc<Program>) -> Option<Launch> {
+        let mut pointers = Vec::new();
+        for (_, field) in self.custom.launch.arguments.iter().flat_map(Argument::scalars) {
+            if let Argument::Pointer { pointer, .. } = field {
+                pointers.push(self.pointer(pointer));
+            }
         }
-        let call = Launch::new(&launch.lowered_name, launch.shape(), arguments, HERE);
+        launch_command(&self.custom.launch, program, StreamId::DEFAULT, pointers.into_iter(), &self.cuda.allocations)
+    }
+
+    pub fn launch(&mut self, launch: &Launch, budget: &mut emulator::EmulatorBudget) -> Run {
         let Self { cuda, names, files, memory, .. } = self;
         let first_new = cuda.allocations.next_id();
-        let run = memory.launch(cuda, files, program, &call, budget);
+        let run = memory.launch(cuda, files, &launch.program, &launch.for_emulator(HERE), budget);
         for (id, _) in cuda.allocations.iter().skip(first_new.index()) {
             names.name_heap_block(id);
         }

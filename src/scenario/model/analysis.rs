@@ -1,6 +1,5 @@
 //! The walk over a scenario's steps, and what it gives.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -93,7 +92,7 @@ pub fn analyze(
         machine.emulation.program = emulate.and_then(|budget| {
             let (program, unnamed) = variables::load(&mut machine, compiled, text)?;
             diagram.hidden.extend(unnamed);
-            Ok((Rc::new(program), budget))
+            Ok((Arc::new(program), budget))
         });
     }
     if !uses_multiplier(scenario) {

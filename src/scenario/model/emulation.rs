@@ -1,6 +1,6 @@
 //! What the emulator has seen of a scenario's own kernels so far, and the summary of it that a report gets.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,7 @@ const MOST_NOTES: usize = 8;
 
 pub struct Emulation {
     /// Or why there is none.
-    pub program: Result<(Rc<Program>, EmulatorBudget), String>,
+    pub program: Result<(Arc<Program>, EmulatorBudget), String>,
     pub traffic: TrafficByKernel,
     pub output: Vec<(Ticket, Vec<u8>)>,
     /// The launches that were not run to their end, and why.
@@ -37,7 +37,7 @@ pub struct Emulated {
 }
 
 impl Emulation {
-    pub fn new(program: Result<(Rc<Program>, EmulatorBudget), String>) -> Self {
+    pub fn new(program: Result<(Arc<Program>, EmulatorBudget), String>) -> Self {
         Self {
             program,
             traffic: TrafficByKernel::default(),

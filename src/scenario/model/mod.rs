@@ -24,3 +24,4 @@ pub use analysis::{Analysis, Emulate, Prediction, analyze, platform_of};
 pub use cells::{Cell, Shown};
 pub use course::Doubt;
 pub use emulation::{Emulated, output_text};
+pub use perform::launch_command;

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use super::contents::{Snapshot, slice};
 use super::course::{Doubt, Expected};
-use super::lints::types;
 use super::machine::Machine;
 use super::memory::racing;
 use super::safety::{self, Danger, Verdict};
 use crate::device::Cause;
+use crate::device::lints;
 use crate::emulator::Use;
 use crate::explain::Scene;
 use crate::rules::{
@@ -187,7 +187,7 @@ impl<'m> Step<'m> {
             self.note_use(access);
             self.ask(|cuda, effect| check_access(cuda, access, effect));
         }
-        self.report(types::reinterpreted(&self.machine.names, access));
+        self.report(lints::reinterpreted(&self.machine.names, access));
     }
 
     /// What `access` gets, once the work in `after` has ended.

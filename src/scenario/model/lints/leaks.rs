@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use crate::device::lints;
 use crate::rules::{AllocationId, Context, Life, Loss, Mistake, Operand, Site};
 use crate::scenario::model::memory::Memory;
 use crate::scenario::model::scope::Scope;
@@ -51,26 +52,21 @@ impl Leaks {
 
     fn reachable(&self, cuda: &Context, scope: &Scope, memory: &mut Memory) -> HashSet<AllocationId> {
         let named = scope.variables.values().filter_map(|variable| variable.value.place.allocation());
-        let mut frontier: Vec<AllocationId> =
-            named.chain(scope.symbols.values().chain(&scope.unnamed_variables).copied()).collect();
+        let roots = named.chain(scope.symbols.values().chain(&scope.unnamed_variables).copied());
         let mut ever_held: HashMap<AllocationId, Vec<AllocationId>> = HashMap::new();
         for (&held, holders) in &self.holders {
             holders.iter().for_each(|&holder| ever_held.entry(holder).or_default().push(held));
         }
-        let mut reachable = HashSet::new();
-        while let Some(id) = frontier.pop() {
-            let allocation = &cuda.allocations[id];
-            if !reachable.insert(id) || !allocation.is_live() {
-                continue;
-            }
-            let contents = memory.eventual(id, &allocation.whole());
-            frontier.extend(memory.store.pointers(&contents).filter_map(|pointer| pointer.place.allocation()));
+        let pointers_in = |id| {
+            let contents = memory.eventual(id, &cuda.allocations[id].whole());
+            let mut held = Vec::from_iter(memory.store.pointers(&contents).filter_map(|it| it.place.allocation()));
             // Where the contents are in doubt, a pointer that was once there may still be.
-            if memory.store.has_doubt(&contents, allocation.bytes) {
-                frontier.extend(ever_held.get(&id).into_iter().flatten());
+            if memory.store.has_doubt(&contents, cuda.allocations[id].bytes) {
+                held.extend(ever_held.get(&id).into_iter().flatten());
             }
-        }
-        reachable
+            held.into_iter()
+        };
+        lints::reachable(cuda, roots, pointers_in).collect()
     }
 
     fn last_loss(&self, cuda: &Context, allocation: AllocationId) -> Option<(Site, Mistake)> {

@@ -3,4 +3,3 @@
 pub mod leaks;
 pub mod repointing;
 pub mod short_copies;
-pub mod types;

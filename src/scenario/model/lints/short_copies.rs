@@ -3,8 +3,8 @@
 
 use std::collections::HashMap;
 
-use super::types::declared;
 use crate::backend::Location;
+use crate::device::lints::SizedInBytes;
 use crate::explain::Names;
 use crate::rules::{AllocationId, Context, Mistake, Pointer, Site};
 use crate::scenario::model::contents::{Snapshot, was_written_apart};
@@ -18,29 +18,11 @@ pub struct ShortCopies {
     partial: HashMap<AllocationId, (Site, u64)>,
 }
 
-/// A copy, or with no `from` a memset, whose size was given in bytes.
-pub struct Sized {
-    pub at: Site,
-    pub to: Pointer,
-    pub from: Option<Pointer>,
-    pub bytes: u64,
-}
-
 impl ShortCopies {
-    pub fn note(&mut self, call: &Sized, cuda: &Context, names: &Names, memory: &mut Memory) {
-        let Sized { at, to, from, bytes } = *call;
+    pub fn note(&mut self, at: Site, call: SizedInBytes, cuda: &Context, names: &Names, memory: &mut Memory) {
+        let SizedInBytes { to, from, bytes } = call;
         let Some(destination) = to.place.allocation() else { return };
-        let ends = || from.into_iter().chain([to]);
-        let rest = |end: Pointer| cuda.allocations.of(end.place).map(|it| it.bytes - end.place.offset);
-        // The element type, if it is one that `bytes` could have been counting.
-        let could_count = |end: Pointer| {
-            let dtype = declared(names, end.place).filter(|dtype| dtype.size() > 1)?;
-            ends().all(|end| rest(end) >= Some((bytes * dtype.size()) as i64)).then_some(dtype)
-        };
-        let counts_all_of = |end: Pointer| {
-            could_count(end).filter(|dtype| rest(end) == Some((bytes * dtype.size()) as i64)).map(|dtype| (end, dtype))
-        };
-        if let Some((counted, dtype)) = ends().find_map(counts_all_of) {
+        if let Some((counted, dtype)) = call.counts_elements(cuda, names) {
             let left_out = |end: Pointer| end.place.moved(bytes as i64).range(bytes * (dtype.size() - 1));
             let ours = memory.eventual(destination, &left_out(to));
             // A step that began just where this one ends shows that the split is meant.
@@ -62,7 +44,7 @@ impl ShortCopies {
                 return;
             }
         }
-        if could_count(to).is_some() {
+        if call.could_count(cuda, names, to).is_some() {
             self.partial.insert(destination, (at, bytes));
         }
     }

@@ -2,10 +2,10 @@
 
 use super::operands::{self, Loader};
 use crate::array::DType;
+use crate::device::lints::{self, SizedInBytes};
+use crate::device::{Memset, Rows};
 use crate::rules::{Access, Agent, Call, Mistake, Pointer, StreamId, Transfer, Type};
 use crate::scenario::model::contents::{Recipe, Snapshot};
-use crate::scenario::model::lints::short_copies::Sized;
-use crate::scenario::model::lints::types;
 use crate::scenario::model::machine::Machine;
 use crate::scenario::model::memory::racing;
 use crate::scenario::model::step::Step;
@@ -23,7 +23,7 @@ pub fn copy(step: &mut Step, copy: &plan::Copy) {
     step.note_use(&transfer.store());
     step.ask(|cuda, effect| call.check(cuda, effect));
     if step.goes_ahead() {
-        step.report(types::copy_between_types(&step.machine.names, to, from));
+        step.report(lints::copy_between_types(&step.machine.names, to, from));
     }
     let mut contents = source_contents(step, &transfer);
     if let Some(overlap) = transfer.overlap().filter(|_| step.goes_ahead()) {
@@ -50,7 +50,7 @@ fn source_contents(step: &mut Step, transfer: &Transfer) -> Snapshot {
     // Copying a partly filled array is common and harmless, until the rest is used.
     let unwritten = step.machine.memory.store.uninitialized(&contents).map(|(part, _)| part.end - part.start);
     if unwritten.sum::<i64>() == transfer.bytes as i64 {
-        let dtype = types::declared(&step.machine.names, transfer.from.place).unwrap_or(Type::Number(DType::U8));
+        let dtype = lints::declared(&step.machine.names, transfer.from.place).unwrap_or(Type::Number(DType::U8));
         step.need(&transfer.load().of(dtype), &contents);
     }
     contents
@@ -62,11 +62,12 @@ pub fn memset(step: &mut Step, memset: &plan::Memset) {
     if bytes == 0 {
         return;
     }
-    let (call, access) = (Call::Memset { to, bytes }, Access::write(Agent::Driver, to, bytes));
+    let command = Memset { to: Rows::one(to, bytes), value, stream: None };
+    let (call, access) = (command.call(bytes), Access::write(Agent::Driver, to, bytes));
     step.note_use(&access);
     step.ask(|cuda, effect| call.check(cuda, effect));
     if let Some(Type::Number(dtype)) = memset.dtype {
-        step.report(types::memset_is_bytewise(to, dtype, value));
+        step.report(lints::memset_is_bytewise(&command, dtype));
     }
     let contents = step.machine.memory.store.make(Recipe::Bytes(vec![value as u8]), bytes as i64);
     step.store(&access, contents, &step.machine.cuda.order.before(StreamId::DEFAULT));
@@ -79,7 +80,7 @@ pub fn memset(step: &mut Step, memset: &plan::Memset) {
 fn note_size(step: &mut Step, to: Pointer, from: Option<Pointer>, bytes: u64) {
     if step.goes_ahead() {
         let Machine { lints, cuda, names, memory, .. } = step.machine;
-        lints.short_copies.note(&Sized { at: step.at, to, from, bytes }, cuda, names, memory);
+        lints.short_copies.note(step.at, SizedInBytes { to, from, bytes }, cuda, names, memory);
     }
 }
 

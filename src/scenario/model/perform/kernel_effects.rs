@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use super::arguments::Passed;
-use crate::device::Cause;
+use crate::device::{Cause, Launch};
 use crate::emulator::{KernelMistake, Run};
 use crate::rules::{AllocationId, Clock, Intent, Pointer};
 use crate::scenario::model::contents::Snapshot;
@@ -14,9 +13,9 @@ use crate::scenario::model::step::Step;
 /// Of one allocation. Those after it are not held against other streams, which can only miss a race, not invent one.
 const MOST_RANGES: usize = 64;
 
-pub fn note_reads(step: &mut Step, run: &Run, passed: &[Passed], after: &Clock) {
+pub fn note_reads(step: &mut Step, run: &Run, launch: &Launch, after: &Clock) {
     for touched in &run.touched {
-        let pointer = pointer_to(step, touched.id, passed);
+        let pointer = pointer_to(step, touched.id, launch);
         for range in touched.read.ranges().take(MOST_RANGES) {
             let access = touched.access(pointer, &range, Intent::Read);
             step.check(&access);
@@ -30,7 +29,7 @@ pub fn note_reads(step: &mut Step, run: &Run, passed: &[Passed], after: &Clock) 
 pub fn store_writes(
     step: &mut Step,
     run: Run,
-    passed: &[Passed],
+    launch: &Launch,
     undefined: &[Cause],
     after: &Clock,
 ) -> Vec<(AllocationId, Range<i64>, Snapshot)> {
@@ -38,7 +37,7 @@ pub fn store_writes(
         run.found.iter().any(|found| matches!(found.mistake, KernelMistake::Race(_)) && found.mistake.is_error());
     let mut unlisted = Vec::new();
     for touched in run.touched.iter().filter(|touched| !touched.written.is_empty()) {
-        let (id, pointer) = (touched.id, pointer_to(step, touched.id, passed));
+        let (id, pointer) = (touched.id, pointer_to(step, touched.id, launch));
         let Machine { device, memory, .. } = step.machine;
         device.memory.commit(touched, |mark| Some(mark.value().map_or(Cause::Unknown, |index| undefined[index])), None);
         let mut ranges = touched.written.ranges();
@@ -75,9 +74,6 @@ pub fn store_writes(
 }
 
 /// Under the name of the argument that leads there, if one does.
-fn pointer_to(step: &mut Step, id: AllocationId, passed: &[Passed]) -> Pointer {
-    match passed.iter().find(|argument| argument.pointer.place.allocation() == Some(id)) {
-        Some(argument) => argument.pointer,
-        None => step.machine.start_of(id),
-    }
+fn pointer_to(step: &mut Step, id: AllocationId, launch: &Launch) -> Pointer {
+    launch.pointer_into(id).unwrap_or_else(|| step.machine.start_of(id))
 }

@@ -11,6 +11,8 @@ mod opaque;
 mod operands;
 mod source;
 
+pub use arguments::launch_command;
+
 use super::cells::Cell;
 use super::step::Step;
 use crate::rules::{Call, Space};

@@ -1,13 +1,11 @@
 //! Launches of users' own kernels, which the emulator runs on the bytes that the model has.
 
-use std::rc::Rc;
-
 use super::arguments::{self, Passed};
 use super::{kernel_effects, kernel_mistakes, opaque, operands};
-use crate::emulator::{Found, KernelMistake, Launch, Program, Run, Stop, Wait};
-use crate::rules::{Access, Agent, Call, Clock, Mistake, Odds, Status};
+use crate::device::{self, Launch, lints};
+use crate::emulator::{KernelMistake, Run, Stop};
+use crate::rules::{Access, Agent, Call, Clock, Mistake, Odds, Status, StreamId};
 use crate::scenario::model::image::Recipes;
-use crate::scenario::model::lints::types;
 use crate::scenario::model::machine::Machine;
 use crate::scenario::model::memory::SPARE_IMAGE_BYTES;
 use crate::scenario::model::step::Step;
@@ -33,21 +31,23 @@ pub fn launch(step: &mut Step, launch: &SourceLaunch) {
 
     let never_starts = step.machine.cuda.errors.has_struck_by(&after);
     let (mut output, mut unlisted, first_new) = (Vec::new(), Vec::new(), step.machine.cuda.allocations.next_id());
-    match emulate(step, launch, &passed, &after) {
-        Ok((program, mut run)) => {
-            excuse_polling(step, &mut run);
+    match emulate(step, launch, stream, &passed, &after) {
+        Ok((command, mut run)) => {
+            if step.machine.emulation.others_may_store {
+                device::excuse_polling(&mut run);
+            }
             note_run(step, launch, &run);
             for Passed { pointer, to, .. } in &passed {
                 let access =
                     Access { dtype: to.filter(|dtype| dtype.size() > 1), ..Access::read(Agent::Kernel, *pointer, 0) };
-                step.report(types::reinterpreted(&step.machine.names, &access));
+                step.report(lints::reinterpreted(&step.machine.names, &access));
             }
-            kernel_effects::note_reads(step, &run, &passed, &after);
-            let undefined = kernel_mistakes::report(step, &program, launch, &passed, &run);
+            kernel_effects::note_reads(step, &run, &command, &after);
+            let undefined = kernel_mistakes::report(step, &command, &run);
             output = run.take_output();
             let touched = Vec::from_iter(run.touched.iter().map(|touched| touched.id));
             if run.is_complete() {
-                unlisted = kernel_effects::store_writes(step, run, &passed, &undefined, &after);
+                unlisted = kernel_effects::store_writes(step, run, &command, &undefined, &after);
             } else {
                 note_unfinished(step, &run, &passed);
                 opaque::forget_reachable(step, &passed, &after);
@@ -84,20 +84,21 @@ fn check_launch_bounds(step: &mut Step, launch: &SourceLaunch) {
 fn emulate(
     step: &mut Step,
     launch: &SourceLaunch,
+    stream: StreamId,
     passed: &[Passed],
     after: &Clock,
-) -> Result<(Rc<Program>, Run), String> {
+) -> Result<(Launch, Run), String> {
     let Machine { cuda, device, memory, emulation, names, kernels, .. } = step.machine;
     let (program, budget) = emulation.program.as_mut().map_err(|why| why.clone())?;
-    let arguments = arguments::pack(program, launch, passed, &cuda.allocations)
-        .ok_or("where one of its arguments points is not known")?;
+    let command =
+        arguments::launch_command(launch, program, stream, passed.iter().map(|it| it.pointer), &cuda.allocations)
+            .ok_or("where one of its arguments points is not known")?;
     let first_new = cuda.allocations.next_id();
 
     let image_bytes = memory.store.image_bytes.saturating_sub(SPARE_IMAGE_BYTES);
     device.memory.limit_bytes = budget.memory_bytes.saturating_sub(image_bytes as u64);
-    let call = Launch::new(&launch.lowered_name, launch.shape(), arguments, step.at);
     let mut recipes = Recipes::new(memory, after);
-    let mut run = device.memory.launch(cuda, &mut recipes, program, &call, budget);
+    let mut run = device.memory.launch(cuda, &mut recipes, program, &command.for_emulator(step.at), budget);
     run.is_inexact |= !recipes.is_exact;
 
     for (id, block) in cuda.allocations.iter().skip(first_new.index()) {
@@ -105,17 +106,7 @@ fn emulate(
         memory.add_unwritten(id, if block.is_live() { block.bytes } else { 0 }, Vec::new());
         kernels.heap_blocks.insert(id);
     }
-    Ok((program.clone(), run))
-}
-
-/// The emulator runs a launch by itself, so it cannot see a later step end a wait.
-fn excuse_polling(step: &Step, run: &mut Run) {
-    let is_polling =
-        |found: &Found| matches!(found.mistake, KernelMistake::Deadlock { wait: Wait::Spinning { .. }, .. });
-    if let Some(at) = run.found.iter().position(is_polling).filter(|_| step.machine.emulation.others_may_store) {
-        let what = "a wait for the host or for another stream".into();
-        run.stop = Some(Stop::Unsupported { what, line: run.found.remove(at).line });
-    }
+    Ok((command, run))
 }
 
 fn note_run(step: &mut Step, launch: &SourceLaunch, run: &Run) {

@@ -1,11 +1,11 @@
 //! Looking names up, and the defaults that follow from where a pointer points.
 
 use crate::array::Literal;
+use crate::device::lints::declared;
 use crate::document::unknown_name;
 use crate::rules::{self, Access, Agent, AllocationId, Operand, Place, Shape, StreamId, Type};
 use crate::scenario::error::{Error, Result};
 use crate::scenario::limits;
-use crate::scenario::model::lints::types::declared;
 use crate::scenario::model::machine::Machine;
 use crate::scenario::model::memory::racing;
 use crate::scenario::plan::{Pointer, StreamName, Value};

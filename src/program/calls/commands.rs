@@ -1,0 +1,278 @@
+//! Runs a command on its stream, there and then: checks it, orders it against other work, and moves its bytes.
+//! It does not know which function of the runtime made the command.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use super::{Caller, limits};
+use crate::device::{self, Command, Contents, Launch, Memcpy, Memset};
+use crate::emulator::{self, KernelMistake, Program, Run, Stop};
+use crate::explain::AllocationName;
+use crate::program::checks::{blame, consequences, kernel_memory, kernel_mistakes, memory, nulls, order, places, tell};
+use crate::program::codes::{Code, Outcome};
+use crate::program::host::raw;
+use crate::program::report::Stopped;
+use crate::program::state::{Runtime, WholeUse};
+use crate::program::threads::{IS_THREADED, own_number};
+use crate::rules::{
+    Access, Allocation, AllocationId, Base, Call, Direction, Effect, Mistake, Origin, Pointer, Site, Space,
+    check_access,
+};
+use crate::units::Bytes;
+
+/// More than a program may print in all.
+const MOST_OUTPUT_BYTES: usize = 256 << 20;
+
+pub fn run(caller: &mut Caller, command: &Command) -> Outcome {
+    match command {
+        Command::Copy(Memcpy { to, .. }) | Command::Fill(Memset { to, .. }) if to.is_empty() => Ok(()),
+        Command::Copy(memcpy) => copy(caller, memcpy),
+        Command::Fill(memset) => fill(caller, memset),
+        Command::Launch(kernel) => launch(caller, kernel),
+    }
+}
+
+fn copy(caller: &mut Caller, memcpy: &Memcpy) -> Outcome {
+    check_copy(caller, memcpy)?;
+    let (&Memcpy { first_row, to, from }, at) = (memcpy, caller.here.at);
+    let (stream, (load, loads_after)) = (first_row.stream, first_row.scheduled_load(&caller.runtime.cuda));
+    let stores_after = caller.runtime.cuda.order.before(stream);
+    let rows = || {
+        let starts = from.starts().zip(to.starts());
+        starts.map(|(from, to)| [Access { pointer: from, ..load }, Access { pointer: to, ..first_row.store() }])
+    };
+    for [load, store] in rows() {
+        order::check(caller.runtime, at, &load, None, &loads_after, Some(stream));
+        order::check(caller.runtime, at, &store, None, &stores_after, Some(stream));
+    }
+    let download = (first_row.direction == Direction::DeviceToHost).then_some(WholeUse::Download);
+    let (upcoming, mut overwrite) = (order::Upcoming { stream, after: &stores_after }, None);
+    for [load, store] in rows().take_while(|_| IS_THREADED.load(Ordering::Relaxed)) {
+        if overwrite.is_none() && memory::differ(caller.runtime, [store.pointer.place, load.pointer.place], to.width) {
+            overwrite = Some(WholeUse::Overwrite);
+        }
+        order::check_threads(caller.runtime, at, upcoming, &load, None, download);
+        order::check_threads(caller.runtime, at, upcoming, &store, None, overwrite);
+    }
+    let work = caller.apply(Call::Copy(first_row), &mut Effect::default()).expect("a copy is queued");
+    let Caller { runtime, here, .. } = caller;
+    order::note_use(runtime, &work, to.start.place.allocation(), overwrite);
+    order::note_use(runtime, &work, from.start.place.allocation(), download);
+    if runtime.cuda.errors.has_struck_by(&work.after) {
+        return Ok(());
+    }
+    memory::deliver(runtime);
+    blame::note_fetched(runtime, from.start.place.allocation());
+    if let (Some(id), Direction::HostToDevice) = (to.start.place.allocation(), first_row.direction) {
+        runtime.record(id).uploaded_at = Some(at);
+    }
+    for [load, store] in rows() {
+        nulls::note_download(runtime, store.pointer.place, load.pointer.place, to.width);
+        memory::copy(runtime, here, [store.pointer.place, load.pointer.place], to.width, work.ticket);
+        order::note(runtime, here, &work, &load);
+        order::note(runtime, here, &work, &store);
+    }
+    Ok(())
+}
+
+fn check_copy(caller: &mut Caller, &Memcpy { first_row, to, from }: &Memcpy) -> Outcome {
+    let mut effect = Effect::default();
+    Call::Copy(first_row).check(&caller.runtime.cuda, &mut effect);
+    if effect.mistakes.is_empty() {
+        check_access(&caller.runtime.cuda, &Access { bytes: to.span(), ..first_row.store() }, &mut effect);
+        check_access(&caller.runtime.cuda, &Access { bytes: from.span(), ..first_row.load() }, &mut effect);
+        if to.span() == to.width {
+            effect.mistakes.extend(first_row.overlap());
+        }
+    }
+    // One wrong size or one swap is one mistake, though both ends show it.
+    effect.mistakes.truncate(1);
+    if matches!(effect.mistakes[..], [Mistake::WrongDirection { .. }]) {
+        // The two ends may have been swapped.
+        caller.targets.extend(from.start.place.allocation());
+    }
+    caller.judge(&effect)?;
+    for end in [to, from] {
+        let Pointer { place, operand } = end.start;
+        let is_nowhere = match place.base {
+            Base::Allocation(id) => caller.runtime.is_elsewhere(id) && !raw::is_mapped(place.offset as u64),
+            Base::Null | Base::Unknown => true,
+        };
+        let why = format!("`{}` is not the address of any memory", caller.runtime.names.operand(operand).text);
+        caller.require(!is_nowhere, Code::InvalidValue, &why)?;
+        if end.span() > caller.runtime.job.memory_bytes {
+            tell::out_of_room(caller.runtime, caller.here.at);
+        }
+    }
+    Ok(())
+}
+
+fn fill(caller: &mut Caller, memset: &Memset) -> Outcome {
+    let (to, value, stream, at) = (memset.to, memset.value as u8, memset.stream(), caller.here.at);
+    let mut effect = Effect::default();
+    memset.call(to.span()).check(&caller.runtime.cuda, &mut effect);
+    caller.judge(&effect)?;
+    caller.require(to.start.place.allocation().is_some(), Code::InvalidValue, "there is no memory at that address")?;
+    if to.span() > caller.runtime.job.memory_bytes {
+        tell::out_of_room(caller.runtime, at);
+    }
+    let (after, mut overwrite) = (caller.runtime.cuda.order.before(stream), None);
+    for store in memset.stores() {
+        order::check(caller.runtime, at, &store, None, &after, Some(stream));
+        if IS_THREADED.load(Ordering::Relaxed) {
+            let differs = |old: Contents| old.to_vec().iter().any(|&byte| byte != value);
+            if overwrite.is_none() && memory::any_piece(caller.runtime, store.pointer.place, to.width, differs) {
+                overwrite = Some(WholeUse::Overwrite);
+            }
+            order::check_threads(
+                caller.runtime,
+                at,
+                order::Upcoming { stream, after: &after },
+                &store,
+                None,
+                overwrite,
+            );
+        }
+    }
+    let work = caller.apply(memset.call(to.width), &mut effect).expect("a memset is queued");
+    let Caller { runtime, here, .. } = caller;
+    order::note_use(runtime, &work, to.start.place.allocation(), overwrite);
+    if !runtime.cuda.errors.has_struck_by(&work.after) {
+        let row = Contents::filled(to.width as usize, value);
+        for store in memset.stores() {
+            memory::store(runtime, here, store.pointer.place, &row, Some(work.ticket));
+            order::note(runtime, here, &work, &store);
+        }
+    }
+    Ok(())
+}
+
+fn launch(caller: &mut Caller, launch: &Launch) -> Outcome {
+    let (name, mut effect) = (&launch.name, Effect::default());
+    caller.runtime.errors.entry(own_number()).and_modify(|error| error.launched_since = Some(caller.here.at));
+    if caller.runtime.cuda.errors.has_struck_by(&caller.runtime.cuda.order.before(launch.stream)) {
+        caller.apply(launch.call(), &mut effect);
+        return Ok(());
+    }
+
+    let grid_workspace = launch.is_cooperative.then(|| grid_workspace(caller.runtime));
+    let mut meter = caller.runtime.meter.clone();
+    meter.begin(name);
+    let watch = |progress| meter.watch(progress);
+    // The driver enlarges the stack for what a kernel is known to need, which leaves out recursion.
+    let stack_limit = limits::get(caller, limits::STACK_SIZE_LIMIT)?;
+    let stack_bytes = caller.runtime.resources(&launch.symbol).map(|it| stack_limit.max(it.stack_bytes.into()));
+    let emulated = emulator::Launch {
+        grid_workspace,
+        stack_bytes,
+        most_output_bytes: MOST_OUTPUT_BYTES,
+        watch: Some(&watch),
+        ..launch.for_emulator(caller.here.at)
+    };
+    let mut run = kernel_memory::run(caller.runtime, &launch.program, &emulated);
+    excuse(caller.runtime, &mut run);
+    let loaded = kernel_mistakes::report(caller.runtime, &caller.here, launch, &run, &mut effect);
+    note_run(caller.runtime, caller.here.at, name, &run);
+
+    let printf_bytes = limits::get(caller, limits::PRINTF_SIZE_LIMIT)?;
+    if run.output.len() as u64 > printf_bytes {
+        caller.runtime.findings.note(format!(
+            "`{name}` prints more than a GPU's buffer of {} holds (cudaLimitPrintfFifoSize), so a GPU would lose some.",
+            Bytes(printf_bytes)
+        ));
+    }
+
+    let work = caller.apply(launch.call(), &mut effect).expect("a launch is queued");
+    let Caller { runtime, here, .. } = caller;
+    run.touched.retain(|touched| Some(touched.id) != runtime.code.grid_workspace);
+    for touched in &run.touched {
+        kernel_memory::take_back(runtime, here, &work, launch, touched, &loaded);
+    }
+    if run.has_dropped_threads {
+        let targets = within_reach(runtime, &launch.program, &launch.pointers);
+        consequences::leave_unwritten(runtime, here.at, targets);
+        // After a fault a GPU runs no more of them either.
+        if runtime.cuda.errors.sticky_error().is_none() {
+            let site = runtime.scene().site(here.at);
+            runtime.findings.lapse(format!(
+                "Some threads of `{name}`, launched at {site}, were not run to their end, since their way rests on \
+                 undefined values."
+            ));
+        }
+    }
+    if !run.output.is_empty() || !run.assertions.is_empty() {
+        runtime.queues.output.push((work.ticket, run.output, run.assertions));
+    }
+    meter.end(run.progress);
+    runtime.meter = meter;
+    Ok(())
+}
+
+/// What a launch could have written.
+pub fn within_reach(runtime: &Runtime, program: &Arc<Program>, pointers: &[(u32, Pointer)]) -> Vec<AllocationId> {
+    let passed = pointers.iter().filter_map(|(_, pointer)| pointer.place.allocation());
+    let module = runtime.code.modules.iter().filter(|it| it.program.as_ref().is_ok_and(|it| Arc::ptr_eq(it, program)));
+    consequences::reachable(runtime, passed.chain(module.flat_map(|it| it.variables.values().copied())))
+}
+
+fn excuse(runtime: &Runtime, run: &mut Run) {
+    let is_shared_with_host = run.touched.iter().any(|it| runtime.cuda.allocations[it.id].space.is_host_visible());
+    if is_shared_with_host || !runtime.queues.streams.is_empty() {
+        device::excuse_polling(run);
+    }
+    if runtime.job.gpu.as_ref().is_some_and(|gpu| gpu.pageable_memory_access) {
+        let what = "ordinary host memory, as only a system with HMM or ATS allows";
+        device::excuse(run, what, |mistake| matches!(mistake, KernelMistake::HostMemory(_)));
+    }
+}
+
+fn grid_workspace(runtime: &mut Runtime) -> u64 {
+    let id = runtime.code.grid_workspace.unwrap_or_else(|| {
+        let name = AllocationName { name: "the grid's barrier".into(), dtype: None };
+        runtime.add_allocation(Allocation::new(Space::Device, 8, Origin::Variable), name, None)
+    });
+    runtime.code.grid_workspace = Some(id);
+    runtime.diagram.hidden.insert(id);
+    runtime.device.memory.add(id, Contents::filled(8, 0));
+    places::address_of(runtime, id)
+}
+
+fn note_run(runtime: &mut Runtime, at: Site, name: &str, run: &Run) {
+    runtime.findings.traffic.add(name, &run.traffic);
+    // A GPU prints its warps' lines in no set order.
+    runtime.findings.report.is_repeatable &=
+        !run.is_inexact && run.output.iter().filter(|&&byte| byte == b'\n').count() < 2;
+    for lapse in &run.lapses {
+        runtime.findings.lapse(format!("`{name}` was not wholly checked: {}.", lapse.reason()));
+    }
+    let (how, why) = match &run.stop {
+        None if run.has_dropped_threads && !runtime.findings.has_error() => {
+            (Stopped::Unchecked, format!("what `{name}` does depends on values that are not known"))
+        }
+        None => return,
+        Some(Stop::Unsupported { what, line }) => {
+            let place = if *line == 0 { format!("`{name}`") } else { runtime.scene().site(Site(*line as usize)) };
+            (Stopped::Unchecked, format!("{place} uses {what}, which the emulator does not support"))
+        }
+        Some(Stop::OutOfMemory) => tell::out_of_room(runtime, at),
+        Some(Stop::OutOfInstructions | Stop::OutOfTime) => {
+            let (most, share) = (runtime.job.instructions, run.progress.share());
+            let launch = runtime.meter.launches() + 1;
+            (
+                Stopped::Timeout,
+                format!(
+                    "in launch {launch}, `{name}` used the last of the emulator's {most} instructions (--emulator-instructions). {share}"
+                ),
+            )
+        }
+        Some(Stop::Interrupted) => {
+            let (done, blocks) = (run.progress.blocks_done, run.progress.blocks);
+            (
+                Stopped::Interrupted,
+                format!("it was interrupted, with {done} of the {blocks} blocks of `{name}` checked"),
+            )
+        }
+        Some(Stop::Hangs) => (Stopped::Timeout, format!("`{name}` never ends")),
+    };
+    tell::stop(runtime, how, at, &why)
+}
