@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::cli_programs::start;
+use crate::source;
 use crate::support::Server;
 use crate::support::reports::column;
 
@@ -27,7 +28,7 @@ fn a_program_is_judged_by_what_its_run_shows() {
 
 #[test]
 fn a_memset_is_bytewise_unless_its_value_is_a_pattern() {
-    let server = Server::with(&[]);
+    let server = Server::start();
     for (value, findings) in [(0, 0), (1, 1), (0x3f, 0), (100, 1), (0xcd, 0), (-1, 0), (300, 1)] {
         let steps = json!([
             {"op": "alloc", "name": "a", "space": "device", "dtype": "i32", "len": 4},
@@ -53,6 +54,6 @@ fn scattered_stores_keep_the_recipes_between_them() {
             {"op": "read", "from": format!("a+{}", 4 * 295_500), "len": 1},
         ],
     });
-    let report = Server::with(&[]).post("/scenarios?predict=true", scenario).ok();
+    let report = source::server(&[]).post("/scenarios?predict=true", scenario).ok();
     assert_eq!(column(&report, "steps", "values")[5..], [json!([593_998, -594_000, 594_002]), json!([591_000])]);
 }
