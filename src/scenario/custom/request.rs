@@ -1,13 +1,19 @@
-//! A custom kernel as it is asked for.
+//! A custom kernel as it is asked for, as a runner is given it, and what the runners answer.
 
-use serde::{Deserialize, Deserializer};
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
+use crate::array::DType;
+use crate::backend::Kind;
 use crate::document::{self, Raw, excerpt};
+use crate::explain::{Finding, Severity};
 use crate::scenario::argument::Argument;
 use crate::scenario::error::Result;
+use crate::scenario::model::Emulated;
 use crate::scenario::parameters;
-use crate::scenario::plan::{Pointer, SourceLaunch};
+use crate::scenario::plan::{self, Pointer, SourceLaunch};
 use crate::scenario::syntax::{Dimensions, check_kernel_name, check_source};
 use crate::toolchain::{Compiled, Unit};
 
@@ -69,5 +75,79 @@ impl<'de> Deserialize<'de> for WithHandles {
             }
         };
         Argument::read(Raw::deserialize(deserializer)?, 0, handle).map(Self).map_err(serde::de::Error::custom)
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct CustomLaunch {
+    pub launch: SourceLaunch,
+    pub repeat: u32,
+    /// One descriptor comes with each that `is_given`, in this order.
+    pub arrays: Vec<Array>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Array {
+    pub handle: String,
+    pub kind: Kind,
+    pub dtype: DType,
+    pub bytes: u64,
+    /// The runner leaves the kernel's results behind its descriptor.
+    pub is_returned: bool,
+    pub is_given: bool,
+    /// Its descriptor is of device memory, and not of a file.
+    pub is_on_device: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Timing {
+    /// The time of each launch, or the driver's name for the error that ended them.
+    pub samples: std::result::Result<Vec<Duration>, String>,
+    pub output: String,
+}
+
+impl SourceLaunch {
+    /// Each handle among the arguments, once, and whether any pointer to it is not `const`.
+    pub fn handles(&self) -> Vec<(&str, bool)> {
+        let mut handles: Vec<(&str, bool)> = Vec::new();
+        for (_, field) in self.arguments.iter().flat_map(plan::Argument::scalars) {
+            let plan::Argument::Pointer { pointer: Pointer { variable: Some(handle), .. }, is_const, .. } = field
+            else {
+                continue;
+            };
+            match handles.iter_mut().find(|(other, _)| other == handle) {
+                Some((_, may_write)) => *may_write |= !is_const,
+                None => handles.push((handle, !is_const)),
+            }
+        }
+        handles
+    }
+}
+
+impl CustomLaunch {
+    /// Among `arrays`. `None` for null.
+    pub fn index_of(&self, pointer: &Pointer) -> Option<usize> {
+        self.arrays.iter().position(|array| pointer.variable.as_ref() == Some(&array.handle))
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Verdict {
+    pub findings: Vec<Finding>,
+    pub emulated: Emulated,
+    /// The driver would refuse the launch.
+    pub is_refused: bool,
+    /// Every launch ran to its end, so the results are there to be had.
+    pub has_results: bool,
+}
+
+impl Verdict {
+    pub fn unchecked(why: &str) -> Self {
+        let emulated = Emulated { notes: vec![format!("The kernel was not checked: {why}.")], ..Emulated::default() };
+        Self { emulated, ..Self::default() }
+    }
+
+    pub fn has_error(&self) -> bool {
+        self.findings.iter().any(|finding| finding.severity == Severity::Error)
     }
 }

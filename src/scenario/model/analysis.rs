@@ -1,31 +1,32 @@
-//! The walk over a scenario's steps, and what it gives.
+//! The walk over a scenario's steps, from loading its source to the analysis that it gives.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::cells::{Cell, drawn_values};
-use super::course::Expected;
-use super::emulation::Emulated;
 use super::machine::Machine;
+use super::memory::Image;
+use super::outcome::{Emulated, Expected};
 use super::perform::perform;
+use super::recipes::Recipe;
 use super::resolve::{self, Resolver, Totals};
 use super::step::Step;
-use super::variables;
 use crate::backend::Attributes;
+use crate::device::Contents;
 use crate::document;
-use crate::emulator::EmulatorBudget;
-use crate::explain::{Diagram, Finding, MemoryState, Scene};
-use crate::rules::Platform;
+use crate::emulator::{self, EmulatorBudget, GlobalVariable, Program, SourceFile};
+use crate::explain::{AllocationName, Diagram, Finding, MemoryState, Scene};
+use crate::rules::{Allocation, AllocationId, Origin, Platform, Space};
 use crate::scenario::error::{Error, Result};
 use crate::scenario::limits;
 use crate::scenario::observation::StepStatus;
 use crate::scenario::plan::{self, MULTIPLIER, Plan, StepId};
 use crate::scenario::syntax::{Op, Scenario};
-use crate::toolchain::Compiled;
+use crate::toolchain::{Compiled, FILE_NAME};
 
 /// A diagram of more steps than this is of no use to anyone.
-const MOST_DRAWN_STEPS: usize = 200;
+const MAX_DRAWN_STEPS: usize = 200;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Analysis {
@@ -90,7 +91,7 @@ pub fn analyze(
     if let Some((compiled, emulate)) = source {
         let text = scenario.source.as_deref().unwrap_or_default();
         machine.emulation.program = emulate.and_then(|budget| {
-            let (program, unnamed) = variables::load(&mut machine, compiled, text)?;
+            let (program, unnamed) = load_source(&mut machine, compiled, text)?;
             diagram.hidden.extend(unnamed);
             Ok((Arc::new(program), budget))
         });
@@ -110,7 +111,7 @@ pub fn analyze(
         let mut resolver = Resolver { machine: &mut machine, totals: &mut totals, compiled, guards_allocations };
         let action = resolve::action(&mut resolver, &written.op).map_err(|error| error.in_step(index))?;
 
-        let is_drawn = with_state && index < MOST_DRAWN_STEPS && !machine.course.has_crashed();
+        let is_drawn = with_state && index < MAX_DRAWN_STEPS && !machine.process.has_crashed();
         if matches!(written.op, Op::Launch(_)) {
             let mut until_wait = scenario.steps[index..].iter().take_while(|later| !matches!(later.op, Op::Sync(_)));
             machine.emulation.others_may_store =
@@ -160,6 +161,54 @@ fn draw(diagram: &mut Diagram, machine: &mut Machine) -> MemoryState {
     let values = shown.into_iter().map(|(id, len)| (id, drawn_values(machine, id, len))).collect();
     let variables = machine.scope.variables.iter().map(|(name, variable)| (name.clone(), variable.value.place));
     diagram.draw(&machine.cuda, &machine.names, variables.collect(), values)
+}
+
+/// Also gives the variables that no step can name: those in namespaces and functions, and the compiler's own.
+fn load_source(
+    machine: &mut Machine,
+    compiled: &Compiled,
+    source: &str,
+) -> std::result::Result<(Program, Vec<AllocationId>), String> {
+    if let Some(why) = &compiled.why_no_ptx {
+        return Err(why.clone());
+    }
+    let mut unnamed = Vec::new();
+    let mut place = |variable: GlobalVariable| {
+        let is_declared =
+            compiled.variables.iter().any(|it| (it.name.as_str(), it.bytes) == (variable.symbol, variable.bytes));
+        let id = if is_declared { machine.scope.symbols[variable.symbol] } else { add_unnamed(machine, &variable) };
+        if !is_declared {
+            unnamed.push(id);
+        }
+        if variable.is_constant {
+            machine.names.note_constant(id);
+        }
+        (id, None)
+    };
+    let loaded = emulator::load(&compiled.ptx, &[SourceFile { name: FILE_NAME, text: source }], &mut place);
+    let (program, initializers) = loaded.map_err(|error| format!("the emulator cannot load its PTX ({error})"))?;
+    for (id, first_bytes) in initializers {
+        let Machine { memory, scope, cuda, .. } = machine;
+        let zeros = memory.store.make(Recipe::Bytes(vec![0]), cuda.allocations[id].bytes);
+        memory.add(id, zeros);
+        let (len, image) = (first_bytes.len(), memory.store.add_image(Contents::defined(first_bytes)));
+        let contents =
+            Image { id, image, start: 0, is_exact: true }.snapshot(0..len, &mut memory.store, scope, &cuda.allocations);
+        memory.write(id, &(0..len as i64), &contents);
+    }
+    Ok((program, unnamed))
+}
+
+fn add_unnamed(machine: &mut Machine, variable: &GlobalVariable) -> AllocationId {
+    let space = if variable.is_managed { Space::Managed } else { Space::Device };
+    let id =
+        machine.cuda.allocations.add(Allocation::new(space, variable.bytes.min(i64::MAX as u64), Origin::Variable));
+    // Strings and tables of virtual functions never change.
+    let is_compilers = ["$", "__", "_ZTV"].iter().any(|prefix| variable.symbol.starts_with(prefix));
+    machine.scope.unnamed_variables.extend((!is_compilers && !variable.is_constant).then_some(id));
+    machine.names.name_allocation(id, AllocationName { name: variable.name.clone(), dtype: None });
+    machine.memory.add(id, Vec::new());
+    id
 }
 
 #[cfg(test)]

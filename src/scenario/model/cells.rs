@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::contents::{self, Snapshot};
 use super::machine::Machine;
 use super::memory::racing;
+use super::recipes::{self, Snapshot};
 use crate::array::{DType, Scalar};
 use crate::explain::{Certainty, ValueState, target_of};
 use crate::rules::{Access, Agent, AllocationId, Life, Made, Place, Type, intersection};
@@ -88,9 +88,9 @@ pub fn cells(machine: &mut Machine, contents: &Snapshot, dtype: Type, len: u64) 
         return (0..len as i64).map(|index| pointer_cell(machine, contents, index * 8, &mut texts)).collect();
     };
     let cell = |(value, certainty)| Cell {
-        usual: (certainty != contents::Certainty::Unknown).then_some(Shown::Number(value)),
-        is_promised: matches!(certainty, contents::Certainty::Known | contents::Certainty::Approximate),
-        is_approximate: certainty == contents::Certainty::Approximate,
+        usual: (certainty != recipes::Certainty::Unknown).then_some(Shown::Number(value)),
+        is_promised: matches!(certainty, recipes::Certainty::Known | recipes::Certainty::Approximate),
+        is_approximate: certainty == recipes::Certainty::Approximate,
         points_to: None,
     };
     machine.memory.store.elements(contents, dtype, len).into_iter().map(cell).collect()
@@ -120,7 +120,7 @@ pub fn drawn_values(machine: &mut Machine, id: AllocationId, len: u64) -> Vec<Va
     let access = Access::read(Agent::Host, machine.start_of(id), len * dtype.size());
     let host = machine.cuda.order.host();
     let queued_writes = racing(&machine.cuda.pending.conflicts(&access, host), host);
-    let is_sure = machine.cuda.allocations[id].is_live() && !machine.course.is_in_doubt();
+    let is_sure = machine.cuda.allocations[id].is_live() && !machine.process.is_in_doubt();
 
     let eventual = machine.memory.eventual(id, &access.range());
     let replaced = machine.memory.replaced(id, &access.range());

@@ -2,13 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::contents::{Recipe, Snapshot};
-use super::course::Course;
-use super::emulation::Emulation;
-use super::lints::leaks::Leaks;
-use super::lints::repointing::Repointings;
-use super::lints::short_copies::ShortCopies;
-use super::memory::Memory;
+use super::lints::{Leaks, Repointings, ShortCopies};
+use super::memory::ModelMemory;
+use super::outcome::{Emulation, ProcessState};
+use super::recipes::{Recipe, Snapshot};
 use super::scope::{PointerValue, Scope, Variable};
 use crate::device::Device;
 use crate::explain::{AllocationName, Names, OperandName, RootCauses};
@@ -22,8 +19,8 @@ pub struct Machine {
     pub device: Device,
     pub scope: Scope,
     pub names: Names,
-    pub memory: Memory,
-    pub course: Course,
+    pub memory: ModelMemory,
+    pub process: ProcessState,
     pub causes: RootCauses,
     pub lints: Lints,
     pub kernels: Kernels,
@@ -59,8 +56,8 @@ impl Machine {
             device: Device::new(0),
             scope: Scope::default(),
             names: Names::new(StepId::describe),
-            memory: Memory::default(),
-            course: Course::default(),
+            memory: ModelMemory::default(),
+            process: ProcessState::default(),
             causes: RootCauses::default(),
             lints: Lints::default(),
             kernels: Kernels {

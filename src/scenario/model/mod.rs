@@ -2,26 +2,25 @@
 //!
 //! `resolve` fills in each step's defaults, which gives its place in the plan. `perform` then plays that on the
 //! `machine`: the `rules` say what CUDA does, `memory` tracks the contents, `lints` find what the rules cannot see,
-//! `safety` decides whether a runner may run the step, and `course` what it will report.
+//! `safety` decides whether a runner may run the step, and `outcome` what it will report.
 
 mod analysis;
+mod builtin;
 mod cells;
-mod contents;
-mod course;
-mod emulation;
-mod image;
+mod launch;
 mod lints;
 mod machine;
 mod memory;
+mod operands;
+mod outcome;
 mod perform;
+mod recipes;
 mod resolve;
 mod safety;
 mod scope;
 mod step;
-mod variables;
 
 pub use analysis::{Analysis, Emulate, Prediction, analyze, platform_of};
 pub use cells::{Cell, Shown};
-pub use course::Doubt;
-pub use emulation::{Emulated, output_text};
-pub use perform::launch_command;
+pub use launch::launch_command;
+pub use outcome::{Doubt, Emulated, output_text};

@@ -2,13 +2,12 @@
 
 use std::ops::Range;
 
-use super::contents::{Snapshot, slice};
-use super::course::{Doubt, Expected};
 use super::machine::Machine;
 use super::memory::racing;
+use super::outcome::{Doubt, Expected};
+use super::recipes::{Snapshot, slice};
 use super::safety::{self, Danger, Verdict};
-use crate::device::Cause;
-use crate::device::lints;
+use crate::device::{Cause, lints};
 use crate::emulator::Use;
 use crate::explain::Scene;
 use crate::rules::{
@@ -66,17 +65,17 @@ impl<'m> Step<'m> {
     }
 
     pub fn end(self, calls_cuda: bool) -> Ended {
-        let Machine { cuda, course, lints, names, memory, .. } = self.machine;
+        let Machine { cuda, process, lints, names, memory, .. } = self.machine;
         lints.repointings.note_used_together(&self.used, names);
         memory.end_step(cuda);
         if self.may_overtake_upload {
-            course.raise(Doubt::LateUpload(self.at.into()));
+            process.raise(Doubt::LateUpload(self.at.into()));
         }
         let mut expected = match self.verdict {
             Verdict::Withheld(danger) => {
-                course.skip_step(danger.reason(Scene { names, allocations: &cuda.allocations }))
+                process.skip_step(danger.reason(Scene { names, allocations: &cuda.allocations }))
             }
-            _ => course.run_step(self.at.into(), cuda, &self.effect, calls_cuda),
+            _ => process.run_step(self.at.into(), cuda, &self.effect, calls_cuda),
         };
         if matches!(self.verdict, Verdict::RunnerDecides) && expected.status != StepStatus::NotRun {
             expected.may_also_be.push(StepStatus::NotRun);
@@ -152,7 +151,7 @@ impl<'m> Step<'m> {
         // A kernel that faults at the load itself never gets a value to follow.
         let faults_first = self.effect.fault.is_some_and(|(_, odds)| odds == Odds::Certain);
         if self.machine.kernels.has_launched_source {
-            self.machine.course.raise(Doubt::UnknownPointer(self.at.into()));
+            self.machine.process.raise(Doubt::UnknownPointer(self.at.into()));
         } else if !faults_first {
             self.withhold(danger);
         }

@@ -1,13 +1,13 @@
 //! What the pointers, values and streams of an action come to.
 
+use super::recipes::{Certainty, Recipe, Snapshot};
+use super::safety::Danger;
+use super::scope::{PointerValue, Variable};
+use super::step::Step;
 use crate::array::DType;
 use crate::emulator::place_of;
 use crate::explain::OperandName;
 use crate::rules::{Access, Agent, AllocationId, Base, Clock, Mistake, Origin, Place, Pointer, Space, StreamId, Type};
-use crate::scenario::model::contents::{Certainty, Recipe, Snapshot};
-use crate::scenario::model::safety::Danger;
-use crate::scenario::model::scope::{PointerValue, Variable};
-use crate::scenario::model::step::Step;
 use crate::scenario::plan::{self, StreamName, Value};
 
 /// Who follows a `*`, and after what work.
@@ -89,7 +89,7 @@ fn load_pointer(step: &mut Step, slot: Pointer, loader: &Loader) -> PointerValue
     let may_be_stale = loader.agent == Agent::Kernel
         && cuda.platform.kernels_reach_pageable_memory()
         && !cuda.pending.conflicts(&access, &loader.after).is_empty();
-    let is_trusted = !may_be_stale && !step.machine.course.doubts_stored_pointers();
+    let is_trusted = !may_be_stale && !step.machine.process.doubts_stored_pointers();
     if let Some(loaded) = step.machine.pointer_in(&stored, 0).filter(|_| is_trusted) {
         return loaded;
     }

@@ -1,11 +1,11 @@
 //! What each built-in kernel reads and writes.
 
 use super::operands::{self, Loader};
+use super::recipes::{Certainty, Recipe, Snapshot};
+use super::step::Step;
 use crate::array::{DType, Scalar};
 use crate::backend::LaunchShape;
 use crate::rules::{Access, Agent, Call, Mistake, Pointer, Shape, intersection};
-use crate::scenario::model::contents::{Certainty, Recipe, Snapshot};
-use crate::scenario::model::step::Step;
 use crate::scenario::plan::{Kernel, Launch, MULTIPLIER, StreamName};
 
 /// A launch under way.
