@@ -28,7 +28,9 @@ pub trait Backing: Send {
 }
 
 #[derive(Debug)]
-pub struct OutOfMemory;
+pub struct OutOfMemory {
+    pub needed_bytes: u64,
+}
 
 pub struct DeviceMemory {
     /// For all contents together, and for what `reserve` was asked for.
@@ -117,9 +119,16 @@ impl DeviceMemory {
                 }
             }
         }
-        self.used_bytes =
-            self.used_bytes.checked_add(bytes).filter(|&sum| sum <= self.limit_bytes).ok_or(OutOfMemory)?;
+        self.used_bytes = self
+            .used_bytes
+            .checked_add(bytes)
+            .filter(|&sum| sum <= self.limit_bytes)
+            .ok_or(OutOfMemory { needed_bytes: bytes })?;
         Ok(())
+    }
+
+    pub fn used_bytes(&self) -> u64 {
+        self.used_bytes
     }
 
     pub fn release(&mut self, bytes: u64) {

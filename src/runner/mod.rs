@@ -16,6 +16,7 @@ mod process;
 mod programs;
 mod protocol;
 mod scratch;
+mod shares;
 mod tasks;
 
 pub use confine::Sandbox;

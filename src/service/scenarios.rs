@@ -151,9 +151,9 @@ impl Scenarios {
                 let emulate = move |abandoned: &Abandoned| {
                     let deadline = Some(Instant::now() + MODEL_TIME);
                     let budget = EmulatorBudget {
-                        threads: 1,
                         instructions: EXPERIMENT_INSTRUCTIONS,
                         memory_bytes: EXPERIMENT_BYTES,
+                        threads: 1,
                         deadline,
                     };
                     analyze(&scenario, Some((&compiled, Ok(budget))), abandoned)

@@ -101,7 +101,7 @@ fn check_copy(caller: &mut Caller, &Memcpy { first_row, to, from }: &Memcpy) -> 
         let why = format!("`{}` is not the address of any memory", caller.runtime.names.operand(operand).text);
         caller.require(!is_nowhere, Code::InvalidValue, &why)?;
         if end.span() > caller.runtime.job.memory_bytes {
-            tell::out_of_room(caller.runtime, caller.here.at);
+            tell::out_of_room(caller.runtime, caller.here.at, &format!("it copies {}", Bytes(end.span())));
         }
     }
     Ok(())
@@ -114,7 +114,7 @@ fn fill(caller: &mut Caller, memset: &Memset) -> Outcome {
     caller.judge(&effect)?;
     caller.require(to.start.place.allocation().is_some(), Code::InvalidValue, "there is no memory at that address")?;
     if to.span() > caller.runtime.job.memory_bytes {
-        tell::out_of_room(caller.runtime, at);
+        tell::out_of_room(caller.runtime, at, &format!("it sets {}", Bytes(to.span())));
     }
     let (after, mut overwrite) = (caller.runtime.cuda.order.before(stream), None);
     for store in memset.stores() {
@@ -156,8 +156,9 @@ fn launch(caller: &mut Caller, launch: &Launch) -> Outcome {
     }
 
     let grid_workspace = launch.is_cooperative.then(|| grid_workspace(caller.runtime));
+    caller.runtime.refresh_budget();
     let mut meter = caller.runtime.meter.clone();
-    meter.begin(name);
+    meter.begin(name, launch.shape.blocks());
     let watch = |progress| meter.watch(progress);
     // The driver enlarges the stack for what a kernel is known to need, which leaves out recursion.
     let stack_limit = limits::get(caller, limits::STACK_SIZE_LIMIT)?;
@@ -254,7 +255,14 @@ fn note_run(runtime: &mut Runtime, at: Site, name: &str, run: &Run) {
             let place = if *line == 0 { format!("`{name}`") } else { runtime.scene().site(Site(*line as usize)) };
             (Stopped::Unchecked, format!("{place} uses {what}, which the emulator does not support"))
         }
-        Some(Stop::OutOfMemory) => tell::out_of_room(runtime, at),
+        Some(Stop::OutOfMemory) => {
+            let (left, done, blocks) =
+                (Bytes(runtime.budget.memory_bytes), run.progress.blocks_done, run.progress.blocks);
+            let need = format!(
+                "after {done} of its {blocks} blocks, `{name}` needs over {left} for its arrays and their checks"
+            );
+            tell::out_of_room(runtime, at, &need)
+        }
         Some(Stop::OutOfInstructions | Stop::OutOfTime) => {
             let (most, share) = (runtime.job.instructions, run.progress.share());
             let launch = runtime.meter.launches() + 1;

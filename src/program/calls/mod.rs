@@ -6,7 +6,6 @@ mod commands;
 pub mod copies;
 mod diagram;
 pub mod errors;
-pub mod events;
 pub mod launch;
 pub mod lifetime;
 pub mod limits;

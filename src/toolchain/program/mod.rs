@@ -13,6 +13,7 @@ mod options;
 mod outcome;
 mod plain;
 mod ptxas;
+mod quick_hooks;
 mod sources;
 mod tools;
 mod units;
