@@ -15,6 +15,7 @@ use rustix::mm::{Advice, madvise};
 use super::lanes::{ALL_LANES, OCTET, Register, Row, WARP_THREADS, each_lane, inlined, join, with_simd};
 use super::pattern::Pattern;
 
+const HUGE_PAGE_BYTES: usize = 2 << 20;
 const PREFETCH_BYTES: usize = 512;
 
 /// A clone shares the bytes.
@@ -108,7 +109,7 @@ impl Buffer {
 
     /// A fault for each small page costs more than emulating the stores to it.
     pub fn prefer_huge_pages(&self) {
-        let skipped = self.start.align_offset(rustix::param::page_size()).min(self.len);
+        let skipped = self.start.align_offset(HUGE_PAGE_BYTES).min(self.len);
         // SAFETY: this advice changes no byte.
         let _ = unsafe { madvise(self.start.add(skipped).cast(), self.len - skipped, Advice::LinuxHugepage) };
     }
