@@ -1,6 +1,8 @@
 //! Spreads work over the cores. Only this module knows rayon, whose scheduler is compiled again for every closure
 //! that it is given: here it is given few.
 
+use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -10,6 +12,9 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 /// How often `side_by_side` looks around while it only waits.
 const LOOK_INTERVAL: Duration = Duration::from_millis(20);
+
+static HELPERS: Mutex<Option<Arc<ThreadPool>>> = Mutex::new(None);
+static ARE_HELPERS_DISMISSED: AtomicBool = AtomicBool::new(false);
 
 /// Calls `work` with each item, and returns the results in order. An item should be worth waking a thread for.
 pub fn map<I: Send, R: Send>(items: impl Iterator<Item = I>, work: impl Fn(I) -> R + Sync) -> Vec<R> {
@@ -49,16 +54,42 @@ pub fn side_by_side<I: Send, R: Send>(
     })
 }
 
+/// Ends the threads of `side_by_side` for good, for a process that is to end with the last of its own threads.
+pub fn dismiss_helpers() {
+    ARE_HELPERS_DISMISSED.store(true, Ordering::SeqCst);
+    HELPERS.lock().unwrap_or_else(PoisonError::into_inner).take();
+}
+
 /// A pool of at least so many threads, which is made when it is first needed.
 fn helpers(threads: usize) -> Option<Arc<ThreadPool>> {
-    static POOL: Mutex<Option<Arc<ThreadPool>>> = Mutex::new(None);
-    let mut pool = POOL.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut pool = HELPERS.lock().unwrap_or_else(PoisonError::into_inner);
+    let build = || ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "emulator".into()).build();
     if pool.as_ref().map_or(0, |pool| pool.current_num_threads()) < threads
-        && let Ok(larger) = ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "emulator".into()).build()
+        && !ARE_HELPERS_DISMISSED.load(Ordering::SeqCst)
+        && let Ok(larger) = with_signals_blocked(build)
     {
         *pool = Some(Arc::new(larger));
     }
     pool.clone()
+}
+
+/// Threads inherit the mask, so those that `start` makes never take a signal that is meant for a checked program's own.
+#[expect(unsafe_code, reason = "rustix has no stable way to set a thread's signal mask")]
+fn with_signals_blocked<T>(start: impl FnOnce() -> T) -> T {
+    let (mut blocked, mut before) = (MaybeUninit::zeroed(), MaybeUninit::zeroed());
+    // SAFETY: zeros are a valid set of signals.
+    unsafe {
+        libc::sigfillset(blocked.as_mut_ptr());
+        // A thread raises these itself, and the kernel kills one that has them blocked.
+        for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGSYS] {
+            libc::sigdelset(blocked.as_mut_ptr(), signal);
+        }
+        libc::pthread_sigmask(libc::SIG_BLOCK, blocked.as_ptr(), before.as_mut_ptr());
+    }
+    let started = start();
+    // SAFETY: likewise.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
+    started
 }
 
 fn run_all(mut jobs: Vec<&mut dyn Run>) {

@@ -134,3 +134,34 @@ fn ctrl_c_prints_the_findings_so_far_and_leaves_no_scratch_folder() {
     let report: Value = sleeping(&format!("--json --url {}", url(&server))).by(&["TERM"]).parse().unwrap();
     assert_eq!((column(&report, "findings", "kind"), &report["checked"]), (vec![json!("double_free")], &json!("part")));
 }
+
+#[test]
+#[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
+fn the_emulators_threads_take_no_signal_of_the_programs_and_do_not_outlive_it() {
+    let source = r#"#include <csignal>
+        #include <cstdio>
+        #include <pthread.h>
+        #include <unistd.h>
+        __global__ void fill(int *a) { a[blockIdx.x * 256 + threadIdx.x] = 1; }
+        int *a, taken;
+        int main() {
+            cudaMalloc(&a, 16 << 20);
+            fill<<<1 << 14, 256>>>(a);
+            cudaDeviceSynchronize();
+            sigset_t alarms;
+            sigemptyset(&alarms);
+            sigaddset(&alarms, SIGALRM);
+            pthread_sigmask(SIG_BLOCK, &alarms, nullptr);
+            kill(getpid(), SIGALRM);
+            sigwait(&alarms, &taken);
+            printf("%d", taken);
+            pthread_exit(nullptr);
+        }"#;
+    let server = Server::with(&["--allow-programs", "--nvcc", &nvcc(), "--threads", "4", "--scenario-timeout", "20"]);
+    let report = server.send("POST", "/programs?predict=true", source).ok();
+    assert_eq!(
+        json!([report["stdout"], report["exit_code"], report.get("refused")]),
+        json!(["14", 0, null]),
+        "{report}"
+    );
+}

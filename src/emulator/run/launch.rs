@@ -175,7 +175,9 @@ impl Stop {
                 format!("the emulator's budget of instructions ran out (--emulator-instructions). {}", progress.share())
             }
             Self::OutOfTime => format!("the emulator ran out of time ({time_flag}). {}", progress.share()),
-            Self::OutOfMemory => "it touches more memory than the emulator has".into(),
+            Self::OutOfMemory => {
+                "its arrays and their checks need more memory than the emulator has (--program-memory)".into()
+            }
             Self::Interrupted => "it was interrupted".into(),
             Self::Hangs => "what it does depends on values that are not known".into(),
         }

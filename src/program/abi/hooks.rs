@@ -368,6 +368,7 @@ exports! {
     fn gpumem_thread_exits() {
         if MAIN_FRAME.take().is_some() {
             look_for_leaks(caller());
+            crate::parallel::dismiss_helpers();
             let findings = &mut runtime().findings;
             if !findings.report.calls.is_empty() {
                 findings.lapse("`main` ends with pthread_exit. On a GPU, CUDA's own threads may then keep the process from ever ending. Join the other threads, and return.".into());
