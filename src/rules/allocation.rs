@@ -183,6 +183,11 @@ impl Allocations {
         self.all.iter().enumerate().map(|(index, allocation)| (AllocationId(index), allocation))
     }
 
+    /// `first` and all that were made after it. To `skip` that far would walk over the earlier ones.
+    pub fn since(&self, first: AllocationId) -> impl Iterator<Item = (AllocationId, &Allocation)> {
+        (first.0..).map(AllocationId).zip(&self.all[first.0..])
+    }
+
     pub fn of(&self, place: Place) -> Option<&Allocation> {
         place.allocation().map(|id| &self[id])
     }
@@ -310,7 +315,7 @@ pub fn neighbour_at(
     if placement.holes != Holes::NothingFreed || !is_packed(&allocations[id]) {
         return None;
     }
-    let later = allocations.iter().skip(id.index()).take(MAX_NEIGHBOURS);
+    let later = allocations.since(id).take(MAX_NEIGHBOURS);
     let mut start = 0;
     for (other, allocation) in later.filter(|(_, other)| other.space == Space::Device) {
         if !is_packed(allocation) {
@@ -327,7 +332,7 @@ pub fn neighbour_at(
 /// Whether another allocation keeps this one's page mapped.
 pub fn has_live_neighbour(allocations: &Allocations, id: AllocationId) -> bool {
     let first = id.index().saturating_sub(MAX_NEIGHBOURS);
-    let mut nearby = allocations.iter().take(id.index() + MAX_NEIGHBOURS).skip(first);
+    let mut nearby = allocations.since(AllocationId(first)).take(id.index() + MAX_NEIGHBOURS - first);
     is_packed(&allocations[id]) && nearby.any(|(_, other)| is_packed(other) && other.is_live())
 }
 

@@ -15,7 +15,7 @@ pub fn run(runtime: &mut Runtime, program: &Program, launch: &emulator::Launch) 
     let (memory, cuda, mut host) = memory::split(runtime);
     let run = memory.launch(cuda, &mut host, program, launch, &mut budget);
     runtime.budget = budget;
-    for (id, _) in runtime.cuda.allocations.iter().skip(first_new.index()).filter(|(_, block)| !block.is_null()) {
+    for (id, _) in runtime.cuda.allocations.since(first_new).filter(|(_, block)| !block.is_null()) {
         runtime.names.name_heap_block(id);
         runtime.memory.records.entry(id).or_default();
     }

@@ -278,7 +278,7 @@ impl<'a> Buffers<'a> {
         let Self { cuda, names, files, memory, .. } = self;
         let first_new = cuda.allocations.next_id();
         let run = memory.launch(cuda, files, &launch.program, &launch.for_emulator(CALLER), budget);
-        for (id, _) in cuda.allocations.iter().skip(first_new.index()) {
+        for (id, _) in cuda.allocations.since(first_new) {
             names.name_heap_block(id);
         }
         run

@@ -113,7 +113,7 @@ fn emulate(
     let mut run = device.memory.launch(cuda, &mut recipes, program, &command.for_emulator(step.at), budget);
     run.is_inexact |= !recipes.is_exact;
 
-    for (id, block) in cuda.allocations.iter().skip(first_new.index()) {
+    for (id, block) in cuda.allocations.since(first_new) {
         names.name_heap_block(id);
         memory.add_unwritten(id, if block.is_live() { block.bytes } else { 0 }, Vec::new());
         kernels.heap_blocks.insert(id);
