@@ -159,7 +159,7 @@ impl Buffer {
 
     /// One element for each lane of the pattern. Those that are not active get any value.
     #[inline(always)]
-    pub fn gather<T: Element>(&self, first: i64, pattern: &Pattern, low: &mut Row, high: &mut Row) {
+    fn gather<T: Element>(&self, first: i64, pattern: &Pattern, low: &mut Row, high: &mut Row) {
         let place = self.places::<T>(first, pattern);
         let (low, high) = (low.0.as_chunks_mut::<OCTET>().0, high.0.as_chunks_mut::<OCTET>().0);
         let mut set = inlined(

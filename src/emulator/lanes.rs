@@ -91,12 +91,11 @@ impl Row {
             let chosen = Self::from_mask(lanes);
             row = Self::from_fn(|lane| self.0[lane] & chosen.0[lane]);
         }
-        // Folded into one vector first, which a single instruction can test.
-        let mut folded = [0; OCTET];
-        for (lane, bits) in folded.iter_mut().enumerate() {
-            *bits = row.0[lane] | row.0[lane + OCTET] | row.0[lane + 2 * OCTET] | row.0[lane + 3 * OCTET];
+        let mut bits = 0;
+        for word in row.0 {
+            bits |= word;
         }
-        folded == [0; OCTET]
+        bits == 0
     }
 }
 

@@ -1,7 +1,8 @@
 //! Collects a launch's mistakes, so that a million threads making one are one finding, and consequences are none.
 
-use std::collections::HashMap;
 use std::mem::discriminant;
+
+use rustc_hash::FxHashMap;
 
 use super::memory::Mark;
 use super::mistake::{Found, KernelMistake, Lapse, Memory, Thread, UndefinedValue, Use, Verb};
@@ -12,10 +13,10 @@ const MAX_ENTRIES: usize = 256;
 #[derive(Default)]
 pub struct Log {
     found: Vec<Found>,
-    by_key: HashMap<Key, usize>,
+    by_key: FxHashMap<Key, usize>,
     /// Each is a `KernelMistake::Undefined`, but only becomes a mistake if it is used.
     undefined: Vec<Found>,
-    undefined_by_key: HashMap<Key, usize>,
+    undefined_by_key: FxHashMap<Key, usize>,
     errors: usize,
     is_full: bool,
 }

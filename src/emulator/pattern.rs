@@ -123,13 +123,14 @@ impl Pattern {
 
     #[inline(always)]
     pub fn matches(&self, addresses: &Row, active: u32) -> bool {
-        active == self.active && self.has_deltas_of(addresses, active)
+        active == self.active && self.differences(addresses, active).is_zero(active)
     }
 
+    /// Zero in each lane that lies where the pattern has it.
     #[inline(always)]
-    pub fn has_deltas_of(&self, addresses: &Row, active: u32) -> bool {
+    pub fn differences(&self, addresses: &Row, active: u32) -> Row {
         let first = addresses.0[first_lane(active)];
-        Row::from_fn(|lane| addresses.0[lane].wrapping_sub(first) ^ self.deltas.0[lane]).is_zero(active)
+        Row::from_fn(|lane| addresses.0[lane].wrapping_sub(first) ^ self.deltas.0[lane])
     }
 
     #[inline(always)]

@@ -219,6 +219,8 @@ pub struct MemoryOp {
     pub releases: bool,
     /// Cooperative groups make it, perhaps to the `block_tile_memory` through which the warps of one tile talk.
     pub may_be_tile_memory: bool,
+    /// It is written as an access to local memory, or to a function's parameter.
+    pub is_private: bool,
     pub origin: PointerOrigin,
 }
 

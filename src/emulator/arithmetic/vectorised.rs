@@ -210,6 +210,14 @@ fn find_conversion(opcode: &str, names: &[&str]) -> Option<Function> {
         ["rzi", "s32", "f32"] => warp_loop!(|a: f32| saturated(a.trunc(), i32::MIN.into(), i32::MAX.into())),
         ["rni", "s32", "f32"] => warp_loop!(|a: f32| saturated(a.round_ties_even(), i32::MIN.into(), i32::MAX.into())),
         ["rzi", "u32", "f32"] => warp_loop!(|a: f32| saturated(a.trunc(), 0.0, u32::MAX.into())),
+        ["rzi", "s32", "f64"] => warp_loop!(|a: f64| saturated_double(a.trunc(), i32::MIN.into(), i32::MAX.into())),
+        ["rni", "s32", "f64"] => {
+            warp_loop!(|a: f64| saturated_double(a.round_ties_even(), i32::MIN.into(), i32::MAX.into()))
+        }
+        ["rzi", "u32", "f64"] => warp_loop!(|a: f64| saturated_double(a.trunc(), 0.0, u32::MAX.into())),
+        ["rzi", "f64", "f64"] => warp_loop!(|a: f64| a.trunc()),
+        ["rni", "f64", "f64"] => warp_loop!(|a: f64| a.round_ties_even()),
+        ["rmi", "f64", "f64"] => warp_loop!(|a: f64| a.floor()),
         ["rzi", "f32", "f32"] => warp_loop!(|a: f32| a.trunc()),
         ["rni", "f32", "f32"] => warp_loop!(|a: f32| a.round_ties_even()),
         ["rmi", "f32", "f32"] => warp_loop!(|a: f32| a.floor()),
@@ -258,12 +266,13 @@ fn map<A: Value, B: Value, C: Value, R: Value>(
 ) -> bool {
     let [a, b, c, _] = registers.from;
     let (a, b, c) = (A::source(rows, a), B::source(rows, b), C::source(rows, c));
-    let (mut low, mut high) = (Row::ZERO, Row::ZERO);
+    let (mut low, mut high, mut has_payload) = (Row::ZERO, Row::ZERO, Row::ZERO);
     for lane in 0..WARP_THREADS {
-        [low.0[lane], high.0[lane]] = compute(A::at(a, lane), B::at(b, lane), C::at(c, lane)).words();
+        let result = compute(A::at(a, lane), B::at(b, lane), C::at(c, lane));
+        ([low.0[lane], high.0[lane]], has_payload.0[lane]) = (result.words(), result.has_payload().into());
     }
     let result = [&low, &high];
-    if !Row::from_fn(|lane| R::at(result, lane).has_payload().into()).is_zero(active) {
+    if !has_payload.is_zero(active) {
         return false;
     }
     let is_tiny = |lane| {
@@ -422,6 +431,11 @@ fn remainder(a: u32, b: u32, quotient: u32) -> u32 {
 #[inline(always)]
 fn saturated(whole: f32, least: f64, greatest: f64) -> u32 {
     if whole.is_nan() { 0 } else { low_word(f64::from(whole).clamp(least, greatest)) }
+}
+
+#[inline(always)]
+fn saturated_double(whole: f64, least: f64, greatest: f64) -> u32 {
+    if whole.is_nan() { 1 << 31 } else { low_word(whole.clamp(least, greatest)) }
 }
 
 /// Unlike `f32::min`, it orders the zeros.

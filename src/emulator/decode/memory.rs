@@ -71,6 +71,7 @@ pub fn decode<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>) -> D
         scope,
         releases,
         may_be_tile_memory,
+        is_private: matches!(space(&written.modifiers), Some(Space::Local | Space::Param)),
         origin,
     })
 }

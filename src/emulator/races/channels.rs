@@ -4,8 +4,9 @@
 //! Each flag has a log of releases, and a reader only remembers how far the log had got. So a counter that every block
 //! adds to costs a constant for each, where vector clocks would be copied whole.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::emulator::lanes::WARP_THREADS;
 use crate::emulator::program::Scope;
@@ -19,7 +20,7 @@ pub struct Past {
     pub block: u32,
     /// All of the block's accesses before this epoch.
     pub block_epoch: u32,
-    pub thread: u32,
+    /// And those of the warp, and of the thread, that releases it. So the lanes of a warp can share one.
     pub warp_epoch: u32,
     pub thread_epoch: u32,
     pub links: Vec<Link>,
@@ -40,26 +41,38 @@ pub type Flag = (u64, u32);
 
 #[derive(Default)]
 pub struct Channels {
-    numbers: HashMap<Flag, usize>,
+    numbers: FxHashMap<Flag, usize>,
     channels: Vec<Channel>,
+    /// How many releases there have been, on all channels.
+    count: u64,
+    /// For each block, each epoch that one of its releases was the first to reach, with that release's time.
+    by_block: FxHashMap<u32, Vec<(u32, u64)>>,
     pub bytes: u64,
 }
 
 #[derive(Default)]
 struct Channel {
-    releases: Vec<(Scope, Arc<Past>)>,
-    by_block: HashMap<u32, Vec<usize>>,
+    releases: Vec<Release>,
+    by_block: FxHashMap<u32, Vec<usize>>,
     /// The releases that pass on what their thread had acquired elsewhere.
     relays: Vec<usize>,
     has_block_scope: bool,
 }
 
-impl Past {
+struct Release {
+    /// Among the releases of all channels.
+    time: u64,
+    scope: Scope,
+    thread: u32,
+    past: Arc<Past>,
+}
+
+impl Release {
     fn includes(&self, thread: u32, epoch: u32) -> bool {
         let is_same_warp = thread / WARP_THREADS as u32 == self.thread / WARP_THREADS as u32;
-        epoch < self.block_epoch
-            || (is_same_warp && epoch < self.warp_epoch)
-            || (thread == self.thread && epoch < self.thread_epoch)
+        epoch < self.past.block_epoch
+            || (is_same_warp && epoch < self.past.warp_epoch)
+            || (thread == self.thread && epoch < self.past.thread_epoch)
     }
 }
 
@@ -68,7 +81,8 @@ impl Channels {
         self.channels.is_empty()
     }
 
-    pub fn release(&mut self, flag: Flag, scope: Scope, past: &Arc<Past>) {
+    /// `thread` is the one whose past it is.
+    pub fn release(&mut self, flag: Flag, scope: Scope, thread: u32, past: &Arc<Past>) {
         let number = *self.numbers.entry(flag).or_insert(self.channels.len());
         if number == self.channels.len() {
             self.channels.push(Channel::default());
@@ -76,8 +90,8 @@ impl Channels {
         let channel = &mut self.channels[number];
         let own = channel.by_block.entry(past.block).or_default();
         let is_repeat =
-            |&index: &usize| channel.releases[index].0 >= scope && Arc::ptr_eq(&channel.releases[index].1, past);
-        if own.iter().rev().take(WARP_THREADS).any(is_repeat) {
+            |earlier: &Release| earlier.scope >= scope && earlier.thread == thread && Arc::ptr_eq(&earlier.past, past);
+        if own.iter().rev().take(WARP_THREADS).any(|&index| is_repeat(&channel.releases[index])) {
             return;
         }
         channel.has_block_scope |= scope == Scope::Block;
@@ -85,7 +99,13 @@ impl Channels {
             channel.relays.push(channel.releases.len());
         }
         own.push(channel.releases.len());
-        channel.releases.push((scope, past.clone()));
+        channel.releases.push(Release { time: self.count, scope, thread, past: past.clone() });
+        let latest_epoch = past.block_epoch.max(past.warp_epoch).max(past.thread_epoch);
+        let of_block = self.by_block.entry(past.block).or_default();
+        if of_block.last().is_none_or(|&(epoch, _)| latest_epoch > epoch) {
+            of_block.push((latest_epoch, self.count));
+        }
+        self.count += 1;
         self.bytes += RELEASE_BYTES;
     }
 
@@ -95,26 +115,35 @@ impl Channels {
     }
 
     /// Whether the links lead back to that epoch of that thread, which is of `block`.
-    pub fn lead_to(&self, mut links: Vec<Link>, block: u32, thread: u32, epoch: u32) -> bool {
-        let mut relayed = HashSet::new();
-        while let Some(link) = links.pop() {
+    pub fn lead_to(&self, links: [&[Link]; 2], block: u32, thread: u32, epoch: u32) -> bool {
+        // No release can pass on an access before the access's own block has released it.
+        let reached = self.by_block.get(&block).map_or(&[][..], Vec::as_slice);
+        let Some(&(_, earliest)) = reached.get(reached.partition_point(|&(reached, _)| reached <= epoch)) else {
+            return false;
+        };
+        let (mut waiting, mut relayed) = (Vec::new(), FxHashSet::default());
+        let mut given = links.into_iter().flatten().rev().copied();
+        while let Some(link) = given.next().or_else(|| waiting.pop()) {
             let channel = &self.channels[link.channel];
-            let visible = |&index: &usize| {
-                let (scope, past) = &channel.releases[index];
-                let is_in_scope = past.block == link.block || (*scope).min(link.scope) == Scope::Device;
-                (index < link.releases && is_in_scope).then_some(past)
-            };
-            let direct = channel.by_block.get(&block).into_iter().flatten().rev();
-            if direct.filter_map(visible).any(|past| past.includes(thread, epoch)) {
+            let visible = |indices| channel.visible(indices, link, earliest);
+            if visible(channel.by_block.get(&block).map_or(&[], Vec::as_slice)).any(|it| it.includes(thread, epoch)) {
                 return true;
             }
-            for index in &channel.relays {
-                if let Some(past) = visible(index).filter(|_| relayed.insert((link.channel, *index))) {
-                    links.extend(&past.links);
-                }
+            for relay in visible(&channel.relays).filter(|relay| relayed.insert(Arc::as_ptr(&relay.past))) {
+                waiting.extend(&relay.past.links);
             }
         }
         false
+    }
+}
+
+impl Channel {
+    /// Those of these releases that a link has acquired, back to a time.
+    fn visible<'c>(&'c self, indices: &'c [usize], link: Link, earliest: u64) -> impl Iterator<Item = &'c Release> {
+        let acquired = &indices[..indices.partition_point(|&index| index < link.releases)];
+        let recent =
+            acquired.iter().rev().map(|&index| &self.releases[index]).take_while(move |it| it.time >= earliest);
+        recent.filter(move |it| it.past.block == link.block || it.scope.min(link.scope) == Scope::Device)
     }
 }
 

@@ -44,7 +44,7 @@ pub struct WarpClock {
     locking: u32,
 }
 
-#[derive(Default, Clone)]
+#[derive(Default)]
 struct LaneClock {
     links: Vec<Link>,
     fences: Fences,
@@ -148,19 +148,18 @@ impl WarpClock {
         self.epoch += 1;
         self.just_fenced |= lanes;
         self.fenced = self.fenced.max(Some(scope));
+        let mut past: Option<Arc<Past>> = None;
         for lane in each_lane(lanes) {
             let partly = self.between_lanes.as_ref().and_then(|matrix| matrix[lane].into_iter().max());
-            let past = Arc::new(Past {
-                block: block.first_thread,
-                block_epoch: block.barrier_epoch,
-                thread: self.first_thread + lane as u32,
-                warp_epoch: self.synced_epoch.max(partly.unwrap_or(0)),
-                thread_epoch: self.epoch,
-                links: self.links(block, lane),
+            let (warp_epoch, [common, own]) = (self.synced_epoch.max(partly.unwrap_or(0)), self.links(block, lane));
+            past.take_if(|past| past.warp_epoch != warp_epoch || past.links[common.len()..] != *own);
+            let past = past.get_or_insert_with(|| {
+                let (block_epoch, links) = (block.barrier_epoch, [common, own].concat());
+                Arc::new(Past { block: block.first_thread, block_epoch, warp_epoch, thread_epoch: self.epoch, links })
             });
             let is_locking = has_lane(self.locking, lane);
             let clock = self.lane(lane);
-            clock.fences[..=scope as usize].fill(Some(past));
+            clock.fences[..=scope as usize].fill(Some(past.clone()));
             if let Some(lock) = clock.lock.as_mut().filter(|_| is_locking) {
                 lock.fence = lock.fence.max(Some(scope));
             }
@@ -198,10 +197,11 @@ impl WarpClock {
             _ => Some(scope),
         };
         let Some(widest) = widest else { return };
-        for fences in own.map(|own| &own.fences).into_iter().chain([&block.fences]) {
+        let own = own.map(|own| (self.first_thread + lane as u32, &own.fences));
+        for (thread, fences) in own.into_iter().chain([(block.first_thread, &block.fences)]) {
             for fence_scope in [Scope::Device, Scope::Block] {
                 if let Some(past) = &fences[fence_scope as usize] {
-                    channels.release(flag, fence_scope.min(widest), past);
+                    channels.release(flag, fence_scope.min(widest), thread, past);
                 }
             }
         }
@@ -230,12 +230,15 @@ impl WarpClock {
     }
 
     fn lane(&mut self, lane: usize) -> &mut LaneClock {
-        self.lanes.resize(WARP_THREADS, LaneClock::default());
+        if self.lanes.is_empty() {
+            self.lanes.resize_with(WARP_THREADS, LaneClock::default);
+        }
         &mut self.lanes[lane]
     }
 
-    fn links(&self, block: &BlockClock, lane: usize) -> Vec<Link> {
-        [&block.links[..], self.lanes.get(lane).map_or(&[], |own| &own.links)].concat()
+    /// Those that the whole block has, and the lane's own.
+    fn links<'c>(&'c self, block: &'c BlockClock, lane: usize) -> [&'c [Link]; 2] {
+        [&block.links, self.lanes.get(lane).map_or(&[], |own| &own.links)]
     }
 }
 
@@ -259,7 +262,6 @@ pub fn pass_barrier(block: &mut BlockClock, warps: &mut [impl AsMut<WarpClock>])
         let past = Past {
             block: block.first_thread,
             block_epoch: block.barrier_epoch,
-            thread: block.first_thread,
             warp_epoch: 0,
             thread_epoch: 0,
             links: block.links.clone(),

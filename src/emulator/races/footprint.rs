@@ -190,8 +190,12 @@ impl Footprint {
             |number, bytes| match self.pages.get(number / PAGE_LINES) {
                 Some(&Page { state: State::Detailed(start), is_saved }) if is_saved || verb == Verb::Load => {
                     let line = &mut self.lines[start as usize + number % PAGE_LINES];
-                    line.add(verb, bytes);
-                    verb == Verb::Store || (line.contested_by(verb) | line.undefined) & bytes == 0
+                    let is_clear = verb == Verb::Store || (line.contested_by(verb) | line.undefined) & bytes == 0;
+                    // Most loads are of what has been read before, and a store would hold up the next.
+                    if verb != Verb::Load || !line.read & bytes != 0 {
+                        line.add(verb, bytes);
+                    }
+                    is_clear
                 }
                 Some(Page { state: State::Uniform([true, false, false, false]), .. }) => verb == Verb::Load,
                 _ => false,

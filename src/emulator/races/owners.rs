@@ -6,16 +6,15 @@
 
 use super::clocks::{BlockClock, WarpClock};
 use super::footprint::{Footprint, Seen};
-use crate::emulator::buffer::Buffer;
 use crate::emulator::lanes::{
-    Row, WARP_THREADS, each_lane, first_lane, has_lane, inlined, lane_numbers, lanes_where, mask_of,
+    OCTET, Row, WARP_THREADS, each_lane, first_lane, inlined, lane_numbers, lanes_where, mask_of,
 };
-use crate::emulator::memory::{PAGE_BYTES, Pager};
+use crate::emulator::memory::Pager;
 use crate::emulator::mistake::Verb;
 use crate::emulator::pattern::Pattern;
 use crate::emulator::sparse::Sparse;
 
-const TAG_BYTES: usize = 4;
+const PAGE_CELLS: usize = 1024;
 /// A tag's low bits hold its owner: a thread of the block, or `MANY` with a warp's first thread, or `BLOCK`.
 const OWNER: u32 = (1 << 11) - 1;
 const MANY: u32 = 1 << 10;
@@ -38,7 +37,9 @@ pub struct Owners {
     /// For each page of tags, its place in `tags` counted from 1. A tag of zero is no access by this block.
     pages: Sparse<usize>,
     used: Vec<usize>,
-    tags: Vec<Buffer>,
+    /// Fewer than `PAGE_CELLS` if the memory is small.
+    page_cells: usize,
+    tags: Vec<u32>,
     /// It has cleared an access that the footprint alone would not have.
     pub is_needed: bool,
 }
@@ -68,11 +69,20 @@ struct View {
 impl Owners {
     pub fn new(len: usize) -> Self {
         let (pages, used, tags) = Default::default();
-        Self { len, block: 0, cell_bytes: 16, pages, used, tags, is_needed: false }
+        Self {
+            len,
+            block: 0,
+            cell_bytes: 16,
+            pages,
+            used,
+            page_cells: len.div_ceil(16).clamp(1, PAGE_CELLS),
+            tags,
+            is_needed: false,
+        }
     }
 
     pub fn held_bytes(&self) -> usize {
-        self.tags.len() * self.page_bytes()
+        self.tags.capacity() * size_of::<u32>()
     }
 
     /// Records an access that is not yet in the footprint, to bytes that no atomic has changed.
@@ -104,7 +114,7 @@ impl Owners {
             if pattern.reach() == (0, 0) {
                 // Two lanes are enough to show whether any but the owner is among them.
                 let (old, lanes) =
-                    (self.get(first, pager), [first_lane(pattern.active), pattern.active.ilog2() as usize]);
+                    (*self.tag(first, pager), [first_lane(pattern.active), pattern.active.ilog2() as usize]);
                 let (new, is_safe) = after(old, lanes[0]);
                 if !is_safe || !after(old, lanes[1]).1 {
                     return false;
@@ -118,7 +128,7 @@ impl Owners {
                     false => false,
                 };
                 if !is_foreign && new != old {
-                    self.set(first, new, pager);
+                    *self.tag(first, pager) = new;
                 }
                 continue;
             }
@@ -159,84 +169,85 @@ impl Owners {
         (!is_contested).then_some(foreign)
     }
 
+    /// The lanes that are not active get any tag.
     #[inline(always)]
     fn gather(&mut self, first: i64, pattern: &Pattern, pager: Pager) -> Row {
-        match self.single_page(first, pattern) {
-            Some(page) => {
-                let mut tags = Row::ZERO;
-                self.page(page, pager).gather::<u32>(
-                    first % PAGE_BYTES as i64,
-                    pattern,
-                    &mut tags,
-                    &mut Row::default(),
-                );
-                tags
+        let (cells, page) = self.cells(first, pattern);
+        let Some(page) = page else {
+            let mut row = Row::ZERO;
+            for lane in each_lane(pattern.active) {
+                row.0[lane] = *self.tag(first + pattern.delta(lane), pager);
             }
-            None => Row::from_fn(|lane| {
-                if has_lane(pattern.active, lane) { self.get(first + pattern.delta(lane), pager) } else { 0 }
-            }),
+            return row;
+        };
+        let is_dense = pattern.step() == Some(self.cell_bytes as i32);
+        let (tags, mut row) = (self.page(page, pager), Row::ZERO);
+        if is_dense {
+            for (start, octet) in (0..).step_by(OCTET).zip(row.0.as_chunks_mut::<OCTET>().0) {
+                octet.copy_from_slice(&tags[cells.0[start] as usize..][..OCTET]);
+            }
+            return row;
+        }
+        for lane in each_lane(pattern.active) {
+            row.0[lane] = tags[cells.0[lane] as usize];
+        }
+        row
+    }
+
+    /// Lanes with one address have one tag.
+    #[inline(always)]
+    fn scatter(&mut self, first: i64, pattern: &Pattern, row: &Row, pager: Pager) {
+        let (cells, page) = self.cells(first, pattern);
+        let Some(page) = page else {
+            for lane in each_lane(pattern.distinct) {
+                *self.tag(first + pattern.delta(lane), pager) = row.0[lane];
+            }
+            return;
+        };
+        let is_dense = pattern.step() == Some(self.cell_bytes as i32);
+        let tags = self.page(page, pager);
+        if is_dense {
+            for (start, octet) in (0..).step_by(OCTET).zip(row.0.as_chunks::<OCTET>().0) {
+                tags[cells.0[start] as usize..][..OCTET].copy_from_slice(octet);
+            }
+        } else {
+            for lane in each_lane(pattern.distinct) {
+                tags[cells.0[lane] as usize] = row.0[lane];
+            }
         }
     }
 
+    /// Each lane's cell within its page, and that page if they all have the same.
     #[inline(always)]
-    fn scatter(&mut self, first: i64, pattern: &Pattern, tags: &Row, pager: Pager) {
-        match self.single_page(first, pattern) {
-            Some(page) => self.page(page, pager).scatter::<u32>(first % PAGE_BYTES as i64, pattern, [tags, tags]),
-            None => {
-                each_lane(pattern.distinct).for_each(|lane| self.set(first + pattern.delta(lane), tags.0[lane], pager))
-            }
-        }
-    }
-
-    /// Where a cell has room for its tag, tags lie as the cells do.
-    #[inline(always)]
-    fn single_page(&self, first: i64, pattern: &Pattern) -> Option<usize> {
-        let (lowest, highest) = pattern.reach();
-        let page = (first + lowest) as usize / PAGE_BYTES;
-        (self.cell_bytes >= TAG_BYTES && page == (first + highest) as usize / PAGE_BYTES).then_some(page)
+    fn cells(&self, first: i64, pattern: &Pattern) -> (Row, Option<usize>) {
+        let ((lowest, highest), shift) = (pattern.reach(), self.cell_bytes.trailing_zeros());
+        let page = |delta: i64| ((first + delta) as usize >> shift) / PAGE_CELLS;
+        let cells =
+            Row::from_fn(|lane| ((first as u32).wrapping_add(pattern.delta(lane) as u32) >> shift) % PAGE_CELLS as u32);
+        (cells, (page(lowest) == page(highest)).then_some(page(lowest)))
     }
 
     #[inline(always)]
-    fn get(&mut self, offset: i64, pager: Pager) -> u32 {
-        let at = offset as usize * self.stretch();
-        self.page(at / PAGE_BYTES, pager).read(at % PAGE_BYTES, TAG_BYTES) as u32
+    fn tag(&mut self, offset: i64, pager: Pager) -> &mut u32 {
+        let cell = offset as usize >> self.cell_bytes.trailing_zeros();
+        &mut self.page(cell / PAGE_CELLS, pager)[cell % PAGE_CELLS]
     }
 
     #[inline(always)]
-    fn set(&mut self, offset: i64, tag: u32, pager: Pager) {
-        let at = offset as usize * self.stretch();
-        self.page(at / PAGE_BYTES, pager).write(at % PAGE_BYTES, TAG_BYTES, tag.into());
-    }
-
-    /// How many bytes of tags there are for each byte of memory.
-    #[inline(always)]
-    fn stretch(&self) -> usize {
-        1.max(TAG_BYTES >> self.cell_bytes.trailing_zeros())
-    }
-
-    fn page_bytes(&self) -> usize {
-        PAGE_BYTES.min(self.len * TAG_BYTES)
-    }
-
-    #[inline(always)]
-    fn page(&mut self, number: usize, pager: Pager) -> &Buffer {
+    fn page(&mut self, number: usize, pager: Pager) -> &mut [u32] {
         let place = match self.pages.get(number) {
             Some(&place @ 1..) => place,
             _ => self.add_page(number, pager),
         };
-        &self.tags[place - 1]
+        &mut self.tags[(place - 1) * self.page_cells..][..self.page_cells]
     }
 
     #[cold]
     fn add_page(&mut self, number: usize, pager: Pager) -> usize {
-        match self.tags.get(self.used.len()) {
-            Some(spare) => spare.zero(),
-            None => {
-                pager.charge(self.page_bytes());
-                self.tags.push(Buffer::new(vec![0; self.page_bytes()]));
-            }
-        }
+        let room = self.held_bytes();
         self.used.push(number);
+        self.tags.resize(self.used.len() * self.page_cells, 0);
+        pager.charge(self.held_bytes() - room);
         *self.pages.entry(number) = self.used.len();
         self.used.len()
     }
@@ -246,20 +257,19 @@ impl Owners {
     fn prepare(&mut self, block: u32, bytes: usize, pager: Pager) {
         let (old_cell_bytes, mut kept) = (self.cell_bytes, Vec::new());
         if std::mem::replace(&mut self.block, block) == block {
-            let page_cells = PAGE_BYTES / self.stretch();
-            for (page, tags) in self.used.iter().zip(&self.tags) {
-                let offsets = (page * page_cells..self.len.min((page + 1) * page_cells)).step_by(old_cell_bytes);
-                let whole = offsets.filter(|offset| offset + old_cell_bytes <= self.len);
-                kept.extend(whole.map(|offset| (offset, tags.read(offset * self.stretch() % PAGE_BYTES, TAG_BYTES))));
+            for (page, tags) in self.used.iter().zip(self.tags.chunks(self.page_cells)) {
+                kept.extend((page * PAGE_CELLS..).zip(tags.iter().copied()).filter(|&(_, tag)| tag != 0));
             }
         }
         for page in self.used.drain(..) {
             *self.pages.entry(page) = 0;
         }
+        self.tags.clear();
         self.cell_bytes = self.cell_bytes.min(bytes);
-        for (start, tag) in kept.into_iter().filter(|(_, tag)| *tag != 0) {
-            for offset in (start..start + old_cell_bytes).step_by(self.cell_bytes) {
-                self.set(offset as i64, tag as u32, pager);
+        self.page_cells = self.len.div_ceil(self.cell_bytes).clamp(1, PAGE_CELLS);
+        for (cell, tag) in kept {
+            for offset in (cell * old_cell_bytes..(cell + 1) * old_cell_bytes).step_by(self.cell_bytes) {
+                *self.tag(offset as i64, pager) = tag;
             }
         }
     }

@@ -10,7 +10,7 @@ use super::path::{Path, region_in};
 use super::stack;
 use super::transfer::{load_values, store_values, transfer};
 use crate::emulator::address::Window;
-use crate::emulator::lanes::{Row, WARP_THREADS, each_lane, first_lane, mask_of, with_simd};
+use crate::emulator::lanes::{Row, WARP_THREADS, each_lane, first_lane, with_simd};
 use crate::emulator::mistake::{Use, Verb};
 use crate::emulator::pattern::MAX_SPREAD_BYTES;
 use crate::emulator::program::{Action, Address, MemoryOp, Source, Strength};
@@ -36,6 +36,7 @@ impl Addressing {
 #[inline(always)]
 pub fn access(path: &mut Path, op: &MemoryOp, line: u32, active: u32) {
     let is_done = match op.verb() {
+        _ if op.is_private => try_stack(path, op, active),
         Verb::Load => try_again(path, op, Verb::Load, line, active).is_some(),
         Verb::Store => with_simd(
             #[inline(always)]
@@ -65,11 +66,15 @@ fn try_again(path: &mut Path, op: &MemoryOp, verb: Verb, line: u32, active: u32)
     let rows = &mut registers.rows[group.frame.first_row..];
     let low = base.register().low(rows);
     let further = low.0[first_lane(active)].wrapping_sub(shortcut.low);
-    if further > shortcut.room || further & (pattern.bytes - 1) != 0 || !pattern.has_deltas_of(low, active) {
+    if further > shortcut.room || further & (pattern.bytes - 1) != 0 {
         return None;
-    } else if let Some(high) = shortcut.high
-        && !base.register().high(rows).holds_only(high, active)
-    {
+    }
+    let mut differences = pattern.differences(low, active);
+    if let Some(expected) = shortcut.high {
+        let high = base.register().high(rows);
+        differences = Row::from_fn(|lane| differences.0[lane] | high.0[lane] ^ expected);
+    }
+    if !differences.is_zero(active) {
         return None;
     }
     // A load of one word is the same to the footprint and to the traffic, whichever lanes make it.
@@ -127,18 +132,15 @@ fn has_undefined_input(registers: &Registers, frame: Frame, op: &MemoryOp, base:
 fn access_afresh(path: &mut Path, op: &MemoryOp, active: u32) {
     let (base, offset, is_shared) = match op.address {
         Address::Parameter(offset) => return stack::load_parameter(path, op, offset as usize, active),
-        Address::Frame(offset) => {
-            return access_stack(path, op, &Row::splat(path.group.frame.stack_start + offset), active);
-        }
+        Address::Frame(offset) => return access_stack(path, op, path.group.frame.stack_start + offset, active),
         Address::Generic(base, offset) => (base, offset, false),
         Address::Shared(base, offset) => (base, offset, true),
     };
-    let (addressing, active) =
-        (Addressing { base, offset, is_shared }, path.require_defined(base, active, Use::Address));
+    let addressing = Addressing { base, offset, is_shared };
+    let active = path.require_defined(base, active, Use::Address);
     let is_local = |address: u64| address.wrapping_sub(Window::Local.address(0)) <= u32::MAX.into();
     if active == 0
-        || (is_local(addressing.address(path.value(base, first_lane(active))))
-            && try_stack(path, op, addressing, active))
+        || (is_local(addressing.address(path.value(base, first_lane(active)))) && try_stack(path, op, active))
     {
         return;
     }
@@ -191,32 +193,42 @@ fn locate(
 
 /// False, with nothing done, unless every lane may make the access in its own local memory.
 #[inline(never)]
-fn try_stack(path: &mut Path, op: &MemoryOp, addressing: Addressing, active: u32) -> bool {
+fn try_stack(path: &mut Path, op: &MemoryOp, active: u32) -> bool {
+    let (base, offset) = match op.address {
+        Address::Frame(offset) => {
+            access_stack(path, op, path.group.frame.stack_start + offset, active);
+            return true;
+        }
+        Address::Generic(base, offset) if op.verb() != Verb::Atomic => (base, offset),
+        _ => return false,
+    };
+    let (start, len) = stack::bounds(path, op);
+    let (Some(last), 0) = (len.checked_sub(op.bytes()), path.undefined(base).lanes & active) else { return false };
     with_simd(
         #[inline(always)]
         || {
-            let ((start, len), bases) = (stack::bounds(path, op), path.values(addressing.base));
-            let Some(last) = len.checked_sub(op.bytes()) else { return false };
-            let to_offset = (addressing.offset as u64).wrapping_sub(Window::Local.address(0));
-            let offset = |lane: usize| bases[lane].wrapping_add(to_offset);
-            let is_refused = |lane: usize| {
-                (offset(lane).wrapping_sub(start.into()) > last.into())
-                    | (offset(lane) & u64::from(op.bytes() - 1) != 0)
-            };
-            if op.verb() == Verb::Atomic || mask_of(is_refused) & active != 0 {
-                return false;
+            let ([low, high], shift) = (path.words(base), (offset as u64).wrapping_sub(Window::Local.address(0)));
+            let offsets = Row::from_fn(|lane| low.0[lane].wrapping_add(shift as u32));
+            let faults = Row::from_fn(|lane| {
+                let (offset, carry) = (offsets.0[lane], u32::from(offsets.0[lane] < low.0[lane]));
+                let outside = high.0[lane].wrapping_add((shift >> 32) as u32).wrapping_add(carry);
+                outside | u32::from(offset.wrapping_sub(start) > last) | offset & (op.bytes() - 1)
+            });
+            let is_inside = faults.is_zero(active);
+            if is_inside {
+                stack::access(path, op, &offsets, active);
             }
-            stack::access(path, op, &Row::from_fn(|lane| offset(lane) as u32), active);
-            true
+            is_inside
         },
     )
 }
 
+/// At the same offset in every lane.
 #[inline(never)]
-fn access_stack(path: &mut Path, op: &MemoryOp, offsets: &Row, active: u32) {
+fn access_stack(path: &mut Path, op: &MemoryOp, offset: u32, active: u32) {
     with_simd(
         #[inline(always)]
-        || stack::access(path, op, offsets, active),
+        || stack::access(path, op, &Row::splat(offset), active),
     );
 }
 
@@ -236,7 +248,7 @@ fn lane_by_lane(path: &mut Path, site: &mut MemorySite, op: &MemoryOp, addressin
                     None => batches.push((part, 1 << lane)),
                 }
             }
-            Resolved::Stack(offset) => access_stack(path, op, &Row::splat(offset as u32), 1 << lane),
+            Resolved::Stack(offset) => access_stack(path, op, offset as u32, 1 << lane),
             Resolved::Parameter(offset) => stack::load_parameter(path, op, offset, 1 << lane),
             Resolved::Refused => path.grid.has_refused_lanes = true,
         }

@@ -216,6 +216,7 @@ impl Reader<'_, '_, '_, '_> {
             scope: Scope::Device,
             releases: false,
             may_be_tile_memory: false,
+            is_private: false,
             origin: PointerOrigin::Unknown,
         };
         let (path, lane) = (&mut *self.path, self.lane);

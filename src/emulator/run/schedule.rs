@@ -54,15 +54,21 @@ impl Scheduler {
     /// Runs the next block to its end, with any others that it turns out to wait for.
     pub fn run_next(&mut self, grid: &mut Grid, watch: Watch) {
         self.start_more(grid);
-        while grid.stop.is_none() && !self.running.is_empty() {
-            self.run_round(grid, watch);
-        }
+        with_simd(
+            #[inline(always)]
+            || {
+                while grid.stop.is_none() && !self.running.is_empty() {
+                    self.run_round(grid, watch);
+                }
+            },
+        );
     }
 
     pub fn blocks_done(&self) -> u64 {
         self.next - self.running.iter().filter(|block| !block.has_ended()).count() as u64
     }
 
+    #[inline(always)]
     fn run_round(&mut self, grid: &mut Grid, watch: Watch) {
         let (changes, mut turn, done) = (grid.changes, Turn::Idle, self.next - self.running.len() as u64);
         for block in &mut self.running {

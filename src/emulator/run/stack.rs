@@ -1,6 +1,6 @@
 //! Loads and stores of what only one thread sees: its local memory, and the kernel's parameters.
 
-use super::block::{Undefined, extend};
+use super::block::{Undefined, Warp, extend};
 use super::path::Path;
 use crate::emulator::lanes::{Row, WARP_THREADS, each_lane, first_lane, splat, split};
 use crate::emulator::program::{Action, MemoryOp, PointerOrigin, Register, Source};
@@ -78,8 +78,10 @@ fn load_each_lane(path: &mut Path, op: &MemoryOp, (offsets, further): (&Row, usi
 
 #[inline(never)]
 fn store_each_lane(path: &mut Path, bytes: usize, (offsets, further): (&Row, usize), from: Source, active: u32) {
-    let (values, undefined) = (path.values(from), path.undefined(from));
+    let (undefined, Warp { registers, stack, .. }) = (path.undefined(from), &mut *path.warp);
+    let rows = &registers.rows[path.group.frame.first_row..];
     for lane in each_lane(active) {
-        path.warp.stack.write(lane, offsets.0[lane] as usize + further, bytes, values[lane], undefined.in_lane(lane));
+        let value = from.register().get(rows, lane);
+        stack.write(lane, offsets.0[lane] as usize + further, bytes, value, undefined.in_lane(lane));
     }
 }

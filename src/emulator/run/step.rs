@@ -3,8 +3,6 @@
 //! Lanes that part at a branch become groups of their own. The group that is furthest behind in the code's rank runs
 //! first, and only until it catches up with another, so that they meet again as on a GPU.
 
-use std::cmp::Ordering;
-
 use super::block::{Common, Group, State, Undefined, Warp};
 use super::grid::Grid;
 use super::launch::Stop;
@@ -31,7 +29,7 @@ pub enum Turn {
     Ran,
 }
 
-#[inline]
+#[inline(always)]
 pub fn take_turn(grid: &mut Grid, block: &mut Common, warp: &mut Warp) -> Turn {
     let granted = TURN.min(grid.instructions_left);
     let (mut fuel, mut turn) = (granted, Turn::Idle);
@@ -52,10 +50,7 @@ pub fn take_turn(grid: &mut Grid, block: &mut Common, warp: &mut Warp) -> Turn {
             continue;
         };
         let (group, had_polled) = (&mut groups[index], std::mem::take(&mut grid.is_polling));
-        fuel = with_simd(
-            #[inline(always)]
-            || run_group(Path { grid, block, warp, group }, limit, fuel),
-        );
+        fuel = run_group(Path { grid, block, warp, group }, limit, fuel);
         if fuel == 0 && grid.is_polling && group.state == State::Ready {
             group.state = State::Yielded;
         }
@@ -85,9 +80,13 @@ pub fn take_turn(grid: &mut Grid, block: &mut Common, warp: &mut Warp) -> Turn {
 /// The next group to run, joined by those that are beside it, and the rank at which it catches up with another.
 #[inline(never)]
 fn pick(program: &Program, groups: &mut Vec<Group>) -> Option<(usize, u32)> {
-    let ready = groups.iter().enumerate().filter(|(_, group)| group.state == State::Ready);
-    let (first, _) = ready.min_by(|(_, a), (_, b)| compare(program, a, b))?;
-    let mut limit = u32::MAX;
+    let mut first: Option<usize> = None;
+    for (index, group) in groups.iter().enumerate().filter(|(_, group)| group.state == State::Ready) {
+        if first.is_none_or(|first| is_behind(program, group, &groups[first])) {
+            first = Some(index);
+        }
+    }
+    let (first, mut limit) = (first?, u32::MAX);
     // Backward, so that none is moved before it has been looked at. Those beside the first come after it.
     for index in (0..groups.len()).rev().filter(|&index| index != first) {
         let (other, group) = (&groups[index], &groups[first]);
@@ -119,18 +118,19 @@ fn join(groups: &mut Vec<Group>, index: usize) {
 
 #[inline(always)]
 fn is_in_same_call(a: &Group, b: &Group) -> bool {
-    a.frame == b.frame && a.callers.iter().eq(&b.callers)
+    (a.callers.is_empty() && b.callers.is_empty()) || (a.frame == b.frame && a.callers == b.callers)
 }
 
 /// By the outermost call first.
-fn compare(program: &Program, a: &Group, b: &Group) -> Ordering {
+#[inline(always)]
+fn is_behind(program: &Program, a: &Group, b: &Group) -> bool {
     fn ranks(program: &Program, group: &Group) -> impl Iterator<Item = u32> {
         group.callers.iter().map(|&(_, call)| call).chain([group.next]).map(|at| program.code[at].rank)
     }
     if a.callers.is_empty() && b.callers.is_empty() {
-        return program.code[a.next].rank.cmp(&program.code[b.next].rank);
+        return program.code[a.next].rank < program.code[b.next].rank;
     }
-    ranks(program, a).cmp(ranks(program, b))
+    ranks(program, a).lt(ranks(program, b))
 }
 
 /// Runs until the group has reached `limit`, the rank of another that is waiting its turn, or has used its `fuel`.
