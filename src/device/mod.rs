@@ -14,9 +14,11 @@ mod held;
 mod launch;
 pub mod lints;
 mod memory;
+mod stacks;
 
 pub use causes::Cause;
 pub use command::{Command, Launch, Memcpy, Memset, Rows};
 pub use contents::{Contents, Undefined};
 pub use launch::{Device, add_fault, excuse, excuse_polling};
 pub use memory::{Backing, DeviceMemory, OutOfMemory, pieces};
+pub use stacks::{StackFrame, Stacks};

@@ -16,7 +16,7 @@ const MOST_HOLDER_BYTES: u64 = 128;
 pub struct Here {
     /// The function that was called, or nothing for a load or a store.
     pub callee: &'static str,
-    /// The innermost of the user's own lines.
+    /// The stack of the user's own lines.
     pub at: Site,
     /// The user's own, innermost first.
     pub frames: Vec<Frame>,
@@ -38,7 +38,7 @@ impl Here {
         let is_users = |frame: &Frame| debug.site(frame.resumes_at).is_some();
         let depth = caller.and_callers().position(|frame| is_users(&frame));
         let frames = Vec::from_iter(caller.and_callers().filter(is_users));
-        let at = frames.first().and_then(|frame| debug.site(frame.resumes_at)).unwrap_or(NOWHERE);
+        let at = debug.stack_site(frames.iter().map(|frame| frame.resumes_at));
         Self { callee, at, frames, is_in_library: depth.is_none_or(|depth| depth >= WRAPPER_FRAMES) }
     }
 
@@ -74,5 +74,5 @@ impl Here {
 
 /// As `Here::at`, for callers that need no more.
 pub fn site_of(debug: &DebugInfo, caller: Frame) -> Site {
-    caller.and_callers().find_map(|frame| debug.site(frame.resumes_at)).unwrap_or(NOWHERE)
+    debug.stack_site(caller.and_callers().map(|frame| frame.resumes_at).filter(|&code| debug.site(code).is_some()))
 }

@@ -97,7 +97,7 @@ pub struct CallRow {
 impl Line {
     /// A program's sites are its lines, as the emulator numbers them.
     pub fn of(site: Site) -> Option<Self> {
-        let (file, number) = file_and_line(site.0 as u32);
+        let (file, number) = file_and_line(site.line());
         (number != 0).then_some(Self { file, number })
     }
 }

@@ -129,7 +129,7 @@ impl Source {
 
     /// The file, the tokens on the line, and those of the statements that they belong to.
     fn statement(&self, site: Site) -> Option<(&File, Range<usize>, Range<usize>)> {
-        let (file, line) = file_and_line(site.0 as u32);
+        let (file, line) = file_and_line(site.line());
         let file = self.0.get(file)?;
         let on_line = file.tokens.partition_point(|it| it.1 < line)..file.tokens.partition_point(|it| it.1 <= line);
         let start = (0..on_line.start)

@@ -98,8 +98,8 @@ pub struct Record {
     pub is_from_pool: bool,
     /// For memory from a pool.
     pub allocated_by: Option<Ticket>,
-    /// The function that allocated it.
-    pub allocated_in: Option<String>,
+    /// The user's own code allocated it, and not a library's.
+    pub is_users: bool,
     /// The allocator was given one of that function's own variables.
     pub is_into_local: bool,
     pub is_allocated_in_method: bool,
@@ -107,8 +107,6 @@ pub struct Record {
     pub in_array_of: Option<u64>,
     /// Where an allocator overwrote a pointer to it.
     pub repointed_at: Option<Site>,
-    /// The destructor that freed it, and the line that led to that.
-    pub destructor: Option<(String, Option<Site>)>,
     /// The last launch whose threads each wrote one element, of this size, and were too few for all.
     pub partly_written_by: Option<(Site, Shape, u64)>,
 }
@@ -360,6 +358,11 @@ impl Runtime {
 
     pub fn record(&mut self, id: AllocationId) -> &mut Record {
         self.memory.records.entry(id).or_default()
+    }
+
+    /// The function that allocated it.
+    pub fn allocated_in(&self, id: AllocationId) -> Option<String> {
+        Some(self.debug.stack(self.cuda.allocations[id].allocated_at()?).first()?.function.clone())
     }
 
     pub fn is_elsewhere(&self, id: AllocationId) -> bool {

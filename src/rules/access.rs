@@ -1,12 +1,17 @@
 //! The ids that the rules and their front ends share, pointers, and the loads and stores through them.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
 use crate::array::DType;
 
 /// Where in a program something happens. Only the front end knows whether that is a step or a line.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+///
+/// It names a call stack. The low half is the innermost step or line, and the high half numbers the whole stack among
+/// the device's `Stacks`, or is zero for a stack of one. Two sites are equal if their innermost lines are, since a
+/// mistake there is one mistake, whatever led to it.
+#[derive(Debug, Clone, Copy, Eq)]
 pub struct Site(pub usize);
 
 /// A pointer as the program wrote it, for the front end to name.
@@ -19,6 +24,36 @@ pub struct AllocationId(pub(super) usize);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct StreamId(pub(super) usize);
+
+impl Site {
+    pub fn at_line(line: u32) -> Self {
+        Self::with_stack(line, 0)
+    }
+
+    pub fn with_stack(line: u32, stack: u32) -> Self {
+        Self((stack as usize) << 32 | line as usize)
+    }
+
+    pub fn line(self) -> u32 {
+        self.0 as u32
+    }
+
+    pub fn stack(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+}
+
+impl PartialEq for Site {
+    fn eq(&self, other: &Self) -> bool {
+        self.line() == other.line()
+    }
+}
+
+impl Hash for Site {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.line().hash(state);
+    }
+}
 
 impl AllocationId {
     /// How many allocations came before it.

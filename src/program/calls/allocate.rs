@@ -101,7 +101,7 @@ fn allocate(caller: &mut Caller, out: u64, space: Space, bytes: u64) -> Outcome<
     runtime.memory.device_bytes += if space == Space::Pinned { 0 } else { bytes };
     // A library knows what it does with its own scratch memory.
     if !here.is_in_library {
-        runtime.record(id).allocated_in = here.function(&runtime.debug).map(|function| function.name.clone());
+        runtime.record(id).is_users = here.function(&runtime.debug).is_some();
         runtime.record(id).size_text = written.get(1).cloned();
         runtime.record(id).element_bytes =
             here.variable_at(&runtime.debug, out).map_or(0, |it| it.variable.shape.pointee_bytes);

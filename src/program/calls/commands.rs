@@ -252,7 +252,7 @@ fn note_run(runtime: &mut Runtime, at: Site, name: &str, run: &Run) {
         }
         None => return,
         Some(Stop::Unsupported { what, line }) => {
-            let place = if *line == 0 { format!("`{name}`") } else { runtime.scene().site(Site(*line as usize)) };
+            let place = if *line == 0 { format!("`{name}`") } else { runtime.scene().site(Site::at_line(*line)) };
             (Stopped::Unchecked, format!("{place} uses {what}, which the emulator does not support"))
         }
         Some(Stop::OutOfMemory) => {

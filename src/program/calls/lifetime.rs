@@ -21,7 +21,7 @@ pub fn free(caller: &mut Caller, address: u64, deallocator: Space) -> Outcome {
         check_users(caller, id, &host);
     }
     caller.make(Call::Free { pointer, deallocator })?;
-    was_live.into_iter().for_each(|id| release(caller, id));
+    was_live.into_iter().for_each(|id| release(caller.runtime, id));
     Ok(())
 }
 
@@ -33,7 +33,7 @@ pub fn free_in_stream_order(caller: &mut Caller, address: u64, stream: u64) -> O
         check_users(caller, id, &after);
     }
     caller.make(Call::FreeAsync { pointer, stream })?;
-    was_live.into_iter().for_each(|id| release(caller, id));
+    was_live.into_iter().for_each(|id| release(caller.runtime, id));
     Ok(())
 }
 
@@ -50,7 +50,7 @@ pub fn reset(caller: &mut Caller) -> Outcome {
         let allocation = &mut caller.runtime.cuda.allocations[id];
         if allocation.space != Space::Host && !is_from_pool {
             allocation.life = Life::Freed { at, first_later };
-            release(caller, id);
+            release(caller.runtime, id);
         } else if !std::mem::take(&mut allocation.registered).is_empty() {
             forget_registration(caller.runtime, id);
         }
@@ -136,15 +136,11 @@ fn check_users(caller: &mut Caller, allocation: AllocationId, after: &Clock) {
 }
 
 /// Once the rules have it as freed.
-fn release(Caller { runtime, here, .. }: &mut Caller, id: AllocationId) {
+fn release(runtime: &mut Runtime, id: AllocationId) {
     memory::deliver(runtime);
     blame::settle_allocated_over(runtime, id);
     let Allocation { space, bytes, .. } = runtime.cuda.allocations[id];
-    let destructor = here.function(&runtime.debug).map(|it| it.name.clone()).filter(|name| name.starts_with('~'));
-    let called_at = here.frames.get(1).and_then(|frame| runtime.debug.site(frame.resumes_at));
-    let record = runtime.record(id);
-    record.destructor = destructor.map(|name| (name, called_at));
-    if let Some(start) = record.address {
+    if let Some(start) = runtime.record(id).address {
         runtime.host.arena.unmap(start, bytes as u64);
         runtime.device.memory.release(bytes as u64);
     }

@@ -57,10 +57,16 @@ pub fn dangling(runtime: &mut Runtime, used_at: Site, allocation: AllocationId) 
     if !runtime.suspects.dangling.insert(allocation) {
         return true;
     }
-    let (Some((destructor, called_at)), Life::Freed { at, .. }) =
-        (runtime.record(allocation).destructor.clone(), runtime.cuda.allocations[allocation].life)
+    let (Space::Device | Space::Managed | Space::Pinned, Life::Freed { at, .. }) =
+        (runtime.cuda.allocations[allocation].space, runtime.cuda.allocations[allocation].life)
     else {
         return false;
+    };
+    let (destructor, called_at) = match &*runtime.debug.stack(at) {
+        [own, callers @ ..] if own.function.starts_with('~') => {
+            (own.function.clone(), callers.first().map(|caller| Site::at_line(caller.line)))
+        }
+        _ => return false,
     };
     tell::in_program(runtime, at, &InProgram::FreedByDestructor { allocation, destructor, called_at, used_at });
     true
@@ -91,7 +97,7 @@ pub fn undefined(runtime: &mut Runtime, at: Site, cause: Cause, used_by: UsedBy)
         (Cause::Loaded(id), _) => {
             let (how, line, used_at) = match used_by {
                 UsedBy::Kernel(how, line) => (how, line, None),
-                UsedBy::Host(_) => (Use::Later, at.0 as u32, Some(at)),
+                UsedBy::Host(_) => (Use::Later, at.line(), Some(at)),
             };
             let (launch, mut load) = runtime.device.causes.load(id, how, line);
             // What a kernel loaded from its own shared memory is unset whatever faulted before.

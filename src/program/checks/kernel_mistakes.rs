@@ -45,7 +45,7 @@ pub fn report(
                 blame::null_pointer(runtime, here, mistake.argument.map(|pointer| pointer.operand), report);
                 let failed_malloc = runtime.suspects.nulls_from_malloc.values().map(|(_, (_, line))| *line).min();
                 if let Some(line) = failed_malloc.filter(|_| runtime.findings.report.findings.len() > before) {
-                    runtime.findings.relate(Site(line as usize), "this gave null earlier, which may be why");
+                    runtime.findings.relate(Site::at_line(line), "this gave null earlier, which may be why");
                 }
             }
             _ => report(runtime),
@@ -147,7 +147,7 @@ fn describe(runtime: &mut Runtime, here: &Here, launch: &Launch, run: &Run, foun
 
 fn has_other_cause(runtime: &mut Runtime, here: &Here, launch: &Launch, run: &Run, mistake: &InKernel) -> bool {
     use KernelMistake::*;
-    let used_at = if mistake.found.line == 0 { here.at } else { Site(mistake.found.line as usize) };
+    let used_at = if mistake.found.line == 0 { here.at } else { Site::at_line(mistake.found.line) };
     match mistake.found.mistake {
         NullPointer { origin: PointerOrigin::StoredIn(variable), .. }
             if runtime.suspects.stand_in_writes.contains_key(&variable) =>

@@ -25,8 +25,10 @@ pub fn report(runtime: &mut Runtime, here: &Here) {
     }
     for allocation in lost {
         let Some(allocated_at) = runtime.cuda.allocations[allocation].allocated_at() else { continue };
-        let record = runtime.record(allocation);
-        let (at, holder) = record.repointed_at.map_or((allocated_at, record.allocated_in.clone()), |at| (at, None));
+        let (at, holder) = match runtime.record(allocation).repointed_at {
+            Some(at) => (at, None),
+            None => (allocated_at, runtime.allocated_in(allocation)),
+        };
         tell::in_program(runtime, at, &InProgram::Leak { allocation, holder });
     }
 }
@@ -43,7 +45,7 @@ pub fn lost(runtime: &mut Runtime, here: &Here) -> BTreeSet<AllocationId> {
     on_host.extend(runtime.debug.writable().chain(runtime.host.blocks.live()));
 
     let runtime = &*runtime;
-    let is_users = |id: &AllocationId| runtime.memory.records.get(id).is_some_and(|it| it.allocated_in.is_some());
+    let is_users = |id: &AllocationId| runtime.memory.records.get(id).is_some_and(|it| it.is_users);
     let live = || runtime.cuda.allocations.iter().filter(|(_, it)| it.is_live() && it.space != Space::Host);
     let mut lost = BTreeSet::from_iter(live().map(|(id, _)| id).filter(is_users));
     // A variable-length array is gone before its function's return is seen, but counts as its other variables do.

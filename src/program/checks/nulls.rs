@@ -45,7 +45,7 @@ pub fn explain(runtime: &mut Runtime, here: &Here, operand: Option<Operand>) -> 
     let own_function = here.function(&runtime.debug).map(|function| &function.name);
     let namesake_of = |id: AllocationId| {
         let (record, name) = (&runtime.memory.records[&id], &runtime.names.allocation(id).name);
-        let is_of_helper = record.is_into_local && record.allocated_in.as_ref() != own_function;
+        let is_of_helper = record.is_into_local && runtime.allocated_in(id).as_ref() != own_function;
         let as_member = (record.is_allocated_in_method && code::has_word(&text, name)).then_some(None);
         let frame = used.iter().find(|it| it.name == *name).map(|it| it.frame).or(as_member);
         frame.filter(|_| is_of_helper).map(|frame| (id, frame))
@@ -128,9 +128,8 @@ pub fn note_download(runtime: &mut Runtime, to: Place, from: Place, bytes: u64) 
 
 fn blame_allocation(runtime: &mut Runtime, here: &Here, id: AllocationId) -> (Site, String) {
     let at = runtime.cuda.allocations[id].allocated_at().unwrap_or(here.at);
-    let record = runtime.record(id);
-    record.is_loss_explained = true;
-    (at, record.allocated_in.clone().unwrap_or_default())
+    runtime.record(id).is_loss_explained = true;
+    (at, runtime.allocated_in(id).unwrap_or_default())
 }
 
 fn is_same_call(runtime: &Runtime, a: Frame, b: Frame) -> bool {

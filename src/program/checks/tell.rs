@@ -39,12 +39,12 @@ pub fn in_kernel(runtime: &mut Runtime, launch: Site, mistake: &InKernel, blames
     let explain::Finding { kind, severity, message, fix, source, .. } =
         explain::explain_in_kernel(runtime.scene(), launch, mistake);
     let Some(source) = source else { return };
-    let own = Site(source.line as usize);
+    let own = Site::at_line(source.line);
     let (at, other) = match blames_launch || source.line == 0 {
         true => (launch, (own, "the kernel meets it here".to_owned())),
         false => (own, (launch, "launched here".to_owned())),
     };
-    let related = source.related.into_iter().map(|(line, label)| (Site(line as usize), label));
+    let related = source.related.into_iter().map(|(line, label)| (Site::at_line(line), label));
     let related = related.chain(explain::related_in_kernel(mistake, &runtime.cuda.allocations)).chain([other]);
     runtime.findings.add(ProgramFinding {
         thread: Some(source.thread),

@@ -39,7 +39,7 @@ impl Lines {
 
     pub fn site(&self, address: u64) -> Option<Site> {
         let row = self.0.partition_point(|&(start, _)| start <= address).checked_sub(1)?;
-        Some(Site(self.0[row].1 as usize)).filter(|site| site.0 != 0)
+        Some(Site::at_line(self.0[row].1)).filter(|site| site.0 != 0)
     }
 }
 

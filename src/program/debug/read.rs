@@ -1,6 +1,6 @@
 //! Reads a library's debugging information, and answers for the addresses that it is loaded at.
 
-use std::cell::RefCell;
+use std::cell::{Ref, RefCell};
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -11,6 +11,7 @@ use rangemap::RangeSet;
 use super::lines::{Lines, users_file};
 use super::types::{Entry, Unit, attribute, children, name_of, number, shape_of};
 use super::variables::{Function, Reader, Variable};
+use crate::device::{StackFrame, Stacks};
 use crate::emulator::line_code;
 use crate::program::host::stack::Layout;
 use crate::rules::Site;
@@ -20,6 +21,7 @@ pub struct DebugInfo {
     /// Where the library is loaded.
     pub base: u64,
     lines: Lines,
+    stacks: RefCell<Stacks>,
     /// Both in the order of their addresses.
     functions: Vec<Function>,
     statics: Vec<Variable>,
@@ -70,7 +72,7 @@ impl DebugInfo {
             let AttributeValue::FileIndex(index) = attribute(unit, entry, gimli::DW_AT_decl_file)? else { return None };
             let file = (*files.borrow_mut().entry(index).or_insert_with(|| users_file(unit, index, paths)))?;
             let line = attribute(unit, entry, gimli::DW_AT_decl_line)?.udata_value()?;
-            Some(Site(line_code(file, line as u32) as usize))
+            Some(Site::at_line(line_code(file, line as u32)))
         };
         let (reader, mut entries) = (Reader { unit, site_of: &site_of }, unit.entries());
         while let Some(entry) = entries.next_dfs()? {
@@ -95,6 +97,18 @@ impl DebugInfo {
     /// The line of the call that returns to `resumes_at`, if it is in the user's own code.
     pub fn site(&self, resumes_at: u64) -> Option<Site> {
         self.lines.site(resumes_at.wrapping_sub(self.base + 1))
+    }
+
+    /// The site of a whole stack, given the return addresses of the user's own frames, innermost first.
+    pub fn stack_site(&self, return_addresses: impl Iterator<Item = u64>) -> Site {
+        self.stacks.borrow_mut().intern(return_addresses, |resumes_at| StackFrame {
+            function: self.function(resumes_at).map(|function| function.name.clone()).unwrap_or_default(),
+            line: self.site(resumes_at).map_or(0, Site::line),
+        })
+    }
+
+    pub fn stack(&self, site: Site) -> Ref<'_, [StackFrame]> {
+        Ref::map(self.stacks.borrow(), |stacks| stacks.frames(site))
     }
 
     pub fn function(&self, resumes_at: u64) -> Option<&Function> {
