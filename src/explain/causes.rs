@@ -32,6 +32,28 @@ enum Subject {
     Overrun(AllocationId, i64),
 }
 
+/// How a finding stands to those that are kept already. One kind of mistake at one line is one finding.
+pub enum Repeat {
+    First,
+    /// It is an error, and takes the place of the warning at this index.
+    Graver(usize),
+    /// It only adds to the count of the one at this index.
+    Again(usize),
+}
+
+impl Repeat {
+    pub fn among<Line: PartialEq>(
+        kept: impl Iterator<Item = ((FindingKind, Severity), Line)>,
+        ((kind, severity), line): ((FindingKind, Severity), Line),
+    ) -> Self {
+        match kept.enumerate().find(|(_, ((old_kind, _), old_line))| (*old_kind, old_line) == (kind, &line)) {
+            None => Self::First,
+            Some((index, ((_, Severity::Warning), _))) if severity == Severity::Error => Self::Graver(index),
+            Some((index, _)) => Self::Again(index),
+        }
+    }
+}
+
 impl RootCauses {
     /// `at` is where it was caused.
     pub fn record(&mut self, at: Site, mistake: Mistake, names: &Names) {
@@ -63,14 +85,17 @@ impl RootCauses {
 
     /// One line that goes wrong in many launches is one mistake, reported at the first launch with the total count.
     pub fn record_in_kernel(&mut self, at: Site, mistake: InKernel) {
-        let key = |it: &InKernel| (kernel::classify(&it.found.mistake).0, it.found.line);
-        let is_repeat_of = |old: &InKernel| {
-            key(old) == key(&mistake) && old.found.mistake.is_error() >= mistake.found.mistake.is_error()
-        };
-        match self.kept_in_kernels.iter_mut().find(|(_, old)| is_repeat_of(old)) {
-            Some((first_at, _)) if *first_at == at || mistake.used_at.is_some() => {}
-            Some((_, old)) => old.found.count += mistake.found.count,
-            None => self.kept_in_kernels.push((at, mistake)),
+        let key = |it: &InKernel| (kernel::classify(&it.found.mistake), it.found.line);
+        let kept = self.kept_in_kernels.iter().map(|(_, old)| key(old));
+        match Repeat::among(kept, key(&mistake)) {
+            Repeat::First => self.kept_in_kernels.push((at, mistake)),
+            Repeat::Graver(index) => self.kept_in_kernels[index] = (at, mistake),
+            Repeat::Again(index) => {
+                let (first_at, old) = &mut self.kept_in_kernels[index];
+                if *first_at != at && mistake.used_at.is_none() {
+                    old.found.count += mistake.found.count;
+                }
+            }
         }
     }
 

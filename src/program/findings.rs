@@ -2,7 +2,7 @@
 
 use super::progress::Publisher;
 use super::report::{Checked, Line, ProgramFinding, Update};
-use crate::explain::{FindingKind, Severity, TrafficByKernel, Words};
+use crate::explain::{FindingKind, Repeat, Severity, TrafficByKernel, Words};
 use crate::rules::Site;
 
 /// Of errors, and again of warnings.
@@ -24,20 +24,20 @@ impl Findings {
         Self { report, traffic: TrafficByKernel::default(), mistakes: 0, publisher }
     }
 
-    /// One kind of mistake at one line is one finding, however often it is made.
     pub fn add(&mut self, finding: ProgramFinding) {
         self.report.is_repeatable = false;
         let findings = &mut self.report.findings;
-        match findings.iter().position(|old| (old.kind, old.line) == (finding.kind, finding.line)) {
-            Some(index) if finding.severity < findings[index].severity => findings[index] = finding,
-            Some(index) => {
+        let key = |it: &ProgramFinding| ((it.kind, it.severity), it.line);
+        match Repeat::among(findings.iter().map(key), key(&finding)) {
+            Repeat::Graver(index) => findings[index] = finding,
+            Repeat::Again(index) => {
                 let old = &mut findings[index];
                 return old.count = old.count.map(|count| count + finding.count.unwrap_or(0));
             }
-            None if findings.iter().filter(|old| old.severity == finding.severity).count() < MOST_FINDINGS => {
+            Repeat::First if findings.iter().filter(|old| old.severity == finding.severity).count() < MOST_FINDINGS => {
                 findings.push(finding)
             }
-            None => {
+            Repeat::First => {
                 let what = if finding.severity == Severity::Error { "errors" } else { "warnings" };
                 return self.lapse(format!("Only the first {MOST_FINDINGS} {what} are given."));
             }
