@@ -1,19 +1,125 @@
-//! The report as it grows. Each finding is sent on at once, since the program may crash next.
+//! What the emulated run of a program has shown so far, and how that reaches the server.
+//!
+//! Each finding is sent on at once, since the program may crash next. Progress is sent while kernels run, which is also
+//! when the server can stop one.
 
-use super::progress::Publisher;
-use super::report::{Checked, Line, ProgramFinding, Update};
-use crate::explain::{FindingKind, Repeat, Severity, TrafficByKernel, Words};
+use std::cell::Cell;
+use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use rustix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
+
+use crate::emulator::{self, file_and_line};
+use crate::explain::{FindingKind, MemoryState, RaceSides, Repeat, Severity, TrafficByKernel, TrafficRow, Words};
 use crate::rules::Site;
 
 /// Of errors, and again of warnings.
-const MOST_FINDINGS: usize = 64;
-const MOST_NOTES: usize = 32;
-const MOST_TRAFFIC_ROWS: usize = 2000;
+const MAX_FINDINGS: usize = 64;
+const MAX_NOTES: usize = 32;
+const MAX_TRAFFIC_ROWS: usize = 2000;
+const INTERVAL: Duration = Duration::from_millis(100);
+
+/// What the runtime sends on while the program runs.
+pub enum Update {
+    /// Whenever it gains a finding, and a last time at the end.
+    Report(Box<Checked>),
+    /// About ten times a second while kernels run.
+    Progress(Progress),
+}
+
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+pub struct Progress {
+    /// The one that is running.
+    pub kernel: Option<String>,
+    /// So far, with that one.
+    pub launches: u64,
+    /// These two are of that launch.
+    pub blocks_done: u64,
+    pub blocks: u64,
+    /// These two are of all launches so far. The time is the CPU's.
+    pub instructions: u64,
+    pub emulator_time: Duration,
+}
+
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+pub struct Checked {
+    /// It is the last report. If none has this, the last was lost.
+    pub has_ended: bool,
+    pub findings: Vec<ProgramFinding>,
+    pub traffic: Vec<TrafficRow>,
+    /// The first few.
+    pub calls: Vec<CallRow>,
+    pub notes: Vec<String>,
+    /// Why the runtime ended the program before its own end. A note says more.
+    pub stopped: Option<Stopped>,
+    /// False if something was left unchecked, though the program may have gone on. A note says what.
+    pub is_wholly_checked: bool,
+    /// Some call into CUDA returned an error.
+    pub has_failed_call: bool,
+    /// A GPU should print the very same: no error was found, and nothing rested on times, the device's properties,
+    /// rounding or the order of threads.
+    pub is_repeatable: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Stopped {
+    /// A kernel never ends, or outlasted the emulator's instructions.
+    Timeout,
+    /// By the signal `INTERRUPT`.
+    Interrupted,
+    /// What follows could not be trusted.
+    Unchecked,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Line {
+    /// Among the program's files.
+    pub file: usize,
+    /// From 1.
+    pub number: u32,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ProgramFinding {
+    pub kind: FindingKind,
+    pub severity: Severity,
+    pub line: Option<Line>,
+    pub message: String,
+    pub fix: String,
+    pub related: Vec<(Line, String)>,
+    /// These three are only for a mistake inside a kernel.
+    pub thread: Option<[u32; 3]>,
+    pub block: Option<[u32; 3]>,
+    pub count: Option<u64>,
+    /// Its lines are sites.
+    pub race: Option<RaceSides>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct CallRow {
+    /// The runtime's function, or for a launch the kernel's name and `<<<>>>`.
+    pub name: String,
+    pub line: Option<Line>,
+    /// As in `cudaSuccess` or `cudaErrorInvalidValue`.
+    pub status: String,
+    pub state: Option<MemoryState>,
+}
+
+impl Line {
+    /// A program's sites are its lines, as the emulator numbers them.
+    pub fn of(site: Site) -> Option<Self> {
+        let (file, number) = file_and_line(site.line());
+        (number != 0).then_some(Self { file, number })
+    }
+}
 
 pub struct Findings {
     pub report: Checked,
     pub traffic: TrafficByKernel,
-    /// Counts every mistake, told or not, so that a call can see whether it made one.
+    /// Counts every mistake, reported or not, so that a call can see whether it made one.
     pub mistakes: u64,
     publisher: Publisher,
 }
@@ -34,12 +140,12 @@ impl Findings {
                 let old = &mut findings[index];
                 return old.count = old.count.map(|count| count + finding.count.unwrap_or(0));
             }
-            Repeat::First if findings.iter().filter(|old| old.severity == finding.severity).count() < MOST_FINDINGS => {
+            Repeat::First if findings.iter().filter(|old| old.severity == finding.severity).count() < MAX_FINDINGS => {
                 findings.push(finding)
             }
             Repeat::First => {
                 let what = if finding.severity == Severity::Error { "errors" } else { "warnings" };
-                return self.lapse(format!("Only the first {MOST_FINDINGS} {what} are given."));
+                return self.lapse(format!("Only the first {MAX_FINDINGS} {what} are given."));
             }
         }
         self.publish();
@@ -74,13 +180,13 @@ impl Findings {
     }
 
     pub fn note(&mut self, note: String) {
-        if !self.report.notes.contains(&note) && self.report.notes.len() < MOST_NOTES {
+        if !self.report.notes.contains(&note) && self.report.notes.len() < MAX_NOTES {
             self.report.notes.push(note);
         }
     }
 
     pub fn publish(&mut self) {
-        let traffic = self.traffic.rows().filter(|row| row.line != 0).take(MOST_TRAFFIC_ROWS).collect();
+        let traffic = self.traffic.rows().filter(|row| row.line != 0).take(MAX_TRAFFIC_ROWS).collect();
         self.publisher.send(Update::Report(Box::new(Checked { traffic, ..self.report.clone() })));
     }
 
@@ -111,4 +217,94 @@ pub fn finding(
         count: None,
         race: None,
     }
+}
+
+/// Set by a signal's handler.
+pub static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+/// The way to the server.
+#[derive(Clone)]
+pub struct Publisher(Arc<Mutex<dyn FnMut(Update) + Send>>);
+
+/// The launches so far.
+#[derive(Clone)]
+pub struct Meter {
+    publisher: Publisher,
+    total: Progress,
+    /// The CPU time of all threads, the emulator's among them, as the running launch began.
+    began: Duration,
+    sent: Cell<Instant>,
+    /// The server has been told of the running launch, and so must be told of its end.
+    is_announced: Cell<bool>,
+}
+
+impl Publisher {
+    pub fn new(send: impl FnMut(Update) + Send + 'static) -> Self {
+        Self(Arc::new(Mutex::new(send)))
+    }
+
+    pub fn send(&self, update: Update) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)(update);
+    }
+}
+
+impl Meter {
+    pub fn new(publisher: Publisher) -> Self {
+        Self {
+            publisher,
+            total: Progress::default(),
+            began: Duration::ZERO,
+            sent: Cell::new(Instant::now()),
+            is_announced: Cell::new(false),
+        }
+    }
+
+    pub fn launches(&self) -> u64 {
+        self.total.launches
+    }
+
+    pub fn begin(&mut self, kernel: &str, blocks: u64) {
+        self.total = Progress { kernel: Some(kernel.into()), launches: self.total.launches + 1, ..self.total };
+        self.began = process_time();
+        self.report(emulator::Progress { blocks, ..Default::default() });
+    }
+
+    pub fn watch(&self, launch: emulator::Progress) -> ControlFlow<()> {
+        self.report(launch);
+        if IS_INTERRUPTED.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
+    pub fn end(&mut self, launch: emulator::Progress) {
+        self.total = Progress { blocks_done: launch.blocks, ..self.with(launch) };
+        if self.is_announced.take() {
+            self.publisher.send(Update::Progress(self.total.clone()));
+        }
+    }
+
+    fn report(&self, launch: emulator::Progress) {
+        if self.sent.get().elapsed() >= INTERVAL {
+            self.sent.set(Instant::now());
+            self.is_announced.set(true);
+            self.publisher.send(Update::Progress(self.with(launch)));
+        }
+    }
+
+    fn with(&self, launch: emulator::Progress) -> Progress {
+        Progress {
+            blocks_done: launch.blocks_done,
+            blocks: launch.blocks,
+            instructions: self.total.instructions + launch.instructions,
+            emulator_time: self.total.emulator_time + process_time().saturating_sub(self.began),
+            ..self.total.clone()
+        }
+    }
+}
+
+fn process_time() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default()
+}
+
+/// The CPU time that this thread has used.
+pub fn thread_time() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
 }

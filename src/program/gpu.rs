@@ -2,8 +2,8 @@
 
 use crate::backend::Attributes;
 use crate::rules::{
-    MOST_BLOCK_DEPTH, MOST_BLOCK_THREADS, MOST_GRID_BLOCKS, MOST_GRID_HEIGHT, Platform, USUAL_SHARED_BYTES,
-    threads_with_registers,
+    HEAP_BYTES, MOST_BLOCK_DEPTH, MOST_BLOCK_THREADS, MOST_GRID_BLOCKS, MOST_GRID_HEIGHT, Platform, USUAL_SHARED_BYTES,
+    USUAL_STACK_BYTES, threads_with_registers,
 };
 
 pub const NAME: &str = "gpumem emulator";
@@ -11,7 +11,7 @@ pub const NAME: &str = "gpumem emulator";
 pub const USUAL_REGISTERS: u32 = 32;
 const LEAST_ARCHITECTURE: u32 = 75;
 const MEMORY_BYTES: u64 = 80 << 30;
-const MOST_BLOCKS_PER_MULTIPROCESSOR: u64 = 32;
+const MAX_BLOCKS_PER_MULTIPROCESSOR: u64 = 32;
 /// The driver keeps this much shared memory for each block.
 const RESERVED_SHARED_BYTES: u64 = 1024;
 
@@ -48,6 +48,13 @@ const OF_AN_H100: &[(&str, &[u32], &[u64])] = &[
     ("deviceNumaId", &[131], &[u64::MAX]),
 ];
 
+pub const STACK_SIZE_LIMIT: u32 = 0;
+pub const PRINTF_SIZE_LIMIT: u32 = 1;
+pub const HEAP_SIZE_LIMIT: u32 = 2;
+/// By `cudaLimit`, as on an H100. `None` is one that today's GPUs do not have.
+pub const DEFAULT_LIMITS: [Option<u64>; 7] =
+    [Some(USUAL_STACK_BYTES), Some(8_650_752), Some(HEAP_BYTES), None, Some(2048), Some(64), Some(9_830_400)];
+
 pub struct Gpu {
     pub platform: Platform,
     pub memory_bytes: u64,
@@ -64,7 +71,7 @@ impl Gpu {
         let most_shared_bytes = gpu.and_then(|gpu| gpu.max_shared_bytes_per_block).map(u64::from);
         let concurrent_managed_access = gpu.is_none_or(|gpu| gpu.concurrent_managed_access);
         // A kernel that reaches pageable memory is never emulated, even where that works. Registered memory has one
-        // address here, so a kernel that was given the wrong one of two cannot be told.
+        // address here, so a kernel that was given the wrong one of two goes unnoticed.
         let platform = Platform {
             pageable_access: Some(false),
             concurrent_managed_access,
@@ -119,7 +126,7 @@ impl Gpu {
             (95, "cooperativeLaunch", 1),
             (97, "sharedMemPerBlockOptin", platform.shared_limit_bytes()),
             (99, "hostRegisterSupported", 1),
-            (106, "maxBlocksPerMultiProcessor", MOST_BLOCKS_PER_MULTIPROCESSOR),
+            (106, "maxBlocksPerMultiProcessor", MAX_BLOCKS_PER_MULTIPROCESSOR),
             (111, "reservedSharedMemPerBlock", RESERVED_SHARED_BYTES),
             (115, "memoryPoolsSupported", 1),
         ];
@@ -138,6 +145,6 @@ impl Gpu {
         let threads = self.threads_per_multiprocessor.min(threads_with_registers(registers));
         let by_threads = threads / block_threads.max(1).next_multiple_of(32);
         let by_shared = (most_shared + RESERVED_SHARED_BYTES) / (shared_bytes + RESERVED_SHARED_BYTES);
-        by_threads.min(by_shared).min(MOST_BLOCKS_PER_MULTIPROCESSOR)
+        by_threads.min(by_shared).min(MAX_BLOCKS_PER_MULTIPROCESSOR)
     }
 }

@@ -4,22 +4,19 @@
 //! for what its memory holds and who is to blame. `host` is the process itself, and `debug` names its addresses.
 
 mod abi;
+mod call_site;
 mod calls;
 mod checks;
 mod codes;
 mod debug;
 mod findings;
 mod gpu;
-mod here;
 mod host;
-mod job;
-mod progress;
-mod report;
 mod source;
 mod state;
 mod threads;
 
 pub use abi::{CRASHES, INTERRUPT, install};
+pub use findings::{CallRow, Checked, Line, ProgramFinding, Progress, Stopped, Update};
 pub use host::stack::call_as_outermost;
-pub use job::Check;
-pub use report::{CallRow, Checked, Line, ProgramFinding, Progress, Stopped, Update};
+pub use state::Check;

@@ -12,9 +12,9 @@ use crate::toolchain::program::SourceFile;
 use crate::toolchain::program::code::{self, is_in_word};
 
 /// How far a statement is followed, and how far back a loop's head is looked for.
-const MOST_TOKENS: usize = 400;
-const MOST_LOOP_TOKENS: usize = 60;
-const MOST_QUOTED_CHARS: usize = 60;
+const MAX_TOKENS: usize = 400;
+const MAX_LOOP_TOKENS: usize = 60;
+const MAX_QUOTED_CHARS: usize = 60;
 
 pub struct Source(Vec<File>);
 
@@ -120,7 +120,7 @@ impl Source {
     pub fn loops_up_to(&self, site: Site, limit: &str) -> bool {
         let Some((file, _, statement)) = self.statement(site) else { return false };
         let head = Vec::from_iter(["<"].into_iter().chain(code::tokens(limit).map(|token| token.text)).chain([";"]));
-        (statement.start.saturating_sub(MOST_LOOP_TOKENS)..statement.end).any(|index| file.starts_with(index, &head))
+        (statement.start.saturating_sub(MAX_LOOP_TOKENS)..statement.end).any(|index| file.starts_with(index, &head))
     }
 
     pub fn prints_addresses(&self) -> bool {
@@ -134,11 +134,11 @@ impl Source {
         let on_line = file.tokens.partition_point(|it| it.1 < line)..file.tokens.partition_point(|it| it.1 <= line);
         let start = (0..on_line.start)
             .rev()
-            .take(MOST_TOKENS)
+            .take(MAX_TOKENS)
             .take_while(|&it| ![";", "{", "}"].contains(&file.token(it)))
             .last();
         let end = (on_line.clone().last()?..file.tokens.len())
-            .take(MOST_TOKENS)
+            .take(MAX_TOKENS)
             .find(|&it| [";", "{", "}"].contains(&file.token(it)));
         Some((file, on_line.clone(), start.unwrap_or(on_line.start)..end.map_or(on_line.end, |last| last + 1)))
     }
@@ -220,7 +220,7 @@ pub fn pointer_text(argument: &str) -> Option<&str> {
     while let Some(inner) = without_cast(text) {
         text = inner.trim();
     }
-    (!text.is_empty() && text.chars().count() <= MOST_QUOTED_CHARS).then_some(text)
+    (!text.is_empty() && text.chars().count() <= MAX_QUOTED_CHARS).then_some(text)
 }
 
 fn without_cast(text: &str) -> Option<&str> {

@@ -1,26 +1,26 @@
-//! All that the runtime remembers. `checks` and `calls` act on it.
+//! All that the runtime is given about a program, and all that it remembers. `checks` and `calls` act on it.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rangemap::RangeMap;
+use serde::{Deserialize, Serialize};
 
-use super::codes::Code;
+use super::call_site::{CallSite, NOWHERE};
+use super::codes::{Code, Outcome};
 use super::debug::DebugInfo;
-use super::findings::Findings;
-use super::gpu::{Gpu, USUAL_REGISTERS};
-use super::here::{Here, NOWHERE};
+use super::findings::{Findings, Line, Meter, Publisher};
+use super::gpu::{DEFAULT_LIMITS, Gpu, USUAL_REGISTERS};
 use super::host::arena::Arena;
 use super::host::blocks::Blocks;
 use super::host::machine_code::Fate;
 use super::host::stack::Frame;
-use super::job::{Check, ThreadShare};
-use super::progress::{Meter, Publisher};
-use super::report::Line;
 use super::source::Source;
 use super::threads::{ThreadNumber, Threads};
+use crate::backend::Attributes;
 use crate::device::{Cause, Contents, Device};
 use crate::emulator::{EmulatorBudget, Program, skip_host_windows};
 use crate::explain::{AllocationName, Diagram, FindingKind, Names, OTHER_HOST_MEMORY, RootCauses, Scene};
@@ -28,7 +28,40 @@ use crate::rules::{
     Allocation, AllocationId, ByteSet, Clock, Context, HOST_ADDRESSES, Mistake, Operand, Origin, Shape, Site, Space,
     StreamId, Ticket, USUAL_SHARED_BYTES,
 };
-use crate::toolchain::program::Resources;
+use crate::toolchain::program::{Kernels, Resources, SourceFile};
+
+/// Tells how many threads the emulator may use now.
+pub type ThreadShare = Box<dyn Fn() -> usize + Send>;
+
+#[derive(Serialize, Deserialize)]
+pub struct Check {
+    /// The checked library, by the path that it will be loaded with.
+    pub library: PathBuf,
+    /// Where it was built, which is how its debugging information names the files.
+    pub built_in: PathBuf,
+    pub files: Vec<SourceFile>,
+    pub kernels: Kernels,
+    /// Of the toolkit: 12 or 13.
+    pub cuda_major: u32,
+    pub cuda_minor: u32,
+    /// As with `--default-stream=per-thread`.
+    pub has_per_thread_streams: bool,
+    pub gpu: Option<Attributes>,
+    /// What the program may allocate on that GPU. `None` with no GPU.
+    pub device_bytes: Option<u64>,
+    pub with_state: bool,
+    /// The emulator's budget, for all launches together.
+    pub instructions: u64,
+    /// `--program-memory`: for its arrays, on the host and the device, and for checking a launch.
+    pub memory_bytes: u64,
+}
+
+impl Check {
+    /// As the compilers knew the file.
+    pub(super) fn path_of(&self, file: &SourceFile) -> String {
+        self.built_in.join(&file.name).to_string_lossy().into_owned()
+    }
+}
 
 pub struct Runtime {
     pub job: Check,
@@ -39,7 +72,7 @@ pub struct Runtime {
     pub cuda: Context,
     pub budget: EmulatorBudget,
     thread_share: ThreadShare,
-    pub memory: Memory,
+    pub memory: Allocated,
     pub host: Host,
     pub threads: Threads,
     pub code: DeviceCode,
@@ -55,7 +88,7 @@ pub struct Runtime {
 }
 
 #[derive(Default)]
-pub struct Memory {
+pub struct Allocated {
     /// One for each allocation, but for those that kernels freed again.
     pub records: HashMap<AllocationId, Record>,
     /// What the host had waited for when it was last shown the stores of queued work.
@@ -131,7 +164,7 @@ pub struct Host {
 }
 
 pub struct EarlyResult {
-    pub here: Here,
+    pub call_site: CallSite,
     pub bytes: Range<u64>,
     /// The frame that makes the store, as the call returns to it.
     pub waiting: Frame,
@@ -238,7 +271,8 @@ pub struct Suspects {
     pub empty_waits: HashMap<StreamId, Site>,
     /// Each launch that was refused, by its kernel, and whether the program has fetched that error.
     pub refused_launches: HashMap<u64, (Site, bool)>,
-    /// For each allocation where a launch stored nulls after its `malloc` failed: those bytes, and that call's size and line.
+    /// For each allocation where a launch stored nulls after its `malloc` failed: those bytes, and that call's size
+    /// and line.
     pub nulls_from_malloc: HashMap<AllocationId, (ByteSet, (u64, u32))>,
     /// Likewise for those that were copied to the host, by their addresses there.
     pub fetched_nulls: BTreeMap<u64, (u64, u32)>,
@@ -300,7 +334,7 @@ impl Runtime {
                 deadline: None,
             },
             thread_share,
-            memory: Memory::default(),
+            memory: Allocated::default(),
             host: Host { arena, blocks, variables, on_stack, causes, polled, reported, fates, early_results },
             threads: Threads::default(),
             code: DeviceCode::default(),
@@ -358,6 +392,11 @@ impl Runtime {
 
     pub fn record(&mut self, id: AllocationId) -> &mut Record {
         self.memory.records.entry(id).or_default()
+    }
+
+    /// By `cudaLimit`.
+    pub fn limit(&self, which: u32) -> Outcome<u64> {
+        self.memory.limits.get(&which).copied().or(DEFAULT_LIMITS[which as usize]).ok_or(Code::UnsupportedLimit)
     }
 
     /// The function that allocated it.

@@ -7,9 +7,9 @@ use super::entry::{call, caller, exports, runtime, unlisted};
 use super::hooks;
 use super::host_functions::{self, Waited};
 use super::internal::{Dim3, launch_as};
-use crate::program::calls::launch::{self, Configuration};
-use crate::program::calls::managed::{self, Destination};
-use crate::program::calls::{Caller, allocate, copies, errors, lifetime, limits, queries, streams};
+use crate::program::calls::allocations::{self, Destination};
+use crate::program::calls::kernels::{self, Configuration};
+use crate::program::calls::{Caller, call, copies, queries, streams};
 use crate::program::checks::memory;
 use crate::program::codes::{self, Code};
 use crate::program::host::{raw, stack};
@@ -35,25 +35,25 @@ pub struct Extent([u64; 3]);
 pub struct PitchedPointer([u64; 4]);
 
 api! {
-    cudaMalloc(out: u64, bytes: u64) |c| allocate::device(c, out, bytes);
-    cudaMallocManaged(out: u64, bytes: u64, flags: u32) |c| allocate::managed(c, out, bytes, flags);
-    cudaMallocHost(out: u64, bytes: u64) |c| allocate::pinned(c, out, bytes, 0);
-    cudaHostAlloc(out: u64, bytes: u64, flags: u32) |c| allocate::pinned(c, out, bytes, flags);
-    cudaMallocPitch(out: u64, pitch: u64, width: u64, height: u64) |c| allocate::pitched(c, out, pitch, width, height);
-    cudaMalloc3D(out: u64, extent: Extent) |c| allocate::pitched_3d(c, out, extent.0);
-    cudaMallocAsync(out: u64, bytes: u64, stream: u64) |c| allocate::in_stream_order(c, out, bytes, stream);
-    cudaMallocFromPoolAsync(out: u64, bytes: u64, _pool: u64, stream: u64) |c| allocate::in_stream_order(c, out, bytes, stream);
+    cudaMalloc(out: u64, bytes: u64) |c| allocations::malloc(c, out, bytes);
+    cudaMallocManaged(out: u64, bytes: u64, flags: u32) |c| allocations::malloc_managed(c, out, bytes, flags);
+    cudaMallocHost(out: u64, bytes: u64) |c| allocations::malloc_host(c, out, bytes, 0);
+    cudaHostAlloc(out: u64, bytes: u64, flags: u32) |c| allocations::malloc_host(c, out, bytes, flags);
+    cudaMallocPitch(out: u64, pitch: u64, width: u64, height: u64) |c| allocations::malloc_pitch(c, out, pitch, width, height);
+    cudaMalloc3D(out: u64, extent: Extent) |c| allocations::malloc_3d(c, out, extent.0);
+    cudaMallocAsync(out: u64, bytes: u64, stream: u64) |c| allocations::malloc_in_stream_order(c, out, bytes, stream);
+    cudaMallocFromPoolAsync(out: u64, bytes: u64, _pool: u64, stream: u64) |c| allocations::malloc_in_stream_order(c, out, bytes, stream);
     cudaDeviceGetDefaultMemPool(out: u64, device: i32) |c| queries::check_device(c, device).and_then(|()| c.give(out, 1_u64));
     cudaDeviceGetMemPool(out: u64, device: i32) |c| queries::check_device(c, device).and_then(|()| c.give(out, 1_u64));
     cudaMemPoolSetAttribute() |_c| Ok(());
     cudaMemPoolTrimTo() |_c| Ok(());
-    cudaFree(address: u64) |c| lifetime::free(c, address, Space::Device);
-    cudaFreeHost(address: u64) |c| lifetime::free(c, address, Space::Pinned);
-    cudaFreeAsync(address: u64, stream: u64) |c| lifetime::free_in_stream_order(c, address, stream);
-    cudaHostRegister(address: u64, bytes: u64, flags: u32) |c| lifetime::register(c, address, bytes, flags);
-    cudaHostUnregister(address: u64) |c| lifetime::unregister(c, address);
+    cudaFree(address: u64) |c| allocations::free(c, address, Space::Device);
+    cudaFreeHost(address: u64) |c| allocations::free(c, address, Space::Pinned);
+    cudaFreeAsync(address: u64, stream: u64) |c| allocations::free_in_stream_order(c, address, stream);
+    cudaHostRegister(address: u64, bytes: u64, flags: u32) |c| allocations::register(c, address, bytes, flags);
+    cudaHostUnregister(address: u64) |c| allocations::unregister(c, address);
     cudaHostGetDevicePointer(out: u64, address: u64, flags: u32) |c| queries::device_pointer_of_host(c, out, address, flags);
-    cudaDeviceReset() |c| lifetime::reset(c);
+    cudaDeviceReset() |c| allocations::reset(c);
 
     cudaMemcpy(to: u64, from: u64, bytes: u64, kind: u32) |c| copies::plain(c, [to, from, bytes], kind, None);
     cudaMemcpyAsync(to: u64, from: u64, bytes: u64, kind: u32, stream: u64) |c| copies::plain(c, [to, from, bytes], kind, Some(stream));
@@ -83,22 +83,22 @@ api! {
 
     // CUDA 13 gave the plain names to the forms that CUDA 12 calls `_v2`.
     cudaMemPrefetchAsync(address: u64, bytes: u64, to: u64, fourth: u64, fifth: u64) |c| match c.runtime.job.cuda_major {
-        ..13 => managed::prefetch(c, address, bytes, Destination::Device(to as i32), fourth),
-        _ => managed::prefetch(c, address, bytes, Destination::location(to), fifth),
+        ..13 => allocations::prefetch(c, address, bytes, Destination::Device(to as i32), fourth),
+        _ => allocations::prefetch(c, address, bytes, Destination::location(to), fifth),
     };
     cudaMemPrefetchAsync_v2(address: u64, bytes: u64, to: u64, _flags: u32, stream: u64)
-        |c| managed::prefetch(c, address, bytes, Destination::location(to), stream);
+        |c| allocations::prefetch(c, address, bytes, Destination::location(to), stream);
     cudaMemAdvise(address: u64, bytes: u64, advice: u32, about: u64) |c| match c.runtime.job.cuda_major {
-        ..13 => managed::advise(c, address, bytes, advice, Destination::Device(about as i32)),
-        _ => managed::advise(c, address, bytes, advice, Destination::location(about)),
+        ..13 => allocations::advise(c, address, bytes, advice, Destination::Device(about as i32)),
+        _ => allocations::advise(c, address, bytes, advice, Destination::location(about)),
     };
     cudaMemAdvise_v2(address: u64, bytes: u64, advice: u32, about: u64)
-        |c| managed::advise(c, address, bytes, advice, Destination::location(about));
-    cudaStreamAttachMemAsync(stream: u64, address: u64) |c| managed::attach(c, stream, address);
+        |c| allocations::advise(c, address, bytes, advice, Destination::location(about));
+    cudaStreamAttachMemAsync(stream: u64, address: u64) |c| allocations::attach(c, stream, address);
 
     cudaDeviceSynchronize() |c| c.make(Call::DeviceSync).map(drop);
     cudaThreadSynchronize() |c| c.make(Call::DeviceSync).map(drop);
-    cudaThreadExit() |c| lifetime::reset(c);
+    cudaThreadExit() |c| allocations::reset(c);
     cudaStreamCreate(out: u64) |c| streams::create(c, out, 0, 0);
     cudaStreamCreateWithFlags(out: u64, flags: u32) |c| streams::create(c, out, flags, 0);
     cudaStreamCreateWithPriority(out: u64, flags: u32, priority: i32) |c| streams::create(c, out, flags, priority);
@@ -124,8 +124,8 @@ api! {
         |c| launch_as(c, stub, Configuration { grid: grid.0, block: block.0, shared_bytes, stream, is_cooperative: true }, arguments);
     cudaFuncGetAttributes(out: u64, stub: u64) |c| queries::kernel_attributes(c, out, stub);
     cudaFuncSetAttribute(stub: u64, attribute: u32, value: i32) |c| queries::set_kernel_attribute(c, stub, attribute, value);
-    cudaFuncSetCacheConfig(stub: u64) |c| launch::find(c, stub).map(drop);
-    cudaFuncSetSharedMemConfig(stub: u64) |c| launch::find(c, stub).map(drop);
+    cudaFuncSetCacheConfig(stub: u64) |c| kernels::find_kernel(c, stub).map(drop);
+    cudaFuncSetSharedMemConfig(stub: u64) |c| kernels::find_kernel(c, stub).map(drop);
     cudaOccupancyMaxActiveBlocksPerMultiprocessor(out: u64, stub: u64, threads: i32, shared_bytes: u64)
         |c| queries::occupancy(c, out, stub, threads, shared_bytes);
     cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(out: u64, stub: u64, threads: i32, shared_bytes: u64)
@@ -146,8 +146,8 @@ api! {
     cudaDeviceEnablePeerAccess() |c| c.require(false, Code::InvalidDevice, "there is no other device");
     cudaDeviceGetStreamPriorityRange(least: u64, greatest: u64)
         |c| [(least, 0), (greatest, streams::GREATEST_PRIORITY)].into_iter().filter(|it| it.0 != 0).try_for_each(|it| c.give(it.0, it.1));
-    cudaDeviceGetLimit(out: u64, which: u32) |c| limits::get(c, which).and_then(|value| c.give(out, value));
-    cudaDeviceSetLimit(which: u32, value: u64) |c| limits::set(c, which, value);
+    cudaDeviceGetLimit(out: u64, which: u32) |c| queries::limit(c, which).and_then(|value| c.give(out, value));
+    cudaDeviceSetLimit(which: u32, value: u64) |c| queries::set_limit(c, which, value);
     cudaDeviceSetCacheConfig() |_c| Ok(());
     cudaDeviceGetCacheConfig(out: u64) |c| c.give(out, 0_i32);
     cudaDeviceSetSharedMemConfig() |_c| Ok(());
@@ -163,11 +163,11 @@ api! {
 
 exports! {
     fn cudaGetLastError() -> u32 {
-        unlisted("cudaGetLastError", |c| codes::number(errors::last_error(c, true)))
+        unlisted("cudaGetLastError", |c| codes::number(call::last_error(c, true)))
     }
 
     fn cudaPeekAtLastError() -> u32 {
-        unlisted("cudaPeekAtLastError", |c| codes::number(errors::last_error(c, false)))
+        unlisted("cudaPeekAtLastError", |c| codes::number(call::last_error(c, false)))
     }
 
     fn cudaGetErrorName(number: u32) -> *const c_char {

@@ -5,11 +5,11 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use super::host_functions::{self, Waited};
-use crate::program::calls::{Caller, errors};
-use crate::program::checks::{host_access, tell};
+use crate::program::calls::{Caller, call};
+use crate::program::checks::{host_access, report};
 use crate::program::codes::{self, Outcome};
+use crate::program::findings::Stopped;
 use crate::program::host::stack::{self, Frame};
-use crate::program::report::Stopped;
 use crate::program::state::Runtime;
 
 const HOST_FUNCTION_TIME: Duration = Duration::from_secs(5);
@@ -89,7 +89,7 @@ pub fn runtime() -> MutexGuard<'static, Runtime> {
 
 /// A function of the runtime API, which gives its status.
 pub fn call(name: &'static str, function: impl FnOnce(&mut Caller) -> Outcome) -> u32 {
-    unlisted(name, |caller| codes::number(errors::in_context(caller, function)))
+    unlisted(name, |caller| codes::number(call::in_context(caller, function)))
 }
 
 /// One that neither fails nor shows among the program's calls.
@@ -104,7 +104,7 @@ pub fn unlisted<T>(name: &'static str, function: impl FnOnce(&mut Caller) -> T) 
     host_functions::note_accesses(&mut caller);
     if !may_go_on {
         let why = "a host function is still running, and may be waiting for this very call";
-        tell::stop(caller.runtime, Stopped::Unchecked, caller.here.at, why);
+        report::stop(caller.runtime, Stopped::Unchecked, caller.call_site.at, why);
     }
     function(&mut caller)
 }

@@ -11,10 +11,9 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, fence};
 
 use super::entry::{RUNTIME, caller, exports, runtime};
 use super::host_functions;
-use crate::program::checks::host_access::{self, Manner};
-use crate::program::checks::undefined_on_host::{self, InTransit, LastStore};
-use crate::program::checks::{frames, leaks};
-use crate::program::here::Here;
+use crate::program::call_site::CallSite;
+use crate::program::checks::host_access::{self, AccessKind, InTransit, LastStore};
+use crate::program::checks::{places, pointers};
 use crate::program::host::shadow;
 use crate::program::host::stack::{self, Frame, LOWEST_WATCHED_FRAME};
 use crate::program::state::Runtime;
@@ -108,12 +107,12 @@ extern "C" fn plain<const BYTES: usize, const IS_STORE: bool>(address: u64, resu
         note_store(address, resumes_at);
     }
     if IS_TRACED.get() || !shadow::admits::<BYTES>(address, IS_STORE) {
-        access(Frame { resumes_at, base }, address, BYTES as u64, IS_STORE, Manner::Plain(last_store()));
+        access(Frame { resumes_at, base }, address, BYTES as u64, IS_STORE, AccessKind::Plain(last_store()));
     }
 }
 
 extern "C" fn result<const BYTES: usize>(address: u64, resumes_at: u64, base: u64) {
-    access(Frame { resumes_at, base }, address, BYTES as u64, STORE, Manner::OfResult);
+    access(Frame { resumes_at, base }, address, BYTES as u64, STORE, AccessKind::OfResult);
 }
 
 extern "C" fn volatile<const BYTES: usize, const IS_STORE: bool>(address: u64, resumes_at: u64, base: u64) {
@@ -125,19 +124,19 @@ extern "C" fn volatile<const BYTES: usize, const IS_STORE: bool>(address: u64, r
         runtime().threads.own().last_volatile = Some(address);
     }
     if !shadow::admits::<BYTES>(address, IS_STORE) {
-        examine(Frame { resumes_at, base }, address, BYTES as u64, IS_STORE, Manner::Synchronizing(last_store()));
+        examine(Frame { resumes_at, base }, address, BYTES as u64, IS_STORE, AccessKind::Synchronizing(last_store()));
     }
 }
 
 extern "C" fn enter(_: u64, resumes_at: u64, base: u64, stack_pointer: u64) {
     // A thread is entered at its start. A watched frame at or below this one was left by an exception or a `longjmp`.
     if OWN_NUMBER.get().is_none() || base >= LOWEST_WATCHED_FRAME.get() {
-        frames::leave(&mut runtime(), base, MAIN_FRAME.get());
+        places::leave_frames(&mut runtime(), base, MAIN_FRAME.get());
     }
     set_traced(IS_TRACED.get());
     if stack::mark_locals_unset(Frame { resumes_at, base }, stack_pointer) && MAIN_FRAME.get().is_none() {
         MAIN_FRAME.set(Some(base));
-        frames::watch_return(base);
+        places::watch_return(base);
     }
 }
 
@@ -154,13 +153,13 @@ fn leave_watched(frame: Frame) {
         MAIN_FRAME.set(None);
         look_for_leaks(frame);
     }
-    frames::leave(&mut runtime(), frame.base, MAIN_FRAME.get());
+    places::leave_frames(&mut runtime(), frame.base, MAIN_FRAME.get());
 }
 
 pub fn look_for_leaks(caller: Frame) {
     let mut runtime = runtime();
-    let here = Here::new(&runtime.debug, "", caller);
-    leaks::report(&mut runtime, &here);
+    let call_site = CallSite::new(&runtime.debug, "", caller);
+    pointers::report_leaks(&mut runtime, &call_site);
 }
 
 /// From here on this thread is a host function's.
@@ -185,16 +184,16 @@ fn note_store(address: u64, resumes_at: u64) {
 
 /// For any number of bytes.
 #[inline(never)]
-fn access(caller: Frame, address: u64, bytes: u64, is_store: bool, manner: Manner) {
+fn access(caller: Frame, address: u64, bytes: u64, is_store: bool, kind: AccessKind) {
     let range = address..address.saturating_add(bytes);
-    let harmless = match manner {
+    let harmless = match kind {
         _ if is_store => shadow::OF_VALUE,
-        Manner::Bulk => shadow::OF_VALUE | shadow::QUEUED_READ,
+        AccessKind::Bulk => shadow::OF_VALUE | shadow::QUEUED_READ,
         _ => shadow::HARMLESS_TO_LOAD,
     };
     match shadow::any(range.clone()) {
         0 => {}
-        flags if flags & !harmless != 0 => examine(caller, address, bytes, is_store, manner),
+        flags if flags & !harmless != 0 => examine(caller, address, bytes, is_store, kind),
         _ if is_store => shadow::clear(range.clone(), shadow::OF_VALUE),
         _ => {}
     }
@@ -213,15 +212,15 @@ fn access(caller: Frame, address: u64, bytes: u64, is_store: bool, manner: Manne
         });
         set_traced(are_more || host_functions::is_on_own_thread());
         if let Some(InTransit { cause, .. }) = arrived {
-            undefined_on_host::store(&mut runtime(), caller, range, cause);
+            host_access::store_undefined(&mut runtime(), caller, range, cause);
         }
     }
 }
 
 #[cold]
-fn examine(caller: Frame, address: u64, bytes: u64, is_store: bool, manner: Manner) {
+fn examine(caller: Frame, address: u64, bytes: u64, is_store: bool, kind: AccessKind) {
     let intent = if is_store { Intent::Write } else { Intent::Read };
-    let in_transit = host_access::examine(&mut runtime(), caller, address, bytes, intent, manner);
+    let in_transit = host_access::examine(&mut runtime(), caller, address, bytes, intent, kind);
     if !in_transit.is_empty() {
         set_traced(true);
         IN_TRANSIT.with(|all| all.borrow_mut().extend(in_transit));
@@ -230,7 +229,7 @@ fn examine(caller: Frame, address: u64, bytes: u64, is_store: bool, manner: Mann
 
 /// For what libc does.
 pub fn bulk(address: u64, bytes: u64, is_store: bool) {
-    access(caller(), address, bytes, is_store, Manner::Bulk);
+    access(caller(), address, bytes, is_store, AccessKind::Bulk);
 }
 
 fn acquire(object: u64) {
@@ -252,7 +251,7 @@ fn atomic<T, R>(address: u64, [is_load, is_store]: [bool; 2], operation: impl Fn
     let bytes = size_of::<T>() as u64;
     if shadow::any(address..address + bytes) & !shadow::UNSET != 0 {
         // What an update loads may come from a kernel.
-        examine(caller(), address, bytes, !is_load, Manner::Synchronizing(last_store()));
+        examine(caller(), address, bytes, !is_load, AccessKind::Synchronizing(last_store()));
     }
     if is_store {
         shadow::clear(address..address + bytes, shadow::OF_VALUE);
@@ -336,12 +335,12 @@ exports! {
     }
 
     fn __tsan_read_range(address: u64, bytes: u64) {
-        access(caller(), address, bytes, LOAD, Manner::Plain(last_store()));
+        access(caller(), address, bytes, LOAD, AccessKind::Plain(last_store()));
     }
 
     fn __tsan_write_range(address: u64, bytes: u64) {
         note_store(address, caller().resumes_at);
-        access(caller(), address, bytes, STORE, Manner::Plain(last_store()));
+        access(caller(), address, bytes, STORE, AccessKind::Plain(last_store()));
     }
 
     fn __asan_loadN_noabort(address: u64, bytes: u64) {
@@ -349,7 +348,7 @@ exports! {
     }
 
     fn __asan_storeN_noabort(address: u64, bytes: u64) {
-        access(caller(), address, bytes, STORE, Manner::OfResult);
+        access(caller(), address, bytes, STORE, AccessKind::OfResult);
     }
 
     fn gpumem_waiting(is_waiting: bool) {

@@ -136,17 +136,22 @@ pub fn note_accesses(caller: &mut Caller) {
     own.into_iter().for_each(|returned| note(caller, returned));
 }
 
-fn note(Caller { runtime, here, .. }: &mut Caller, Returned { work, touched, cleared, .. }: Returned) {
+fn note(Caller { runtime, call_site, .. }: &mut Caller, Returned { work, touched, cleared, .. }: Returned) {
     cleared.into_iter().for_each(|range| shadow::set(range, QUEUED_READ | QUEUED_WRITE));
     for (ranges, intent) in touched.into_iter().zip([Intent::Read, Intent::Write]) {
         for Range { mut start, end } in ranges {
             // Neighbouring variables are one range here.
             while start < end {
-                let pointer = places::pointer(runtime, here, start, None);
+                let pointer = places::pointer(runtime, call_site, start, None);
                 let Some(id) = pointer.place.allocation().filter(|&id| !runtime.is_elsewhere(id)) else { break };
                 let bytes =
                     (end - start).min((runtime.cuda.allocations[id].bytes - pointer.place.offset).max(1) as u64);
-                order::note(runtime, here, &work, &Access { intent, ..Access::read(Agent::Driver, pointer, bytes) });
+                order::note(
+                    runtime,
+                    call_site,
+                    &work,
+                    &Access { intent, ..Access::read(Agent::Driver, pointer, bytes) },
+                );
                 start += bytes;
             }
         }

@@ -4,13 +4,13 @@ use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 
 use super::entry::{caller, exports, runtime, unlisted};
-use crate::program::calls::launch::{self, Configuration};
-use crate::program::calls::{Caller, errors, modules};
-use crate::program::checks::tell;
+use crate::program::call_site::site_of;
+use crate::program::calls::kernels::{self, Configuration};
+use crate::program::calls::{Caller, call};
+use crate::program::checks::report;
 use crate::program::codes::{self, Code, Outcome};
-use crate::program::here::site_of;
+use crate::program::findings::Stopped;
 use crate::program::host::raw;
-use crate::program::report::Stopped;
 use crate::rules::Site;
 
 #[repr(C)]
@@ -26,19 +26,19 @@ thread_local! {
 
 exports! {
     fn __cudaRegisterFatBinary(wrapper: u64) -> u64 {
-        unlisted("", |c| modules::register_fat_binary(c, wrapper))
+        unlisted("", |c| kernels::register_fat_binary(c, wrapper))
     }
 
     fn __cudaRegisterFunction(module: u64, stub: u64, _same: u64, symbol: u64) {
-        unlisted("", |c| modules::register_kernel(c, module, stub, symbol));
+        unlisted("", |c| kernels::register_kernel(c, module, stub, symbol));
     }
 
     fn __cudaRegisterVar(module: u64, stand_in: u64, _same: u64, symbol: u64, _is_extern: i32, bytes: u64) {
-        unlisted("", |c| modules::register_variable(c, module, stand_in, symbol, bytes));
+        unlisted("", |c| kernels::register_variable(c, module, stand_in, symbol, bytes));
     }
 
     fn __cudaRegisterManagedVar(module: u64, out: u64, _same: u64, symbol: u64, _is_extern: i32, bytes: u64) {
-        unlisted("", |c| modules::register_managed_variable(c, module, out, symbol, bytes));
+        unlisted("", |c| kernels::register_managed_variable(c, module, out, symbol, bytes));
     }
 
     fn __cudaRegisterHostVar() {}
@@ -84,19 +84,19 @@ exports! {
         let popped_at = POPPED_AT.take();
         unlisted("cudaLaunchKernel", |c| {
             popped_at.into_iter().for_each(|at| c.move_to_launch(at, stub));
-            codes::number(errors::in_context(c, |c| launch::launch(c, stub, configuration, arguments)))
+            codes::number(call::in_context(c, |c| kernels::launch(c, stub, configuration, arguments)))
         })
     }
 
     fn gpumem_unsupported(name: u64) {
         let (name, mut runtime) = (raw::text(name), runtime());
         let at = site_of(&runtime.debug, caller());
-        tell::stop(&mut runtime, Stopped::Unchecked, at, &format!("{name} is not supported"))
+        report::stop(&mut runtime, Stopped::Unchecked, at, &format!("{name} is not supported"))
     }
 }
 
 /// For a launch whose arguments come as one array, so that the source does not show them one by one.
 pub fn launch_as(caller: &mut Caller, stub: u64, configuration: Configuration, arguments: u64) -> Outcome {
     caller.written.clear();
-    launch::launch(caller, stub, configuration, arguments)
+    kernels::launch(caller, stub, configuration, arguments)
 }

@@ -2,9 +2,8 @@
 
 use super::entry::{caller, exports, runtime};
 use super::hooks::bulk;
-use crate::program::checks::host_heap;
-use crate::program::checks::undefined_on_host::{self, Carried};
-use crate::program::here::site_of;
+use crate::program::call_site::site_of;
+use crate::program::checks::host_access::{self, Carried};
 use crate::program::host::raw;
 use crate::program::host::shadow::{self, FORBIDDEN, FRESH, UNDEFINED, UNSET};
 
@@ -31,7 +30,7 @@ exports! {
     }
 
     fn __wrap_realloc(old: u64, bytes: u64) -> u64 {
-        host_heap::reallocate(&mut runtime(), caller(), old, bytes)
+        host_access::reallocate(&mut runtime(), caller(), old, bytes)
     }
 
     fn __wrap_reallocarray(old: u64, len: u64, size: u64) -> u64 {
@@ -40,7 +39,7 @@ exports! {
 
     fn __wrap_free(address: u64) {
         if address != 0 {
-            host_heap::free(&mut runtime(), caller(), address);
+            host_access::free(&mut runtime(), caller(), address);
         }
     }
 
@@ -61,7 +60,7 @@ exports! {
         let range = start..start.saturating_add(bytes);
         let flags = shadow::any(range.clone());
         if flags & (FRESH | UNDEFINED) != 0 && flags & FORBIDDEN == 0 {
-            undefined_on_host::output(&mut runtime(), caller(), range, element_bytes);
+            host_access::output_undefined(&mut runtime(), caller(), range, element_bytes);
         }
     }
 

@@ -7,17 +7,15 @@ use std::sync::atomic::Ordering;
 
 use super::entry::{RUNTIME, caller, exports, runtime};
 use super::hooks::look_for_leaks;
-use crate::program::checks::crashes::{self, Crash};
-use crate::program::checks::{blame, host_access, tell};
+use crate::program::call_site::NOWHERE;
+use crate::program::checks::blame::{self, Crash};
+use crate::program::checks::{host_access, report};
 use crate::program::debug::DebugInfo;
-use crate::program::here::NOWHERE;
+use crate::program::findings::{IS_INTERRUPTED, Publisher, Stopped, Update};
 use crate::program::host::arena::Arena;
 use crate::program::host::raw;
 use crate::program::host::stack::{self, Frame};
-use crate::program::job::{Check, ThreadShare};
-use crate::program::progress::{IS_INTERRUPTED, Publisher};
-use crate::program::report::{Stopped, Update};
-use crate::program::state::Runtime;
+use crate::program::state::{Check, Runtime, ThreadShare};
 
 /// The signals at which the runtime reports a last time.
 pub const CRASHES: [i32; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGABRT, libc::SIGFPE, libc::SIGILL];
@@ -93,7 +91,7 @@ fn finish(runtime: &mut Runtime) {
     runtime.findings.report.is_repeatable &= !runtime.threads.has_spawned;
     // The signal may have cut a sleep or a read short, so the program's own end is not to be believed.
     if IS_INTERRUPTED.load(Ordering::Relaxed) {
-        tell::stop(runtime, Stopped::Interrupted, NOWHERE, "it was interrupted");
+        report::stop(runtime, Stopped::Interrupted, NOWHERE, "it was interrupted");
     }
     if runtime.findings.report.calls.is_empty() {
         runtime.findings.lapse("The program made no CUDA call, so none of its CUDA code was checked.".into());
@@ -137,7 +135,7 @@ extern "C" fn on_interrupt(_: i32) {
 /// What it does is not safe in a handler, but the process is dying anyway, and its findings have been sent.
 extern "C" fn on_crash(signal: i32, _: *mut libc::siginfo_t, context: &libc::ucontext_t) {
     if let Some(mut runtime) = RUNTIME.get().and_then(|runtime| runtime.try_lock().ok()) {
-        crashes::explain(&mut runtime, &describe(signal, context));
+        blame::explain_crash(&mut runtime, &describe(signal, context));
         finish(&mut runtime);
     }
     raw::crash(signal)

@@ -1,23 +1,30 @@
-//! One call of the program into the runtime, and the steps that most functions share.
+//! One call of the program into the runtime: the steps that most functions share, and how every call ends, with the
+//! last error, sticky errors, failures that the program ignores, and its row and picture in the report.
 
 use std::time::Instant;
 
 use bytemuck::Pod;
 
-use crate::program::checks::host_access::{self, Manner};
-use crate::program::checks::{blame, places};
-use crate::program::codes::{Code, Outcome, require};
-use crate::program::here::Here;
-use crate::program::host::raw;
+use crate::array::{DType, Scalar};
+use crate::device::Cause;
+use crate::explain::{Certainty, FindingKind, InProgram, MemoryState, ValueState, target_of};
+use crate::program::call_site::CallSite;
+use crate::program::checks::host_access::{self, AccessKind};
+use crate::program::checks::{blame, memory, places, pointers, report};
+use crate::program::codes::{self, Code, Outcome, require};
+use crate::program::findings::{CallRow, Line, thread_time};
 use crate::program::host::stack::{self, Frame};
-use crate::program::progress::thread_time;
+use crate::program::host::{machine_code, raw};
 use crate::program::source::{sole_arguments, variables_in};
-use crate::program::state::{LastWork, Runtime};
-use crate::rules::{AllocationId, Call, Effect, Intent, Pointer, Queued, Site};
+use crate::program::state::{LastError, LastWork, Runtime};
+use crate::program::threads::own_number;
+use crate::rules::{AllocationId, Call, Effect, Intent, Place, Pointer, Queued, Site, Type};
+
+const MAX_CALLS: usize = 200;
 
 pub struct Caller<'a> {
     pub runtime: &'a mut Runtime,
-    pub here: Here,
+    pub call_site: CallSite,
     /// The code that called, which may be a header's.
     pub frame: Frame,
     /// What led to a failure that is no mistake about memory.
@@ -36,10 +43,10 @@ pub struct Caller<'a> {
 impl<'a> Caller<'a> {
     /// `first` is the value of its first argument.
     pub fn new(runtime: &'a mut Runtime, function: &'static str, frame: Frame, first: u64) -> Self {
-        let here = Here::new(&runtime.debug, function, frame);
+        let call_site = CallSite::new(&runtime.debug, function, frame);
         let mut caller = Self {
             runtime,
-            here,
+            call_site,
             frame,
             why: None,
             written: Vec::new(),
@@ -48,7 +55,7 @@ impl<'a> Caller<'a> {
             targets: Vec::new(),
             sets_pointer: None,
         };
-        if !caller.here.is_in_library {
+        if !caller.call_site.is_in_library {
             caller.find_arguments(function, first);
         }
         caller
@@ -56,9 +63,9 @@ impl<'a> Caller<'a> {
 
     /// Of several such calls on the line, it is the one whose first argument leads to `first`.
     pub fn find_arguments(&mut self, function: &str, first: u64) {
-        let (mut calls, debug) = (self.runtime.source.calls(self.here.at, function), &self.runtime.debug);
+        let (mut calls, debug) = (self.runtime.source.calls(self.call_site.at, function), &self.runtime.debug);
         let leads_there = |name: &str| {
-            let variable = self.here.variables(debug).find(|(_, it, _)| it.name == name);
+            let variable = self.call_site.variables(debug).find(|(_, it, _)| it.name == name);
             variable.is_some_and(|(address, it, _)| {
                 (address..address + it.shape.bytes).contains(&first)
                     || (it.shape.bytes == 8 && raw::read::<u64>(address) == first)
@@ -73,34 +80,36 @@ impl<'a> Caller<'a> {
     /// For a launch with `<<<>>>` at `at`, which comes through stubs that stand at the kernel's own line.
     pub fn move_to_launch(&mut self, at: Site, stub: u64) {
         let debug = &self.runtime.debug;
-        let stubs = self.here.frames.iter().position(|frame| debug.site(frame.resumes_at) == Some(at));
-        self.here.frames.drain(..stubs.unwrap_or(0));
+        let stubs = self.call_site.frames.iter().position(|frame| debug.site(frame.resumes_at) == Some(at));
+        self.call_site.frames.drain(..stubs.unwrap_or(0));
         let mut launches = self.runtime.source.calls(at, ">>>");
-        if let Some(kernel) = self.runtime.code.kernels.get(&stub).filter(|_| launches.len() > 1) {
+        if let Some(kernel) = self.runtime.code.kernels.get(&stub)
+            && launches.len() > 1
+        {
             let name = kernel.name.split('<').next().and_then(|name| name.rsplit("::").next()).unwrap_or_default();
             launches.retain(|launch| launch.kernel.contains(&name));
         }
         self.written = sole_arguments(launches);
-        (self.here.at, self.here.callee) = (at, "The launch");
+        (self.call_site.at, self.call_site.callee) = (at, "The launch");
         // Nothing comes back from such a launch, and a library fetches the last error itself.
-        self.here.is_in_library = false;
+        self.call_site.is_in_library = false;
     }
 
     /// `position` is that of the argument.
     pub fn pointer(&mut self, position: usize, address: u64) -> Pointer {
-        places::pointer(self.runtime, &self.here, address, self.written.get(position))
+        places::pointer(self.runtime, &self.call_site, address, self.written.get(position))
     }
 
     /// Stores a result where the program asked for it.
     pub fn give<T: Pod>(&mut self, out: u64, value: T) -> Outcome {
-        self.check_out(out, size_of::<T>() as u64, Manner::Bulk)?;
+        self.check_out(out, size_of::<T>() as u64, AccessKind::Bulk)?;
         raw::write(out, value);
         Ok(())
     }
 
-    pub fn check_out(&mut self, out: u64, bytes: u64, manner: Manner) -> Outcome {
+    pub fn check_out(&mut self, out: u64, bytes: u64, kind: AccessKind) -> Outcome {
         self.require(out != 0, Code::InvalidValue, "the address for its result is null, so a & may be missing")?;
-        host_access::examine(self.runtime, self.frame, out, bytes, Intent::Write, manner);
+        host_access::examine(self.runtime, self.frame, out, bytes, Intent::Write, kind);
         Ok(())
     }
 
@@ -110,7 +119,7 @@ impl<'a> Caller<'a> {
 
     /// Reports what the rules found. A call that would crash the host goes on, within the memory that it was given.
     pub fn judge(&mut self, effect: &Effect) -> Outcome {
-        effect.mistakes.iter().for_each(|mistake| blame::mistake(self.runtime, &self.here, mistake));
+        effect.mistakes.iter().for_each(|mistake| blame::mistake(self.runtime, &self.call_site, mistake));
         effect.failure.and_then(Code::of).map_or(Ok(()), Err)
     }
 
@@ -123,7 +132,7 @@ impl<'a> Caller<'a> {
     }
 
     pub fn apply(&mut self, call: Call, effect: &mut Effect) -> Option<Queued> {
-        let queued = call.apply(self.here.at, &mut self.runtime.cuda, effect);
+        let queued = call.apply(self.call_site.at, &mut self.runtime.cuda, effect);
         self.has_queued |= queued.is_some();
         queued
     }
@@ -136,6 +145,138 @@ impl<'a> Caller<'a> {
 
     /// The program has learnt something that differs from one machine to another.
     pub fn depends_on_machine(&mut self) {
-        self.runtime.findings.report.is_repeatable &= self.here.is_in_library;
+        self.runtime.findings.report.is_repeatable &= self.call_site.is_in_library;
     }
+}
+
+/// Runs a function that needs a context that no kernel has ruined.
+pub fn in_context(caller: &mut Caller, function: impl FnOnce(&mut Caller) -> Outcome) -> Outcome {
+    let mistakes = caller.runtime.findings.mistakes;
+    caller.runtime.threads.begin_call(&mut caller.runtime.cuda.order);
+    let outcome = caller.runtime.sticky_error().map_or_else(|| function(caller), Err);
+    memory::deliver(caller.runtime);
+    let sticky = caller.runtime.sticky_error();
+    let outcome = sticky.map_or(outcome, Err);
+    if let Err(code) = outcome.or_else(|code| if code == Code::NotReady { Ok(()) } else { Err(code) }) {
+        note_failure(caller, code, sticky.is_some() || caller.runtime.findings.mistakes != mistakes);
+    }
+    list(caller, outcome);
+    if caller.has_queued {
+        caller.note_work_queued();
+    }
+    outcome
+}
+
+/// `is_explained` if a finding already says why it failed.
+fn note_failure(caller: &mut Caller, code: Code, is_explained: bool) {
+    let (function, at) = (caller.call_site.callee, caller.call_site.at);
+    let is_out_of_memory = code == Code::MemoryAllocation;
+    let is_known = uses_result(caller);
+    let earlier = caller.runtime.errors.remove(&own_number()).filter(|it| it.launched_since.is_none());
+    let mut ignored = earlier.map(|it| it.ignored).unwrap_or_default();
+    if !is_known && !is_explained {
+        let (failure, why) = (code.to_string(), caller.why.take());
+        report::in_program(caller.runtime, at, &InProgram::IgnoredFailure { function, failure, why, is_out_of_memory });
+        let finding = (if is_out_of_memory { FindingKind::OutOfMemory } else { FindingKind::InvalidArgument }, at);
+        ignored.extend(Some(finding).filter(|it| !ignored.contains(it)));
+    }
+    if !is_known || is_explained {
+        report::leave_unwritten(caller.runtime, at, std::mem::take(&mut caller.targets));
+        if let Some(out) = caller.sets_pointer {
+            pointers::note_failed_allocation(caller.runtime, &caller.call_site, out, caller.written.first());
+        }
+    }
+    // What is explained already cannot also be stale.
+    let error = LastError { code, function, at, ignored, is_known: is_known && !is_explained, launched_since: None };
+    caller.runtime.errors.insert(own_number(), error);
+    caller.runtime.findings.report.has_failed_call = true;
+}
+
+pub fn last_error(caller: &mut Caller, clears: bool) -> Outcome {
+    let (thread, is_used) = (own_number(), uses_result(caller));
+    let errors = &mut caller.runtime.errors;
+    let last = if clears { errors.remove(&thread) } else { errors.get(&thread).cloned() };
+    let fetched = if is_used { last.clone() } else { None };
+    match fetched {
+        // This is the program's way of checking those calls.
+        Some(LastError { ignored, launched_since: None, .. }) => {
+            for (kind, at) in ignored {
+                caller.runtime.findings.withdraw(kind, at);
+                report::withdraw_excuses(caller.runtime, at);
+                caller.runtime.suspects.failed_allocations.retain(|failed| failed.at != at);
+            }
+        }
+        Some(LastError { is_known: true, launched_since: Some(launched_at), code, function, at, .. }) => {
+            let stale = InProgram::StaleError { failure: code.to_string(), function, failed_at: at, launched_at };
+            report::in_program(caller.runtime, caller.call_site.at, &stale);
+        }
+        _ => {}
+    }
+    if let Some(LastError { at, .. }) = last.as_ref()
+        && is_used
+    {
+        caller.runtime.suspects.refused_launches.values_mut().filter(|it| it.0 == *at).for_each(|it| it.1 = true);
+    }
+    let outcome = caller.runtime.sticky_error().or(last.map(|last| last.code)).map_or(Ok(()), Err);
+    list(caller, outcome);
+    outcome
+}
+
+/// Whether the user's code does anything with what the call returns. A library is taken to.
+fn uses_result(caller: &Caller) -> bool {
+    caller.call_site.users_frame().is_none_or(|frame| machine_code::fate_of_result(frame.resumes_at).is_read)
+}
+
+fn list(caller: &mut Caller, outcome: Outcome) {
+    if caller.runtime.findings.report.calls.len() < MAX_CALLS {
+        let status = codes::texts(codes::number(outcome))[0].to_string_lossy().into_owned();
+        let state = caller.runtime.job.with_state.then(|| draw(caller.runtime, &caller.call_site));
+        let name = caller.kernel.take().map_or(caller.call_site.callee.into(), |kernel| format!("{kernel}<<<>>>"));
+        caller.runtime.findings.report.calls.push(CallRow { name, line: Line::of(caller.call_site.at), status, state });
+    }
+}
+
+fn draw(runtime: &mut Runtime, call_site: &CallSite) -> MemoryState {
+    let pointers = call_site
+        .variables(&runtime.debug)
+        .filter(|(_, it, _)| (it.shape.element, it.shape.bytes) == (Some(Type::Ptr), 8));
+    let pointers = pointers.filter(|(_, it, _)| !it.name.starts_with("__"));
+    let pointers = Vec::from_iter(pointers.map(|(address, it, _)| (it.name.clone(), raw::read::<u64>(address))));
+    let variables =
+        pointers.into_iter().map(|(name, address)| (name, known_place(runtime, call_site, address))).collect();
+    let shown = runtime.diagram.shown(&runtime.cuda, &runtime.names);
+    let values = shown.into_iter().map(|(id, len)| (id, values(runtime, call_site, id, len))).collect();
+    runtime.diagram.draw(&runtime.cuda, &runtime.names, variables, values)
+}
+
+fn known_place(runtime: &mut Runtime, call_site: &CallSite, address: u64) -> Place {
+    let place = places::place(runtime, call_site, address);
+    if place.allocation().is_some_and(|id| runtime.diagram.hidden.contains(&id)) { Place::UNKNOWN } else { place }
+}
+
+fn values(runtime: &mut Runtime, call_site: &CallSite, id: AllocationId, len: u64) -> Vec<ValueState> {
+    let dtype = runtime.names.allocation(id).dtype.unwrap_or(Type::Number(DType::U8));
+    let (size, record) = (dtype.size() as usize, runtime.record(id));
+    let is_on_other_stack =
+        record.address.is_some_and(|it| stack::whole().contains(&it) && !stack::bounds().contains(&it));
+    if is_on_other_stack {
+        return Vec::new();
+    }
+    let contents = memory::load(runtime, Place::start_of(id), len * size as u64);
+    let data = contents.to_vec();
+    let is_live = runtime.cuda.allocations[id].is_live();
+    let mut value = |start: usize| {
+        let (bytes, cause) = (&data[start..start + size], contents.undefined.cause_at(start));
+        let (text, certainty, target) = match dtype {
+            _ if !is_live || cause == Some(Cause::Reported) => (None, Certainty::Unknown, None),
+            _ if cause.is_some() => (None, Certainty::Uninitialized, None),
+            Type::Number(dtype) => (Some(Scalar::from_bytes(dtype, bytes).to_string()), Certainty::Known, None),
+            Type::Ptr => {
+                let place = known_place(runtime, call_site, bytemuck::pod_read_unaligned(bytes));
+                (None, Certainty::Known, target_of(&runtime.cuda, place))
+            }
+        };
+        ValueState { text, certainty, target, until_then: None }
+    };
+    (0..len as usize).map(|index| value(index * size)).collect()
 }

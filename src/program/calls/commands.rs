@@ -1,27 +1,26 @@
 //! Runs a command on its stream, there and then: checks it, orders it against other work, and moves its bytes.
 //! It does not know which function of the runtime made the command.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::{Caller, limits};
+use super::call::Caller;
 use crate::device::{self, Command, Contents, Launch, Memcpy, Memset};
-use crate::emulator::{self, KernelMistake, Program, Run, Stop};
+use crate::emulator::{self, KernelMistake, Run, Stop};
 use crate::explain::AllocationName;
-use crate::program::checks::{blame, consequences, kernel_memory, kernel_mistakes, memory, nulls, order, places, tell};
+use crate::program::checks::{blame, kernel, memory, order, places, pointers, report};
 use crate::program::codes::{Code, Outcome};
+use crate::program::findings::Stopped;
+use crate::program::gpu::{PRINTF_SIZE_LIMIT, STACK_SIZE_LIMIT};
 use crate::program::host::raw;
-use crate::program::report::Stopped;
 use crate::program::state::{Runtime, WholeUse};
 use crate::program::threads::{IS_THREADED, own_number};
 use crate::rules::{
-    Access, Allocation, AllocationId, Base, Call, Direction, Effect, Mistake, Origin, Pointer, Site, Space,
-    check_access,
+    Access, Allocation, Base, Call, Direction, Effect, Mistake, Origin, Pointer, Site, Space, check_access,
 };
 use crate::units::Bytes;
 
 /// More than a program may print in all.
-const MOST_OUTPUT_BYTES: usize = 256 << 20;
+const MAX_OUTPUT_BYTES: usize = 256 << 20;
 
 pub fn run(caller: &mut Caller, command: &Command) -> Outcome {
     match command {
@@ -34,7 +33,7 @@ pub fn run(caller: &mut Caller, command: &Command) -> Outcome {
 
 fn copy(caller: &mut Caller, memcpy: &Memcpy) -> Outcome {
     check_copy(caller, memcpy)?;
-    let (&Memcpy { first_row, to, from }, at) = (memcpy, caller.here.at);
+    let (&Memcpy { first_row, to, from }, at) = (memcpy, caller.call_site.at);
     let (stream, (load, loads_after)) = (first_row.stream, first_row.scheduled_load(&caller.runtime.cuda));
     let stores_after = caller.runtime.cuda.order.before(stream);
     let rows = || {
@@ -47,7 +46,10 @@ fn copy(caller: &mut Caller, memcpy: &Memcpy) -> Outcome {
     }
     let download = (first_row.direction == Direction::DeviceToHost).then_some(WholeUse::Download);
     let (upcoming, mut overwrite) = (order::Upcoming { stream, after: &stores_after }, None);
-    for [load, store] in rows().take_while(|_| IS_THREADED.load(Ordering::Relaxed)) {
+    for [load, store] in rows() {
+        if !IS_THREADED.load(Ordering::Relaxed) {
+            break;
+        }
         if overwrite.is_none() && memory::differ(caller.runtime, [store.pointer.place, load.pointer.place], to.width) {
             overwrite = Some(WholeUse::Overwrite);
         }
@@ -55,7 +57,7 @@ fn copy(caller: &mut Caller, memcpy: &Memcpy) -> Outcome {
         order::check_threads(caller.runtime, at, upcoming, &store, None, overwrite);
     }
     let work = caller.apply(Call::Copy(first_row), &mut Effect::default()).expect("a copy is queued");
-    let Caller { runtime, here, .. } = caller;
+    let Caller { runtime, call_site, .. } = caller;
     order::note_use(runtime, &work, to.start.place.allocation(), overwrite);
     order::note_use(runtime, &work, from.start.place.allocation(), download);
     if runtime.cuda.errors.has_struck_by(&work.after) {
@@ -67,10 +69,10 @@ fn copy(caller: &mut Caller, memcpy: &Memcpy) -> Outcome {
         runtime.record(id).uploaded_at = Some(at);
     }
     for [load, store] in rows() {
-        nulls::note_download(runtime, store.pointer.place, load.pointer.place, to.width);
-        memory::copy(runtime, here, [store.pointer.place, load.pointer.place], to.width, work.ticket);
-        order::note(runtime, here, &work, &load);
-        order::note(runtime, here, &work, &store);
+        pointers::note_download(runtime, store.pointer.place, load.pointer.place, to.width);
+        memory::copy(runtime, call_site, [store.pointer.place, load.pointer.place], to.width, work.ticket);
+        order::note(runtime, call_site, &work, &load);
+        order::note(runtime, call_site, &work, &store);
     }
     Ok(())
 }
@@ -101,20 +103,20 @@ fn check_copy(caller: &mut Caller, &Memcpy { first_row, to, from }: &Memcpy) -> 
         let why = format!("`{}` is not the address of any memory", caller.runtime.names.operand(operand).text);
         caller.require(!is_nowhere, Code::InvalidValue, &why)?;
         if end.span() > caller.runtime.job.memory_bytes {
-            tell::out_of_room(caller.runtime, caller.here.at, &format!("it copies {}", Bytes(end.span())));
+            report::out_of_room(caller.runtime, caller.call_site.at, &format!("it copies {}", Bytes(end.span())));
         }
     }
     Ok(())
 }
 
 fn fill(caller: &mut Caller, memset: &Memset) -> Outcome {
-    let (to, value, stream, at) = (memset.to, memset.value as u8, memset.stream(), caller.here.at);
+    let (to, value, stream, at) = (memset.to, memset.value as u8, memset.stream(), caller.call_site.at);
     let mut effect = Effect::default();
     memset.call(to.span()).check(&caller.runtime.cuda, &mut effect);
     caller.judge(&effect)?;
     caller.require(to.start.place.allocation().is_some(), Code::InvalidValue, "there is no memory at that address")?;
     if to.span() > caller.runtime.job.memory_bytes {
-        tell::out_of_room(caller.runtime, at, &format!("it sets {}", Bytes(to.span())));
+        report::out_of_room(caller.runtime, at, &format!("it sets {}", Bytes(to.span())));
     }
     let (after, mut overwrite) = (caller.runtime.cuda.order.before(stream), None);
     for store in memset.stores() {
@@ -135,13 +137,13 @@ fn fill(caller: &mut Caller, memset: &Memset) -> Outcome {
         }
     }
     let work = caller.apply(memset.call(to.width), &mut effect).expect("a memset is queued");
-    let Caller { runtime, here, .. } = caller;
+    let Caller { runtime, call_site, .. } = caller;
     order::note_use(runtime, &work, to.start.place.allocation(), overwrite);
     if !runtime.cuda.errors.has_struck_by(&work.after) {
         let row = Contents::filled(to.width as usize, value);
         for store in memset.stores() {
-            memory::store(runtime, here, store.pointer.place, &row, Some(work.ticket));
-            order::note(runtime, here, &work, &store);
+            memory::store(runtime, call_site, store.pointer.place, &row, Some(work.ticket));
+            order::note(runtime, call_site, &work, &store);
         }
     }
     Ok(())
@@ -149,7 +151,7 @@ fn fill(caller: &mut Caller, memset: &Memset) -> Outcome {
 
 fn launch(caller: &mut Caller, launch: &Launch) -> Outcome {
     let (name, mut effect) = (&launch.name, Effect::default());
-    caller.runtime.errors.entry(own_number()).and_modify(|error| error.launched_since = Some(caller.here.at));
+    caller.runtime.errors.entry(own_number()).and_modify(|error| error.launched_since = Some(caller.call_site.at));
     if caller.runtime.cuda.errors.has_struck_by(&caller.runtime.cuda.order.before(launch.stream)) {
         caller.apply(launch.call(), &mut effect);
         return Ok(());
@@ -161,21 +163,21 @@ fn launch(caller: &mut Caller, launch: &Launch) -> Outcome {
     meter.begin(name, launch.shape.blocks());
     let watch = |progress| meter.watch(progress);
     // The driver enlarges the stack for what a kernel is known to need, which leaves out recursion.
-    let stack_limit = limits::get(caller, limits::STACK_SIZE_LIMIT)?;
+    let stack_limit = caller.runtime.limit(STACK_SIZE_LIMIT)?;
     let stack_bytes = caller.runtime.resources(&launch.symbol).map(|it| stack_limit.max(it.stack_bytes.into()));
     let emulated = emulator::Launch {
         grid_workspace,
         stack_bytes,
-        most_output_bytes: MOST_OUTPUT_BYTES,
+        most_output_bytes: MAX_OUTPUT_BYTES,
         watch: Some(&watch),
-        ..launch.for_emulator(caller.here.at)
+        ..launch.for_emulator(caller.call_site.at)
     };
-    let mut run = kernel_memory::run(caller.runtime, &launch.program, &emulated);
+    let mut run = kernel::emulate(caller.runtime, &launch.program, &emulated);
     excuse(caller.runtime, &mut run);
-    let loaded = kernel_mistakes::report(caller.runtime, &caller.here, launch, &run, &mut effect);
-    note_run(caller.runtime, caller.here.at, name, &run);
+    let loaded = kernel::report_mistakes(caller.runtime, &caller.call_site, launch, &run, &mut effect);
+    note_run(caller.runtime, caller.call_site.at, name, &run);
 
-    let printf_bytes = limits::get(caller, limits::PRINTF_SIZE_LIMIT)?;
+    let printf_bytes = caller.runtime.limit(PRINTF_SIZE_LIMIT)?;
     if run.output.len() as u64 > printf_bytes {
         caller.runtime.findings.note(format!(
             "`{name}` prints more than a GPU's buffer of {} holds (cudaLimitPrintfFifoSize), so a GPU would lose some.",
@@ -184,17 +186,17 @@ fn launch(caller: &mut Caller, launch: &Launch) -> Outcome {
     }
 
     let work = caller.apply(launch.call(), &mut effect).expect("a launch is queued");
-    let Caller { runtime, here, .. } = caller;
+    let Caller { runtime, call_site, .. } = caller;
     run.touched.retain(|touched| Some(touched.id) != runtime.code.grid_workspace);
     for touched in &run.touched {
-        kernel_memory::take_back(runtime, here, &work, launch, touched, &loaded);
+        kernel::take_back(runtime, call_site, &work, launch, touched, &loaded);
     }
     if run.has_dropped_threads {
-        let targets = within_reach(runtime, &launch.program, &launch.pointers);
-        consequences::leave_unwritten(runtime, here.at, targets);
+        let targets = kernel::within_reach(runtime, &launch.program, &launch.pointers);
+        report::leave_unwritten(runtime, call_site.at, targets);
         // After a fault a GPU runs no more of them either.
         if runtime.cuda.errors.sticky_error().is_none() {
-            let site = runtime.scene().site(here.at);
+            let site = runtime.scene().site(call_site.at);
             runtime.findings.lapse(format!(
                 "Some threads of `{name}`, launched at {site}, were not run to their end, since their way rests on \
                  undefined values."
@@ -207,13 +209,6 @@ fn launch(caller: &mut Caller, launch: &Launch) -> Outcome {
     meter.end(run.progress);
     runtime.meter = meter;
     Ok(())
-}
-
-/// What a launch could have written.
-pub fn within_reach(runtime: &Runtime, program: &Arc<Program>, pointers: &[(u32, Pointer)]) -> Vec<AllocationId> {
-    let passed = pointers.iter().filter_map(|(_, pointer)| pointer.place.allocation());
-    let module = runtime.code.modules.iter().filter(|it| it.program.as_ref().is_ok_and(|it| Arc::ptr_eq(it, program)));
-    consequences::reachable(runtime, passed.chain(module.flat_map(|it| it.variables.values().copied())))
 }
 
 fn excuse(runtime: &Runtime, run: &mut Run) {
@@ -261,7 +256,7 @@ fn note_run(runtime: &mut Runtime, at: Site, name: &str, run: &Run) {
             let need = format!(
                 "after {done} of its {blocks} blocks, `{name}` needs over {left} for its arrays and their checks"
             );
-            tell::out_of_room(runtime, at, &need)
+            report::out_of_room(runtime, at, &need)
         }
         Some(Stop::OutOfInstructions | Stop::OutOfTime) => {
             let (most, share) = (runtime.job.instructions, run.progress.share());
@@ -269,7 +264,8 @@ fn note_run(runtime: &mut Runtime, at: Site, name: &str, run: &Run) {
             (
                 Stopped::Timeout,
                 format!(
-                    "in launch {launch}, `{name}` used the last of the emulator's {most} instructions (--emulator-instructions). {share}"
+                    "in launch {launch}, `{name}` used the last of the emulator's {most} instructions \
+                     (--emulator-instructions). {share}"
                 ),
             )
         }
@@ -282,5 +278,5 @@ fn note_run(runtime: &mut Runtime, at: Site, name: &str, run: &Run) {
         }
         Some(Stop::Hangs) => (Stopped::Timeout, format!("`{name}` never ends")),
     };
-    tell::stop(runtime, how, at, &why)
+    report::stop(runtime, how, at, &why)
 }

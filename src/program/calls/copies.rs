@@ -1,12 +1,13 @@
 //! Copies and memsets: plain, pitched, in three dimensions, and to or from a symbol. Each becomes a command.
 //! A volume is one for each slice. With no `stream`, a call is not asynchronous.
 
-use super::{Caller, commands, streams};
+use super::call::Caller;
+use super::{commands, streams};
 use crate::backend::Location;
 use crate::device::lints::SizedInBytes;
 use crate::device::{Command, Memcpy, Memset, Rows};
 use crate::explain::{InProgram, OVERFLOWED_BYTES};
-use crate::program::checks::{lints, places, tell};
+use crate::program::checks::{lints, places, report};
 use crate::program::codes::{Code, Outcome};
 use crate::program::host::raw;
 use crate::rules::{Direction, Place, Pointer, Space, Transfer};
@@ -60,10 +61,15 @@ pub fn memset(caller: &mut Caller, to: u64, value: i32, bytes: u64, stream: Opti
     let to = caller.pointer(0, to);
     let memset = fill(caller, Rows::one(to, bytes), value, stream)?;
     if bytes == 0 {
-        lints::swapped_memset(caller.runtime, &caller.here, &memset);
-    } else if !caller.here.is_in_library {
-        lints::memset_is_bytewise(caller.runtime, &caller.here, &memset);
-        lints::short_copy(caller.runtime, &caller.here, SizedInBytes { to, from: None, bytes }, caller.written.get(2));
+        lints::swapped_memset(caller.runtime, &caller.call_site, &memset);
+    } else if !caller.call_site.is_in_library {
+        lints::memset_is_bytewise(caller.runtime, &caller.call_site, &memset);
+        lints::short_copy(
+            caller.runtime,
+            &caller.call_site,
+            SizedInBytes { to, from: None, bytes },
+            caller.written.get(2),
+        );
     }
     Ok(())
 }
@@ -96,7 +102,8 @@ pub fn volume(caller: &mut Caller, parameters: u64, stream: Option<u64>) -> Outc
         [start.wrapping_add(row.wrapping_mul(pitch)).wrapping_add(x), pitch]
     };
     caller.written.clear();
-    (0..depth).take_while(|_| width > 0 && height > 0).try_for_each(|index| {
+    let slices = if width == 0 || height == 0 { 0 } else { depth };
+    (0..slices).try_for_each(|index| {
         let ([to, to_pitch], [from, from_pitch]) = (slice(to, index), slice(from, index));
         pitched(caller, [to, to_pitch, from, from_pitch], [width, height], kind as u32, stream)
     })
@@ -109,7 +116,8 @@ pub fn memset_volume(
     [width, height, depth]: [u64; 3],
     stream: Option<u64>,
 ) -> Outcome {
-    (0..depth).take_while(|_| width > 0 && height > 0).try_for_each(|index| {
+    let slices = if width == 0 || height == 0 { 0 } else { depth };
+    (0..slices).try_for_each(|index| {
         let to = start.wrapping_add(index.wrapping_mul(rows).wrapping_mul(pitch));
         memset_pitched(caller, to, pitch, value, [width, height], stream)
     })
@@ -118,8 +126,8 @@ pub fn memset_volume(
 /// `position` is that of the argument.
 pub fn in_symbol(caller: &mut Caller, position: usize, symbol: u64, offset: u64) -> Outcome<Pointer> {
     let Some(&id) = caller.runtime.code.symbols.get(&symbol) else {
-        let (pointer, function) = (caller.pointer(position, symbol), caller.here.callee);
-        tell::in_program(caller.runtime, caller.here.at, &InProgram::NotASymbol { pointer, function });
+        let (pointer, function) = (caller.pointer(position, symbol), caller.call_site.callee);
+        report::in_program(caller.runtime, caller.call_site.at, &InProgram::NotASymbol { pointer, function });
         // Any variable may be the one that was meant.
         caller.targets.extend(caller.runtime.code.symbols.values());
         return Err(Code::InvalidSymbol);
@@ -134,17 +142,17 @@ fn check_pitch(caller: &mut Caller, Rows { start: pointer, pitch, width, height 
     if pitch >= width || height == 0 {
         return Ok(());
     }
-    tell::in_program(caller.runtime, caller.here.at, &InProgram::NarrowPitch { pointer, pitch, width });
+    report::in_program(caller.runtime, caller.call_site.at, &InProgram::NarrowPitch { pointer, pitch, width });
     Err(code)
 }
 
 fn linear(caller: &mut Caller, to: Pointer, from: Pointer, bytes: u64, kind: u32, stream: Option<u64>) -> Outcome {
     let mistakes = caller.runtime.findings.mistakes;
     copy(caller, Rows::one(to, bytes), Rows::one(from, bytes), kind, stream)?;
-    if caller.runtime.findings.mistakes == mistakes && !caller.here.is_in_library && bytes > 0 {
-        lints::copy_between_types(caller.runtime, &caller.here, [to, from], bytes, &caller.written);
+    if caller.runtime.findings.mistakes == mistakes && !caller.call_site.is_in_library && bytes > 0 {
+        lints::copy_between_types(caller.runtime, &caller.call_site, [to, from], bytes, &caller.written);
         let call = SizedInBytes { to, from: Some(from), bytes };
-        lints::short_copy(caller.runtime, &caller.here, call, caller.written.get(2));
+        lints::short_copy(caller.runtime, &caller.call_site, call, caller.written.get(2));
     }
     Ok(())
 }

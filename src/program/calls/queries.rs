@@ -1,14 +1,15 @@
-//! What a program can ask about the device, its kernels and its pointers, and a kernel's attributes.
+//! What a program can ask about the device, its kernels and its pointers, and the attributes and limits that it can set.
 
-use super::{Caller, copies, launch};
-use crate::program::checks::host_access::Manner;
+use super::call::Caller;
+use super::{copies, kernels};
+use crate::program::checks::host_access::AccessKind;
 use crate::program::checks::places;
 use crate::program::codes::{Code, Outcome};
-use crate::program::gpu::NAME;
+use crate::program::gpu::{DEFAULT_LIMITS, HEAP_SIZE_LIMIT, NAME};
 use crate::program::host::raw;
 use crate::rules::{MOST_BLOCK_THREADS, Space, threads_with_registers};
 
-const MOST_DYNAMIC_SHARED_ATTRIBUTE: u32 = 8;
+const MAX_DYNAMIC_SHARED_ATTRIBUTE: u32 = 8;
 
 pub fn check_device(caller: &mut Caller, device: i32) -> Outcome {
     caller.require(device == 0, Code::InvalidDevice, &format!("it names device {device}, and there is only device 0"))
@@ -18,7 +19,7 @@ pub fn device_properties(caller: &mut Caller, out: u64, device: i32) -> Outcome 
     check_device(caller, device)?;
     let members = caller.runtime.debug.device_properties.clone();
     let bytes = members.values().map(|member| member.end).max().unwrap_or(0);
-    caller.check_out(out, bytes, Manner::Bulk)?;
+    caller.check_out(out, bytes, AccessKind::Bulk)?;
     caller.depends_on_machine();
     let all = raw::bytes(out..out + bytes);
     all.fill(0);
@@ -85,7 +86,7 @@ pub fn symbol(caller: &mut Caller, symbol: u64) -> Outcome<[u64; 2]> {
 
 /// Fills the members that `cudaFuncAttributes` has had in every toolkit.
 pub fn kernel_attributes(caller: &mut Caller, out: u64, stub: u64) -> Outcome {
-    let (kernel, program) = launch::find(caller, stub)?;
+    let (kernel, program) = kernels::find_kernel(caller, stub)?;
     caller.depends_on_machine();
     let shared_bytes = program.static_shared_bytes(&kernel.symbol);
     let (resources, architecture) =
@@ -99,9 +100,9 @@ pub fn kernel_attributes(caller: &mut Caller, out: u64, stub: u64) -> Outcome {
 }
 
 pub fn set_kernel_attribute(caller: &mut Caller, stub: u64, attribute: u32, value: i32) -> Outcome {
-    let (kernel, program) = launch::find(caller, stub)?;
+    let (kernel, program) = kernels::find_kernel(caller, stub)?;
     caller.require((8..16).contains(&attribute), Code::InvalidValue, "there is no such attribute")?;
-    if attribute != MOST_DYNAMIC_SHARED_ATTRIBUTE {
+    if attribute != MAX_DYNAMIC_SHARED_ATTRIBUTE {
         return caller.require((-1..=100).contains(&value), Code::InvalidValue, "its value is out of range");
     }
     let most =
@@ -113,7 +114,7 @@ pub fn set_kernel_attribute(caller: &mut Caller, stub: u64, attribute: u32, valu
 }
 
 pub fn occupancy(caller: &mut Caller, out: u64, stub: u64, block_threads: i32, dynamic_shared_bytes: u64) -> Outcome {
-    let (kernel, program) = launch::find(caller, stub)?;
+    let (kernel, program) = kernels::find_kernel(caller, stub)?;
     caller.require(block_threads > 0, Code::InvalidValue, "its block has no threads")?;
     caller.depends_on_machine();
     let shared_bytes = dynamic_shared_bytes.saturating_add(program.static_shared_bytes(&kernel.symbol));
@@ -124,4 +125,31 @@ pub fn occupancy(caller: &mut Caller, out: u64, stub: u64, block_threads: i32, d
 pub fn version(caller: &mut Caller, out: u64) -> Outcome {
     caller.depends_on_machine();
     caller.give(out, caller.runtime.job.cuda_major * 1000 + caller.runtime.job.cuda_minor * 10)
+}
+
+pub fn limit(caller: &mut Caller, which: u32) -> Outcome<u64> {
+    caller.require((which as usize) < DEFAULT_LIMITS.len(), Code::InvalidValue, "there is no such limit")?;
+    caller.runtime.limit(which)
+}
+
+pub fn set_limit(caller: &mut Caller, which: u32, value: u64) -> Outcome {
+    limit(caller, which)?;
+    if which == HEAP_SIZE_LIMIT {
+        let since_reset = caller.runtime.memory.first_since_reset;
+        let is_used = caller
+            .runtime
+            .cuda
+            .allocations
+            .iter()
+            .skip(since_reset)
+            .any(|(_, it)| it.space == Space::Heap && !it.is_null());
+        caller.require(
+            !is_used,
+            Code::InvalidValue,
+            "a kernel has used the device heap already, so its size is fixed",
+        )?;
+        caller.runtime.cuda.heap_bytes = value;
+    }
+    caller.runtime.memory.limits.insert(which, value);
+    Ok(())
 }

@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use super::Caller;
+use super::call::Caller;
 use crate::explain::{FindingKind, InProgram};
-use crate::program::checks::tell;
+use crate::program::checks::report;
 use crate::program::codes::{Code, Outcome};
+use crate::program::findings::thread_time;
 use crate::program::host::stack;
-use crate::program::progress::thread_time;
 use crate::program::source::pointer_text;
 use crate::program::state::{Event, Stream};
 use crate::program::threads::own_number;
@@ -48,7 +48,7 @@ pub fn destroy(caller: &mut Caller, handle: u64) -> Outcome {
     caller.require(handle > PER_THREAD, Code::InvalidResourceHandle, "the default stream cannot be destroyed")?;
     let stream = resolve(caller, handle)?;
     caller.runtime.cuda.order.destroy_stream(stream);
-    caller.runtime.queues.streams.entry(handle).and_modify(|stream| stream.destroyed_at = Some(caller.here.at));
+    caller.runtime.queues.streams.entry(handle).and_modify(|stream| stream.destroyed_at = Some(caller.call_site.at));
     Ok(())
 }
 
@@ -64,7 +64,11 @@ pub fn resolve(caller: &mut Caller, handle: u64) -> Outcome<StreamId> {
         })),
         (_, Some(&Stream { id, destroyed_at: None, .. })) => Ok(id),
         (_, Some(&Stream { destroyed_at: Some(destroyed_at), .. })) => {
-            tell::in_program(runtime, caller.here.at, &InProgram::DestroyedHandle { what: "stream", destroyed_at });
+            report::in_program(
+                runtime,
+                caller.call_site.at,
+                &InProgram::DestroyedHandle { what: "stream", destroyed_at },
+            );
             Err(Code::InvalidResourceHandle)
         }
         (_, None) => caller
@@ -129,7 +133,7 @@ pub fn create_event(caller: &mut Caller, out: u64, flags: u32) -> Outcome {
 }
 
 pub fn destroy_event(caller: &mut Caller, handle: u64) -> Outcome {
-    let at = caller.here.at;
+    let at = caller.call_site.at;
     let event = resolve_event(caller, handle)?;
     (event.destroyed_at, event.recorded) = (Some(at), None);
     caller.runtime.threads.forget(handle);
@@ -163,7 +167,7 @@ pub fn make_stream_wait(caller: &mut Caller, stream: u64, handle: u64, flags: u3
             caller.runtime.cuda.order.stream_waits_for(stream, &end);
             caller.runtime.suspects.empty_waits.remove(&stream)
         }
-        None => caller.runtime.suspects.empty_waits.insert(stream, caller.here.at),
+        None => caller.runtime.suspects.empty_waits.insert(stream, caller.call_site.at),
     };
     Ok(())
 }
@@ -177,10 +181,10 @@ pub fn elapsed_time(caller: &mut Caller, out: u64, handles: [u64; 2]) -> Outcome
         caller.require(recorded.is_some(), Code::InvalidResourceHandle, "one of its events was never recorded")?;
         moments.extend(recorded);
     }
-    let at = caller.here.at;
+    let at = caller.call_site.at;
     if moments.iter().try_for_each(|(end, _)| poll(caller, end)).is_err() {
         resolve_event(caller, handles[1])?.timed_early_at = Some(at);
-        tell::in_program(caller.runtime, at, &InProgram::TimedTooEarly);
+        report::in_program(caller.runtime, at, &InProgram::TimedTooEarly);
         return Err(Code::NotReady);
     }
     // The program has asked again, and so knew that it might have to.
@@ -205,7 +209,11 @@ fn resolve_event<'a>(caller: &'a mut Caller, handle: u64) -> Outcome<&'a mut Eve
     let destroyed_at = caller.runtime.queues.events.get(&handle).map(|event| event.destroyed_at);
     caller.require(destroyed_at.is_some(), Code::InvalidResourceHandle, "its event was never created")?;
     if let Some(destroyed_at) = destroyed_at.flatten() {
-        tell::in_program(caller.runtime, caller.here.at, &InProgram::DestroyedHandle { what: "event", destroyed_at });
+        report::in_program(
+            caller.runtime,
+            caller.call_site.at,
+            &InProgram::DestroyedHandle { what: "event", destroyed_at },
+        );
         let was_reset = caller.runtime.queues.resets.contains(&destroyed_at);
         return Err(if was_reset { Code::DeviceUninitialized } else { Code::InvalidResourceHandle });
     }

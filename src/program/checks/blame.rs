@@ -1,14 +1,20 @@
-//! Tells a mistake at the line that caused it, which is often not where it shows, and drops mere consequences.
+//! Reports a mistake at the line that caused it, which is often not where it shows, and drops mere consequences.
+//! Blame moves only where the run shows the way. It also explains a crash of host code that no check saw coming.
 
-use super::nulls::{self, Why};
-use super::{consequences, origins, places, tell};
+use super::pointers::{self, Why};
+use super::{places, report};
 use crate::device::Cause;
-use crate::emulator::Use;
-use crate::explain::InProgram;
-use crate::program::here::{Here, NOWHERE};
-use crate::program::host::{raw, stack};
+use crate::emulator::{Run, Use, place_at};
+use crate::explain::{InProgram, Undersized};
+use crate::program::call_site::{CallSite, NOWHERE, site_of};
+use crate::program::host::raw;
+use crate::program::host::stack::{self, Frame};
+use crate::program::source::element_in;
 use crate::program::state::{AllocatedOver, IntoParameter, Runtime};
 use crate::rules::{Access, AllocationId, BadFree, Life, Missing, Mistake, Operand, Pointer, Site, Space, Type};
+
+/// A variable this large is more likely to have filled the stack than recursion is.
+const LARGE_BYTES: u64 = 1 << 20;
 
 /// Where an undefined value is used.
 #[derive(Clone, Copy)]
@@ -17,43 +23,50 @@ pub enum UsedBy {
     Kernel(Use, u32),
 }
 
-/// For a mistake that the rules found in what `here` does.
-pub fn mistake(runtime: &mut Runtime, here: &Here, mistake: &Mistake) {
+/// For a mistake that the rules found in what `call_site` does.
+pub fn mistake(runtime: &mut Runtime, call_site: &CallSite, mistake: &Mistake) {
     use Mistake::*;
     runtime.findings.mistakes += 1;
     let is_explained = match *mistake {
         NullPointer(Access { pointer, .. }) | NoMemory { pointer, why: Missing::Null } => {
-            return null_pointer(runtime, here, Some(pointer.operand), |runtime| {
-                tell::mistake(runtime, here.at, mistake)
+            return null_pointer(runtime, call_site, Some(pointer.operand), |runtime| {
+                report::mistake(runtime, call_site.at, mistake)
             });
         }
-        UseAfterFree { freed, .. } => dangling(runtime, here.at, freed),
+        UseAfterFree { freed, .. } => blame_destructor(runtime, call_site.at, freed),
         Mistake::BadFree { why: self::BadFree::Again { .. }, pointer, .. } => {
-            pointer.place.allocation().is_some_and(|id| dangling(runtime, here.at, id))
+            pointer.place.allocation().is_some_and(|id| blame_destructor(runtime, call_site.at, id))
         }
         WrongDirection { wrong_end: pointer, .. }
         | MemsetOfPageableMemory(pointer)
-        | Mistake::BadFree { pointer, .. } => stand_in(runtime, here.at, pointer),
-        OutOfBounds { allocation, access, .. } => origins::undersized(runtime, allocation, access.range().end, here.at),
+        | Mistake::BadFree { pointer, .. } => stand_in(runtime, call_site.at, pointer),
+        OutOfBounds { allocation, access, .. } => blame_size(runtime, allocation, access.range().end, call_site.at),
         _ => false,
     };
     if !is_explained {
-        tell::mistake(runtime, here.at, mistake);
+        report::mistake(runtime, call_site.at, mistake);
     }
 }
 
-/// Tells a null or unset pointer with `report`, unless an earlier line is to blame for it.
-pub fn null_pointer(runtime: &mut Runtime, here: &Here, operand: Option<Operand>, report: impl FnOnce(&mut Runtime)) {
-    let Why::Unknown(likely) = nulls::explain(runtime, here, operand) else { return };
+/// Reports a null or unset pointer with `report`, unless an earlier line is to blame for it.
+pub fn null_pointer(
+    runtime: &mut Runtime,
+    call_site: &CallSite,
+    operand: Option<Operand>,
+    report: impl FnOnce(&mut Runtime),
+) {
+    let Why::Unknown(likely) = pointers::explain_null(runtime, call_site, operand) else { return };
     let before = runtime.findings.report.findings.len();
     report(runtime);
-    if let Some((at, label)) = likely.filter(|_| runtime.findings.report.findings.len() > before) {
+    if let Some((at, label)) = likely
+        && runtime.findings.report.findings.len() > before
+    {
         runtime.findings.relate(at, label);
     }
 }
 
 /// True if a use of freed memory at `used_at` needs no finding of its own.
-pub fn dangling(runtime: &mut Runtime, used_at: Site, allocation: AllocationId) -> bool {
+pub fn blame_destructor(runtime: &mut Runtime, used_at: Site, allocation: AllocationId) -> bool {
     if !runtime.suspects.dangling.insert(allocation) {
         return true;
     }
@@ -68,14 +81,17 @@ pub fn dangling(runtime: &mut Runtime, used_at: Site, allocation: AllocationId) 
         }
         _ => return false,
     };
-    tell::in_program(runtime, at, &InProgram::FreedByDestructor { allocation, destructor, called_at, used_at });
+    report::in_program(runtime, at, &InProgram::FreedByDestructor { allocation, destructor, called_at, used_at });
     true
 }
 
 /// True if the pointer is to the stand-in for a `__device__` variable, which is then the finding.
 pub fn stand_in(runtime: &mut Runtime, at: Site, pointer: Pointer) -> bool {
-    let variable = pointer.place.allocation().and_then(|id| runtime.record(id).stands_in_for);
-    variable.inspect(|&variable| tell::in_program(runtime, at, &InProgram::VariableAsPointer(variable))).is_some()
+    let Some(variable) = pointer.place.allocation().and_then(|id| runtime.record(id).stands_in_for) else {
+        return false;
+    };
+    report::in_program(runtime, at, &InProgram::VariableAsPointer(variable));
+    true
 }
 
 /// Reports the use of an undefined value, at its cause.
@@ -83,16 +99,16 @@ pub fn undefined(runtime: &mut Runtime, at: Site, cause: Cause, used_by: UsedBy)
     match (cause, used_by) {
         (Cause::LeftOut(id), _) => {
             let (copied_at, mistake) = runtime.device.causes.short_copy(id, at);
-            tell::mistake(runtime, copied_at, &mistake);
+            report::mistake(runtime, copied_at, &mistake);
         }
         (Cause::Unwritten(origin), UsedBy::Host(access)) => {
-            if is_consequence(runtime, origin) || explains_unwritten(runtime, origin) {
+            if excuse_consequence(runtime, origin) || blame_earlier_cause(runtime, origin) {
                 return;
             }
             let declared = access.allocation().and_then(|id| runtime.names.allocation(id).dtype);
             let of_that_size = format!("u{}", 8 * access.bytes).parse().ok().map(Type::Number);
             let access = Access { dtype: declared.or(of_that_size), ..access };
-            tell::mistake(runtime, at, &Mistake::UninitializedRead { access, bytes: access.range(), origin });
+            report::mistake(runtime, at, &Mistake::UninitializedRead { access, bytes: access.range(), origin });
         }
         (Cause::Loaded(id), _) => {
             let (how, line, used_at) = match used_by {
@@ -101,7 +117,7 @@ pub fn undefined(runtime: &mut Runtime, at: Site, cause: Cause, used_by: UsedBy)
             };
             let (launch, mut load) = runtime.device.causes.load(id, how, line);
             // What a kernel loaded from its own shared memory is unset whatever faulted before.
-            if load.unwritten.is_some_and(|id| is_consequence(runtime, id) || explains_unwritten(runtime, id)) {
+            if load.unwritten.is_some_and(|id| excuse_consequence(runtime, id) || blame_earlier_cause(runtime, id)) {
                 return;
             }
             load.used_at = used_at;
@@ -109,26 +125,26 @@ pub fn undefined(runtime: &mut Runtime, at: Site, cause: Cause, used_by: UsedBy)
             if runtime.findings.has_error() {
                 load.found.count = 0;
             }
-            tell::in_kernel(runtime, launch, &load, false);
+            report::in_kernel(runtime, launch, &load, false);
         }
         _ => {}
     }
 }
 
-fn is_consequence(runtime: &mut Runtime, unwritten: AllocationId) -> bool {
-    consequences::excuses(runtime, unwritten) || consequences::follows_fault(runtime)
+fn excuse_consequence(runtime: &mut Runtime, unwritten: AllocationId) -> bool {
+    report::excuse_unwritten(runtime, unwritten) || report::excuse_after_fault(runtime)
 }
 
 /// True if a mistake is known that left part of it unwritten, which is then the finding.
-fn explains_unwritten(runtime: &mut Runtime, id: AllocationId) -> bool {
+fn blame_earlier_cause(runtime: &mut Runtime, id: AllocationId) -> bool {
     if let Some(suspect) = runtime.suspects.allocated_over.get(&id) {
         let old = suspect.old;
-        tell_allocated_over(runtime, id, old);
+        report_allocated_over(runtime, id, old);
         return true;
     }
     let Some((at, shape, element_bytes)) = runtime.record(id).partly_written_by else { return false };
     let len = runtime.cuda.allocations[id].bytes as u64 / element_bytes;
-    tell::mistake(runtime, at, &Mistake::IncompleteLaunch { shape, len });
+    report::mistake(runtime, at, &Mistake::IncompleteLaunch { shape, len });
     true
 }
 
@@ -140,40 +156,41 @@ pub fn settle_allocated_over(runtime: &mut Runtime, fresh: AllocationId) {
         runtime.cuda.allocations[suspect.old].bytes <= 8 && runtime.record(suspect.old).size_text.is_none();
     let is_managed = runtime.cuda.allocations[fresh].space == Space::Managed;
     if is_managed && suspect.is_used_by_kernel && (is_one_value || !suspect.is_fetched) {
-        tell_allocated_over(runtime, fresh, suspect.old);
+        report_allocated_over(runtime, fresh, suspect.old);
     }
 }
 
-fn tell_allocated_over(runtime: &mut Runtime, fresh: AllocationId, old: AllocationId) {
+fn report_allocated_over(runtime: &mut Runtime, fresh: AllocationId, old: AllocationId) {
     let at = runtime.cuda.allocations[fresh].allocated_at().unwrap_or(NOWHERE);
-    tell::in_program(runtime, at, &InProgram::AllocatedOver { fresh, old });
+    report::in_program(runtime, at, &InProgram::AllocatedOver { fresh, old });
 }
 
 /// Notes what an allocator is about to overwrite at `out`.
-pub fn note_allocation(runtime: &mut Runtime, here: &Here, out: u64, fresh: AllocationId) {
-    let old = places::place(runtime, here, raw::read(out));
+pub fn note_allocation(runtime: &mut Runtime, call_site: &CallSite, out: u64, fresh: AllocationId) {
+    let old = places::place(runtime, call_site, raw::read(out));
     let old_allocation =
         old.allocation().filter(|&id| runtime.cuda.allocations[id].is_live() && !runtime.is_elsewhere(id));
-    let variable = here.variable_at(&runtime.debug, out);
+    let variable = call_site.variable_at(&runtime.debug, out);
     let is_unnamed = variable.is_none() && stack::bounds().contains(&out);
-    let in_array_of = here.frames.iter().map(|frame| frame.base).find(|&base| is_unnamed && base > out);
+    let in_array_of = call_site.frames.iter().map(|frame| frame.base).find(|&base| is_unnamed && base > out);
     let variable = variable.filter(|found| found.variable.shape.bytes == 8);
-    let is_in_method = here.frames.first().is_some_and(|&frame| nulls::is_method(runtime, frame));
+    let is_in_method = call_site.frames.first().is_some_and(|&frame| pointers::is_method(runtime, frame));
     let record = runtime.record(fresh);
-    record.is_into_local = variable.as_ref().is_some_and(|found| found.frame == here.frames.first().copied());
+    record.is_into_local = variable.as_ref().is_some_and(|found| found.frame == call_site.frames.first().copied());
     (record.is_allocated_in_method, record.in_array_of) = (is_in_method, in_array_of);
     match (old_allocation, variable) {
         (Some(old), _) if runtime.cuda.allocations[old].space != Space::Host => {
-            runtime.record(old).repointed_at = Some(here.at)
+            runtime.record(old).repointed_at = Some(call_site.at)
         }
         (Some(old), Some(_)) => {
             let suspect = AllocatedOver { old, is_used_by_kernel: false, is_fetched: false };
             runtime.suspects.allocated_over.insert(fresh, suspect);
         }
         (None, Some(found)) if found.variable.is_parameter => {
-            let Some(depth) = here.frames.iter().position(|frame| Some(*frame) == found.frame) else { return };
+            let Some(depth) = call_site.frames.iter().position(|frame| Some(*frame) == found.frame) else { return };
             let parameter = found.variable.name;
-            let passed = nulls::passed_for(runtime, here.frames[depth], &here.frames[depth + 1..], &parameter);
+            let passed =
+                pointers::passed_for(runtime, call_site.frames[depth], &call_site.frames[depth + 1..], &parameter);
             runtime.suspects.into_parameters.push(IntoParameter { allocation: fresh, parameter, passed });
         }
         _ => {}
@@ -181,5 +198,102 @@ pub fn note_allocation(runtime: &mut Runtime, here: &Here, out: u64, fresh: Allo
 }
 
 pub fn note_fetched(runtime: &mut Runtime, id: Option<AllocationId>) {
-    id.and_then(|id| runtime.suspects.allocated_over.get_mut(&id)).into_iter().for_each(|it| it.is_fetched = true);
+    if let Some(it) = id.and_then(|id| runtime.suspects.allocated_over.get_mut(&id)) {
+        it.is_fetched = true;
+    }
+}
+
+/// True if an overrun at `used_at`, as far as the byte `end`, is the fault of the allocation's size.
+pub fn blame_size(runtime: &mut Runtime, allocation: AllocationId, end: i64, used_at: Site) -> bool {
+    if runtime.record(allocation).is_undersized {
+        return true;
+    }
+    let (Some(at), Some(why)) =
+        (runtime.cuda.allocations[allocation].allocated_at(), why_undersized(runtime, allocation, end, used_at))
+    else {
+        return false;
+    };
+    runtime.record(allocation).is_undersized = true;
+    report::leave_unwritten(runtime, at, [allocation]);
+    report::in_program(runtime, at, &InProgram::Undersized { allocation, why, used_at });
+    true
+}
+
+fn why_undersized(runtime: &Runtime, id: AllocationId, end: i64, used_at: Site) -> Option<Undersized> {
+    let (name, bytes) = (runtime.names.allocation(id), runtime.cuda.allocations[id].bytes);
+    let size = runtime.memory.records.get(&id)?.size_text.as_deref().filter(|_| end > bytes)?;
+    let element_bytes = name.dtype.map(Type::size).map(|size| size as i64);
+    if size == format!("sizeof({})", name.name) && bytes == 8 {
+        Some(Undersized::SizeOfPointer)
+    } else if let Some(counted) = element_in(size) {
+        let is_narrower = (counted.size() as i64) < element_bytes?;
+        (is_narrower && end * counted.size() as i64 == bytes * element_bytes?).then_some(Undersized::OtherType(counted))
+    } else {
+        let element_bytes = element_bytes.filter(|&it| it > 1 && !runtime.source.has_sizeof_in(size))?;
+        let is_count = end == bytes * element_bytes || runtime.source.loops_up_to(used_at, size);
+        is_count.then_some(Undersized::Elements)
+    }
+}
+
+/// True if a kernel got to `address`, which is in the host memory `target`, through a pointer that a copy brought along.
+pub fn blame_shallow_copy(runtime: &mut Runtime, run: &Run, target: AllocationId, offset: i64, used_at: Site) -> bool {
+    /// How far past a pointer into memory of no known size the kernel may have been.
+    const REACH_BYTES: u64 = 1024;
+    let start = places::address_of(runtime, target);
+    let pointers = match runtime.is_elsewhere(target) {
+        true => (offset as u64).saturating_sub(REACH_BYTES)..offset as u64 + 1,
+        false => start..start + runtime.cuda.allocations[target].bytes as u64,
+    };
+    let carried = run.touched.iter().find_map(|touched| {
+        let at = runtime.memory.records.get(&touched.id)?.uploaded_at?;
+        let mut loaded = runtime.device.memory.words(touched.id, &touched.read);
+        loaded.any(|(_, word)| pointers.contains(&word)).then_some((touched.id, at))
+    });
+    let Some((holder, at)) = carried else { return false };
+    let mistake = match runtime.is_elsewhere(target) && runtime.debug.is_in_virtual_table(offset as u64) {
+        true => InProgram::CopiedVirtualObject { holder, used_at },
+        false => InProgram::ShallowCopy { holder, target, used_at },
+    };
+    report::in_program(runtime, at, &mistake);
+    true
+}
+
+pub struct Crash {
+    pub is_segfault: bool,
+    pub frame: Frame,
+    pub stack_pointer: u64,
+    /// Those that hold a function's arguments, or its own pointers.
+    pub registers: Vec<u64>,
+}
+
+pub fn explain_crash(runtime: &mut Runtime, crash: &Crash) {
+    let whole = stack::whole();
+    if crash.is_segfault && crash.stack_pointer < whole.start + LARGE_BYTES && crash.frame.base < whole.end {
+        let at = large_variable(runtime, crash.frame).unwrap_or_else(|| site_of(&runtime.debug, crash.frame));
+        return report::in_program(runtime, at, &InProgram::HostStackOverflow);
+    }
+    // libc keeps no frame pointers, so this takes the unwinder.
+    let at = stack::return_addresses().into_iter().find_map(|address| runtime.debug.site(address)).unwrap_or(NOWHERE);
+    if at == NOWHERE || runtime.findings.has_error() {
+        return;
+    }
+    let allocations = &runtime.cuda.allocations;
+    let on_device = |&address: &u64| {
+        place_at(address, allocations)?
+            .allocation()
+            .filter(|&id| runtime.memory.records.contains_key(&id) && !allocations[id].space.is_host_visible())
+    };
+    let is_in_library = crash.is_segfault && runtime.debug.site(crash.frame.resumes_at).is_none();
+    match crash.registers.iter().find_map(on_device) {
+        Some(allocation) if is_in_library => {
+            report::in_program(runtime, at, &InProgram::DevicePointerInLibrary(allocation))
+        }
+        _ => runtime.findings.note(format!("The host code crashed at {}.", runtime.scene().site(at))),
+    }
+}
+
+fn large_variable(runtime: &Runtime, innermost: Frame) -> Option<Site> {
+    let functions = innermost.and_callers().filter_map(|frame| runtime.debug.function(frame.resumes_at));
+    let variables = functions.flat_map(|function| &function.variables).map(|(_, variable)| variable);
+    variables.max_by_key(|it| it.shape.bytes).filter(|it| it.shape.bytes >= LARGE_BYTES)?.declared_at
 }

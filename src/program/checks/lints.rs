@@ -1,13 +1,13 @@
 //! The evidence for the device's lints. A program's sizes and declared types could be deliberate, so most copies are
 //! only suspects until the run uses what they left.
 
-use super::{consequences, memory, places, tell};
+use super::{memory, places, report};
 use crate::array::DType;
 use crate::device::lints::{self, SizedInBytes, declared};
 use crate::device::{Memset, pieces};
 use crate::emulator::{PAGE_BYTES, Touched};
 use crate::explain::InProgram;
-use crate::program::here::Here;
+use crate::program::call_site::CallSite;
 use crate::program::host::raw;
 use crate::program::source::{is_count_in, pointer_text};
 use crate::program::state::Runtime;
@@ -16,7 +16,7 @@ use crate::toolchain::program::code::has_word;
 
 /// If the size looks like a count of elements, or like the size of a pointer, what it left out becomes undefined.
 /// So it is only a finding once that part is used.
-pub fn short_copy(runtime: &mut Runtime, here: &Here, call: SizedInBytes, size_text: Option<&String>) {
+pub fn short_copy(runtime: &mut Runtime, call_site: &CallSite, call: SizedInBytes, size_text: Option<&String>) {
     let (SizedInBytes { to, from, bytes }, room) = (call, call.room(&runtime.cuda));
     let (Some(destination), true) = (to.place.allocation(), call.ends().all(|end| end.place.offset == 0)) else {
         return;
@@ -32,7 +32,7 @@ pub fn short_copy(runtime: &mut Runtime, here: &Here, call: SizedInBytes, size_t
             (mistake, bytes != dtype.size() && is_count)
         }
         _ if bytes == 8 && room > bytes && call.ends().any(is_size_of) => {
-            (Mistake::PartlyFilled { allocation: destination, bytes, needed_at: here.at }, true)
+            (Mistake::PartlyFilled { allocation: destination, bytes, needed_at: call_site.at }, true)
         }
         _ => return,
     };
@@ -43,11 +43,11 @@ pub fn short_copy(runtime: &mut Runtime, here: &Here, call: SizedInBytes, size_t
             && (is_unwritten || memory::differ(runtime, [ours, theirs], rest_bytes))
     });
     if source_has_more && (is_in_source || is_unwritten) {
-        let cause = runtime.device.causes.add_short_copy(here.at, mistake);
+        let cause = runtime.device.causes.add_short_copy(call_site.at, mistake);
         for (offset, bytes) in pieces(rest_bytes) {
             let mut piece = memory::load(runtime, ours.moved(offset), bytes);
             piece.undefined.insert(0..piece.len(), cause);
-            memory::store(runtime, here, ours.moved(offset), &piece, None);
+            memory::store(runtime, call_site, ours.moved(offset), &piece, None);
         }
     }
 }
@@ -57,7 +57,7 @@ pub fn short_copy(runtime: &mut Runtime, here: &Here, call: SizedInBytes, size_t
 /// to be the bits of ordinary floats. `written` has the call's arguments.
 pub fn copy_between_types(
     runtime: &mut Runtime,
-    here: &Here,
+    call_site: &CallSite,
     [to, from]: [Pointer; 2],
     bytes: u64,
     written: &[String],
@@ -66,7 +66,7 @@ pub fn copy_between_types(
     let (Some(to_id), Some(from_id)) = (to.place.allocation(), from.place.allocation()) else { return };
     let sizes = runtime.record(from_id).float_sizes;
     let is_hosts = sizes == 0 && runtime.cuda.allocations[from_id].space.is_host_visible();
-    let stored = if is_hosts { size_on_host(runtime, here, from_id, written.get(1)) } else { sizes };
+    let stored = if is_hosts { size_on_host(runtime, call_site, from_id, written.get(1)) } else { sizes };
     let mistake = lints::copy_between_types(&runtime.names, to, from);
     let is_doubtful = match mistake {
         _ if to.place.offset != 0 || from.place.offset != 0 => false,
@@ -84,17 +84,17 @@ pub fn copy_between_types(
     };
     let mistake = if is_doubtful { mistake } else { None };
     if matches!(runtime.cuda.allocations[to_id].space, Space::Host | Space::Pinned) {
-        let loaded = size_on_host(runtime, here, to_id, written.first());
+        let loaded = size_on_host(runtime, call_site, to_id, written.first());
         if let Some(mistake) = mistake
             && stored != 0
             && loaded != 0
             && stored & loaded == 0
         {
-            tell::mistake(runtime, here.at, &mistake);
+            report::mistake(runtime, call_site.at, &mistake);
         }
     } else {
         let record = runtime.record(to_id);
-        (record.float_sizes, record.doubtful_copy) = (stored, mistake.map(|mistake| (here.at, mistake)));
+        (record.float_sizes, record.doubtful_copy) = (stored, mistake.map(|mistake| (call_site.at, mistake)));
     }
 }
 
@@ -109,10 +109,10 @@ pub fn note_kernel_use(runtime: &mut Runtime, touched: &Touched) {
     record.float_sizes = used;
     let Some((at, mistake)) = record.doubtful_copy.take() else { return };
     if has_loaded && used != 0 && stored != 0 && stored & used == 0 {
-        tell::mistake(runtime, at, &mistake);
+        report::mistake(runtime, at, &mistake);
     } else if has_loaded && used == 4 && stored == 0 && holds_small_integers(runtime, touched.id) {
         // It has not converted them in place either.
-        tell::warning(runtime, at, &mistake);
+        report::warning(runtime, at, &mistake);
     }
 }
 
@@ -124,11 +124,11 @@ fn holds_small_integers(runtime: &mut Runtime, id: AllocationId) -> bool {
 }
 
 /// Of the floating-point numbers that host code keeps there. Zero if it also reaches them as another type.
-fn size_on_host(runtime: &mut Runtime, here: &Here, id: AllocationId, written: Option<&String>) -> u32 {
+fn size_on_host(runtime: &mut Runtime, call_site: &CallSite, id: AllocationId, written: Option<&String>) -> u32 {
     let (start, declared) = (places::address_of(runtime, id), runtime.names.allocation(id).dtype);
     let is_float = |dtype: Option<Type>| matches!(dtype, Some(Type::Number(DType::F32 | DType::F64)));
     let mut pointers =
-        here.variables(&runtime.debug).filter(|(_, it, _)| it.shape.bytes == 8 && is_float(it.shape.pointee));
+        call_site.variables(&runtime.debug).filter(|(_, it, _)| it.shape.bytes == 8 && is_float(it.shape.pointee));
     let has_other_view =
         pointers.any(|(address, it, _)| raw::read::<u64>(address) == start && it.shape.pointee != declared);
     let is_cast = written.is_some_and(|text| pointer_text(text) != Some(text) && !has_word(text, "void"));
@@ -136,18 +136,18 @@ fn size_on_host(runtime: &mut Runtime, here: &Here, id: AllocationId, written: O
 }
 
 /// For a memset of no bytes.
-pub fn swapped_memset(runtime: &mut Runtime, here: &Here, &Memset { to, value, .. }: &Memset) {
+pub fn swapped_memset(runtime: &mut Runtime, call_site: &CallSite, &Memset { to, value, .. }: &Memset) {
     let is_its_size = |&id: &_| value > 1 && runtime.cuda.allocations[id].bytes == value;
     if let Some(id) = to.start.place.allocation().filter(is_its_size) {
-        tell::in_program(runtime, here.at, &InProgram::SwappedMemset(id));
-        consequences::leave_unwritten(runtime, here.at, [id]);
+        report::in_program(runtime, call_site.at, &InProgram::SwappedMemset(id));
+        report::leave_unwritten(runtime, call_site.at, [id]);
     }
 }
 
-pub fn memset_is_bytewise(runtime: &mut Runtime, here: &Here, memset: &Memset) {
+pub fn memset_is_bytewise(runtime: &mut Runtime, call_site: &CallSite, memset: &Memset) {
     if let Some(Type::Number(dtype)) = declared(&runtime.names, memset.to.start.place)
         && let Some(mistake) = lints::memset_is_bytewise(memset, dtype)
     {
-        tell::mistake(runtime, here.at, &mistake);
+        report::mistake(runtime, call_site.at, &mistake);
     }
 }

@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::{frames, tell};
+use super::{places, report};
 use crate::device::{Backing, Cause, Contents, DeviceMemory, OutOfMemory, Undefined, pieces};
-use crate::explain::Names;
+use crate::explain::{AllocationName, Names};
+use crate::program::call_site::CallSite;
 use crate::program::findings::Findings;
-use crate::program::here::Here;
 use crate::program::host::raw;
 use crate::program::host::shadow::{self, FRESH, OF_VALUE, UNDEFINED, UNSET};
 use crate::program::state::{Host, Record, Runtime};
-use crate::rules::{AllocationId, Context, Place, Site, Space, Ticket};
+use crate::rules::{Allocation, AllocationId, Context, Place, Site, Space, Ticket};
 use crate::units::Bytes;
 
 /// Managed, pinned and ordinary host memory, for the device. It may be called on any thread.
@@ -63,31 +63,31 @@ pub fn words(runtime: &Runtime, id: AllocationId) -> impl Iterator<Item = u64> {
 }
 
 /// `by` is the work that stores it, if the host may not have waited for that yet.
-pub fn store(runtime: &mut Runtime, here: &Here, to: Place, contents: &Contents, by: Option<Ticket>) {
-    let flags_undefined = contents.undefined.is_empty() || can_flag(runtime, here, to, contents.len() as u64);
+pub fn store(runtime: &mut Runtime, call_site: &CallSite, to: Place, contents: &Contents, by: Option<Ticket>) {
+    let flags_undefined = contents.undefined.is_empty() || can_flag(runtime, call_site, to, contents.len() as u64);
     deliver(runtime);
     let (memory, cuda, host) = split(runtime);
     let stored = memory.store(cuda, &mut HostMemory { flags_undefined, ..host }, to, contents, by);
-    require_room(runtime, here.at, stored);
+    require_room(runtime, call_site.at, stored);
 }
 
-pub fn copy(runtime: &mut Runtime, here: &Here, [to, from]: [Place; 2], bytes: u64, by: Ticket) {
+pub fn copy(runtime: &mut Runtime, call_site: &CallSite, [to, from]: [Place; 2], bytes: u64, by: Ticket) {
     let is_unknown = to.allocation().is_some_and(|id| runtime.is_elsewhere(id));
     let needs_watch = is_unknown && any_piece(runtime, from, bytes, |piece| !piece.undefined.is_empty());
-    let flags_undefined = !needs_watch || can_flag(runtime, here, to, bytes);
+    let flags_undefined = !needs_watch || can_flag(runtime, call_site, to, bytes);
     let (memory, cuda, host) = split(runtime);
     let copied = memory.copy(cuda, &mut HostMemory { flags_undefined, ..host }, [to, from], bytes, Some(by));
-    require_room(runtime, here.at, copied);
+    require_room(runtime, call_site.at, copied);
 }
 
 /// Only memory whose end will be seen can be flagged as undefined.
-fn can_flag(runtime: &mut Runtime, here: &Here, to: Place, bytes: u64) -> bool {
+fn can_flag(runtime: &mut Runtime, call_site: &CallSite, to: Place, bytes: u64) -> bool {
     let is_known = !to.allocation().is_some_and(|id| runtime.is_elsewhere(id));
-    if is_known || frames::watch(runtime, here, to.offset as u64..to.offset as u64 + bytes) {
+    if is_known || places::watch_frame(runtime, call_site, to.offset as u64..to.offset as u64 + bytes) {
         return true;
     }
-    if !here.is_in_library {
-        let site = runtime.scene().site(here.at);
+    if !call_site.is_in_library {
+        let site = runtime.scene().site(call_site.at);
         runtime.findings.lapse(format!(
             "Undefined values reach host memory of no known variable or block at {site}, and are not followed there."
         ));
@@ -114,7 +114,7 @@ pub fn deliver_stores(runtime: &mut Runtime, has_ended: impl Fn(Ticket) -> bool)
     memory.deliver(&mut host, has_ended);
 }
 
-pub fn take_room(runtime: &mut Runtime, at: Site, bytes: u64) {
+fn take_room(runtime: &mut Runtime, at: Site, bytes: u64) {
     let (memory, cuda, _) = split(runtime);
     let reserved = memory.reserve(cuda, bytes);
     require_room(runtime, at, reserved);
@@ -122,7 +122,7 @@ pub fn take_room(runtime: &mut Runtime, at: Site, bytes: u64) {
 
 fn require_room(runtime: &mut Runtime, at: Site, result: Result<(), OutOfMemory>) {
     if let Err(OutOfMemory { needed_bytes }) = result {
-        tell::out_of_room(runtime, at, &format!("an array needs {} more", Bytes(needed_bytes)));
+        report::out_of_room(runtime, at, &format!("an array needs {} more", Bytes(needed_bytes)));
     }
 }
 
@@ -208,7 +208,8 @@ impl Backing for HostMemory<'_> {
         }
         let mut latest = None;
         for (run, cause) in from.undefined.runs(part.clone()) {
-            // A correct program may fetch bytes that nothing wrote, and then fill them through libc, which only poison shows.
+            // A correct program may fetch bytes that nothing wrote, and then fill them through libc,
+            // which only poison shows.
             if let Cause::Unwritten(_) = cause {
                 raw::poison(addresses(run.clone()));
                 shadow::set(addresses(run.clone()), UNDEFINED | FRESH);
@@ -259,4 +260,16 @@ fn find_poison(start: u64, bytes: &[u8], run: Range<usize>, found: &mut Vec<Rang
         words = &words[poisoned..];
         words = &words[run_length(words, |word| word != raw::POISON)..];
     }
+}
+
+/// Gives managed or pinned memory a real address. It holds zeros.
+pub fn map_on_host(runtime: &mut Runtime, at: Site, allocation: Allocation, name: AllocationName) -> AllocationId {
+    take_room(runtime, at, allocation.bytes as u64);
+    let Some(mapping) = runtime.host.arena.map(allocation.bytes as u64) else {
+        report::out_of_room(runtime, at, &format!("{} more cannot be mapped", Bytes(allocation.bytes as u64)))
+    };
+    let id = runtime.add_allocation(allocation, name, Some(mapping.start));
+    runtime.cuda.allocations.on_host.add(id, mapping.start, mapping.reach);
+    runtime.cuda.allocations[id].last_write = Some(at);
+    id
 }

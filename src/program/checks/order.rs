@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 
-use super::{consequences, frames, tell};
+use super::{places, report};
 use crate::explain::InProgram;
-use crate::program::here::Here;
+use crate::program::call_site::CallSite;
 use crate::program::host::shadow::{self, QUEUED_READ, QUEUED_WRITE};
 use crate::program::host::stack;
 use crate::program::state::{Runtime, WholeUse};
@@ -20,7 +20,10 @@ pub fn conflicts(runtime: &mut Runtime, access: &Access, only: Option<&ByteSet>,
         access.allocation().filter(|&id| runtime.record(id).forgotten.is_some_and(|it| !after.is_sure_of(it)))
     {
         let name = runtime.scene().name(id).to_owned();
-        runtime.findings.lapse(format!("So many launches that nothing had waited for use scattered parts of `{name}` that the earliest were forgotten."));
+        runtime.findings.lapse(format!(
+            "So many launches that nothing had waited for use scattered parts of `{name}` that \
+             the earliest were forgotten."
+        ));
     }
     let mut conflicts = runtime.cuda.pending.conflicts_of(access, only, after);
     // The driver calls host functions one at a time.
@@ -43,31 +46,37 @@ pub fn check(
     if let Some(made) = runtime.record(allocation).allocated_by.filter(|&made| !after.has_seen(made)) {
         // Its later uses are the same mistake.
         runtime.record(allocation).allocated_by = None;
-        return tell::in_program(runtime, at, &InProgram::UsedBeforeAllocated { allocation, made });
+        return report::in_program(runtime, at, &InProgram::UsedBeforeAllocated { allocation, made });
     }
     let conflicts = conflicts(runtime, access, only, after);
     let Some(conflict) = conflicts.iter().min_by_key(|conflict| after.has_seen(conflict.with)) else { return };
     let empty_wait = stream.and_then(|stream| runtime.suspects.empty_waits.get(&stream));
     let is_staged = access.agent == Agent::Host && stream == Some(conflict.with.stream);
     if after.has_seen(conflict.with) {
-        let by_habit = runtime.cuda.ordered_by_habit(access, conflict);
-        return by_habit.iter().for_each(|mistake| tell::mistake(runtime, at, mistake));
+        if let Some(mistake) = runtime.cuda.ordered_by_habit(access, conflict) {
+            report::mistake(runtime, at, &mistake);
+        }
+        return;
     } else if let Some(&waited_at) = empty_wait {
-        tell::in_program(runtime, waited_at, &InProgram::WaitForUnrecordedEvent { used_at: at, other: conflict.with });
+        report::in_program(
+            runtime,
+            waited_at,
+            &InProgram::WaitForUnrecordedEvent { used_at: at, other: conflict.with },
+        );
     } else if is_staged && runtime.queues.host_functions.contains(&conflict.with) {
-        tell::in_program(
+        report::in_program(
             runtime,
             at,
             &InProgram::StagedBeforeHostFunction { pointer: access.pointer, function: conflict.with },
         );
     } else {
-        tell::mistake(
+        report::mistake(
             runtime,
             at,
             &Mistake::Unordered { access: *access, with: conflict.with, theirs: conflict.intent },
         );
     }
-    consequences::leave_unwritten(runtime, at, [allocation]);
+    report::leave_unwritten(runtime, at, [allocation]);
 }
 
 /// Where a call's work runs, and what has ended by then.
@@ -87,58 +96,68 @@ pub fn check_threads(
     only: Option<&ByteSet>,
     own: Option<WholeUse>,
 ) {
-    let Some(allocation) = access.allocation().filter(|_| IS_THREADED.load(Ordering::Relaxed)) else { return };
+    let (Some(allocation), true) = (access.allocation(), IS_THREADED.load(Ordering::Relaxed)) else { return };
     for Conflict { with, intent, .. } in runtime.cuda.pending.conflicts_of(access, only, &Clock::default()) {
         let uses = [own, runtime.queues.uses.get(&(with, allocation)).copied()];
         if runtime.threads.comes_after(with.queued_by) || !work.after.has_seen(with) || runtime.is_elsewhere(allocation)
         {
             continue;
         } else if !runtime.cuda.order.take_turns(work.stream, with.stream) {
-            return tell::mistake(runtime, at, &Mistake::Unordered { access: *access, with, theirs: intent });
+            return report::mistake(runtime, at, &Mistake::Unordered { access: *access, with, theirs: intent });
         } else if own == Some(WholeUse::Download) {
             // A thread may look at a flag on the device to see how far another has come.
             runtime.threads.learn_of(with.queued_by);
         } else if uses.contains(&Some(WholeUse::Overwrite)) && !uses.contains(&Some(WholeUse::Download)) {
             if runtime.record(allocation).left_unwritten_by.is_none() {
-                tell::in_program(runtime, at, &InProgram::SharedByThreads { allocation, other: with });
+                report::in_program(runtime, at, &InProgram::SharedByThreads { allocation, other: with });
             }
-            return consequences::leave_unwritten(runtime, at, [allocation]);
+            return report::leave_unwritten(runtime, at, [allocation]);
         }
     }
 }
 
 pub fn note_use(runtime: &mut Runtime, work: &Queued, allocation: Option<AllocationId>, own: Option<WholeUse>) {
-    if let Some((id, own)) = allocation.zip(own).filter(|_| IS_THREADED.load(Ordering::Relaxed)) {
+    if let Some((id, own)) = allocation.zip(own)
+        && IS_THREADED.load(Ordering::Relaxed)
+    {
         runtime.queues.uses.insert((work.ticket, id), own);
     }
 }
 
 /// Records that `work` makes the access.
-pub fn note(runtime: &mut Runtime, here: &Here, work: &Queued, access: &Access) {
+pub fn note(runtime: &mut Runtime, call_site: &CallSite, work: &Queued, access: &Access) {
     work.note(&mut runtime.cuda, access);
-    flag(runtime, here, work, access, [access.range()].into_iter());
+    flag(runtime, call_site, work, access, [access.range()].into_iter());
 }
 
 /// As `note`, for only these of the bytes in its range.
-pub fn note_scattered(runtime: &mut Runtime, here: &Here, work: &Queued, access: &Access, bytes: &ByteSet) {
+pub fn note_scattered(runtime: &mut Runtime, call_site: &CallSite, work: &Queued, access: &Access, bytes: &ByteSet) {
     let Some(id) = access.allocation() else { return };
-    runtime.cuda.note_store(here.at, access);
+    runtime.cuda.note_store(call_site.at, access);
     let forgotten = runtime.cuda.pending.note_scattered(id, bytes.clone(), access, work.ticket, &work.after);
     if let Some(earlier) = forgotten.filter(|&earlier| !runtime.threads.are_all_sure_of(&runtime.cuda.order, earlier)) {
         runtime.record(id).forgotten = Some(earlier);
     }
-    flag(runtime, here, work, access, bytes.ranges().map(|range| range.start as i64..range.end as i64));
+    flag(runtime, call_site, work, access, bytes.ranges().map(|range| range.start as i64..range.end as i64));
 }
 
-fn flag(runtime: &mut Runtime, here: &Here, work: &Queued, access: &Access, ranges: impl Iterator<Item = Range<i64>>) {
+fn flag(
+    runtime: &mut Runtime,
+    call_site: &CallSite,
+    work: &Queued,
+    access: &Access,
+    ranges: impl Iterator<Item = Range<i64>>,
+) {
     let Some(id) = access.allocation().filter(|&id| runtime.cuda.allocations[id].is_live()) else { return };
     let is_over = access.agent == Agent::Host || runtime.cuda.order.host().is_sure_of(work.ticket);
-    let Some(start) = runtime.record(id).address.filter(|_| !is_over) else { return };
+    let (Some(start), false) = (runtime.record(id).address, is_over) else { return };
     let (whole, is_elsewhere) = (runtime.cuda.allocations[id].whole(), runtime.is_elsewhere(id));
     for range in ranges.map(|range| intersection(&range, &whole)) {
         let addresses = start + range.start as u64..start + range.end as u64;
         // A library's frames come and go unwatched. Elsewhere a flag that has outlived its memory is harmless.
-        if is_elsewhere && stack::whole().contains(&addresses.start) && !frames::watch(runtime, here, addresses.clone())
+        if is_elsewhere
+            && stack::whole().contains(&addresses.start)
+            && !places::watch_frame(runtime, call_site, addresses.clone())
         {
             continue;
         }

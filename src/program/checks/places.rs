@@ -1,18 +1,22 @@
 //! From an address to the allocation that it was derived from, and to the user's name for it.
-//! Host memory only becomes an allocation here, when something first asks about it.
+//!
+//! Host memory only becomes an allocation here, when something first asks about it. What is known of stack memory is
+//! forgotten when its function returns, since the next function will use it afresh.
 
-use super::frames;
+use std::ops::Range;
+
 use crate::emulator::{self, NULL_REACH_BYTES};
 use crate::explain::{AllocationName, Lineage, OperandName};
-use crate::program::here::{Found, Here, NOWHERE};
-use crate::program::host::{raw, stack};
+use crate::program::call_site::{CallSite, LiveVariable, NOWHERE};
+use crate::program::host::{raw, shadow, stack};
 use crate::program::source::{element_in, pointer_text};
 use crate::program::state::Runtime;
+use crate::program::threads::own_number;
 use crate::rules::{Allocation, AllocationId, Life, Operand, Origin, Place, Pointer, Space};
 
 /// `written` is the argument as the source has it, if that is known.
-pub fn pointer(runtime: &mut Runtime, here: &Here, address: u64, written: Option<&String>) -> Pointer {
-    let place = place(runtime, here, address);
+pub fn pointer(runtime: &mut Runtime, call_site: &CallSite, address: u64, written: Option<&String>) -> Pointer {
+    let place = place(runtime, call_site, address);
     let allocation = place.allocation().filter(|&id| !runtime.is_elsewhere(id));
     let (start, bytes) = match allocation {
         Some(id) => (address.wrapping_sub(place.offset as u64), runtime.cuda.allocations[id].bytes as u64),
@@ -20,7 +24,7 @@ pub fn pointer(runtime: &mut Runtime, here: &Here, address: u64, written: Option
     };
     let text = written.and_then(|text| pointer_text(text));
     // Many variables may be null, so only the source can tell which one this is.
-    let holder = || here.holder(&runtime.debug, start, bytes).filter(|_| address >= NULL_REACH_BYTES);
+    let holder = || call_site.holder(&runtime.debug, start, bytes).filter(|_| address >= NULL_REACH_BYTES);
     let text = text.or_else(|| holder().map(|variable| &*variable.name));
     let text =
         text.or_else(|| allocation.map(|id| &*runtime.names.allocation(id).name)).unwrap_or("a pointer").to_owned();
@@ -38,7 +42,7 @@ pub fn address_of(runtime: &mut Runtime, id: AllocationId) -> u64 {
     runtime.record(id).address.or(on_device).unwrap_or(0)
 }
 
-pub fn place(runtime: &mut Runtime, here: &Here, address: u64) -> Place {
+pub fn place(runtime: &mut Runtime, call_site: &CallSite, address: u64) -> Place {
     if raw::is_unset_pointer(address) {
         return Place::NULL;
     } else if address < NULL_REACH_BYTES {
@@ -47,7 +51,7 @@ pub fn place(runtime: &mut Runtime, here: &Here, address: u64) -> Place {
     let known = emulator::place_at(address, &runtime.cuda.allocations).unwrap_or(Place::UNKNOWN);
     match known.allocation() {
         Some(id) if runtime.is_elsewhere(id) => {
-            let found = block_at(runtime, here, address).or_else(|| variable_at(runtime, here, address));
+            let found = block_at(runtime, call_site, address).or_else(|| variable_at(runtime, call_site, address));
             found.map_or(known, |(start, id)| Place::start_of(id).moved(address.wrapping_sub(start) as i64))
         }
         Some(id) if !runtime.memory.records.contains_key(&id) => Place::UNKNOWN,
@@ -55,13 +59,13 @@ pub fn place(runtime: &mut Runtime, here: &Here, address: u64) -> Place {
     }
 }
 
-fn block_at(runtime: &mut Runtime, here: &Here, address: u64) -> Option<(u64, AllocationId)> {
+fn block_at(runtime: &mut Runtime, call_site: &CallSite, address: u64) -> Option<(u64, AllocationId)> {
     let (start, block) = runtime.host.blocks.around(address)?;
     if let Some(id) = block.allocation {
         return Some((start, id));
     }
     let (bytes, at, freed_at) = (block.bytes, block.allocated_at, block.freed_at);
-    let (holder, size_text) = (here.holder(&runtime.debug, start, 1), runtime.source.host_size(at));
+    let (holder, size_text) = (call_site.holder(&runtime.debug, start, 1), runtime.source.host_size(at));
     let name = runtime.source.assigned(at).filter(|_| size_text.is_some()).or(holder.map(|it| it.name.clone()));
     let dtype = holder.and_then(|it| it.shape.pointee).or(size_text.as_deref().and_then(element_in));
     let element_bytes = holder.map_or(0, |it| it.shape.pointee_bytes);
@@ -76,8 +80,8 @@ fn block_at(runtime: &mut Runtime, here: &Here, address: u64) -> Option<(u64, Al
     Some((start, id))
 }
 
-fn variable_at(runtime: &mut Runtime, here: &Here, address: u64) -> Option<(u64, AllocationId)> {
-    let Some(Found { address: start, variable, frame }) = here.variable_at(&runtime.debug, address) else {
+fn variable_at(runtime: &mut Runtime, call_site: &CallSite, address: u64) -> Option<(u64, AllocationId)> {
+    let Some(LiveVariable { address: start, variable, frame }) = call_site.variable_at(&runtime.debug, address) else {
         // It may be another thread's.
         let (&start, &id) = runtime.host.variables.range(..=address).next_back()?;
         let is_inside = address - start < runtime.cuda.allocations[id].bytes as u64;
@@ -93,7 +97,7 @@ fn variable_at(runtime: &mut Runtime, here: &Here, address: u64) -> Option<(u64,
     let record = runtime.record(id);
     (record.element_bytes, record.is_parameter) = (variable.shape.element_bytes, variable.is_parameter);
     if frame.is_some() {
-        frames::watch(runtime, here, start..start + bytes);
+        watch_frame(runtime, call_site, start..start + bytes);
     }
     Some((start, id))
 }
@@ -114,4 +118,37 @@ fn operand(runtime: &mut Runtime, text: String) -> Operand {
     let lineage = Lineage(runtime.operands.len());
     let name = |text: &String| OperandName { text: text.clone(), lineage, held_by_variable: None };
     *runtime.operands.entry(text).or_insert_with_key(|text| runtime.names.add_operand(name(text)))
+}
+
+/// False for memory that is on no frame of this thread, or on a library's.
+pub fn watch_frame(runtime: &mut Runtime, call_site: &CallSite, range: Range<u64>) -> bool {
+    let stack = stack::bounds();
+    let Some(frame) = call_site.frames.iter().find(|frame| frame.base >= range.end && stack.contains(&range.start))
+    else {
+        return false;
+    };
+    // Below the user's innermost frame lie a library's, which come and go unwatched.
+    if call_site.variable_at(&runtime.debug, range.start).is_none() && call_site.is_in_library {
+        return false;
+    }
+    runtime.host.on_stack.entry(own_number()).or_default().insert((frame.base, range));
+    watch_return(frame.base);
+    true
+}
+
+pub fn watch_return(frame_base: u64) {
+    stack::LOWEST_WATCHED_FRAME.set(stack::LOWEST_WATCHED_FRAME.get().min(frame_base));
+}
+
+/// For every frame up to this one. `main` is watched whatever is known of its memory.
+pub fn leave_frames(runtime: &mut Runtime, frame_base: u64, main: Option<u64>) {
+    let watched = runtime.host.on_stack.entry(own_number()).or_default();
+    for (_, range) in watched.extract_if(|(base, _)| *base <= frame_base) {
+        shadow::clear(range.clone(), u8::MAX);
+        if runtime.host.variables.remove(&range.start).is_some() {
+            runtime.cuda.allocations.on_host.remove(range);
+        }
+    }
+    let still_watched = watched.iter().map(|(base, _)| *base).chain(main.filter(|&base| base > frame_base));
+    stack::LOWEST_WATCHED_FRAME.set(still_watched.min().unwrap_or(u64::MAX));
 }

@@ -101,8 +101,8 @@ impl<'a> Check<'a> {
     /// Says whether any is an error.
     fn note_mistakes(&mut self, launch: &Launch, run: &Run) -> bool {
         // One that is cut short may have been about to overwrite them.
-        let left = run.touched.iter().filter(|_| run.is_complete());
-        let stored = left.flat_map(|touched| self.undefined_in(touched)).map(|index| &run.undefined[index]);
+        let left = if run.is_complete() { &run.touched[..] } else { &[] };
+        let stored = left.iter().flat_map(|touched| self.undefined_in(touched)).map(|index| &run.undefined[index]);
         let stored = Vec::from_iter(stored.filter(|found| !found.is_explained_by(&run.found)));
         for found in run.found.iter().chain(stored.iter().copied()) {
             self.causes.record_in_kernel(CALLER, launch.describe(found));
@@ -139,7 +139,8 @@ impl<'a> Check<'a> {
     fn keep(&mut self, run: Run) {
         let is_computed_here = self.custom.arrays.iter().any(|array| array.is_returned);
         if run.is_inexact && is_computed_here {
-            let note = "A GPU may give other bytes: the kernel uses approximate arithmetic, depends on the order of its threads, or copies padding.";
+            let note = "A GPU may give other bytes: the kernel uses approximate arithmetic, depends on the order \
+                        of its threads, or copies padding.";
             self.notes.insert(note.into());
         }
         for touched in &run.touched {
@@ -151,7 +152,8 @@ impl<'a> Check<'a> {
             let note = match self.writable_handle(id) {
                 Some(_) if self.buffers.memory.contents(id).is_some_and(|it| !it.undefined.is_empty()) => {
                     Some(format!(
-                        "The kernel leaves undefined bytes in `{name}`. Unless they are a struct's padding, it reads memory that nothing has written."
+                        "The kernel leaves undefined bytes in `{name}`. Unless they are a struct's padding, it \
+                         reads memory that nothing has written."
                     ))
                 }
                 None if self.buffers.ids.contains(&id) && !written.is_empty() => {

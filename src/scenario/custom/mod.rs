@@ -1,5 +1,5 @@
-//! One user's kernel on the caller's buffers. `request` reads it, `check` runs it on the emulator, and `execute` on a GPU.
-//! Runners see only copies, through the descriptors that they are handed.
+//! One user's kernel on the caller's buffers. `request` reads it, `check` runs it on the emulator, and `execute`
+//! on a GPU. Runners see only copies, through the descriptors that they are handed.
 
 mod check;
 mod request;

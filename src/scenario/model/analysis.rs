@@ -122,7 +122,7 @@ pub fn analyze(
         let ended = step.end(action.calls_cuda());
         limits::MODEL_WORK.check("", machine.memory.store.work).map_err(|error| error.in_step(index))?;
 
-        let mut cells = cells.filter(|_| ended.expected.status == StepStatus::OK);
+        let mut cells = if ended.expected.status == StepStatus::OK { cells } else { None };
         cells.iter_mut().flatten().for_each(|cell| cell.is_promised &= ended.expected.doubt.is_none());
         let state = is_drawn.then(|| draw(&mut diagram, &mut machine));
         let why_unchecked = machine.emulation.why_unchecked(StepId(index));

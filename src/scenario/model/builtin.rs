@@ -51,7 +51,9 @@ pub fn launch(step: &mut Step, launch: &Launch) {
     let covered = launch.bounds.covered(threads, launch.len);
     if covered < launch.len {
         step.report((threads > 0).then_some(Mistake::IncompleteLaunch { shape, len: launch.len }));
-        buffer.place.allocation().into_iter().for_each(|id| step.machine.causes.note_left_unwritten(id));
+        if let Some(id) = buffer.place.allocation() {
+            step.machine.causes.note_left_unwritten(id);
+        }
     }
     let output = Access::write(Agent::Kernel, buffer, covered * launch.dtype.size()).of(launch.dtype);
     let mut run = Run { loader, output, operand, dtype: launch.dtype.stored_as(), threads, covered };

@@ -88,7 +88,9 @@ pub fn launch(step: &mut Step, launch: &SourceLaunch) {
 fn check_launch_bounds(step: &mut Step, launch: &SourceLaunch) {
     let Ok((program, _)) = &step.machine.emulation.program else { return };
     let shape = launch.shape();
-    if let Some(why) = program.over_launch_bounds(&launch.lowered_name, shape).filter(|_| step.goes_ahead()) {
+    if let Some(why) = program.over_launch_bounds(&launch.lowered_name, shape)
+        && step.goes_ahead()
+    {
         step.effect.fail(Status::InvalidValue, Odds::Certain);
         step.report(Mistake::InvalidLaunch { shape, why });
     }
@@ -226,7 +228,7 @@ fn report_mistakes(step: &mut Step, launch: &Launch, run: &Run) -> Vec<Cause> {
         // The runner is confined, so a launch need not be withheld for what it does wrong.
         device::add_fault(&mut step.machine.cuda, &found.mistake, &mut step.effect);
         let mistake = launch.describe(found);
-        if !has_earlier_cause(step, &mistake) {
+        if !blame_earlier_cause(step, &mistake) {
             step.machine.causes.record_in_kernel(step.at, mistake);
         }
     }
@@ -234,7 +236,7 @@ fn report_mistakes(step: &mut Step, launch: &Launch, run: &Run) -> Vec<Cause> {
 }
 
 /// A null argument may come from an allocation that failed, or that went into another copy of the pointer.
-fn has_earlier_cause(step: &mut Step, mistake: &InKernel) -> bool {
+fn blame_earlier_cause(step: &mut Step, mistake: &InKernel) -> bool {
     let (KernelMistake::NullPointer { .. }, Some(pointer)) = (&mistake.found.mistake, mistake.argument) else {
         return false;
     };
@@ -324,7 +326,9 @@ fn check_arguments(step: &mut Step, passed: &[Passed]) {
 /// A GPU may take another path than the emulator did, so what is passed must be safe whether or not it is used.
 fn review_arguments(step: &mut Step, passed: &[Passed]) {
     for argument in passed {
-        first_element(step, argument).inspect(|access| step.review(access));
+        if let Some(access) = first_element(step, argument) {
+            step.review(&access);
+        }
     }
 }
 
@@ -334,7 +338,9 @@ fn check_passed(step: &mut Step, argument: &Passed) {
         step.effect.fault(Status::IllegalAddress, Odds::Likely);
         step.report(Mistake::NullArgument(argument.pointer));
     }
-    first_element(step, argument).inspect(|access| step.check(access));
+    if let Some(access) = first_element(step, argument) {
+        step.check(&access);
+    }
 }
 
 /// `None` if it points at no allocation, or at the end of one, which is a common way to give a length.

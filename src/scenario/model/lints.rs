@@ -126,7 +126,9 @@ impl Repointings {
 
     pub fn note_use(&mut self, step: StepId, access: &Access, cuda: &Context, names: &Names) {
         let (operand, reads) = (access.pointer.operand, access.intent == Intent::Read);
-        self.ever_read.extend(access.allocation().filter(|_| reads));
+        if reads {
+            self.ever_read.extend(access.allocation());
+        }
         let Some(repointing) = self.all.get_mut(&names.operand(operand).lineage) else { return };
         let is_stale = reads && cuda.allocations[repointing.fresh].last_write.is_some();
         if repointing.other_use.is_none() || (is_stale && !repointing.read_stale) {

@@ -90,7 +90,9 @@ fn load_pointer(step: &mut Step, slot: Pointer, loader: &Loader) -> PointerValue
         && cuda.platform.kernels_reach_pageable_memory()
         && !cuda.pending.conflicts(&access, &loader.after).is_empty();
     let is_trusted = !may_be_stale && !step.machine.process.doubts_stored_pointers();
-    if let Some(loaded) = step.machine.pointer_in(&stored, 0).filter(|_| is_trusted) {
+    if let Some(loaded) = step.machine.pointer_in(&stored, 0)
+        && is_trusted
+    {
         return loaded;
     }
     step.follow_unknown(Danger::UnknownStoredPointer { slot });

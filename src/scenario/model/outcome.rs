@@ -167,7 +167,8 @@ impl Emulation {
         notes.extend(self.lapses.iter().take(MAX_NOTES).map(lapsed));
         notes.extend(self.first_inexact.map(|step| {
             format!(
-                "The kernel of step {step} uses approximate arithmetic, or depends on the order of its threads. Values that come from it are one possible result, and are not held against a GPU's."
+                "The kernel of step {step} uses approximate arithmetic, or depends on the order of its \
+                 threads. Values that come from it are one possible result, and are not held against a GPU's."
             )
         }));
 

@@ -61,7 +61,9 @@ pub fn perform(step: &mut Step, action: &Action, guards_allocations: bool) -> Op
 fn assign(step: &mut Step, name: &str, written: Option<&plan::Pointer>) {
     let value = operands::value(step, written.unwrap_or(&plan::Pointer::NULL), &Loader::host(step));
     let is_unused_copy = written.is_some_and(|pointer| pointer.variable.is_some());
-    value.place.allocation().into_iter().for_each(|id| step.machine.lints.repointings.note_named(id));
+    if let Some(id) = value.place.allocation() {
+        step.machine.lints.repointings.note_named(id);
+    }
     operands::set_variable(step, name, Variable { value, is_unused_copy });
 }
 
@@ -144,7 +146,9 @@ pub fn copy(step: &mut Step, copy: &plan::Copy) {
         step.report(lints::copy_between_types(&step.machine.names, to, from));
     }
     let mut contents = source_contents(step, &transfer);
-    if let Some(overlap) = transfer.overlap().filter(|_| step.goes_ahead()) {
+    if let Some(overlap) = transfer.overlap()
+        && step.goes_ahead()
+    {
         step.report(overlap);
         contents = Snapshot::new();
     }
@@ -158,7 +162,9 @@ pub fn copy(step: &mut Step, copy: &plan::Copy) {
 fn source_contents(step: &mut Step, transfer: &Transfer) -> Snapshot {
     let (load, after) = transfer.scheduled_load(&step.machine.cuda);
     let mut contents = step.load(&load, &after);
-    if let Some(earliest) = transfer.earliest_load(&step.machine.cuda).filter(|_| step.goes_ahead()) {
+    if let Some(earliest) = transfer.earliest_load(&step.machine.cuda)
+        && step.goes_ahead()
+    {
         let writers = racing(&step.machine.cuda.pending.conflicts(&load, &earliest), &earliest);
         if let Some(first) = writers.first() {
             step.report(Mistake::EarlyUpload { from: transfer.from, writer: first.with });

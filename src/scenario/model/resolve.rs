@@ -26,9 +26,11 @@ pub fn action(resolver: &mut Resolver, op: &Op) -> Result<Action> {
         Op::Copy(step) => Action::Copy(copy(resolver, step)?),
         Op::Memset(step) => Action::Memset(memset(resolver, step)?),
         Op::Bind(step) => bind(resolver, step)?,
-        Op::Launch(step) => match resolver.compiled.filter(|_| step.could_be_of_source()) {
-            Some(compiled) => Action::LaunchSource(source_launch(resolver, step, &compiled.kernels[&step.kernel])?),
-            None => launch(resolver, step)?,
+        Op::Launch(step) => match resolver.compiled {
+            Some(compiled) if step.could_be_of_source() => {
+                Action::LaunchSource(source_launch(resolver, step, &compiled.kernels[&step.kernel])?)
+            }
+            _ => launch(resolver, step)?,
         },
         Op::Let(step) => {
             let value = step.value.as_ref().map(|value| value.0.clone());

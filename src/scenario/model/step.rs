@@ -356,7 +356,9 @@ impl<'m> Step<'m> {
         let Machine { cuda, memory, causes, lints, .. } = self.machine;
         let (Some(id), range) = (access.allocation(), access.range()) else { return };
         let neighbour = neighbour_at(&cuda.allocations, &cuda.placement, id, range.end - 1);
-        if let Some((other, start)) = neighbour.filter(|_| queued.is_some()) {
+        if let Some((other, start)) = neighbour
+            && queued.is_some()
+        {
             memory.spill((other, start, cuda.allocations[other].bytes), &range, contents);
         }
         let inside: Range<i64> = intersection(&range, &cuda.allocations[id].whole());

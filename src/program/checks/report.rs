@@ -1,12 +1,14 @@
 //! Words a mistake and adds it to the report, or ends a run that cannot go on.
+//!
+//! It also knows which memory a reported mistake kept from being written. To use that is only a consequence, and is not
+//! reported again. That is known only of an allocation as a whole, so it could hide a second mistake, and a note says so.
 
 use crate::explain::{self, InKernel, InProgram, Severity, Words};
-use crate::program::findings::finding;
-use crate::program::here::NOWHERE;
+use crate::program::call_site::NOWHERE;
+use crate::program::findings::{ProgramFinding, Stopped, finding};
 use crate::program::host::raw;
-use crate::program::report::{ProgramFinding, Stopped};
 use crate::program::state::Runtime;
-use crate::rules::{Mistake, Site};
+use crate::rules::{AllocationId, Mistake, Site};
 use crate::units::Bytes;
 
 pub fn mistake(runtime: &mut Runtime, at: Site, mistake: &Mistake) {
@@ -29,11 +31,11 @@ fn at_most(runtime: &mut Runtime, at: Site, mistake: &Mistake, gravest: Severity
 
 pub fn in_program(runtime: &mut Runtime, at: Site, mistake: &InProgram) {
     runtime.findings.mistakes += 1;
-    let told = explain::explain_in_program(runtime.scene(), mistake);
-    runtime.findings.add(finding((told.kind, told.severity), at, told.words, told.related));
+    let worded = explain::explain_in_program(runtime.scene(), mistake);
+    runtime.findings.add(finding((worded.kind, worded.severity), at, worded.words, worded.related));
 }
 
-/// It is told at the kernel's own line, unless the launch is to blame or the kernel is a library's.
+/// It is reported at the kernel's own line, unless the launch is to blame or the kernel is a library's.
 pub fn in_kernel(runtime: &mut Runtime, launch: Site, mistake: &InKernel, blames_launch: bool) {
     runtime.findings.mistakes += 1;
     let explain::Finding { kind, severity, message, fix, source, .. } =
@@ -73,4 +75,39 @@ pub fn out_of_room(runtime: &mut Runtime, at: Site, need: &str) -> ! {
          memory (--program-memory)"
     );
     stop(runtime, Stopped::Unchecked, at, &why)
+}
+
+pub fn leave_unwritten(runtime: &mut Runtime, at: Site, allocations: impl IntoIterator<Item = AllocationId>) {
+    for id in allocations {
+        runtime.record(id).left_unwritten_by.get_or_insert(at);
+    }
+}
+
+/// For a mistake that the program turns out to deal with.
+pub fn withdraw_excuses(runtime: &mut Runtime, at: Site) {
+    for record in runtime.memory.records.values_mut() {
+        record.left_unwritten_by.take_if(|by| *by == at);
+    }
+}
+
+/// True if an undefined value that comes from the allocation is put down to an earlier mistake.
+pub fn excuse_unwritten(runtime: &mut Runtime, origin: AllocationId) -> bool {
+    let Some(by) = runtime.record(origin).left_unwritten_by else { return false };
+    let scene = runtime.scene();
+    let (name, site) = (scene.name(origin), scene.site(by));
+    runtime
+        .findings
+        .lapse(format!("The undefined values in `{name}` are put down to the mistake at {site}, and not reported."));
+    true
+}
+
+/// True if a kernel has faulted, after which no call or launch does anything.
+pub fn excuse_after_fault(runtime: &mut Runtime) -> bool {
+    let has_faulted = runtime.cuda.errors.sticky_error().is_some();
+    if has_faulted {
+        runtime.findings.lapse(
+            "Values and pointers that are unset after the kernel's fault are put down to it, and not reported.".into(),
+        );
+    }
+    has_faulted
 }

@@ -1,15 +1,20 @@
-//! Finds why a pointer is null or unset, by following it back through the variables and parameters that it came from.
-//! An earlier line is blamed only if that leads to it. One that is merely likely is mentioned.
+//! Pointers that are null, and allocations that no pointer leads to any more.
+//!
+//! A null or unset pointer is followed back through the variables and parameters that it came from. An earlier line is
+//! blamed only if that leads to it, and one that is merely likely is mentioned. In the search for lost allocations, any
+//! word that could be a pointer counts as one.
 
-use super::{consequences, leaks, tell};
+use std::collections::BTreeSet;
+
+use super::{memory, report};
 use crate::emulator::place_at;
 use crate::explain::{FindingKind, InProgram};
-use crate::program::here::Here;
-use crate::program::host::stack::Frame;
+use crate::program::call_site::CallSite;
+use crate::program::host::stack::{self, Frame};
 use crate::program::host::{machine_code, raw, shadow};
 use crate::program::source::variables_in;
 use crate::program::state::{FailedAllocation, IntoParameter, Named, Runtime, Suspects};
-use crate::rules::{AllocationId, Operand, Place, Site, Type};
+use crate::rules::{AllocationId, Operand, Place, Site, Space, Type};
 use crate::toolchain::program::code;
 
 /// What is known of why a pointer is null.
@@ -20,29 +25,33 @@ pub enum Why {
     Unknown(Option<(Site, &'static str)>),
 }
 
-/// For a null or unset pointer that `here` uses, as the argument `operand` if it is one.
-pub fn explain(runtime: &mut Runtime, here: &Here, operand: Option<Operand>) -> Why {
-    if runtime.sticky_error().is_some() && consequences::follows_fault(runtime) {
+/// For a null or unset pointer that `call_site` uses, as the argument `operand` if it is one.
+pub fn explain_null(runtime: &mut Runtime, call_site: &CallSite, operand: Option<Operand>) -> Why {
+    if runtime.sticky_error().is_some() && report::excuse_after_fault(runtime) {
         return Why::Explained;
     }
-    let text = text_of(runtime, here, operand);
-    let used = origins(runtime, &here.frames, &text);
+    let text = text_of(runtime, call_site, operand);
+    let used = pointer_variables(runtime, &call_site.frames, &text);
     let is_used = |named: &Named| used.iter().any(|it| (&it.name, it.address) == (&named.name, named.address));
     if runtime.suspects.failed_allocations.iter().any(|failed| failed.holders.iter().any(is_used)) {
         return Why::Explained;
     }
-    let lost = leaks::lost(runtime, here);
+    let lost = lost_allocations(runtime, call_site);
     let never_came_back =
         |it: &&IntoParameter| lost.contains(&it.allocation) || !runtime.cuda.allocations[it.allocation].is_live();
     let into_parameters = Vec::from_iter(runtime.suspects.into_parameters.iter().filter(never_came_back).cloned());
     if let Some(IntoParameter { allocation, parameter, .. }) =
         into_parameters.iter().find(|it| it.passed.iter().any(is_used)).cloned()
     {
-        let (at, function) = blame_allocation(runtime, here, allocation);
-        tell::in_program(runtime, at, &InProgram::AllocatedIntoParameter { parameter, function, used_at: here.at });
+        let (at, function) = blame_allocation(runtime, call_site, allocation);
+        report::in_program(
+            runtime,
+            at,
+            &InProgram::AllocatedIntoParameter { parameter, function, used_at: call_site.at },
+        );
         return Why::Explained;
     }
-    let own_function = here.function(&runtime.debug).map(|function| &function.name);
+    let own_function = call_site.function(&runtime.debug).map(|function| &function.name);
     let namesake_of = |id: AllocationId| {
         let (record, name) = (&runtime.memory.records[&id], &runtime.names.allocation(id).name);
         let is_of_helper = record.is_into_local && runtime.allocated_in(id).as_ref() != own_function;
@@ -53,16 +62,20 @@ pub fn explain(runtime: &mut Runtime, here: &Here, operand: Option<Operand>) -> 
     // The helper's local variable hides a global one or a member. Another function's local one it could not have meant.
     let namesake = lost.iter().find_map(|&id| namesake_of(id));
     if let Some((allocation, None)) = namesake {
-        let (at, function) = blame_allocation(runtime, here, allocation);
-        tell::in_program(runtime, at, &InProgram::AllocatedIntoNamesake { allocation, function, used_at: here.at });
+        let (at, function) = blame_allocation(runtime, call_site, allocation);
+        report::in_program(
+            runtime,
+            at,
+            &InProgram::AllocatedIntoNamesake { allocation, function, used_at: call_site.at },
+        );
         return Why::Explained;
     }
     // A pointer that has left its variable, as by being returned, cannot be followed.
-    let is_running = |frame: Frame| here.frames.iter().any(|it| is_same_call(runtime, *it, frame));
+    let is_running = |frame: Frame| call_site.frames.iter().any(|it| is_same_call(runtime, *it, frame));
     let has_moved =
         |failed: &&FailedAllocation| failed.holders.iter().all(|it| it.frame.is_some_and(|frame| !is_running(frame)));
     if let Some(at) = runtime.suspects.failed_allocations.iter().find(has_moved).map(|failed| failed.at) {
-        let [used_at, failed_at] = [here.at, at].map(|site| runtime.scene().site(site));
+        let [used_at, failed_at] = [call_site.at, at].map(|site| runtime.scene().site(site));
         runtime.findings.lapse(format!(
             "The null pointer at {used_at} is put down to the failed call at {failed_at}, and not reported."
         ));
@@ -83,15 +96,15 @@ pub fn explain(runtime: &mut Runtime, here: &Here, operand: Option<Operand>) -> 
 }
 
 /// The argument as it is written, or with none, the whole statement.
-fn text_of(runtime: &Runtime, here: &Here, operand: Option<Operand>) -> String {
-    let statement = runtime.source.statement_text(here.at);
+fn text_of(runtime: &Runtime, call_site: &CallSite, operand: Option<Operand>) -> String {
+    let statement = runtime.source.statement_text(call_site.at);
     let text = operand.map(|operand| &runtime.names.operand(operand).text).filter(|text| statement.contains(*text));
     text.cloned().unwrap_or(statement)
 }
 
 /// The size and the line of a kernel's failed `malloc`, if a null argument came from memory where that left one.
-pub fn from_malloc(runtime: &Runtime, here: &Here, operand: Operand) -> Option<(u64, u32)> {
-    let used = origins(runtime, &here.frames, &text_of(runtime, here, Some(operand)));
+pub fn null_from_malloc(runtime: &Runtime, call_site: &CallSite, operand: Operand) -> Option<(u64, u32)> {
+    let used = pointer_variables(runtime, &call_site.frames, &text_of(runtime, call_site, Some(operand)));
     let initializers = Vec::from_iter(used.iter().flat_map(|it| initializer_of(runtime, it)));
     let variables = used.into_iter().chain(initializers).filter(|it| it.bytes >= 8);
     variables.filter_map(|it| Some((it.address?, it.bytes))).find_map(|(address, bytes)| {
@@ -108,7 +121,9 @@ fn initializer_of(runtime: &Runtime, local: &Named) -> Vec<Named> {
         let mut locals = runtime.debug.locals(frame.resumes_at, frame.base);
         Some((frame, locals.find(|(address, _)| Some(*address) == local.address)?.1.declared_at?))
     });
-    declared.map(|(frame, at)| origins(runtime, &[frame], &runtime.source.statement_text(at))).unwrap_or_default()
+    declared
+        .map(|(frame, at)| pointer_variables(runtime, &[frame], &runtime.source.statement_text(at)))
+        .unwrap_or_default()
 }
 
 /// For a copy to the host.
@@ -126,8 +141,8 @@ pub fn note_download(runtime: &mut Runtime, to: Place, from: Place, bytes: u64) 
         .extend(offsets.map(|offset| (start.wrapping_add_signed(to.offset + offset as i64 - from.offset), *failed)));
 }
 
-fn blame_allocation(runtime: &mut Runtime, here: &Here, id: AllocationId) -> (Site, String) {
-    let at = runtime.cuda.allocations[id].allocated_at().unwrap_or(here.at);
+fn blame_allocation(runtime: &mut Runtime, call_site: &CallSite, id: AllocationId) -> (Site, String) {
+    let at = runtime.cuda.allocations[id].allocated_at().unwrap_or(call_site.at);
     runtime.record(id).is_loss_explained = true;
     (at, runtime.allocated_in(id).unwrap_or_default())
 }
@@ -139,7 +154,7 @@ fn is_same_call(runtime: &Runtime, a: Frame, b: Frame) -> bool {
 
 /// The variables that may hold a pointer, among those that `text` names in the first frame. For a parameter, those
 /// that the caller passed for it count too.
-pub fn origins(runtime: &Runtime, frames: &[Frame], text: &str) -> Vec<Named> {
+fn pointer_variables(runtime: &Runtime, frames: &[Frame], text: &str) -> Vec<Named> {
     let Some((&frame, callers)) = frames.split_first() else { return Vec::new() };
     let (debug, mut found) = (&runtime.debug, Vec::new());
     let locals = || debug.locals(frame.resumes_at, frame.base);
@@ -182,16 +197,16 @@ pub fn passed_for(runtime: &Runtime, frame: Frame, callers: &[Frame], parameter:
     let passed = Vec::from_iter(calls.iter().filter_map(|call| call.arguments.get(position?).cloned()));
     // The call does not show, as when a macro or a constructor makes it.
     let text = if calls.is_empty() { runtime.source.statement_text(at) } else { passed.join(", ") };
-    origins(runtime, callers, &text)
+    pointer_variables(runtime, callers, &text)
 }
 
 /// For a call that should have set the pointer at `out`, which its first argument names, and that has a finding.
-pub fn note_failed_allocation(runtime: &mut Runtime, here: &Here, out: u64, written: Option<&String>) {
-    let text = written.cloned().unwrap_or_else(|| runtime.source.statement_text(here.at));
-    let holders = origins(runtime, &here.frames, &text);
+pub fn note_failed_allocation(runtime: &mut Runtime, call_site: &CallSite, out: u64, written: Option<&String>) {
+    let text = written.cloned().unwrap_or_else(|| runtime.source.statement_text(call_site.at));
+    let holders = pointer_variables(runtime, &call_site.frames, &text);
     let failed = &mut runtime.suspects.failed_allocations;
-    failed.retain(|earlier| (earlier.at, earlier.out) != (here.at, out));
-    failed.push(FailedAllocation { at: here.at, out, holders });
+    failed.retain(|earlier| (earlier.at, earlier.out) != (call_site.at, out));
+    failed.push(FailedAllocation { at: call_site.at, out, holders });
     shadow::set(out..out + 8, shadow::UNTESTED);
 }
 
@@ -203,7 +218,10 @@ pub fn note_load(runtime: &mut Runtime, caller: Frame, address: u64) {
     };
     let (mut fate, mut callers) =
         (machine_code::fate_of_load(caller, address..address + 8), caller.and_callers().skip(1));
-    while let Some(frame) = callers.next().filter(|_| fate.is_returned && !fate.is_compared) {
+    while fate.is_returned
+        && !fate.is_compared
+        && let Some(frame) = callers.next()
+    {
         fate = machine_code::fate_of_result(frame.resumes_at);
     }
     if fate.is_compared {
@@ -211,4 +229,62 @@ pub fn note_load(runtime: &mut Runtime, caller: Frame, address: u64) {
         runtime.findings.withdraw(FindingKind::OutOfMemory, at);
         runtime.errors.values_mut().filter(|error| error.at == at).for_each(|error| error.is_known = true);
     }
+}
+
+/// Called as `main` returns, at an `exit` and at a reset of the device, while the callers' variables still count. What
+/// is merely left for those to free is no leak.
+pub fn report_leaks(runtime: &mut Runtime, call_site: &CallSite) {
+    // A fault has ended every allocation.
+    if runtime.cuda.errors.sticky_error().is_some() {
+        return;
+    }
+    let mut lost = lost_allocations(runtime, call_site);
+    lost.retain(|id| !runtime.memory.records[id].is_loss_explained);
+    if !lost.is_empty() && runtime.findings.has_error() && runtime.findings.report.has_failed_call {
+        let why = "Allocations that were lost are not reported, since the program may have skipped its frees \
+                   when a call failed.";
+        return runtime.findings.lapse(why.into());
+    }
+    for allocation in lost {
+        let Some(allocated_at) = runtime.cuda.allocations[allocation].allocated_at() else { continue };
+        let (at, holder) = match runtime.record(allocation).repointed_at {
+            Some(at) => (at, None),
+            None => (allocated_at, runtime.allocated_in(allocation)),
+        };
+        report::in_program(runtime, at, &InProgram::Leak { allocation, holder });
+    }
+}
+
+fn lost_allocations(runtime: &mut Runtime, call_site: &CallSite) -> BTreeSet<AllocationId> {
+    // Below the user's innermost frame lies what earlier functions left there.
+    let innermost = call_site.users_frame();
+    let lowest = innermost.and_then(|frame| runtime.debug.function(frame.resumes_at)?.lowest_address(frame.base));
+    let mut on_host =
+        vec![lowest.unwrap_or(stack::bounds().start)..stack::bounds().end, runtime.threads.own().thread_locals.clone()];
+    on_host.extend(
+        runtime.threads.others().flat_map(|it| [stack::mapped_part(it.stack.clone()), it.thread_locals.clone()]),
+    );
+    on_host.extend(runtime.debug.writable().chain(runtime.host.blocks.live()));
+
+    let runtime = &*runtime;
+    let is_users = |id: &AllocationId| runtime.memory.records.get(id).is_some_and(|it| it.is_users);
+    let live = || runtime.cuda.allocations.iter().filter(|(_, it)| it.is_live() && it.space != Space::Host);
+    let mut lost = BTreeSet::from_iter(live().map(|(id, _)| id).filter(is_users));
+    // A variable-length array is gone before its function's return is seen, but counts as its other variables do.
+    if let Some(frame) = innermost
+        && lowest.is_none()
+    {
+        let records = &runtime.memory.records;
+        lost.retain(|id| records[id].in_array_of != Some(frame.base) || records[id].repointed_at.is_some());
+    }
+    // Every live allocation is searched, so what only a lost one points to is no further leak.
+    let in_cuda = runtime.cuda.allocations.iter().filter(|(_, it)| it.is_live());
+    let words = on_host.into_iter().flat_map(raw::words).chain(in_cuda.flat_map(|(id, _)| memory::words(runtime, id)));
+    let mut held = words.filter_map(|word| place_at(word, &runtime.cuda.allocations)?.allocation());
+    while !lost.is_empty()
+        && let Some(id) = held.next()
+    {
+        lost.remove(&id);
+    }
+    lost
 }

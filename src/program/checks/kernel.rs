@@ -1,50 +1,143 @@
-//! Takes in the mistakes that the emulator found: who is to blame for each, and whether a GPU would fault.
+//! Runs a kernel on the device, and takes in the results: what it read and wrote, and who is to blame for its mistakes.
+
+use std::sync::Arc;
 
 use super::blame::{self, UsedBy};
-use super::{consequences, memory, nulls, origins, places, tell};
+use super::{lints, memory, order, places, pointers, report};
 use crate::device::{self, Cause, Launch};
-use crate::emulator::{Found, KernelMistake, Memory, PointerOrigin, Run, Touch, Use, Verb};
+use crate::emulator::{
+    self, Found, KernelMistake, Memory, PointerOrigin, Program, Run, Touch, Touched, Use, Verb, place_of,
+};
 use crate::explain::{InKernel, InProgram};
-use crate::program::here::Here;
+use crate::program::call_site::CallSite;
 use crate::program::host::raw;
-use crate::program::state::Runtime;
-use crate::rules::{Base, ByteSet, Effect, Intent, Place, Site};
+use crate::program::state::{Runtime, WholeUse};
+use crate::rules::{AllocationId, Base, ByteSet, Effect, Intent, Place, Pointer, Queued, Shape, Site};
+
+/// A launch that uses an allocation in more pieces than this has them kept as a bit for each byte.
+const MAX_RANGES: usize = 1024;
+/// A larger allocation holds data, and is not searched for pointers.
+const MAX_SEARCHED_BYTES: i64 = 1 << 20;
+
+pub fn emulate(runtime: &mut Runtime, program: &Program, launch: &emulator::Launch) -> Run {
+    let (first_new, mut budget) = (runtime.cuda.allocations.next_id(), runtime.budget);
+    let (memory, cuda, mut host) = memory::split(runtime);
+    let run = memory.launch(cuda, &mut host, program, launch, &mut budget);
+    runtime.budget = budget;
+    for (id, _) in runtime.cuda.allocations.iter().skip(first_new.index()).filter(|(_, block)| !block.is_null()) {
+        runtime.names.name_heap_block(id);
+        runtime.memory.records.entry(id).or_default();
+    }
+    run
+}
+
+/// `loaded` has the cause of each of the launch's own undefined values.
+pub fn take_back(
+    runtime: &mut Runtime,
+    call_site: &CallSite,
+    work: &Queued,
+    launch: &Launch,
+    touched: &Touched,
+    loaded: &[Option<Cause>],
+) {
+    let named = launch.pointer_into(touched.id).unwrap_or_else(|| places::start_of(runtime, touched.id));
+    let mut accesses = Vec::new();
+    for (bytes, intent) in [(&touched.written, Intent::Write), (&touched.read, Intent::Read)] {
+        match is_scattered(bytes) {
+            true => accesses.push((touched.access(named, &bytes.hull(), intent), Some(bytes))),
+            false => accesses.extend(bytes.ranges().map(|range| (touched.access(named, &range, intent), None))),
+        }
+    }
+    let upcoming = order::Upcoming { stream: work.ticket.stream, after: &work.after };
+    let own_use = touched.read.is_empty().then_some(WholeUse::Overwrite);
+    for (access, only) in &accesses {
+        order::check(runtime, call_site.at, access, *only, &work.after, Some(work.ticket.stream));
+        order::check_threads(runtime, call_site.at, upcoming, access, *only, own_use);
+    }
+    order::note_use(runtime, work, Some(touched.id), own_use);
+    for (access, only) in &accesses {
+        match only {
+            Some(bytes) => order::note_scattered(runtime, call_site, work, access, bytes),
+            None => order::note(runtime, call_site, work, access),
+        }
+    }
+    runtime.device.memory.commit(touched, |mark| loaded[mark.value()?], Some(work.ticket));
+    lints::note_kernel_use(runtime, touched);
+    note_coverage(runtime, call_site, launch.shape, touched);
+}
+
+/// What a launch could have written: its arguments, its module's variables, and what pointers in those lead to.
+pub fn within_reach(runtime: &Runtime, program: &Arc<Program>, pointers: &[(u32, Pointer)]) -> Vec<AllocationId> {
+    let allocations = &runtime.cuda.allocations;
+    let passed = pointers.iter().filter_map(|(_, pointer)| pointer.place.allocation());
+    let module = runtime.code.modules.iter().filter(|it| it.program.as_ref().is_ok_and(|it| Arc::ptr_eq(it, program)));
+    let roots = passed.chain(module.flat_map(|it| it.variables.values().copied()));
+    let pointers_in = |id| {
+        let words = (allocations[id].bytes <= MAX_SEARCHED_BYTES).then(|| memory::words(runtime, id));
+        words.into_iter().flatten().filter_map(|word| place_of(word, allocations)?.allocation())
+    };
+    let reached = device::lints::reachable(&runtime.cuda, roots, pointers_in);
+    reached.filter(|&id| allocations[id].is_live() && !runtime.is_elsewhere(id)).collect()
+}
+
+fn is_scattered(bytes: &ByteSet) -> bool {
+    bytes.ranges().nth(MAX_RANGES).is_some()
+}
+
+/// Notes a launch whose threads wrote one element each, and left the rest of the array undefined.
+fn note_coverage(
+    runtime: &mut Runtime,
+    call_site: &CallSite,
+    shape: Shape,
+    &Touched { id, ref written, .. }: &Touched,
+) {
+    let Some(first) = written.ranges().next() else { return };
+    let size = runtime.names.allocation(id).dtype.map_or(0, |dtype| dtype.size());
+    let is_one_each = first == (0..shape.threads().saturating_mul(size) as usize) && written.ranges().nth(1).is_none();
+    let is_short = is_one_each
+        && shape.threads() > 1
+        && memory::is_all_undefined(runtime, Place::start_of(id).moved(first.end as i64), 1);
+    runtime.record(id).partly_written_by = is_short.then_some((call_site.at, shape, size));
+}
 
 /// Gives the cause of each of the run's undefined values.
-pub fn report(
+pub fn report_mistakes(
     runtime: &mut Runtime,
-    here: &Here,
+    call_site: &CallSite,
     launch: &Launch,
     run: &Run,
     effect: &mut Effect,
 ) -> Vec<Option<Cause>> {
-    let loaded = trace(runtime, here, launch, run);
+    let loaded = trace(runtime, call_site, launch, run);
     note_first_uses(runtime, run);
     for found in &run.found {
         if let KernelMistake::Undefined { used_as, used_line, .. } = &found.mistake {
             if let Some(cause) = run.undefined_behind(found).and_then(|index| loaded[index]) {
-                blame::undefined(runtime, here.at, cause, UsedBy::Kernel(*used_as, *used_line));
+                blame::undefined(runtime, call_site.at, cause, UsedBy::Kernel(*used_as, *used_line));
             }
             continue;
         }
-        let mistake = describe(runtime, here, launch, run, found);
+        let mistake = describe(runtime, call_site, launch, run, found);
         device::add_fault(&mut runtime.cuda, &mistake.found.mistake, effect);
         if let KernelMistake::OutOfBounds { touch, .. } | KernelMistake::UseAfterFree { touch, .. } =
             &mistake.found.mistake
             && let Touch { memory: Memory::Global(id), verb: Verb::Store | Verb::Atomic, .. } = *touch
         {
             // What the kernel meant to store there is missing.
-            consequences::leave_unwritten(runtime, here.at, [id]);
+            report::leave_unwritten(runtime, call_site.at, [id]);
         }
-        let report =
-            |runtime: &mut Runtime| tell::in_kernel(runtime, here.at, &mistake, is_launchs_fault(launch, &mistake));
+        let report = |runtime: &mut Runtime| {
+            report::in_kernel(runtime, call_site.at, &mistake, is_launchs_fault(launch, &mistake))
+        };
         match mistake.found.mistake {
-            _ if has_other_cause(runtime, here, launch, run, &mistake) => {}
+            _ if blame_other_cause(runtime, call_site, launch, run, &mistake) => {}
             KernelMistake::NullPointer { .. } => {
                 let before = runtime.findings.report.findings.len();
-                blame::null_pointer(runtime, here, mistake.argument.map(|pointer| pointer.operand), report);
+                blame::null_pointer(runtime, call_site, mistake.argument.map(|pointer| pointer.operand), report);
                 let failed_malloc = runtime.suspects.nulls_from_malloc.values().map(|(_, (_, line))| *line).min();
-                if let Some(line) = failed_malloc.filter(|_| runtime.findings.report.findings.len() > before) {
+                if let Some(line) = failed_malloc
+                    && runtime.findings.report.findings.len() > before
+                {
                     runtime.findings.relate(Site::at_line(line), "this gave null earlier, which may be why");
                 }
             }
@@ -53,7 +146,7 @@ pub fn report(
     }
     for touched in run.touched.iter().filter(|touched| touched.read.ranges().next().is_some()) {
         if let Some((at, _)) = runtime.suspects.stand_in_writes.remove(&touched.id) {
-            tell::in_program(runtime, at, &InProgram::StandIn { variable: touched.id, intent: Intent::Write });
+            report::in_program(runtime, at, &InProgram::StandIn { variable: touched.id, intent: Intent::Write });
         }
     }
     note_nulls(runtime, run);
@@ -96,12 +189,12 @@ fn note_first_uses(runtime: &mut Runtime, run: &Run) {
     }
 }
 
-fn trace(runtime: &mut Runtime, here: &Here, launch: &Launch, run: &Run) -> Vec<Option<Cause>> {
+fn trace(runtime: &mut Runtime, call_site: &CallSite, launch: &Launch, run: &Run) -> Vec<Option<Cause>> {
     let mut causes = Vec::new();
-    for (value, cause) in run.undefined.iter().zip(runtime.device.trace_undefined(here.at, launch.shape, run)) {
+    for (value, cause) in run.undefined.iter().zip(runtime.device.trace_undefined(call_site.at, launch.shape, run)) {
         // The size looked wrong already, so a load of what it left out is proof enough.
         if let Cause::LeftOut(_) = cause {
-            blame::undefined(runtime, here.at, cause, UsedBy::Kernel(Use::Later, value.line));
+            blame::undefined(runtime, call_site.at, cause, UsedBy::Kernel(Use::Later, value.line));
         }
         // A library's kernels load their own scratch freely.
         let is_scratch = is_of_library(runtime, launch) && value.line == 0 && value.mistake.undefined_at().is_none();
@@ -111,7 +204,7 @@ fn trace(runtime: &mut Runtime, here: &Here, launch: &Launch, run: &Run) -> Vec<
 }
 
 /// Adds what the emulator cannot know: which host variable an address is in, and what a pointer was never set to.
-fn describe(runtime: &mut Runtime, here: &Here, launch: &Launch, run: &Run, found: &Found) -> InKernel {
+fn describe(runtime: &mut Runtime, call_site: &CallSite, launch: &Launch, run: &Run, found: &Found) -> InKernel {
     use KernelMistake::*;
     let InKernel { mut found, argument, .. } = launch.describe(found);
     if let Wild { verb, origin, .. } = found.mistake
@@ -121,7 +214,7 @@ fn describe(runtime: &mut Runtime, here: &Here, launch: &Launch, run: &Run, foun
     }
     let failed_malloc = match argument {
         _ if runtime.suspects.nulls_from_malloc.is_empty() => None,
-        Some(pointer) => nulls::from_malloc(runtime, here, pointer.operand),
+        Some(pointer) => pointers::null_from_malloc(runtime, call_site, pointer.operand),
         None => loaded_null(runtime, run),
     };
     match (&mut found.mistake, failed_malloc) {
@@ -131,7 +224,7 @@ fn describe(runtime: &mut Runtime, here: &Here, launch: &Launch, run: &Run, foun
         }
         (HostMemory(touch), _) if matches!(touch.memory, Memory::Global(id) if runtime.is_elsewhere(id)) => {
             let address = touch.offset as u64;
-            match places::place(runtime, here, address) {
+            match places::place(runtime, call_site, address) {
                 Place { base: Base::Allocation(id), offset }
                     if raw::is_mapped(address) && !runtime.host.arena.contains(address) =>
                 {
@@ -145,16 +238,23 @@ fn describe(runtime: &mut Runtime, here: &Here, launch: &Launch, run: &Run, foun
     InKernel { argument, ..InKernel::new(found, launch.shape) }
 }
 
-fn has_other_cause(runtime: &mut Runtime, here: &Here, launch: &Launch, run: &Run, mistake: &InKernel) -> bool {
+/// True if the mistake has been put down to something else, which is then the finding.
+fn blame_other_cause(
+    runtime: &mut Runtime,
+    call_site: &CallSite,
+    launch: &Launch,
+    run: &Run,
+    mistake: &InKernel,
+) -> bool {
     use KernelMistake::*;
-    let used_at = if mistake.found.line == 0 { here.at } else { Site::at_line(mistake.found.line) };
+    let used_at = if mistake.found.line == 0 { call_site.at } else { Site::at_line(mistake.found.line) };
     match mistake.found.mistake {
         NullPointer { origin: PointerOrigin::StoredIn(variable), .. }
             if runtime.suspects.stand_in_writes.contains_key(&variable) =>
         {
             let (at, is_allocator) = runtime.suspects.stand_in_writes.remove(&variable).expect("it was just seen");
             let written = InProgram::StandIn { variable, intent: Intent::Write };
-            tell::in_program(
+            report::in_program(
                 runtime,
                 at,
                 &if is_allocator { InProgram::AllocatedIntoVariable { variable, used_at } } else { written },
@@ -166,15 +266,15 @@ fn has_other_cause(runtime: &mut Runtime, here: &Here, launch: &Launch, run: &Ru
             runtime.record(variable).left_unwritten_by.is_some()
         }
         UseAfterFree { touch: Touch { memory: Memory::Global(id), .. }, freed_line: None } => {
-            blame::dangling(runtime, here.at, id)
+            blame::blame_destructor(runtime, call_site.at, id)
         }
         HostMemory(Touch { memory: Memory::Global(id), offset, .. }) => {
             let start = places::start_of(runtime, id);
-            blame::stand_in(runtime, here.at, start)
-                || (!is_launchs_fault(launch, mistake) && origins::shallow_copy(runtime, run, id, offset, used_at))
+            blame::stand_in(runtime, call_site.at, start)
+                || (!is_launchs_fault(launch, mistake) && blame::blame_shallow_copy(runtime, run, id, offset, used_at))
         }
         OutOfBounds { touch: Touch { memory: Memory::Global(id), .. }, furthest } => {
-            origins::undersized(runtime, id, furthest, used_at)
+            blame::blame_size(runtime, id, furthest, used_at)
         }
         // A library's kernels order their own accesses by means that may not show in PTX.
         Race(ref race) => is_of_library(runtime, launch) && mistake.found.line == 0 && race.other.line == 0,
