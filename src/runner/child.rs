@@ -126,7 +126,7 @@ fn analyze_scenario(job: &Analyze, share: EmulatorShare) -> LastWord {
 }
 
 fn check_custom(job: &CheckCustom, share: EmulatorShare, files: &[File]) -> LastWord {
-    // The emulator counts an array twice: its bytes, and a mark for each.
+    // An array counts twice: for its bytes on the device, and for their checks.
     let given = job.custom.arrays.iter().filter(|array| array.is_given);
     let budget = limit_emulator(share, 2 * given.map(|array| array.bytes).sum::<u64>(), job.instructions, job.time)?;
     let time_flag = if job.gpu.is_some() { "--check-timeout" } else { "--scenario-timeout" };
