@@ -12,7 +12,7 @@ const MAX_DEEP_STACKS: usize = 1 << 16;
 #[derive(Debug, PartialEq)]
 pub struct StackFrame {
     pub function: String,
-    /// Its file and its line, as `emulator::line_code` numbers them.
+    /// Its file and its line, as `ptx::line_code` numbers them.
     pub line: u32,
 }
 

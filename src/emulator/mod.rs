@@ -30,5 +30,5 @@ pub use mistake::{
 };
 pub use program::{PointerOrigin, Program};
 pub use run::{EmulatorBudget, Launch, MOST_OUTPUT_BYTES, Progress, Run, Stop, Touched, run};
-pub use source::{SourceFile, file_and_line, line_code};
+pub use source::SourceFile;
 pub use traffic::{Layout, Request, Traffic, TrafficByLine, TrafficSpace};

@@ -9,6 +9,8 @@ use super::source::Returns;
 use crate::rules::{AllocationId, BadLaunch, Shape};
 
 pub struct Program {
+    /// As in 75 for `sm_75`.
+    pub architecture: u32,
     pub(super) functions: Vec<Function>,
     pub(super) code: Vec<Instruction>,
     /// The arithmetic that has no guard, again, packed for running many in a row.
@@ -47,7 +49,7 @@ pub struct Function {
     /// In its frame, or for a kernel in the parameter space.
     pub parameters: Vec<Slot>,
     pub results: Vec<Slot>,
-    pub most_threads: Option<u64>,
+    pub max_threads: Option<u64>,
     pub shared_bytes: u64,
     /// What a call takes of the stack once it is machine code. Zero if that is not known.
     pub gpu_frame_bytes: u32,
@@ -473,7 +475,7 @@ impl Program {
 
     /// From its `__launch_bounds__`.
     pub fn most_block_threads(&self, kernel: &str) -> Option<u64> {
-        self.functions[self.kernel(kernel)?].most_threads
+        self.functions[self.kernel(kernel)?].max_threads
     }
 
     /// `None` unless the block is larger than those allow.

@@ -1,25 +1,15 @@
-//! The user's own files, one number for each of their lines, and the one thing that only their text can tell.
+//! The user's own files, and the one thing that only their text can tell.
 
 use std::collections::HashSet;
 
-use crate::toolchain::program::code::{self, Token};
-
-/// A line's number has its file's index above these bits. So in the first file it is plain, and zero is no line.
-const LINE_BITS: u32 = 20;
+use crate::ptx::line_code;
+use crate::toolchain::code::{self, Token};
 
 #[derive(Clone, Copy)]
 pub struct SourceFile<'a> {
     /// How its path ends in the PTX's `.file`.
     pub name: &'a str,
     pub text: &'a str,
-}
-
-pub fn line_code(file: usize, line: u32) -> u32 {
-    if line == 0 || line >> LINE_BITS != 0 { 0 } else { (file as u32) << LINE_BITS | line }
-}
-
-pub fn file_and_line(code: u32) -> (usize, u32) {
-    ((code >> LINE_BITS) as usize, code % (1 << LINE_BITS))
 }
 
 /// Where the code says `return`, itself or through a macro. CUDA lets threads return before a barrier, but not branch

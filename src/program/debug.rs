@@ -13,8 +13,7 @@ use rangemap::RangeSet;
 use super::host::stack::Layout;
 use crate::array::DType;
 use crate::device::{StackFrame, Stacks};
-use crate::emulator::line_code;
-use crate::ptx::without_dots;
+use crate::ptx::{line_code, without_dots};
 use crate::rules::{Site, Type};
 
 /// Above a frame pointer lie the caller's own and the return address.

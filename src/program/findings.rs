@@ -12,8 +12,9 @@ use std::time::{Duration, Instant};
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
-use crate::emulator::{self, file_and_line};
+use crate::emulator;
 use crate::explain::{FindingKind, MemoryState, RaceSides, Repeat, Severity, TrafficByKernel, TrafficRow, Words};
+use crate::ptx::file_and_line;
 use crate::rules::Site;
 
 /// Of errors, and again of warnings.

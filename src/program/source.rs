@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use crate::array::DType;
-use crate::emulator::file_and_line;
+use crate::ptx::file_and_line;
 use crate::rules::{Site, Type};
 use crate::toolchain::program::SourceFile;
 use crate::toolchain::program::code::{self, is_in_word};

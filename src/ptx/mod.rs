@@ -5,6 +5,8 @@ mod parser;
 mod syntax;
 mod tokens;
 
-pub use parser::{parse, without_dots};
-pub use syntax::{Function, Instruction, Operand, Space, Statement, Variable, type_bytes};
+pub use parser::{outline, parse, source_line, without_dots};
+pub use syntax::{
+    Function, Instruction, Module, Operand, Space, Statement, Variable, file_and_line, line_code, names_in, type_bytes,
+};
 pub use tokens::SyntaxError;

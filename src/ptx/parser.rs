@@ -2,18 +2,20 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::syntax::{Function, Instruction, Location, Module, Operand, Space, Statement, Variable, type_bytes};
+use super::syntax::{
+    Function, Instruction, Location, Module, Operand, Space, Statement, Variable, line_code, type_bytes,
+};
 use super::tokens::{Result, Token, Tokens, integer};
 
-const MOST_NESTING: usize = 16;
+const MAX_NESTING: usize = 16;
 
 /// A file's number, a line and a column.
 type Position = [u64; 3];
 
 struct Parser<'a> {
     tokens: Tokens<'a>,
-    /// What to add to the lines of each of the user's files, by its number in the PTX.
-    users_files: HashMap<u64, u32>,
+    /// The index of each of the user's files, by its number in the PTX.
+    users_files: HashMap<u64, usize>,
     /// The numbers of cooperative groups' headers.
     groups_files: HashSet<u64>,
     /// And of the headers of asynchronous copies.
@@ -21,41 +23,30 @@ struct Parser<'a> {
     /// What each position in a header was last inlined into.
     inlined_into: HashMap<Position, Location>,
     location: Location,
+    is_outline: bool,
 }
 
-/// Lines are those of each `.file` whose name ends in one of `users_files`, plus the number beside that.
-pub fn parse<'a>(text: &'a str, users_files: &[(&str, u32)]) -> Result<Module<'a>> {
-    let mut parser = Parser {
-        tokens: Tokens::new(text),
-        users_files: HashMap::new(),
-        groups_files: HashSet::new(),
-        async_copy_files: HashSet::new(),
-        inlined_into: HashMap::new(),
-        location: Location::default(),
-    };
-    for (number, path) in files(text) {
-        if let Some(&(_, before)) = users_files.iter().find(|(name, _)| path.ends_with(name)) {
-            parser.users_files.insert(number, before);
-        } else if is_of_async_copies(&path) {
-            parser.async_copy_files.insert(number);
-        } else if is_of_cooperative_groups(&path) {
-            parser.groups_files.insert(number);
+/// Lines are those of each `.file` whose name ends in one of `users_files`, as `line_code` numbers them.
+pub fn parse<'a>(text: &'a str, users_files: &[&str]) -> Result<Module<'a>> {
+    Parser::new(text, users_files).module()
+}
+
+/// For those that only ask what a module declares. It has its sections, but no lines, and no initial values, which may
+/// be huge. A text that is no PTX declares nothing.
+pub fn outline(text: &str) -> Module<'_> {
+    Parser { is_outline: true, ..Parser::new(text, &[]) }.module().unwrap_or_default()
+}
+
+/// The user's line, counted as by `parse`, that one of the PTX's own lines came from. The rest need not be valid PTX.
+pub fn source_line(text: &str, users_files: &[&str], ptx_line: usize) -> Option<u32> {
+    let mut parser = Parser::new(text, users_files);
+    for line in text.lines().take(ptx_line) {
+        parser.tokens = Tokens::new(line);
+        if parser.tokens.peek() == Token::Directive("loc") {
+            parser.loc().ok()?;
         }
     }
-    let mut module = Module::default();
-    loop {
-        match parser.tokens.peek() {
-            Token::End => return Ok(module),
-            Token::Directive("entry" | "func") => module.functions.push(parser.function()?),
-            Token::Directive("section") => parser.tokens.skip_past('}')?,
-            Token::Directive(space) if space.parse::<Space>().is_ok() => {
-                module.variables.extend(parser.declaration()?);
-                parser.tokens.expect(';')?;
-            }
-            // Linkage, versions and file names.
-            _ => drop(parser.tokens.take()),
-        }
-    }
+    Some(parser.location.line).filter(|&line| line != 0)
 }
 
 /// The files are listed last, after the lines that name them.
@@ -90,12 +81,79 @@ pub fn without_dots(path: &str) -> String {
 }
 
 impl<'a> Parser<'a> {
+    fn new(text: &'a str, users_files: &[&str]) -> Self {
+        let mut parser = Self {
+            tokens: Tokens::new(text),
+            users_files: HashMap::new(),
+            groups_files: HashSet::new(),
+            async_copy_files: HashSet::new(),
+            inlined_into: HashMap::new(),
+            location: Location::default(),
+            is_outline: false,
+        };
+        for (number, path) in files(text) {
+            if let Some(index) = users_files.iter().position(|name| path.ends_with(name)) {
+                parser.users_files.insert(number, index);
+            } else if is_of_async_copies(&path) {
+                parser.async_copy_files.insert(number);
+            } else if is_of_cooperative_groups(&path) {
+                parser.groups_files.insert(number);
+            }
+        }
+        parser
+    }
+
+    fn module(mut self) -> Result<Module<'a>> {
+        let mut module = Module::default();
+        loop {
+            match self.tokens.peek() {
+                Token::End => return Ok(module),
+                Token::Directive("entry" | "func") => module.functions.push(self.function()?),
+                Token::Directive("section") if self.is_outline => {
+                    let (name, bytes) = self.section()?;
+                    module.sections.entry(name).or_insert(bytes);
+                }
+                Token::Directive("section") => self.tokens.skip_past('}')?,
+                Token::Directive("target") => {
+                    self.tokens.take();
+                    let digits = self.tokens.word()?.trim_matches(|c: char| !c.is_ascii_digit());
+                    module.architecture = digits.parse().unwrap_or_default();
+                }
+                Token::Directive(space) if space.parse::<Space>().is_ok() => {
+                    module.variables.extend(self.declaration()?);
+                    self.tokens.expect(';')?;
+                }
+                // Linkage, versions and file names.
+                _ => drop(self.tokens.take()),
+            }
+        }
+    }
+
+    /// Each `.b8`, `.b32` or the like is followed by numbers or labels of that size, with commas between them.
+    fn section(&mut self) -> Result<(&'a str, Vec<u8>)> {
+        self.tokens.take();
+        let Token::Directive(name) = self.tokens.take() else { return Err(self.tokens.error("a section's name")) };
+        let (mut bytes, mut width) = (Vec::new(), 0);
+        loop {
+            match self.tokens.take() {
+                Token::Punctuation('}') => return Ok((name, bytes)),
+                Token::End => return Err(self.tokens.error("a section's end")),
+                Token::Directive(dtype) if let Some(size) = type_bytes(dtype) => width = size as usize,
+                Token::Punctuation(',') => {}
+                _ => continue,
+            }
+            let is_negative = self.tokens.skip('-');
+            let value = if let Token::Number(text) = self.tokens.take() { integer(text).unwrap_or(0) } else { 0 };
+            bytes.extend(&if is_negative { value.wrapping_neg() } else { value }.to_le_bytes()[..width]);
+        }
+    }
+
     fn function(&mut self) -> Result<Function<'a>> {
         let is_kernel = self.tokens.take() == Token::Directive("entry");
         let results = self.parameters()?;
         let name = self.tokens.word()?;
         let mut function =
-            Function { name, is_kernel, results, parameters: self.parameters()?, most_threads: None, body: None };
+            Function { name, is_kernel, results, parameters: self.parameters()?, max_threads: None, body: None };
         loop {
             match self.tokens.take() {
                 Token::Punctuation(';') => return Ok(function),
@@ -106,7 +164,7 @@ impl<'a> Parser<'a> {
                     while self.tokens.skip(',') {
                         threads = threads.saturating_mul(self.tokens.count()?);
                     }
-                    function.most_threads = Some(threads);
+                    function.max_threads = Some(threads);
                 }
                 Token::End => return Err(self.tokens.error("a function's body")),
                 _ => {}
@@ -163,8 +221,8 @@ impl<'a> Parser<'a> {
             }
         }
         let own = |[file, line, _]: Position| {
-            let before = self.users_files.get(&file).filter(|_| line != 0)?;
-            Some(Location { line: before.wrapping_add(line as u32), ..Location::default() })
+            let index = self.users_files.get(&file).filter(|_| line != 0)?;
+            Some(Location { line: line_code(*index, line as u32), ..Location::default() })
         };
         let known = own(position).or_else(|| caller.and_then(|at| own(at).or(self.inlined_into.get(&at).copied())));
         // The compiler's own code has line 0, and belongs with what came before it.
@@ -236,7 +294,13 @@ impl<'a> Parser<'a> {
             variable.bytes = variable.bytes.saturating_mul(count);
             self.tokens.expect(']')?;
         }
-        if self.tokens.skip('=') {
+        let has_initializer = self.tokens.skip('=');
+        if has_initializer && self.is_outline {
+            while !matches!(self.tokens.peek(), Token::Punctuation(';') | Token::End) {
+                self.tokens.take();
+            }
+            variable.initializer.push(Operand::List(Vec::new()));
+        } else if has_initializer {
             flatten(self.operand(0)?, &mut variable.initializer);
             if variable.bytes == 0 {
                 variable.bytes = variable.initializer.len() as u64 * element_bytes;
@@ -294,7 +358,7 @@ impl<'a> Parser<'a> {
     }
 
     fn term(&mut self, depth: usize) -> Result<Operand<'a>> {
-        if depth > MOST_NESTING {
+        if depth > MAX_NESTING {
             return Err(self.tokens.error("less nesting"));
         }
         Ok(match self.tokens.take() {

@@ -1,7 +1,13 @@
 //! A PTX module as it is written.
 
+use std::collections::{HashMap, HashSet};
+
 #[derive(Debug, Default)]
 pub struct Module<'a> {
+    /// As in 75 for `.target sm_75`.
+    pub architecture: u32,
+    /// The bytes of each, such as `debug_info`. A label among them reads as zero. Only an outline has them.
+    pub sections: HashMap<&'a str, Vec<u8>>,
     pub variables: Vec<Variable<'a>>,
     pub functions: Vec<Function<'a>>,
 }
@@ -29,7 +35,7 @@ pub struct Variable<'a> {
     pub is_managed: bool,
     /// `%r<8>` declares `%r0` to `%r7`.
     pub is_numbered: bool,
-    /// Flattened.
+    /// Flattened. An outline has only an empty list, in place of any that there is.
     pub initializer: Vec<Operand<'a>>,
 }
 
@@ -40,7 +46,7 @@ pub struct Function<'a> {
     pub results: Vec<Variable<'a>>,
     pub parameters: Vec<Variable<'a>>,
     /// From `__launch_bounds__`.
-    pub most_threads: Option<u64>,
+    pub max_threads: Option<u64>,
     /// `None` if it is only declared.
     pub body: Option<Vec<Statement<'a>>>,
 }
@@ -91,6 +97,63 @@ pub enum Operand<'a> {
     Masked(u64, Box<Operand<'a>>),
 }
 
+impl<'a> Module<'a> {
+    /// Those of its global, constant and shared variables that functions declare are among them.
+    pub fn static_variables(&self) -> impl Iterator<Item = &Variable<'a>> {
+        let statements = self.functions.iter().flat_map(|function| function.body.iter().flatten());
+        let inner =
+            statements.filter_map(|it| if let Statement::Declare(variable) = it { Some(variable) } else { None });
+        self.variables.iter().chain(inner).filter(|variable| variable.is_static())
+    }
+
+    /// Those that come from the user's source, and not from the compiler or our prelude.
+    pub fn users_variables(&self) -> impl Iterator<Item = &Variable<'a>> {
+        let is_internal = |name: &str| name.contains('$') || name.starts_with("__") || name.contains("__gpumem");
+        self.static_variables().filter(move |variable| variable.bytes > 0 && !is_internal(variable.name))
+    }
+
+    /// The names of those that it defines.
+    pub fn kernels(&self) -> impl Iterator<Item = &'a str> {
+        self.functions.iter().filter(|function| function.is_kernel && function.body.is_some()).map(|it| it.name)
+    }
+
+    /// Whether the body of `function` names `variable`.
+    pub fn is_used_by(&self, variable: &str, function: &str) -> bool {
+        self.functions.iter().any(|it| it.name == function && it.names().contains(variable))
+    }
+}
+
+impl Variable<'_> {
+    pub fn is_static(&self) -> bool {
+        matches!(self.space, Space::Shared | Space::Global | Space::Const)
+    }
+}
+
+impl<'a> Function<'a> {
+    /// All that its instructions name.
+    pub fn names(&self) -> HashSet<&'a str> {
+        let mut names = HashSet::new();
+        for statement in self.body.iter().flatten() {
+            if let Statement::Instruction(instruction) = statement {
+                names_in(&instruction.operands, &mut |name| {
+                    names.insert(name);
+                });
+            }
+        }
+        names
+    }
+}
+
+pub fn names_in<'a>(operands: &[Operand<'a>], found: &mut impl FnMut(&'a str)) {
+    for operand in operands {
+        match operand {
+            Operand::Name(name, _) => found(name),
+            Operand::List(inner) | Operand::Address(inner) => names_in(inner, found),
+            _ => {}
+        }
+    }
+}
+
 /// `None` for what is not a fundamental type.
 pub fn type_bytes(name: &str) -> Option<u64> {
     Some(match name {
@@ -100,4 +163,15 @@ pub fn type_bytes(name: &str) -> Option<u64> {
         "b64" | "u64" | "s64" | "f64" => 8,
         _ => return None,
     })
+}
+
+/// A line's number has its file's index above these bits. So in the first file it is plain, and zero is no line.
+const LINE_BITS: u32 = 20;
+
+pub fn line_code(file: usize, line: u32) -> u32 {
+    if line == 0 || line >> LINE_BITS != 0 { 0 } else { (file as u32) << LINE_BITS | line }
+}
+
+pub fn file_and_line(code: u32) -> (usize, u32) {
+    ((code >> LINE_BITS) as usize, code % (1 << LINE_BITS))
 }

@@ -10,7 +10,8 @@ use super::code::{Include, directive};
 use super::layout::DebugInfo;
 use super::log::{self, FILE_NAME};
 use super::nvrtc::Output;
-use super::{Compiled, Diagnostic, Kernel, Nvrtc, Parameter, Rejection, Unit, ValueType, limits, ptx, signature};
+use super::{Compiled, Diagnostic, Kernel, Nvrtc, Parameter, Rejection, Unit, ValueType, Variable, limits, signature};
+use crate::ptx;
 use crate::units::Bytes;
 
 const MAX_DIAGNOSTICS: usize = 20;
@@ -55,7 +56,7 @@ impl Nvrtc {
             compiler: self.name(),
             warnings: diagnostics,
             kernels: unit.kernels.iter().zip(output.lowered_names.chunks(2)).map(kernel).collect(),
-            variables: ptx::variables(&output.ptx),
+            variables: Variable::all_in(&ptx::outline(&output.ptx)),
             cubin: output.cubin,
         })
     }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Layout, Parameter};
 use crate::array::DType;
+use crate::ptx;
 
 /// Everything that decides the result, and so the key of the cache.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -85,6 +86,21 @@ pub struct Variable {
     pub bytes: u64,
     pub has_initializer: bool,
     pub is_managed: bool,
+}
+
+impl Variable {
+    /// Those that a scenario can name.
+    pub(super) fn all_in(module: &ptx::Module) -> Vec<Self> {
+        let nameable =
+            module.users_variables().filter(|it| it.space != ptx::Space::Shared && !it.name.starts_with("_Z"));
+        let variable = |it: &ptx::Variable| Self {
+            name: it.name.into(),
+            bytes: it.bytes,
+            has_initializer: !it.initializer.is_empty(),
+            is_managed: it.is_managed,
+        };
+        nameable.map(variable).collect()
+    }
 }
 
 const MAX_QUOTED_BYTES: usize = 400;

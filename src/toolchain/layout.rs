@@ -53,7 +53,10 @@ impl From<gimli::Error> for Unknown {
 
 impl DebugInfo {
     pub fn new(ptx: &str) -> Self {
-        Self { entries: section(ptx, ".debug_info"), abbreviations: section(ptx, ".debug_abbrev") }
+        let mut sections = crate::ptx::outline(ptx).sections;
+        let [entries, abbreviations] =
+            ["debug_info", "debug_abbrev"].map(|name| sections.remove(name).unwrap_or_default());
+        Self { entries, abbreviations }
     }
 
     /// One for each struct among `parameters`, by its index.
@@ -264,22 +267,6 @@ impl Field {
         let dot = if outer.is_empty() || self.path.is_empty() || self.path.starts_with('[') { "" } else { "." };
         Self { path: format!("{outer}{dot}{}", self.path), offset: start + self.offset, kind: self.kind }
     }
-}
-
-/// The bytes of a PTX section such as `.debug_info`. A label among them reads as zero.
-fn section(ptx: &str, name: &str) -> Vec<u8> {
-    let lines = ptx.lines().skip_while(|line| !line.split_whitespace().eq([".section", name]));
-    let mut bytes = Vec::new();
-    for line in lines.take_while(|line| !line.contains('}')) {
-        let Some((bits, values)) = line.trim().strip_prefix(".b").and_then(|rest| rest.split_once(' ')) else {
-            continue;
-        };
-        let width = bits.parse().map_or(0, |bits: usize| bits / 8);
-        for value in values.split(',') {
-            bytes.extend(value.trim().parse::<i128>().unwrap_or(0).to_le_bytes().iter().take(width));
-        }
-    }
-    bytes
 }
 
 fn text<'a>(entry: &Entry<'a>, name: gimli::DwAt) -> Option<&'a str> {

@@ -6,8 +6,8 @@
 use std::cmp::Reverse;
 
 use super::nvrtc::Output;
-use super::ptx::{self, Declaration};
 use super::{Diagnostic, log, symbols};
+use crate::ptx::{self, Module, Space, Variable};
 use crate::units::Bytes;
 
 /// These three are the same on every GPU that NVRTC 12 and 13 compile for.
@@ -20,33 +20,35 @@ const MAX_CUBIN_BYTES: u64 = 32 << 20;
 const MAX_BLAMED: usize = 3;
 
 pub fn check(output: &Output, source: &str) -> Vec<Diagnostic> {
-    let mut found = Vec::from_iter(constant_memory(output, source).into_iter().chain(cubin(output, source)));
+    let module = &ptx::outline(&output.ptx);
+    let mut found =
+        Vec::from_iter(constant_memory(output, module, source).into_iter().chain(cubin(output, module, source)));
     for (kernel, resources) in log::resources(&output.log) {
-        found.extend(shared_memory(&kernel, resources.shared_bytes, &output.ptx, source));
+        found.extend(shared_memory(&kernel, resources.shared_bytes, module, source));
         found.extend(local_memory(&kernel, resources.stack_bytes, source));
     }
     found
 }
 
-fn constant_memory(output: &Output, source: &str) -> Option<Diagnostic> {
-    let variables = largest_first(&output.ptx, |variable| variable.space == ".const");
+fn constant_memory(output: &Output, module: &Module, source: &str) -> Option<Diagnostic> {
+    let variables = largest_first(module, |variable| variable.space == Space::Const);
     let excess = over(total_bytes(&variables).max(log::constant_bytes(&output.log)), MAX_CONSTANT_BYTES)?;
     let message =
         format!("constant memory comes to {excess}{}; make large tables __device__ instead", blame(&variables));
-    let at = variables.first().and_then(|largest| symbols::find_variable(largest.symbol, "__constant__", source));
+    let at = variables.first().and_then(|largest| symbols::find_variable(largest.name, "__constant__", source));
     Some(Diagnostic::new("error", message, at, source))
 }
 
-fn shared_memory(kernel: &str, bytes: u64, ptx: &str, source: &str) -> Option<Diagnostic> {
+fn shared_memory(kernel: &str, bytes: u64, module: &Module, source: &str) -> Option<Diagnostic> {
     let excess = over(bytes, MAX_STATIC_SHARED_BYTES)?;
     let variables =
-        largest_first(ptx, |variable| variable.space == ".shared" && ptx::kernel_uses(ptx, kernel, variable.symbol));
+        largest_first(module, |variable| variable.space == Space::Shared && module.is_used_by(variable.name, kernel));
     let message = format!(
         "the static shared memory of kernel `{}` comes to {excess}{}; for more, declare one `extern __shared__` array and give the launch `shared_bytes`",
         symbols::demangle(kernel),
         blame(&variables)
     );
-    let at = variables.first().and_then(|largest| symbols::find_variable(largest.symbol, "__shared__", source));
+    let at = variables.first().and_then(|largest| symbols::find_variable(largest.name, "__shared__", source));
     Some(Diagnostic::new("error", message, at.or_else(|| symbols::find_function(kernel, source)), source))
 }
 
@@ -60,13 +62,14 @@ fn local_memory(kernel: &str, bytes: u64, source: &str) -> Option<Diagnostic> {
     Some(Diagnostic::new("warning", message, symbols::find_function(kernel, source), source))
 }
 
-fn cubin(output: &Output, source: &str) -> Option<Diagnostic> {
-    let variables = largest_first(&output.ptx, |variable| variable.has_initializer && variable.space == ".global");
+fn cubin(output: &Output, module: &Module, source: &str) -> Option<Diagnostic> {
+    let variables =
+        largest_first(module, |variable| !variable.initializer.is_empty() && variable.space == Space::Global);
     // There is no cubin if ptxas ran out of memory over them.
     let excess = over(total_bytes(&variables).max(output.cubin.len() as u64), MAX_CUBIN_BYTES)?;
     let message =
         format!("the compiled code comes to {excess}{}; give large variables no initial value", blame(&variables));
-    let at = variables.first().and_then(|largest| symbols::find_variable(largest.symbol, "__device__", source));
+    let at = variables.first().and_then(|largest| symbols::find_variable(largest.name, "__device__", source));
     Some(Diagnostic::new("error", message, at, source))
 }
 
@@ -75,18 +78,18 @@ fn over(bytes: u64, most: u64) -> Option<String> {
     (bytes > most).then(|| format!("{bytes} bytes, over the limit of {most} ({})", Bytes(most)))
 }
 
-fn largest_first(ptx: &str, is_wanted: impl Fn(&Declaration) -> bool) -> Vec<Declaration<'_>> {
-    let mut variables: Vec<_> = ptx::declarations(ptx).filter(is_wanted).collect();
+fn largest_first<'m>(module: &'m Module, is_wanted: impl Fn(&Variable) -> bool) -> Vec<&'m Variable<'m>> {
+    let mut variables: Vec<_> = module.users_variables().filter(|variable| is_wanted(variable)).collect();
     variables.sort_by_key(|variable| Reverse(variable.bytes));
     variables
 }
 
-fn total_bytes(variables: &[Declaration]) -> u64 {
+fn total_bytes(variables: &[&Variable]) -> u64 {
     variables.iter().fold(0, |sum, variable| variable.bytes.saturating_add(sum))
 }
 
-fn blame(variables: &[Declaration]) -> String {
-    let share = |variable: &Declaration| format!("`{}` takes {}", symbols::own_name(variable.symbol), variable.bytes);
+fn blame(variables: &[&Variable]) -> String {
+    let share = |variable: &&Variable| format!("`{}` takes {}", symbols::own_name(variable.name), variable.bytes);
     let shares: Vec<String> = variables.iter().take(MAX_BLAMED).map(share).collect();
     if shares.is_empty() { String::new() } else { format!(": {}", shares.join(", ")) }
 }

@@ -9,7 +9,6 @@ mod log;
 mod nvrtc;
 mod precompiled;
 pub mod program;
-mod ptx;
 mod signature;
 mod symbols;
 mod target;

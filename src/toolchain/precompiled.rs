@@ -1,12 +1,12 @@
 //! Kernels that were compiled ahead of time. With no compiler to ask, their signatures come from their mangled names.
 
-use super::{Compiled, Kernel, Parameter, ValueType, ptx};
+use super::{Compiled, Kernel, Parameter, ValueType, Variable};
 use crate::array::DType;
 
 impl Compiled {
     /// For the project's own PTX, whose kernels take only numbers and pointers. The driver compiles it for its GPU.
     pub fn from_ptx(ptx: &str) -> Self {
-        let symbols = ptx.split(".entry ").skip(1).filter_map(|rest| Some(rest.split_once('(')?.0));
+        let module = crate::ptx::outline(ptx);
         let release = ptx.split_once("release ").and_then(|(_, rest)| rest.split_once(','));
         Self {
             cubin: ptx.into(),
@@ -15,8 +15,8 @@ impl Compiled {
             why_not_loadable: None,
             compiler: format!("NVRTC {}, ahead of time", release.map_or("", |(version, _)| version)),
             warnings: Vec::new(),
-            kernels: symbols.filter_map(kernel).collect(),
-            variables: ptx::variables(ptx),
+            kernels: module.kernels().filter_map(kernel).collect(),
+            variables: Variable::all_in(&module),
         }
     }
 }

@@ -2,8 +2,7 @@
 
 use super::float;
 use super::ieee::each_half;
-use super::modifiers::Modifiers;
-use super::types::Type;
+use super::types::{Modifiers, Type};
 
 /// The function takes the old value, the operand and the second operand of `cas`, and gives the new value.
 pub fn atomic(operation: &str, dtype: &str, is_shared: bool) -> Option<fn(u64, u64, u64) -> u64> {

@@ -2,7 +2,7 @@
 
 use super::instruction::Operand::{D, U32};
 use super::instruction::{BINARY, Instruction, TERNARY, UNARY};
-use super::modifiers::Modifiers;
+use super::types::Modifiers;
 
 /// What `bfind` and `fns` give when there is no such bit.
 const NOT_FOUND: u64 = 0xffff_ffff;

@@ -3,8 +3,7 @@
 use super::ieee::{self, Format};
 use super::instruction::Operand::{A, D, Pred};
 use super::instruction::{Instruction, Operand};
-use super::modifiers::{BoolOp, Modifiers};
-use super::types::Type;
+use super::types::{BoolOp, Modifiers, Type};
 
 const SET: &[Operand] = &[D, A, A];
 const SET_COMBINED: &[Operand] = &[D, A, A, Pred];

@@ -7,8 +7,7 @@ use super::float::{directed, native};
 use super::ieee::{self, F32_NAN, Format, propagate_nan, round_to_integer};
 use super::instruction::Operand::{A, D};
 use super::instruction::{Instruction, Operand};
-use super::modifiers::Modifiers;
-use super::types::Type;
+use super::types::{Modifiers, Type};
 
 const CONVERSION: &[Operand] = &[D, A];
 

@@ -1,12 +1,11 @@
-//! The float arithmetic that is exact or correctly rounded, in `f16`, `f16x2`, `f32` and `f64`.
+//! Float arithmetic in `f16`, `f16x2`, `f32` and `f64`: what is exact or correctly rounded, and then what is approximate.
 
 use rustc_apfloat::ieee::Double;
 use rustc_apfloat::{Float, Round};
 
 use super::ieee::{self, each_half, propagate_nan};
 use super::instruction::{BINARY, Instruction, TERNARY, UNARY};
-use super::modifiers::{Modifiers, Rounding};
-use super::types::Type;
+use super::types::{Modifiers, Rounding, Type};
 
 pub const INSTRUCTIONS: &[Instruction] = &[
     Instruction::new("add rn? ftz? sat? f16|f16x2", BINARY, |m, sources| each_half(m, sources, add)),
@@ -67,15 +66,15 @@ fn fma(m: &Modifiers, [a, b, c, _]: [u64; 4]) -> u64 {
     write(m, result, [b, c, a])
 }
 
-pub fn div(m: &Modifiers, [a, b, ..]: [u64; 4]) -> u64 {
+fn div(m: &Modifiers, [a, b, ..]: [u64; 4]) -> u64 {
     write(m, quotient(m, read(m, a), read(m, b)), [a, b, 0])
 }
 
-pub fn rcp(m: &Modifiers, [a, ..]: [u64; 4]) -> u64 {
+fn rcp(m: &Modifiers, [a, ..]: [u64; 4]) -> u64 {
     write(m, quotient(m, 1.0, read(m, a)), [a, 0, 0])
 }
 
-pub fn sqrt(m: &Modifiers, [a, ..]: [u64; 4]) -> u64 {
+fn sqrt(m: &Modifiers, [a, ..]: [u64; 4]) -> u64 {
     let x = read(m, a);
     let nearest = x.sqrt();
     // rustc_apfloat has no square root. The scale keeps a small root's excess from underflowing.
@@ -110,12 +109,12 @@ fn max(m: &Modifiers, [a, b, ..]: [u64; 4]) -> u64 {
     write(m, if is_first { x } else { y }, [b, a, 0])
 }
 
-pub fn read(m: &Modifiers, register: u64) -> f64 {
+fn read(m: &Modifiers, register: u64) -> f64 {
     ieee::read(m.dtype, register, m.ftz)
 }
 
 /// `nan_order` lists the sources in the order in which `f64` takes their payloads.
-pub fn write(m: &Modifiers, result: f64, nan_order: [u64; 3]) -> u64 {
+fn write(m: &Modifiers, result: f64, nan_order: [u64; 3]) -> u64 {
     if m.dtype == Type::F64 { propagate_nan(result, nan_order) } else { ieee::write(m, result) }
 }
 
@@ -165,4 +164,49 @@ fn soft(value: f64) -> Double {
 
 pub fn native(value: Double) -> f64 {
     f64::from_bits(value.to_bits() as u64)
+}
+
+/// PTX promises only a bound on the error of these. We give the nearest value to the true one, and follow the hardware on
+/// zeros, infinities, NaNs and subnormals.
+pub const APPROXIMATE: &[Instruction] = &[
+    Instruction::new("div approx ftz? f32", BINARY, div_approx),
+    Instruction::new("div full ftz? f32", BINARY, div),
+    Instruction::new("rcp approx ftz? f32", UNARY, rcp),
+    Instruction::new("rcp approx ftz f64", UNARY, |m, [a, ..]| on_upper_word(m, a, f64::recip)),
+    Instruction::new("sqrt approx ftz? f32", UNARY, sqrt),
+    Instruction::new("rsqrt approx ftz? f32", UNARY, |m, [a, ..]| apply(m, a, rsqrt)),
+    Instruction::new("rsqrt approx f64", UNARY, |m, [a, ..]| apply(m, a, rsqrt)),
+    Instruction::new("rsqrt approx ftz f64", UNARY, |m, [a, ..]| on_upper_word(m, a, rsqrt)),
+    Instruction::new("sin approx ftz? f32", UNARY, |m, [a, ..]| apply(&Modifiers { ftz: true, ..*m }, a, f64::sin)),
+    Instruction::new("cos approx ftz? f32", UNARY, |m, [a, ..]| apply(m, a, f64::cos)),
+    Instruction::new("lg2 approx ftz? f32", UNARY, |m, [a, ..]| apply(m, a, f64::log2)),
+    Instruction::new("ex2 approx ftz? f32", UNARY, |m, [a, ..]| apply(m, a, f64::exp2)),
+    Instruction::new("ex2 approx f16|f16x2", UNARY, |m, sources| {
+        each_half(m, sources, |m, [a, ..]| apply(m, a, f64::exp2))
+    }),
+    Instruction::new("tanh approx f16|f16x2|f32", UNARY, |m, sources| {
+        each_half(m, sources, |m, [a, ..]| apply(m, a, f64::tanh))
+    }),
+];
+
+fn apply(m: &Modifiers, a: u64, function: fn(f64) -> f64) -> u64 {
+    write(m, function(read(m, a)), [a, 0, 0])
+}
+
+fn rsqrt(x: f64) -> f64 {
+    x.sqrt().recip()
+}
+
+/// It multiplies by the reciprocal, which is zero where it would be subnormal.
+fn div_approx(m: &Modifiers, [a, b, ..]: [u64; 4]) -> u64 {
+    let (x, y) = (read(m, a), read(m, b));
+    let is_huge = y.abs() > f64::from(f32::MIN_POSITIVE).recip();
+    write(m, if is_huge { x * 0f64.copysign(y) } else { x / y }, [0; 3])
+}
+
+/// The seeds of the math library's Newton iterations read and write only the upper 32 bits.
+fn on_upper_word(m: &Modifiers, a: u64, function: fn(f64) -> f64) -> u64 {
+    const UPPER_WORD: u64 = 0xffff_ffff_0000_0000;
+    let result = function(read(m, a & UPPER_WORD));
+    if result.is_nan() { 0x7fff_ffff_0000_0000 } else { read(m, result.to_bits()).to_bits() & UPPER_WORD }
 }

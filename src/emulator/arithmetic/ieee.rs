@@ -6,8 +6,7 @@
 
 use half::f16;
 
-use super::modifiers::{Modifiers, Rounding};
-use super::types::Type;
+use super::types::{Modifiers, Rounding, Type};
 
 pub const F32_NAN: u64 = 0x7fff_ffff;
 const F16_NAN: u64 = 0x7fff;

@@ -2,8 +2,7 @@
 //!
 //! The syntax alone decides which forms are supported, and the tests enumerate it, so no form goes unchecked.
 
-use super::modifiers::Modifiers;
-use super::types::Type;
+use super::types::{Modifiers, Type};
 
 /// Sources come extended by their types, and the result is then extended by its own.
 pub type Compute = fn(&Modifiers, [u64; 4]) -> u64;

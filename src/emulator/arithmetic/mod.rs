@@ -6,7 +6,6 @@
 //! A source's bits above its type's width are ignored. A register that is wider than a result's type gets it
 //! sign- or zero-extended, except that one for 16 bits may hold anything above them.
 
-mod approximate;
 mod atomic;
 mod bits;
 mod compare;
@@ -15,13 +14,11 @@ mod float;
 mod ieee;
 mod instruction;
 mod integer;
-mod modifiers;
 mod operation;
 #[cfg(test)]
 mod tests;
 mod types;
 mod vectorised;
-mod video;
 
 pub use atomic::atomic;
 pub use operation::{Literal, Operation, copy, decode};

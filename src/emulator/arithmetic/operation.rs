@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use super::instruction::{Compute, Instruction, Operand};
-use super::modifiers::Modifiers;
-use super::types::Type;
+use super::types::{Modifiers, Type};
 use super::vectorised::{self, Registers, WarpLoop};
-use super::{approximate, bits, compare, convert, float, integer, video};
+use super::{bits, compare, convert, float, integer};
 use crate::emulator::lanes::{Register, Row, each_lane};
 
 /// One form of an instruction, not yet given its registers.
@@ -88,8 +87,8 @@ pub fn instructions() -> impl Iterator<Item = &'static Instruction> {
         compare::INSTRUCTIONS,
         convert::INSTRUCTIONS,
         float::INSTRUCTIONS,
-        approximate::INSTRUCTIONS,
-        video::INSTRUCTIONS,
+        float::APPROXIMATE,
+        integer::VIDEO,
     ];
     tables.into_iter().flatten()
 }

@@ -11,7 +11,7 @@ use crate::ptx::{Operand, Space, Variable};
 use crate::rules::AllocationId;
 
 /// What a thread may have, as on every GPU.
-pub const MOST_FRAME_BYTES: u64 = 512 << 10;
+pub const MAX_FRAME_BYTES: u64 = 512 << 10;
 
 /// `None` wherever an operand is not one that the emulator knows.
 pub type Decoded<T> = Option<T>;
@@ -142,8 +142,8 @@ impl<'a, 'c> Builder<'a, 'c> {
 
     /// A frame that has grown too large is refused once the function is done.
     pub fn reserve(&mut self, variable: &Variable) -> Slot {
-        let offset = self.frame_bytes.next_multiple_of(variable.alignment).min(MOST_FRAME_BYTES + 1);
-        let bytes = variable.bytes.min(MOST_FRAME_BYTES + 1);
+        let offset = self.frame_bytes.next_multiple_of(variable.alignment).min(MAX_FRAME_BYTES + 1);
+        let bytes = variable.bytes.min(MAX_FRAME_BYTES + 1);
         self.frame_bytes = offset + bytes;
         Slot { offset: offset as u32, bytes: bytes as u32 }
     }

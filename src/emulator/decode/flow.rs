@@ -7,7 +7,7 @@ use super::builder::{Facts, Role, register_of};
 use crate::emulator::program::{Action, Address, Instruction, Op, PointerOrigin, Register, Slot, Source, Strength};
 
 /// How many instructions back or forward a value is followed.
-const MOST_HOPS: u32 = 24;
+const MAX_HOPS: u32 = 24;
 
 pub struct Flow<'a> {
     pub facts: &'a [Facts],
@@ -81,7 +81,7 @@ impl<'a> Flow<'a> {
     }
 
     pub fn origin(&self, register: Register) -> PointerOrigin {
-        match self.trace(register, &mut HashMap::new(), MOST_HOPS) {
+        match self.trace(register, &mut HashMap::new(), MAX_HOPS) {
             Traced::From(PointerOrigin::Local(array)) => {
                 let end = self.array_starts.range(array.offset + 1..).next().map_or(array.end(), |&next| next);
                 PointerOrigin::Local(Slot { bytes: end - array.offset, ..array })
@@ -149,7 +149,7 @@ impl<'a> Flow<'a> {
     /// The register, and those that its value or some of its bits are copied to.
     pub fn copies_of(&self, register: Register) -> Vec<Register> {
         let (mut copies, mut next) = (vec![register], 0);
-        while next < copies.len().min(MOST_HOPS as usize) {
+        while next < copies.len().min(MAX_HOPS as usize) {
             for reader in self.readers_of(copies[next]).map(|at| &self.facts[at]) {
                 if matches!(reader.role, Role::Copy | Role::Extract) {
                     copies.extend(Vec::from_iter(reader.outputs.iter().filter(|it| !copies.contains(it))));

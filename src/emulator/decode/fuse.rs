@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use super::builder::{Builder, Symbol};
 use super::instructions::{self, BranchTables};
 use crate::emulator::program::Op;
-use crate::ptx::{Instruction, Operand, Statement};
+use crate::ptx::{Instruction, Operand, Statement, names_in};
 
 /// A sum that is computed as `factors[0] * factors[1] + addend`, perhaps with other signs.
 pub struct Fused<'a, 's> {
@@ -135,14 +135,4 @@ fn product_at<'a, 's>(
     };
     let last_use = uses.iter().map(|it| it.statement).max()?;
     (factors.len() == 2 && !statements[at..last_use].iter().any(ends_fusion)).then_some(Product { factors, uses })
-}
-
-fn names_in<'a>(operands: &[Operand<'a>], found: &mut impl FnMut(&'a str)) {
-    for operand in operands {
-        match operand {
-            Operand::Name(name, _) => found(name),
-            Operand::List(inner) | Operand::Address(inner) => names_in(inner, found),
-            _ => {}
-        }
-    }
 }

@@ -1,13 +1,13 @@
 //! Decodes a whole module: gives its variables their places, and joins its functions into one program.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use super::builder::{Builder, Common, Facts, MOST_FRAME_BYTES, Symbol, immediate, literal_of};
+use super::builder::{Builder, Common, Facts, MAX_FRAME_BYTES, Symbol, immediate, literal_of};
 use super::instructions::{self, BranchTables};
 use super::{atomics, flow, fuse, optimise, rank};
 use crate::emulator::address::SharedWindows;
 use crate::emulator::program::{DYNAMIC_SHARED, Function, Instruction, Op, Program, SharedVariable};
-use crate::emulator::source::{Returns, SourceFile, line_code};
+use crate::emulator::source::{Returns, SourceFile};
 use crate::ptx::{self, Operand, Space, Statement, SyntaxError, Variable, type_bytes};
 use crate::rules::AllocationId;
 
@@ -41,11 +41,8 @@ pub fn load(
     files: &[SourceFile],
     place: &mut dyn FnMut(GlobalVariable) -> (AllocationId, Option<u64>),
 ) -> Result<(Program, Initializers), LoadError> {
-    let before_first_lines = files.iter().enumerate().map(|(index, file)| (file.name, line_code(index, 1) - 1));
-    let module = ptx::parse(ptx, &Vec::from_iter(before_first_lines))?;
-    let inner = module.functions.iter().flat_map(|function| function.body.iter().flatten());
-    let inner = inner.filter_map(|statement| if let Statement::Declare(it) = statement { Some(it) } else { None });
-    let variables: Vec<&Variable> = module.variables.iter().chain(inner).filter(|it| is_static(it)).collect();
+    let module = ptx::parse(ptx, &Vec::from_iter(files.iter().map(|file| file.name)))?;
+    let variables = Vec::from_iter(module.static_variables());
 
     let mut shared = vec![SharedVariable { name: String::new(), bytes: 0 }];
     let (mut symbols, mut host_addresses, mut constant_variables) = (HashMap::new(), HashMap::new(), Vec::new());
@@ -99,12 +96,17 @@ pub fn load(
         functions.iter_mut().for_each(|function| function.may_wait_for_blocks = true);
     }
     let (operations, returns) = (optimise::pack(&mut code), Returns::find(files));
-    let program = Program { functions, code, operations, shared, shared_windows, constant_variables, returns };
+    let program = Program {
+        architecture: module.architecture,
+        functions,
+        code,
+        operations,
+        shared,
+        shared_windows,
+        constant_variables,
+        returns,
+    };
     Ok((program, initializers))
-}
-
-fn is_static(variable: &Variable) -> bool {
-    matches!(variable.space, Space::Shared | Space::Global | Space::Const)
 }
 
 fn users_name(symbol: &str) -> String {
@@ -118,20 +120,8 @@ fn users_name(symbol: &str) -> String {
 }
 
 fn shared_bytes(function: &ptx::Function, symbols: &HashMap<&str, Symbol>, shared: &[SharedVariable]) -> u64 {
-    let mut used = HashSet::new();
-    for statement in function.body.iter().flatten() {
-        let Statement::Instruction(instruction) = statement else { continue };
-        for operand in &instruction.operands {
-            let operand =
-                if let Operand::Address(inner) = operand { inner.first().unwrap_or(operand) } else { operand };
-            if let Operand::Name(name, _) = operand
-                && let Some(&Symbol::Shared(variable)) = symbols.get(name)
-            {
-                used.insert(variable);
-            }
-        }
-    }
-    used.into_iter().map(|variable| shared[variable].bytes).sum()
+    let bytes = |name| if let Some(&Symbol::Shared(variable)) = symbols.get(name) { shared[variable].bytes } else { 0 };
+    function.names().into_iter().map(bytes).fold(0, u64::saturating_add)
 }
 
 fn initial_bytes(common: &Common, variable: &Variable) -> Option<Vec<u8>> {
@@ -168,7 +158,7 @@ fn function<'a>(common: &mut Common<'a>, written: &ptx::Function<'a>, code: &mut
     let mut hoisted = Vec::new();
     if let Some(statements) = &written.body {
         frame_bytes = body(&mut builder, statements);
-        if frame_bytes > MOST_FRAME_BYTES {
+        if frame_bytes > MAX_FRAME_BYTES {
             builder.code[0].op = Op::Unsupported("over 512 KiB of local memory a thread".into());
             builder.code[0].guard = None;
         }
@@ -196,7 +186,7 @@ fn function<'a>(common: &mut Common<'a>, written: &ptx::Function<'a>, code: &mut
         frame_bytes: frame_bytes.next_multiple_of(16) as u32,
         parameters,
         results,
-        most_threads: written.most_threads,
+        max_threads: written.max_threads,
         shared_bytes: 0,
         gpu_frame_bytes: 0,
         may_wait_for_blocks,
@@ -219,7 +209,7 @@ fn body<'a>(builder: &mut Builder<'a, '_>, statements: &[Statement<'a>]) -> u64 
     };
     open_labels(builder, None);
 
-    let (mut positions, mut outer_frames, mut most_frame_bytes) = (HashMap::new(), Vec::new(), builder.frame_bytes);
+    let (mut positions, mut outer_frames, mut max_frame_bytes) = (HashMap::new(), Vec::new(), builder.frame_bytes);
     for (number, statement) in statements.iter().enumerate() {
         match statement {
             Statement::OpenScope => {
@@ -231,7 +221,7 @@ fn body<'a>(builder: &mut Builder<'a, '_>, statements: &[Statement<'a>]) -> u64 
                 builder.scopes.pop();
                 builder.frame_bytes = outer_frames.pop().unwrap_or(builder.frame_bytes);
             }
-            Statement::Declare(variable) if !is_static(variable) => builder.declare(variable),
+            Statement::Declare(variable) if !variable.is_static() => builder.declare(variable),
             Statement::Label(_) => drop(positions.insert(number, builder.code.len())),
             Statement::Instruction(written) => match fused.get(&number) {
                 Some(fused) => fuse::decode(builder, written, fused),
@@ -239,11 +229,11 @@ fn body<'a>(builder: &mut Builder<'a, '_>, statements: &[Statement<'a>]) -> u64 
             },
             Statement::Declare(_) | Statement::BranchTargets(..) => {}
         }
-        most_frame_bytes = most_frame_bytes.max(builder.frame_bytes);
+        max_frame_bytes = max_frame_bytes.max(builder.frame_bytes);
     }
     builder.emit(Op::Return, Facts::default());
     retarget(&mut builder.code, |label| positions[&label]);
-    most_frame_bytes
+    max_frame_bytes
 }
 
 /// A label is known throughout its scope, even before it stands. Each is numbered by its statement, and each scope by

@@ -6,7 +6,7 @@ const KIND_BITS: u32 = 3;
 const SAME_VALUE: u64 = 1 << KIND_BITS;
 const LINE_SHIFT: u32 = KIND_BITS + 1;
 const THREAD_SHIFT: u32 = LINE_SHIFT + 16;
-const MOST_THREADS: u64 = 1 << 31;
+const MAX_THREADS: u64 = 1 << 31;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::FromRepr)]
 #[repr(u8)]
@@ -84,13 +84,13 @@ impl Record {
 
 impl Records {
     pub fn new(blocks: u64, block_threads: u32) -> Self {
-        let threads = blocks.saturating_mul(block_threads.into()).min(MOST_THREADS);
+        let threads = blocks.saturating_mul(block_threads.into()).min(MAX_THREADS);
         Self { epoch_shift: THREAD_SHIFT + threads.next_power_of_two().ilog2(), block_threads }
     }
 
     /// Whose threads can be numbered.
-    pub fn most_blocks(self) -> u64 {
-        MOST_THREADS / u64::from(self.block_threads)
+    pub fn max_blocks(self) -> u64 {
+        MAX_THREADS / u64::from(self.block_threads)
     }
 
     /// Epochs start at 1. A line too large to record is unknown.

@@ -4,7 +4,7 @@
 use std::ffi::{CString, c_char, c_int};
 
 /// The most of a width, and of a precision.
-const MOST_WIDTH: i64 = 4096;
+const MAX_WIDTH: i64 = 4096;
 
 /// Where the arguments are packed, each aligned to its size.
 pub trait Arguments {
@@ -44,7 +44,7 @@ fn convert(format: &mut &[u8], arguments: &mut impl Arguments) -> Option<Vec<u8>
     *format = rest;
     let is_long = length.iter().any(|modifier| b"lzjt".contains(modifier));
     let with = |length: &str| CString::new(format!("{spec}{length}{}", char::from(letter))).ok();
-    let mut buffer = vec![0_u8; 2 * MOST_WIDTH as usize + 512];
+    let mut buffer = vec![0_u8; 2 * MAX_WIDTH as usize + 512];
     let (to, room) = (buffer.as_mut_ptr().cast::<c_char>(), buffer.len());
     // SAFETY: each format is one conversion that was put together here, and gets one argument of the type it names.
     let written = unsafe {
@@ -85,5 +85,5 @@ fn number(format: &mut &[u8], arguments: &mut impl Arguments) -> Option<Option<i
         [] => str::from_utf8(take(format, b"0123456789")).ok()?.parse().ok(),
         _ => Some(i64::from(arguments.next(4)? as i32)),
     };
-    Some(number.map(|number: i64| number.clamp(-MOST_WIDTH, MOST_WIDTH)))
+    Some(number.map(|number: i64| number.clamp(-MAX_WIDTH, MAX_WIDTH)))
 }

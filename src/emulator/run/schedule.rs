@@ -119,7 +119,7 @@ impl Scheduler {
             MULTIPROCESSORS * MULTIPROCESSOR_BLOCKS.min(MULTIPROCESSOR_THREADS / u64::from(grid.records.block_threads));
         let running = self.running.len() as u64;
         let count = running.max(1).min(fit - running).min(grid.setup.shape.blocks() - self.next);
-        if self.next + count > grid.records.most_blocks() {
+        if self.next + count > grid.records.max_blocks() {
             grid.halt(Stop::Unsupported { what: "over two billion threads".into(), line: 0 });
             return false;
         }

@@ -123,13 +123,12 @@ pub fn register_fat_binary(Caller { runtime, call_site, .. }: &mut Caller, wrapp
     let files = Vec::from_iter(files.iter().map(|(name, text)| SourceFile { name, text }));
     let mut variables = HashMap::new();
     let ptx = ptx_in(wrapper);
-    let target = ptx.split_once(".target sm_").and_then(|(_, rest)| rest.split(|c: char| !c.is_ascii_digit()).next());
-    let architecture = target.and_then(|digits| digits.parse().ok()).unwrap_or_default();
     let loaded = emulator::load(&ptx, &files, &mut |variable| {
         let id = add_variable(runtime, &variable);
         variables.insert(variable.symbol.to_owned(), id);
         (id, runtime.record(id).address)
     });
+    let architecture = loaded.as_ref().map_or(0, |(program, _)| program.architecture);
     let (program, initializers) = match loaded {
         Ok((mut program, initializers)) => {
             program.set_stack_frames(|function| {

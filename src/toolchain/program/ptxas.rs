@@ -3,14 +3,14 @@
 
 use std::collections::BTreeMap;
 
+use super::SourceFile;
 use super::log::Reader;
 use super::outcome::{BuildError, CompilerMessage, MemoryMistake, Resources};
 use super::tools::{Tools, both, run};
 use super::units::{self, EMULATED, H100, Unit};
-use super::{SourceFile, names};
+use crate::ptx::{self, Space, Variable};
 use crate::toolchain::compiled::Position;
 use crate::toolchain::log::{Heading, Usage, usage};
-use crate::toolchain::ptx::{self, Declaration};
 use crate::toolchain::symbols;
 
 /// Their kernels take long to optimise, and choose their own blocks.
@@ -27,7 +27,7 @@ pub fn assemble(
 ) -> Result<(Vec<CompilerMessage>, ByFunction), BuildError> {
     let Some(path) = unit.ptx() else { return Ok(Default::default()) };
     let ptx = String::from_utf8_lossy(&std::fs::read(tools.folder.join(&path))?).into_owned();
-    let kernels = ptx.lines().filter_map(|line| line.split_once(".entry ")?.1.split('(').next());
+    let kernels = Vec::from_iter(ptx::outline(&ptx).kernels()).into_iter();
     let (theirs, own): (Vec<_>, Vec<_>) = kernels.partition(|name| LIBRARIES.iter().any(|it| name.starts_with(it)));
     let most = wanted.unwrap_or(H100).max(EMULATED);
     let architecture = if most == H100 {
@@ -97,19 +97,20 @@ type Place<'a> = (&'a SourceFile, u32);
 fn over_limit<'a>(text: &str, ptx: &str, files: &[&'a SourceFile]) -> Option<(MemoryMistake, Option<Place<'a>>)> {
     let mut numbers = text.split(['(', ' ']).filter_map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
     let (bytes, most) = (numbers.next()?, numbers.next()?);
-    let blame = |qualifier: &str, is_counted: &dyn Fn(&Declaration) -> bool| {
-        let symbol = ptx::declarations(ptx).filter(is_counted).max_by_key(|it| it.bytes).map(|it| it.symbol);
+    let module = ptx::outline(ptx);
+    let blame = |qualifier: &str, is_counted: &dyn Fn(&&Variable) -> bool| {
+        let symbol = module.users_variables().filter(is_counted).max_by_key(|it| it.bytes).map(|it| it.name);
         let place = symbol.and_then(|symbol| search(files, |text| symbols::find_variable(symbol, qualifier, text)));
         (symbol.map(symbols::own_name), place)
     };
     if text.contains("too much shared data") {
         let kernel = text.split('\'').nth(1)?;
         let (largest, place) =
-            blame("__shared__", &|it| it.space == ".shared" && ptx::kernel_uses(ptx, kernel, it.symbol));
+            blame("__shared__", &|it| it.space == Space::Shared && module.is_used_by(it.name, kernel));
         let mistake = MemoryMistake::TooMuchShared { kernel: symbols::demangle(kernel), largest, bytes, most };
         Some((mistake, place.or_else(|| function(kernel, files))))
     } else if text.contains("too much global constant data") {
-        let (largest, place) = blame("__constant__", &|it| it.space == ".const");
+        let (largest, place) = blame("__constant__", &|it| it.space == Space::Const);
         Some((MemoryMistake::TooMuchConstant { largest, bytes, most }, place))
     } else {
         None
@@ -119,17 +120,10 @@ fn over_limit<'a>(text: &str, ptx: &str, files: &[&'a SourceFile]) -> Option<(Me
 /// For a label such as `a.ptx, line 25;`: the user's line that the PTX last named before there.
 fn origin<'a>(label: &str, ptx: &str, files: &[&'a SourceFile]) -> Option<Place<'a>> {
     let before: usize = label.split_once(", line ")?.1.split(';').next()?.parse().ok()?;
-    let directives = |name: &'static str| move |line: &str| Some(line.trim_start().strip_prefix(name)?.to_owned());
-    let paths = Vec::from_iter(ptx.lines().filter_map(directives(".file")));
-    let own_place = |position: &str| {
-        let mut words = position.split_whitespace();
-        let (number, line) = (words.next()?, words.next()?.parse().ok()?);
-        let path = paths.iter().find(|path| path.split_whitespace().next() == Some(number))?.split('"').nth(1)?;
-        let path = names::normalized(path);
-        Some((*files.iter().find(|file| path.ends_with(&format!("/{}", file.name)))?, line))
-    };
-    let locations = Vec::from_iter(ptx.lines().take(before).filter_map(directives(".loc\t")));
-    locations.iter().rev().find_map(|location| location.split("inlined_at").find_map(own_place))
+    let endings = Vec::from_iter(files.iter().map(|file| format!("/{}", file.name)));
+    let (file, line) =
+        ptx::file_and_line(ptx::source_line(ptx, &Vec::from_iter(endings.iter().map(String::as_str)), before)?);
+    Some((*files.get(file)?, line))
 }
 
 fn function<'a>(symbol: &str, files: &[&'a SourceFile]) -> Option<Place<'a>> {

@@ -1,9 +1,8 @@
 //! Every supported form of every instruction, and what we compute for it.
 
 use super::super::instruction::Instruction;
-use super::super::modifiers::Modifiers;
 use super::super::operation::{Decoded, decode, instructions};
-use super::super::types::Type;
+use super::super::types::{Modifiers, Type};
 use super::operands::Sources;
 use crate::emulator::lanes::{Register, Row, split};
 

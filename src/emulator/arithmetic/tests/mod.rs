@@ -3,9 +3,7 @@
 mod fixture;
 mod forms;
 mod hardware;
-mod kernel;
 mod operands;
-mod tolerance;
 
 use std::collections::BTreeMap;
 
