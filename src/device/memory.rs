@@ -329,6 +329,11 @@ impl GlobalMemory for Lender<'_> {
         }
         Some(contents.undefined.marks(at..end))
     }
+
+    fn is_mirror(&self, id: AllocationId) -> bool {
+        let is_backings = self.memory.arrays.get(&id).is_some_and(|array| matches!(array.source, Source::Backing));
+        is_backings && self.memory.held.bytes(id).is_none()
+    }
 }
 
 /// The offset and the size of each piece, for going through this many bytes without holding them all.

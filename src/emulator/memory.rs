@@ -30,8 +30,13 @@ pub trait GlobalMemory: Send {
     fn lend(&mut self, cuda: &Context, id: AllocationId) -> Option<Vec<u8>>;
 
     /// Makes one page current, and says what is known of it. `bytes` is that page, and the last may be short. At most
-    /// once for each page and launch, before the first access. `None` if that is too much work.
+    /// once for each page and launch, before the first access, unless it `is_mirror`. `None` if that is too much work.
     fn page_in(&mut self, cuda: &Context, id: AllocationId, page: usize, bytes: &mut [u8]) -> Option<PageMarks>;
+
+    /// Whether the allocation's pages are copies, so that `page_in` may be called again to undo the launch's stores.
+    fn is_mirror(&self, _id: AllocationId) -> bool {
+        false
+    }
 }
 
 /// Only `Mark::DEFINED`, `Mark::NEVER_WRITTEN` and `Mark::UNKNOWN`.
@@ -52,6 +57,8 @@ pub struct Loans<'a> {
     first_own: AllocationId,
     has_failed: AtomicBool,
     saved_bytes: AtomicU64,
+    /// Pages beyond this are not saved, and then the launch cannot start again.
+    max_saved_bytes: u64,
 }
 
 struct Inner<'a> {
@@ -84,6 +91,8 @@ enum PageState {
 }
 
 enum Saved {
+    /// The original is still where it came from.
+    Mirrored,
     Repeated([u8; 8]),
     Bytes(Box<[u8]>),
 }
@@ -92,6 +101,7 @@ enum Saved {
 pub struct Borrowed {
     id: AllocationId,
     pub buffer: Buffer,
+    is_mirror: bool,
     last_group: Option<(usize, Arc<[Page]>)>,
 }
 
@@ -140,12 +150,13 @@ impl Mark {
 }
 
 impl<'a> Loans<'a> {
-    pub fn new(memory: &'a mut dyn GlobalMemory, cuda: &Context) -> Self {
+    pub fn new(memory: &'a mut dyn GlobalMemory, cuda: &Context, max_saved_bytes: u64) -> Self {
         Self {
             inner: Mutex::new(Inner { memory, loans: BTreeMap::new() }),
             first_own: cuda.allocations.next_id(),
             has_failed: AtomicBool::new(false),
             saved_bytes: AtomicU64::new(0),
+            max_saved_bytes,
         }
     }
 
@@ -157,7 +168,7 @@ impl<'a> Loans<'a> {
             let data = if is_own { vec![0; cuda.allocations[id].bytes as usize] } else { memory.lend(cuda, id)? };
             loans.insert(id, Loan { buffer: Buffer::new(data), groups: Sparse::default(), group_count: 0 });
         }
-        Some(Borrowed { id, buffer: loans[&id].buffer.clone(), last_group: None })
+        Some(Borrowed { id, buffer: loans[&id].buffer.clone(), is_mirror: memory.is_mirror(id), last_group: None })
     }
 
     /// For a block of the heap that has been freed.
@@ -171,18 +182,33 @@ impl<'a> Loans<'a> {
     }
 
     pub fn saved_bytes(&self) -> u64 {
-        self.saved_bytes.load(Relaxed)
+        self.saved_bytes.load(Relaxed).min(self.max_saved_bytes)
     }
 
-    /// Undoes every store.
-    pub fn roll_back(&self) {
-        for Loan { buffer, groups, .. } in self.lock().loans.values() {
+    /// Whether the room for saved pages is far from used up.
+    pub fn has_room_to_save(&self) -> bool {
+        self.saved_bytes() < self.max_saved_bytes / 4 * 3
+    }
+
+    pub fn can_roll_back(&self) -> bool {
+        self.saved_bytes.load(Relaxed) <= self.max_saved_bytes
+    }
+
+    /// Undoes every store. No `Borrowed` may be left.
+    pub fn roll_back(&self, cuda: &Context) {
+        let Inner { memory, loans } = &mut *self.lock();
+        for (&id, Loan { buffer, groups, .. }) in loans.iter() {
             let groups = groups.iter().filter_map(|(number, group)| Some((number, group.as_ref()?)));
             for (number, page) in groups.flat_map(|(number, group)| (number * GROUP_PAGES..).zip(group.iter())) {
                 let range = page_range(number, buffer.len());
                 match page.saved.get() {
                     Some(Saved::Repeated(word)) => buffer.copy_in(range.start, &word.repeat(range.len() / 8)),
                     Some(Saved::Bytes(bytes)) => buffer.copy_in(range.start, bytes),
+                    Some(Saved::Mirrored) => {
+                        // SAFETY: no thread has a way to the buffer now.
+                        let marks = memory.page_in(cuda, id, number, unsafe { buffer.exclusive(range) });
+                        self.has_failed.fetch_or(marks.is_none(), Relaxed);
+                    }
                     None => {}
                 }
             }
@@ -241,17 +267,21 @@ impl Borrowed {
 
     /// Called before each thread's first store to the page.
     pub fn save(&mut self, number: usize, pager: Pager) {
-        if !pager.saves_pages {
+        let (Pager { loans, saves_pages, .. }, is_mirror) = (pager, self.is_mirror);
+        if !saves_pages || !loans.can_roll_back() {
             return;
         }
         let (range, buffer) = (page_range(number, self.buffer.len()), self.buffer.clone());
         self.page(number, pager).saved.get_or_init(|| {
+            if is_mirror {
+                return Saved::Mirrored;
+            }
             // SAFETY: any thread that would store to the page waits for this closure. It is only read here.
             let bytes = unsafe { buffer.about_to_change(range) };
             match bytes.as_chunks::<8>() {
                 ([first, rest @ ..], []) if bytes[8..] == bytes[..8 * rest.len()] => Saved::Repeated(*first),
                 _ => {
-                    pager.loans.saved_bytes.fetch_add(bytes.len() as u64, Relaxed);
+                    loans.saved_bytes.fetch_add(bytes.len() as u64, Relaxed);
                     Saved::Bytes(bytes.into())
                 }
             }

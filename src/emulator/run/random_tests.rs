@@ -50,16 +50,21 @@ const MEETINGS: [&str; 6] = [
     "shfl.sync.bfly.b32 %r4, %r4, 1, 31, -1;",
 ];
 
-/// The last array starts undefined.
+/// The first is a mirror, and the last starts undefined.
 struct Arrays;
 
 impl GlobalMemory for Arrays {
     fn lend(&mut self, _: &Context, _: AllocationId) -> Option<Vec<u8>> {
-        Some((0..ARRAY_BYTES).map(|at| (at / 4 % 61) as u8).collect())
+        Some(vec![0; ARRAY_BYTES])
     }
 
-    fn page_in(&mut self, _: &Context, id: AllocationId, _: usize, _: &mut [u8]) -> Option<PageMarks> {
+    fn page_in(&mut self, _: &Context, id: AllocationId, page: usize, bytes: &mut [u8]) -> Option<PageMarks> {
+        bytes.iter_mut().enumerate().for_each(|(at, byte)| *byte = ((page + at / 4) % 61) as u8);
         Some(PageMarks::Uniform(if id.index() == ARRAYS - 1 { Mark::NEVER_WRITTEN } else { Mark::DEFINED }))
+    }
+
+    fn is_mirror(&self, id: AllocationId) -> bool {
+        id.index() == 0
     }
 }
 
@@ -154,5 +159,8 @@ fn outcome(mut run: Run) -> (String, Vec<Vec<u8>>) {
         let [read, written] = [&it.read, &it.written].map(|bytes| Vec::from_iter(bytes.ranges()));
         writeln!(text, "{:?}", (it.id, read, written, &it.undefined, it.is_only_atomic, it.float_sizes)).unwrap();
     }
-    (text, run.touched.into_iter().map(|it| it.data).collect())
+    (
+        text,
+        run.touched.iter().map(|it| it.written.ranges().flat_map(|range| &it.data[range]).copied().collect()).collect(),
+    )
 }

@@ -65,13 +65,16 @@ pub fn run_as_planned(
 ) -> Run {
     let kernel = program.kernel(launch.kernel);
     let mut setup = Setup::new(program, kernel.unwrap_or(usize::MAX), launch, budget.deadline, plan);
-    let (first_own, loans) = (cuda.allocations.next_id(), Loans::new(memory, cuda));
+    let (first_own, loans) = (cuda.allocations.next_id(), Loans::new(memory, cuda, budget.memory_bytes / 4 * 3));
     for attempts in 1.. {
         let mut grid = Grid::new(&setup, Cuda::Main(cuda), &loans, budget.instructions, budget.memory_bytes);
         let mut attempt = Attempt { launch, budget: *budget, scheduler: Scheduler::default() };
         match kernel {
             Some(_) => attempt.run(&mut grid),
             None => grid.halt(Stop::Unsupported { what: "a kernel that is not in the PTX".into(), line: 0 }),
+        }
+        if grid.restart.is_some() && !loans.can_roll_back() {
+            (grid.restart, grid.stop) = (None, Some(Stop::OutOfMemory));
         }
         let Some(why) = grid.restart else {
             let progress = attempt.progress(attempt.scheduler.blocks_done(), grid.instructions_left);
@@ -83,7 +86,7 @@ pub fn run_as_planned(
             return run;
         };
         drop(grid);
-        loans.roll_back();
+        loans.roll_back(cuda);
         revise(&mut setup.plan, why, attempts);
     }
     unreachable!("a last attempt does not start again")
@@ -232,7 +235,7 @@ impl Attempt<'_> {
     /// `None` if the next block should run on this thread. `average` is the instructions of a block so far.
     fn plan_wave(&self, grid: &Grid, average: u64) -> Option<Wave> {
         let (plan, start) = (&grid.setup.plan, self.scheduler.next);
-        if self.budget.threads < 2 || plan.is_last || !grid.is_uneventful() {
+        if self.budget.threads < 2 || plan.is_last || !grid.is_uneventful() || !grid.device.loans.has_room_to_save() {
             return None;
         }
         // A shadow has to see every block's accesses.
