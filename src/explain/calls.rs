@@ -5,8 +5,8 @@ use super::access::DROP_THE_AMPERSAND;
 use super::finding::Words;
 use super::names::Scene;
 use crate::rules::{
-    AllocationId, BadFree, BadLaunch, Direction, HEAP_BYTES, MOST_BLOCK_DEPTH, MOST_BLOCK_THREADS, MOST_GRID_BLOCKS,
-    MOST_GRID_HEIGHT, Missing, Pointer, Shape, Site, Space, threads_with_registers,
+    AllocationId, BadFree, BadLaunch, Direction, HEAP_BYTES, MAX_BLOCK_DEPTH, MAX_BLOCK_THREADS, MAX_GRID_BLOCKS,
+    MAX_GRID_HEIGHT, Missing, Pointer, Shape, Site, Space, threads_with_registers,
 };
 
 pub fn empty_allocation(scene: Scene, id: AllocationId) -> Words {
@@ -214,15 +214,15 @@ pub fn invalid_launch(shape: Shape, why: BadLaunch) -> Words {
     let (what, fix) = match why {
         BadLaunch::LongAxis => (
             format!(
-                "A grid's y and z go up to {MOST_GRID_HEIGHT}, and a block's z to {MOST_BLOCK_DEPTH}, but this has a grid of {:?} and a block of {:?}",
+                "A grid's y and z go up to {MAX_GRID_HEIGHT}, and a block's z to {MAX_BLOCK_DEPTH}, but this has a grid of {:?} and a block of {:?}",
                 shape.grid, shape.block
             ),
             "Put the long dimension in x.".into(),
         ),
         BadLaunch::TooManyThreads => {
-            let blocks = grid.max(1).saturating_mul(block).div_ceil(ADVISED_BLOCK_THREADS).min(MOST_GRID_BLOCKS);
+            let blocks = grid.max(1).saturating_mul(block).div_ceil(ADVISED_BLOCK_THREADS).min(MAX_GRID_BLOCKS);
             (
-                format!("A block holds at most {MOST_BLOCK_THREADS} threads, and this launch asks for {block}"),
+                format!("A block holds at most {MAX_BLOCK_THREADS} threads, and this launch asks for {block}"),
                 format!("Use more blocks: {blocks} of {ADVISED_BLOCK_THREADS} threads cover as many."),
             )
         }
@@ -251,7 +251,7 @@ pub fn invalid_launch(shape: Shape, why: BadLaunch) -> Words {
             "Round the grid up, (len + block - 1) / block, and skip the launch when there is nothing to do.".into(),
         ),
         BadLaunch::TooManyBlocks => (
-            format!("A grid holds at most {MOST_GRID_BLOCKS} blocks, and this launch asks for {}", shape.grid[0]),
+            format!("A grid holds at most {MAX_GRID_BLOCKS} blocks, and this launch asks for {}", shape.grid[0]),
             "Use fewer blocks, and a grid-stride loop.".into(),
         ),
         BadLaunch::TooMuchShared { most_bytes, is_of_this_gpu } => {

@@ -159,7 +159,7 @@ fn subject(at: Site, mistake: &Mistake, names: &Names) -> Subject {
         Mistake::CopyBetweenTypes { to, .. } => to.place.allocation().map_or(Subject::Site(at), Subject::Allocation),
         Mistake::OutOfBounds { access, allocation, .. } => Subject::Overrun(allocation, access.range().end),
         Mistake::Unordered { with: work, .. }
-        | Mistake::OrderedByHabit { with: work, .. }
+        | Mistake::ImplicitSync { with: work, .. }
         | Mistake::EarlyUpload { writer: work, .. } => Subject::Site(work.queued_at),
         _ => Subject::Site(at),
     }

@@ -35,7 +35,7 @@ pub fn classify(mistake: &Mistake) -> (FindingKind, Severity) {
         | Mistake::GuardHit(_) => (Kind::OutOfBounds, Error),
         Mistake::Misaligned { access, .. } => (Kind::MisalignedAccess, warning_if(access.agent != Agent::Kernel)),
         Mistake::Unordered { .. } | Mistake::ManagedWhileBusy(_) => (Kind::MissingSync, Error),
-        Mistake::OrderedByHabit { .. } | Mistake::EarlyUpload { .. } | Mistake::UnregisterInUse { .. } => {
+        Mistake::ImplicitSync { .. } | Mistake::EarlyUpload { .. } | Mistake::UnregisterInUse { .. } => {
             (Kind::MissingSync, Warning)
         }
         Mistake::HostFreeInUse { waited, .. } => (Kind::MissingSync, warning_if(waited.is_some())),
@@ -84,7 +84,7 @@ fn words(scene: Scene, mistake: &Mistake) -> Words {
         GuardHit(ref passed) => access::guard_hit(scene, passed),
 
         Unordered { access, with, theirs } => access::unordered(scene, &access, with, theirs),
-        OrderedByHabit { access, with, theirs, waited_at, waiter } => {
+        ImplicitSync { access, with, theirs, waited_at, waiter } => {
             access::ordered_without_promise(scene, &access, with, theirs, (waited_at, waiter))
         }
         ManagedWhileBusy(access) => access::managed_while_busy(scene, &access),
@@ -158,7 +158,7 @@ pub fn related(mistake: &Mistake, allocations: &Allocations) -> Vec<(Site, &'sta
         | UninitializedRead { origin: allocation, .. }
         | Leak { allocation, .. } => [allocated(allocation), None],
         Unordered { with: work, .. }
-        | OrderedByHabit { with: work, .. }
+        | ImplicitSync { with: work, .. }
         | EarlyUpload { writer: work, .. }
         | HostFreeInUse { user: work, .. }
         | UnregisterInUse { user: work, .. } => [Some((work.queued_at, "that work is queued here")), None],

@@ -2,7 +2,7 @@
 
 use crate::backend::Attributes;
 use crate::rules::{
-    HEAP_BYTES, MOST_BLOCK_DEPTH, MOST_BLOCK_THREADS, MOST_GRID_BLOCKS, MOST_GRID_HEIGHT, Platform, USUAL_SHARED_BYTES,
+    HEAP_BYTES, MAX_BLOCK_DEPTH, MAX_BLOCK_THREADS, MAX_GRID_BLOCKS, MAX_GRID_HEIGHT, Platform, USUAL_SHARED_BYTES,
     USUAL_STACK_BYTES, threads_with_registers,
 };
 
@@ -68,16 +68,12 @@ impl Gpu {
     /// `architecture` is the one that the program was built for, as in 80 for `sm_80`.
     pub fn new(gpu: Option<&Attributes>, architecture: Option<u32>, memory_bytes: Option<u64>) -> Self {
         let or = |read: fn(&Attributes) -> u32, otherwise: u64| gpu.map_or(otherwise, |gpu| read(gpu).into());
-        let most_shared_bytes = gpu.and_then(|gpu| gpu.max_shared_bytes_per_block).map(u64::from);
+        let max_shared_bytes = gpu.and_then(|gpu| gpu.max_shared_bytes_per_block).map(u64::from);
         let concurrent_managed_access = gpu.is_none_or(|gpu| gpu.concurrent_managed_access);
         // A kernel that reaches pageable memory is never emulated, even where that works. Registered memory has one
         // address here, so a kernel that was given the wrong one of two goes unnoticed.
-        let platform = Platform {
-            pageable_access: Some(false),
-            concurrent_managed_access,
-            most_shared_bytes,
-            ..Platform::UNKNOWN
-        };
+        let platform =
+            Platform { pageable_access: Some(false), concurrent_managed_access, max_shared_bytes, ..Platform::UNKNOWN };
         let own = gpu.and_then(|gpu| gpu.compute_capability.replace('.', "").parse().ok());
         let capability = u64::from(own.unwrap_or(LEAST_ARCHITECTURE).max(architecture.unwrap_or(0)));
         let (major, minor) = (capability / 10, capability % 10);
@@ -86,13 +82,13 @@ impl Gpu {
         let threads_per_multiprocessor = or(|gpu| gpu.max_threads_per_multiprocessor, 2048);
         let mut properties = vec![
             (0, "totalGlobalMem", memory_bytes),
-            (1, "maxThreadsPerBlock", MOST_BLOCK_THREADS),
-            (2, "maxThreadsDim", MOST_BLOCK_THREADS),
-            (3, "maxThreadsDim", MOST_BLOCK_THREADS),
-            (4, "maxThreadsDim", MOST_BLOCK_DEPTH.into()),
-            (5, "maxGridSize", MOST_GRID_BLOCKS),
-            (6, "maxGridSize", MOST_GRID_HEIGHT.into()),
-            (7, "maxGridSize", MOST_GRID_HEIGHT.into()),
+            (1, "maxThreadsPerBlock", MAX_BLOCK_THREADS),
+            (2, "maxThreadsDim", MAX_BLOCK_THREADS),
+            (3, "maxThreadsDim", MAX_BLOCK_THREADS),
+            (4, "maxThreadsDim", MAX_BLOCK_DEPTH.into()),
+            (5, "maxGridSize", MAX_GRID_BLOCKS),
+            (6, "maxGridSize", MAX_GRID_HEIGHT.into()),
+            (7, "maxGridSize", MAX_GRID_HEIGHT.into()),
             (8, "sharedMemPerBlock", USUAL_SHARED_BYTES),
             (9, "totalConstMem", 64 << 10),
             (10, "warpSize", 32),
@@ -139,7 +135,7 @@ impl Gpu {
     /// How many such blocks one multiprocessor holds.
     pub fn occupancy(&self, block_threads: u64, shared_bytes: u64, registers: u32) -> u64 {
         let most_shared = self.platform.shared_limit_bytes();
-        if block_threads > MOST_BLOCK_THREADS || shared_bytes > most_shared {
+        if block_threads > MAX_BLOCK_THREADS || shared_bytes > most_shared {
             return 0;
         }
         let threads = self.threads_per_multiprocessor.min(threads_with_registers(registers));

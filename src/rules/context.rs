@@ -48,15 +48,9 @@ impl Context {
     }
 
     /// The mistake in a conflict whose work has usually ended by the time of the access.
-    pub fn ordered_by_habit(&self, access: &Access, conflict: &Conflict) -> Option<Mistake> {
+    pub fn implicit_sync(&self, access: &Access, conflict: &Conflict) -> Option<Mistake> {
         let (waited_at, waiter) = self.order.unpromised_wait_for(conflict.with)?;
-        Some(Mistake::OrderedByHabit {
-            access: *access,
-            with: conflict.with,
-            theirs: conflict.intent,
-            waited_at,
-            waiter,
-        })
+        Some(Mistake::ImplicitSync { access: *access, with: conflict.with, theirs: conflict.intent, waited_at, waiter })
     }
 
     /// As after a reset of the device.

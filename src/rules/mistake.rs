@@ -50,7 +50,7 @@ pub enum Mistake {
         theirs: Intent,
     },
     /// Only a wait that CUDA does not promise orders the two.
-    OrderedByHabit {
+    ImplicitSync {
         access: Access,
         with: Ticket,
         theirs: Intent,

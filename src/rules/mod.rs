@@ -39,7 +39,7 @@ pub use mistake::{AfterFree, BadFree, Loss, Missing, Mistake, Overrun};
 pub use order::{Clock, Moment, Order, Ticket};
 pub use pending::Conflict;
 pub use platform::{
-    BadLaunch, MOST_BLOCK_DEPTH, MOST_BLOCK_THREADS, MOST_GRID_BLOCKS, MOST_GRID_HEIGHT, Platform, Shape,
+    BadLaunch, MAX_BLOCK_DEPTH, MAX_BLOCK_THREADS, MAX_GRID_BLOCKS, MAX_GRID_HEIGHT, Platform, Shape,
     USUAL_SHARED_BYTES, USUAL_STACK_BYTES, threads_with_registers,
 };
 pub use vector_clock::VectorClock;

@@ -11,7 +11,7 @@ pub struct Platform {
     /// Kernels reach registered host memory only at another address, as on WSL.
     pub registered_needs_device_pointer: bool,
     /// What a block may have once its kernel has opted in. `None` with no GPU to ask.
-    pub most_shared_bytes: Option<u64>,
+    pub max_shared_bytes: Option<u64>,
 }
 
 impl Platform {
@@ -19,7 +19,7 @@ impl Platform {
         pageable_access: None,
         concurrent_managed_access: true,
         registered_needs_device_pointer: false,
-        most_shared_bytes: None,
+        max_shared_bytes: None,
     };
 
     pub fn kernels_reach_pageable_memory(self) -> bool {
@@ -27,15 +27,15 @@ impl Platform {
     }
 
     pub fn shared_limit_bytes(self) -> u64 {
-        self.most_shared_bytes.unwrap_or(MAX_SHARED_BYTES_OF_ANY_GPU)
+        self.max_shared_bytes.unwrap_or(MAX_SHARED_BYTES_OF_ANY_GPU)
     }
 }
 
 /// These four are the same on every GPU since 2012.
-pub const MOST_BLOCK_THREADS: u64 = 1024;
-pub const MOST_BLOCK_DEPTH: u32 = 64;
-pub const MOST_GRID_BLOCKS: u64 = (1 << 31) - 1;
-pub const MOST_GRID_HEIGHT: u32 = 65_535;
+pub const MAX_BLOCK_THREADS: u64 = 1024;
+pub const MAX_BLOCK_DEPTH: u32 = 64;
+pub const MAX_GRID_BLOCKS: u64 = (1 << 31) - 1;
+pub const MAX_GRID_HEIGHT: u32 = 65_535;
 /// A block gets more shared memory than this, static and dynamic together, only if its kernel opts in.
 pub const USUAL_SHARED_BYTES: u64 = 48 << 10;
 /// A thread's stack, until `cudaLimitStackSize` is set.
@@ -104,16 +104,16 @@ impl Shape {
     }
 
     pub fn refusal(self, platform: Platform) -> Option<BadLaunch> {
-        if self.grid[1].max(self.grid[2]) > MOST_GRID_HEIGHT || self.block[2] > MOST_BLOCK_DEPTH {
+        if self.grid[1].max(self.grid[2]) > MAX_GRID_HEIGHT || self.block[2] > MAX_BLOCK_DEPTH {
             Some(BadLaunch::LongAxis)
-        } else if self.block_threads() > MOST_BLOCK_THREADS {
+        } else if self.block_threads() > MAX_BLOCK_THREADS {
             Some(BadLaunch::TooManyThreads)
         } else if self.threads() == 0 {
             Some(BadLaunch::Empty)
-        } else if u64::from(self.grid[0]) > MOST_GRID_BLOCKS {
+        } else if u64::from(self.grid[0]) > MAX_GRID_BLOCKS {
             Some(BadLaunch::TooManyBlocks)
         } else if self.shared_bytes() > platform.shared_limit_bytes() {
-            let is_of_this_gpu = platform.most_shared_bytes.is_some();
+            let is_of_this_gpu = platform.max_shared_bytes.is_some();
             Some(BadLaunch::TooMuchShared { most_bytes: platform.shared_limit_bytes(), is_of_this_gpu })
         } else {
             None

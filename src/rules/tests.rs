@@ -5,7 +5,7 @@ use super::*;
 use crate::array::DType;
 
 const H100: Platform =
-    Platform { pageable_access: Some(false), most_shared_bytes: Some(227 << 10), ..Platform::UNKNOWN };
+    Platform { pageable_access: Some(false), max_shared_bytes: Some(227 << 10), ..Platform::UNKNOWN };
 const ONE_THREAD: Shape = Shape { grid: [1; 3], block: [1; 3], static_shared_bytes: 0, dynamic_shared_bytes: 0 };
 const NULL: Pointer = Pointer { place: Place::NULL, operand: Operand(0) };
 

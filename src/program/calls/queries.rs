@@ -7,7 +7,7 @@ use crate::program::checks::places;
 use crate::program::codes::{Code, Outcome};
 use crate::program::gpu::{DEFAULT_LIMITS, HEAP_SIZE_LIMIT, NAME};
 use crate::program::host::raw;
-use crate::rules::{MOST_BLOCK_THREADS, Space, threads_with_registers};
+use crate::rules::{MAX_BLOCK_THREADS, Space, threads_with_registers};
 
 const MAX_DYNAMIC_SHARED_ATTRIBUTE: u32 = 8;
 
@@ -93,7 +93,7 @@ pub fn kernel_attributes(caller: &mut Caller, out: u64, stub: u64) -> Outcome {
         (caller.runtime.resources(&kernel.symbol), caller.runtime.code.modules[kernel.module].architecture);
     let registers = caller.runtime.registers(&kernel);
     let threads =
-        program.most_block_threads(&kernel.symbol).unwrap_or(MOST_BLOCK_THREADS).min(threads_with_registers(registers));
+        program.most_block_threads(&kernel.symbol).unwrap_or(MAX_BLOCK_THREADS).min(threads_with_registers(registers));
     let dynamic = kernel.allowed_dynamic_shared_bytes(shared_bytes) as u32;
     caller.give(out, [shared_bytes, 0, resources.map_or(0, |it| it.stack_bytes.into())])?;
     caller.give(out + 24, [threads as u32, registers, architecture, architecture, 0, dynamic, u32::MAX])

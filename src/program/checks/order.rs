@@ -53,7 +53,7 @@ pub fn check(
     let empty_wait = stream.and_then(|stream| runtime.suspects.empty_waits.get(&stream));
     let is_staged = access.agent == Agent::Host && stream == Some(conflict.with.stream);
     if after.has_seen(conflict.with) {
-        if let Some(mistake) = runtime.cuda.ordered_by_habit(access, conflict) {
+        if let Some(mistake) = runtime.cuda.implicit_sync(access, conflict) {
             report::mistake(runtime, at, &mistake);
         }
         return;

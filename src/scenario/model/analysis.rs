@@ -58,7 +58,7 @@ pub fn platform_of(gpu: Option<&Attributes>) -> Platform {
         pageable_access: Some(gpu.pageable_memory_access),
         concurrent_managed_access: gpu.concurrent_managed_access,
         registered_needs_device_pointer: gpu.registered_needs_device_pointer,
-        most_shared_bytes: gpu.max_shared_bytes_per_block.map(u64::from),
+        max_shared_bytes: gpu.max_shared_bytes_per_block.map(u64::from),
     })
 }
 

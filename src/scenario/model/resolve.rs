@@ -8,7 +8,7 @@ use crate::backend::{LaunchShape, Location};
 use crate::device::lints::declared;
 use crate::document::unknown_name;
 use crate::rules::{
-    self, Access, Agent, AllocationId, Direction, MOST_BLOCK_THREADS, Operand, Place, Shape, Space, StreamId, Type,
+    self, Access, Agent, AllocationId, Direction, MAX_BLOCK_THREADS, Operand, Place, Shape, Space, StreamId, Type,
 };
 use crate::scenario::error::{Error, Result};
 use crate::scenario::plan::{self, Action, Bounds, Kernel, MULTIPLIER, Pointer, SourceLaunch, StreamName, Value};
@@ -490,7 +490,7 @@ fn check_countable(dtype: DType) -> Result<()> {
 fn shape(step: &Launch, len: u64) -> LaunchShape {
     let [grid, block] = [step.grid, step.block].map(|given| given.map(|extents| extents.0[0]));
     let block = block.map(u64::from).unwrap_or_else(|| match grid {
-        Some(grid) => len.div_ceil(u64::from(grid).max(1)).clamp(1, MOST_BLOCK_THREADS),
+        Some(grid) => len.div_ceil(u64::from(grid).max(1)).clamp(1, MAX_BLOCK_THREADS),
         None => len.clamp(1, USUAL_BLOCK_THREADS),
     });
     let grid = grid.unwrap_or_else(|| u32::try_from(len.div_ceil(block.max(1)).max(1)).unwrap_or(u32::MAX));

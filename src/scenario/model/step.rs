@@ -229,7 +229,7 @@ impl<'m> Step<'m> {
             let may_overtake = conflicts.iter().filter(is_sure).any(|it| order.is_small_upload_on_its_way(it.with));
             let mistake = match racing.iter().find(is_sure) {
                 Some(race) => Some(Mistake::Unordered { access: *access, with: race.with, theirs: race.intent }),
-                None => conflicts.iter().find(is_sure).and_then(|it| self.machine.cuda.ordered_by_habit(access, it)),
+                None => conflicts.iter().find(is_sure).and_then(|it| self.machine.cuda.implicit_sync(access, it)),
             };
             self.may_overtake_upload |= may_overtake;
             self.report(mistake);
