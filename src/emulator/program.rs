@@ -474,13 +474,13 @@ impl Program {
     }
 
     /// From its `__launch_bounds__`.
-    pub fn most_block_threads(&self, kernel: &str) -> Option<u64> {
+    pub fn max_block_threads(&self, kernel: &str) -> Option<u64> {
         self.functions[self.kernel(kernel)?].max_threads
     }
 
     /// `None` unless the block is larger than those allow.
     pub fn over_launch_bounds(&self, kernel: &str, shape: Shape) -> Option<BadLaunch> {
-        self.most_block_threads(kernel).filter(|&most| shape.block_threads() > most).map(BadLaunch::OverLaunchBounds)
+        self.max_block_threads(kernel).filter(|&most| shape.block_threads() > most).map(BadLaunch::OverLaunchBounds)
     }
 
     /// `bytes_of` is given each function's lowered name.

@@ -196,7 +196,7 @@ pub struct Kernel {
     pub symbol: String,
     pub name: String,
     /// Set by opting in.
-    pub most_dynamic_shared_bytes: Option<u64>,
+    pub max_dynamic_shared_bytes: Option<u64>,
 }
 
 #[derive(Default)]
@@ -430,6 +430,6 @@ impl Runtime {
 
 impl Kernel {
     pub fn allowed_dynamic_shared_bytes(&self, static_bytes: u64) -> u64 {
-        self.most_dynamic_shared_bytes.unwrap_or(USUAL_SHARED_BYTES.saturating_sub(static_bytes))
+        self.max_dynamic_shared_bytes.unwrap_or(USUAL_SHARED_BYTES.saturating_sub(static_bytes))
     }
 }

@@ -3,7 +3,7 @@
 use super::block::{Frame, Group, Undefined};
 use super::faults::{self, Resolved};
 use super::grid::{Cuda, Restart};
-use super::launch::{MOST_OUTPUT_BYTES, Stop};
+use super::launch::{MAX_OUTPUT_BYTES, Stop};
 use super::path::Path;
 use super::printf;
 use crate::emulator::address::{Window, has_addresses_for, skip_host_windows};
@@ -177,7 +177,7 @@ fn fail_assertion(path: &mut Path, lane: usize, strings: [u64; 3], line: u64) {
     let [block, index] = [thread.block, thread.index].map(|[x, y, z]| format!("[{x},{y},{z}]"));
     let message = format!("{file}:{line}: {function}: block: {block}, thread: {index} Assertion `{text}` failed.\n");
     // Every thread may fail alike, and the finding counts them.
-    if path.grid.assertions.len() <= MOST_OUTPUT_BYTES {
+    if path.grid.assertions.len() <= MAX_OUTPUT_BYTES {
         path.grid.assertions.extend(message.bytes());
     }
     path.report(1 << lane, KernelMistake::AssertionFailed(text));

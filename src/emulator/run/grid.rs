@@ -177,7 +177,7 @@ impl<'a> Setup<'a> {
         let mut arguments = launch.arguments.clone();
         let declared_bytes = program.functions.get(kernel).and_then(|it| it.parameters.last()).map_or(0, |it| it.end());
         arguments.resize(arguments.len().max(declared_bytes as usize), 0);
-        let Launch { shape, at, grid_workspace, stack_bytes, most_output_bytes: max_output_bytes, .. } = *launch;
+        let Launch { shape, at, grid_workspace, stack_bytes, max_output_bytes, .. } = *launch;
         Self { program, kernel, shape, arguments, at, grid_workspace, stack_bytes, max_output_bytes, deadline, plan }
     }
 

@@ -10,7 +10,7 @@ use crate::emulator::traffic::TrafficByLine;
 use crate::rules::{Access, Agent, AllocationId, ByteSet, Intent, Place, Pointer, Shape, Site};
 
 /// Of what a launch prints, unless it asks for more. One byte more is kept, to show that there was more.
-pub const MOST_OUTPUT_BYTES: usize = 64 << 10;
+pub const MAX_OUTPUT_BYTES: usize = 64 << 10;
 
 pub struct Launch<'a> {
     /// Its lowered name.
@@ -25,7 +25,7 @@ pub struct Launch<'a> {
     pub grid_workspace: Option<u64>,
     /// A thread's stack on a GPU, where the program's `set_stack_frames` has said what each call takes of it.
     pub stack_bytes: Option<u64>,
-    pub most_output_bytes: usize,
+    pub max_output_bytes: usize,
     /// Called every few thousand instructions. It may stop the launch.
     pub watch: Option<&'a dyn Fn(Progress) -> ControlFlow<()>>,
 }
@@ -108,8 +108,8 @@ pub enum Stop {
 
 impl<'a> Launch<'a> {
     pub fn new(kernel: &'a str, shape: Shape, arguments: Vec<u8>, at: Site) -> Self {
-        let most_output_bytes = MOST_OUTPUT_BYTES;
-        Self { kernel, shape, arguments, at, grid_workspace: None, stack_bytes: None, most_output_bytes, watch: None }
+        let max_output_bytes = MAX_OUTPUT_BYTES;
+        Self { kernel, shape, arguments, at, grid_workspace: None, stack_bytes: None, max_output_bytes, watch: None }
     }
 }
 

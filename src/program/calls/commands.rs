@@ -168,7 +168,7 @@ fn launch(caller: &mut Caller, launch: &Launch) -> Outcome {
     let emulated = emulator::Launch {
         grid_workspace,
         stack_bytes,
-        most_output_bytes: MAX_OUTPUT_BYTES,
+        max_output_bytes: MAX_OUTPUT_BYTES,
         watch: Some(&watch),
         ..launch.for_emulator(caller.call_site.at)
     };

@@ -167,7 +167,7 @@ pub fn register_kernel(caller: &mut Caller, module: u64, stub: u64, symbol: u64)
     let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
     let demangled = cpp_demangle::Symbol::new(&symbol).ok().and_then(|it| it.demangle_with_options(&options).ok());
     let name = cut_short(demangled.as_ref().filter(|_| symbol.starts_with("_Z")).unwrap_or(&symbol), 120);
-    let kernel = Kernel { module: module as usize - 1, symbol, name, most_dynamic_shared_bytes: None };
+    let kernel = Kernel { module: module as usize - 1, symbol, name, max_dynamic_shared_bytes: None };
     caller.runtime.code.kernels.insert(stub, kernel);
 }
 

@@ -93,7 +93,7 @@ pub fn kernel_attributes(caller: &mut Caller, out: u64, stub: u64) -> Outcome {
         (caller.runtime.resources(&kernel.symbol), caller.runtime.code.modules[kernel.module].architecture);
     let registers = caller.runtime.registers(&kernel);
     let threads =
-        program.most_block_threads(&kernel.symbol).unwrap_or(MAX_BLOCK_THREADS).min(threads_with_registers(registers));
+        program.max_block_threads(&kernel.symbol).unwrap_or(MAX_BLOCK_THREADS).min(threads_with_registers(registers));
     let dynamic = kernel.allowed_dynamic_shared_bytes(shared_bytes) as u32;
     caller.give(out, [shared_bytes, 0, resources.map_or(0, |it| it.stack_bytes.into())])?;
     caller.give(out + 24, [threads as u32, registers, architecture, architecture, 0, dynamic, u32::MAX])
@@ -109,7 +109,7 @@ pub fn set_kernel_attribute(caller: &mut Caller, stub: u64, attribute: u32, valu
         caller.runtime.cuda.platform.shared_limit_bytes().saturating_sub(program.static_shared_bytes(&kernel.symbol));
     let why = format!("it asks for {value} bytes of shared memory, and at most {most} can be had");
     caller.require(u64::try_from(value).is_ok_and(|bytes| bytes <= most), Code::InvalidValue, &why)?;
-    caller.runtime.code.kernels.entry(stub).and_modify(|kernel| kernel.most_dynamic_shared_bytes = Some(value as u64));
+    caller.runtime.code.kernels.entry(stub).and_modify(|kernel| kernel.max_dynamic_shared_bytes = Some(value as u64));
     Ok(())
 }
 

@@ -120,10 +120,10 @@ impl Clock {
 
     fn excess(&self, all: Duration, emulating: Duration) -> Option<String> {
         let Self { host_time, grace, instructions } = *self;
-        let most_emulating = MAX_TIME_AN_INSTRUCTION.mul_f64(instructions as f64) + MAX_TIME_BESIDES;
-        if all.saturating_sub(emulating.min(most_emulating)) <= host_time + grace {
+        let max_emulating = MAX_TIME_AN_INSTRUCTION.mul_f64(instructions as f64) + MAX_TIME_BESIDES;
+        if all.saturating_sub(emulating.min(max_emulating)) <= host_time + grace {
             None
-        } else if emulating > most_emulating {
+        } else if emulating > max_emulating {
             Some(format!(
                 "its kernels took far longer than {instructions} instructions should (--emulator-instructions)"
             ))

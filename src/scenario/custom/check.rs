@@ -11,7 +11,7 @@ use super::request::{Array, CustomLaunch, Verdict};
 use crate::array::DType;
 use crate::backend::Kind;
 use crate::device::{Backing, Cause, Contents, DeviceMemory, Launch, Undefined, pieces};
-use crate::emulator::{self, EmulatorBudget, KernelMistake, MOST_OUTPUT_BYTES, Mark, Program, Run, Stop, Touched};
+use crate::emulator::{self, EmulatorBudget, KernelMistake, MAX_OUTPUT_BYTES, Mark, Program, Run, Stop, Touched};
 use crate::explain::{
     AllocationName, Finding, FindingKind, Lineage, Names, OperandName, RootCauses, Scene, Severity, TrafficByKernel,
     Words, reinterpreted_argument,
@@ -78,7 +78,7 @@ impl<'a> Check<'a> {
             let mut run = self.buffers.launch(launch, budget);
             let has_error = self.note_mistakes(launch, &run);
             self.traffic.add(&self.custom.launch.kernel, &run.traffic);
-            if self.output.len() <= MOST_OUTPUT_BYTES {
+            if self.output.len() <= MAX_OUTPUT_BYTES {
                 self.output.append(&mut run.take_output());
             }
             for lapse in &run.lapses {

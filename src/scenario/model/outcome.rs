@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::emulator::{EmulatorBudget, MOST_OUTPUT_BYTES, Program};
+use crate::emulator::{EmulatorBudget, MAX_OUTPUT_BYTES, Program};
 use crate::explain::{TrafficByKernel, TrafficRow};
 use crate::rules::{Context, Effect, Statuses, Ticket};
 use crate::scenario::observation::StepStatus;
@@ -147,7 +147,7 @@ impl Emulation {
     }
 
     pub fn note_output(&mut self, launch: Ticket, text: Vec<u8>) {
-        if !text.is_empty() && self.output.iter().map(|(_, text)| text.len()).sum::<usize>() <= MOST_OUTPUT_BYTES {
+        if !text.is_empty() && self.output.iter().map(|(_, text)| text.len()).sum::<usize>() <= MAX_OUTPUT_BYTES {
             self.output.push((launch, text));
         }
     }
@@ -194,9 +194,9 @@ impl Emulation {
 
 /// What kernels printed, as a report gives it.
 pub fn output_text(mut output: Vec<u8>) -> String {
-    if output.len() > MOST_OUTPUT_BYTES {
-        output.truncate(MOST_OUTPUT_BYTES);
-        output.extend(format!("\n[the output is cut at {MOST_OUTPUT_BYTES} bytes]\n").bytes());
+    if output.len() > MAX_OUTPUT_BYTES {
+        output.truncate(MAX_OUTPUT_BYTES);
+        output.extend(format!("\n[the output is cut at {MAX_OUTPUT_BYTES} bytes]\n").bytes());
     }
     String::from_utf8_lossy(&output).into_owned()
 }
