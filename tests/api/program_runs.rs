@@ -159,9 +159,5 @@ fn the_emulators_threads_take_no_signal_of_the_programs_and_do_not_outlive_it() 
         }"#;
     let server = Server::with(&["--allow-programs", "--nvcc", &nvcc(), "--threads", "4", "--scenario-timeout", "20"]);
     let report = server.send("POST", "/programs?predict=true", source).ok();
-    assert_eq!(
-        json!([report["stdout"], report["exit_code"], report.get("refused")]),
-        json!(["14", 0, null]),
-        "{report}"
-    );
+    assert_eq!(json!([report["stdout"], report["exit_code"], report["refused"]]), json!(["14", 0, []]), "{report}");
 }
