@@ -123,13 +123,12 @@ pub fn register_fat_binary(Caller { runtime, call_site, .. }: &mut Caller, wrapp
     let files = Vec::from_iter(files.iter().map(|(name, text)| SourceFile { name, text }));
     let mut variables = HashMap::new();
     let ptx = ptx_in(wrapper);
-    let target = ptx.split_once(".target sm_").and_then(|(_, rest)| rest.split(|c: char| !c.is_ascii_digit()).next());
-    let architecture = target.and_then(|digits| digits.parse().ok()).unwrap_or_default();
     let loaded = emulator::load(&ptx, &files, &mut |variable| {
         let id = add_variable(runtime, &variable);
         variables.insert(variable.symbol.to_owned(), id);
         (id, runtime.record(id).address)
     });
+    let architecture = loaded.as_ref().map_or(0, |(program, _)| program.architecture);
     let (program, initializers) = match loaded {
         Ok((mut program, initializers)) => {
             program.set_stack_frames(|function| {
@@ -168,7 +167,7 @@ pub fn register_kernel(caller: &mut Caller, module: u64, stub: u64, symbol: u64)
     let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
     let demangled = cpp_demangle::Symbol::new(&symbol).ok().and_then(|it| it.demangle_with_options(&options).ok());
     let name = cut_short(demangled.as_ref().filter(|_| symbol.starts_with("_Z")).unwrap_or(&symbol), 120);
-    let kernel = Kernel { module: module as usize - 1, symbol, name, most_dynamic_shared_bytes: None };
+    let kernel = Kernel { module: module as usize - 1, symbol, name, max_dynamic_shared_bytes: None };
     caller.runtime.code.kernels.insert(stub, kernel);
 }
 
