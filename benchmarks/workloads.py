@@ -81,7 +81,12 @@ def main() -> None:
     ways = {way.__name__: way for way in (program, scenario, custom)}
     parser.add_argument("--ways", nargs="+", choices=ways, default=list(ways))
     given = parser.parse_args()
-    flags = ["--allow-programs", "--allow-kernel-source", "--scenario-timeout=120", "--emulator-instructions=" + "9" * 12]
+    flags = [
+        "--allow-programs",
+        "--allow-kernel-source",
+        "--scenario-timeout=120",
+        "--emulator-instructions=" + "9" * 12,
+    ]
     with ExitStack() as stack:
         commands = [[given.peer], *([given.binary, f"--threads={count}"] for count in given.threads)]
         servers = [stack.enter_context(gpumem(*command, *flags, backend="cpu")) for command in commands]
