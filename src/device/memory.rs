@@ -74,6 +74,7 @@ impl DeviceMemory {
     }
 
     /// For one whose first bytes the backing has. Each page is read once, when a launch first touches it.
+    /// Only launches may use it: `load` and `store` do not know which pages have been read.
     pub fn add_unread(&mut self, id: AllocationId, len: usize) {
         self.insert(id, Contents::filled(len, 0), Source::Unread((0..len).into()));
     }
@@ -293,6 +294,10 @@ impl DeviceMemory {
 }
 
 impl GlobalMemory for Lender<'_> {
+    fn used_bytes(&self) -> u64 {
+        self.memory.used_bytes
+    }
+
     fn lend(&mut self, cuda: &Context, id: AllocationId) -> Option<Vec<u8>> {
         self.memory.charge(cuda, id).ok()?;
         self.lent.push(id);

@@ -6,18 +6,18 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use super::buffer::Buffer;
+use super::pattern::{LINE_BYTES, whole_line_if};
 use super::sparse::Sparse;
-use crate::rules::{AllocationId, Context};
+use crate::rules::{AllocationId, ByteSet, Context};
 
-pub const PAGE_BYTES: usize = 4096;
-/// So many bytes have their state in one word, a bit for each.
-pub const LINE_BYTES: usize = 64;
+pub const PAGE_BYTES: usize = ByteSet::PAGE_BYTES;
 /// Pages are made current this many at a time, so that threads seldom meet at the lock.
 const GROUP_PAGES: usize = 8;
 /// A launch that touches so many groups of an allocation will likely touch most of it.
@@ -36,6 +36,11 @@ pub trait GlobalMemory: Send {
     /// Whether the allocation's pages are copies, so that `page_in` may be called again to undo the launch's stores.
     fn is_mirror(&self, _id: AllocationId) -> bool {
         false
+    }
+
+    /// What all allocations take of the launch's memory, those that are lent included.
+    fn used_bytes(&self) -> u64 {
+        0
     }
 }
 
@@ -57,8 +62,11 @@ pub struct Loans<'a> {
     first_own: AllocationId,
     has_failed: AtomicBool,
     saved_bytes: AtomicU64,
-    /// Pages beyond this are not saved, and then the launch cannot start again.
-    max_saved_bytes: u64,
+    /// Some page was changed with no room to save it, so the launch cannot start again.
+    has_unsaved_page: AtomicBool,
+    memory_bytes: u64,
+    /// What the allocations leave of that.
+    room_bytes: AtomicU64,
 }
 
 struct Inner<'a> {
@@ -95,6 +103,8 @@ enum Saved {
     Mirrored,
     Repeated([u8; 8]),
     Bytes(Box<[u8]>),
+    /// There was no room.
+    Lost,
 }
 
 /// One thread's way to the pages of an allocation.
@@ -110,10 +120,19 @@ pub struct Borrowed {
 pub struct Pager<'p, 'a> {
     pub loans: &'p Loans<'a>,
     pub cuda: &'p Context,
-    /// False on a last attempt.
-    pub saves_pages: bool,
+    pub saving: Saving,
     /// What this thread's checks hold.
     pub held_bytes: &'p Cell<u64>,
+}
+
+/// Whether a page is saved before the first store to it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Saving {
+    /// On a last attempt.
+    Never,
+    WhileRoom,
+    /// In a wave, whose blocks may have to run again on one thread.
+    Always,
 }
 
 impl Pager<'_, '_> {
@@ -150,25 +169,32 @@ impl Mark {
 }
 
 impl<'a> Loans<'a> {
-    pub fn new(memory: &'a mut dyn GlobalMemory, cuda: &Context, max_saved_bytes: u64) -> Self {
+    /// `memory_bytes` are for the allocations, the saved pages and the checks together.
+    pub fn new(memory: &'a mut dyn GlobalMemory, cuda: &Context, memory_bytes: u64) -> Self {
         Self {
+            room_bytes: AtomicU64::new(memory_bytes.saturating_sub(memory.used_bytes())),
             inner: Mutex::new(Inner { memory, loans: BTreeMap::new() }),
             first_own: cuda.allocations.next_id(),
             has_failed: AtomicBool::new(false),
             saved_bytes: AtomicU64::new(0),
-            max_saved_bytes,
+            has_unsaved_page: AtomicBool::new(false),
+            memory_bytes,
         }
     }
 
     /// `None` if there is no room for it.
     pub fn borrow(&self, cuda: &Context, id: AllocationId) -> Option<Borrowed> {
         let Inner { memory, loans } = &mut *self.lock();
-        if !loans.contains_key(&id) {
-            let is_own = id >= self.first_own;
-            let data = if is_own { vec![0; cuda.allocations[id].bytes as usize] } else { memory.lend(cuda, id)? };
-            loans.insert(id, Loan { buffer: Buffer::new(data), groups: Sparse::default(), group_count: 0 });
-        }
-        Some(Borrowed { id, buffer: loans[&id].buffer.clone(), is_mirror: memory.is_mirror(id), last_group: None })
+        let loan = match loans.entry(id) {
+            Entry::Occupied(loan) => loan.into_mut(),
+            Entry::Vacant(none) => {
+                let is_own = id >= self.first_own;
+                let data = if is_own { vec![0; cuda.allocations[id].bytes as usize] } else { memory.lend(cuda, id)? };
+                self.room_bytes.store(self.memory_bytes.saturating_sub(memory.used_bytes()), Relaxed);
+                none.insert(Loan { buffer: Buffer::new(data), groups: Sparse::default(), group_count: 0 })
+            }
+        };
+        Some(Borrowed { id, buffer: loan.buffer.clone(), is_mirror: memory.is_mirror(id), last_group: None })
     }
 
     /// For a block of the heap that has been freed.
@@ -181,17 +207,22 @@ impl<'a> Loans<'a> {
         self.has_failed.load(Relaxed)
     }
 
+    /// For the saved pages and the checks.
+    pub fn room_bytes(&self) -> u64 {
+        self.room_bytes.load(Relaxed)
+    }
+
     pub fn saved_bytes(&self) -> u64 {
-        self.saved_bytes.load(Relaxed).min(self.max_saved_bytes)
+        self.saved_bytes.load(Relaxed)
     }
 
     /// Whether the room for saved pages is far from used up.
     pub fn has_room_to_save(&self) -> bool {
-        self.saved_bytes() < self.max_saved_bytes / 4 * 3
+        self.saved_bytes() < self.room_bytes() / 2 && self.can_roll_back()
     }
 
     pub fn can_roll_back(&self) -> bool {
-        self.saved_bytes.load(Relaxed) <= self.max_saved_bytes
+        !self.has_unsaved_page.load(Relaxed)
     }
 
     /// Undoes every store. No `Borrowed` may be left.
@@ -209,7 +240,7 @@ impl<'a> Loans<'a> {
                         let marks = memory.page_in(cuda, id, number, unsafe { buffer.exclusive(range) });
                         self.has_failed.fetch_or(marks.is_none(), Relaxed);
                     }
-                    None => {}
+                    Some(Saved::Lost) | None => {}
                 }
             }
         }
@@ -267,8 +298,8 @@ impl Borrowed {
 
     /// Called before each thread's first store to the page.
     pub fn save(&mut self, number: usize, pager: Pager) {
-        let (Pager { loans, saves_pages, .. }, is_mirror) = (pager, self.is_mirror);
-        if !saves_pages || !loans.can_roll_back() {
+        let (Pager { loans, saving, .. }, is_mirror) = (pager, self.is_mirror);
+        if saving == Saving::Never || !loans.can_roll_back() {
             return;
         }
         let (range, buffer) = (page_range(number, self.buffer.len()), self.buffer.clone());
@@ -280,6 +311,10 @@ impl Borrowed {
             let bytes = unsafe { buffer.about_to_change(range) };
             match bytes.as_chunks::<8>() {
                 ([first, rest @ ..], []) if bytes[8..] == bytes[..8 * rest.len()] => Saved::Repeated(*first),
+                _ if saving == Saving::WhileRoom && loans.saved_bytes() > loans.room_bytes() / 4 * 3 => {
+                    loans.has_unsaved_page.store(true, Relaxed);
+                    Saved::Lost
+                }
                 _ => {
                     loans.saved_bytes.fetch_add(bytes.len() as u64, Relaxed);
                     Saved::Bytes(bytes.into())
@@ -304,11 +339,10 @@ impl PageState {
                 |holds: fn(Mark) -> bool| marks.iter().rev().fold(0, |bits, &it| bits << 1 | u64::from(holds(it)));
             LineState { undefined: bits(|mark| mark != Mark::DEFINED), unknown: bits(|mark| mark == Mark::UNKNOWN) }
         };
-        let all_if = |holds: bool| if holds { u64::MAX } else { 0 };
         match marks {
             PageMarks::Uniform(mark) => Self::Uniform(LineState {
-                undefined: all_if(mark != Mark::DEFINED),
-                unknown: all_if(mark == Mark::UNKNOWN),
+                undefined: whole_line_if(mark != Mark::DEFINED),
+                unknown: whole_line_if(mark == Mark::UNKNOWN),
             }),
             PageMarks::Mixed(marks) => Self::Mixed(marks.chunks(LINE_BYTES).map(line).collect()),
         }

@@ -2,7 +2,9 @@
 //! only on that is worked out once.
 
 use super::lanes::{ALL_LANES, OCTET, Row, WARP_THREADS, each_lane, first_lane, lane_numbers, mask_of, with_simd};
-use super::memory::LINE_BYTES;
+
+/// So many bytes have their state in one word, a bit for each.
+pub const LINE_BYTES: usize = 64;
 
 /// Lanes that are further apart than this are taken as separate requests.
 pub const MAX_SPREAD_BYTES: i64 = 1 << 30;
@@ -201,6 +203,11 @@ pub fn first_of_each(keys: &Row, active: u32) -> u32 {
     firsts
 }
 
+#[inline(always)]
+pub fn whole_line_if(holds: bool) -> u64 {
+    if holds { u64::MAX } else { 0 }
+}
+
 /// From 1 to 64 of them.
 #[inline(always)]
 pub fn low_bits(count: usize) -> u64 {
@@ -216,23 +223,23 @@ mod tests {
     use super::*;
 
     proptest! {
-           #[test]
-           fn its_lines_hold_just_the_bytes_of_its_active_lanes(
-               indices in prop_oneof![any::<[u8; 32]>(), (0..5_u8).prop_map(|step| std::array::from_fn(|it| it as u8 * step))],
-               active in prop_oneof![Just(ALL_LANES), 1..ALL_LANES],
-               shift in 0..5_u32,
-               start in 0..64_u32,
-           ) {
-               let (addresses, mut pattern) = (Row::from_fn(|lane| (start + u32::from(indices[lane])) << shift), Pattern::default());
-               pattern.set(&addresses, active, 1 << shift);
-               let mut covered = BTreeSet::new();
-               pattern.all_lines(addresses.0[first_lane(active)].into(), |line, bytes| {
-                   covered.extend((0..64).filter(|bit| bytes >> bit & 1 != 0).map(|bit| line as u32 * 64 + bit));
-    true
-               });
-               let expected = BTreeSet::from_iter(each_lane(active).flat_map(|lane| (addresses.0[lane]..).take(1 << shift)));
-               prop_assert_eq!(pattern.distinct.count_ones() << shift, expected.len() as u32);
-               prop_assert_eq!(covered, expected);
-           }
-       }
+        #[test]
+        fn its_lines_hold_just_the_bytes_of_its_active_lanes(
+            indices in prop_oneof![any::<[u8; 32]>(), (0..5_u8).prop_map(|step| std::array::from_fn(|it| it as u8 * step))],
+            active in prop_oneof![Just(ALL_LANES), 1..ALL_LANES],
+            shift in 0..5_u32,
+            start in 0..64_u32,
+        ) {
+            let addresses = Row::from_fn(|lane| (start + u32::from(indices[lane])) << shift);
+            let (mut pattern, mut covered) = (Pattern::default(), BTreeSet::new());
+            pattern.set(&addresses, active, 1 << shift);
+            pattern.all_lines(addresses.0[first_lane(active)].into(), |line, bytes| {
+                covered.extend((0..64).filter(|bit| bytes >> bit & 1 != 0).map(|bit| line as u32 * 64 + bit));
+                true
+            });
+            let expected = BTreeSet::from_iter(each_lane(active).flat_map(|lane| (addresses.0[lane]..).take(1 << shift)));
+            prop_assert_eq!(pattern.distinct.count_ones() << shift, expected.len() as u32);
+            prop_assert_eq!(covered, expected);
+        }
+    }
 }

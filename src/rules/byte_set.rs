@@ -23,6 +23,8 @@ enum Entry {
 }
 
 impl ByteSet {
+    pub const PAGE_BYTES: usize = PAGE_BYTES;
+
     #[inline]
     pub fn insert(&mut self, range: Range<usize>) {
         let (pages, edges) = split(range);

@@ -11,6 +11,7 @@ mod bits;
 mod compare;
 mod convert;
 mod float;
+mod float_mode;
 mod ieee;
 mod instruction;
 mod integer;
@@ -21,4 +22,5 @@ mod types;
 mod vectorised;
 
 pub use atomic::atomic;
+pub use float_mode::DefaultFloatMode;
 pub use operation::{Literal, Operation, copy, decode};

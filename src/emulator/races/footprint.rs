@@ -4,9 +4,9 @@
 //! in which every byte has the same bits takes no room, and a dense access leaves only such pages behind.
 
 use crate::emulator::lanes::inlined;
-use crate::emulator::memory::{Borrowed, LINE_BYTES, PAGE_BYTES, Pager, page_range};
+use crate::emulator::memory::{Borrowed, PAGE_BYTES, Pager, page_range};
 use crate::emulator::mistake::Verb;
-use crate::emulator::pattern::Pattern;
+use crate::emulator::pattern::{LINE_BYTES, Pattern, whole_line_if};
 use crate::emulator::sparse::Sparse;
 use crate::rules::ByteSet;
 
@@ -98,8 +98,8 @@ impl Line {
 
     #[inline(always)]
     fn uniform(bits: [bool; 4]) -> Self {
-        let all_if = |index: usize| if bits[index] { u64::MAX } else { 0 };
-        Self { read: all_if(0), written: all_if(1), atomic: all_if(2), undefined: all_if(3) }
+        let line = |index: usize| whole_line_if(bits[index]);
+        Self { read: line(0), written: line(1), atomic: line(2), undefined: line(3) }
     }
 
     fn as_uniform(self) -> Option<[bool; 4]> {

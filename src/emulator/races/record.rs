@@ -16,7 +16,7 @@ pub enum Kind {
     AtomicLoad,
     Store,
     VolatileStore,
-    /// An atomic store, or a volatile one that comes straight after a fence.
+    /// A volatile store that comes straight after a fence.
     FlagStore,
     Atomic,
     BlockAtomic,

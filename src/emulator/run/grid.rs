@@ -9,7 +9,7 @@ use std::time::Instant;
 use super::launch::{Launch, Stop};
 use crate::emulator::lanes::Row;
 use crate::emulator::log::Log;
-use crate::emulator::memory::{Loans, Pager};
+use crate::emulator::memory::{Loans, Pager, Saving};
 use crate::emulator::mistake::{Memory, Thread, Verb};
 use crate::emulator::pattern::Pattern;
 use crate::emulator::program::Program;
@@ -21,6 +21,8 @@ use crate::rules::{AllocationId, Context, Shape, Site, Space};
 
 /// Of each edge of the grid, no more blocks than this are moved forward.
 const MAX_EDGE_BLOCKS: u32 = 1024;
+/// Of one helper. Each takes up to 600 bytes.
+pub const MAX_DEFERRED_ATOMICS: usize = 1 << 15;
 
 /// What holds for a whole launch, as every thread of the emulator may see it.
 pub struct Setup<'a> {
@@ -40,6 +42,10 @@ pub struct Setup<'a> {
 #[derive(Default)]
 pub struct Plan {
     pub levels: BTreeMap<Target, Level>,
+    /// For the global memory that is not in `levels`.
+    pub global_level: Level,
+    /// How often some memory needed a closer watch.
+    pub restarts: usize,
     /// All memory has a shadow and there is one thread, so that nothing can call for another attempt.
     pub is_last: bool,
     /// Blocks from this position in their order on run on one thread.
@@ -61,7 +67,8 @@ pub struct Grid<'a, 'm> {
     pub setup: &'a Setup<'a>,
     pub device: Device<'a, 'm>,
     pub instructions_left: u64,
-    pub memory_bytes: u64,
+    /// A helper's part of the memory.
+    pub share_bytes: u64,
     /// By allocation, once it is touched.
     pub regions: Sparse<Option<Box<Region>>>,
     pub freed_lines: HashMap<AllocationId, u32>,
@@ -75,6 +82,8 @@ pub struct Grid<'a, 'm> {
     pub conflicts: Vec<Conflict>,
     /// A helper's atomics on global memory, which are made in the blocks' order once their wave has ended.
     pub deferred: Vec<DeferredAtomic>,
+    /// How many the blocks have made, each of a warp.
+    pub global_atomics: u64,
     pub log: Log,
     pub output: Vec<u8>,
     pub assertions: Vec<u8>,
@@ -102,7 +111,7 @@ pub struct Grid<'a, 'm> {
 pub struct Device<'a, 'm> {
     pub cuda: Cuda<'a>,
     pub loans: &'a Loans<'m>,
-    saves_pages: bool,
+    saving: Saving,
     /// By this thread's checks, registers and stacks.
     pub held_bytes: Cell<u64>,
 }
@@ -181,6 +190,10 @@ impl<'a> Setup<'a> {
         Self { program, kernel, shape, arguments, at, grid_workspace, stack_bytes, max_output_bytes, deadline, plan }
     }
 
+    pub fn is_out_of_time(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
     /// Little-endian, of up to eight bytes.
     pub fn argument(&self, at: usize, bytes: usize) -> u64 {
         self.arguments.iter().skip(at).take(bytes).rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
@@ -189,25 +202,29 @@ impl<'a> Setup<'a> {
 
 impl Plan {
     pub fn level(&self, target: Target) -> Level {
-        if self.is_last { Level::Shadow } else { self.levels.get(&target).copied().unwrap_or_default() }
+        match (self.levels.get(&target), target) {
+            _ if self.is_last => Level::Shadow,
+            (Some(&level), _) => level,
+            (None, Target::Global(_)) => self.global_level,
+            (None, _) => Level::default(),
+        }
     }
 }
 
 impl<'a, 'm> Grid<'a, 'm> {
-    pub fn new(
-        setup: &'a Setup<'a>,
-        cuda: Cuda<'a>,
-        loans: &'a Loans<'m>,
-        instructions: u64,
-        memory_bytes: u64,
-    ) -> Self {
+    pub fn new(setup: &'a Setup<'a>, cuda: Cuda<'a>, loans: &'a Loans<'m>, instructions: u64) -> Self {
         let block_threads = setup.shape.block_threads().next_multiple_of(32) as u32;
+        let saving = match cuda {
+            _ if setup.plan.is_last => Saving::Never,
+            Cuda::Main(_) => Saving::WhileRoom,
+            Cuda::Helper(_) => Saving::Always,
+        };
         Self {
             program: setup.program,
             setup,
-            device: Device { cuda, loans, saves_pages: !setup.plan.is_last, held_bytes: Cell::new(0) },
+            device: Device { cuda, loans, saving, held_bytes: Cell::new(0) },
             instructions_left: instructions,
-            memory_bytes,
+            share_bytes: u64::MAX,
             regions: Sparse::default(),
             freed_lines: HashMap::new(),
             records: Records::new(setup.shape.blocks(), block_threads),
@@ -216,6 +233,7 @@ impl<'a, 'm> Grid<'a, 'm> {
             sites: Sparse::default(),
             conflicts: Vec::new(),
             deferred: Vec::new(),
+            global_atomics: 0,
             log: Log::default(),
             output: Vec::new(),
             assertions: Vec::new(),
@@ -273,13 +291,18 @@ impl<'a, 'm> Grid<'a, 'm> {
         unflatten(self.order.number_at(position), self.setup.shape.grid)
     }
 
+    /// For what `held_bytes` counts.
+    pub fn room_bytes(&self) -> u64 {
+        self.share_bytes.min(self.device.loans.room_bytes())
+    }
+
     pub fn held_bytes(&self) -> u64 {
         let saved = if self.is_helper() { 0 } else { self.device.loans.saved_bytes() };
         self.device.held_bytes.get() + self.channels.bytes + saved
     }
 
     pub fn is_out_of_memory(&self) -> bool {
-        self.held_bytes() > self.memory_bytes || self.device.loans.has_failed()
+        self.held_bytes() > self.room_bytes() || self.device.loans.has_failed()
     }
 
     pub fn opened(&mut self, id: AllocationId) -> Option<&mut Region> {
@@ -288,6 +311,7 @@ impl<'a, 'm> Grid<'a, 'm> {
 
     /// `block` is the first thread of the block that needs it.
     pub fn open(&mut self, id: AllocationId, block: u32) -> Result<&mut Region, Closed> {
+        let room = self.room_bytes();
         let slot = self.regions.entry(id.index());
         if let Some(region) = slot {
             return Ok(region);
@@ -301,7 +325,7 @@ impl<'a, 'm> Grid<'a, 'm> {
         }
         let heap_bytes = if allocation.space == Space::Heap { allocation.bytes as u64 } else { 0 };
         held_bytes.update(|held| held + heap_bytes + size_of::<Region>() as u64);
-        if held_bytes.get() > self.memory_bytes {
+        if held_bytes.get() > room {
             return Err(Closed::NoRoom);
         }
         let borrowed = loans.borrow(cuda, id).ok_or(Closed::NoRoom)?;
@@ -325,7 +349,7 @@ impl<'a, 'm> Grid<'a, 'm> {
 impl<'m> Device<'_, 'm> {
     #[inline(always)]
     pub fn pager(&self) -> Pager<'_, 'm> {
-        Pager { loans: self.loans, cuda: &self.cuda, saves_pages: self.saves_pages, held_bytes: &self.held_bytes }
+        Pager { loans: self.loans, cuda: &self.cuda, saving: self.saving, held_bytes: &self.held_bytes }
     }
 }
 

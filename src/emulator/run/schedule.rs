@@ -11,7 +11,6 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::ControlFlow;
-use std::time::Instant;
 
 use super::block::{Block, State};
 use super::grid::Grid;
@@ -194,11 +193,10 @@ impl Scheduler {
     }
 
     /// A launch that is merely large spreads its work over its blocks. One that is endless spends it in one loop.
-    pub fn report_endless(&self, grid: &mut Grid, at_start: u64) {
-        let left = grid.instructions_left;
-        let Some(block) = self.running.iter().find(|block| (block.started_with - left) * 2 > at_start - left) else {
-            return;
-        };
+    /// `undone` more instructions went into its earlier attempts.
+    pub fn report_endless(&self, grid: &mut Grid, at_start: u64, undone: u64) {
+        let (left, used) = (grid.instructions_left, at_start - grid.instructions_left + undone);
+        let Some(block) = self.running.iter().find(|block| (block.started_with - left) * 2 > used) else { return };
         let code = &grid.program.code;
         let recent = left + (at_start - left) / 16;
         let loops = grid.loops.iter().filter(|(_, left)| left.is_some_and(|left| left <= recent)).map(|(at, _)| at);
@@ -223,7 +221,7 @@ impl Scheduler {
 fn check_budget(grid: &mut Grid, blocks_done: u64, watch: Watch) {
     if grid.is_out_of_memory() {
         grid.halt(Stop::OutOfMemory);
-    } else if grid.setup.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+    } else if grid.setup.is_out_of_time() {
         grid.halt(Stop::OutOfTime);
     } else if grid.stop.is_none() && watch(blocks_done, grid.instructions_left).is_break() {
         grid.halt(Stop::Interrupted);

@@ -12,6 +12,7 @@ use crate::emulator::address::Window;
 use crate::emulator::arithmetic::Operation;
 use crate::emulator::lanes::{ALL_LANES, Row, WARP_THREADS, first_lane, lanes_where, splat, split, with_simd};
 use crate::emulator::mistake::{KernelMistake, Use};
+use crate::emulator::pattern::low_bits;
 use crate::emulator::program::{Changing, Compute, Instruction, Op, Program, Source, Spread};
 use crate::ptx::Space;
 
@@ -291,7 +292,10 @@ fn uncommon(path: &mut Path, op: &Op, active: u32) -> bool {
             let (mut packed, mut undefined) =
                 ([0; WARP_THREADS], Undefined { lanes: ALL_LANES, ..path.undefined(parts[0]) });
             for (&part, shift) in parts.iter().zip((0..).step_by(*bits as usize)) {
-                packed.iter_mut().zip(path.values(part)).for_each(|(all, part)| *all |= low_bits(part, *bits) << shift);
+                packed
+                    .iter_mut()
+                    .zip(path.values(part))
+                    .for_each(|(all, part)| *all |= (part & low_bits((*bits).into())) << shift);
                 undefined = undefined.among(path.undefined(part).lanes);
             }
             path.set(*to, active, &split(&packed), undefined);
@@ -299,7 +303,7 @@ fn uncommon(path: &mut Path, op: &Op, active: u32) -> bool {
         Op::Unpack { to, from, bits } => {
             let (whole, undefined) = (path.values(*from), path.undefined(*from));
             for (&to, shift) in to.iter().zip((0..).step_by(*bits as usize)) {
-                path.set(to, active, &split(&whole.map(|whole| low_bits(whole >> shift, *bits))), undefined);
+                path.set(to, active, &split(&whole.map(|whole| whole >> shift & low_bits((*bits).into()))), undefined);
             }
         }
         Op::FrameAddress { to, offset } => {
@@ -409,9 +413,4 @@ fn space_of(path: &Path, address: u64) -> Space {
         Some((Window::Allocation(id), _)) if path.grid.program.constant_variables.contains(&id) => Space::Const,
         _ => Space::Global,
     }
-}
-
-#[inline(always)]
-fn low_bits(value: u64, bits: u8) -> u64 {
-    value & u64::MAX >> (64 - bits)
 }

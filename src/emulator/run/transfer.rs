@@ -2,7 +2,7 @@
 //! bytes with their marks.
 
 use super::block::{Undefined, extend};
-use super::grid::{DeferredAtomic, MemorySite};
+use super::grid::{DeferredAtomic, MAX_DEFERRED_ATOMICS, MemorySite};
 use super::order::{self, Batch};
 use super::path::{Path, region_in};
 use crate::emulator::buffer::Buffer;
@@ -172,7 +172,8 @@ fn update(path: &mut Path, batch: Batch, atomic: &Atomic, has_undefined: bool) {
 
     let [operand, swap] = atomic.operands.map(Source::register);
     if let Target::Global(id) = batch.target {
-        if !is_plain || atomic.to.is_some() {
+        path.grid.global_atomics += 1;
+        if !is_plain || atomic.to.is_some() || path.grid.deferred.len() == MAX_DEFERRED_ATOMICS {
             path.grid.note_dependence_on_order();
         } else if path.grid.is_helper() {
             let mut lanes = Vec::with_capacity(active.count_ones() as usize);

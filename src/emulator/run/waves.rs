@@ -15,9 +15,10 @@ use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use super::grid::{BlockOrder, Cuda, DeferredAtomic, Grid, MemorySite, Plan, Restart, Setup};
+use super::grid::{BlockOrder, Cuda, DeferredAtomic, Grid, MAX_DEFERRED_ATOMICS, MemorySite, Plan, Restart, Setup};
 use super::launch::{EmulatorBudget, Launch, Progress, Run, Stop, Touched};
 use super::schedule::Scheduler;
+use crate::emulator::arithmetic::DefaultFloatMode;
 use crate::emulator::memory::{GlobalMemory, Loans};
 use crate::emulator::mistake::{Lapse, Memory};
 use crate::emulator::program::Program;
@@ -27,8 +28,10 @@ use crate::emulator::traffic::TrafficByLine;
 use crate::parallel;
 use crate::rules::{AllocationId, Context};
 
-/// After so many attempts the next is the last, and watches everything.
-const MAX_ATTEMPTS: u32 = 8;
+/// After so many restarts for a closer watch, the next attempt is the last, and watches everything.
+const MAX_RESTARTS: usize = 8;
+/// Once so many arrays have needed owners, the others get them without a restart each.
+const MAX_RESTARTS_FOR_OWNERS: usize = 2;
 /// The blocks that take the first so many instructions show what the launch is like. Unit tests have smaller
 /// figures here and below, so that their small launches run in waves too.
 const SAMPLE_INSTRUCTIONS: u64 = if cfg!(test) { 1 } else { 4096 };
@@ -41,7 +44,8 @@ const MAX_HELPER_INSTRUCTIONS: u64 = 8_000_000;
 const CHUNKS_PER_THREAD: u64 = 8;
 /// A block that takes this many times the average, and is long too, may be endless. Only one thread can report that.
 const MAX_BLOCK_RATIO: u64 = 256;
-const MAX_DEFERRED_ATOMICS: usize = 1 << 13;
+/// A wave ends soon after a helper has kept back so many atomics.
+const WAVE_ATOMICS: u64 = MAX_DEFERRED_ATOMICS as u64 / 8;
 
 /// The heap's allocations are made and freed in `cuda`.
 pub fn run(
@@ -63,18 +67,21 @@ pub fn run_as_planned(
     budget: &mut EmulatorBudget,
     plan: Plan,
 ) -> Run {
-    let kernel = program.kernel(launch.kernel);
+    let (kernel, _mode) = (program.kernel(launch.kernel), DefaultFloatMode::enter());
     let mut setup = Setup::new(program, kernel.unwrap_or(usize::MAX), launch, budget.deadline, plan);
-    let (first_own, loans) = (cuda.allocations.next_id(), Loans::new(memory, cuda, budget.memory_bytes / 4 * 3));
-    for attempts in 1.. {
-        let mut grid = Grid::new(&setup, Cuda::Main(cuda), &loans, budget.instructions, budget.memory_bytes);
-        let mut attempt = Attempt { launch, budget: *budget, scheduler: Scheduler::default() };
+    let (first_own, loans) = (cuda.allocations.next_id(), Loans::new(memory, cuda, budget.memory_bytes));
+    let mut undone_instructions = 0;
+    loop {
+        let mut grid = Grid::new(&setup, Cuda::Main(cuda), &loans, budget.instructions);
+        let mut attempt = Attempt { launch, budget: *budget, scheduler: Scheduler::default(), undone_instructions };
         match kernel {
             Some(_) => attempt.run(&mut grid),
             None => grid.halt(Stop::Unsupported { what: "a kernel that is not in the PTX".into(), line: 0 }),
         }
         if grid.restart.is_some() && !loans.can_roll_back() {
             (grid.restart, grid.stop) = (None, Some(Stop::OutOfMemory));
+        } else if grid.restart.is_some() && setup.is_out_of_time() {
+            (grid.restart, grid.stop) = (None, Some(Stop::OutOfTime));
         }
         let Some(why) = grid.restart else {
             let progress = attempt.progress(attempt.scheduler.blocks_done(), grid.instructions_left);
@@ -85,21 +92,28 @@ pub fn run_as_planned(
             }
             return run;
         };
+        undone_instructions += budget.instructions - grid.instructions_left;
         drop(grid);
         loans.roll_back(cuda);
-        revise(&mut setup.plan, why, attempts);
+        revise(&mut setup.plan, why);
     }
-    unreachable!("a last attempt does not start again")
 }
 
-fn revise(plan: &mut Plan, why: Restart, attempts: u32) {
+fn revise(plan: &mut Plan, why: Restart) {
     match why {
-        Restart::Watch(target, level) => drop(plan.levels.insert(target, level)),
+        Restart::Watch(target, level) => {
+            plan.levels.insert(target, level);
+            plan.restarts += 1;
+        }
         // An earlier block may have been about to stop a wave too.
         Restart::SerialFrom(position) => plan.serial_from = Some(if plan.serial_from.is_some() { 0 } else { position }),
         Restart::WatchAll => plan.is_last = true,
     }
-    plan.is_last |= attempts >= MAX_ATTEMPTS;
+    let with_owners = plan.levels.iter().filter(|it| matches!(it, (Target::Global(_), Level::Owners)));
+    if with_owners.count() >= MAX_RESTARTS_FOR_OWNERS {
+        plan.global_level = Level::Owners;
+    }
+    plan.is_last |= plan.restarts >= MAX_RESTARTS;
 }
 
 /// The `Touched` do not have their bytes yet. Allocations from `first_own` on are the launch's own.
@@ -160,6 +174,8 @@ struct Attempt<'a> {
     /// As the launch began.
     budget: EmulatorBudget,
     scheduler: Scheduler,
+    /// Of the earlier attempts, which took some of the time.
+    undone_instructions: u64,
 }
 
 /// What the threads of a wave share.
@@ -191,20 +207,14 @@ struct Share {
 
 impl Attempt<'_> {
     fn run(&mut self, grid: &mut Grid) {
-        let (blocks, mut has_sampled) = (self.launch.shape.blocks(), false);
+        let (blocks, mut next_look, mut has_sampled) = (self.launch.shape.blocks(), 1, false);
         while grid.stop.is_none() && self.scheduler.next < blocks {
             let (done, used) = (self.scheduler.next, self.budget.instructions - grid.instructions_left);
-            let average = (used / done.max(1)).max(1);
-            if !has_sampled && done > 0 {
-                // A block that waits for an earlier one must not start before it.
-                let may_wait = grid.program.functions[grid.setup.kernel].may_wait_for_blocks;
-                let is_long = average.saturating_mul(blocks - done) > LONG_LAUNCH.min(grid.instructions_left / 2);
-                if is_long && !may_wait {
-                    grid.order = BlockOrder::edges_first(self.launch.shape.grid, done);
-                }
-                has_sampled = is_long || used >= SAMPLE_INSTRUCTIONS;
+            if done == next_look {
+                next_look = self.choose_order(grid, done, used);
+                has_sampled = next_look == blocks || used >= SAMPLE_INSTRUCTIONS;
             }
-            match if has_sampled { self.plan_wave(grid, average) } else { None } {
+            match if has_sampled { self.plan_wave(grid, (used / done).max(1), next_look) } else { None } {
                 Some(wave) => self.run_wave(grid, &wave),
                 None => {
                     let mut scheduler = std::mem::take(&mut self.scheduler);
@@ -217,8 +227,26 @@ impl Attempt<'_> {
             if self.scheduler.blocks_done() == blocks {
                 grid.stop = None;
             } else {
-                self.scheduler.report_endless(grid, self.budget.instructions);
+                let undone = if grid.stop == Some(Stop::OutOfTime) { self.undone_instructions } else { 0 };
+                self.scheduler.report_endless(grid, self.budget.instructions, undone);
             }
+        }
+    }
+
+    /// Moves the grid's edges forward if the `done` blocks, which `used` so many instructions, show the launch to be
+    /// long. Returns after how many blocks to look again, which does not depend on the threads.
+    fn choose_order(&self, grid: &mut Grid, done: u64, used: u64) -> u64 {
+        let (blocks, long) = (self.launch.shape.blocks(), LONG_LAUNCH.min(grid.instructions_left / 2));
+        let is_long = (used / done).max(1).saturating_mul(blocks - done) > long;
+        // A block that waits for an earlier one must not start before it.
+        if is_long && !grid.program.functions[grid.setup.kernel].may_wait_for_blocks {
+            grid.order = BlockOrder::edges_first(self.launch.shape.grid, done);
+        }
+        match (is_long, used < SAMPLE_INSTRUCTIONS) {
+            (true, _) => blocks,
+            (false, true) => done + 1,
+            // Soon enough even if each block takes longer than the last, as over a triangle.
+            (false, false) => done.saturating_mul((long / used).isqrt().max(2)).min(blocks),
         }
     }
 
@@ -232,8 +260,9 @@ impl Attempt<'_> {
         watch.map_or(ControlFlow::Continue(()), |watch| watch(self.progress(blocks_done, instructions_left)))
     }
 
-    /// `None` if the next block should run on this thread. `average` is the instructions of a block so far.
-    fn plan_wave(&self, grid: &Grid, average: u64) -> Option<Wave> {
+    /// `None` if the next block should run on this thread. `average` is the instructions of a block so far. The wave
+    /// goes no further than `end`.
+    fn plan_wave(&self, grid: &Grid, average: u64, end: u64) -> Option<Wave> {
         let (plan, start) = (&grid.setup.plan, self.scheduler.next);
         if self.budget.threads < 2 || plan.is_last || !grid.is_uneventful() || !grid.device.loans.has_room_to_save() {
             return None;
@@ -242,7 +271,11 @@ impl Attempt<'_> {
         if plan.levels.iter().any(|it| matches!(it, (Target::Global(_), Level::Shadow))) {
             return None;
         }
-        let left = plan.serial_from.unwrap_or(self.launch.shape.blocks()).saturating_sub(start);
+        let block_atomics = (grid.global_atomics / start).max(1);
+        if block_atomics > MAX_DEFERRED_ATOMICS as u64 / 2 {
+            return None;
+        }
+        let left = plan.serial_from.unwrap_or(end).min(end).saturating_sub(start);
         // The end of the budget is met on one thread, so that it is always at the same instruction.
         let affordable = left.min(grid.instructions_left / 2 / average);
         let threads = (self.budget.threads as u64).min(affordable).min(affordable * average / MIN_HELPER_INSTRUCTIONS);
@@ -254,7 +287,7 @@ impl Attempt<'_> {
             next: AtomicU64::new(start),
             end: start + blocks,
             threads: threads as usize,
-            chunk_blocks: (blocks / (threads * CHUNKS_PER_THREAD)).max(1),
+            chunk_blocks: (blocks / (threads * CHUNKS_PER_THREAD)).min(WAVE_ATOMICS / block_atomics).max(1),
             max_block_instructions: average.saturating_mul(MAX_BLOCK_RATIO).max(LONG_LAUNCH),
             is_closed: AtomicBool::new(false),
             is_stopped: AtomicBool::new(false),
@@ -265,10 +298,11 @@ impl Attempt<'_> {
 
     fn run_wave(&mut self, grid: &mut Grid, wave: &Wave) {
         let (start, left) = (self.scheduler.next, grid.instructions_left);
-        let room = grid.memory_bytes.saturating_sub(grid.held_bytes()) / wave.threads as u64;
+        let room = grid.room_bytes().saturating_sub(grid.held_bytes()) / wave.threads as u64;
         let helper = |_| Grid {
             order: grid.order.clone(),
-            ..Grid::new(grid.setup, Cuda::Helper(&grid.device.cuda), grid.device.loans, 0, room)
+            share_bytes: room,
+            ..Grid::new(grid.setup, Cuda::Helper(&grid.device.cuda), grid.device.loans, 0)
         };
         let is_interrupted = std::cell::Cell::new(false);
         let look = || {
@@ -296,6 +330,7 @@ impl Attempt<'_> {
         }
         let mut deferred = Vec::from_iter(shares.iter_mut().flat_map(|share| share.deferred.drain(..)));
         shares.into_iter().for_each(|share| absorb(grid, share));
+        grid.global_atomics += deferred.len() as u64;
         deferred.sort_by_key(|atomic| atomic.block);
         for DeferredAtomic { id, bytes, combine, lanes, .. } in deferred {
             let Some(Region { buffer, .. }) = grid.opened(id) else { continue };
@@ -336,7 +371,8 @@ impl Wave {
             }
             self.blocks_done.fetch_add(done, Relaxed);
             let is_spent = self.instructions.fetch_add(used, Relaxed) + used >= instructions / 2;
-            if done < self.chunk_blocks || is_spent || grid.deferred.len() > MAX_DEFERRED_ATOMICS {
+            let is_full = grid.deferred.len() as u64 >= WAVE_ATOMICS || !grid.device.loans.has_room_to_save();
+            if done < self.chunk_blocks || is_spent || is_full {
                 self.is_closed.store(true, Relaxed);
             }
         }
