@@ -49,6 +49,7 @@ mod soak;
 mod source;
 mod structs;
 mod support;
+mod threads;
 mod toolchains;
 mod traffic;
 mod verdicts;

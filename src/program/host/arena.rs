@@ -19,10 +19,14 @@ const MIN_GAP_BYTES: u64 = 8 << 20;
 const HUGE_PAGE_BYTES: u64 = 2 << 20;
 /// With this many mappings live, small allocations are packed.
 const MAX_SEPARATE: usize = 1024;
+const MAX_SMALL_BYTES: u64 = 8 << 10;
+/// With this many, larger ones are too.
+const MAX_LARGE_SEPARATE: usize = 16_384;
 const MAX_PACKED_BYTES: u64 = 256 << 10;
 const SLAB_BYTES: u64 = 4 << 20;
-/// Of the bytes between two in a slab, these count as before the second.
-const BYTES_BEFORE: u64 = 128;
+/// The forbidden bytes before an allocation in a slab, and the least after it.
+const BYTES_BEFORE: u64 = 512;
+const MIN_BYTES_AFTER: u64 = 512;
 
 pub struct Arena {
     all: Range<u64>,
@@ -57,7 +61,8 @@ impl Arena {
 
     /// `None` when the process may have no more.
     pub fn map(&mut self, bytes: u64) -> Option<Mapping> {
-        let is_crowded = self.mappings >= MAX_SEPARATE || self.next - self.all.start > ARENA_BYTES / 2;
+        let max_separate = if bytes <= MAX_SMALL_BYTES { MAX_SEPARATE } else { MAX_LARGE_SEPARATE };
+        let is_crowded = self.mappings >= max_separate || self.next - self.all.start > ARENA_BYTES / 2;
         if is_crowded && bytes <= MAX_PACKED_BYTES { self.pack(bytes) } else { self.map_apart(bytes) }
     }
 
@@ -98,7 +103,8 @@ impl Arena {
     }
 
     fn pack(&mut self, bytes: u64) -> Option<Mapping> {
-        let slot_bytes = (bytes + (2 * bytes).clamp(GRANULE_BYTES, PAGE_BYTES)).next_multiple_of(GRANULE_BYTES);
+        // A count of bytes that is taken for a count of doubles reaches eight times too far.
+        let slot_bytes = (BYTES_BEFORE + bytes + (8 * bytes).max(MIN_BYTES_AFTER)).next_multiple_of(GRANULE_BYTES);
         if self.unused.start + slot_bytes > self.unused.end {
             let (slab, full) = (self.map_apart(SLAB_BYTES)?.start, self.slabs.keys().next_back().copied());
             shadow::set(slab..slab + SLAB_BYTES, FORBIDDEN);
@@ -108,7 +114,7 @@ impl Arena {
                 self.unmap_if_spent(full);
             }
         }
-        let start = self.unused.start;
+        let start = self.unused.start + BYTES_BEFORE;
         self.unused.start += slot_bytes;
         *self.slabs.last_entry()?.get_mut() += 1;
         shadow::clear(start..start + bytes, FORBIDDEN);
