@@ -218,7 +218,7 @@ impl<'a> Loans<'a> {
 
     /// Whether the room for saved pages is far from used up.
     pub fn has_room_to_save(&self) -> bool {
-        self.saved_bytes() < self.room_bytes() / 2 && self.can_roll_back()
+        self.saved_bytes() < self.room_bytes() / 3 && self.can_roll_back()
     }
 
     pub fn can_roll_back(&self) -> bool {
@@ -311,7 +311,7 @@ impl Borrowed {
             let bytes = unsafe { buffer.about_to_change(range) };
             match bytes.as_chunks::<8>() {
                 ([first, rest @ ..], []) if bytes[8..] == bytes[..8 * rest.len()] => Saved::Repeated(*first),
-                _ if saving == Saving::WhileRoom && loans.saved_bytes() > loans.room_bytes() / 4 * 3 => {
+                _ if saving == Saving::WhileRoom && loans.saved_bytes() > loans.room_bytes() / 2 => {
                     loans.has_unsaved_page.store(true, Relaxed);
                     Saved::Lost
                 }

@@ -69,7 +69,7 @@ mod tests {
 
     #[test]
     fn a_signature_is_read_from_the_kernels_symbol() {
-        let compiled = Compiled::from_ptx(".visible .entry _Z4stepPKfP8Particlej(\n.visible .entry _Z4idlev()");
+        let compiled = Compiled::from_ptx(".visible .entry _Z4stepPKfP8Particlej() {}\n.visible .entry _Z4idlev() {}");
         let expected = [
             Parameter::Pointer { to: ValueType::Number(DType::F32), is_const: true },
             Parameter::Pointer { to: ValueType::Other { bytes: 0 }, is_const: false },

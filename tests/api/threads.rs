@@ -31,8 +31,9 @@ fn findings_output_and_traffic_are_the_same_on_any_number_of_threads() {
         let [one, others @ ..] = servers.each_ref().map(|server| run(server, LAUNCHES, case));
         assert_eq!(column(&one, "findings", "kind"), kinds, "{case}: {one}");
         assert_eq!(one["exit_code"], if case == "triangle" { json!(null) } else { json!(0) }, "{case}: {one}");
-        for (other, field) in others.iter().flat_map(|it| ["findings", "stdout", "traffic", "notes"].map(|at| (it, at))) {
-            assert_eq!(&other[field], one.get(field).expect(field), "{case}");
+        for (other, field) in others.iter().flat_map(|it| ["findings", "stdout", "traffic", "notes"].map(|at| (it, at)))
+        {
+            assert_eq!(other[field], one[field], "{case}");
         }
         one["stdout"].clone()
     });
@@ -58,5 +59,8 @@ fn an_array_that_takes_most_of_the_memory_is_updated_in_place_and_keeps_its_find
             cudaFree(a);
         }"#;
     let report = run(&server("2", &["--program-memory", "256MiB"]), source, "");
-    assert_eq!((column(&report, "findings", "kind"), &report["checked"]), (vec![json!("out_of_bounds")], &json!("all")));
+    assert_eq!(
+        (column(&report, "findings", "kind"), &report["checked"]),
+        (vec![json!("out_of_bounds")], &json!("all"))
+    );
 }
