@@ -65,7 +65,6 @@ pub struct Loans<'a> {
     /// Some page was changed with no room to save it, so the launch cannot start again.
     has_unsaved_page: AtomicBool,
     memory_bytes: u64,
-    /// What the allocations leave of that.
     room_bytes: AtomicU64,
 }
 
@@ -172,7 +171,7 @@ impl<'a> Loans<'a> {
     /// `memory_bytes` are for the allocations, the saved pages and the checks together.
     pub fn new(memory: &'a mut dyn GlobalMemory, cuda: &Context, memory_bytes: u64) -> Self {
         Self {
-            room_bytes: AtomicU64::new(memory_bytes.saturating_sub(memory.used_bytes())),
+            room_bytes: AtomicU64::new(room_bytes(memory_bytes, memory)),
             inner: Mutex::new(Inner { memory, loans: BTreeMap::new() }),
             first_own: cuda.allocations.next_id(),
             has_failed: AtomicBool::new(false),
@@ -190,7 +189,7 @@ impl<'a> Loans<'a> {
             Entry::Vacant(none) => {
                 let is_own = id >= self.first_own;
                 let data = if is_own { vec![0; cuda.allocations[id].bytes as usize] } else { memory.lend(cuda, id)? };
-                self.room_bytes.store(self.memory_bytes.saturating_sub(memory.used_bytes()), Relaxed);
+                self.room_bytes.store(room_bytes(self.memory_bytes, &**memory), Relaxed);
                 none.insert(Loan { buffer: Buffer::new(data), groups: Sparse::default(), group_count: 0 })
             }
         };
@@ -218,7 +217,7 @@ impl<'a> Loans<'a> {
 
     /// Whether the room for saved pages is far from used up.
     pub fn has_room_to_save(&self) -> bool {
-        self.saved_bytes() < self.room_bytes() / 3 && self.can_roll_back()
+        self.saved_bytes() < self.room_bytes() / 2 && self.can_roll_back()
     }
 
     pub fn can_roll_back(&self) -> bool {
@@ -311,7 +310,7 @@ impl Borrowed {
             let bytes = unsafe { buffer.about_to_change(range) };
             match bytes.as_chunks::<8>() {
                 ([first, rest @ ..], []) if bytes[8..] == bytes[..8 * rest.len()] => Saved::Repeated(*first),
-                _ if saving == Saving::WhileRoom && loans.saved_bytes() > loans.room_bytes() / 2 => {
+                _ if saving == Saving::WhileRoom && loans.saved_bytes() > loans.room_bytes() / 4 * 3 => {
                     loans.has_unsaved_page.store(true, Relaxed);
                     Saved::Lost
                 }
@@ -357,6 +356,11 @@ impl PageState {
 }
 
 /// Within an allocation of `len` bytes.
+/// A third of what the allocations leave is kept for what is not counted, such as the sets of bytes in a `Touched`.
+fn room_bytes(memory_bytes: u64, memory: &dyn GlobalMemory) -> u64 {
+    memory_bytes.saturating_sub(memory.used_bytes()) / 3 * 2
+}
+
 pub fn page_range(page: usize, len: usize) -> Range<usize> {
     page * PAGE_BYTES..len.min((page + 1) * PAGE_BYTES)
 }

@@ -42,25 +42,27 @@ fn findings_output_and_traffic_are_the_same_on_any_number_of_threads() {
 
 #[test]
 #[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
-fn an_array_that_takes_most_of_the_memory_is_updated_in_place_and_keeps_its_findings() {
+fn a_launch_on_an_array_that_takes_most_of_the_memory_keeps_its_findings() {
     let source = r#"
         __global__ void fill(int4 *a) { int i = blockIdx.x * 256 + threadIdx.x; a[i] = {i, 1, 2, 3}; }
-        __global__ void add(int4 *a) {
+        __global__ void change(int4 *a, bool is_dense) {
             int i = blockIdx.x * 256 + threadIdx.x;
-            a[i].y += 1;
+            a[i].x = -i;
+            if (is_dense) a[i].y = a[i].z = a[i].w = i;
             if (i == 0) a[-1].x = 0;
         }
-        int main() {
+        int main(int, char **argv) {
             int4 *a;
             cudaMalloc(&a, 160 << 20);
             fill<<<160 << 8, 256>>>(a);
-            add<<<160 << 8, 256>>>(a);
+            change<<<160 << 8, 256>>>(a, *argv[1] == 'd');
             cudaDeviceSynchronize();
             cudaFree(a);
         }"#;
-    let report = run(&server("2", &["--program-memory", "256MiB"]), source, "");
-    assert_eq!(
-        (column(&report, "findings", "kind"), &report["checked"]),
-        (vec![json!("out_of_bounds")], &json!("all"))
-    );
+    let server = server("2", &["--program-memory", "256MiB"]);
+    for (stores, checked) in [("dense", "all"), ("strided", "part")] {
+        let report = run(&server, source, stores);
+        assert_eq!(column(&report, "findings", "kind"), ["out_of_bounds"], "{report}");
+        assert_eq!(json!([report["checked"], report["signal"]]), json!([checked, null]), "{report}");
+    }
 }
