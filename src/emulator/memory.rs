@@ -355,12 +355,12 @@ impl PageState {
     }
 }
 
-/// Within an allocation of `len` bytes.
 /// A third of what the allocations leave is kept for what is not counted, such as the sets of bytes in a `Touched`.
 fn room_bytes(memory_bytes: u64, memory: &dyn GlobalMemory) -> u64 {
     memory_bytes.saturating_sub(memory.used_bytes()) / 3 * 2
 }
 
+/// Within an allocation of `len` bytes.
 pub fn page_range(page: usize, len: usize) -> Range<usize> {
     page * PAGE_BYTES..len.min((page + 1) * PAGE_BYTES)
 }
