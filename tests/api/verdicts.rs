@@ -195,3 +195,29 @@ fn a_pointer_to_a_watched_member_function_is_not_taken_for_virtual() {
         }";
     assert_eq!(predict(&start(&[]), source, &[])["stdout"], "0000000");
 }
+
+#[test]
+#[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
+fn a_result_that_thrust_fetches_is_checked_for_being_defined() {
+    let source = "#include <thrust/device_ptr.h>
+        #include <thrust/extrema.h>
+        #include <thrust/reduce.h>
+        int main(int, char **argv) {
+            int *a, n = 5000;
+            cudaMalloc(&a, n * sizeof(int));
+            cudaMemset(a, 0, (n - (*argv[1] != 'a')) * sizeof(int));
+            thrust::device_ptr<int> p(a);
+            int sum = *argv[1] != 'e' ? thrust::reduce(p, p + n) : 0;
+            int last = *argv[1] != 's' ? p[n - 1] : 0;
+            int most = *thrust::max_element(p, p + n - 1);
+            cudaFree(a);
+            return sum + last + most;
+        }";
+    let server = start(&[]);
+    for (case, lines) in [("all written", &[][..]), ("sum", &[9]), ("element", &[10])] {
+        let report = server.post("/programs?predict=true", json!({"source": source, "args": [case]})).ok();
+        assert_eq!(column(&report, "findings", "line"), lines, "{case}: {report}");
+        assert!(column(&report, "findings", "kind").iter().all(|kind| kind == "uninitialized_read"), "{report}");
+        assert_eq!(report["checked"], "all");
+    }
+}

@@ -70,7 +70,10 @@ fn copy(caller: &mut Caller, memcpy: &Memcpy) -> Outcome {
     }
     for [load, store] in rows() {
         pointers::note_download(runtime, store.pointer.place, load.pointer.place, to.width);
-        memory::copy(runtime, call_site, [store.pointer.place, load.pointer.place], to.width, work.ticket);
+        let places = [store.pointer.place, load.pointer.place];
+        if let Some(cause) = memory::copy(runtime, call_site, places, to.width, work.ticket) {
+            blame::undefined(runtime, at, cause, blame::UsedBy::Host(load));
+        }
         order::note(runtime, call_site, &work, &load);
         order::note(runtime, call_site, &work, &store);
     }

@@ -71,13 +71,23 @@ pub fn store(runtime: &mut Runtime, call_site: &CallSite, to: Place, contents: &
     require_room(runtime, call_site.at, stored);
 }
 
-pub fn copy(runtime: &mut Runtime, call_site: &CallSite, [to, from]: [Place; 2], bytes: u64, by: Ticket) {
+/// Returns the cause of an undefined value that a library fetches into a variable of its own, where it cannot be
+/// followed. That is how Thrust gets a result.
+pub fn copy(
+    runtime: &mut Runtime,
+    call_site: &CallSite,
+    [to, from]: [Place; 2],
+    bytes: u64,
+    by: Ticket,
+) -> Option<Cause> {
     let is_unknown = to.allocation().is_some_and(|id| runtime.is_elsewhere(id));
     let needs_watch = is_unknown && any_piece(runtime, from, bytes, |piece| !piece.undefined.is_empty());
     let flags_undefined = !needs_watch || can_flag(runtime, call_site, to, bytes);
     let (memory, cuda, host) = split(runtime);
     let copied = memory.copy(cuda, &mut HostMemory { flags_undefined, ..host }, [to, from], bytes, Some(by));
     require_room(runtime, call_site.at, copied);
+    let is_fetched = !flags_undefined && call_site.is_in_library && is_all_undefined(runtime, from, bytes);
+    if is_fetched { load(runtime, from, 1).undefined.cause_at(0) } else { None }
 }
 
 /// Only memory whose end will be seen can be flagged as undefined.
