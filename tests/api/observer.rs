@@ -46,7 +46,8 @@ fn a_program_on_the_real_runtime_is_confined_and_asks_for_its_memory() {
     assert_eq!(receive(&mut channel), "Ready");
     let job = json!({"Observe": {"files": [["main.cu", 0]], "stdin_bytes": 0, "args": [], "data_bytes": 1 << 30}});
     let needs = json!({"host": 0, "pinned": 0, "device": 0, "managed": 0});
-    send(&mut channel, json!({"job": job, "needs": needs, "other_managed_bytes": 0}), &library);
+    let emulator = json!({"threads": 1, "memory_bytes": 0});
+    send(&mut channel, json!({"job": job, "needs": needs, "other_managed_bytes": 0, "emulator": emulator}), &library);
     assert_eq!(receive(&mut channel), "Loading");
     assert_eq!(receive(&mut channel), json!({"Reserve": ["managed", 8 << 20]}));
     send(&mut channel, json!(true), &[]);
