@@ -6,6 +6,9 @@ mod parsers;
 
 use parsers::*;
 
+#[path = "../../src/toolchain/code.rs"]
+#[allow(dead_code, reason = "no front end is here")]
+mod code;
 #[path = "../../src/emulator/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "no front end is here")]
 mod emulator;
@@ -15,9 +18,6 @@ mod ptx;
 #[path = "../../src/rules/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "no front end is here")]
 mod rules;
-#[path = "../../src/toolchain/code.rs"]
-#[allow(dead_code, reason = "no front end is here")]
-mod code;
 
 /// The little that those need of the modules that would bring in CUDA.
 mod toolchain {
@@ -53,7 +53,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let module = ptx::outline(text);
     ptx::source_line(text, &["source.cu"], 100);
     let mut cuda = Context::new(Platform::UNKNOWN);
-    let mut add = |bytes: u64| cuda.allocations.add(Allocation::new(Space::Device, bytes.min(1 << 39), Origin::Variable));
+    let mut add =
+        |bytes: u64| cuda.allocations.add(Allocation::new(Space::Device, bytes.min(1 << 39), Origin::Variable));
     let array = add(ARRAY_BYTES);
     let files = [emulator::SourceFile { name: "source.cu", text: "" }];
     let Ok((program, _)) = emulator::load(text, &files, &mut |variable| (add(variable.bytes), None)) else { return };
