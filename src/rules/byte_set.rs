@@ -36,11 +36,13 @@ impl ByteSet {
         }
     }
 
-    /// Bit `i` of `mask` stands for byte `at + i`, and `at` is a multiple of 64.
+    /// Their bits stand for the bytes from `at` on, which is a multiple of 64. They must not leave its page.
     #[inline]
-    pub fn insert_mask(&mut self, at: usize, mask: u64) {
-        if mask != 0 {
-            self.add_to_page(at / PAGE_BYTES, |bits| bits[at % PAGE_BYTES / 64] |= mask);
+    pub fn insert_masks(&mut self, at: usize, masks: &[u64]) {
+        if masks.iter().any(|&mask| mask != 0) {
+            let add =
+                |bits: &mut Bits| bits[at % PAGE_BYTES / 64..].iter_mut().zip(masks).for_each(|(own, new)| *own |= new);
+            self.add_to_page(at / PAGE_BYTES, add);
         }
     }
 
@@ -304,7 +306,9 @@ mod tests {
                 match how {
                     0 => (set.insert(range.clone()), flags[range].fill(true)),
                     1 => (set.remove(range.clone()), flags[range].fill(false)),
-                    _ => (set.insert_mask(at, mask), (0..64).for_each(|bit| flags[at + bit] |= mask >> bit & 1 == 1)),
+                    _ => {
+                        (set.insert_masks(at, &[mask]), (0..64).for_each(|bit| flags[at + bit] |= mask >> bit & 1 == 1))
+                    }
                 };
             }
             (set, flags)
@@ -335,7 +339,7 @@ mod tests {
     #[test]
     fn full_pages_are_one_entry_however_they_were_filled() {
         let mut set = ByteSet::from(1 << 40..1 << 41);
-        (0..LEN).step_by(64).for_each(|at| set.insert_mask((1 << 41) + at, u64::MAX));
+        (0..LEN).step_by(64).for_each(|at| set.insert_masks((1 << 41) + at, &[u64::MAX]));
         assert_eq!((set.0.len(), set.hull()), (1, 1 << 40..(1 << 41) + LEN));
     }
 }

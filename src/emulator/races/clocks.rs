@@ -34,8 +34,10 @@ pub struct WarpClock {
     pub synced_epoch: u32,
     /// From those of only part of it.
     between_lanes: Option<Matrix>,
-    /// Only once the warp has used a fence or an atomic that matters.
+    /// Only once the lanes differ in their fences, or one has used an atomic that matters.
     lanes: Vec<LaneClock>,
+    /// Those of every lane, until then.
+    fences: Fences,
     /// The widest fence of any lane since the last barrier.
     fenced: Option<Scope>,
     /// The lanes that have written nothing since a fence.
@@ -133,12 +135,11 @@ impl WarpClock {
             }
             each_lane(members).for_each(|lane| matrix[lane] = known);
         }
-        if self.lanes.is_empty() {
-            return;
+        if !self.lanes.is_empty() {
+            let mut links = Vec::new();
+            each_lane(members).flat_map(|lane| &self.lanes[lane].links).for_each(|&link| add_link(&mut links, link));
+            each_lane(members).for_each(|lane| self.lanes[lane].links.clone_from(&links));
         }
-        let mut links = Vec::new();
-        each_lane(members).flat_map(|lane| &self.lanes[lane].links).for_each(|&link| add_link(&mut links, link));
-        each_lane(members).for_each(|lane| self.lanes[lane].links.clone_from(&links));
         if let Some(scope) = self.fenced.filter(|_| self.just_fenced & members != 0) {
             self.fence(block, members, scope);
         }
@@ -157,6 +158,9 @@ impl WarpClock {
                 let (block_epoch, links) = (block.barrier_epoch, [common, own].concat());
                 Arc::new(Past { block: block.first_thread, block_epoch, warp_epoch, thread_epoch: self.epoch, links })
             });
+            if lanes == ALL_LANES && self.lanes.is_empty() && self.between_lanes.is_none() {
+                return self.fences[..=scope as usize].fill(Some(past.clone()));
+            }
             let is_locking = has_lane(self.locking, lane);
             let clock = self.lane(lane);
             clock.fences[..=scope as usize].fill(Some(past.clone()));
@@ -167,7 +171,7 @@ impl WarpClock {
     }
 
     pub fn has_fenced(&self, block: &BlockClock) -> bool {
-        !self.lanes.is_empty() || block.fences[Scope::Block as usize].is_some()
+        !self.lanes.is_empty() || [&self.fences, &block.fences].iter().any(|it| it[Scope::Block as usize].is_some())
     }
 
     #[inline]
@@ -197,8 +201,8 @@ impl WarpClock {
             _ => Some(scope),
         };
         let Some(widest) = widest else { return };
-        let own = own.map(|own| (self.first_thread + lane as u32, &own.fences));
-        for (thread, fences) in own.into_iter().chain([(block.first_thread, &block.fences)]) {
+        let own = (self.first_thread + lane as u32, own.map_or(&self.fences, |own| &own.fences));
+        for (thread, fences) in [own, (block.first_thread, &block.fences)] {
             for fence_scope in [Scope::Device, Scope::Block] {
                 if let Some(past) = &fences[fence_scope as usize] {
                     channels.release(flag, fence_scope.min(widest), thread, past);
@@ -231,7 +235,7 @@ impl WarpClock {
 
     fn lane(&mut self, lane: usize) -> &mut LaneClock {
         if self.lanes.is_empty() {
-            self.lanes.resize_with(WARP_THREADS, LaneClock::default);
+            self.lanes.resize_with(WARP_THREADS, || LaneClock { fences: self.fences.clone(), ..LaneClock::default() });
         }
         &mut self.lanes[lane]
     }

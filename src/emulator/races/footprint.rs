@@ -273,12 +273,11 @@ impl Footprint {
                 State::Uniform(bits) if choose(Line::uniform(bits)) != 0 => set.insert(page_range(number, self.len)),
                 State::Uniform(_) | State::Untouched => {}
                 State::Detailed(_) => {
-                    for index in 0..self.line_count(number) {
-                        let bytes = choose(self.line_in(page.state, index));
-                        if bytes != 0 {
-                            set.insert_mask(number * PAGE_BYTES + index * LINE_BYTES, bytes);
-                        }
+                    let mut masks = [0; PAGE_LINES];
+                    for (index, mask) in masks.iter_mut().enumerate().take(self.line_count(number)) {
+                        *mask = choose(self.line_in(page.state, index));
                     }
+                    set.insert_masks(number * PAGE_BYTES, &masks);
                 }
             }
         }
