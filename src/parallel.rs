@@ -12,6 +12,8 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 /// How often `side_by_side` looks around while it only waits.
 const LOOK_INTERVAL: Duration = Duration::from_millis(20);
+/// Of the memory that a helper has freed.
+const KEPT_BYTES: usize = 8 << 20;
 
 static HELPERS: Mutex<Option<Arc<ThreadPool>>> = Mutex::new(None);
 static ARE_HELPERS_DISMISSED: AtomicBool = AtomicBool::new(false);
@@ -69,6 +71,9 @@ fn helpers(threads: usize) -> Option<Arc<ThreadPool>> {
         && let Ok(larger) = with_signals_blocked(build)
     {
         *pool = Some(Arc::new(larger));
+        // glibc keeps up to twice the largest block that it has seen freed. Otherwise it would give back each thread's
+        // memory after each job, and the next would fault it in again.
+        drop(std::hint::black_box(Vec::<u8>::with_capacity(KEPT_BYTES / 2)));
     }
     pool.clone()
 }
