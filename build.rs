@@ -12,15 +12,28 @@ fn main() {
     println!("cargo::rerun-if-changed=kernels/ptx/experiments");
     println!("cargo::rerun-if-changed=web");
 
-    // A user's program is loaded into a runner, and finds our CUDA runtime and the hooks of its host code there.
-    for symbols in ["cuda*", "__cuda*", "__tsan_*", "__asan_*", "__wrap_*", "gpumem_*", "tmpfile*"] {
-        println!("cargo::rustc-link-arg-bins=-Wl,--export-dynamic-symbol={symbols}");
+    if env::var("TARGET").is_ok_and(|target| target == "x86_64-unknown-linux-gnu") {
+        link_as_library_too();
     }
 
     println!("cargo::rustc-check-cfg=cfg(has_gpu, has_nvrtc, has_headers, has_nvcc)");
     // A release build is not incremental, so a change of variable would compile it all again.
     if env::var("PROFILE").is_ok_and(|profile| profile == "debug") {
         enable_tests();
+    }
+}
+
+/// The one file is both the command and a shared library: the CUDA runtime and driver of checked programs, with the
+/// hooks of their host code. A library can be run if it has an entry point and names its loader, as `main.rs` does.
+fn link_as_library_too() {
+    let exports =
+        PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default()).join("src/program/abi/exports.map");
+    println!("cargo::rerun-if-changed={}", exports.display());
+    let script = format!("--version-script={}", exports.display());
+    for option in
+        ["-shared", "-l:Scrt1.o", "-Wl,-e,_start,-Bsymbolic,-soname=libgpumem.so,-z,nodelete", "-Xlinker", &script]
+    {
+        println!("cargo::rustc-link-arg-bins={option}");
     }
 }
 

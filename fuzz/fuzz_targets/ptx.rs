@@ -56,8 +56,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let mut add =
         |bytes: u64| cuda.allocations.add(Allocation::new(Space::Device, bytes.min(1 << 39), Origin::Variable));
     let array = add(ARRAY_BYTES);
-    let files = [emulator::SourceFile { name: "source.cu", text: "" }];
-    let Ok((program, _)) = emulator::load(text, &files, &mut |variable| (add(variable.bytes), None)) else { return };
+    let files = emulator::SourceFile::only("source.cu", "");
+    let Ok((program, _)) = emulator::load(&[text], &files, &mut |variable| (add(variable.bytes), None)) else { return };
     let address = emulator::address_of(Place::start_of(array), &cuda.allocations).unwrap();
     for kernel in module.kernels().take(2) {
         // A pointer and then a count, over and over.

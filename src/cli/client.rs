@@ -182,6 +182,7 @@ impl Message {
         };
         let places = vec![Place { file: format!("{file} (source)"), label: None, shown }];
         Diagnostic {
+            stack: None,
             severity: &self.severity,
             kind: "compiler",
             message: &self.message,

@@ -16,6 +16,8 @@ pub struct Diagnostic<'a> {
     pub message: &'a str,
     /// The cause, then any other places involved.
     pub places: Vec<Place<'a>>,
+    /// A line for each frame, innermost first.
+    pub stack: Option<String>,
     pub note: Option<&'a str>,
     pub fix: Option<&'a str>,
 }
@@ -41,9 +43,14 @@ impl Diagnostic<'_> {
         let level = if self.severity == "error" { Level::ERROR } else { Level::WARNING };
         let title = level.with_name(inert(self.severity)).primary_title(inert(self.message)).id(inert(self.kind));
         let elements = (0..self.places.len()).flat_map(|index| self.elements(index));
+        let stack = self.stack.as_deref().map(|stack| Level::NOTE.with_name("stack").message(inert(stack)));
         let note = self.note.map(|note| Level::NOTE.message(inert(note)));
         let fix = self.fix.map(|fix| Level::HELP.with_name("fix").message(inert(fix)));
-        Renderer::styled().render(&[Group::with_title(title).elements(elements).elements(note).elements(fix)])
+        Renderer::styled().render(&[Group::with_title(title)
+            .elements(elements)
+            .elements(stack)
+            .elements(note)
+            .elements(fix)])
     }
 
     fn elements(&self, index: usize) -> Vec<Element<'static>> {
@@ -157,8 +164,15 @@ mod tests {
         };
         let places =
             vec![place("used", 9, "/*\x1b*/ *ptr = 1;", Some(8)), place("freed\u{202e}", 4, "  free(ptr);", None)];
-        let diagnostic =
-            Diagnostic { severity: "error", kind: "k", message: "m\x1b[2J", places, note: None, fix: Some("f\u{9b}") };
+        let diagnostic = Diagnostic {
+            severity: "error",
+            kind: "k",
+            message: "m\x1b[2J",
+            places,
+            stack: None,
+            note: None,
+            fix: Some("f\u{9b}"),
+        };
         let expected = r"error[k]: m\u001b[2J
  --> main.cu:9:13
   |
@@ -183,7 +197,8 @@ mod tests {
             shown: Shown::in_file(source, number, None),
         };
         let places = vec![place("used", 6), place("made", 1), place("freed", 2), place("beyond", 99)];
-        let diagnostic = Diagnostic { severity: "error", kind: "k", message: "m", places, note: None, fix: None };
+        let diagnostic =
+            Diagnostic { severity: "error", kind: "k", message: "m", places, stack: None, note: None, fix: None };
         let expected = r"error[k]: m
  --> main.cu:6:3
   |

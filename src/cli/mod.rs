@@ -1,11 +1,14 @@
 //! The command line: its arguments and subcommands.
 
+mod baseline;
 mod batch;
 mod bench;
 mod check;
+mod checks;
 mod client;
 mod compare;
 mod diagnostic;
+mod exec;
 mod experiments;
 #[cfg(test)]
 mod fault_tests;
@@ -14,8 +17,10 @@ mod interrupt;
 mod job;
 mod logging;
 mod probe;
+mod remark;
 mod report;
 mod run;
+mod sarif;
 mod saved;
 mod serve;
 mod target;
@@ -46,6 +51,8 @@ enum Command {
     Experiments(experiments::Options),
     /// Run CUDA programs and name their memory mistakes; or run a scenario or an experiment
     Run(Box<run::Options>),
+    /// Run a build, tests or a program, with all the CUDA that it compiles and starts checked
+    Exec(Box<exec::Options>),
     /// Measure the memory system
     Bench(bench::Options),
     /// Test every GPU of this host, or of many servers; exit 0 for a pass, 1 for a failure, 3 if inconclusive
@@ -64,11 +71,15 @@ enum Command {
 
 /// Runs the `gpumem` command with this process's arguments.
 pub fn main() -> ExitCode {
+    if let Some(code) = exec::run_build_step() {
+        return code;
+    }
     let arguments = parse_arguments();
     let outcome = match arguments.command.unwrap_or_else(|| Command::Serve(Box::new(arguments.serve))) {
         Command::Serve(options) => serve::run(*options),
         Command::Experiments(options) => Ok(Exit::of(experiments::run(&options)).into()),
         Command::Run(options) => Ok(Exit::of(run::run(*options)).into()),
+        Command::Exec(options) => Ok(Exit::of(exec::run(&options)).into()),
         Command::Bench(options) => Ok(Exit::of(bench::run(&options)).into()),
         Command::Check(options) => Ok(Exit::of(check::run(&options)).into()),
         Command::Compare(options) => Ok(Exit::of(compare::run(&options)).into()),

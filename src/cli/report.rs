@@ -130,12 +130,21 @@ impl Report {
             places
                 .extend(related.iter().flatten().map(|it| in_source(label, it.line, &it.text, Some(it.label.clone()))));
             places.extend(self.place_of(*step, label, &lines));
-            page.line("").diagnostic(&Diagnostic { severity, kind, message, places, note: None, fix: Some(fix) });
+            page.line("").diagnostic(&Diagnostic {
+                stack: None,
+                severity,
+                kind,
+                message,
+                places,
+                note: None,
+                fix: Some(fix),
+            });
         }
         for row in self.traffic.iter().flatten() {
             let Some(message) = &row.advice else { continue };
             let places = vec![in_source(label, row.line, &row.text, Some(row.cost()))];
             page.line("").diagnostic(&Diagnostic {
+                stack: None,
                 severity: "advice",
                 kind: "traffic",
                 message,

@@ -50,6 +50,10 @@ pub struct Launch {
     pub shape: Shape,
     pub stream: StreamId,
     pub is_cooperative: bool,
+    /// The kernel is Thrust's or CUB's.
+    pub is_of_library: bool,
+    /// What its calls are known to need, if it was measured.
+    pub stack_bytes: Option<u32>,
     /// Laid out as `Program::parameters` says.
     pub arguments: Vec<u8>,
     /// Each word of them that may be a pointer, with its offset.

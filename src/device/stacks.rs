@@ -1,6 +1,6 @@
 //! Call stacks, each kept once, so that a `Site` can name a whole one and still be a number.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 use crate::rules::Site;
 
@@ -11,7 +11,9 @@ const MAX_DEEP_STACKS: usize = 1 << 16;
 
 #[derive(Debug, PartialEq)]
 pub struct StackFrame {
+    /// As it is written where it is defined, and again with its namespaces and its class.
     pub function: String,
+    pub full_name: String,
     /// Its file and its line, as `ptx::line_code` numbers them.
     pub line: u32,
 }
@@ -20,7 +22,7 @@ pub struct StackFrame {
 pub struct Stacks {
     /// By a site's stack number, which counts from 1.
     all: Vec<Box<[StackFrame]>>,
-    by_code: HashMap<Box<[u64]>, Site>,
+    by_code: FxHashMap<Box<[u64]>, Site>,
 }
 
 impl Stacks {
@@ -49,7 +51,8 @@ mod tests {
     #[test]
     fn one_line_is_one_place_whatever_led_there() {
         let mut stacks = Stacks::default();
-        let frame = |code: u64| StackFrame { function: format!("f{code}"), line: code as u32 };
+        let frame =
+            |code: u64| StackFrame { function: format!("f{code}"), full_name: String::new(), line: code as u32 };
         let [first, other, again] = [[7, 20], [7, 30], [7, 20]].map(|code| stacks.intern(code.into_iter(), frame));
         assert_eq!([first, other, again], [Site::at_line(7); 3]);
         assert_eq!((first.stack(), stacks.frames(other)), (again.stack(), &[frame(7), frame(30)][..]));

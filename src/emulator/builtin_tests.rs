@@ -26,7 +26,7 @@ impl Device {
         let ptx = std::fs::read_to_string(format!("{}/kernels/ptx/{module}.ptx", env!("CARGO_MANIFEST_DIR"))).unwrap();
         let platform = Platform { pageable_access: Some(false), ..Platform::UNKNOWN };
         let (mut cuda, mut memory, mut variables) = (Context::new(platform), HashMap::new(), HashMap::new());
-        let (program, _) = load(&ptx, &[], &mut |variable| {
+        let (program, _) = load(&[&ptx], &[], &mut |variable| {
             let id = cuda.allocations.add(Allocation::new(Space::Device, variable.bytes, Origin::Variable));
             memory.insert(address(&cuda, id), vec![0; variable.bytes as usize]);
             variables.insert(variable.name, address(&cuda, id));

@@ -5,7 +5,7 @@ use std::mem::discriminant;
 use rustc_hash::FxHashMap;
 
 use super::memory::Mark;
-use super::mistake::{Found, KernelMistake, Lapse, Memory, Thread, UndefinedValue, Use, Verb};
+use super::mistake::{Found, KernelMistake, Lapse, Memory, Thread, Use, Verb};
 
 /// Of errors, and again of warnings, so that no number of warnings hides an error.
 const MAX_ENTRIES: usize = 256;
@@ -57,19 +57,9 @@ impl Log {
     }
 
     /// Gives the mark that follows an undefined value from here on.
-    pub fn note_undefined(
-        &mut self,
-        key: Key,
-        times: u32,
-        describe: impl FnOnce() -> (UndefinedValue, u32, Thread),
-    ) -> Mark {
+    pub fn note_undefined(&mut self, key: Key, times: u32, describe: impl FnOnce() -> Found) -> Mark {
         let index = *self.undefined_by_key.entry(key).or_insert_with(|| {
-            let (value, line, thread) = describe();
-            self.undefined.push(Found::new(
-                KernelMistake::Undefined { value, used_as: Use::Later, used_line: 0 },
-                line,
-                thread,
-            ));
+            self.undefined.push(describe());
             self.undefined.len() - 1
         });
         self.undefined[index].count += u64::from(times);
@@ -80,8 +70,10 @@ impl Log {
         let Some((index, first)) = mark.value().map(|index| (index, self.undefined[index].clone())) else { return };
         let KernelMistake::Undefined { value, .. } = first.mistake else { return };
         let mistake = KernelMistake::Undefined { value, used_as, used_line };
-        self.note(Key { instruction: usize::MAX, detail: index as u64 }, times, || {
-            Found::new(mistake, first.line, first.thread)
+        self.note(Key { instruction: usize::MAX, detail: index as u64 }, times, || Found {
+            mistake,
+            count: 0,
+            ..first
         });
     }
 
@@ -113,7 +105,7 @@ impl Log {
 
 impl Found {
     pub fn new(mistake: KernelMistake, line: u32, thread: Thread) -> Self {
-        Self { mistake, line, thread, count: 0, also_at: Vec::new() }
+        Self { mistake, line, thread, count: 0, also_at: Vec::new(), stack: Vec::new() }
     }
 
     /// Whether one of these errors is the reason for it.

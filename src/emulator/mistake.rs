@@ -17,6 +17,8 @@ pub struct Found {
     pub count: u64,
     /// Where the same mistake shows again.
     pub also_at: Vec<u32>,
+    /// The user's frames when it showed, innermost first. It may have been caused elsewhere.
+    pub stack: Vec<crate::ptx::Frame>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]

@@ -20,6 +20,9 @@ pub struct Program {
     pub(super) shared_windows: SharedWindows,
     pub(super) constant_variables: Vec<AllocationId>,
     pub(super) returns: Returns,
+    /// These two are as in `ptx::Module`.
+    pub(super) frames: Vec<crate::ptx::Frame>,
+    pub library_lines: std::collections::HashSet<u32>,
 }
 
 pub struct SharedVariable {
@@ -93,6 +96,8 @@ pub struct Instruction {
     /// A predicate, and the value that it must have.
     pub guard: Option<(Register, bool)>,
     pub line: u32,
+    /// The number of that line among `Program::frames`, or zero if that does not fit.
+    pub source_frame: u16,
     /// Its place in an order where paths join after they part, and a loop comes before what follows it.
     pub rank: u32,
     /// How many instructions from this one on are arithmetic with no guard, and follow each other in rank too.

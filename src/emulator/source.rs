@@ -2,19 +2,32 @@
 
 use std::collections::HashSet;
 
-use crate::ptx::line_code;
+use crate::ptx::{file_and_line, line_code};
 use crate::toolchain::code::{self, Token};
 
 #[derive(Clone, Copy)]
 pub struct SourceFile<'a> {
-    /// How its path ends in the PTX's `.file`.
+    /// For `ptx::line_code`.
+    pub number: usize,
+    /// How its path ends in the PTX's `.file`. With no line information, a function's symbol.
     pub name: &'a str,
-    pub text: &'a str,
+    /// `None` if it is not at hand.
+    pub text: Option<&'a str>,
+}
+
+impl<'a> SourceFile<'a> {
+    pub fn only(name: &'a str, text: &'a str) -> [Self; 1] {
+        [Self { number: 0, name, text: Some(text) }]
+    }
 }
 
 /// Where the code says `return`, itself or through a macro. CUDA lets threads return before a barrier, but not branch
 /// around one, and the two compile alike.
-pub struct Returns(Vec<Return>);
+pub struct Returns {
+    all: Vec<Return>,
+    /// The files whose text is not known, where any line may return.
+    unread: Vec<usize>,
+}
 
 struct Return {
     line: u32,
@@ -26,7 +39,7 @@ struct Return {
 
 impl Returns {
     pub fn find(files: &[SourceFile]) -> Self {
-        let codes = Vec::from_iter(files.iter().map(|file| code::bare(file.text)));
+        let codes = Vec::from_iter(files.iter().map(|file| code::bare(file.text.unwrap_or_default())));
         let mut returning = HashSet::from(["return"]);
         // One macro may use another, which a later file defines.
         let macros = Vec::from_iter(codes.iter().flat_map(|code| code::macros(code)));
@@ -37,36 +50,25 @@ impl Returns {
             returning.insert(name);
         }
         let mut returns = Vec::new();
-        for (file, code) in codes.iter().enumerate() {
-            // The line and the depth of the function that is open.
-            let (mut depth, mut function, mut has_parameters, mut barrier_line) = (0, None, false, 0);
-            for Token { text, line } in code::tokens(code) {
-                let line = line_code(file, line);
-                match text {
-                    "{" => {
-                        function = function.or(has_parameters.then_some((line, depth)));
-                        depth += 1;
-                    }
-                    "}" => {
-                        depth -= 1;
-                        function.take_if(|(_, opened_at)| *opened_at == depth);
-                    }
-                    "sync" | "__syncthreads" => barrier_line = line,
-                    _ if returning.contains(text) => {
-                        let function_line = function.map_or(0, |(line, _)| line);
-                        returns.push(Return { line, function_line, follows_barrier: barrier_line == line });
-                    }
-                    _ => {}
+        for (file, code) in files.iter().zip(&codes) {
+            let mut barrier_line = 0;
+            for (Token { text, line }, function) in code::in_functions(code) {
+                let line = line_code(file.number, line);
+                if text == "sync" || text == "__syncthreads" {
+                    barrier_line = line;
+                } else if returning.contains(text) {
+                    let function_line = function.map_or(0, |it| line_code(file.number, it.line));
+                    returns.push(Return { line, function_line, follows_barrier: barrier_line == line });
                 }
-                has_parameters = text == ")" || (has_parameters && !["{", "}", ";"].contains(&text));
             }
         }
-        Self(returns)
+        returns.sort_by_key(|it| it.line);
+        Self { all: returns, unread: files.iter().filter(|file| file.text.is_none()).map(|file| file.number).collect() }
     }
 
     /// Whether a thread that last branched at one line, and never came to the barrier at another, may have returned.
     pub fn may_explain(&self, branch_line: u32, barrier_line: u32) -> bool {
-        let later = &self.0[self.0.partition_point(|it| it.line < branch_line)..];
+        let later = &self.all[self.all.partition_point(|it| it.line < branch_line)..];
         let explains = |next: &Return| {
             // Only a barrier in a function above the kernel, or one that is behind the thread already, has an earlier line.
             let is_in_time = barrier_line <= branch_line
@@ -74,6 +76,6 @@ impl Returns {
                 || (next.line == barrier_line && !next.follows_barrier);
             is_in_time && next.function_line <= branch_line && (barrier_line != branch_line || next.line == branch_line)
         };
-        branch_line == 0 || later.first().is_some_and(explains)
+        branch_line == 0 || self.unread.contains(&file_and_line(branch_line).0) || later.first().is_some_and(explains)
     }
 }

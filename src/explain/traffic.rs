@@ -1,6 +1,6 @@
 //! Memory traffic as a report gives it, with advice for a line that wastes much.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +8,11 @@ use crate::emulator::{Layout, Request, Traffic, TrafficByLine, TrafficSpace, Ver
 
 /// Summed over launches.
 #[derive(Default)]
-pub struct TrafficByKernel(BTreeMap<String, TrafficByLine>);
+pub struct TrafficByKernel {
+    all: BTreeMap<String, TrafficByLine>,
+    /// For each kernel, the lines that get no advice.
+    unadvised: BTreeMap<String, BTreeSet<u32>>,
+}
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TrafficRow {
@@ -26,15 +30,19 @@ pub struct TrafficRow {
 
 impl TrafficByKernel {
     pub fn add(&mut self, kernel: &str, launch: &TrafficByLine) {
-        let sums = self.0.entry(kernel.to_owned()).or_default();
+        let sums = self.all.entry(kernel.to_owned()).or_default();
         for (key, counts) in launch {
             sums.entry(*key).or_default().add(counts);
         }
     }
 
+    pub fn withhold_advice(&mut self, kernel: &str, lines: impl Iterator<Item = u32>) {
+        lines.for_each(|line| _ = self.unadvised.entry(kernel.to_owned()).or_default().insert(line));
+    }
+
     pub fn rows(&self) -> impl Iterator<Item = TrafficRow> {
-        self.0.iter().flat_map(|(kernel, lines)| {
-            lines.iter().map(|(&(line, space, verb), counts)| TrafficRow {
+        self.all.iter().flat_map(move |(kernel, lines)| {
+            lines.iter().map(move |(&(line, space, verb), counts)| TrafficRow {
                 kernel: kernel.clone(),
                 line,
                 space: space.to_string(),
@@ -42,7 +50,8 @@ impl TrafficByKernel {
                 requests: counts.requests,
                 transactions: counts.transactions,
                 ideal: counts.ideal,
-                advice: advise(space, verb, counts),
+                advice: advise(space, verb, counts)
+                    .filter(|_| self.unadvised.get(kernel).is_none_or(|it| !it.contains(&line))),
                 worst: counts.worst,
             })
         })

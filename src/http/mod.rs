@@ -31,6 +31,7 @@ mod upload;
 pub use access::{Access, AccessOptions};
 pub use app::{App, Limits};
 pub use docs::openapi_yaml;
+pub use program_report::ProcessReport;
 pub use server::serve;
 
 use self::app::{Routes, Shared, State};

@@ -7,10 +7,9 @@ use super::report_parts::{Checked, CompilerMessage, Evidence, Lines, MemoryState
 use crate::backend::BackendName;
 use crate::document::Base64;
 use crate::explain::{FindingKind, Severity, TrafficRow};
-use crate::program::{self, Line};
-use crate::ptx::file_and_line;
+use crate::program::{self, CallFrame, Ending, Line, Stopped, Verdict};
 use crate::rules::Site;
-use crate::runner::Printed;
+use crate::runner::{Printed, signal_name};
 use crate::scenario::Outcome;
 use crate::service;
 use crate::toolchain::program::DataFile;
@@ -53,6 +52,8 @@ pub struct ProgramReport {
     #[schema(required)]
     signal: Option<String>,
     findings: Vec<ProgramFinding>,
+    /// How many further findings were silenced, by `ignore`, by `baseline` or by a comment.
+    suppressed: usize,
     /// What each line of the emulated kernels asked of global and shared memory.
     traffic: Vec<Traffic>,
     /// `all` only if no check lapsed anywhere in the run. Otherwise `part`, and `notes` says what and where.
@@ -90,6 +91,11 @@ struct ProgramFinding {
     text: Option<String>,
     /// The other places involved.
     related: Vec<Related>,
+    /// The calls that led there, in the program's own code, innermost first. Inlined calls are among them, and a
+    /// kernel's frames are followed by those of its launch.
+    stack: Vec<StackFrame>,
+    /// With `file`, it names this finding in a `baseline`. It stays the same when lines move.
+    fingerprint: String,
     /// This and the rest are only for a mistake inside a kernel: the `threadIdx` of a thread that made it.
     thread: Option<Vec<u32>>,
     /// That thread's `blockIdx`.
@@ -98,6 +104,15 @@ struct ProgramFinding {
     count: Option<u64>,
     /// Only for a `data_race`.
     race: Option<Race>,
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Serialize, ToSchema)]
+struct StackFrame {
+    function: String,
+    /// Absent, with `line`, for code that has no line information.
+    file: Option<String>,
+    line: Option<u32>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -125,7 +140,8 @@ struct ProgramCompiler {
 
 impl From<service::ProgramReport> for ProgramReport {
     fn from(report: service::ProgramReport) -> Self {
-        let files = Files(report.files.iter().map(|file| Lines::new(&file.name, &file.text)).collect());
+        let files = Files(report.files.iter().map(|file| Some(Lines::new(&file.name, &file.text))).collect());
+        let (findings, suppressed) = files.findings(report.findings);
         let [(stdout, stdout_base64), (stderr, stderr_base64)] = [report.stdout, report.stderr].map(text_and_bytes);
         let written = |DataFile { name, bytes }| WrittenFile { name, bytes: bytes.len() as u64, base64: Base64(bytes) };
         Self {
@@ -142,8 +158,9 @@ impl From<service::ProgramReport> for ProgramReport {
             refused: report.refused,
             exit_code: report.exit_code,
             signal: report.signal,
-            findings: report.findings.into_iter().map(|finding| files.finding(finding)).collect(),
-            traffic: report.traffic.into_iter().map(|row| files.traffic(row)).collect(),
+            findings,
+            suppressed,
+            traffic: report.traffic.into_iter().filter_map(|row| files.traffic(row)).collect(),
             checked: Checked::new(report.is_wholly_checked),
             calls: report.calls.into_iter().map(|call| files.call(call)).collect(),
             compiler: ProgramCompiler {
@@ -161,16 +178,94 @@ fn text_and_bytes(printed: Printed) -> (String, Option<Base64>) {
     (printed.text(), printed.needs_bytes().then_some(Base64(printed.bytes)))
 }
 
-struct Files<'a>(Vec<Lines<'a>>);
+/// One process that `gpumem exec` has checked. Its output and its files are its own affair.
+#[derive(Serialize)]
+pub struct ProcessReport {
+    command: Vec<String>,
+    backend: BackendName,
+    evidence: Evidence,
+    outcome: Outcome,
+    ran_to_end: bool,
+    /// As the program chose it, though an error finding then turns 0 into 1.
+    exit_code: Option<i32>,
+    signal: Option<String>,
+    findings: Vec<ProgramFinding>,
+    suppressed: usize,
+    traffic: Vec<Traffic>,
+    checked: Checked,
+    calls: Vec<RuntimeCall>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    notes: Vec<String>,
+}
+
+impl ProcessReport {
+    /// `files` has the name and the text of each, by number, or `None` for a function that stands for one.
+    pub fn new(
+        command: Vec<String>,
+        report: program::Checked,
+        verdicts: Vec<Verdict>,
+        files: &[Option<(&str, &str)>],
+    ) -> Self {
+        let files = Files(files.iter().map(|file| file.map(|(name, text)| Lines::new(name, text))).collect());
+        let (findings, suppressed) = files.findings(report.findings.into_iter().zip(verdicts).collect());
+        let (ending, mut notes) = (report.ending.filter(|_| report.stopped.is_none()), report.notes);
+        if !report.has_ended {
+            notes.push(
+                "The process was killed, or replaced by another program, or is still running. The rest is unchecked."
+                    .into(),
+            );
+        }
+        Self {
+            command,
+            backend: BackendName::Cpu,
+            evidence: Evidence::Predicted,
+            outcome: match (report.stopped, ending) {
+                (Some(Stopped::Timeout), _) => Outcome::Timeout,
+                (_, Some(Ending::Signal(_))) => Outcome::HostCrash,
+                _ if report.has_failed_call => Outcome::CudaError,
+                _ => Outcome::Ok,
+            },
+            ran_to_end: ending.is_some(),
+            exit_code: if let Some(Ending::Exit(code)) = ending { Some(code) } else { None },
+            signal: if let Some(Ending::Signal(signal)) = ending { Some(signal_name(signal)) } else { None },
+            findings,
+            suppressed,
+            traffic: report.traffic.into_iter().filter_map(|row| files.traffic(row)).collect(),
+            checked: Checked::new(report.is_wholly_checked && report.has_ended),
+            calls: report.calls.into_iter().map(|call| files.call(call)).collect(),
+            notes,
+        }
+    }
+}
+
+/// By number. A function that stands for a file has no lines.
+struct Files<'a>(Vec<Option<Lines<'a>>>);
 
 impl Files<'_> {
-    fn place(&self, line: Option<Line>) -> (Option<String>, Option<u32>) {
-        line.map(|line| (self.0[line.file].file.to_owned(), line.number)).unzip()
+    fn lines(&self, line: Option<Line>) -> Option<(&Lines<'_>, u32)> {
+        Some((self.0.get(line?.file)?.as_ref()?, line?.number))
     }
 
-    fn finding(&self, finding: program::ProgramFinding) -> ProgramFinding {
+    fn place(&self, line: Option<Line>) -> (Option<String>, Option<u32>) {
+        self.lines(line).map(|(lines, number)| (lines.file.to_owned(), number)).unzip()
+    }
+
+    /// Those that are shown, and the number of the others.
+    fn findings(&self, all: Vec<(program::ProgramFinding, Verdict)>) -> (Vec<ProgramFinding>, usize) {
+        let (silenced, shown): (Vec<_>, Vec<_>) = all.into_iter().partition(|(_, verdict)| verdict.is_silenced);
+        (
+            shown.into_iter().map(|(finding, verdict)| self.finding(finding, verdict.fingerprint)).collect(),
+            silenced.len(),
+        )
+    }
+
+    fn finding(&self, finding: program::ProgramFinding, fingerprint: String) -> ProgramFinding {
         let (file, line) = self.place(finding.line);
-        let related = |(line, label): (Line, String)| self.0[line.file].related(line.number, label);
+        let related = |(line, label)| self.lines(Some(line)).map(|(lines, number)| lines.related(number, label));
+        let frame = |CallFrame { function, line }| {
+            let (file, line) = self.place(Some(line));
+            StackFrame { function, file, line }
+        };
         ProgramFinding {
             kind: finding.kind,
             severity: finding.severity,
@@ -178,8 +273,10 @@ impl Files<'_> {
             fix: finding.fix,
             file,
             line,
-            text: finding.line.and_then(|line| self.0[line.file].quote(line.number)),
-            related: finding.related.into_iter().map(related).collect(),
+            text: self.lines(finding.line).and_then(|(lines, number)| lines.quote(number)),
+            related: finding.related.into_iter().filter_map(related).collect(),
+            stack: finding.stack.into_iter().map(frame).collect(),
+            fingerprint,
             thread: finding.thread.map(Vec::from),
             block: finding.block.map(Vec::from),
             count: finding.count,
@@ -187,9 +284,9 @@ impl Files<'_> {
         }
     }
 
-    fn traffic(&self, row: TrafficRow) -> Traffic {
-        let (file, line) = file_and_line(row.line);
-        self.0[file].traffic(TrafficRow { line, ..row })
+    fn traffic(&self, row: TrafficRow) -> Option<Traffic> {
+        let (lines, line) = self.lines(Line::of(Site::at_line(row.line)))?;
+        Some(lines.traffic(TrafficRow { line, ..row }))
     }
 
     fn call(&self, call: program::CallRow) -> RuntimeCall {

@@ -23,6 +23,8 @@ use super::program_report::ProgramReport;
 use super::reply::{Json, typed};
 use super::{Result, Routes, Shared, State};
 use crate::document::{self, Error, Object, Raw, Text};
+use crate::explain::FindingKind;
+use crate::program::{Known, Silence};
 use crate::runner::{Input, Stage};
 use crate::service::{Admitted, Charge, RunOptions};
 use crate::toolchain::program::{DataFile, MAX_DATA_BYTES, SourceFile, Sources, is_code};
@@ -67,6 +69,10 @@ struct Program<'a> {
     stdin: Option<Raw<'a>>,
     /// For nvcc, from an allow-list.
     options: Option<Vec<String>>,
+    /// Kinds of finding to silence.
+    ignore: Option<Vec<FindingKind>>,
+    /// Findings to silence, as an earlier report gave them.
+    baseline: Option<Vec<Known>>,
 }
 
 /// Text, which the program gets as UTF-8, or any bytes as base64.
@@ -181,7 +187,8 @@ fn read(body: Whole) -> Result<Input, Error> {
     }
     let main = SourceFile { name: program.name.unwrap_or_else(|| DEFAULT_NAME.into()), text: program.source };
     let sources = Sources::among(main, &files, program.options.unwrap_or_default())?;
-    Ok(Input { sources, files, args, stdin })
+    let baseline = program.baseline.into_iter().flatten().collect();
+    Ok(Input { sources, files, args, stdin, silence: Silence { kinds: program.ignore.unwrap_or_default(), baseline } })
 }
 
 fn bytes_of(contents: Raw) -> Result<Vec<u8>, Error> {

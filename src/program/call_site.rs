@@ -2,7 +2,7 @@
 
 use super::debug::{DebugInfo, Function, Variable};
 use super::host::raw;
-use super::host::stack::Frame;
+use super::host::stack::{self, Frame};
 use crate::rules::Site;
 
 /// No line of the user's is involved.
@@ -22,6 +22,8 @@ pub struct CallSite {
     pub frames: Vec<Frame>,
     /// A header's code made the call, as Thrust's does.
     pub is_in_library: bool,
+    /// The calling code was compiled with checks. If not it has no `frames`, and its loads and stores go unseen.
+    pub is_checked: bool,
 }
 
 /// A variable that exists now.
@@ -39,7 +41,20 @@ impl CallSite {
         let depth = caller.and_callers().position(|frame| is_users(&frame));
         let frames = Vec::from_iter(caller.and_callers().filter(is_users));
         let at = debug.stack_site(frames.iter().map(|frame| frame.resumes_at));
-        Self { callee, at, frames, is_in_library: depth.is_none_or(|depth| depth >= WRAPPER_FRAMES) }
+        Self { callee, at, frames, is_in_library: is_in_library(depth), is_checked: true }
+    }
+
+    /// For a call of CUDA's, which any code may make.
+    pub fn of_any_code(debug: &DebugInfo, callee: &'static str, caller: Frame) -> Self {
+        if debug.is_checked(caller.resumes_at) {
+            return Self::new(debug, callee, caller);
+        }
+        // Such code keeps no frame pointers, so this takes the unwinder.
+        let callers = stack::return_addresses().into_iter().skip_while(|&address| address != caller.resumes_at);
+        let is_users = Vec::from_iter(callers.map(|it| (it, debug.open(it).and_then(|_| debug.site(it)).is_some())));
+        let at = debug.stack_site(is_users.iter().filter_map(|&(address, is_users)| is_users.then_some(address)));
+        let is_in_library = is_in_library(is_users.iter().position(|&(_, is_users)| is_users));
+        Self { callee, at, frames: Vec::new(), is_in_library, is_checked: false }
     }
 
     /// The frame that made the call, unless a library did.
@@ -75,6 +90,11 @@ impl CallSite {
         };
         self.variables(debug).find(holds).map(|(_, variable, _)| variable)
     }
+}
+
+/// `depth` is that of the user's innermost frame.
+fn is_in_library(depth: Option<usize>) -> bool {
+    depth.is_none_or(|depth| depth >= WRAPPER_FRAMES)
 }
 
 /// As `CallSite::at`, for callers that need no more.

@@ -21,6 +21,7 @@ use crate::rules::Site;
 const MAX_FINDINGS: usize = 64;
 const MAX_NOTES: usize = 32;
 const MAX_TRAFFIC_ROWS: usize = 2000;
+const SMALL_LAUNCH: Duration = Duration::from_micros(300);
 const INTERVAL: Duration = Duration::from_millis(100);
 
 /// What the runtime sends on while the program runs.
@@ -63,6 +64,15 @@ pub struct Checked {
     /// A GPU should print the very same: no error was found, and nothing rested on times, the device's properties,
     /// rounding or the order of threads.
     pub is_repeatable: bool,
+    /// How the program is ending, where there is no server to see that.
+    #[serde(skip)]
+    pub ending: Option<Ending>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Ending {
+    Exit(i32),
+    Signal(i32),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -91,12 +101,22 @@ pub struct ProgramFinding {
     pub message: String,
     pub fix: String,
     pub related: Vec<(Line, String)>,
+    /// The user's own frames, innermost first. A kernel's are followed by those of its launch.
+    pub stack: Vec<CallFrame>,
+    /// It is withdrawn if the program turns out to deal with it.
+    pub is_provisional: bool,
     /// These three are only for a mistake inside a kernel.
     pub thread: Option<[u32; 3]>,
     pub block: Option<[u32; 3]>,
     pub count: Option<u64>,
     /// Its lines are sites.
     pub race: Option<RaceSides>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct CallFrame {
+    pub function: String,
+    pub line: Line,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -129,6 +149,11 @@ impl Findings {
     pub fn new(publisher: Publisher) -> Self {
         let report = Checked { is_wholly_checked: true, is_repeatable: true, ..Checked::default() };
         Self { report, traffic: TrafficByKernel::default(), mistakes: 0, publisher }
+    }
+
+    /// For the child of a fork, whose report is its own.
+    pub fn start_afresh(&mut self) {
+        *self = Self::new(self.publisher.clone());
     }
 
     pub fn add(&mut self, finding: ProgramFinding) {
@@ -213,6 +238,8 @@ pub fn finding(
         message,
         fix,
         related,
+        stack: Vec::new(),
+        is_provisional: false,
         thread: None,
         block: None,
         count: None,
@@ -232,8 +259,10 @@ pub struct Publisher(Arc<Mutex<dyn FnMut(Update) + Send>>);
 pub struct Meter {
     publisher: Publisher,
     total: Progress,
-    /// The CPU time of all threads, the emulator's among them, as the running launch began.
-    began: Duration,
+    began: Instant,
+    /// The CPU time of all threads, the emulator's among them, as the running launch began. To ask costs more than a
+    /// small launch does, so that is put off until one has run for a while.
+    time_before: Cell<Option<Duration>>,
     sent: Cell<Instant>,
     /// The server has been told of the running launch, and so must be told of its end.
     is_announced: Cell<bool>,
@@ -254,7 +283,8 @@ impl Meter {
         Self {
             publisher,
             total: Progress::default(),
-            began: Duration::ZERO,
+            began: Instant::now(),
+            time_before: Cell::new(None),
             sent: Cell::new(Instant::now()),
             is_announced: Cell::new(false),
         }
@@ -266,11 +296,12 @@ impl Meter {
 
     pub fn begin(&mut self, kernel: &str, blocks: u64) {
         self.total = Progress { kernel: Some(kernel.into()), launches: self.total.launches + 1, ..self.total };
-        self.began = process_time();
+        (self.began, self.time_before) = (Instant::now(), Cell::new(None));
         self.report(emulator::Progress { blocks, ..Default::default() });
     }
 
     pub fn watch(&self, launch: emulator::Progress) -> ControlFlow<()> {
+        self.time_of_launch();
         self.report(launch);
         if IS_INTERRUPTED.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
@@ -290,12 +321,23 @@ impl Meter {
         }
     }
 
+    fn time_of_launch(&self) -> Duration {
+        match (self.time_before.get(), self.began.elapsed()) {
+            (Some(before), _) => process_time().saturating_sub(before),
+            (None, elapsed) if elapsed < SMALL_LAUNCH => elapsed,
+            (None, elapsed) => {
+                self.time_before.set(Some(process_time().saturating_sub(elapsed)));
+                elapsed
+            }
+        }
+    }
+
     fn with(&self, launch: emulator::Progress) -> Progress {
         Progress {
             blocks_done: launch.blocks_done,
             blocks: launch.blocks,
             instructions: self.total.instructions + launch.instructions,
-            emulator_time: self.total.emulator_time + process_time().saturating_sub(self.began),
+            emulator_time: self.total.emulator_time + self.time_of_launch(),
             ..self.total.clone()
         }
     }

@@ -48,6 +48,42 @@ const OF_AN_H100: &[(&str, &[u32], &[u64])] = &[
     ("deviceNumaId", &[131], &[u64::MAX]),
 ];
 
+/// The size of a `cudaDeviceProp` in CUDA 12, and in CUDA 13.
+pub const PROPERTY_BYTES: [u64; 2] = [1032, 1008];
+
+/// Each member that has a figure, with its size, and its offset in those two. Zero where it is missing.
+#[rustfmt::skip]
+pub const PROPERTY_MEMBERS: &[(&str, usize, [usize; 2])] = &[
+    ("totalGlobalMem", 8, [288, 288]), ("sharedMemPerBlock", 8, [296, 296]), ("regsPerBlock", 4, [304, 304]),
+    ("warpSize", 4, [308, 308]), ("memPitch", 8, [312, 312]), ("maxThreadsPerBlock", 4, [320, 320]),
+    ("maxThreadsDim", 12, [324, 324]), ("maxGridSize", 12, [336, 336]), ("clockRate", 4, [348, 0]),
+    ("totalConstMem", 8, [352, 352]), ("major", 4, [360, 360]), ("minor", 4, [364, 364]),
+    ("textureAlignment", 8, [368, 368]), ("texturePitchAlignment", 8, [376, 376]), ("deviceOverlap", 4, [384, 0]),
+    ("multiProcessorCount", 4, [388, 384]), ("canMapHostMemory", 4, [400, 392]), ("maxTexture1D", 4, [408, 396]),
+    ("maxTexture1DMipmap", 4, [412, 400]), ("maxTexture1DLinear", 4, [416, 0]), ("maxTexture2D", 8, [420, 404]),
+    ("maxTexture2DMipmap", 8, [428, 412]), ("maxTexture2DLinear", 12, [436, 420]),
+    ("maxTexture2DGather", 8, [448, 432]), ("maxTexture3D", 12, [456, 440]), ("maxTexture3DAlt", 12, [468, 452]),
+    ("maxTextureCubemap", 4, [480, 464]), ("maxTexture1DLayered", 8, [484, 468]),
+    ("maxTexture2DLayered", 12, [492, 476]), ("maxTextureCubemapLayered", 8, [504, 488]),
+    ("maxSurface1D", 4, [512, 496]), ("maxSurface2D", 8, [516, 500]), ("maxSurface3D", 12, [524, 508]),
+    ("maxSurface1DLayered", 8, [536, 520]), ("maxSurface2DLayered", 12, [544, 528]),
+    ("maxSurfaceCubemap", 4, [556, 540]), ("maxSurfaceCubemapLayered", 8, [560, 544]),
+    ("surfaceAlignment", 8, [568, 552]), ("concurrentKernels", 4, [576, 560]), ("ECCEnabled", 4, [580, 564]),
+    ("asyncEngineCount", 4, [600, 584]), ("unifiedAddressing", 4, [604, 588]), ("memoryClockRate", 4, [608, 0]),
+    ("memoryBusWidth", 4, [612, 592]), ("l2CacheSize", 4, [616, 596]), ("persistingL2CacheMaxSize", 4, [620, 600]),
+    ("maxThreadsPerMultiProcessor", 4, [624, 604]), ("streamPrioritiesSupported", 4, [628, 608]),
+    ("globalL1CacheSupported", 4, [632, 612]), ("localL1CacheSupported", 4, [636, 616]),
+    ("sharedMemPerMultiprocessor", 8, [640, 624]), ("regsPerMultiprocessor", 4, [648, 632]),
+    ("managedMemory", 4, [652, 636]), ("singleToDoublePrecisionPerfRatio", 4, [668, 0]),
+    ("concurrentManagedAccess", 4, [676, 656]), ("computePreemptionSupported", 4, [680, 660]),
+    ("canUseHostPointerForRegisteredMem", 4, [684, 664]), ("cooperativeLaunch", 4, [688, 668]),
+    ("cooperativeMultiDeviceLaunch", 4, [692, 0]), ("sharedMemPerBlockOptin", 8, [696, 672]),
+    ("maxBlocksPerMultiProcessor", 4, [712, 688]), ("accessPolicyMaxWindowSize", 4, [716, 692]),
+    ("reservedSharedMemPerBlock", 8, [720, 696]), ("hostRegisterSupported", 4, [728, 704]),
+    ("hostRegisterReadOnlySupported", 4, [736, 712]), ("memoryPoolsSupported", 4, [744, 720]),
+    ("deviceNumaId", 4, [0, 760]),
+];
+
 pub const STACK_SIZE_LIMIT: u32 = 0;
 pub const PRINTF_SIZE_LIMIT: u32 = 1;
 pub const HEAP_SIZE_LIMIT: u32 = 2;

@@ -1,7 +1,8 @@
 //! Whole programs: our own CUDA runtime over `rules` and the emulator, and the checks of host code.
 //!
-//! The program is loaded into a runner and calls `abi`. That leads to `calls` for a function of CUDA, and to `checks`
-//! for what its memory holds and who is to blame. `host` is the process itself, and `debug` names its addresses.
+//! The program is loaded into a runner, or loads gpumem as a library, and calls `abi`. That leads to `calls` for a
+//! function of CUDA, and to `checks` for what its memory holds and who is to blame. `host` is the process itself, and
+//! `debug` names its addresses.
 
 mod abi;
 mod call_site;
@@ -9,14 +10,19 @@ mod calls;
 mod checks;
 mod codes;
 mod debug;
+mod files;
 mod findings;
 mod gpu;
 mod host;
+mod silence;
 mod source;
 mod state;
 mod threads;
 
-pub use abi::{CRASHES, INTERRUPT, install};
-pub use findings::{CallRow, Checked, Line, ProgramFinding, Progress, Stopped, Update};
+pub use abi::{CRASHES, INTERRUPT, Setup, install, when_first_called};
+pub use files::{Files, Origin};
+pub use findings::{CallFrame, CallRow, Checked, Ending, Line, ProgramFinding, Progress, Stopped, Update};
+pub use host::raw::flush_and_exit;
 pub use host::stack::call_as_outermost;
+pub use silence::{Known, Silence, Verdict};
 pub use state::Check;

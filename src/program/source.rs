@@ -3,20 +3,28 @@
 //! It is read as tokens, so comments, spaces and line breaks make no difference. It names and explains what the run
 //! has shown, and where it is unsure it says nothing.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::ops::Range;
 
+use super::files::Files;
 use crate::array::DType;
 use crate::ptx::file_and_line;
 use crate::rules::{Site, Type};
-use crate::toolchain::program::SourceFile;
-use crate::toolchain::program::code::{self, is_in_word};
+use crate::toolchain::code::{self, is_in_word};
 
 /// How far a statement is followed, and how far back a loop's head is looked for.
 const MAX_TOKENS: usize = 400;
 const MAX_LOOP_TOKENS: usize = 60;
 const MAX_QUOTED_CHARS: usize = 60;
 
-pub struct Source(Vec<File>);
+pub struct Source {
+    files: &'static Files,
+    /// By number, those that have been read.
+    read: RefCell<HashMap<usize, &'static File>>,
+    /// By line and callee, since a loop asks for the same ones again and again.
+    calls: RefCell<HashMap<(u32, String), Vec<WrittenCall<'static>>>>,
+}
 
 struct File {
     /// Without its comments.
@@ -26,6 +34,7 @@ struct File {
 }
 
 /// One call as it is written.
+#[derive(Clone)]
 pub struct WrittenCall<'a> {
     /// For a launch, the words of the kernel's name.
     pub kernel: Vec<&'a str>,
@@ -33,20 +42,30 @@ pub struct WrittenCall<'a> {
 }
 
 impl Source {
-    pub fn new(files: &[SourceFile]) -> Self {
-        let read = |file: &SourceFile| {
-            let bare = code::bare(&file.text);
-            let place = |token: code::Token| {
-                let start = token.text.as_ptr() as usize - bare.as_ptr() as usize;
-                (start..start + token.text.len(), token.line)
-            };
-            File { text: code::without_comments(&file.text), tokens: code::tokens(&bare).map(place).collect() }
+    pub fn new(files: &'static Files) -> Self {
+        Self { files, read: RefCell::default(), calls: RefCell::default() }
+    }
+
+    fn file(&self, number: usize) -> Option<&'static File> {
+        let file = self.files.get(number)?;
+        let place = |token: code::Token| {
+            let start = token.text.as_ptr() as usize - file.bare().as_ptr() as usize;
+            (start..start + token.text.len(), token.line)
         };
-        Self(files.iter().map(read).collect())
+        let read = || {
+            let text = code::without_comments(file.text().unwrap_or_default());
+            &*Box::leak(Box::new(File { text, tokens: code::tokens(file.bare()).map(place).collect() }))
+        };
+        Some(self.read.borrow_mut().entry(number).or_insert_with(read))
     }
 
     /// The calls at `site` whose parenthesis follows `callee`, which for a launch is `>>>`.
-    pub fn calls(&self, site: Site, callee: &str) -> Vec<WrittenCall<'_>> {
+    pub fn calls(&self, site: Site, callee: &str) -> Vec<WrittenCall<'static>> {
+        let mut known = self.calls.borrow_mut();
+        known.entry((site.line(), callee.into())).or_insert_with(|| self.find_calls(site, callee)).clone()
+    }
+
+    fn find_calls(&self, site: Site, callee: &str) -> Vec<WrittenCall<'static>> {
         let Some((file, on_line, statement)) = self.statement(site).filter(|_| !callee.is_empty()) else {
             return Vec::new();
         };
@@ -113,7 +132,8 @@ impl Source {
             };
             in_macro || (0..file.tokens.len()).any(in_value)
         };
-        names.contains(&"sizeof") || self.0.iter().any(sets_one)
+        let all = || self.files.with_their_headers((0..self.files.all().len()).collect());
+        names.contains(&"sizeof") || all().into_iter().filter_map(|number| self.file(number)).any(sets_one)
     }
 
     /// Whether the statement is in, or just after, the head of a loop that counts up to `limit`.
@@ -124,13 +144,13 @@ impl Source {
     }
 
     pub fn prints_addresses(&self) -> bool {
-        self.0.iter().any(|file| file.text.contains("%p"))
+        (0..).map_while(|number| self.file(number)).any(|file| file.text.contains("%p"))
     }
 
     /// The file, the tokens on the line, and those of the statements that they belong to.
-    fn statement(&self, site: Site) -> Option<(&File, Range<usize>, Range<usize>)> {
+    fn statement(&self, site: Site) -> Option<(&'static File, Range<usize>, Range<usize>)> {
         let (file, line) = file_and_line(site.line());
-        let file = self.0.get(file)?;
+        let file = self.file(file)?;
         let on_line = file.tokens.partition_point(|it| it.1 < line)..file.tokens.partition_point(|it| it.1 <= line);
         let start = (0..on_line.start)
             .rev()
@@ -253,9 +273,12 @@ fn is_plain(name: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::program::files::Origin;
+    use crate::toolchain::program::SourceFile;
 
     fn source(text: &str) -> Source {
-        Source::new(&[SourceFile { name: "main.cu".into(), text: text.into() }])
+        let files = vec![SourceFile { name: "main.cu".into(), text: text.into() }];
+        Source::new(Files::new(Origin::Sent { built_in: "/".into(), files }))
     }
 
     #[test]

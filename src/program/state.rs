@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,10 +11,12 @@ use serde::{Deserialize, Serialize};
 use super::call_site::{CallSite, NOWHERE};
 use super::codes::{Code, Outcome};
 use super::debug::DebugInfo;
-use super::findings::{Findings, Line, Meter, Publisher};
+use super::files::Files;
+use super::findings::{Findings, Meter, Publisher};
 use super::gpu::{DEFAULT_LIMITS, Gpu, USUAL_REGISTERS};
 use super::host::arena::Arena;
 use super::host::blocks::Blocks;
+use super::host::loader;
 use super::host::machine_code::Fate;
 use super::host::stack::Frame;
 use super::source::Source;
@@ -28,24 +29,18 @@ use crate::rules::{
     Allocation, AllocationId, ByteSet, Clock, Context, HOST_ADDRESSES, Mistake, Operand, Origin, Shape, Site, Space,
     StreamId, Ticket, USUAL_SHARED_BYTES,
 };
-use crate::toolchain::program::{Kernels, Resources, SourceFile};
+use crate::toolchain::fatbin::DeviceImages;
+use crate::toolchain::program::{Kernels, Resources};
 
 /// Tells how many threads the emulator may use now.
 pub type ThreadShare = Box<dyn Fn() -> usize + Send>;
 
 #[derive(Serialize, Deserialize)]
 pub struct Check {
-    /// The checked library, by the path that it will be loaded with.
-    pub library: PathBuf,
-    /// Where it was built, which is how its debugging information names the files.
-    pub built_in: PathBuf,
-    pub files: Vec<SourceFile>,
     pub kernels: Kernels,
     /// Of the toolkit: 12 or 13.
     pub cuda_major: u32,
     pub cuda_minor: u32,
-    /// As with `--default-stream=per-thread`.
-    pub has_per_thread_streams: bool,
     pub gpu: Option<Attributes>,
     /// What the program may allocate on that GPU. `None` with no GPU.
     pub device_bytes: Option<u64>,
@@ -56,15 +51,13 @@ pub struct Check {
     pub memory_bytes: u64,
 }
 
-impl Check {
-    /// As the compilers knew the file.
-    pub(super) fn path_of(&self, file: &SourceFile) -> String {
-        self.built_in.join(&file.name).to_string_lossy().into_owned()
-    }
-}
-
 pub struct Runtime {
     pub job: Check,
+    /// The process is the program's own, and no runner.
+    pub is_standalone: bool,
+    /// It is the child of a fork, whose parent had begun to use CUDA. Every call fails there.
+    pub is_forked_too_late: bool,
+    pub files: &'static Files,
     pub gpu: Gpu,
     pub device: Device,
     pub debug: DebugInfo,
@@ -147,6 +140,10 @@ pub struct Record {
 pub struct Host {
     pub arena: Arena,
     pub blocks: Blocks,
+    /// The code that owns the process was built for checking, so that every `free` and the end of `main` are seen.
+    pub is_program_checked: bool,
+    /// The modules that have used CUDA, by their base, and whether they did from checked code.
+    pub noted_callers: HashSet<(u64, bool)>,
     /// The variables that CUDA has been given, by address.
     pub variables: BTreeMap<u64, AllocationId>,
     /// The stack memory that has flags or an allocation, each with the frame whose return ends it.
@@ -180,11 +177,15 @@ pub struct DeviceCode {
     pub grid_workspace: Option<AllocationId>,
 }
 
+/// The kernels of one source file, or of several that were linked together.
+#[derive(Default)]
 pub struct Module {
-    /// Or why there is none.
-    pub program: Result<Arc<Program>, String>,
-    /// As in 75 for `sm_75`.
-    pub architecture: u32,
+    /// Until it is first needed.
+    pub unloaded: Vec<DeviceImages>,
+    /// After that: the program, or why there is none.
+    pub program: Option<Result<Arc<Program>, String>>,
+    /// By symbol. A library's own kernels may have none.
+    pub resources: BTreeMap<String, Resources>,
     pub variables: HashMap<String, AllocationId>,
     /// What a reset puts back. The other variables start as zeros.
     pub initializers: Vec<(AllocationId, Vec<u8>)>,
@@ -194,7 +195,11 @@ pub struct Module {
 pub struct Kernel {
     pub module: usize,
     pub symbol: String,
+    /// Empty until its module is loaded.
     pub name: String,
+    /// It is Thrust's or CUB's.
+    pub is_of_library: bool,
+    pub resources: Option<Resources>,
     /// Set by opting in.
     pub max_dynamic_shared_bytes: Option<u64>,
 }
@@ -227,6 +232,8 @@ pub enum WholeUse {
 #[derive(Clone, Copy)]
 pub struct LastWork {
     pub queued: Instant,
+    /// These two cost system calls, so they may be from a moment before: from `sampled`.
+    pub sampled: Instant,
     pub cpu_time: Duration,
     pub times_asleep: i64,
 }
@@ -313,18 +320,24 @@ pub struct AllocatedOver {
 }
 
 impl Runtime {
-    pub fn new(job: Check, debug: DebugInfo, arena: Arena, publisher: Publisher, thread_share: ThreadShare) -> Self {
+    pub fn new(
+        job: Check,
+        files: &'static Files,
+        arena: Arena,
+        publisher: Publisher,
+        thread_share: ThreadShare,
+    ) -> Self {
         let gpu = Gpu::new(job.gpu.as_ref(), job.kernels.architecture, job.device_bytes);
-        let file_names = Vec::from_iter(job.files.iter().map(|file| file.name.clone()));
-        let describe = move |site| match Line::of(site) {
-            Some(Line { file: 0, number }) => format!("line {number}"),
-            Some(Line { file, number }) => format!("line {number} of {}", file_names[file]),
-            None => "a library's code".into(),
-        };
         let blocks = Blocks::new(job.memory_bytes);
-        let (variables, on_stack, causes, polled, reported, fates, early_results) = Default::default();
+        let debug = DebugInfo::new(files);
+        let executable = || debug.open(loader::all().first()?.code.start);
+        let is_program_checked = !files.are_on_disk() || executable().is_some_and(|it| it.is_checked);
+        let (noted_callers, variables, on_stack, causes, polled, reported, fates, early_results) = Default::default();
         let mut runtime = Self {
-            source: Source::new(&job.files),
+            source: Source::new(files),
+            is_standalone: files.are_on_disk(),
+            is_forked_too_late: false,
+            files,
             cuda: Context::new(gpu.platform),
             device: Device::new(job.memory_bytes),
             budget: EmulatorBudget {
@@ -335,12 +348,24 @@ impl Runtime {
             },
             thread_share,
             memory: Allocated::default(),
-            host: Host { arena, blocks, variables, on_stack, causes, polled, reported, fates, early_results },
+            host: Host {
+                arena,
+                blocks,
+                is_program_checked,
+                noted_callers,
+                variables,
+                on_stack,
+                causes,
+                polled,
+                reported,
+                fates,
+                early_results,
+            },
             threads: Threads::default(),
             code: DeviceCode::default(),
             queues: Queues::default(),
             errors: HashMap::new(),
-            names: Names::of_program(describe),
+            names: Names::of_program(move |site| files.describe(site)),
             operands: HashMap::new(),
             root_causes: RootCauses::default(),
             suspects: Suspects::default(),
@@ -414,21 +439,16 @@ impl Runtime {
         self.cuda.errors.sticky_error().filter(|_| has_surfaced).and_then(Code::of)
     }
 
-    /// Of what the build measured. A library's kernels have none.
-    pub fn resources(&self, symbol: &str) -> Option<Resources> {
-        self.job.kernels.resources.get(symbol).copied()
-    }
-
-    pub fn registers(&self, kernel: &Kernel) -> u32 {
-        self.resources(&kernel.symbol).map_or(USUAL_REGISTERS, |it| it.registers)
-    }
-
     pub fn scene(&self) -> Scene<'_> {
         Scene { names: &self.names, allocations: &self.cuda.allocations }
     }
 }
 
 impl Kernel {
+    pub fn registers(&self) -> u32 {
+        self.resources.map_or(USUAL_REGISTERS, |it| it.registers)
+    }
+
     pub fn allowed_dynamic_shared_bytes(&self, static_bytes: u64) -> u64 {
         self.max_dynamic_shared_bytes.unwrap_or(USUAL_SHARED_BYTES.saturating_sub(static_bytes))
     }

@@ -58,6 +58,10 @@ pub struct Threads {
     /// What a new thread starts with: by its parent while that is creating it, and then by its `pthread_t`.
     spawning: HashMap<u32, Arc<Knowledge>>,
     spawned: HashMap<u64, Arc<Knowledge>>,
+    /// Once there is a foreign thread: what any thread has known, and what the foreign ones have.
+    pooled: Option<[Knowledge; 2]>,
+    /// Every thread counts as foreign.
+    is_order_hidden: bool,
 }
 
 #[derive(Default)]
@@ -68,7 +72,10 @@ pub struct Thread {
     /// A hook comes before its load, so a volatile variable is acquired from once more afterwards.
     pub last_volatile: Option<u64>,
     pub stack: Range<u64>,
-    pub thread_locals: Range<u64>,
+    pub thread_locals: Vec<Range<u64>>,
+    /// Code that is not checked started it, so how it waits for other threads is not seen either. It is taken to come
+    /// after all that they have done, and they after all that it has.
+    pub is_foreign: bool,
     /// For a host function: the memory whose flags it cleared, which other threads may still need.
     pub cleared: Option<Vec<Range<u64>>>,
 }
@@ -89,7 +96,13 @@ impl Threads {
     pub fn enter(&mut self, order: &mut Order) -> bool {
         let is_new = OWN_NUMBER.get().is_none_or(|number| !self.live.contains_key(&number));
         if is_new {
-            let thread = Thread { known: self.inheritance(order), stack: stack::whole(), ..Thread::default() };
+            let is_foreign =
+                !self.live.is_empty() && self.spawning.is_empty() && !self.spawned.contains_key(&stack::own_handle());
+            let known = self.inheritance(order);
+            if is_foreign && self.pooled.is_none() {
+                self.pooled = Some([known.clone(), Knowledge::default()]);
+            }
+            let thread = Thread { known, is_foreign, stack: stack::whole(), ..Thread::default() };
             self.live.insert(self.started, thread);
             OWN_NUMBER.set(Some(self.started));
             self.started += 1;
@@ -98,11 +111,43 @@ impl Threads {
         if earlier != self.current {
             let work = order.switch_host(std::mem::take(&mut self.own().known.work));
             self.live.entry(earlier).and_modify(|thread| thread.known.work = work);
+            self.pool(earlier);
+            self.learn_from_pool(order);
         }
         if let Some(address) = self.own().last_volatile.take() {
             self.acquire(order, address);
         }
         is_new
+    }
+
+    /// From here on the threads wait for each other by means that are not seen.
+    pub fn stop_following(&mut self, order: &Order) {
+        if !self.is_order_hidden {
+            self.is_order_hidden = true;
+            self.pooled.get_or_insert_default()[0].work.join(order.host());
+            Vec::from_iter(self.live.keys().copied()).into_iter().for_each(|number| self.pool(number));
+        }
+    }
+
+    /// Whether the order between this thread and the others is known.
+    pub fn is_own_order_known(&self) -> bool {
+        !self.is_order_hidden && !self.live[&self.current].is_foreign
+    }
+
+    fn pool(&mut self, number: ThreadNumber) {
+        if let Some((thread, pooled)) = self.live.get(&number).zip(self.pooled.as_mut()) {
+            pooled.iter_mut().take(if thread.is_foreign { 2 } else { 1 }).for_each(|it| it.join(&thread.known));
+        }
+    }
+
+    fn learn_from_pool(&mut self, order: &mut Order) {
+        let Some((own, [of_all, of_foreign])) = self.live.get_mut(&self.current).zip(self.pooled.as_ref()) else {
+            return;
+        };
+        let known = if own.is_foreign || self.is_order_hidden { of_all } else { of_foreign };
+        order.host_waits_for(&known.work);
+        own.known.join(known);
+        own.released = None;
     }
 
     /// A thread whose start was not seen is taken to come after everything so far.
@@ -189,6 +234,8 @@ impl Threads {
     pub fn end(&mut self, order: &Order) {
         self.release(order, stack::own_handle());
         if self.current != 0 {
+            self.own().known.work = order.host().clone();
+            self.pool(self.current);
             self.live.remove(&self.current);
         }
     }

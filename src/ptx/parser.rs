@@ -1,114 +1,71 @@
 //! PTX's grammar.
 
-use std::collections::{HashMap, HashSet};
-
-use super::syntax::{
-    Function, Instruction, Location, Module, Operand, Space, Statement, Variable, line_code, type_bytes,
-};
+use super::lines::{Lines, Position, UsersFile};
+use super::link;
+use super::syntax::{Function, Instruction, Linkage, Module, Operand, Space, Statement, Variable, type_bytes};
 use super::tokens::{Result, Token, Tokens, integer};
 
 const MAX_NESTING: usize = 16;
 
-/// A file's number, a line and a column.
-type Position = [u64; 3];
-
 struct Parser<'a> {
     tokens: Tokens<'a>,
-    /// The index of each of the user's files, by its number in the PTX.
-    users_files: HashMap<u64, usize>,
-    /// The numbers of cooperative groups' headers.
-    groups_files: HashSet<u64>,
-    /// And of the headers of asynchronous copies.
-    async_copy_files: HashSet<u64>,
-    /// What each position in a header was last inlined into.
-    inlined_into: HashMap<Position, Location>,
-    location: Location,
+    lines: Lines<'a>,
+    /// Of the declaration that is being read.
+    linkage: Linkage,
     is_outline: bool,
 }
 
-/// Lines are those of each `.file` whose name ends in one of `users_files`, as `line_code` numbers them.
-pub fn parse<'a>(text: &'a str, users_files: &[&str]) -> Result<Module<'a>> {
-    Parser::new(text, users_files).module()
+/// Several texts are linked into one module. No two of them may have a private name in common.
+pub fn parse<'a>(texts: &[&'a str], users_files: &[UsersFile]) -> Result<Module<'a>> {
+    let (mut parser, mut module) = (Parser::new("", users_files), Module::default());
+    for text in texts {
+        parser.tokens = Tokens::new(text);
+        parser.lines.begin_text(text);
+        module = parser.module(module)?;
+    }
+    if texts.len() > 1 {
+        link::resolve(&mut module);
+    }
+    Ok(Module { frames: parser.lines.frames, library_lines: parser.lines.library_lines, ..module })
 }
 
 /// For those that only ask what a module declares. It has its sections, but no lines, and no initial values, which may
 /// be huge. A text that is no PTX declares nothing.
 pub fn outline(text: &str) -> Module<'_> {
-    Parser { is_outline: true, ..Parser::new(text, &[]) }.module().unwrap_or_default()
+    Parser { is_outline: true, ..Parser::new(text, &[]) }.module(Module::default()).unwrap_or_default()
 }
 
 /// The user's line, counted as by `parse`, that one of the PTX's own lines came from. The rest need not be valid PTX.
 pub fn source_line(text: &str, users_files: &[&str], ptx_line: usize) -> Option<u32> {
-    let mut parser = Parser::new(text, users_files);
+    let mut parser = Parser::new(text, &Vec::from_iter(users_files.iter().copied().enumerate()));
+    parser.lines.begin_text(text);
     for line in text.lines().take(ptx_line) {
         parser.tokens = Tokens::new(line);
         if parser.tokens.peek() == Token::Directive("loc") {
             parser.loc().ok()?;
         }
     }
-    Some(parser.location.line).filter(|&line| line != 0)
-}
-
-/// The files are listed last, after the lines that name them.
-fn files(text: &str) -> impl Iterator<Item = (u64, String)> {
-    text.lines().filter_map(|line| {
-        let mut tokens = Tokens::new(line.trim_start().strip_prefix(".file")?);
-        let number = tokens.count().ok()?;
-        let Token::Quoted(path) = tokens.take() else { return None };
-        Some((number, without_dots(path)))
-    })
-}
-
-fn is_of_async_copies(path: &str) -> bool {
-    ["/cuda_pipeline", "memcpy_async", "/cooperative_groups/details/async.h"].iter().any(|part| path.contains(part))
-}
-
-fn is_of_cooperative_groups(path: &str) -> bool {
-    path.ends_with("/cooperative_groups.h") || path.contains("/cooperative_groups/")
-}
-
-/// As in `src/../include/a.h`, which is how an `#include` can name a file.
-pub fn without_dots(path: &str) -> String {
-    let mut parts = Vec::new();
-    for part in path.split('/') {
-        match part {
-            ".." => drop(parts.pop()),
-            "." => {}
-            _ => parts.push(part),
-        }
-    }
-    parts.join("/")
+    Some(parser.lines.location.line).filter(|&line| line != 0)
 }
 
 impl<'a> Parser<'a> {
-    fn new(text: &'a str, users_files: &[&str]) -> Self {
-        let mut parser = Self {
-            tokens: Tokens::new(text),
-            users_files: HashMap::new(),
-            groups_files: HashSet::new(),
-            async_copy_files: HashSet::new(),
-            inlined_into: HashMap::new(),
-            location: Location::default(),
-            is_outline: false,
-        };
-        for (number, path) in files(text) {
-            if let Some(index) = users_files.iter().position(|name| path.ends_with(name)) {
-                parser.users_files.insert(number, index);
-            } else if is_of_async_copies(&path) {
-                parser.async_copy_files.insert(number);
-            } else if is_of_cooperative_groups(&path) {
-                parser.groups_files.insert(number);
-            }
-        }
-        parser
+    fn new(text: &'a str, users_files: &[UsersFile]) -> Self {
+        Self { tokens: Tokens::new(text), lines: Lines::new(users_files), linkage: Linkage::Private, is_outline: false }
     }
 
-    fn module(mut self) -> Result<Module<'a>> {
-        let mut module = Module::default();
+    /// Adds the rest of the text to `module`.
+    fn module(&mut self, mut module: Module<'a>) -> Result<Module<'a>> {
         loop {
             match self.tokens.peek() {
                 Token::End => return Ok(module),
-                Token::Directive("entry" | "func") => module.functions.push(self.function()?),
+                Token::Directive("entry" | "func") => {
+                    module.functions.push(self.function()?);
+                    self.linkage = Linkage::Private;
+                }
+                Token::Directive(linkage @ ("extern" | "visible" | "weak" | "common")) => {
+                    self.linkage = if linkage == "extern" { Linkage::External } else { Linkage::Public };
+                    self.tokens.take();
+                }
                 Token::Directive("section") if self.is_outline => {
                     let (name, bytes) = self.section()?;
                     module.sections.entry(name).or_insert(bytes);
@@ -122,8 +79,9 @@ impl<'a> Parser<'a> {
                 Token::Directive(space) if space.parse::<Space>().is_ok() => {
                     module.variables.extend(self.declaration()?);
                     self.tokens.expect(';')?;
+                    self.linkage = Linkage::Private;
                 }
-                // Linkage, versions and file names.
+                // Versions and file names.
                 _ => drop(self.tokens.take()),
             }
         }
@@ -152,8 +110,9 @@ impl<'a> Parser<'a> {
         let is_kernel = self.tokens.take() == Token::Directive("entry");
         let results = self.parameters()?;
         let name = self.tokens.word()?;
-        let mut function =
-            Function { name, is_kernel, results, parameters: self.parameters()?, max_threads: None, body: None };
+        let (linkage, parameters) = (self.linkage, self.parameters()?);
+        let mut function = Function { name, linkage, is_kernel, results, parameters, max_threads: None, body: None };
+        self.lines.begin_function(name);
         loop {
             match self.tokens.take() {
                 Token::Punctuation(';') => return Ok(function),
@@ -186,7 +145,6 @@ impl<'a> Parser<'a> {
 
     fn body(&mut self) -> Result<Vec<Statement<'a>>> {
         let (mut statements, mut depth) = (Vec::new(), 0_usize);
-        self.location = Location::default();
         loop {
             match self.tokens.peek() {
                 _ if self.tokens.skip(';') => {}
@@ -212,24 +170,15 @@ impl<'a> Parser<'a> {
     fn loc(&mut self) -> Result<()> {
         self.tokens.take();
         let position = self.position()?;
-        let mut caller = None;
+        let (mut label, mut caller) = ("", None);
         while self.tokens.skip(',') {
             if self.tokens.word()? == "inlined_at" {
                 caller = Some(self.position()?);
-            } else {
-                self.operand(0)?;
+            } else if let Operand::Name(name, _) = self.operand(0)? {
+                label = name;
             }
         }
-        let own = |[file, line, _]: Position| {
-            let index = self.users_files.get(&file).filter(|_| line != 0)?;
-            Some(Location { line: line_code(*index, line as u32), ..Location::default() })
-        };
-        let known = own(position).or_else(|| caller.and_then(|at| own(at).or(self.inlined_into.get(&at).copied())));
-        // The compiler's own code has line 0, and belongs with what came before it.
-        self.location = known.unwrap_or(self.location);
-        self.location.is_in_cooperative_groups |= self.groups_files.contains(&position[0]);
-        self.location.is_in_async_copy |= self.async_copy_files.contains(&position[0]);
-        self.inlined_into.insert(position, self.location);
+        self.lines.go_to(position, caller.map(|caller| (label, caller)));
         Ok(())
     }
 
@@ -272,6 +221,7 @@ impl<'a> Parser<'a> {
         let alignment = alignment.clamp(element_bytes, 1 << 16);
         let common = Variable {
             name: "",
+            linkage: self.linkage,
             space,
             dtype,
             bytes: 0,
@@ -326,7 +276,10 @@ impl<'a> Parser<'a> {
             self.tokens.take();
         }
         let operands = self.operands_until(';', 0)?;
-        Ok(Statement::Instruction(Instruction { guard, opcode, modifiers, operands, location: self.location }))
+        if !modifiers.contains(&"param") {
+            self.lines.note_instruction(opcode);
+        }
+        Ok(Statement::Instruction(Instruction { guard, opcode, modifiers, operands, location: self.lines.location }))
     }
 
     fn operands_until(&mut self, end: char, depth: usize) -> Result<Vec<Operand<'a>>> {

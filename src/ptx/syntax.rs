@@ -10,6 +10,29 @@ pub struct Module<'a> {
     pub sections: HashMap<&'a str, Vec<u8>>,
     pub variables: Vec<Variable<'a>>,
     pub functions: Vec<Function<'a>>,
+    /// They are numbered from 1.
+    pub frames: Vec<Frame>,
+    /// The user's lines where code of Thrust, CUB or cooperative groups touches memory.
+    pub library_lines: HashSet<u32>,
+}
+
+/// One of the user's lines, in a function that may have been inlined into another.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Frame {
+    /// Its symbol.
+    pub function: String,
+    pub line: u32,
+    /// The number of the frame that it was inlined into, or zero.
+    pub caller: u32,
+}
+
+/// How a name is shared with the modules that this one is linked to.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Linkage {
+    Private,
+    Public,
+    /// Another module defines it.
+    External,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString)]
@@ -26,6 +49,7 @@ pub enum Space {
 #[derive(Debug, Clone)]
 pub struct Variable<'a> {
     pub name: &'a str,
+    pub linkage: Linkage,
     pub space: Space,
     /// As in `b8` or `f32`.
     pub dtype: &'a str,
@@ -42,6 +66,7 @@ pub struct Variable<'a> {
 #[derive(Debug)]
 pub struct Function<'a> {
     pub name: &'a str,
+    pub linkage: Linkage,
     pub is_kernel: bool,
     pub results: Vec<Variable<'a>>,
     pub parameters: Vec<Variable<'a>>,
@@ -75,10 +100,14 @@ pub struct Instruction<'a> {
 pub struct Location {
     /// The user's own line, through any inlined headers. Zero if there is none.
     pub line: u32,
+    /// The number of that line's frame. Zero if there is none.
+    pub frame: u32,
     /// It is those headers' code, or that of another header which they call.
     pub is_in_cooperative_groups: bool,
     /// Likewise for the headers of pipelines and `memcpy_async`.
     pub is_in_async_copy: bool,
+    /// And for those of Thrust and CUB.
+    pub is_in_algorithm: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -169,7 +198,11 @@ pub fn type_bytes(name: &str) -> Option<u64> {
 const LINE_BITS: u32 = 20;
 
 pub fn line_code(file: usize, line: u32) -> u32 {
-    if line == 0 || line >> LINE_BITS != 0 { 0 } else { (file as u32) << LINE_BITS | line }
+    if line == 0 || line >> LINE_BITS != 0 || file >> (32 - LINE_BITS) != 0 {
+        0
+    } else {
+        (file as u32) << LINE_BITS | line
+    }
 }
 
 pub fn file_and_line(code: u32) -> (usize, u32) {

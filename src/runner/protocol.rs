@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::frame::Framed;
 use crate::backend::{Attributes, Kind, Needs};
 use crate::bench::{self, BenchmarkResult};
-use crate::program::{Check, Checked, Progress};
+use crate::program::{Check, Checked, Origin, Progress};
 use crate::scenario::custom::{CustomLaunch, Timing, Verdict};
 use crate::scenario::plan::Plan;
 use crate::scenario::{self, Analysis, StepResult};
@@ -56,7 +56,7 @@ pub enum Job {
     RunCustom(Box<CustomLaunch>, #[serde(skip)] Vec<u8>),
     Benchmark(bench::Request),
     Build(Box<Build>),
-    Check(Box<Run>, Box<Check>),
+    Check(Box<Run>, Box<(Check, Origin)>),
     Observe(Box<Run>),
 }
 

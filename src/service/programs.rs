@@ -15,10 +15,11 @@ use crate::backend::BackendName;
 use crate::document;
 use crate::engine::{Headcount, Owner};
 use crate::explain::{FindingKind, TrafficRow, explain_compiled};
-use crate::program::{CRASHES, CallRow, Checked, Line, ProgramFinding, Stopped};
+use crate::program::{CRASHES, CallFrame, CallRow, Checked, Line, ProgramFinding, Stopped, Verdict};
 use crate::runner::Error::NotBuilt;
 use crate::runner::{self, Control, Ending, Input, Libraries, Printed, Ran, Runners, Turn, Turns, signal_name};
 use crate::scenario::Outcome;
+use crate::toolchain::code;
 use crate::toolchain::program::{BuildError, CompilerMessage, DataFile, MemoryMistake, Nvcc, SourceFile, Sources};
 use crate::worker::Worker;
 
@@ -124,7 +125,7 @@ impl Programs {
         let runs = tokio::try_join!(observe, self.runners.check(owner, libraries, input, options.with_state, control));
         let report = runs.map(|(observed, emulated)| {
             let is_gpu_run_lost = observed.is_none() && build.libraries.built.plain.is_some();
-            let mut report = ProgramReport::new(device.backend, input.sources.files.clone(), build, emulated, observed);
+            let mut report = ProgramReport::new(device.backend, input, build, emulated, observed);
             report.notes.extend(obstacle.map(|why| format!("The program was not run on the GPU: {why}.")));
             report.notes.extend(is_gpu_run_lost.then(|| "The run on the GPU was interrupted, and is left out.".into()));
             report
@@ -243,7 +244,8 @@ pub struct ProgramReport {
     pub refused: Vec<String>,
     pub exit_code: Option<i32>,
     pub signal: Option<String>,
-    pub findings: Vec<ProgramFinding>,
+    /// Those that are silenced too.
+    pub findings: Vec<(ProgramFinding, Verdict)>,
     pub traffic: Vec<TrafficRow>,
     pub is_wholly_checked: bool,
     pub calls: Vec<CallRow>,
@@ -266,7 +268,7 @@ struct End {
 impl ProgramReport {
     pub(super) fn new(
         backend: BackendName,
-        files: Vec<SourceFile>,
+        input: &Input,
         Build { libraries, was_cached }: Build,
         mut emulated: Ran,
         observed: Option<Ran>,
@@ -295,9 +297,16 @@ impl ProgramReport {
                 findings.retain(|finding| !matches!(finding.kind, FindingKind::Timeout | FindingKind::Deadlock));
             }
         }
+        let files = input.sources.files.clone();
         let left_out = add_findings(&mut findings, &libraries.built.warnings, &files);
         let is_wholly_checked = is_wholly_checked && left_out.is_none();
         notes.extend(left_out);
+        let judge = |finding: ProgramFinding| {
+            let file = finding.line.map(|line| (files[line.file].name.as_str(), files[line.file].text.as_str()));
+            let verdict = input.silence.judge(&finding, file);
+            (finding, verdict)
+        };
+        let findings = findings.into_iter().map(judge).collect();
 
         let is_observed = observed.is_some();
         let has_run_to_end = observed.as_ref().map_or(has_reached_end, |it| why_ended(&it.ending).is_none());
@@ -453,6 +462,11 @@ fn findings_from(warnings: &[CompilerMessage], files: &[SourceFile], of_run: &[P
             message,
             fix,
             related: Vec::new(),
+            stack: Vec::from_iter(line.map(|line| {
+                let function = code::function_at(&code::bare(&files[line.file].text), line.number).into();
+                CallFrame { function, line }
+            })),
+            is_provisional: false,
             race: None,
             thread: None,
             block: None,

@@ -106,6 +106,50 @@ pub fn tokens(code: &str) -> impl Iterator<Item = Token<'_>> {
     })
 }
 
+/// Each token, with the outermost function whose body it is in. That is given as its name, and the line on which its
+/// body opens. A macro such as `TEST(Sums, OfNone)` is named by its last argument.
+pub fn in_functions(code: &str) -> impl Iterator<Item = (Token<'_>, Option<Token<'_>>)> {
+    let (mut braces, mut parentheses, mut open) = (0, 0, None);
+    // Since the last statement ended.
+    let (mut name, mut previous, mut has_parameters) = ("", "", false);
+    tokens(code).map(move |token @ Token { text, line }| {
+        let is_attribute = |word: &str| word.starts_with("__") && word.ends_with("__");
+        match text {
+            "{" => {
+                open = open.or(has_parameters.then_some((Token { text: name, line }, braces)));
+                braces += 1;
+            }
+            "}" => braces -= 1,
+            "(" if parentheses == 0 && name.is_empty() && !is_attribute(previous) => {
+                (name, parentheses) = (previous, 1)
+            }
+            "(" => parentheses += 1,
+            ")" => {
+                (parentheses, has_parameters) = (0.max(parentheses - 1), true);
+                if parentheses == 0 && name.len() > 1 && !name.contains(char::is_lowercase) && previous != "(" {
+                    name = previous;
+                }
+            }
+            _ => {}
+        }
+        if ["{", "}", ";"].contains(&text) {
+            (name, has_parameters) = ("", false);
+        }
+        previous = text;
+        let function = open.map(|(function, _)| function);
+        open.take_if(|(_, opened_at)| *opened_at == braces);
+        (token, function)
+    })
+}
+
+/// The name of the function that a line of bare code is in, or nothing.
+pub fn function_at(code: &str, line: u32) -> &str {
+    let mut from_there = in_functions(code).skip_while(|(token, _)| token.line < line);
+    from_there
+        .find_map(|(token, function)| function.or((token.line > line).then_some(Token { text: "", line })))
+        .map_or("", |it| it.text)
+}
+
 pub struct Include<'a> {
     pub name: &'a str,
     /// Else it is in angle brackets.

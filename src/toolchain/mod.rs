@@ -3,14 +3,16 @@
 pub mod code;
 mod compile;
 mod compiled;
+pub mod fatbin;
 mod layout;
 mod limits;
 mod log;
 mod nvrtc;
 mod precompiled;
 pub mod program;
+pub mod project;
 mod signature;
-mod symbols;
+pub mod symbols;
 mod target;
 mod toolkit;
 

@@ -16,6 +16,24 @@ pub fn demangle(symbol: &str) -> String {
     parts.collect::<Vec<_>>().join("::")
 }
 
+/// Whether a function is Thrust's, CUB's, the C++ library's, or one that the toolkit or gpumem adds to a program.
+pub fn is_of_library(symbol: &str) -> bool {
+    const STARTS: [&str; 8] =
+        ["cub::", "thrust::", "cuda::", "std::", "__", "gpumem_", "operator new", "operator delete"];
+    let name = demangle(symbol);
+    let is_of_runtime = name.strip_prefix("cuda").is_some_and(|rest| {
+        ["Malloc", "HostAlloc", "Memcpy", "Launch", "Func", "Occupancy", "EventCreate"]
+            .iter()
+            .any(|it| rest.starts_with(it))
+    });
+    is_of_runtime || name == "_start" || STARTS.iter().any(|start| name.starts_with(start))
+}
+
+/// Whether it is Thrust's or CUB's.
+pub fn is_of_algorithms(symbol: &str) -> bool {
+    ["_ZN3cub", "_ZN6thrust"].iter().any(|start| symbol.starts_with(start))
+}
+
 pub fn mangled_in(message: &str) -> impl Iterator<Item = &str> {
     message.split(|c| !is_in_name(c)).filter(|word| word.starts_with("_Z"))
 }

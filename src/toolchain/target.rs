@@ -73,8 +73,12 @@ pub(super) fn choose<T>(found: impl Iterator<Item = (T, Option<Misfit>)>) -> Opt
 
 /// pip's target. Its name changes when a pinned version does, but not when a package is added.
 pub fn fetched_packages() -> Option<PathBuf> {
+    Some(cache_folder()?.join("cuda-13.0.88"))
+}
+
+pub fn cache_folder() -> Option<PathBuf> {
     let named = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-    Some(named.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("gpumem/cuda-13.0.88"))
+    Some(named.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("gpumem"))
 }
 
 /// Within `packages`, the folder that holds bin, include and lib.

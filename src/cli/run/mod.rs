@@ -61,6 +61,7 @@ pub fn run(options: Options) -> Result<Exit, Failure> {
     };
     batch::in_order(&work, options.jobs(), ask, |answer| inputs.bars.suspend(|| output.add(answer)))?;
     let exit = output.finish()?;
+    options.silencing.write(output.remarks())?;
     Ok(if is_interrupted() { Exit::Interrupted } else { exit })
 }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::error::ErrorKind;
 
 use super::subject::{Content, Subject};
+use crate::cli::baseline::Silencing;
 use crate::cli::target::{LOCAL, Limits, Target};
 
 const PROGRAMS: &str = "For programs";
@@ -58,6 +59,8 @@ pub struct Options {
     /// An option for nvcc, such as -DN=64; may be repeated
     #[arg(long, value_name = "OPTION", allow_hyphen_values = true, help_heading = PROGRAMS)]
     pub nvcc_option: Vec<String>,
+    #[command(flatten)]
+    pub silencing: Silencing,
     #[command(flatten, next_help_heading = None)]
     pub target: Target,
     /// Run your own files unconfined, with all your rights, as where the kernel has no Landlock
@@ -124,7 +127,7 @@ impl Options {
             ("--nvcc-option", !self.nvcc_option.is_empty()),
             ("what follows --", !self.args.is_empty()),
         ];
-        flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
+        flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag)).or(self.silencing.flag())
     }
 
     /// `gpumem run -- FILE` names a file that may start with a dash.

@@ -11,18 +11,22 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::answer::{Answer, Comparison, Ending, Ran, Remark, Tally};
+use super::answer::{Answer, Comparison, Ending, Ran};
 use super::expect;
 use super::options::{Format, Options};
 use super::program_report::{Report, Stream, compiler_remark};
 use super::save::Destination;
-use super::sources::{self, File, Gathered, Given};
+use super::sources::{self, Gathered, Given};
 use crate::cli::Failure;
+use crate::cli::baseline::whole_path;
 use crate::cli::client::{self, Client, REPLY_TIME, Refusal};
 use crate::cli::diagnostic::inert;
 use crate::cli::interrupt::is_interrupted;
+use crate::cli::remark::{File, Remark, Tally};
 use crate::cli::terminal::{BLUE, Exit, Page, YELLOW};
 use crate::document::{Base64, excerpt};
+use crate::explain::FindingKind;
+use crate::program::{Known, Silence};
 use crate::units::Bytes;
 
 /// With more characters than this that a terminal cannot show, output is taken for data and is only saved.
@@ -35,6 +39,7 @@ pub struct Inputs<'a> {
     given: Given,
     stdin: Vec<u8>,
     expected: Option<Vec<u8>>,
+    silence: Silence,
     /// Among several reports, so that no program's output passes for another's report.
     indent: &'static str,
     /// A line of progress for each program that is under way.
@@ -49,6 +54,10 @@ struct Request<'a> {
     args: &'a [String],
     stdin: Contents<'a>,
     options: &'a [String],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    ignore: &'a [FindingKind],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    baseline: Vec<Known>,
 }
 
 #[derive(Serialize)]
@@ -74,6 +83,7 @@ impl<'a> Inputs<'a> {
             given: Given::read(&options.with, &options.nvcc_option)?,
             stdin: options.stdin.as_deref().map(sources::read_data).transpose()?.unwrap_or_default(),
             expected: options.expect.as_deref().map(sources::read_data).transpose()?,
+            silence: options.silencing.read()?,
             indent: if is_alone { "" } else { "    " },
             bars: MultiProgress::new(),
         })
@@ -97,6 +107,8 @@ impl<'a> Inputs<'a> {
             args: &self.options.args,
             stdin: Contents::Bytes { base64: Base64(&self.stdin) },
             options: &options,
+            ignore: &self.silence.kinds,
+            baseline: self.baseline_of(&files),
         })?;
         match run(client, request, self.options.predict, label, &self.bars) {
             Ok(json) => Ok(self.answer(&files, client::parse(&json)?, json, destination)),
@@ -104,14 +116,22 @@ impl<'a> Inputs<'a> {
         }
     }
 
+    /// Those of the known findings that are in these files, by the names that the server gets.
+    fn baseline_of(&self, files: &[File]) -> Vec<Known> {
+        let names = files.iter().map(|file| (whole_path(file.label.as_ref()), file.name.as_str()));
+        let names = BTreeMap::from_iter(names.chain([(String::new(), "")]));
+        let renamed = |known: &Known| Some(Known { file: (*names.get(&known.file)?).into(), ..known.clone() });
+        self.silence.baseline.iter().filter_map(renamed).collect()
+    }
+
     fn answer(&self, files: &[File], report: Report, json: String, destination: Destination) -> Answer {
         let label = &files[0].label;
-        let findings = report.findings(files);
+        let findings = report.checks.findings(files);
         let tally = Tally::of(&findings);
         let mut remarks = report.warnings(files);
         remarks.extend(findings);
         let mut exit = report.exit(self.options.any_exit_code);
-        let mut notes = report.notes.clone();
+        let mut notes = report.checks.notes.clone();
         if exit == Exit::Bad && report.exit(true) != Exit::Bad {
             notes.push("A program fails if its exit code is not 0, unless --any-exit-code is given.".into());
         }
@@ -129,7 +149,7 @@ impl<'a> Inputs<'a> {
                 }
             });
         }
-        remarks.extend(report.advice(files));
+        remarks.extend(report.checks.advice(files));
         let Saving { saved, complaints, has_failed } = save(&report, destination);
         if has_failed {
             exit = exit.max(Exit::CouldNotRun);
@@ -152,7 +172,7 @@ impl<'a> Inputs<'a> {
             // With its files, each report of a large class would be a lot to keep.
             json: if self.options.format() == Format::Json { json } else { String::new() },
             end: report.end(),
-            is_partly_checked: report.is_partly_checked(),
+            is_partly_checked: report.checks.is_partly_checked(),
             evidence: report.evidence,
             notes,
             findings: tally,
@@ -222,14 +242,9 @@ fn unexpected_output(label: &str, message: String, is_sure: bool) -> Remark {
 }
 
 fn verdict(report: &Report, findings: &Tally, comparison: Option<&Comparison>) -> String {
-    let count = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-    let mut parts = vec![match (findings.errors, findings.warnings) {
-        (0, 0) => "no findings".into(),
-        (errors, 0) => count(errors, "error"),
-        (0, warnings) => count(warnings, "warning"),
-        (errors, warnings) => format!("{} and {}", count(errors, "error"), count(warnings, "warning")),
-    }];
-    parts.extend(report.is_partly_checked().then(|| "only partly checked".into()));
+    let mut parts = vec![findings.to_string()];
+    parts.extend((report.checks.suppressed > 0).then(|| format!("{} suppressed", report.checks.suppressed)));
+    parts.extend(report.checks.is_partly_checked().then(|| "only partly checked".into()));
     parts.extend(comparison.map(|comparison| format!("output {}", comparison.in_words())));
     parts.push(report.end());
     parts.push(if report.evidence == "observed" { "observed on a GPU" } else { "emulated, not run on a GPU" }.into());

@@ -1,11 +1,10 @@
-//! A program's report as a client reads it: its verdict, and its remarks in the user's own file names.
+//! A program's report as a client reads it: its output, its verdict and its compiler's warnings.
 
 use serde::Deserialize;
 
-use super::answer::{Location, Remark};
-use super::sources::File;
+use crate::cli::checks::{Checks, locate};
 use crate::cli::client::Message;
-use crate::cli::report::Traffic;
+use crate::cli::remark::{File, Location, Remark};
 use crate::cli::terminal::Exit;
 use crate::document::Base64;
 
@@ -23,11 +22,8 @@ pub struct Report {
     refused: Vec<String>,
     exit_code: Option<i32>,
     signal: Option<String>,
-    checked: String,
-    findings: Vec<Finding>,
-    traffic: Vec<Traffic>,
-    #[serde(default)]
-    pub notes: Vec<String>,
+    #[serde(flatten)]
+    pub checks: Checks,
     compiler: Compiler,
 }
 
@@ -50,25 +46,6 @@ struct Compiler {
     warnings: Vec<Message>,
 }
 
-#[derive(Deserialize)]
-struct Finding {
-    kind: String,
-    severity: String,
-    message: String,
-    fix: String,
-    file: Option<String>,
-    line: Option<u32>,
-    related: Option<Vec<Related>>,
-    count: Option<u64>,
-}
-
-#[derive(Deserialize)]
-struct Related {
-    file: Option<String>,
-    line: u32,
-    label: String,
-}
-
 impl Report {
     pub fn exit(&self, allows_any_exit_code: bool) -> Exit {
         // A failed call that the program handles is no mistake, and one that it ignores is a finding.
@@ -77,9 +54,9 @@ impl Report {
         // And what follows a refusal by the sandbox may not happen outside it.
         let is_own_doing = self.refused.is_empty() && (self.ran_to_end || self.evidence == "observed");
         let has_failed = !ended_well || (self.has_failing_exit_code() && !allows_any_exit_code);
-        if self.findings.iter().any(|finding| finding.severity == "error") || (has_failed && is_own_doing) {
+        if self.checks.has_error() || (has_failed && is_own_doing) {
             Exit::Bad
-        } else if self.is_partly_checked() || !self.has_true_output() {
+        } else if self.checks.is_partly_checked() || !self.has_true_output() {
             Exit::Inconclusive
         } else {
             Exit::Fine
@@ -88,10 +65,6 @@ impl Report {
 
     pub fn has_failing_exit_code(&self) -> bool {
         self.exit_code.is_some_and(|code| code != 0)
-    }
-
-    pub fn is_partly_checked(&self) -> bool {
-        self.checked == "part"
     }
 
     /// Whether it printed all that it would have printed by itself. Checks may have lapsed even so.
@@ -116,37 +89,6 @@ impl Report {
     pub fn warnings(&self, files: &[File]) -> Vec<Remark> {
         self.compiler.warnings.iter().map(|message| compiler_remark(message, files)).collect()
     }
-
-    pub fn findings(&self, files: &[File]) -> Vec<Remark> {
-        let remark = |finding: &Finding| {
-            let times = finding.count.filter(|&count| count > 1).map(|count| format!("{count} times"));
-            let related = |it: &Related| locate(files, &it.file, Some(it.line), Some(it.label.clone()));
-            let mut locations = vec![locate(files, &finding.file, finding.line, times)];
-            locations.extend(finding.related.iter().flatten().map(related));
-            Remark {
-                severity: finding.severity.clone(),
-                kind: finding.kind.clone(),
-                message: finding.message.clone(),
-                locations,
-                note: None,
-                fix: Some(finding.fix.clone()),
-            }
-        };
-        self.findings.iter().map(remark).collect()
-    }
-
-    pub fn advice(&self, files: &[File]) -> Vec<Remark> {
-        let remark = |row: &Traffic| {
-            Some(Remark {
-                severity: "advice".into(),
-                kind: "traffic".into(),
-                message: row.advice.clone()?,
-                locations: vec![locate(files, &row.file, Some(row.line), Some(row.cost()))],
-                ..Remark::default()
-            })
-        };
-        self.traffic.iter().filter_map(remark).collect()
-    }
 }
 
 pub fn compiler_remark(message: &Message, files: &[File]) -> Remark {
@@ -157,14 +99,8 @@ pub fn compiler_remark(message: &Message, files: &[File]) -> Remark {
         locations: vec![Location { column: message.column, ..locate(files, &message.file, message.line, None) }],
         note: message.explanation.clone(),
         fix: message.fix.clone(),
+        ..Remark::default()
     }
-}
-
-/// With no name, it is the program's own file.
-fn locate(files: &[File], name: &Option<String>, line: Option<u32>, label: Option<String>) -> Location {
-    let name = name.as_ref().unwrap_or(&files[0].name);
-    let file = files.iter().find(|file| file.name == *name).map_or(name, |file| &file.label);
-    Location { file: file.clone(), line, column: None, label }
 }
 
 #[cfg(test)]

@@ -5,11 +5,12 @@ use std::io::{self, IsTerminal};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::value::RawValue;
 
-use super::answer::{Answer, Ending, Location, Ran, Remark, Tally};
+use super::answer::{Answer, Ending, Ran};
 use super::subject::{Content, Subject};
 use crate::cli::Failure;
 use crate::cli::client::{self, Client, Refusal};
 use crate::cli::diagnostic::inert;
+use crate::cli::remark::{Location, Remark, Tally};
 use crate::cli::report::{Finding, Report};
 use crate::cli::terminal::{self, BOLD, Exit, Page};
 use crate::document;

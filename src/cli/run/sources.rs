@@ -6,6 +6,7 @@ use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
+use crate::cli::remark::File;
 use crate::document;
 use crate::toolchain::Include;
 use crate::toolchain::program::{HEADERS, MAX_DATA_BYTES, SOURCES};
@@ -30,14 +31,6 @@ pub struct Gathered<'a> {
     /// By the name that the server is to give each. One that is code too is sent as it is here.
     pub data: BTreeMap<String, &'a [u8]>,
     pub options: Vec<String>,
-}
-
-pub struct File {
-    /// What the server calls it.
-    pub name: String,
-    /// What the user calls it.
-    pub label: String,
-    pub text: String,
 }
 
 /// A file of code, before the folder that holds them all is known.

@@ -2,11 +2,13 @@
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
 use super::{save, sources};
+use crate::cli::terminal;
 use crate::scenario::catalogue::{self, Experiment};
 use crate::scenario::limits;
 use crate::toolchain::program::looks_like_cpp;
@@ -71,7 +73,29 @@ fn is_document(path: &Path) -> bool {
     sources::has_extension(path, &["yaml", "yml", "json"])
 }
 
+/// `gpumem run` builds single programs itself, and these need their own build.
+fn pointer_to_exec(path: &Path) -> Option<String> {
+    let shown = path.display();
+    if !path.is_dir() {
+        let mut start = [0; 4];
+        path.is_file().then(|| std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)));
+        let command = if path.components().count() == 1 { format!("./{shown}") } else { shown.to_string() };
+        return (start == *b"\x7fELF")
+            .then(|| format!("{shown} is a built program; check it with `gpumem exec -- {command}`"));
+    }
+    let has = |names: &[&str]| names.iter().any(|name| path.join(name).is_file());
+    let how = if has(&["CMakeLists.txt"]) {
+        "sh -c 'cmake -B build && cmake --build build && ctest --test-dir build'"
+    } else {
+        has(&["Makefile", "makefile", "GNUmakefile"]).then_some("make test")?
+    };
+    Some(format!("{shown} is a project with a build of its own; check it there, as with `gpumem exec -- {how}`"))
+}
+
 fn read(path: &Path) -> Subject {
+    if let Some(why) = pointer_to_exec(path) {
+        return Subject::unreadable(path, why);
+    }
     match sources::read_bytes(path)
         .and_then(|bytes| classify(path, bytes).map_err(|why| sources::cannot_read(path, why)))
     {
@@ -111,6 +135,14 @@ fn programs_in(folder: &Path, parts: &[PathBuf]) -> Vec<Subject> {
         }
     }
     drop_parts(&mut subjects, parts);
+    // A course may keep a Makefile beside its single programs, and those can still be run one by one.
+    let is_whole = |it: &Subject| matches!(&it.content, Content::Program { text, .. } if sources::mentions_main(text));
+    if let Some(why) = pointer_to_exec(folder) {
+        if subjects.is_empty() || !subjects.iter().all(is_whole) {
+            return vec![Subject::unreadable(folder, why)];
+        }
+        terminal::warn(&why);
+    }
     if subjects.is_empty() {
         subjects.push(Subject::unreadable(folder, format!("there is no .cu program in {}", folder.display())));
     }

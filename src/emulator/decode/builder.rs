@@ -78,7 +78,7 @@ pub struct Builder<'a, 'c> {
     pub presets: Vec<(Register, Preset)>,
     preset_registers: HashMap<Preset, Register>,
     pub frame_bytes: u64,
-    pub line: u32,
+    pub location: crate::ptx::Location,
     /// Those of the instruction being decoded.
     pub current: Facts,
     numbered: HashMap<(usize, &'a str), Register>,
@@ -115,7 +115,7 @@ impl<'a, 'c> Builder<'a, 'c> {
             presets: vec![(Self::CARRY, Preset::Cleared)],
             preset_registers: HashMap::new(),
             frame_bytes: 0,
-            line: 0,
+            location: Default::default(),
             current: Facts::default(),
             numbered: HashMap::new(),
             stems: 0,
@@ -268,7 +268,8 @@ impl<'a, 'c> Builder<'a, 'c> {
         self.code.push(Instruction {
             op,
             guard: None,
-            line: self.line,
+            line: self.location.line,
+            source_frame: self.location.frame.try_into().unwrap_or(0),
             rank: 0,
             straight: 0,
             first_operation: 0,

@@ -20,7 +20,7 @@ pub fn decode<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>, tabl
         Some(Operand::Not(name)) => predicate(builder, name, false),
         Some(_) => None,
     };
-    builder.line = written.location.line;
+    builder.location = written.location;
     let op = guard.and_then(|_| op(builder, written, tables)).unwrap_or_else(|| Op::Unsupported(describe(written)));
     let facts = std::mem::take(&mut builder.current);
     builder.emit(op, facts);

@@ -35,13 +35,13 @@ pub struct GlobalVariable<'a> {
 /// The first bytes of each global variable. The rest are zeros.
 pub type Initializers = Vec<(AllocationId, Vec<u8>)>;
 
-/// `place` gives each global variable its allocation, and its address if it has a real one on the host.
+/// Several `texts` are linked, as `ptx::parse` says. `place` gives each global variable its allocation, and its address if it has a real one on the host.
 pub fn load(
-    ptx: &str,
+    texts: &[&str],
     files: &[SourceFile],
     place: &mut dyn FnMut(GlobalVariable) -> (AllocationId, Option<u64>),
 ) -> Result<(Program, Initializers), LoadError> {
-    let module = ptx::parse(ptx, &Vec::from_iter(files.iter().map(|file| file.name)))?;
+    let module = ptx::parse(texts, &Vec::from_iter(files.iter().map(|file| (file.number, file.name))))?;
     let variables = Vec::from_iter(module.static_variables());
 
     let mut shared = vec![SharedVariable { name: String::new(), bytes: 0 }];
@@ -105,11 +105,14 @@ pub fn load(
         shared_windows,
         constant_variables,
         returns,
+        frames: module.frames,
+        library_lines: module.library_lines,
     };
     Ok((program, initializers))
 }
 
 fn users_name(symbol: &str) -> String {
+    let symbol = ptx::without_suffix(symbol);
     // The compiler may split a small shared array or struct into a variable for each element.
     if let Some((whole, part)) = symbol.split_once("_$_") {
         return format!("{} (part {part})", users_name(whole));

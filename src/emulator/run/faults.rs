@@ -135,7 +135,7 @@ fn resolve_private(path: &mut Path, op: &MemoryOp, lane: usize, address: u64) ->
                 }
                 _ => Found::new(KernelMistake::NullPointer { verb: op.verb(), origin: op.origin }, used_line, thread),
             };
-            path.grid.log.note(path.key(u64::MAX - 1), 1, || found);
+            path.note(path.key(u64::MAX - 1), 1, found);
             path.drop_lanes(1 << lane);
             Resolved::Refused
         }
@@ -170,9 +170,7 @@ fn refuse(path: &mut Path, op: &MemoryOp, lane: usize, fault: Fault, memory: (u6
         Fault::Constant => KernelMistake::StoreToConstant(touch),
     };
     let (key, found) = (path.key(number << 4 | fault as u64), Found::new(mistake, path.line(), path.thread(lane)));
-    if let Some(Found { mistake: KernelMistake::OutOfBounds { furthest, .. }, .. }) =
-        path.grid.log.note(key, 1, || found)
-    {
+    if let Some(Found { mistake: KernelMistake::OutOfBounds { furthest, .. }, .. }) = path.note(key, 1, found) {
         *furthest = end.max(*furthest);
     }
     match fault {

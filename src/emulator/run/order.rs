@@ -174,7 +174,7 @@ fn report_races(path: &mut Path, batch: Batch, request: &Request) {
         let key = path.key(detail);
         if !path.grid.log.count_again(key) {
             let found = describe_race(path, batch, conflict, is_same_value);
-            path.grid.log.note(key, 1, || found);
+            path.note(key, 1, found);
         }
     }
     path.grid.conflicts = conflicts;

@@ -4,11 +4,12 @@ use super::block::{Common, Group, Undefined, Warp};
 use super::grid::Grid;
 use crate::emulator::lanes::{Lanes, Row, first_lane};
 use crate::emulator::log::Key;
-use crate::emulator::memory::Pager;
-use crate::emulator::mistake::{Found, KernelMistake, Thread, Use};
+use crate::emulator::memory::{Mark, Pager};
+use crate::emulator::mistake::{Found, KernelMistake, Thread, UndefinedValue, Use};
 use crate::emulator::program::{Program, Register, Source};
 use crate::emulator::region::{Region, Target};
 use crate::emulator::sparse::Sparse;
+use crate::ptx::Frame;
 
 pub struct Path<'p, 'a, 'm> {
     pub grid: &'p mut Grid<'a, 'm>,
@@ -101,8 +102,31 @@ impl<'m> Path<'_, '_, 'm> {
     /// For a mistake that an instruction makes in only one way.
     pub fn report(&mut self, lanes: u32, mistake: KernelMistake) {
         let found = Found::new(mistake, self.line(), self.thread(first_lane(lanes)));
-        self.grid.log.note(self.key(u64::MAX), lanes.count_ones(), || found);
+        self.note(self.key(u64::MAX), lanes.count_ones(), found);
     }
+
+    /// As `Log::note`, with these lanes' stack.
+    pub fn note(&mut self, key: Key, times: u32, found: Found) -> Option<&mut Found> {
+        self.grid.log.note(key, times, || Found { stack: stack_of(self.grid.program, self.group), ..found })
+    }
+
+    /// Gives the mark that follows the value from here on.
+    pub fn note_undefined(&mut self, key: Key, lanes: u32, value: UndefinedValue) -> Mark {
+        let mistake = KernelMistake::Undefined { value, used_as: Use::Later, used_line: 0 };
+        let found = Found::new(mistake, self.line(), self.thread(first_lane(lanes)));
+        let describe = || Found { stack: stack_of(self.grid.program, self.group), ..found };
+        self.grid.log.note_undefined(key, lanes.count_ones(), describe)
+    }
+}
+
+/// The user's frames, those that were inlined too, innermost first.
+fn stack_of(program: &Program, group: &Group) -> Vec<Frame> {
+    const MAX_FRAMES: usize = 16;
+    let numbered = |number: u32| program.frames.get((number as usize).checked_sub(1)?);
+    let instructions = [group.next].into_iter().chain(group.callers.iter().rev().map(|&(_, call)| call));
+    let inlined =
+        |at: usize| std::iter::successors(numbered(program.code[at].source_frame.into()), |it| numbered(it.caller));
+    instructions.flat_map(inlined).take(MAX_FRAMES).cloned().collect()
 }
 
 /// It leaves the rest of the path free to be borrowed too.

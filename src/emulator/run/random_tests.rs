@@ -139,7 +139,7 @@ fn access(array: Option<usize>, bytes: usize, random: &mut StdRng) -> String {
 }
 
 fn launch(ptx: &str, block: u32, threads: usize, plan: Plan) -> Run {
-    let (program, _) = load(ptx, &[SourceFile { name: "k.cu", text: "" }], &mut |_| unreachable!()).unwrap();
+    let (program, _) = load(&[ptx], &SourceFile::only("k.cu", ""), &mut |_| unreachable!()).unwrap();
     let mut cuda = Context::new(Platform::UNKNOWN);
     let array = Allocation::new(Space::Device, ARRAY_BYTES as u64, Origin::Allocated(Site(0)));
     let ids = [(); ARRAYS].map(|()| cuda.allocations.add(array.clone()));

@@ -52,7 +52,7 @@ pub fn arrive(path: &mut Path, op: &Barrier) -> usize {
         // The earlier one in the source is the one inside the branch.
         let (lines, thread) = ([arrivals.line, line], path.thread(lane));
         let skip = KernelMistake::DivergentBarrier(Skip::OtherBarrier { line: lines[0].max(lines[1]) });
-        path.grid.log.note(path.key(0), lanes.count_ones(), || Found::new(skip, lines[0].min(lines[1]), thread));
+        path.note(path.key(0), lanes.count_ones(), Found::new(skip, lines[0].min(lines[1]), thread));
     }
     id
 }
@@ -267,9 +267,7 @@ fn absent_lane(path: &mut Path, lane: usize, from: usize) -> Undefined {
     if path.grid.has_dropped_threads {
         return Undefined::of_lane(lane, Mark::UNKNOWN);
     }
-    let (line, thread) = (path.line(), path.thread(lane));
-    let key = Key { instruction: line as usize, detail: u64::MAX };
-    let mark =
-        path.grid.log.note_undefined(key, 1, || (UndefinedValue::Shuffled { from_lane: from as u32 }, line, thread));
+    let key = Key { instruction: path.line() as usize, detail: u64::MAX };
+    let mark = path.note_undefined(key, 1 << lane, UndefinedValue::Shuffled { from_lane: from as u32 });
     Undefined::of_lane(lane, mark)
 }

@@ -125,9 +125,7 @@ fn undefined_lanes(path: &mut Path, batch: Batch, index: usize, lanes: u32) -> U
         (first_lane(never_written), Key { instruction: path.line() as usize, detail: batch.detail(path) });
     let mut touch = batch.touch(path, lane);
     (touch.offset, touch.bytes) = (touch.offset + (index * bytes) as i64, bytes as u32);
-    let (line, thread) = (path.line(), path.thread(lane));
-    let mark =
-        path.grid.log.note_undefined(key, never_written.count_ones(), || (UndefinedValue::Loaded(touch), line, thread));
+    let mark = path.note_undefined(key, never_written, UndefinedValue::Loaded(touch));
     undefined.or(Undefined { lanes: never_written, mark })
 }
 

@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 use std::time::Duration;
 
-use super::entry::{call, caller, exports, runtime, unlisted};
+use super::entry::{call, caller, exports, per_thread_names, runtime, unlisted};
 use super::hooks;
 use super::host_functions::{self, Waited};
 use super::internal::{Dim3, launch_as};
@@ -20,6 +20,7 @@ use crate::rules::{Call, Space};
 macro_rules! api {
     ($($name:ident($($argument:ident: $Type:ty),*) |$caller:ident| $body:expr;)*) => {
         exports! { $(fn $name($($argument: $Type),*) -> u32 { call(without_version(stringify!($name)), |$caller| $body) })* }
+        per_thread_names!($($name)*);
     };
 }
 
@@ -138,8 +139,8 @@ api! {
     cudaChooseDevice(out: u64) |c| c.give(out, 0_i32);
     cudaSetDeviceFlags(flags: u32) |c| c.require(flags <= 0xff, Code::InvalidValue, "its flags are not those of a device");
     cudaGetDeviceFlags(out: u64) |c| c.give(out, 8_u32);
-    cudaGetDeviceProperties(out: u64, device: i32) |c| queries::device_properties(c, out, device);
-    cudaGetDeviceProperties_v2(out: u64, device: i32) |c| queries::device_properties(c, out, device);
+    cudaGetDeviceProperties(out: u64, device: i32) |c| queries::device_properties(c, out, device, 1);
+    cudaGetDeviceProperties_v2(out: u64, device: i32) |c| queries::device_properties(c, out, device, 0);
     cudaDeviceGetAttribute(out: u64, attribute: u32, device: i32) |c| queries::device_attribute(c, out, attribute, device);
     cudaDeviceCanAccessPeer(out: u64, device: i32, peer: i32)
         |c| [device, peer].into_iter().try_for_each(|it| queries::check_device(c, it)).and_then(|()| c.give(out, 0_i32));
@@ -190,6 +191,8 @@ exports! {
         queue_host_function("cudaStreamAddCallback", stream, function, |status| Some([stream, status.into(), data]))
     }
 }
+
+per_thread_names!(cudaLaunchKernelExC cudaLaunchHostFunc cudaStreamAddCallback);
 
 /// `arguments` is given the stream's status, and gives nothing if the function is then left out.
 fn queue_host_function(

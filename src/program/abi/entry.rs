@@ -1,6 +1,7 @@
 //! Gets from a C call to the runtime, and learns on the way where the call came from.
 
 use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -11,14 +12,20 @@ use crate::program::codes::{self, Outcome};
 use crate::program::findings::Stopped;
 use crate::program::host::stack::{self, Frame};
 use crate::program::state::Runtime;
+use crate::program::threads::own_number;
 
 const HOST_FUNCTION_TIME: Duration = Duration::from_secs(5);
 
 pub static RUNTIME: OnceLock<Mutex<Runtime>> = OnceLock::new();
+/// Makes the runtime of a program that stands alone.
+pub static STARTER: OnceLock<fn() -> Runtime> = OnceLock::new();
+/// The thread that last took the runtime.
+static HOLDER: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
     static CALLER: Cell<Frame> = const { Cell::new(Frame { resumes_at: 0, base: 0 }) };
     static FIRST_ARGUMENT: Cell<u64> = const { Cell::new(0) };
+    static HAS_PER_THREAD_STREAM: Cell<bool> = const { Cell::new(false) };
     static THREAD_END: ThreadEnd = const { ThreadEnd };
 }
 
@@ -32,15 +39,37 @@ impl Drop for ThreadEnd {
     }
 }
 
+/// Exports a symbol that leads to `body`. With `per_thread` as 1, stream 0 is the calling thread's own.
+macro_rules! entry_point {
+    ($symbol:expr, $body:path, $per_thread:literal) => {
+        #[cfg(target_arch = "x86_64")]
+        const _: () = {
+            #[unsafe(export_name = $symbol)]
+            #[unsafe(naked)]
+            extern "C" fn entry_point() {
+                std::arch::naked_asm!(
+                    "lea r11, [rip + {}]", "mov r10d, {}", "jmp {}",
+                    sym $body, const $per_thread, sym super::entry::enter,
+                )
+            }
+        };
+    };
+}
+pub(super) use entry_point;
+
+/// Gives functions of `exports!` the names that `--default-stream=per-thread` calls them by.
+macro_rules! per_thread_names {
+    ($($name:ident)*) => {$(
+        super::entry::entry_point!(concat!(stringify!($name), "_ptsz"), $name::body, 1);
+        super::entry::entry_point!(concat!(stringify!($name), "_ptds"), $name::body, 1);
+    )*};
+}
+pub(super) use per_thread_names;
+
 /// Defines C functions. Their bodies may ask for `caller()`, which Rust has no other way to learn.
 macro_rules! exports {
     ($(fn $name:ident($($argument:ident: $Type:ty),*) $(-> $Result:ty)? $body:block)*) => {$(
-        #[cfg(target_arch = "x86_64")]
-        #[unsafe(no_mangle)]
-        #[unsafe(naked)]
-        pub extern "C" fn $name() {
-            std::arch::naked_asm!("lea r11, [rip + {}]", "jmp {}", sym $name::body, sym super::entry::enter)
-        }
+        super::entry::entry_point!(stringify!($name), $name::body, 0);
 
         #[allow(non_snake_case, clippy::too_many_arguments, reason = "C has named and shaped them")]
         mod $name {
@@ -59,14 +88,15 @@ pub(super) use exports;
 pub extern "C" fn enter() {
     std::arch::naked_asm!(
         "push rdi", "push rsi", "push rdx", "push rcx", "push r8", "push r9", "push r11",
-        "mov rdx, rdi", "mov rdi, [rsp + 56]", "mov rsi, rbp", "call {}",
+        "mov rdx, rdi", "mov rdi, [rsp + 56]", "mov rsi, rbp", "mov rcx, r10", "call {}",
         "pop r11", "pop r9", "pop r8", "pop rcx", "pop rdx", "pop rsi", "pop rdi",
         "jmp r11",
         sym note_caller,
     )
 }
 
-extern "C" fn note_caller(resumes_at: u64, base: u64, first_argument: u64) {
+extern "C" fn note_caller(resumes_at: u64, base: u64, first_argument: u64, has_per_thread_stream: bool) {
+    HAS_PER_THREAD_STREAM.set(has_per_thread_stream);
     CALLER.set(Frame { resumes_at, base });
     FIRST_ARGUMENT.set(first_argument);
 }
@@ -76,15 +106,21 @@ pub fn caller() -> Frame {
 }
 
 pub fn runtime() -> MutexGuard<'static, Runtime> {
-    let runtime = RUNTIME.get().expect("a program is only loaded once the runtime is installed");
-    let mut runtime = runtime.lock().unwrap_or_else(PoisonError::into_inner);
+    let start = || Mutex::new(STARTER.get().expect("it is set as gpumem is loaded")());
+    let mut runtime = RUNTIME.get_or_init(start).lock().unwrap_or_else(PoisonError::into_inner);
+    HOLDER.store(stack::own_handle(), Ordering::Relaxed);
     let Runtime { threads, cuda, debug, .. } = &mut *runtime;
-    // The first thread enters before the program is loaded, and handlers run on it after its variables have ended.
-    if threads.enter(&mut cuda.order) && debug.base != 0 {
-        threads.own().thread_locals = stack::thread_locals(debug.base);
+    // Handlers run on the first thread after its variables have ended.
+    if threads.enter(&mut cuda.order) && own_number() != 0 {
+        threads.own().thread_locals = debug.thread_locals();
         let _ = THREAD_END.try_with(|_| ());
     }
     runtime
+}
+
+/// Whether a signal's handler has interrupted the runtime on this thread, and so cannot enter it.
+pub fn is_held_by_own_thread() -> bool {
+    HOLDER.load(Ordering::Relaxed) == stack::own_handle() && RUNTIME.get().is_some_and(|it| it.try_lock().is_err())
 }
 
 /// A function of the runtime API, which gives its status.
@@ -101,6 +137,7 @@ pub fn unlisted<T>(name: &'static str, function: impl FnOnce(&mut Caller) -> T) 
         host_access::check_early_result(&mut runtime, Some(caller()));
     }
     let mut caller = Caller::new(&mut runtime, name, caller(), FIRST_ARGUMENT.get());
+    caller.has_per_thread_stream = HAS_PER_THREAD_STREAM.get();
     host_functions::note_accesses(&mut caller);
     if !may_go_on {
         let why = "a host function is still running, and may be waiting for this very call";

@@ -9,16 +9,29 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, fence};
 
-use super::entry::{RUNTIME, caller, exports, runtime};
+use super::entry::{RUNTIME, caller, exports, is_held_by_own_thread, runtime};
 use super::host_functions;
 use crate::program::call_site::CallSite;
 use crate::program::checks::host_access::{self, AccessKind, InTransit, LastStore};
 use crate::program::checks::{places, pointers};
 use crate::program::host::shadow;
-use crate::program::host::stack::{self, Frame, LOWEST_WATCHED_FRAME};
+use crate::program::host::stack::{self, Frame, LOWEST_WATCHED_FRAME, LayoutSlot};
 use crate::program::state::Runtime;
 use crate::program::threads::{IS_THREADED, OWN_NUMBER};
 use crate::rules::{Clock, Intent};
+
+/// A program that calls a function whose name starts so may print something else on every run.
+const UNREPEATABLE: [&str; 9] = [
+    "clock",
+    "time",
+    "gettimeofday",
+    "getrusage",
+    "getpid",
+    "getrandom",
+    "_ZNSt6chrono",
+    "_ZNSt13random_device",
+    "_ZNSolsEPKv",
+];
 
 thread_local! {
     /// Every access of this thread needs a closer look: it is a host function's, or a value is in transit.
@@ -46,8 +59,7 @@ pub struct Settings {
     load_alarms: [u8; 8],
     store_alarms: [u8; 8],
     code_start: u64,
-    code_steps: usize,
-    functions: *const u32,
+    functions: *const LayoutSlot,
 }
 
 /// As `exports!`, for the hooks that are called all the time. The caller and its stack pointer go in the later
@@ -128,13 +140,17 @@ extern "C" fn volatile<const BYTES: usize, const IS_STORE: bool>(address: u64, r
     }
 }
 
-extern "C" fn enter(_: u64, resumes_at: u64, base: u64, stack_pointer: u64) {
+extern "C" fn enter(slot: Option<&LayoutSlot>, resumes_at: u64, base: u64, stack_pointer: u64) {
+    let Some(slot) = slot.filter(|slot| slot.is_known() || !is_held_by_own_thread()) else { return };
+    if !slot.is_known() {
+        slot.set(runtime().debug.layout(resumes_at));
+    }
     // A thread is entered at its start. A watched frame at or below this one was left by an exception or a `longjmp`.
     if OWN_NUMBER.get().is_none() || base >= LOWEST_WATCHED_FRAME.get() {
         places::leave_frames(&mut runtime(), base, MAIN_FRAME.get());
     }
     set_traced(IS_TRACED.get());
-    if stack::mark_locals_unset(Frame { resumes_at, base }, stack_pointer) && MAIN_FRAME.get().is_none() {
+    if slot.mark_locals_unset(Frame { resumes_at, base }, stack_pointer) && MAIN_FRAME.get().is_none() {
         MAIN_FRAME.set(Some(base));
         places::watch_return(base);
     }
@@ -313,25 +329,19 @@ atomics! {
 }
 
 exports! {
-    // It comes before all else in the library.
-    fn __tsan_init() {
-        let Runtime { debug, threads, .. } = &mut *runtime();
-        debug.base = stack::library_base(caller().resumes_at);
-        threads.own().thread_locals = stack::thread_locals(debug.base);
-        stack::install_layouts(debug.layouts());
-    }
-
+    // It comes before all else in a checked module.
     fn gpumem_attach(settings: &mut Settings) {
-        let (code_start, functions) = stack::layout_table();
-        *settings = Settings {
-            thread: PER_THREAD.with(stack::offset_in_thread),
-            lowest_watched: LOWEST_WATCHED_FRAME.with(stack::offset_in_thread),
-            load_alarms: [!shadow::HARMLESS_TO_LOAD; 8],
-            store_alarms: [!shadow::OF_VALUE; 8],
-            code_start,
-            code_steps: functions.len(),
-            functions: functions.as_ptr(),
-        };
+        let mut runtime = runtime();
+        let Some(module) = runtime.debug.open(std::ptr::from_mut(settings) as u64) else { return };
+        runtime.threads.own().thread_locals = runtime.debug.thread_locals();
+        let varies = |name: &&str| UNREPEATABLE.iter().any(|start| name.starts_with(start));
+        runtime.findings.report.is_repeatable &= !module.imports.iter().any(varies);
+        if runtime.host.is_program_checked {
+            settings.thread = PER_THREAD.with(stack::offset_in_thread);
+            settings.lowest_watched = LOWEST_WATCHED_FRAME.with(stack::offset_in_thread);
+        }
+        (settings.load_alarms, settings.store_alarms) = ([!shadow::HARMLESS_TO_LOAD; 8], [!shadow::OF_VALUE; 8]);
+        (settings.code_start, settings.functions) = (module.loaded.code.start, LayoutSlot::table(&module.loaded.code).as_ptr());
     }
 
     fn __tsan_read_range(address: u64, bytes: u64) {
@@ -383,6 +393,15 @@ exports! {
 
     fn gpumem_spawned(handle: u64) {
         runtime().threads.end_spawn(handle);
+    }
+
+    fn gpumem_thread_is_followed() {
+        runtime().threads.own().is_foreign = false;
+    }
+
+    fn gpumem_order_is_hidden() {
+        let Runtime { threads, cuda, .. } = &mut *runtime();
+        threads.stop_following(&cuda.order);
     }
 
     fn __tsan_atomic_thread_fence() {

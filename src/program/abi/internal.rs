@@ -3,10 +3,10 @@
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 
-use super::entry::{caller, exports, runtime, unlisted};
-use crate::program::call_site::site_of;
+use super::entry::{caller, exports, per_thread_names, runtime, unlisted};
+use crate::program::call_site::CallSite;
 use crate::program::calls::kernels::{self, Configuration};
-use crate::program::calls::{Caller, call};
+use crate::program::calls::{Caller, call, modules};
 use crate::program::checks::report;
 use crate::program::codes::{self, Code, Outcome};
 use crate::program::findings::Stopped;
@@ -24,21 +24,25 @@ thread_local! {
     static POPPED_AT: Cell<Option<Site>> = const { Cell::new(None) };
 }
 
+// Every other function of the runtime and of the driver ends the run, by its name.
+#[cfg(target_arch = "x86_64")]
+std::arch::global_asm!(include_str!("unsupported.s"), options(att_syntax));
+
 exports! {
     fn __cudaRegisterFatBinary(wrapper: u64) -> u64 {
-        unlisted("", |c| kernels::register_fat_binary(c, wrapper))
+        modules::register_fat_binary(&mut runtime(), wrapper)
     }
 
     fn __cudaRegisterFunction(module: u64, stub: u64, _same: u64, symbol: u64) {
-        unlisted("", |c| kernels::register_kernel(c, module, stub, symbol));
+        modules::register_kernel(&mut runtime(), module, stub, raw::text(symbol));
     }
 
     fn __cudaRegisterVar(module: u64, stand_in: u64, _same: u64, symbol: u64, _is_extern: i32, bytes: u64) {
-        unlisted("", |c| kernels::register_variable(c, module, stand_in, symbol, bytes));
+        unlisted("", |c| modules::register_variable(c, module, stand_in, symbol, bytes));
     }
 
     fn __cudaRegisterManagedVar(module: u64, out: u64, _same: u64, symbol: u64, _is_extern: i32, bytes: u64) {
-        unlisted("", |c| kernels::register_managed_variable(c, module, out, symbol, bytes));
+        unlisted("", |c| modules::register_managed_variable(c, module, out, symbol, bytes));
     }
 
     fn __cudaRegisterHostVar() {}
@@ -53,7 +57,7 @@ exports! {
 
     fn __cudaPushCallConfiguration(grid: Dim3, block: Dim3, shared_bytes: u64, stream: u64) -> u32 {
         let configuration = Configuration { grid: grid.0, block: block.0, shared_bytes, stream, is_cooperative: false };
-        let at = site_of(&runtime().debug, caller());
+        let at = CallSite::of_any_code(&runtime().debug, "", caller()).at;
         CONFIGURATIONS.with(|all| all.borrow_mut().push((configuration, at)));
         0
     }
@@ -90,10 +94,12 @@ exports! {
 
     fn gpumem_unsupported(name: u64) {
         let (name, mut runtime) = (raw::text(name), runtime());
-        let at = site_of(&runtime.debug, caller());
+        let at = CallSite::of_any_code(&runtime.debug, "", caller()).at;
         report::stop(&mut runtime, Stopped::Unchecked, at, &format!("{name} is not supported"))
     }
 }
+
+per_thread_names!(__cudaLaunchKernel cudaLaunchKernel);
 
 /// For a launch whose arguments come as one array, so that the source does not show them one by one.
 pub fn launch_as(caller: &mut Caller, stub: u64, configuration: Configuration, arguments: u64) -> Outcome {

@@ -4,8 +4,8 @@ use super::entry::{caller, exports, runtime};
 use super::hooks::bulk;
 use crate::program::call_site::site_of;
 use crate::program::checks::host_access::{self, Carried};
-use crate::program::host::raw;
 use crate::program::host::shadow::{self, FORBIDDEN, FRESH, UNDEFINED, UNSET};
+use crate::program::host::{blocks, raw};
 
 exports! {
     fn __wrap_malloc(bytes: u64) -> u64 {
@@ -49,6 +49,10 @@ exports! {
 
     fn gpumem_delete(address: u64) {
         __wrap_free::body(address);
+    }
+
+    fn gpumem_reallocate(old: u64, bytes: u64) -> u64 {
+        __wrap_realloc::body(old, bytes)
     }
 
     fn gpumem_read(start: u64, bytes: u64) {
@@ -111,8 +115,18 @@ exports! {
     }
 }
 
+/// Every `free` of the process asks this, gpumem's own too, so it takes no lock and leaves `caller()` as it is.
+#[unsafe(no_mangle)]
+extern "C" fn gpumem_is_block(address: u64) -> bool {
+    address != 0 && blocks::starts_at(address)
+}
+
 fn allocate(bytes: u64, alignment: u64, is_zeroed: bool) -> u64 {
     let mut runtime = runtime();
+    // Its `free` might not be seen.
+    if !runtime.host.is_program_checked {
+        return blocks::allocate_unknown(bytes, alignment, is_zeroed);
+    }
     let at = site_of(&runtime.debug, caller());
     runtime.host.blocks.allocate(bytes, alignment, is_zeroed, at)
 }

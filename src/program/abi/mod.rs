@@ -9,4 +9,4 @@ mod internal;
 mod libc_calls;
 mod process;
 
-pub use process::{CRASHES, INTERRUPT, install};
+pub use process::{CRASHES, INTERRUPT, Setup, install, when_first_called};

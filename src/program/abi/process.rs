@@ -1,20 +1,21 @@
 //! The start and the end of a checked run, whether it exits or crashes.
 
+use std::cell::RefCell;
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering;
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
-use super::entry::{RUNTIME, caller, exports, runtime};
+use super::entry::{RUNTIME, STARTER, caller, exports, is_held_by_own_thread, runtime};
 use super::hooks::look_for_leaks;
 use crate::program::call_site::NOWHERE;
 use crate::program::checks::blame::{self, Crash};
 use crate::program::checks::{host_access, report};
-use crate::program::debug::DebugInfo;
-use crate::program::findings::{IS_INTERRUPTED, Publisher, Stopped, Update};
+use crate::program::files::Files;
+use crate::program::findings::{Ending, IS_INTERRUPTED, Publisher, Stopped, Update};
 use crate::program::host::arena::Arena;
 use crate::program::host::raw;
-use crate::program::host::stack::{self, Frame};
+use crate::program::host::stack::Frame;
 use crate::program::state::{Check, Runtime, ThreadShare};
 
 /// The signals at which the runtime reports a last time.
@@ -23,56 +24,99 @@ pub const CRASHES: [i32; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGABRT, libc:
 pub const INTERRUPT: i32 = 62;
 /// A handler cannot use a stack that has overflowed.
 const HANDLER_STACK_BYTES: usize = 1 << 20;
-/// A program that calls a function whose name starts so may print something else on every run.
-const UNREPEATABLE: [&str; 9] = [
-    "clock",
-    "time",
-    "gettimeofday",
-    "getrusage",
-    "getpid",
-    "getrandom",
-    "_ZNSt6chrono",
-    "_ZNSt13random_device",
-    "_ZNSolsEPKv",
-];
 
-/// Readies the runtime in this process, on the thread that will call `main`. Loading the program's library then starts
-/// to call it.
-///
-/// If a report that `publish` gets has `stopped`, the process then ends at once.
-pub fn install(job: Check, publish: Box<dyn FnMut(Update) + Send>, threads: ThreadShare) -> Result<(), String> {
-    let library = std::fs::read(&job.library).map_err(|error| format!("its library cannot be read: {error}"))?;
-    let paths = Vec::from_iter(job.files.iter().map(|file| job.path_of(file)));
-    let debug =
-        DebugInfo::read(&library, &paths).map_err(|error| format!("its debugging information is bad: {error}"))?;
-    let arena = Arena::reserve().map_err(|error| format!("no addresses can be reserved for it: {error}"))?;
-    let mut runtime = Runtime::new(job, debug, arena, Publisher::new(publish), threads);
-    let varies = |name: &String| UNREPEATABLE.iter().any(|start| name.starts_with(start));
-    runtime.findings.report.is_repeatable =
-        !runtime.debug.imports.iter().any(varies) && !runtime.source.prints_addresses();
+pub struct Setup {
+    pub job: Check,
+    pub files: &'static Files,
+    /// If a report that it gets has `stopped`, the process then ends at once.
+    pub publish: Box<dyn FnMut(Update) + Send>,
+    pub threads: ThreadShare,
+}
+
+static DESCRIBE: OnceLock<fn() -> Setup> = OnceLock::new();
+
+thread_local! {
+    static HELD_FOR_FORK: RefCell<Option<MutexGuard<'static, Runtime>>> = const { RefCell::new(None) };
+}
+
+/// Readies the runtime in a runner, on the thread that will call `main`. Loading the program's library then starts to
+/// call it.
+pub fn install(setup: Setup) -> Result<(), String> {
+    let mut runtime = start(setup)?;
+    runtime.findings.report.is_repeatable = !runtime.source.prints_addresses();
     runtime.job.kernels.unchecked.clone().into_iter().for_each(|why| runtime.findings.lapse(why));
-    runtime.threads.enter(&mut runtime.cuda.order);
     runtime.findings.publish();
-    RUNTIME.set(Mutex::new(runtime)).map_err(|_| "a runner checks one program")?;
-    stack::whole();
+    // SAFETY: the function lives as long as the process.
+    unsafe { libc::signal(INTERRUPT, on_interrupt as *const () as usize) };
+    RUNTIME.set(Mutex::new(runtime)).map_err(|_| "a runner checks one program".into())
+}
+
+/// For a process that has loaded gpumem as a library. If it ever calls the runtime, `describe` is asked how to set it up.
+pub fn when_first_called(describe: fn() -> Setup) {
+    DESCRIBE.get_or_init(|| describe);
+    STARTER.get_or_init(|| {
+        || {
+            // SAFETY: the functions live as long as the process.
+            unsafe { libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(in_child)) };
+            start(DESCRIBE.wait()()).unwrap_or_else(|why| {
+                eprintln!("gpumem cannot check this program: {why}");
+                raw::flush_and_exit(1)
+            })
+        }
+    });
+}
+
+fn start(Setup { job, files, publish, threads }: Setup) -> Result<Runtime, String> {
+    unsafe extern "C" {
+        #[link_name = "on_exit"]
+        fn call_on_exit(handler: extern "C" fn(i32), argument: *mut libc::c_void) -> i32;
+    }
+    let arena = Arena::reserve().map_err(|error| format!("no addresses can be reserved for it: {error}"))?;
+    let mut runtime = Runtime::new(job, files, arena, Publisher::new(publish), threads);
+    runtime.threads.enter(&mut runtime.cuda.order);
     // SAFETY: zeros are a valid `sigaction`, the stack is never freed, and the functions live as long as the process.
     unsafe {
-        let stack = Vec::<u8>::with_capacity(HANDLER_STACK_BYTES).leak().as_mut_ptr().cast();
-        libc::sigaltstack(&libc::stack_t { ss_sp: stack, ss_flags: 0, ss_size: HANDLER_STACK_BYTES }, null_mut());
+        // An interpreter that has loaded a library may have a use of its own for these.
+        let is_default = |signal: &i32| {
+            let mut old: libc::sigaction = MaybeUninit::zeroed().assume_init();
+            libc::sigaction(*signal, null_mut(), &mut old) == 0 && old.sa_sigaction == libc::SIG_DFL
+        };
+        if runtime.host.is_program_checked {
+            let stack = Vec::<u8>::with_capacity(HANDLER_STACK_BYTES).leak().as_mut_ptr().cast();
+            libc::sigaltstack(&libc::stack_t { ss_sp: stack, ss_flags: 0, ss_size: HANDLER_STACK_BYTES }, null_mut());
+        }
         let mut action: libc::sigaction = MaybeUninit::zeroed().assume_init();
         action.sa_sigaction = on_crash as *const () as usize;
         action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESETHAND | libc::SA_NODEFER;
-        for signal in CRASHES {
+        for signal in CRASHES.into_iter().filter(is_default) {
             libc::sigaction(signal, &action, null_mut());
         }
-        libc::signal(INTERRUPT, on_interrupt as *const () as usize);
         // The first to be registered runs last, after the program's own destructors.
-        libc::atexit(on_exit);
+        call_on_exit(on_exit, null_mut());
     }
-    Ok(())
+    Ok(runtime)
 }
 
-extern "C" fn on_exit() {
+/// No other thread may be in the middle of a change to the runtime, since only this one goes on in the child.
+extern "C" fn before_fork() {
+    let held = (!is_held_by_own_thread()).then(runtime);
+    let _ = HELD_FOR_FORK.try_with(|slot| slot.replace(held));
+}
+
+extern "C" fn after_fork() {
+    let _ = HELD_FOR_FORK.try_with(RefCell::take);
+}
+
+extern "C" fn in_child() {
+    if let Ok(Some(mut runtime)) = HELD_FOR_FORK.try_with(RefCell::take) {
+        runtime.is_forked_too_late |= !runtime.findings.report.calls.is_empty();
+        runtime.findings.start_afresh();
+        runtime.queues.output.clear();
+        runtime.suspects = Default::default();
+    }
+}
+
+extern "C" fn on_exit(status: i32) {
     let mut runtime = runtime();
     for fresh in Vec::from_iter(runtime.suspects.allocated_over.keys().copied()) {
         blame::settle_allocated_over(&mut runtime, fresh);
@@ -83,19 +127,20 @@ extern "C" fn on_exit() {
         ));
         runtime.findings.report.is_repeatable = false;
     }
-    finish(&mut runtime);
+    finish(&mut runtime, Ending::Exit(status & 0xff));
 }
 
-fn finish(runtime: &mut Runtime) {
+fn finish(runtime: &mut Runtime, ending: Ending) {
     host_access::check_early_result(runtime, None);
     runtime.findings.report.is_repeatable &= !runtime.threads.has_spawned;
     // The signal may have cut a sleep or a read short, so the program's own end is not to be believed.
     if IS_INTERRUPTED.load(Ordering::Relaxed) {
         report::stop(runtime, Stopped::Interrupted, NOWHERE, "it was interrupted");
     }
-    if runtime.findings.report.calls.is_empty() {
+    if runtime.findings.report.calls.is_empty() && !runtime.is_standalone {
         runtime.findings.lapse("The program made no CUDA call, so none of its CUDA code was checked.".into());
     }
+    runtime.findings.report.ending = Some(ending);
     runtime.findings.publish_last();
 }
 
@@ -111,14 +156,14 @@ exports! {
             fn quick_exit(status: i32) -> !;
         }
         look_for_leaks(caller());
-        on_exit();
+        on_exit(status);
         // SAFETY: it is what the program asked for.
         unsafe { quick_exit(status) }
     }
 
     fn __wrap__exit(status: i32) {
         look_for_leaks(caller());
-        on_exit();
+        on_exit(status);
         // SAFETY: it is what the program asked for.
         unsafe { libc::_exit(status) }
     }
@@ -136,7 +181,7 @@ extern "C" fn on_interrupt(_: i32) {
 extern "C" fn on_crash(signal: i32, _: *mut libc::siginfo_t, context: &libc::ucontext_t) {
     if let Some(mut runtime) = RUNTIME.get().and_then(|runtime| runtime.try_lock().ok()) {
         blame::explain_crash(&mut runtime, &describe(signal, context));
-        finish(&mut runtime);
+        finish(&mut runtime, Ending::Signal(signal));
     }
     raw::crash(signal)
 }

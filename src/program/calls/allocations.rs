@@ -2,7 +2,7 @@
 //! but are checked as the driver checks them.
 
 use super::call::Caller;
-use super::{kernels, streams};
+use super::{modules, streams};
 use crate::device::{Cause, Contents};
 use crate::emulator::{self, skip_host_windows};
 use crate::explain::{AllocationName, InProgram};
@@ -190,7 +190,7 @@ pub fn reset(caller: &mut Caller) -> Outcome {
     for destroyed_at in streams.chain(queues.events.values_mut().map(|event| &mut event.destroyed_at)) {
         destroyed_at.get_or_insert(at);
     }
-    kernels::reload_modules(caller);
+    modules::reload_modules(caller);
     Ok(())
 }
 

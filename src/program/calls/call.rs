@@ -1,7 +1,7 @@
 //! One call of the program into the runtime: the steps that most functions share, and how every call ends, with the
 //! last error, sticky errors, failures that the program ignores, and its row and picture in the report.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytemuck::Pod;
 
@@ -19,7 +19,10 @@ use crate::program::source::{sole_arguments, variables_in};
 use crate::program::state::{LastError, LastWork, Runtime};
 use crate::program::threads::own_number;
 use crate::rules::{AllocationId, Call, Effect, Intent, Place, Pointer, Queued, Site, Type};
+use crate::toolchain::symbols;
 
+/// Far less than the time that a program must pause for, to expect its work to be over.
+const SAMPLING_INTERVAL: Duration = Duration::from_micros(200);
 const MAX_CALLS: usize = 200;
 
 pub struct Caller<'a> {
@@ -34,6 +37,8 @@ pub struct Caller<'a> {
     /// The kernel that it launches, if it does.
     pub kernel: Option<String>,
     pub has_queued: bool,
+    /// It was compiled with `--default-stream=per-thread`.
+    pub has_per_thread_stream: bool,
     /// What goes unwritten if it fails.
     pub targets: Vec<AllocationId>,
     /// The address of the pointer that it sets, if it does.
@@ -43,7 +48,11 @@ pub struct Caller<'a> {
 impl<'a> Caller<'a> {
     /// `first` is the value of its first argument.
     pub fn new(runtime: &'a mut Runtime, function: &'static str, frame: Frame, first: u64) -> Self {
-        let call_site = CallSite::new(&runtime.debug, function, frame);
+        let call_site = match function {
+            // The stack of a registration is never asked for.
+            "" => CallSite::new(&runtime.debug, function, frame),
+            _ => CallSite::of_any_code(&runtime.debug, function, frame),
+        };
         let mut caller = Self {
             runtime,
             call_site,
@@ -52,6 +61,7 @@ impl<'a> Caller<'a> {
             written: Vec::new(),
             kernel: None,
             has_queued: false,
+            has_per_thread_stream: false,
             targets: Vec::new(),
             sets_pointer: None,
         };
@@ -86,7 +96,8 @@ impl<'a> Caller<'a> {
         if let Some(kernel) = self.runtime.code.kernels.get(&stub)
             && launches.len() > 1
         {
-            let name = kernel.name.split('<').next().and_then(|name| name.rsplit("::").next()).unwrap_or_default();
+            let name = symbols::demangle(&kernel.symbol);
+            let name = name.split('<').next().and_then(|name| name.rsplit("::").next()).unwrap_or_default();
             launches.retain(|launch| launch.kernel.contains(&name));
         }
         self.written = sole_arguments(launches);
@@ -139,8 +150,11 @@ impl<'a> Caller<'a> {
 
     /// Called at its end, since the time that emulating took is none of the program's.
     pub fn note_work_queued(&mut self) {
-        let last = LastWork { queued: Instant::now(), cpu_time: thread_time(), times_asleep: stack::times_asleep() };
-        self.runtime.queues.last_work = Some(last);
+        let (queued, last) = (Instant::now(), &mut self.runtime.queues.last_work);
+        *last = Some(match last.filter(|last| queued - last.sampled < SAMPLING_INTERVAL) {
+            Some(last) => LastWork { queued, ..last },
+            None => LastWork { queued, sampled: queued, cpu_time: thread_time(), times_asleep: stack::times_asleep() },
+        });
     }
 
     /// The program has learnt something that differs from one machine to another.
@@ -153,7 +167,13 @@ impl<'a> Caller<'a> {
 pub fn in_context(caller: &mut Caller, function: impl FnOnce(&mut Caller) -> Outcome) -> Outcome {
     let mistakes = caller.runtime.findings.mistakes;
     caller.runtime.threads.begin_call(&mut caller.runtime.cuda.order);
-    let outcome = caller.runtime.sticky_error().map_or_else(|| function(caller), Err);
+    let is_too_late = caller.runtime.is_forked_too_late;
+    let outcome = caller
+        .require(!is_too_late, Code::InitializationError, "this process was forked from one that had begun to use CUDA")
+        .and_then(|()| caller.runtime.sticky_error().map_or_else(|| function(caller), Err));
+    if caller.has_queued || caller.sets_pointer.is_some() {
+        note_what_goes_unseen(caller);
+    }
     memory::deliver(caller.runtime);
     let sticky = caller.runtime.sticky_error();
     let outcome = sticky.map_or(outcome, Err);
@@ -167,6 +187,42 @@ pub fn in_context(caller: &mut Caller, function: impl FnOnce(&mut Caller) -> Out
     outcome
 }
 
+/// For a call that allocates or queues work. One that only asks about the device leaves nothing to check.
+fn note_what_goes_unseen(Caller { runtime, call_site, frame, .. }: &mut Caller) {
+    if !runtime.is_standalone {
+        return;
+    }
+    // Such code may poll for a store, and nothing would see that.
+    if !call_site.is_checked {
+        memory::deliver_stores(runtime, |_| true);
+    } else if !runtime.threads.is_own_order_known() && runtime.host.is_program_checked {
+        let why = "CUDA is used from OpenMP's tasks, or from a thread that an unchecked library started, so the order \
+                   between host threads was not checked.";
+        runtime.findings.lapse(why.into());
+    }
+    let Some(module) = runtime.debug.open(frame.resumes_at) else { return };
+    if !runtime.host.noted_callers.insert((module.loaded.base, call_site.is_checked)) {
+        return;
+    }
+    let name = module.loaded.name();
+    let why = if !call_site.is_checked {
+        let what = if module.is_checked { format!("Part of {name}") } else { name };
+        format!(
+            "{what} was built without gpumem, so its kernels and CUDA calls were checked, and its host code was not. \
+             Rebuild it from clean under `gpumem exec`."
+        )
+    } else if !module.has_debugging_information() {
+        format!("{name} was stripped, so its host variables and its leaks were not checked.")
+    } else if !runtime.host.is_program_checked {
+        format!(
+            "The program that loaded {name} was built without gpumem, so its host code and the heap were not checked."
+        )
+    } else {
+        return;
+    };
+    runtime.findings.lapse(why);
+}
+
 /// `is_explained` if a finding already says why it failed.
 fn note_failure(caller: &mut Caller, code: Code, is_explained: bool) {
     let (function, at) = (caller.call_site.callee, caller.call_site.at);
@@ -176,7 +232,11 @@ fn note_failure(caller: &mut Caller, code: Code, is_explained: bool) {
     let mut ignored = earlier.map(|it| it.ignored).unwrap_or_default();
     if !is_known && !is_explained {
         let (failure, why) = (code.to_string(), caller.why.take());
-        report::in_program(caller.runtime, at, &InProgram::IgnoredFailure { function, failure, why, is_out_of_memory });
+        report::provisional(
+            caller.runtime,
+            at,
+            &InProgram::IgnoredFailure { function, failure, why, is_out_of_memory },
+        );
         let finding = (if is_out_of_memory { FindingKind::OutOfMemory } else { FindingKind::InvalidArgument }, at);
         ignored.extend(Some(finding).filter(|it| !ignored.contains(it)));
     }
@@ -233,6 +293,10 @@ fn list(caller: &mut Caller, outcome: Outcome) {
         let state = caller.runtime.job.with_state.then(|| draw(caller.runtime, &caller.call_site));
         let name = caller.kernel.take().map_or(caller.call_site.callee.into(), |kernel| format!("{kernel}<<<>>>"));
         caller.runtime.findings.report.calls.push(CallRow { name, line: Line::of(caller.call_site.at), status, state });
+        // If it is killed, it is then known to have used CUDA.
+        if caller.runtime.is_standalone && caller.runtime.findings.report.calls.len() == 1 {
+            caller.runtime.findings.publish();
+        }
     }
 }
 

@@ -167,7 +167,7 @@ fn launch(caller: &mut Caller, launch: &Launch) -> Outcome {
     let watch = |progress| meter.watch(progress);
     // The driver enlarges the stack for what a kernel is known to need, which leaves out recursion.
     let stack_limit = caller.runtime.limit(STACK_SIZE_LIMIT)?;
-    let stack_bytes = caller.runtime.resources(&launch.symbol).map(|it| stack_limit.max(it.stack_bytes.into()));
+    let stack_bytes = launch.stack_bytes.map(|needed| stack_limit.max(needed.into()));
     let emulated = emulator::Launch {
         grid_workspace,
         stack_bytes,
@@ -178,7 +178,7 @@ fn launch(caller: &mut Caller, launch: &Launch) -> Outcome {
     let mut run = kernel::emulate(caller.runtime, &launch.program, &emulated);
     excuse(caller.runtime, &mut run);
     let loaded = kernel::report_mistakes(caller.runtime, &caller.call_site, launch, &run, &mut effect);
-    note_run(caller.runtime, caller.call_site.at, name, &run);
+    note_run(caller.runtime, caller.call_site.at, launch, &run);
 
     let printf_bytes = caller.runtime.limit(PRINTF_SIZE_LIMIT)?;
     if run.output.len() as u64 > printf_bytes {
@@ -236,8 +236,12 @@ fn grid_workspace(runtime: &mut Runtime) -> u64 {
     places::address_of(runtime, id)
 }
 
-fn note_run(runtime: &mut Runtime, at: Site, name: &str, run: &Run) {
+fn note_run(runtime: &mut Runtime, at: Site, launch: &Launch, run: &Run) {
+    let name = &launch.name;
+    // The user cannot change how the toolkit's own code reaches memory.
+    let is_users = |line| !launch.is_of_library && !launch.program.library_lines.contains(&line);
     runtime.findings.traffic.add(name, &run.traffic);
+    runtime.findings.traffic.withhold_advice(name, run.traffic.keys().map(|key| key.0).filter(|&line| !is_users(line)));
     // A GPU prints its warps' lines in no set order.
     runtime.findings.report.is_repeatable &=
         !run.is_inexact && run.output.iter().filter(|&&byte| byte == b'\n').count() < 2;

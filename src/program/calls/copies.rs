@@ -2,7 +2,7 @@
 //! A volume is one for each slice. With no `stream`, a call is not asynchronous.
 
 use super::call::Caller;
-use super::{commands, streams};
+use super::{commands, modules, streams};
 use crate::backend::Location;
 use crate::device::lints::SizedInBytes;
 use crate::device::{Command, Memcpy, Memset, Rows};
@@ -132,6 +132,7 @@ pub fn in_symbol(caller: &mut Caller, position: usize, symbol: u64, offset: u64)
         caller.targets.extend(caller.runtime.code.symbols.values());
         return Err(Code::InvalidSymbol);
     };
+    modules::load_owner_of(caller.runtime, &caller.call_site, id);
     Ok(Pointer {
         place: Place::start_of(id).moved(offset.min(OVERFLOWED_BYTES) as i64),
         ..places::start_of(caller.runtime, id)
@@ -167,7 +168,7 @@ fn copy(caller: &mut Caller, to: Rows, from: Rows, kind: u32, stream: Option<u64
 
 fn fill(caller: &mut Caller, to: Rows, value: i32, stream: Option<u64>) -> Outcome<Memset> {
     caller.targets.extend(to.start.place.allocation());
-    let stream = stream.or(caller.runtime.job.has_per_thread_streams.then_some(0));
+    let stream = stream.or(caller.has_per_thread_stream.then_some(0));
     let stream = stream.map(|handle| streams::resolve(caller, handle)).transpose()?;
     let memset = Memset { to, value: value.into(), stream };
     commands::run(caller, &Command::Fill(memset)).map(|()| memset)

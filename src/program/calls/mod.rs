@@ -5,6 +5,7 @@ pub mod call;
 mod commands;
 pub mod copies;
 pub mod kernels;
+pub mod modules;
 pub mod queries;
 pub mod streams;
 

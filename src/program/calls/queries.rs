@@ -5,7 +5,7 @@ use super::{copies, kernels};
 use crate::program::checks::host_access::AccessKind;
 use crate::program::checks::places;
 use crate::program::codes::{Code, Outcome};
-use crate::program::gpu::{DEFAULT_LIMITS, HEAP_SIZE_LIMIT, NAME};
+use crate::program::gpu::{DEFAULT_LIMITS, HEAP_SIZE_LIMIT, NAME, PROPERTY_BYTES, PROPERTY_MEMBERS};
 use crate::program::host::raw;
 use crate::rules::{MAX_BLOCK_THREADS, Space, threads_with_registers};
 
@@ -15,19 +15,20 @@ pub fn check_device(caller: &mut Caller, device: i32) -> Outcome {
     caller.require(device == 0, Code::InvalidDevice, &format!("it names device {device}, and there is only device 0"))
 }
 
-pub fn device_properties(caller: &mut Caller, out: u64, device: i32) -> Outcome {
+/// `layout` is the index of one of `PROPERTY_BYTES`.
+pub fn device_properties(caller: &mut Caller, out: u64, device: i32, layout: usize) -> Outcome {
     check_device(caller, device)?;
-    let members = caller.runtime.debug.device_properties.clone();
-    let bytes = members.values().map(|member| member.end).max().unwrap_or(0);
+    let bytes = PROPERTY_BYTES[layout];
     caller.check_out(out, bytes, AccessKind::Bulk)?;
     caller.depends_on_machine();
     let all = raw::bytes(out..out + bytes);
     all.fill(0);
     all.iter_mut().zip(NAME.bytes()).for_each(|(to, from)| *to = from);
     for values in caller.runtime.gpu.properties.chunk_by(|a, b| a.1 == b.1) {
-        let Some(member) = members.get(values[0].1) else { continue };
-        let size = (member.end - member.start) as usize / values.len();
-        let elements = all[member.start as usize..].chunks_mut(size);
+        let member = PROPERTY_MEMBERS.iter().find(|(name, _, offsets)| *name == values[0].1 && offsets[layout] != 0);
+        let Some(&(_, bytes, offsets)) = member else { continue };
+        let size = bytes / values.len();
+        let elements = all[offsets[layout]..].chunks_mut(size);
         elements.zip(values).for_each(|(element, (.., value))| element.copy_from_slice(&value.to_le_bytes()[..size]));
     }
     Ok(())
@@ -89,9 +90,8 @@ pub fn kernel_attributes(caller: &mut Caller, out: u64, stub: u64) -> Outcome {
     let (kernel, program) = kernels::find_kernel(caller, stub)?;
     caller.depends_on_machine();
     let shared_bytes = program.static_shared_bytes(&kernel.symbol);
-    let (resources, architecture) =
-        (caller.runtime.resources(&kernel.symbol), caller.runtime.code.modules[kernel.module].architecture);
-    let registers = caller.runtime.registers(&kernel);
+    let (resources, architecture) = (kernel.resources, program.architecture);
+    let registers = kernel.registers();
     let threads =
         program.max_block_threads(&kernel.symbol).unwrap_or(MAX_BLOCK_THREADS).min(threads_with_registers(registers));
     let dynamic = kernel.allowed_dynamic_shared_bytes(shared_bytes) as u32;
@@ -118,7 +118,7 @@ pub fn occupancy(caller: &mut Caller, out: u64, stub: u64, block_threads: i32, d
     caller.require(block_threads > 0, Code::InvalidValue, "its block has no threads")?;
     caller.depends_on_machine();
     let shared_bytes = dynamic_shared_bytes.saturating_add(program.static_shared_bytes(&kernel.symbol));
-    let registers = caller.runtime.registers(&kernel);
+    let registers = kernel.registers();
     caller.give(out, caller.runtime.gpu.occupancy(block_threads as u64, shared_bytes, registers) as u32)
 }
 

@@ -54,7 +54,7 @@ pub fn destroy(caller: &mut Caller, handle: u64) -> Outcome {
 
 pub fn resolve(caller: &mut Caller, handle: u64) -> Outcome<StreamId> {
     let runtime = &mut *caller.runtime;
-    let handle = if handle == 0 && runtime.job.has_per_thread_streams { PER_THREAD } else { handle };
+    let handle = if handle == 0 && caller.has_per_thread_stream { PER_THREAD } else { handle };
     match (handle, runtime.queues.streams.get(&handle)) {
         (0 | LEGACY, _) => Ok(StreamId::DEFAULT),
         (PER_THREAD, _) => Ok(*runtime.queues.per_thread.entry(own_number()).or_insert_with(|| {
@@ -184,7 +184,7 @@ pub fn elapsed_time(caller: &mut Caller, out: u64, handles: [u64; 2]) -> Outcome
     let at = caller.call_site.at;
     if moments.iter().try_for_each(|(end, _)| poll(caller, end)).is_err() {
         resolve_event(caller, handles[1])?.timed_early_at = Some(at);
-        report::in_program(caller.runtime, at, &InProgram::TimedTooEarly);
+        report::provisional(caller.runtime, at, &InProgram::TimedTooEarly);
         return Err(Code::NotReady);
     }
     // The program has asked again, and so knew that it might have to.

@@ -11,7 +11,7 @@ use super::{memory, order, places, pointers, report};
 use crate::device::{Cause, pieces};
 use crate::explain::{InProgram, OVERFLOWED_BYTES};
 use crate::program::call_site::{CallSite, site_of};
-use crate::program::findings::Stopped;
+use crate::program::findings::{Ending, Stopped};
 use crate::program::host::shadow::{
     self, FORBIDDEN, FRESH, OF_VALUE, QUEUED_READ, QUEUED_WRITE, STAND_IN, UNDEFINED, UNSET, UNTESTED,
 };
@@ -414,9 +414,11 @@ pub fn free(runtime: &mut Runtime, caller: Frame, address: u64) {
     }
     effect.mistakes.iter().for_each(|mistake| blame::mistake(runtime, &call_site, mistake));
     if effect.mistakes.iter().any(|mistake| matches!(mistake, Mistake::BadFree { .. })) {
-        runtime.findings.publish_last();
         // libc notices a bad pointer that it can read, and faults on any other.
-        raw::crash(if raw::is_mapped(address) { libc::SIGABRT } else { libc::SIGSEGV });
+        let signal = if raw::is_mapped(address) { libc::SIGABRT } else { libc::SIGSEGV };
+        runtime.findings.report.ending = Some(Ending::Signal(signal));
+        runtime.findings.publish_last();
+        raw::crash(signal);
     }
     call.apply(at, &mut runtime.cuda, &mut effect);
     if let Some((_, block)) = runtime.host.blocks.around(address).filter(|(_, block)| block.bytes > 0) {
@@ -431,6 +433,7 @@ pub fn free(runtime: &mut Runtime, caller: Frame, address: u64) {
 pub fn reallocate(runtime: &mut Runtime, caller: Frame, old: u64, bytes: u64) -> u64 {
     let old_bytes = match runtime.host.blocks.around(old) {
         Some((_, block)) => block.bytes,
+        None if old == 0 && !runtime.host.is_program_checked => return blocks::reallocate_unknown(old, bytes),
         None if old == 0 || runtime.host.arena.contains(old) || !raw::is_mapped(old) => 0,
         None => return blocks::reallocate_unknown(old, bytes),
     };

@@ -70,7 +70,8 @@ pub fn take_back(
 pub fn within_reach(runtime: &Runtime, program: &Arc<Program>, pointers: &[(u32, Pointer)]) -> Vec<AllocationId> {
     let allocations = &runtime.cuda.allocations;
     let passed = pointers.iter().filter_map(|(_, pointer)| pointer.place.allocation());
-    let module = runtime.code.modules.iter().filter(|it| it.program.as_ref().is_ok_and(|it| Arc::ptr_eq(it, program)));
+    let module =
+        runtime.code.modules.iter().filter(|it| matches!(&it.program, Some(Ok(it)) if Arc::ptr_eq(it, program)));
     let roots = passed.chain(module.flat_map(|it| it.variables.values().copied()));
     let pointers_in = |id| {
         let words = (allocations[id].bytes <= MAX_SEARCHED_BYTES).then(|| memory::words(runtime, id));
@@ -197,7 +198,7 @@ fn trace(runtime: &mut Runtime, call_site: &CallSite, launch: &Launch, run: &Run
             blame::undefined(runtime, call_site.at, cause, UsedBy::Kernel(Use::Later, value.line));
         }
         // A library's kernels load their own scratch freely.
-        let is_scratch = is_of_library(runtime, launch) && value.line == 0 && value.mistake.undefined_at().is_none();
+        let is_scratch = launch.is_of_library && value.line == 0 && value.mistake.undefined_at().is_none();
         causes.push((!is_scratch || cause == Cause::Reported).then_some(cause));
     }
     causes
@@ -277,8 +278,8 @@ fn blame_other_cause(
             blame::blame_size(runtime, id, furthest, used_at)
         }
         // A library's kernels order their own accesses by means that may not show in PTX.
-        Race(ref race) => is_of_library(runtime, launch) && mistake.found.line == 0 && race.other.line == 0,
-        DivergentBarrier(_) => is_of_library(runtime, launch) && mistake.found.line == 0,
+        Race(ref race) => launch.is_of_library && mistake.found.line == 0 && race.other.line == 0,
+        DivergentBarrier(_) => launch.is_of_library && mistake.found.line == 0,
         _ => false,
     }
 }
@@ -302,9 +303,4 @@ fn is_launchs_fault(launch: &Launch, mistake: &InKernel) -> bool {
         }
         _ => false,
     }
-}
-
-/// Whether its kernel is Thrust's or CUB's.
-fn is_of_library(runtime: &Runtime, launch: &Launch) -> bool {
-    runtime.resources(&launch.symbol).is_none()
 }

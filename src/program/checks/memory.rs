@@ -28,7 +28,8 @@ pub struct HostMemory<'a> {
 pub fn split(runtime: &mut Runtime) -> (&mut DeviceMemory, &mut Context, HostMemory<'_>) {
     runtime.device.memory.limit_bytes = runtime.room_bytes();
     let Runtime { device, cuda, memory, host, names, findings, .. } = runtime;
-    (&mut device.memory, cuda, HostMemory { records: &memory.records, host, names, findings, flags_undefined: true })
+    let flags_undefined = host.is_program_checked;
+    (&mut device.memory, cuda, HostMemory { records: &memory.records, host, names, findings, flags_undefined })
 }
 
 /// As queued work sees it.
@@ -81,19 +82,23 @@ pub fn copy(
     by: Ticket,
 ) -> Option<Cause> {
     let is_unknown = to.allocation().is_some_and(|id| runtime.is_elsewhere(id));
-    let needs_watch = is_unknown && any_piece(runtime, from, bytes, |piece| !piece.undefined.is_empty());
+    let needs_watch =
+        (is_unknown || !call_site.is_checked) && any_piece(runtime, from, bytes, |piece| !piece.undefined.is_empty());
     let flags_undefined = !needs_watch || can_flag(runtime, call_site, to, bytes);
     let (memory, cuda, host) = split(runtime);
     let copied = memory.copy(cuda, &mut HostMemory { flags_undefined, ..host }, [to, from], bytes, Some(by));
     require_room(runtime, call_site.at, copied);
-    let is_fetched = !flags_undefined && call_site.is_in_library && is_all_undefined(runtime, from, bytes);
+    let is_fetched =
+        !flags_undefined && call_site.is_in_library && call_site.is_checked && is_all_undefined(runtime, from, bytes);
     if is_fetched { load(runtime, from, 1).undefined.cause_at(0) } else { None }
 }
 
 /// Only memory whose end will be seen can be flagged as undefined.
 fn can_flag(runtime: &mut Runtime, call_site: &CallSite, to: Place, bytes: u64) -> bool {
     let is_known = !to.allocation().is_some_and(|id| runtime.is_elsewhere(id));
-    if is_known || places::watch_frame(runtime, call_site, to.offset as u64..to.offset as u64 + bytes) {
+    if !call_site.is_checked {
+        return false;
+    } else if is_known || places::watch_frame(runtime, call_site, to.offset as u64..to.offset as u64 + bytes) {
         return true;
     }
     if !call_site.is_in_library {

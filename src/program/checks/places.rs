@@ -81,7 +81,11 @@ fn block_at(runtime: &mut Runtime, call_site: &CallSite, address: u64) -> Option
 }
 
 fn variable_at(runtime: &mut Runtime, call_site: &CallSite, address: u64) -> Option<(u64, AllocationId)> {
-    let Some(LiveVariable { address: start, variable, frame }) = call_site.variable_at(&runtime.debug, address) else {
+    let found = call_site.variable_at(&runtime.debug, address).or_else(|| {
+        (!call_site.callee.is_empty()).then(|| runtime.debug.read_statics_around(address))?;
+        call_site.variable_at(&runtime.debug, address)
+    });
+    let Some(LiveVariable { address: start, variable, frame }) = found else {
         // It may be another thread's.
         let (&start, &id) = runtime.host.variables.range(..=address).next_back()?;
         let is_inside = address - start < runtime.cuda.allocations[id].bytes as u64;

@@ -235,7 +235,7 @@ pub fn note_load(runtime: &mut Runtime, caller: Frame, address: u64) {
 /// is merely left for those to free is no leak.
 pub fn report_leaks(runtime: &mut Runtime, call_site: &CallSite) {
     // A fault has ended every allocation.
-    if runtime.cuda.errors.sticky_error().is_some() {
+    if runtime.cuda.errors.sticky_error().is_some() || runtime.is_forked_too_late {
         return;
     }
     let mut lost = lost_allocations(runtime, call_site);
@@ -256,14 +256,18 @@ pub fn report_leaks(runtime: &mut Runtime, call_site: &CallSite) {
 }
 
 fn lost_allocations(runtime: &mut Runtime, call_site: &CallSite) -> BTreeSet<AllocationId> {
+    // One that is not checked may hold a pointer anywhere.
+    if !runtime.host.is_program_checked {
+        return BTreeSet::new();
+    }
     // Below the user's innermost frame lies what earlier functions left there.
     let innermost = call_site.users_frame();
     let lowest = innermost.and_then(|frame| runtime.debug.function(frame.resumes_at)?.lowest_address(frame.base));
-    let mut on_host =
-        vec![lowest.unwrap_or(stack::bounds().start)..stack::bounds().end, runtime.threads.own().thread_locals.clone()];
-    on_host.extend(
-        runtime.threads.others().flat_map(|it| [stack::mapped_part(it.stack.clone()), it.thread_locals.clone()]),
-    );
+    let mut on_host = runtime.threads.own().thread_locals.clone();
+    on_host.push(lowest.unwrap_or(stack::bounds().start)..stack::bounds().end);
+    for other in runtime.threads.others() {
+        on_host.extend(other.thread_locals.iter().cloned().chain([stack::mapped_part(other.stack.clone())]));
+    }
     on_host.extend(runtime.debug.writable().chain(runtime.host.blocks.live()));
 
     let runtime = &*runtime;

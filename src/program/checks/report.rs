@@ -3,12 +3,15 @@
 //! It also knows which memory a reported mistake kept from being written. To use that is only a consequence, and is not
 //! reported again. That is known only of an allocation as a whole, so it could hide a second mistake, and a note says so.
 
+use crate::document::cut_short;
 use crate::explain::{self, InKernel, InProgram, Severity, Words};
 use crate::program::call_site::NOWHERE;
-use crate::program::findings::{ProgramFinding, Stopped, finding};
+use crate::program::findings::{CallFrame, Line, ProgramFinding, Stopped, finding};
 use crate::program::host::raw;
 use crate::program::state::Runtime;
+use crate::ptx;
 use crate::rules::{AllocationId, Mistake, Site};
+use crate::toolchain::symbols;
 use crate::units::Bytes;
 
 pub fn mistake(runtime: &mut Runtime, at: Site, mistake: &Mistake) {
@@ -25,14 +28,47 @@ fn at_most(runtime: &mut Runtime, at: Site, mistake: &Mistake, gravest: Severity
     if runtime.root_causes.admit(at, mistake, &runtime.names) {
         let explain::Finding { kind, severity, message, fix, .. } = explain::explain(runtime.scene(), at, mistake);
         let related = explain::related(mistake, &runtime.cuda.allocations);
-        runtime.findings.add(finding((kind, severity.max(gravest)), at, Words { message, fix }, related));
+        let found = finding((kind, severity.max(gravest)), at, Words { message, fix }, related);
+        let is_provisional = matches!(mistake, Mistake::InvalidLaunch { .. });
+        runtime.findings.add(ProgramFinding { stack: stack_of(runtime, at), is_provisional, ..found });
     }
 }
 
 pub fn in_program(runtime: &mut Runtime, at: Site, mistake: &InProgram) {
+    add_in_program(runtime, at, mistake, false);
+}
+
+/// For one that is withdrawn if the program turns out to deal with it.
+pub fn provisional(runtime: &mut Runtime, at: Site, mistake: &InProgram) {
+    add_in_program(runtime, at, mistake, true);
+}
+
+fn add_in_program(runtime: &mut Runtime, at: Site, mistake: &InProgram, is_provisional: bool) {
     runtime.findings.mistakes += 1;
     let worded = explain::explain_in_program(runtime.scene(), mistake);
-    runtime.findings.add(finding((worded.kind, worded.severity), at, worded.words, worded.related));
+    let found = finding((worded.kind, worded.severity), at, worded.words, worded.related);
+    runtime.findings.add(ProgramFinding { stack: stack_of(runtime, at), is_provisional, ..found });
+}
+
+fn stack_of(runtime: &Runtime, at: Site) -> Vec<CallFrame> {
+    let frame = |function: &str, site| {
+        let function = if function.is_empty() { runtime.files.function_at(site) } else { function.into() };
+        Some(CallFrame { function, line: Line::of(site)? })
+    };
+    match &*runtime.debug.stack(at) {
+        [] => Vec::from_iter(frame("", at)),
+        frames => frames.iter().filter_map(|it| frame(&it.full_name, Site::at_line(it.line))).collect(),
+    }
+}
+
+/// The kernel's frames from `line` outward. They were taken where the mistake showed, which may be elsewhere.
+fn stack_in_kernel(runtime: &Runtime, mistake: &InKernel, line: u32) -> Vec<CallFrame> {
+    let frames = mistake.found.stack.iter().skip_while(|frame| frame.line != line).filter_map(|frame| {
+        let function = cut_short(&symbols::demangle(ptx::without_suffix(&frame.function)), 200);
+        Some(CallFrame { function, line: Line::of(Site::at_line(frame.line))? })
+    });
+    let frames = Vec::from_iter(frames);
+    if frames.is_empty() { stack_of(runtime, Site::at_line(line)) } else { frames }
 }
 
 /// It is reported at the kernel's own line, unless the launch is to blame or the kernel is a library's.
@@ -48,7 +84,9 @@ pub fn in_kernel(runtime: &mut Runtime, launch: Site, mistake: &InKernel, blames
     };
     let related = source.related.into_iter().map(|(line, label)| (Site::at_line(line), label));
     let related = related.chain(explain::related_in_kernel(mistake, &runtime.cuda.allocations)).chain([other]);
+    let on_device = if blames_launch { Vec::new() } else { stack_in_kernel(runtime, mistake, source.line) };
     runtime.findings.add(ProgramFinding {
+        stack: [on_device, stack_of(runtime, launch)].concat(),
         thread: Some(source.thread),
         block: Some(source.block),
         count: Some(source.count),
@@ -63,17 +101,18 @@ pub fn stop(runtime: &mut Runtime, how: Stopped, at: Site, why: &str) -> ! {
     (runtime.findings.report.stopped, runtime.findings.report.is_repeatable) = (Some(how), false);
     runtime.findings.lapse(format!("The emulated run ends{place}: {why}."));
     runtime.findings.publish_last();
-    raw::end_process()
+    raw::flush_and_exit(0)
 }
 
 /// `need` says what needs how much.
 pub fn out_of_room(runtime: &mut Runtime, at: Site, need: &str) -> ! {
     let [on_host, of_cuda, limit] =
         [runtime.host.blocks.resident_bytes(), runtime.device.memory.used_bytes(), runtime.job.memory_bytes].map(Bytes);
-    let why = format!(
-        "{need}. The program holds {of_cuda} from CUDA and {on_host} from the heap, and its limit is {limit} of host \
-         memory (--program-memory)"
-    );
+    let limit = match runtime.is_standalone {
+        true => format!("this machine has {limit} of memory"),
+        false => format!("its limit is {limit} of host memory (--program-memory)"),
+    };
+    let why = format!("{need}. The program holds {of_cuda} from CUDA and {on_host} from the heap, and {limit}");
     stop(runtime, Stopped::Unchecked, at, &why)
 }
 

@@ -51,15 +51,7 @@ impl Blocks {
 
     /// Null if there is no room. An `alignment` of zero is the usual one.
     pub fn allocate(&mut self, bytes: u64, alignment: u64, is_zeroed: bool, at: Site) -> u64 {
-        let size = bytes.saturating_add(BYTES_AFTER) as usize;
-        // SAFETY: they only allocate.
-        let start = unsafe {
-            match (is_zeroed, alignment) {
-                (true, _) => libc::calloc(size, 1),
-                (false, ..=16) => libc::malloc(size),
-                (false, _) => libc::memalign(alignment as usize, size),
-            }
-        } as u64;
+        let start = allocate_unknown(bytes.saturating_add(BYTES_AFTER), alignment, is_zeroed);
         if start == 0 {
             return 0;
         }
@@ -121,6 +113,24 @@ impl Blocks {
         self.forget(start);
         free_unknown(start);
     }
+}
+
+/// For an address that `malloc` gave: whether it is one of these blocks, and not just libc's own.
+pub fn starts_at(address: u64) -> bool {
+    let before = address.wrapping_sub(BYTES_BEFORE);
+    shadow::any(before..before.saturating_add(1)) & FORBIDDEN != 0
+}
+
+pub fn allocate_unknown(bytes: u64, alignment: u64, is_zeroed: bool) -> u64 {
+    // SAFETY: they only allocate.
+    let start = unsafe {
+        match (is_zeroed, alignment) {
+            (true, _) => libc::calloc(bytes as usize, 1),
+            (false, ..=16) => libc::malloc(bytes as usize),
+            (false, _) => libc::memalign(alignment as usize, bytes as usize),
+        }
+    };
+    start as u64
 }
 
 /// For a block that libc made by itself, as `strdup` does.

@@ -11,12 +11,13 @@ use iced_x86::{
     UsedMemory,
 };
 
-use super::raw;
-use super::stack::{self, Frame};
+use super::stack::Frame;
+use super::{loader, raw};
 
 const MAX_STEPS: usize = 4000;
 const MAX_INSTRUCTION_BYTES: u64 = 15;
-const QUICK_HOOK: &str = "__wrap___tsan_";
+/// What `quick_hooks.s` puts before each of its hooks, and then `w` for that of a store.
+const QUICK_HOOK: &[u8] = b"gpumem:";
 
 /// What may become of a value.
 #[derive(Debug, Default, Clone)]
@@ -207,17 +208,21 @@ impl Path {
     fn call(&mut self, instruction: &Instruction, fate: &mut Fate) -> bool {
         let is_through_table = instruction.op0_kind() == OpKind::Memory && instruction.is_ip_rel_memory_operand();
         let name = if is_through_table {
-            stack::symbol_at(raw::read(instruction.ip_rel_memory_address()))
-        } else if instruction.op0_kind() == OpKind::NearBranch64 {
-            // The library's own quick hooks are called directly.
-            Some(stack::symbol_at(instruction.near_branch_target()))
-                .filter(|it| it.starts_with(QUICK_HOOK))
-                .unwrap_or_default()
+            loader::symbol_at(raw::read(instruction.ip_rel_memory_address()))
         } else {
             String::new()
         };
-        if name.starts_with(QUICK_HOOK) || name.starts_with("__tsan_") || name.starts_with("__asan_") {
-            self.store_hook = name.contains("write").then_some(self.next);
+        // A module's own quick hooks are called directly, unless its linker could not relax the call.
+        let target = match instruction.op0_kind() {
+            OpKind::NearBranch64 => instruction.near_branch_target(),
+            _ if is_through_table => raw::read(instruction.ip_rel_memory_address()),
+            _ => 0,
+        };
+        let quick = (target % 16 == 0 && target >= 16 && (target % 4096 != 0 || raw::is_mapped(target - 8)))
+            .then(|| raw::read::<[u8; 8]>(target - 8));
+        let quick = quick.filter(|mark| mark.starts_with(QUICK_HOOK));
+        if quick.is_some() || name.starts_with("__tsan_") || name.starts_with("__asan_") {
+            self.store_hook = quick.map_or(name.contains("write"), |mark| mark[7] == b'w').then_some(self.next);
         } else {
             let is_argument = |register: &Register| !is_preserved(*register) && *register != Register::RAX;
             if self.registers.iter().any(is_argument) || self.slots.iter().any(|slot| slot.0 == Register::RSP) {

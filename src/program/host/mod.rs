@@ -4,6 +4,7 @@
 
 pub mod arena;
 pub mod blocks;
+pub mod loader;
 pub mod machine_code;
 pub mod raw;
 pub mod shadow;

@@ -82,11 +82,11 @@ pub fn print(output: &[u8], errors: &[u8]) {
 }
 
 /// Ends the process at once, with what it has printed so far.
-pub fn end_process() -> ! {
+pub fn flush_and_exit(code: i32) -> ! {
     // SAFETY: null means every C stream.
     unsafe {
         libc::fflush(std::ptr::null_mut());
-        libc::_exit(0)
+        libc::_exit(code)
     }
 }
 

@@ -4,7 +4,8 @@
 use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::{raw, shadow};
 
@@ -109,30 +110,6 @@ pub fn mapped_part(stack: Range<u64>) -> Range<u64> {
     pages.take_while(|&page| raw::is_mapped(page)).last().unwrap_or(stack.end)..stack.end
 }
 
-/// This thread's copy of the `thread_local` variables of the library that is loaded at `base`.
-pub fn thread_locals(base: u64) -> Range<u64> {
-    unsafe extern "C" {
-        fn __tls_get_addr(module_and_offset: &[usize; 2]) -> u64;
-    }
-    unsafe extern "C" fn look(info: *mut libc::dl_phdr_info, _: usize, found: *mut libc::c_void) -> i32 {
-        // SAFETY: the loader passes its own description, and `found` as it was given.
-        let (info, [base, module, bytes]) = unsafe { (&*info, &mut *found.cast::<[u64; 3]>()) };
-        // SAFETY: likewise.
-        let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
-        if let Some(header) = headers.iter().find(|header| header.p_type == libc::PT_TLS && info.dlpi_addr == *base) {
-            (*module, *bytes) = (info.dlpi_tls_modid as u64, header.p_memsz);
-        }
-        0
-    }
-    let mut found = [base, 0, 0];
-    // SAFETY: `look` takes `found` for what it is, and a module that has a number has variables.
-    unsafe {
-        libc::dl_iterate_phdr(Some(look), found.as_mut_ptr().cast());
-        let start = if found[1] == 0 { 0 } else { __tls_get_addr(&[found[1] as usize, 0]) };
-        start..start + found[2]
-    }
-}
-
 /// Calls a function of the program as though nothing lay above it on the stack. An exception that it does not catch
 /// then ends the process as C++ says, and `pthread_exit` ends the thread, where both would else run into Rust's frames.
 #[cfg(target_arch = "x86_64")]
@@ -155,77 +132,53 @@ pub extern "C" fn call_as_outermost(_: u64, _: u64, _: u64, _: u64) -> i32 {
     unreachable!("programs run only on x86-64")
 }
 
-/// Where the library that holds this code is loaded.
-pub fn library_base(code: u64) -> u64 {
-    look_up(code).dli_fbase as u64
-}
-
-/// The name that the code there is exported by, or nothing.
-pub fn symbol_at(code: u64) -> String {
-    let name = look_up(code).dli_sname;
-    if name.is_null() { String::new() } else { raw::text(name as u64) }
-}
-
-fn look_up(address: u64) -> libc::Dl_info {
-    let mut info = MaybeUninit::<libc::Dl_info>::zeroed();
-    // SAFETY: zeros are a valid `Dl_info`, and it only looks the address up.
-    unsafe {
-        libc::dladdr(address as *const _, info.as_mut_ptr());
-        info.assume_init()
-    }
-}
-
 /// No two functions' first hooks lie as close as this.
 const CODE_STEP: u64 = 16;
 
-static LAYOUTS: OnceLock<Layouts> = OnceLock::new();
-
 /// Where one of the user's functions keeps its local variables.
 pub struct Layout {
-    pub code: Range<u64>,
     /// From its frame pointer. Parameters are left out.
     pub variables: Vec<Range<i64>>,
     pub is_main: bool,
 }
 
-struct Layouts {
-    start: u64,
-    /// For each step of code from `start`, the number of its function.
-    by_code: Vec<u32>,
-    all: Vec<Layout>,
-}
+/// What is known of the function whose first hook lies in one step of a module's code. The quick hooks read it too.
+/// It is null until the function first runs, then 1 if its start needs no attention, and else its layout.
+#[repr(transparent)]
+pub struct LayoutSlot(AtomicPtr<Layout>);
 
-/// `all` are in the order of their addresses.
-pub fn install_layouts(mut all: Vec<Layout>) {
-    all.retain(|layout| layout.is_main || !layout.variables.is_empty());
-    let (start, mut by_code) = (all.first().map_or(0, |first| first.code.start), Vec::new());
-    for (number, Layout { code, .. }) in (0..).zip(&all) {
-        // The step in which a function starts may hold the end of another, but not its own hook.
-        by_code.resize(((code.start - start) / CODE_STEP + 1) as usize, u32::MAX);
-        by_code.resize((code.end - start).div_ceil(CODE_STEP) as usize, number);
+impl LayoutSlot {
+    /// One for each step of `code`. Only the pages that are used take memory.
+    pub fn table(code: &Range<u64>) -> &'static [Self] {
+        let len = (code.end - code.start).div_ceil(CODE_STEP) as usize;
+        // SAFETY: zeros are null pointers.
+        Box::leak(unsafe { Box::new_zeroed_slice(len).assume_init() })
     }
-    LAYOUTS.get_or_init(|| Layouts { start, by_code, all });
-}
 
-/// Where the code starts, and for each step of it `u32::MAX` if `mark_locals_unset` has nothing to do there.
-pub fn layout_table() -> (u64, &'static [u32]) {
-    LAYOUTS.get().map_or((0, &[]), |layouts| (layouts.start, &layouts.by_code))
-}
+    pub fn is_known(&self) -> bool {
+        !self.0.load(Acquire).is_null()
+    }
 
-/// As a function starts, and without a lock. True for `main`.
-#[inline]
-pub fn mark_locals_unset(frame: Frame, stack_pointer: u64) -> bool {
-    let layout = LAYOUTS.get().and_then(|layouts| {
-        let number = layouts.by_code.get((frame.resumes_at.wrapping_sub(layouts.start) / CODE_STEP) as usize)?;
-        layouts.all.get(*number as usize)
-    });
-    let Some(layout) = layout else { return false };
-    for Range { start, end } in &layout.variables {
-        let range = frame.base.wrapping_add_signed(*start)..frame.base.wrapping_add_signed(*end);
-        if range.start >= stack_pointer && range.end <= frame.base {
-            raw::bytes(range.clone()).fill(raw::UNSET_BYTE);
-            shadow::set(range, shadow::UNSET);
+    pub fn set(&self, layout: Option<Layout>) {
+        self.0.store(layout.map_or(std::ptr::without_provenance_mut(1), |it| Box::into_raw(Box::new(it))), Release);
+    }
+
+    /// As a function starts, and without a lock. True for `main`.
+    #[inline]
+    pub fn mark_locals_unset(&self, frame: Frame, stack_pointer: u64) -> bool {
+        let layout = self.0.load(Acquire);
+        if layout.addr() <= 1 {
+            return false;
         }
+        // SAFETY: `set` made it, and it is never freed.
+        let layout = unsafe { &*layout };
+        for Range { start, end } in &layout.variables {
+            let range = frame.base.wrapping_add_signed(*start)..frame.base.wrapping_add_signed(*end);
+            if range.start >= stack_pointer && range.end <= frame.base {
+                raw::bytes(range.clone()).fill(raw::UNSET_BYTE);
+                shadow::set(range, shadow::UNSET);
+            }
+        }
+        layout.is_main
     }
-    layout.is_main
 }

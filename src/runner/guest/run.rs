@@ -14,7 +14,7 @@ use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use rustix::process::Resource;
 
 use super::exports;
-use crate::program::{self, Check, Update, call_as_outermost};
+use crate::program::{self, Files, Setup, Update, call_as_outermost};
 use crate::runner::allowance::{PROGRAM_FILE_BYTES, limit_new_threads, set_limit};
 use crate::runner::channel::{Channel, LastWord, end, out_of_the_way};
 use crate::runner::confine::{Profile, Sandbox};
@@ -61,7 +61,13 @@ pub fn run(sandbox: Sandbox, channel: &mut Channel) -> LastWord {
             };
             // Nor does a child have its parent's other threads.
             let threads = move || if std::process::id() == own_id { share() } else { 1 };
-            program::install(Check { library: library.clone(), ..*check }, Box::new(publish), Box::new(threads))
+            let (job, files) = *check;
+            program::install(Setup {
+                job,
+                files: Files::new(files),
+                publish: Box::new(publish),
+                threads: Box::new(threads),
+            })
         }
         None => {
             exports::install(publisher);

@@ -152,6 +152,7 @@ fn on_host(kind: Kind, bytes: u64) -> u64 {
 }
 
 const MAX_FINDINGS: usize = 500;
+const MAX_FRAMES: usize = 32;
 const MAX_RELATED: usize = 16;
 const MAX_TRAFFIC_ROWS: usize = 4000;
 const MAX_CALLS: usize = 1000;
@@ -203,6 +204,9 @@ impl Validator {
             finding.line = finding.line.filter(exists);
             finding.related.retain(|(line, _)| exists(line));
             finding.related.truncate(MAX_RELATED);
+            finding.stack.retain(|frame| exists(&frame.line));
+            finding.stack.truncate(MAX_FRAMES);
+            finding.stack.iter_mut().for_each(|frame| shorten(&mut frame.function, MAX_NAME_CHARS));
             let is_real = |side: &Side| Line::of(Site(side.line as usize)).is_none_or(|line| exists(&line));
             finding.race.take_if(|race| !race.sides.iter().all(is_real));
             let labels = finding.related.iter_mut().map(|(_, label)| label);

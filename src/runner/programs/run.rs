@@ -20,7 +20,7 @@ use super::listen::{Grants, Heard, Listener, Validator};
 use super::output::{self, Printed, Written};
 use crate::backend::Needs;
 use crate::engine::{Owner, Pool};
-use crate::program::{Check, Checked, INTERRUPT};
+use crate::program::{Check, Checked, INTERRUPT, Origin, Silence};
 use crate::runner::allowance::{Allowance, Excess, Files, FolderLimit, PROGRAM_FILE_BYTES};
 use crate::runner::process::{Event, Process, signal_name};
 use crate::runner::protocol::{Job, Message, Run};
@@ -45,6 +45,7 @@ pub struct Input {
     pub files: Vec<DataFile>,
     pub args: Vec<String>,
     pub stdin: Vec<u8>,
+    pub silence: Silence,
 }
 
 impl Input {
@@ -107,22 +108,19 @@ impl Runners {
     ) -> Result<Ran> {
         let gpu = self.device.attributes.clone();
         let check = Check {
-            // The runner says where it has put its copy.
-            library: PathBuf::new(),
-            built_in: libraries.built_in.clone(),
-            files: input.sources.files.clone(),
             kernels: libraries.built.kernels.clone(),
             cuda_major: libraries.nvcc.major,
             cuda_minor: libraries.nvcc.version.split('.').nth(1).and_then(|it| it.parse().ok()).unwrap_or(0),
-            has_per_thread_streams: input.sources.has_per_thread_streams(),
             device_bytes: gpu.as_ref().map(|_| self.ledger.limit_for(owner, Pool::Device)),
             gpu,
             with_state,
             instructions: self.options.program_instructions(),
             memory_bytes: self.program_memory_bytes,
         };
+        let files = Origin::Sent { built_in: libraries.built_in.clone(), files: input.sources.files.clone() };
         let for_threads = self.cores.threads() as u64 * THREAD_BYTES;
-        let job = Job::Check(self.run_of(&libraries.checked, &libraries.nvcc, input, for_threads), Box::new(check));
+        let job =
+            Job::Check(self.run_of(&libraries.checked, &libraries.nvcc, input, for_threads), Box::new((check, files)));
         control.set_stage(Stage::Waiting);
         let process = control.unless_stopped(self.assign(owner, job, Needs::default())).await?;
         let listener = Listener::Checker(Validator::new(&input.sources.files, with_state));

@@ -240,8 +240,7 @@ impl<'a> Buffers<'a> {
             }
             (id, None)
         };
-        let loaded =
-            emulator::load(&compiled.ptx, &[emulator::SourceFile { name: FILE_NAME, text: source }], &mut place);
+        let loaded = emulator::load(&[&compiled.ptx], &emulator::SourceFile::only(FILE_NAME, source), &mut place);
         let (program, initializers) = loaded.map_err(|error| format!("the emulator cannot load its PTX ({error})"))?;
         for (id, first_bytes) in initializers {
             let stored = self.memory.store(

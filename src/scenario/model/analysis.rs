@@ -185,7 +185,7 @@ fn load_source(
         }
         (id, None)
     };
-    let loaded = emulator::load(&compiled.ptx, &[SourceFile { name: FILE_NAME, text: source }], &mut place);
+    let loaded = emulator::load(&[&compiled.ptx], &SourceFile::only(FILE_NAME, source), &mut place);
     let (program, initializers) = loaded.map_err(|error| format!("the emulator cannot load its PTX ({error})"))?;
     for (id, first_bytes) in initializers {
         let Machine { memory, scope, cuda, .. } = machine;

@@ -203,7 +203,18 @@ pub fn launch_command(
     }
     let (program, name, symbol) = (program.clone(), launch.kernel.clone(), launch.lowered_name.clone());
     let shape = launch.shape();
-    Some(Launch { program, name, symbol, shape, stream, is_cooperative: false, arguments, pointers: placed })
+    Some(Launch {
+        program,
+        name,
+        symbol,
+        shape,
+        stream,
+        is_cooperative: false,
+        is_of_library: false,
+        stack_bytes: None,
+        arguments,
+        pointers: placed,
+    })
 }
 
 /// A user's kernel cannot be made to load a `*a`, so the runner copies that pointer on the stream, and waits.

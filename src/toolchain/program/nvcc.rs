@@ -15,6 +15,9 @@ use crate::toolchain::target::{self, Misfit, Target};
 const GET_NVCC: &str = "pass --fetch-toolkit to download it, or install the CUDA toolkit (12 or 13) and name it with --nvcc, \
                         or build the image with --target programs";
 
+/// A file in each folder of wrappers that `gpumem exec` puts on `PATH`. The real compilers are never those.
+pub const WRAPPERS_MARK: &str = "gpumem-wrappers";
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Nvcc {
     pub path: PathBuf,
@@ -24,6 +27,9 @@ pub struct Nvcc {
     pub major: u32,
     /// All that a build has to read or execute, outside its own folder. A few are files.
     pub readable: Vec<PathBuf>,
+    /// The folders of the toolkit's headers and libraries, if it has any of its own.
+    pub include: Option<PathBuf>,
+    pub libraries: Vec<PathBuf>,
     /// g++.
     pub host_compiler: PathBuf,
     /// As in `13.3.0`.
@@ -74,8 +80,8 @@ impl Nvcc {
         let mut roots = Vec::from_iter(path.ancestors().nth(2).map(PathBuf::from));
         roots.extend(settings.folders("TOP"));
         let libraries = roots.iter().flat_map(|root| ["lib64", "lib"].map(|folder| root.join(folder)));
-        let static_runtime = (libraries.chain(settings.folders("LIBRARIES")))
-            .find_map(|folder| folder.join("libcudart_static.a").canonicalize().ok());
+        let libraries = Vec::from_iter(libraries.chain(settings.folders("LIBRARIES")));
+        let static_runtime = libraries.iter().find_map(|folder| folder.join("libcudart_static.a").canonicalize().ok());
         let named = ["INCLUDES", "CICC_PATH", "NVVMIR_LIBRARY_DIR"].into_iter().flat_map(|name| settings.folders(name));
         // Debian's profile is a link into /etc.
         let files = [path.with_file_name("nvcc.profile")].into_iter().chain(static_runtime.clone());
@@ -87,6 +93,8 @@ impl Nvcc {
             version,
             major,
             readable,
+            include: settings.folders("INCLUDES").next(),
+            libraries,
             host_compiler: host.path,
             host_version: host.version,
             host_major: host.major,
@@ -95,6 +103,19 @@ impl Nvcc {
             static_runtime,
             why_not_for_gpu,
         })
+    }
+
+    /// Where it is looked for, in order.
+    pub fn places(given: Option<&Path>) -> Vec<PathBuf> {
+        match given {
+            Some(folder) if folder.is_dir() => {
+                ["nvcc", "bin/nvcc", "nvidia/cu13/bin/nvcc"].map(|it| folder.join(it)).into()
+            }
+            Some(file) => vec![file.into()],
+            None => (on_path("nvcc").chain(["/usr/local/cuda/bin/nvcc".into()]))
+                .chain(target::fetched_toolkit().map(|toolkit| toolkit.join("bin/nvcc")))
+                .collect(),
+        }
     }
 
     /// This nvcc with each other g++ that is installed, the likeliest to work first.
@@ -107,15 +128,7 @@ impl Nvcc {
 
 /// Of those that are usable, the one that best suits `target`.
 pub(super) fn find_nvcc(given: Option<&Path>, target: Option<Target>) -> Result<(Found, Option<Misfit>), String> {
-    let places: Vec<PathBuf> = match given {
-        Some(folder) if folder.is_dir() => {
-            ["nvcc", "bin/nvcc", "nvidia/cu13/bin/nvcc"].map(|it| folder.join(it)).into()
-        }
-        Some(file) => vec![file.into()],
-        None => (on_path("nvcc").chain(["/usr/local/cuda/bin/nvcc".into()]))
-            .chain(target::fetched_toolkit().map(|toolkit| toolkit.join("bin/nvcc")))
-            .collect(),
-    };
+    let places = Nvcc::places(given);
     let mut unusable = None;
     // Through a link, nvcc would not find the rest of its toolkit.
     let usable = places.iter().filter_map(|place| place.canonicalize().ok()).filter_map(|path| {
@@ -284,10 +297,13 @@ fn newest_supported(include_folders: impl Iterator<Item = PathBuf>) -> Option<u3
 }
 
 /// Each place where `name` might be, whether it is there or not.
-fn on_path(name: impl AsRef<Path>) -> impl Iterator<Item = PathBuf> {
+pub fn on_path(name: impl AsRef<Path>) -> impl Iterator<Item = PathBuf> {
     let folders = Vec::from_iter(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
     // A relative entry would take a compiler from among the programs being checked.
-    folders.into_iter().filter(|folder| folder.is_absolute()).map(move |folder| folder.join(&name))
+    folders
+        .into_iter()
+        .filter(|folder| folder.is_absolute() && !folder.join(WRAPPERS_MARK).exists())
+        .map(move |folder| folder.join(&name))
 }
 
 fn output_of(tool: &Path, options: &[&str]) -> Option<String> {

@@ -73,8 +73,7 @@ fn classify(option: &str) -> Option<Applies> {
         (_, None) => IGNORED.contains(&name).then_some(Applies::Neither),
         (_, Some(value)) => match name {
             "std" => both_if(STANDARDS.contains(&value)),
-            // Our own runtime is told of it, and so needs no second name for each function.
-            "default-stream" => ["legacy", "per-thread"].contains(&value).then_some(Applies::PlainOnly),
+            "default-stream" => both_if(["legacy", "per-thread"].contains(&value)),
             "maxrregcount" => (is_of(value, "") && value.parse::<u8>().is_ok()).then_some(Applies::PlainOnly),
             _ if SWITCHES.contains(&name) => both_if(["true", "false"].contains(&value)),
             "rdc" => Some(Applies::Neither),

@@ -13,9 +13,6 @@ use crate::toolchain::compiled::Position;
 use crate::toolchain::log::{Heading, Usage, usage};
 use crate::toolchain::symbols;
 
-/// Their kernels take long to optimise, and choose their own blocks.
-const LIBRARIES: [&str; 2] = ["_ZN3cub", "_ZN6thrust"];
-
 type ByFunction = BTreeMap<String, Resources>;
 
 /// Gives the errors in one file's kernels, and what each needs on the GPU that is `wanted`.
@@ -28,7 +25,8 @@ pub fn assemble(
     let Some(path) = unit.ptx() else { return Ok(Default::default()) };
     let ptx = String::from_utf8_lossy(&std::fs::read(tools.folder.join(&path))?).into_owned();
     let kernels = Vec::from_iter(ptx::outline(&ptx).kernels()).into_iter();
-    let (theirs, own): (Vec<_>, Vec<_>) = kernels.partition(|name| LIBRARIES.iter().any(|it| name.starts_with(it)));
+    // Their kernels take long to optimise, and choose their own blocks.
+    let (theirs, own): (Vec<_>, Vec<_>) = kernels.partition(|name| symbols::is_of_algorithms(name));
     let most = wanted.unwrap_or(H100).max(EMULATED);
     let architecture = if most == H100 {
         H100

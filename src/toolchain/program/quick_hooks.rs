@@ -1,32 +1,6 @@
-//! Makes checked host code fast: links quick forms of the commonest hooks into the library, and takes out the hooks
-//! that cannot matter. `quick_hooks.s` has the code.
+//! Takes out of checked host code the hooks that cannot matter. `quick_hooks.s` has quick forms of those that stay.
 
 use std::collections::HashSet;
-
-/// Each hook, with its macro in `quick_hooks.s` and the rest of that macro's arguments.
-const HOOKS: [(&str, &str, &str); 10] = [
-    ("__tsan_read1", "read", "1, movzbl, %ecx"),
-    ("__tsan_read2", "read", "2, movzwl, %ecx"),
-    ("__tsan_read4", "read", "4, movl, %ecx"),
-    ("__tsan_read8", "read", "8, movq, %rcx"),
-    ("__tsan_write1", "write", "1, movzbl, %ecx, movb"),
-    ("__tsan_write2", "write", "2, movzwl, %ecx, movw"),
-    ("__tsan_write4", "write", "4, movl, %ecx, movl"),
-    ("__tsan_write8", "write", "8, movq, %rcx, movq"),
-    ("__tsan_func_entry", "func_entry", ""),
-    ("__tsan_func_exit", "func_exit", ""),
-];
-
-/// For those of the hooks that are `needed`: their assembly, and the options that send the program's calls there.
-pub fn for_link(needed: &[&str]) -> (String, Vec<String>) {
-    let mut assembly = String::from(include_str!("quick_hooks.s"));
-    let mut options = vec!["-Wl,--ignore-unresolved-symbol=gpumem_attach".into()];
-    for (name, kind, arguments) in HOOKS.iter().filter(|(name, ..)| needed.contains(name)) {
-        assembly += &format!("    {kind} {name} {arguments}\n");
-        options.push(format!("-Wl,--wrap={name}"));
-    }
-    (assembly, options)
-}
 
 /// Takes the hooks at the start and the end out of the standard library's leaf functions, such as a vector's
 /// `operator[]`. Those hooks only keep the shadow of the stack true, and a function that calls nothing and takes no

@@ -1,33 +1,45 @@
-# The first look at each access and each call of host code. It is linked into the checked library, since a call from
-# there into the runner costs several times what the look does. Whatever it cannot let pass goes on to the runner's own
+# The first look at each access and each call of host code. It is linked into each checked module, since a call from
+# there into the runtime costs several times what the look does. Whatever it cannot let pass goes on to the runtime's own
 # hook, with the stack as it was. `program/abi/hooks.rs` has those, and `program/host/shadow.rs` describes the table.
 #
 # %rdi is the address. %rax, %rcx and %rdx are free, as at any call.
 
-    .bss
+    .pushsection .bss
     .balign 8
-settings:                       # `Settings` in the runner, which fills them in
+settings:                       # `Settings` in the runtime, which fills them in
 thread:         .zero 8         # where `PerThread` lies from %fs
-lowest_watched: .zero 8         # and the lowest frame whose end the runner must see
-load_alarms:    .zero 8         # in each byte, the flags that a load must show to the runner
+lowest_watched: .zero 8         # and the lowest frame whose end the runtime must see
+load_alarms:    .zero 8         # in each byte, the flags that a load must show to the runtime
 store_alarms:   .zero 8
 code_start:     .zero 8
-code_steps:     .zero 8
-functions:      .zero 8         # for each 16 bytes of code, -1 unless the runner must see that function start
+functions:      .zero 8         # a `LayoutSlot` for each 16 bytes of this module's code
 
-    # Straight after `__tsan_init`, and before the program's own constructors.
-    .section .init_array.00100, "aw"
+    # A runtime that was loaded late has no variables at a fixed place from %fs. These stand in for them: the first word
+    # stays zero, which sends every hook on to the runtime.
+    .section .tbss, "awT", @nobits
+    .balign 8
+idle:           .zero 24
+
+    # Before the module's own constructors.
+    .section .init_array.00099, "aw"
     .balign 8
     .quad attach
 
     .text
 attach:
+    mov idle@gottpoff(%rip), %rax
+    mov %rax, thread(%rip)
+    mov %rax, lowest_watched(%rip)
     lea settings(%rip), %rdi
     jmp *gpumem_attach@GOTPCREL(%rip)
 
-    .macro begin name
-    .balign 64
+    # By the mark before it, `program/host/machine_code.rs` knows a hook, and whether it is that of a store.
+    .macro begin name, mark
+    .balign 16
+    .skip 8
+    .ascii "gpumem:\mark"
     .globl __wrap_\name
+    .hidden __wrap_\name
     .type __wrap_\name, @function
 __wrap_\name:
     .endm
@@ -61,7 +73,7 @@ __wrap_\name:
     .endm
 
     .macro read name, bytes, load, into
-    begin \name
+    begin \name, r
     mov thread(%rip), %rax
     look \bytes, \load, \into
     test %rcx, load_alarms(%rip)
@@ -71,7 +83,7 @@ __wrap_\name:
     .endm
 
     .macro write name, bytes, load, into, store
-    begin \name
+    begin \name, w
     mov thread(%rip), %rax
     mov (%rsp), %rcx
     mov %rdi, %fs:8(%rax)
@@ -95,30 +107,36 @@ __wrap_\name:
     jae 9f
     .endm
 
-    .macro func_entry name
-    begin \name
+    read __tsan_read1, 1, movzbl, %ecx
+    read __tsan_read2, 2, movzwl, %ecx
+    read __tsan_read4, 4, movl, %ecx
+    read __tsan_read8, 8, movq, %rcx
+    write __tsan_write1, 1, movzbl, %ecx, movb
+    write __tsan_write2, 2, movzwl, %ecx, movw
+    write __tsan_write4, 4, movl, %ecx, movl
+    write __tsan_write8, 8, movq, %rcx, movq
+
+    # The runtime gets the function's slot as its argument. It is null for code that runs before `attach`.
+    begin __tsan_func_entry, f
+    mov functions(%rip), %rdi
+    test %rdi, %rdi
+    jz 9f
+    mov (%rsp), %rax
+    sub code_start(%rip), %rax
+    shr $4, %rax
+    lea (%rdi, %rax, 8), %rdi
     unless_watched
     mov thread(%rip), %rax
     cmpq $0, %fs:(%rax)
     je 9f
-    mov (%rsp), %rax
-    sub code_start(%rip), %rax
-    shr $4, %rax
-    cmp code_steps(%rip), %rax
-    jae 1f
-    mov functions(%rip), %rdx
-    cmpl $-1, (%rdx, %rax, 4)
+    cmpq $1, (%rdi)
     jne 9f
-1:  ret
-    finish \name
-    .endm
+    ret
+    finish __tsan_func_entry
 
-    .macro func_exit name
-    begin \name
+    begin __tsan_func_exit, f
     unless_watched
     ret
-    finish \name
-    .endm
+    finish __tsan_func_exit
 
-    .section .note.GNU-stack, "", @progbits
-    .text
+    .popsection

@@ -104,11 +104,6 @@ impl Sources {
         Ok(())
     }
 
-    /// Whether stream 0 is each thread's own, and not the legacy one.
-    pub fn has_per_thread_streams(&self) -> bool {
-        self.options.iter().any(|option| option.ends_with("default-stream=per-thread"))
-    }
-
     pub(super) fn file(&self, name: &str) -> Option<&SourceFile> {
         self.files.iter().find(|file| file.name == name)
     }

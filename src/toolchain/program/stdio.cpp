@@ -96,7 +96,7 @@ CHECKED(_ZStlsISt11char_traitsIcEERSt13basic_ostreamIcT_ES5_PKc, print_text(b))
 // For one that may block until another thread acts.
 #define BLOCKS(name, before, after) AROUND(name, before; gpumem_waiting(true), gpumem_waiting(false); after)
 
-long _ZNKSi6gcountEv(void *stream);
+__attribute__((weak)) long _ZNKSi6gcountEv(void *stream);
 
 NOTED(fread, gpumem_input(a, size_t(b) * result))
 NOTED(fread_unlocked, gpumem_input(a, size_t(b) * result))

@@ -16,6 +16,8 @@ const HEADERS: &str = "include";
 /// From this version on, g++ defaults to C++20, while nvcc's front end may still assume C++17.
 const FIRST_GCC_WITH_CPP20: u32 = 16;
 
+pub const MATHCALLS: &str = include_str!("mathcalls.h");
+
 const MAX_LOG_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy)]
@@ -35,7 +37,7 @@ impl Tools<'_> {
     pub fn prepare(&self) -> std::io::Result<()> {
         let folder = self.folder.join(WORK).join(HEADERS).join("bits");
         std::fs::create_dir_all(&folder)?;
-        std::fs::write(folder.join("mathcalls.h"), include_str!("mathcalls.h"))
+        std::fs::write(folder.join("mathcalls.h"), MATHCALLS)
     }
 
     pub fn nvcc(&self) -> Command {

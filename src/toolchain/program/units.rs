@@ -129,10 +129,10 @@ pub struct Choice {
 /// As in 80 for `sm_80`: the newest that the options name, or else the GPU's.
 pub fn wanted_architecture(options: &[String], gpu: Option<&str>) -> Option<u32> {
     let named = options.iter().filter(|option| super::options::check(option) == Ok(Applies::Architecture));
-    named.flat_map(|option| numbers_in(option)).max().or_else(|| numbers_in(gpu?).next())
+    named.flat_map(|option| architectures_in(option)).max().or_else(|| architectures_in(gpu?).next())
 }
 
-fn numbers_in(text: &str) -> impl Iterator<Item = u32> {
+pub fn architectures_in(text: &str) -> impl Iterator<Item = u32> {
     let names = code::words(text).filter_map(|word| word.strip_prefix("sm_").or(word.strip_prefix("compute_")));
     names.filter_map(|name| name.trim_end_matches(char::is_alphabetic).parse().ok())
 }
@@ -185,7 +185,7 @@ pub fn choose_architecture(
 pub fn listed_architectures(tools: Tools) -> Result<Vec<u32>, BuildError> {
     let mut command = tools.nvcc();
     command.arg("--list-gpu-arch");
-    Ok(numbers_in(&run(command)?.log).collect())
+    Ok(architectures_in(&run(command)?.log).collect())
 }
 
 type Place = (String, u32);

@@ -1,0 +1,89 @@
+//! Stands in for `collect2`, which links: puts gpumem in the place of NVIDIA's runtime and driver, and adds the wrappers.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+
+use super::wrappers::{self, RUNTIME};
+use super::{driver, status_of};
+use crate::toolchain::program::instrument::{self, SUPPORT, SUPPORT_FILE, SUPPORT_OPTIONS};
+use crate::toolchain::program::objects::Symbols;
+
+/// The sanitizers' own libraries define the same hooks.
+const REPLACED: [&str; 6] = ["cudart", "cudart_static", "cuda", "asan", "tsan", "lsan"];
+/// The runtime reads the debugging information. And a library that only the wrappers call would not count as needed.
+const DROPPED: [&str; 5] = ["-s", "-S", "--strip-all", "--strip-debug", "--as-needed"];
+
+pub fn run(wrappers: &Path, linker: &Path, given: Vec<OsString>) -> io::Result<ExitStatus> {
+    let has = |options: &[&str]| given.iter().any(|argument| options.iter().any(|option| argument == option));
+    let is_of_rust = given.iter().any(|argument| argument.as_encoded_bytes().ends_with(b".rlib"));
+    if has(&["-r", "--relocatable", "--version", "-v", "--help"]) || !has(&["-lc"]) || is_of_rust {
+        return status_of(linker, &given);
+    } else if has(&["-static"]) && !has(&["-dynamic-linker", "-shared"]) {
+        return Err(io::Error::other(
+            "a checked program loads gpumem as a shared library, so it cannot be linked with -static",
+        ));
+    }
+    let is_library = has(&["-shared"]);
+    let support = support(wrappers, is_library)?;
+    let symbols = Symbols::of(wrappers, &[support.to_string_lossy().into()]).map_err(io::Error::other)?;
+
+    let mut arguments = Vec::<OsString>::new();
+    for argument in given.into_iter().filter(|argument| !is_dropped(&argument.to_string_lossy())) {
+        // With a static libstdc++, the linker would leave out what only the wrappers call.
+        if argument == "-lstdc++" {
+            arguments.pop_if(|last| last == "-Bstatic");
+        }
+        arguments.push(argument);
+    }
+    // After the project's own code, whose `operator new` wins.
+    let end = arguments.iter().rposition(|argument| argument == "-lc").unwrap_or(arguments.len());
+    arguments.insert(end, support.into());
+    // Before every library, so that none is searched for what gpumem has.
+    let libraries = wrappers.join("lib");
+    arguments.insert(0, libraries.join(RUNTIME).into());
+    arguments.extend(["-rpath".into(), libraries.into(), "-ldl".into()]);
+    arguments.extend(instrument::wrapping(symbols.defined.iter()).map(Into::into));
+    // The runtime keeps what it has read of a library.
+    arguments.extend(is_library.then(|| "-znodelete".into()));
+    status_of(linker, &arguments)
+}
+
+fn is_dropped(argument: &str) -> bool {
+    let file = argument.trim_start_matches("-l:").rsplit('/').next().and_then(|name| name.strip_prefix("lib"));
+    let of_file = file.and_then(|name| name.split_once(".so").map(|it| it.0).or(name.strip_suffix(".a")));
+    let is_replaced = of_file.or(argument.strip_prefix("-l")).is_some_and(|library| REPLACED.contains(&library));
+    let is_of_sanitizer = argument.ends_with("san_preinit.o");
+    is_replaced || is_of_sanitizer || DROPPED.contains(&argument) || argument.starts_with("--compress-debug-sections")
+}
+
+/// It is compiled once, when it is first needed.
+fn support(wrappers: &Path, is_library: bool) -> io::Result<PathBuf> {
+    let kind = if is_library { "LIBRARY" } else { "EXECUTABLE" };
+    let object = wrappers.join(format!("support-{}.o", wrappers::digest(&(SUPPORT, SUPPORT_OPTIONS, kind))));
+    if !object.exists() {
+        let scratch = tempfile::tempdir_in(wrappers)?;
+        std::fs::write(scratch.path().join(SUPPORT_FILE), SUPPORT)?;
+        let mut command = driver()?;
+        command.args(SUPPORT_OPTIONS).arg(format!("-DGPUMEM_{kind}")).arg(scratch.path().join(SUPPORT_FILE));
+        if !command.arg("-o").arg(scratch.path().join("support.o")).status()?.success() {
+            return Err(io::Error::other("its own wrappers do not compile; they need g++, for a project in C too"));
+        }
+        std::fs::rename(scratch.path().join("support.o"), &object)?;
+    }
+    Ok(object)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_runtime_is_dropped_by_any_name_and_nothing_else_is() {
+        let dropped =
+            "-lcudart -lcudart_static -l:libcudart.so.12 /opt/cuda/lib64/libcudart_static.a /usr/lib/libcuda.so -s";
+        let kept = "-lcudadevrt -lcublas libcudarts.a /src/cuda/libmine.so cuda.o -L/opt/libcuda -shared";
+        assert!(dropped.split(' ').all(is_dropped) && !kept.split(' ').any(is_dropped));
+    }
+}
