@@ -15,6 +15,7 @@ mod device;
 mod diagram;
 mod emulator;
 mod escapes;
+mod exec;
 mod experiments;
 mod export;
 mod findings;

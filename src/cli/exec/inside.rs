@@ -26,6 +26,8 @@ static ON_LOAD: extern "C" fn() = {
 
 struct Reporter {
     files: &'static Files,
+    /// As it was at the start, since a test framework takes its own flags out.
+    command: Vec<String>,
     settings: Settings,
     log: Option<Appender>,
     /// For what does not reach the log.
@@ -52,8 +54,16 @@ fn set_up() -> Setup {
         memory_bytes: host_memory().total_bytes,
     };
     let files = Files::new(Origin::OnDisk { root: settings.root.clone() });
-    let mut reporter =
-        Reporter { files, settings, log, printer: Collector::default(), process: (0, 0), verdicts: HashMap::new() };
+    let command = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    let mut reporter = Reporter {
+        files,
+        command,
+        settings,
+        log,
+        printer: Collector::default(),
+        process: (0, 0),
+        verdicts: HashMap::new(),
+    };
     let publish = move |update| {
         if let Update::Report(report) = update {
             reporter.report(*report);
@@ -120,8 +130,8 @@ impl Reporter {
             (!file.is_function)
                 .then(|| (file.name.as_str(), is_quoted.then(|| file.text()).flatten().unwrap_or_default()))
         }));
-        let command = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
-        let report = serde_json::value::to_raw_value(&ProcessReport::new(command, report, verdicts, &texts));
+        let report =
+            serde_json::value::to_raw_value(&ProcessReport::new(self.command.clone(), report, verdicts, &texts));
         (
             Entry { process: self.process, provisional, silenced, report: report.expect("a report is plain data") },
             errors,

@@ -63,7 +63,7 @@ pub struct Settings {
 }
 
 /// As `exports!`, for the hooks that are called all the time. The caller and its stack pointer go in the later
-/// arguments.
+/// arguments. Those with `gpumem` in front are reached only through a module's own quick hook of that name.
 macro_rules! hot_exports {
     ($($name:ident => $body:path;)*) => {$(
         #[cfg(target_arch = "x86_64")]
@@ -79,15 +79,15 @@ const LOAD: bool = false;
 const STORE: bool = true;
 
 hot_exports! {
-    __tsan_read1 => plain::<1, LOAD>;
-    __tsan_read2 => plain::<2, LOAD>;
-    __tsan_read4 => plain::<4, LOAD>;
-    __tsan_read8 => plain::<8, LOAD>;
+    gpumem__tsan_read1 => plain::<1, LOAD>;
+    gpumem__tsan_read2 => plain::<2, LOAD>;
+    gpumem__tsan_read4 => plain::<4, LOAD>;
+    gpumem__tsan_read8 => plain::<8, LOAD>;
     __tsan_read16 => plain::<16, LOAD>;
-    __tsan_write1 => plain::<1, STORE>;
-    __tsan_write2 => plain::<2, STORE>;
-    __tsan_write4 => plain::<4, STORE>;
-    __tsan_write8 => plain::<8, STORE>;
+    gpumem__tsan_write1 => plain::<1, STORE>;
+    gpumem__tsan_write2 => plain::<2, STORE>;
+    gpumem__tsan_write4 => plain::<4, STORE>;
+    gpumem__tsan_write8 => plain::<8, STORE>;
     __tsan_write16 => plain::<16, STORE>;
     __tsan_volatile_read1 => volatile::<1, LOAD>;
     __tsan_volatile_read2 => volatile::<2, LOAD>;
@@ -110,8 +110,8 @@ hot_exports! {
     __asan_store4_noabort => result::<4>;
     __asan_store8_noabort => result::<8>;
     __asan_store16_noabort => result::<16>;
-    __tsan_func_entry => enter;
-    __tsan_func_exit => leave;
+    gpumem__tsan_func_entry => enter;
+    gpumem__tsan_func_exit => leave;
 }
 
 extern "C" fn plain<const BYTES: usize, const IS_STORE: bool>(address: u64, resumes_at: u64, base: u64) {

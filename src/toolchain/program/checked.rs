@@ -105,8 +105,8 @@ fn link(tools: Tools, objects: &[String], symbols: &Symbols) -> Result<Ran, Buil
         let is_hook = name.starts_with("__tsan_") || name.starts_with("__asan_");
         is_hook || objects::is_of_runtime(name) || objects::library_of(name).is_some()
     };
-    let ours = Vec::from_iter(symbols.needed.iter().map(String::as_str).filter(is_ours));
     let support = Symbols::of(tools.folder, &[support_object()])?;
+    let ours = Vec::from_iter(symbols.needed.difference(&support.defined).map(String::as_str).filter(is_ours));
     let mut command = tools.linker(LIBRARY);
     command.args(objects).arg(support_object());
     command.arg(tools.write("fallbacks.s", &fallbacks(&ours))?);
@@ -116,8 +116,7 @@ fn link(tools: Tools, objects: &[String], symbols: &Symbols) -> Result<Ran, Buil
         .arg(format!("-Wl,--dynamic-list={}", tools.write("yielding.list", &format!("{{ {yielding}gpumem_*; }};"))?));
     command.args(instrument::wrapping(support.defined.iter()).map(|option| format!("-Wl,{option}")));
     // The runner has these, and is not at hand for the linker to read.
-    let of_support = support.needed.iter().map(|name| name.trim_start_matches("__real_"));
-    let in_runner = of_support.filter(|name| name.starts_with("gpumem_") || name.starts_with("__tsan_"));
+    let in_runner = support.needed.iter().map(String::as_str).filter(|name| name.starts_with("gpumem_"));
     let in_runner = in_runner.chain(["gpumem_unsupported"]).map(String::from);
     let in_runner = in_runner.chain(WRAPPED_BY_RUNTIME.map(|name| format!("__wrap_{name}")));
     command.args(in_runner.map(|name| format!("-Wl,--ignore-unresolved-symbol={name}")));

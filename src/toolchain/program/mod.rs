@@ -27,4 +27,4 @@ pub use nvcc::{Nvcc, WRAPPERS_MARK, on_path};
 pub use outcome::{BuildError, Built, CompilerMessage, Kernels, MemoryMistake, Qualifier, Resources};
 pub use sources::{DataFile, MAX_DATA_BYTES, SourceFile, Sources, looks_like_cpp};
 pub(super) use tools::MATHCALLS;
-pub(super) use units::{EMULATED, architectures_in};
+pub(super) use units::{EMULATED, REMOVED_CALLS, architectures_in};

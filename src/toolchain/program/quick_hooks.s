@@ -1,6 +1,6 @@
 # The first look at each access and each call of host code. It is linked into each checked module, since a call from
 # there into the runtime costs several times what the look does. Whatever it cannot let pass goes on to the runtime's own
-# hook, with the stack as it was. `program/abi/hooks.rs` has those, and `program/host/shadow.rs` describes the table.
+# hook, whose name has `gpumem` in front, with the stack as it was. `program/abi/hooks.rs` has those, and `program/host/shadow.rs` describes the table.
 #
 # %rdi is the address. %rax, %rcx and %rdx are free, as at any call.
 
@@ -38,15 +38,15 @@ attach:
     .balign 16
     .skip 8
     .ascii "gpumem:\mark"
-    .globl __wrap_\name
-    .hidden __wrap_\name
-    .type __wrap_\name, @function
-__wrap_\name:
+    .globl \name
+    .hidden \name
+    .type \name, @function
+\name:
     .endm
 
     .macro finish name
-9:  jmp *__real_\name@GOTPCREL(%rip)
-    .size __wrap_\name, . - __wrap_\name
+9:  jmp *gpumem\name@GOTPCREL(%rip)
+    .size \name, . - \name
     .endm
 
     # With `thread` in %rax, puts the access's flags in %rcx and leaves them at (%rdx, %rax).

@@ -1,7 +1,9 @@
 // Calls that CUDA 13 removed, and that many programs in books and forums still make.
+#ifdef __CUDACC__
 #include <cuda_runtime.h>
+#endif
 
-#if CUDART_VERSION >= 13000
+#if defined(__CUDACC__) && CUDART_VERSION >= 13000
 
 #define GPUMEM_REMOVED(advice) [[deprecated("CUDA 13 has removed this form, so gpumem supplied it; " advice)]] static inline
 

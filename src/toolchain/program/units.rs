@@ -18,6 +18,7 @@ const PRINTERS: [&str; 5] = ["printf", "fprintf", "sprintf", "snprintf", "puts"]
 
 /// What removed.h supplies.
 const REMOVED: [&str; 4] = ["cudaThreadSynchronize", "cudaThreadExit", "cudaMemPrefetchAsync", "cudaMemAdvise"];
+pub const REMOVED_CALLS: &str = include_str!("removed.h");
 const REMOVED_HEADER: &str = "removed.h";
 
 pub struct Unit<'a> {
@@ -56,7 +57,7 @@ impl<'a> Unit<'a> {
     pub fn make_folder(&self, build_folder: &Path) -> std::io::Result<()> {
         let folder = build_folder.join(&self.folder);
         std::fs::create_dir_all(&folder)?;
-        std::fs::write(folder.join(REMOVED_HEADER), include_str!("removed.h"))
+        std::fs::write(folder.join(REMOVED_HEADER), REMOVED_CALLS)
     }
 
     /// Adds the file and its options. `library` is `Applies::PlainOnly` to have those options too.

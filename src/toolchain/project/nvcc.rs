@@ -18,7 +18,6 @@ const MAKE_PTX: [&str; 4] = ["-ptx", "--ptx", "-optix-ir", "--optix-ir"];
 const MAKE_CUBIN: [&str; 2] = ["-cubin", "--cubin"];
 
 pub fn command(wrappers: &Path, arguments: Vec<OsString>) -> io::Result<Command> {
-    // It takes the folder that it is started from for its toolkit's, and so do those who ask it.
     let mut command = Command::new(wrappers.join(REAL_NVCC));
     let names_compiler =
         |it: &OsString| ["-ccbin", "--compiler-bindir"].iter().any(|name| it.to_string_lossy().starts_with(name));
@@ -29,6 +28,7 @@ pub fn command(wrappers: &Path, arguments: Vec<OsString>) -> io::Result<Command>
         .args(with_one_architecture(arguments))
         .args(["-allow-unsupported-compiler", "-isystem"])
         .arg(wrappers.join("headers"));
+    command.arg("-include").arg(wrappers.join("headers/gpumem-removed.h"));
     // A build that was configured under `gpumem exec` stays a checked one outside it.
     if !std::env::var("NVCC_APPEND_FLAGS").is_ok_and(|flags| flags.contains(&nvcc_options(wrappers))) {
         command.args(nvcc_options(wrappers).split(' '));

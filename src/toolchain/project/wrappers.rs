@@ -13,17 +13,17 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::STEP_COMMAND;
-use crate::toolchain::program::{MATHCALLS, Nvcc, WRAPPERS_MARK, on_path};
+use crate::toolchain::program::{MATHCALLS, Nvcc, REMOVED_CALLS, WRAPPERS_MARK, on_path};
 use crate::toolchain::target::cache_folder;
 
 /// As `build.rs` names it.
 pub const RUNTIME: &str = "libgpumem.so";
-pub const REAL_NVCC: &str = "bin/nvcc-real";
+pub const REAL_NVCC: &str = "real/nvcc";
 /// The g++ that suits the toolkit.
 pub const HOST_COMPILER: &str = "bin/nvcc-g++";
 
 /// It changes whenever the folder's layout does.
-const LAYOUT: u32 = 1;
+const LAYOUT: u32 = 3;
 const COMPILERS: [&str; 4] = ["cc", "c++", "gcc", "g++"];
 const STEPS: [&str; 3] = ["cc1", "cc1plus", "collect2"];
 /// What programs ask the loader for, and what builds look for.
@@ -53,7 +53,15 @@ impl Wrappers {
             .into_iter()
             .filter_map(|path| Some((path.metadata().ok()?.modified().ok()?, path.canonicalize().ok()?)));
         let found = Vec::from_iter(found);
-        let folder = cache.join("exec").join(digest(&(LAYOUT, &gpumem, &compilers, found.first(), host_compiler)));
+        let folder = cache.join("exec").join(digest(&(
+            LAYOUT,
+            MATHCALLS,
+            REMOVED_CALLS,
+            &gpumem,
+            &compilers,
+            found.first(),
+            host_compiler,
+        )));
         if !folder.exists() || (nvcc.is_some() && found.is_empty()) {
             let toolkit = match Nvcc::find(nvcc, host_compiler, None) {
                 Err(_) if nvcc.is_none() && found.is_empty() => None,
@@ -85,6 +93,7 @@ impl Wrappers {
         // Or ccache would hand checked objects to a plain build, and plain ones to this.
         put_first("CCACHE_EXTRAFILES", self.folder.join("bin").join(WRAPPERS_MARK).into(), ":");
         if self.has_toolkit() {
+            put_first("CMAKE_LIBRARY_PATH", self.folder.join("lib64").into(), ":");
             command.envs(["CUDA_PATH", "CUDA_HOME", "CUDAToolkit_ROOT"].map(|name| (name, &self.folder)));
             command.env("CUDACXX", self.folder.join("bin/nvcc"));
         }
@@ -140,22 +149,27 @@ impl<'a> Draft<'a> {
 
     fn add_toolkit(&self, nvcc: &Nvcc) -> io::Result<()> {
         self.step("bin/nvcc", "nvcc")?;
-        self.link(REAL_NVCC, &nvcc.path)?;
         self.compiler(HOST_COMPILER, &nvcc.host_compiler)?;
         self.write("headers/bits/mathcalls.h", MATHCALLS)?;
+        self.write("headers/gpumem-removed.h", REMOVED_CALLS)?;
         LINKED_AS.iter().try_for_each(|name| self.link(&format!("lib64/{name}"), self.gpumem))?;
         self.link("include", nvcc.include.as_deref().unwrap_or("/usr/include".as_ref()))?;
         let tools = nvcc.path.parent().unwrap_or(&nvcc.path);
+        // nvcc reads the profile beside the link that starts it, and tells CMake that `TOP` is the toolkit.
+        let profile = fs::read_to_string(tools.join("nvcc.profile"))?;
+        let profile = profile.replace("TOP", "REAL_ROOT").replace("$(_HERE_)", &tools.to_string_lossy());
+        let folder = self.folder.display();
+        self.write(
+            "real/nvcc.profile",
+            &format!("TOP = {folder}\n{profile}\nLIBRARIES += \"-L{folder}/lib64\" $(_SPACE_)\n"),
+        )?;
+        self.link_all("real", tools)?;
         self.link_all("bin", tools)?;
         for libraries in nvcc.libraries.iter().filter(|folder| !folder.ends_with("stubs")) {
             self.link_all("lib64", libraries)?;
         }
         self.link_all("lib64/stubs", &tools.with_file_name("lib64/stubs"))?;
-        // With `targets`, nvcc would take its libraries from there.
-        let is_wanted = |name: &str| !["targets", "lib"].contains(&name);
-        entries(tools.parent().unwrap_or(tools))
-            .filter(|(name, _)| is_wanted(name))
-            .try_for_each(|(name, path)| self.link(&name, &path))
+        entries(tools.parent().unwrap_or(tools)).try_for_each(|(name, path)| self.link(&name, &path))
     }
 
     /// pip's packages lack the names without a version, which are what a linker looks for.
