@@ -38,7 +38,7 @@ pub fn run(wrappers: &Path, linker: &Path, given: Vec<OsString>) -> io::Result<E
         arguments.push(argument);
     }
     // After the project's own code, whose `operator new` wins, and before libgcc, which has a wrapper of its own.
-    let end = arguments.iter().position(|argument| argument == "-lgcc" || argument == "-lc").unwrap_or(arguments.len());
+    let end = arguments.iter().position(|argument| ["-lgcc_s", "-lgcc", "-lc"].iter().any(|it| argument == it)).unwrap_or(arguments.len());
     arguments.insert(end, support.into());
     // Before every library, so that none is searched for what gpumem has.
     let libraries = wrappers.join("lib");
