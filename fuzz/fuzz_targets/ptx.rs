@@ -64,6 +64,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         let arguments = [address, 300].repeat(4).into_iter().flat_map(u64::to_le_bytes).collect();
         let shape = Shape { grid: [3, 1, 1], block: [40, 1, 1], static_shared_bytes: 0, dynamic_shared_bytes: 256 };
         let mut budget = EmulatorBudget { instructions: 2000, memory_bytes: 16 << 20, threads: 1, deadline: None };
-        emulator::run(&program, &Launch::new(kernel, shape, arguments, Site(0)), &mut cuda, &mut Zeros, &mut budget);
+        let launch = Launch::new(kernel, shape, arguments, Site(0));
+        emulator::run(&program, &launch, None, &mut cuda, &mut Zeros, &mut budget);
     }
 });

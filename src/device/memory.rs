@@ -12,7 +12,9 @@ use std::ops::Range;
 use super::causes::Cause;
 use super::contents::{Contents, Undefined};
 use super::held::HeldStores;
-use crate::emulator::{self, EmulatorBudget, GlobalMemory, Launch, Mark, PAGE_BYTES, PageMarks, Program, Run, Touched};
+use crate::emulator::{
+    self, EmulatorBudget, GlobalMemory, Launch, Mark, PAGE_BYTES, PageMarks, Program, Run, Touched, Watch,
+};
 use crate::rules::{AllocationId, ByteSet, Context, Place, Ticket, intersection};
 
 /// Bytes move in pieces of this size, so that a copy takes no room of its own and stays in the cache.
@@ -226,11 +228,12 @@ impl DeviceMemory {
         backing: &mut dyn Backing,
         program: &Program,
         launch: &Launch,
+        watch: Watch,
         budget: &mut EmulatorBudget,
     ) -> Run {
         let first_new = cuda.allocations.next_id();
         let mut lender = Lender { memory: self, backing, lent: Vec::new() };
-        let mut run = emulator::run(program, launch, cuda, &mut lender, budget);
+        let mut run = emulator::run(program, launch, watch, cuda, &mut lender, budget);
         let lent = lender.lent;
         for Touched { id, data, .. } in &mut run.touched {
             if *id >= first_new {

@@ -47,7 +47,7 @@ impl Device {
         let shape = Shape { grid: [grid, 1, 1], block: [block, 1, 1], static_shared_bytes: 0, dynamic_shared_bytes: 0 };
         let launch = Launch::new(kernel, shape, bytemuck::cast_slice(arguments).to_vec(), Site(1));
         let mut budget = EmulatorBudget { instructions: 10_000_000, memory_bytes: 1 << 28, threads: 2, deadline: None };
-        let ran = run(&self.program, &launch, &mut self.cuda, &mut self.memory, &mut budget);
+        let ran = run(&self.program, &launch, None, &mut self.cuda, &mut self.memory, &mut budget);
         assert!(ran.found.is_empty(), "{kernel}: {:?}", ran.found);
         assert_eq!((ran.stop, ran.has_dropped_threads), (None, false), "{kernel}");
         for touched in ran.touched {

@@ -29,6 +29,6 @@ pub use mistake::{
     Apart, Found, KernelMistake, Memory, Race, Side, Skip, Thread, Touch, UndefinedValue, Use, Verb, Wait,
 };
 pub use program::{PointerOrigin, Program};
-pub use run::{EmulatorBudget, Launch, MAX_OUTPUT_BYTES, Progress, Run, Stop, Touched, run};
+pub use run::{EmulatorBudget, Launch, MAX_OUTPUT_BYTES, Progress, Run, Stop, Touched, Watch, run};
 pub use source::SourceFile;
 pub use traffic::{Layout, Request, Traffic, TrafficByLine, TrafficSpace};

@@ -124,7 +124,7 @@ impl Block {
     #[inline(always)]
     pub fn start(&mut self, grid: &mut Grid, position: u64) {
         let (setup, first_thread) = (grid.setup, position as u32 * grid.records.block_threads);
-        let (function, threads) = (&grid.program.functions[setup.kernel], setup.shape.block_threads() as u32);
+        let (function, threads) = (&grid.program.functions[setup.kernel], setup.launch.shape.block_threads() as u32);
         let frame = Frame { function: setup.kernel, gpu_stack_bytes: function.gpu_frame_bytes, ..Frame::default() };
         self.started_with = grid.instructions_left;
         self.common.start(grid.block_at(position), first_thread);
@@ -183,7 +183,7 @@ impl Common {
         self.shared.resize_with(self.shared.len().max(variable + 1), || None);
         Some(self.shared[variable].get_or_insert_with(|| {
             let name = declared.name.clone();
-            let (bytes, memory) = match (variable, grid.setup.shape.dynamic_shared_bytes) {
+            let (bytes, memory) = match (variable, grid.setup.launch.shape.dynamic_shared_bytes) {
                 (DYNAMIC_SHARED, bytes) => (bytes, Memory::DynamicShared { name, bytes }),
                 _ => (declared.bytes.min(1 << 20), Memory::Shared { name, bytes: declared.bytes }),
             };
@@ -237,7 +237,7 @@ impl Warp {
     }
 
     fn special(&self, grid: &Grid, block: &Common, which: Special) -> Row {
-        let (shape, first) = (grid.setup.shape, self.clock.first_thread - block.clock.first_thread);
+        let (shape, first) = (grid.setup.launch.shape, self.clock.first_thread - block.clock.first_thread);
         Row::splat(match which {
             Special::Thread(axis) => {
                 return Row::from_fn(|lane| unflatten(u64::from(first) + lane as u64, shape.block)[axis]);
@@ -260,7 +260,7 @@ impl Warp {
             Special::GridSize(axis) => shape.grid[axis],
             Special::Warp => first / WARP_THREADS as u32,
             Special::DynamicSharedBytes => shape.dynamic_shared_bytes as u32,
-            Special::GridWorkspace(shift) => (grid.setup.grid_workspace.unwrap_or(0) >> shift) as u32,
+            Special::GridWorkspace(shift) => (grid.setup.launch.grid_workspace.unwrap_or(0) >> shift) as u32,
         })
     }
 }

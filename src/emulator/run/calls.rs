@@ -28,7 +28,7 @@ pub fn call(path: &mut Path, op: &Call) {
         return;
     };
     let (depth, gpu_stack_bytes) = (path.group.callers.len() + 1, caller.gpu_stack_bytes + function.gpu_frame_bytes);
-    let limit = path.grid.setup.stack_bytes;
+    let limit = path.grid.setup.launch.stack_bytes;
     if limit.map_or(depth > MAX_DEPTH, |bytes| u64::from(gpu_stack_bytes) > bytes) {
         path.report(
             path.group.lanes,
@@ -135,7 +135,7 @@ fn call_driver(path: &mut Path, name: &str, op: &Call, lane: usize) {
 }
 
 fn malloc(path: &mut Path, bytes: u64) -> u64 {
-    let (line, at) = (path.line(), path.grid.setup.at);
+    let (line, at) = (path.line(), path.grid.setup.launch.at);
     let Cuda::Main(cuda) = &mut path.grid.device.cuda else { unreachable!("a last attempt has no helpers") };
     skip_host_windows(&mut cuda.allocations, at);
     if !has_addresses_for(cuda.allocations.next_id()) {
@@ -153,7 +153,7 @@ fn malloc(path: &mut Path, bytes: u64) -> u64 {
 }
 
 fn free(path: &mut Path, lane: usize, address: u64) {
-    let (line, at) = (path.line(), path.grid.setup.at);
+    let (line, at) = (path.line(), path.grid.setup.launch.at);
     let Cuda::Main(cuda) = &mut path.grid.device.cuda else { unreachable!("a last attempt has no helpers") };
     let (why, first_line) = match Window::of(address, &cuda.allocations) {
         Some((Window::Null, 0)) => return,
@@ -189,7 +189,7 @@ fn print(path: &mut Path, lane: usize, format: u64, packed: u64) -> u64 {
     let mut reader = Reader { path, lane, next: packed };
     let Some(format) = printf::Arguments::string(&mut reader, format) else { return u64::MAX };
     let (text, conversions) = printf::format(&format, &mut reader);
-    let room = (path.grid.setup.max_output_bytes + 1).saturating_sub(path.grid.output.len());
+    let room = (path.grid.setup.launch.max_output_bytes + 1).saturating_sub(path.grid.output.len());
     path.grid.output.extend(&text[..text.len().min(room)]);
     conversions
 }

@@ -105,7 +105,7 @@ fn resolve_private(path: &mut Path, op: &MemoryOp, lane: usize, address: u64) ->
             refuse(path, op, lane, fault, (0, Memory::Local { bytes: len.into() }), within)
         }
         Some((Window::Parameters, offset)) => {
-            let len = path.grid.setup.arguments.len();
+            let len = path.grid.setup.argument_bytes();
             let fault =
                 if op.verb() == Verb::Load { check_range(op, offset, len as i64) } else { Some(Fault::Constant) };
             match fault {

@@ -17,10 +17,12 @@ use crate::emulator::races::{Channels, Conflict, Records};
 use crate::emulator::region::{Level, Region, Target};
 use crate::emulator::sparse::Sparse;
 use crate::emulator::traffic::Meter;
-use crate::rules::{AllocationId, Context, Shape, Site, Space};
+use crate::rules::{AllocationId, Context, Space};
 
 /// Of each edge of the grid, no more blocks than this are moved forward.
 const MAX_EDGE_BLOCKS: u32 = 1024;
+/// Once so many arrays have needed owners, the others get them without a restart each.
+const MAX_RESTARTS_FOR_OWNERS: usize = 2;
 /// Of one helper. Each takes up to 600 bytes.
 pub const MAX_DEFERRED_ATOMICS: usize = 1 << 15;
 
@@ -28,12 +30,7 @@ pub const MAX_DEFERRED_ATOMICS: usize = 1 << 15;
 pub struct Setup<'a> {
     pub program: &'a Program,
     pub kernel: usize,
-    pub shape: Shape,
-    pub arguments: Vec<u8>,
-    pub at: Site,
-    pub grid_workspace: Option<u64>,
-    pub stack_bytes: Option<u64>,
-    pub max_output_bytes: usize,
+    pub launch: &'a Launch<'a>,
     pub deadline: Option<Instant>,
     pub plan: Plan,
 }
@@ -42,8 +39,6 @@ pub struct Setup<'a> {
 #[derive(Default)]
 pub struct Plan {
     pub levels: BTreeMap<Target, Level>,
-    /// For the global memory that is not in `levels`.
-    pub global_level: Level,
     /// How often some memory needed a closer watch.
     pub restarts: usize,
     /// All memory has a shadow and there is one thread, so that nothing can call for another attempt.
@@ -181,31 +176,30 @@ pub struct BlockOrder {
     skipped_after: Arc<[u64]>,
 }
 
-impl<'a> Setup<'a> {
-    pub fn new(program: &'a Program, kernel: usize, launch: &Launch, deadline: Option<Instant>, plan: Plan) -> Self {
-        let mut arguments = launch.arguments.clone();
-        let declared_bytes = program.functions.get(kernel).and_then(|it| it.parameters.last()).map_or(0, |it| it.end());
-        arguments.resize(arguments.len().max(declared_bytes as usize), 0);
-        let Launch { shape, at, grid_workspace, stack_bytes, max_output_bytes, .. } = *launch;
-        Self { program, kernel, shape, arguments, at, grid_workspace, stack_bytes, max_output_bytes, deadline, plan }
-    }
-
+impl Setup<'_> {
     pub fn is_out_of_time(&self) -> bool {
         self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 
+    /// Arguments that the launch leaves out are zeros.
+    pub fn argument_bytes(&self) -> usize {
+        let declared = self.program.functions[self.kernel].parameters.last().map_or(0, |it| it.end());
+        self.launch.arguments.len().max(declared as usize)
+    }
+
     /// Little-endian, of up to eight bytes.
     pub fn argument(&self, at: usize, bytes: usize) -> u64 {
-        self.arguments.iter().skip(at).take(bytes).rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
+        self.launch.arguments.iter().skip(at).take(bytes).rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
     }
 }
 
 impl Plan {
     pub fn level(&self, target: Target) -> Level {
+        let with_owners = || self.levels.iter().filter(|it| matches!(it, (Target::Global(_), Level::Owners))).count();
         match (self.levels.get(&target), target) {
             _ if self.is_last => Level::Shadow,
             (Some(&level), _) => level,
-            (None, Target::Global(_)) => self.global_level,
+            (None, Target::Global(_)) if with_owners() >= MAX_RESTARTS_FOR_OWNERS => Level::Owners,
             (None, _) => Level::default(),
         }
     }
@@ -213,7 +207,7 @@ impl Plan {
 
 impl<'a, 'm> Grid<'a, 'm> {
     pub fn new(setup: &'a Setup<'a>, cuda: Cuda<'a>, loans: &'a Loans<'m>, instructions: u64) -> Self {
-        let block_threads = setup.shape.block_threads().next_multiple_of(32) as u32;
+        let block_threads = setup.launch.shape.block_threads().next_multiple_of(32) as u32;
         let saving = match cuda {
             _ if setup.plan.is_last => Saving::Never,
             Cuda::Main(_) => Saving::WhileRoom,
@@ -227,7 +221,7 @@ impl<'a, 'm> Grid<'a, 'm> {
             share_bytes: u64::MAX,
             regions: Sparse::default(),
             freed_lines: HashMap::new(),
-            records: Records::new(setup.shape.blocks(), block_threads),
+            records: Records::new(setup.launch.shape.blocks(), block_threads),
             order: BlockOrder::default(),
             channels: Channels::default(),
             sites: Sparse::default(),
@@ -284,11 +278,11 @@ impl<'a, 'm> Grid<'a, 'm> {
 
     pub fn thread(&self, number: u32) -> Thread {
         let (position, index) = (number / self.records.block_threads, number % self.records.block_threads);
-        Thread { index: unflatten(index.into(), self.setup.shape.block), block: self.block_at(position.into()) }
+        Thread { index: unflatten(index.into(), self.setup.launch.shape.block), block: self.block_at(position.into()) }
     }
 
     pub fn block_at(&self, position: u64) -> [u32; 3] {
-        unflatten(self.order.number_at(position), self.setup.shape.grid)
+        unflatten(self.order.number_at(position), self.setup.launch.shape.grid)
     }
 
     /// For what `held_bytes` counts.

@@ -26,9 +26,10 @@ pub struct Launch<'a> {
     /// A thread's stack on a GPU, where the program's `set_stack_frames` has said what each call takes of it.
     pub stack_bytes: Option<u64>,
     pub max_output_bytes: usize,
-    /// Called every few thousand instructions. It may stop the launch.
-    pub watch: Option<&'a dyn Fn(Progress) -> ControlFlow<()>>,
 }
+
+/// Called every few thousand instructions, on the thread that made the launch. It may stop the launch.
+pub type Watch<'a> = Option<&'a dyn Fn(Progress) -> ControlFlow<()>>;
 
 /// How far a launch has come.
 #[derive(Debug, Clone, Copy, Default)]
@@ -100,7 +101,7 @@ pub enum Stop {
     OutOfInstructions,
     OutOfTime,
     OutOfMemory,
-    /// By `Launch::watch`.
+    /// By its `Watch`.
     Interrupted,
     /// Its threads wait for ever. A finding says where.
     Hangs,
@@ -109,7 +110,7 @@ pub enum Stop {
 impl<'a> Launch<'a> {
     pub fn new(kernel: &'a str, shape: Shape, arguments: Vec<u8>, at: Site) -> Self {
         let max_output_bytes = MAX_OUTPUT_BYTES;
-        Self { kernel, shape, arguments, at, grid_workspace: None, stack_bytes: None, max_output_bytes, watch: None }
+        Self { kernel, shape, arguments, at, grid_workspace: None, stack_bytes: None, max_output_bytes }
     }
 }
 

@@ -19,5 +19,5 @@ mod sync;
 mod transfer;
 mod waves;
 
-pub use launch::{EmulatorBudget, Launch, MAX_OUTPUT_BYTES, Progress, Run, Stop, Touched};
+pub use launch::{EmulatorBudget, Launch, MAX_OUTPUT_BYTES, Progress, Run, Stop, Touched, Watch};
 pub use waves::run;

@@ -147,7 +147,7 @@ fn launch(ptx: &str, block: u32, threads: usize, plan: Plan) -> Run {
     let shape = Shape { grid: [14, 1, 1], block: [block, 1, 1], static_shared_bytes: 0, dynamic_shared_bytes: 0 };
     let launch = Launch::new("k", shape, bytemuck::cast_slice(&addresses).to_vec(), Site(0));
     let mut budget = EmulatorBudget { instructions: 1 << 30, memory_bytes: 1 << 28, threads, deadline: None };
-    run_as_planned(&program, &launch, &mut cuda, &mut Arrays, &mut budget, plan)
+    run_as_planned(&program, &launch, None, &mut cuda, &mut Arrays, &mut budget, plan)
 }
 
 /// All that a front end could tell apart: the arrays, and the rest as text.

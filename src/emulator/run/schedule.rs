@@ -33,7 +33,7 @@ const POLLING_ROUNDS: u32 = 16;
 const CHECK_INTERVAL: u64 = 4096;
 
 /// It is given the blocks that have ended and the instructions that are left, and may stop the launch.
-pub type Watch<'a> = &'a dyn Fn(u64, u64) -> ControlFlow<()>;
+type Look<'a> = &'a dyn Fn(u64, u64) -> ControlFlow<()>;
 
 #[derive(Default)]
 pub struct Scheduler {
@@ -51,7 +51,7 @@ pub struct Scheduler {
 
 impl Scheduler {
     /// Runs the next block to its end, with any others that it turns out to wait for.
-    pub fn run_next(&mut self, grid: &mut Grid, watch: Watch) {
+    pub fn run_next(&mut self, grid: &mut Grid, watch: Look) {
         self.start_more(grid);
         with_simd(
             #[inline(always)]
@@ -68,7 +68,7 @@ impl Scheduler {
     }
 
     #[inline(always)]
-    fn run_round(&mut self, grid: &mut Grid, watch: Watch) {
+    fn run_round(&mut self, grid: &mut Grid, watch: Look) {
         let (changes, mut turn, done) = (grid.changes, Turn::Idle, self.next - self.running.len() as u64);
         for block in &mut self.running {
             for warp in block.warps.iter_mut().filter(|warp| warp.live != 0) {
@@ -117,7 +117,7 @@ impl Scheduler {
         let fit =
             MULTIPROCESSORS * MULTIPROCESSOR_BLOCKS.min(MULTIPROCESSOR_THREADS / u64::from(grid.records.block_threads));
         let running = self.running.len() as u64;
-        let count = running.max(1).min(fit - running).min(grid.setup.shape.blocks() - self.next);
+        let count = running.max(1).min(fit - running).min(grid.setup.launch.shape.blocks() - self.next);
         if self.next + count > grid.records.max_blocks() {
             grid.halt(Stop::Unsupported { what: "over two billion threads".into(), line: 0 });
             return false;
@@ -156,7 +156,7 @@ impl Scheduler {
         if grid.has_dropped_threads {
             return;
         }
-        let blocks_not_started = grid.setup.shape.blocks() - self.next;
+        let blocks_not_started = grid.setup.launch.shape.blocks() - self.next;
         let mut waits = Vec::new();
         for block in &mut self.running {
             for warp in &mut block.warps {
@@ -218,7 +218,7 @@ impl Scheduler {
 }
 
 #[inline(never)]
-fn check_budget(grid: &mut Grid, blocks_done: u64, watch: Watch) {
+fn check_budget(grid: &mut Grid, blocks_done: u64, watch: Look) {
     if grid.is_out_of_memory() {
         grid.halt(Stop::OutOfMemory);
     } else if grid.setup.is_out_of_time() {

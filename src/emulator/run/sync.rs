@@ -113,7 +113,7 @@ fn report_skippers(grid: &mut Grid, block: &mut Block, arrivals: &Arrivals) {
                 arrivals.line,
                 grid.thread(thread),
             );
-            let skippers = (grid.setup.shape.block_threads() as u32).saturating_sub(arrivals.threads);
+            let skippers = (grid.setup.launch.shape.block_threads() as u32).saturating_sub(arrivals.threads);
             grid.log.note(Key { instruction: arrivals.instruction, detail: 1 }, skippers, || found);
             break;
         }

@@ -16,7 +16,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::grid::{BlockOrder, Cuda, DeferredAtomic, Grid, MAX_DEFERRED_ATOMICS, MemorySite, Plan, Restart, Setup};
-use super::launch::{EmulatorBudget, Launch, Progress, Run, Stop, Touched};
+use super::launch::{EmulatorBudget, Launch, Progress, Run, Stop, Touched, Watch};
 use super::schedule::Scheduler;
 use crate::emulator::arithmetic::DefaultFloatMode;
 use crate::emulator::memory::{GlobalMemory, Loans};
@@ -30,8 +30,6 @@ use crate::rules::{AllocationId, Context};
 
 /// After so many restarts for a closer watch, the next attempt is the last, and watches everything.
 const MAX_RESTARTS: usize = 8;
-/// Once so many arrays have needed owners, the others get them without a restart each.
-const MAX_RESTARTS_FOR_OWNERS: usize = 2;
 /// The blocks that take the first so many instructions show what the launch is like. Unit tests have smaller
 /// figures here and below, so that their small launches run in waves too.
 const SAMPLE_INSTRUCTIONS: u64 = if cfg!(test) { 1 } else { 4096 };
@@ -51,29 +49,32 @@ const WAVE_ATOMICS: u64 = MAX_DEFERRED_ATOMICS as u64 / 8;
 pub fn run(
     program: &Program,
     launch: &Launch,
+    watch: Watch,
     cuda: &mut Context,
     memory: &mut dyn GlobalMemory,
     budget: &mut EmulatorBudget,
 ) -> Run {
-    run_as_planned(program, launch, cuda, memory, budget, Plan::default())
+    run_as_planned(program, launch, watch, cuda, memory, budget, Plan::default())
 }
 
 /// `plan` is that of the first attempt.
 pub fn run_as_planned(
     program: &Program,
     launch: &Launch,
+    watch: Watch,
     cuda: &mut Context,
     memory: &mut dyn GlobalMemory,
     budget: &mut EmulatorBudget,
     plan: Plan,
 ) -> Run {
     let (kernel, _mode) = (program.kernel(launch.kernel), DefaultFloatMode::enter());
-    let mut setup = Setup::new(program, kernel.unwrap_or(usize::MAX), launch, budget.deadline, plan);
+    let mut setup = Setup { program, kernel: kernel.unwrap_or(usize::MAX), launch, deadline: budget.deadline, plan };
     let (first_own, loans) = (cuda.allocations.next_id(), Loans::new(memory, cuda, budget.memory_bytes));
     let mut undone_instructions = 0;
     loop {
         let mut grid = Grid::new(&setup, Cuda::Main(cuda), &loans, budget.instructions);
-        let mut attempt = Attempt { launch, budget: *budget, scheduler: Scheduler::default(), undone_instructions };
+        let mut attempt =
+            Attempt { launch, watch, budget: *budget, scheduler: Scheduler::default(), undone_instructions };
         match kernel {
             Some(_) => attempt.run(&mut grid),
             None => grid.halt(Stop::Unsupported { what: "a kernel that is not in the PTX".into(), line: 0 }),
@@ -108,10 +109,6 @@ fn revise(plan: &mut Plan, why: Restart) {
         // An earlier block may have been about to stop a wave too.
         Restart::SerialFrom(position) => plan.serial_from = Some(if plan.serial_from.is_some() { 0 } else { position }),
         Restart::WatchAll => plan.is_last = true,
-    }
-    let with_owners = plan.levels.iter().filter(|it| matches!(it, (Target::Global(_), Level::Owners)));
-    if with_owners.count() >= MAX_RESTARTS_FOR_OWNERS {
-        plan.global_level = Level::Owners;
     }
     plan.is_last |= plan.restarts >= MAX_RESTARTS;
 }
@@ -171,6 +168,7 @@ fn regions(all: Sparse<Option<Box<Region>>>) -> impl Iterator<Item = (Allocation
 
 struct Attempt<'a> {
     launch: &'a Launch<'a>,
+    watch: Watch<'a>,
     /// As the launch began.
     budget: EmulatorBudget,
     scheduler: Scheduler,
@@ -256,8 +254,7 @@ impl Attempt<'_> {
     }
 
     fn watch(&self, blocks_done: u64, instructions_left: u64) -> ControlFlow<()> {
-        let watch = self.launch.watch;
-        watch.map_or(ControlFlow::Continue(()), |watch| watch(self.progress(blocks_done, instructions_left)))
+        self.watch.map_or(ControlFlow::Continue(()), |watch| watch(self.progress(blocks_done, instructions_left)))
     }
 
     /// `None` if the next block should run on this thread. `average` is the instructions of a block so far. The wave

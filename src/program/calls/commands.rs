@@ -172,10 +172,9 @@ fn launch(caller: &mut Caller, launch: &Launch) -> Outcome {
         grid_workspace,
         stack_bytes,
         max_output_bytes: MAX_OUTPUT_BYTES,
-        watch: Some(&watch),
         ..launch.for_emulator(caller.call_site.at)
     };
-    let mut run = kernel::emulate(caller.runtime, &launch.program, &emulated);
+    let mut run = kernel::emulate(caller.runtime, &launch.program, &emulated, Some(&watch));
     excuse(caller.runtime, &mut run);
     let loaded = kernel::report_mistakes(caller.runtime, &caller.call_site, launch, &run, &mut effect);
     note_run(caller.runtime, caller.call_site.at, name, &run);

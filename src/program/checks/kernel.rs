@@ -19,10 +19,10 @@ const MAX_RANGES: usize = 1024;
 /// A larger allocation holds data, and is not searched for pointers.
 const MAX_SEARCHED_BYTES: i64 = 1 << 20;
 
-pub fn emulate(runtime: &mut Runtime, program: &Program, launch: &emulator::Launch) -> Run {
+pub fn emulate(runtime: &mut Runtime, program: &Program, launch: &emulator::Launch, watch: emulator::Watch) -> Run {
     let (first_new, mut budget) = (runtime.cuda.allocations.next_id(), runtime.budget);
     let (memory, cuda, mut host) = memory::split(runtime);
-    let run = memory.launch(cuda, &mut host, program, launch, &mut budget);
+    let run = memory.launch(cuda, &mut host, program, launch, watch, &mut budget);
     runtime.budget = budget;
     for (id, _) in runtime.cuda.allocations.since(first_new).filter(|(_, block)| !block.is_null()) {
         runtime.names.name_heap_block(id);

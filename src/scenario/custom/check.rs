@@ -279,7 +279,7 @@ impl<'a> Buffers<'a> {
     pub fn launch(&mut self, launch: &Launch, budget: &mut emulator::EmulatorBudget) -> Run {
         let Self { cuda, names, files, memory, .. } = self;
         let first_new = cuda.allocations.next_id();
-        let run = memory.launch(cuda, files, &launch.program, &launch.for_emulator(CALLER), budget);
+        let run = memory.launch(cuda, files, &launch.program, &launch.for_emulator(CALLER), None, budget);
         for (id, _) in cuda.allocations.since(first_new) {
             names.name_heap_block(id);
         }

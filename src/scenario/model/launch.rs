@@ -112,7 +112,7 @@ fn emulate(
     let image_bytes = memory.store.image_bytes.saturating_sub(SPARE_IMAGE_BYTES);
     device.memory.limit_bytes = budget.memory_bytes.saturating_sub(image_bytes as u64);
     let mut recipes = Recipes::new(memory, after);
-    let mut run = device.memory.launch(cuda, &mut recipes, program, &command.for_emulator(step.at), budget);
+    let mut run = device.memory.launch(cuda, &mut recipes, program, &command.for_emulator(step.at), None, budget);
     run.is_inexact |= !recipes.is_exact;
 
     for (id, block) in cuda.allocations.since(first_new) {

@@ -16,6 +16,7 @@ mod outcome;
 mod perform;
 mod recipes;
 mod resolve;
+mod resolve_launch;
 mod safety;
 mod scope;
 mod step;
