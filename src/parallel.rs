@@ -4,7 +4,7 @@
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use std::time::Duration;
 
 use rayon::prelude::*;
@@ -12,7 +12,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 /// How often `side_by_side` looks around while it only waits.
 const LOOK_INTERVAL: Duration = Duration::from_millis(20);
-/// Of the memory that a helper has freed.
+/// Of the memory that a thread has freed.
 const KEPT_BYTES: usize = 8 << 20;
 
 static HELPERS: Mutex<Option<Arc<ThreadPool>>> = Mutex::new(None);
@@ -59,21 +59,31 @@ pub fn side_by_side<I: Send, R: Send>(
 /// Ends the threads of `side_by_side` for good, for a process that is to end with the last of its own threads.
 pub fn dismiss_helpers() {
     ARE_HELPERS_DISMISSED.store(true, Ordering::SeqCst);
-    HELPERS.lock().unwrap_or_else(PoisonError::into_inner).take();
+    lock(&HELPERS).take();
+}
+
+/// Has each thread keep some of the memory that it frees. Otherwise glibc gives that back after each job, and the next
+/// job faults it in again.
+pub fn keep_freed_memory() {
+    static ONCE: Once = Once::new();
+    // It keeps up to twice the largest block that it has seen freed.
+    ONCE.call_once(|| drop(std::hint::black_box(Vec::<u8>::with_capacity(KEPT_BYTES / 2))));
+}
+
+/// A panic on another thread reaches the caller by itself, so a poisoned lock is no news.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A pool of at least so many threads, which is made when it is first needed.
 fn helpers(threads: usize) -> Option<Arc<ThreadPool>> {
-    let mut pool = HELPERS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut pool = lock(&HELPERS);
     let build = || ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "emulator".into()).build();
     if pool.as_ref().map_or(0, |pool| pool.current_num_threads()) < threads
         && !ARE_HELPERS_DISMISSED.load(Ordering::SeqCst)
         && let Ok(larger) = with_signals_blocked(build)
     {
         *pool = Some(Arc::new(larger));
-        // glibc keeps up to twice the largest block that it has seen freed. Otherwise it would give back each thread's
-        // memory after each job, and the next would fault it in again.
-        drop(std::hint::black_box(Vec::<u8>::with_capacity(KEPT_BYTES / 2)));
     }
     pool.clone()
 }

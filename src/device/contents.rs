@@ -126,6 +126,11 @@ impl Contents {
         }
     }
 
+    /// The mark of these bytes, if they all have the same and no fill has yet to be applied to them.
+    pub(super) fn current_mark(&self, bytes: Range<usize>) -> Option<Mark> {
+        if self.fills.overlaps(&bytes) { None } else { self.undefined.common_mark(bytes) }
+    }
+
     /// For the caller to overwrite.
     fn bytes_mut(&mut self, range: Range<usize>) -> &mut [u8] {
         self.allocate();
@@ -185,18 +190,21 @@ impl Undefined {
 
     /// One page, as the emulator is to see it.
     pub(super) fn marks(&self, page: Range<usize>) -> PageMarks {
-        let mark = |cause| if cause == Cause::Unknown { Mark::UNKNOWN } else { Mark::NEVER_WRITTEN };
-        let mut runs = self.runs(page.clone()).peekable();
-        match runs.peek() {
-            None => PageMarks::Uniform(Mark::DEFINED),
-            Some((run, cause)) if *run == page => PageMarks::Uniform(mark(*cause)),
-            Some(_) => {
-                let mut marks = vec![Mark::DEFINED; page.len()];
-                runs.for_each(|(run, cause)| marks[run.start - page.start..run.end - page.start].fill(mark(cause)));
-                PageMarks::Mixed(marks.into())
-            }
+        let runs =
+            || self.runs(page.clone()).map(|(run, cause)| (run.start - page.start..run.end - page.start, mark(cause)));
+        self.common_mark(page.clone()).map_or_else(|| PageMarks::mixed(runs()), PageMarks::Uniform)
+    }
+
+    fn common_mark(&self, bytes: Range<usize>) -> Option<Mark> {
+        match self.runs(bytes.clone()).next() {
+            None => Some(Mark::DEFINED),
+            Some((run, cause)) => (run == bytes).then(|| mark(cause)),
         }
     }
+}
+
+fn mark(cause: Cause) -> Mark {
+    if cause == Cause::Unknown { Mark::UNKNOWN } else { Mark::NEVER_WRITTEN }
 }
 
 /// The entries that overlap `within`, cut to fit it.

@@ -338,6 +338,13 @@ impl GlobalMemory for Lender<'_> {
         Some(contents.undefined.marks(at..end))
     }
 
+    fn current_mark(&self, id: AllocationId, bytes: Range<usize>) -> Option<Mark> {
+        match self.memory.arrays.get(&id)? {
+            Array { contents, source: Source::Contents, .. } => contents.current_mark(bytes),
+            _ => None,
+        }
+    }
+
     fn is_mirror(&self, id: AllocationId) -> bool {
         let is_backings = self.memory.arrays.get(&id).is_some_and(|array| matches!(array.source, Source::Backing));
         is_backings && self.memory.held.bytes(id).is_none()
@@ -443,9 +450,8 @@ mod tests {
         let id = rig.allocate(Space::Device, GIB);
         rig.store(id, 0, Contents::filled(PAGE_BYTES + 1, 7), None).unwrap();
         assert!(matches!(rig.page(id, 0), (bytes, PageMarks::Uniform(Mark::DEFINED)) if bytes == [7; PAGE_BYTES]));
-        assert!(
-            matches!(rig.page(id, 1).1, PageMarks::Mixed(marks) if marks[..2] == [Mark::DEFINED, Mark::NEVER_WRITTEN])
-        );
+        let marks = rig.page(id, 1).1;
+        assert_eq!([0, 1, 4095].map(|at| marks.at(at)), [Mark::DEFINED, Mark::NEVER_WRITTEN, Mark::NEVER_WRITTEN]);
         assert!(matches!(rig.page(id, 1000).1, PageMarks::Uniform(Mark::NEVER_WRITTEN)));
     }
 

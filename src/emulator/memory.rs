@@ -10,18 +10,23 @@ use std::collections::btree_map::Entry;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::buffer::Buffer;
-use super::pattern::{LINE_BYTES, whole_line_if};
+use super::pattern::{LINE_BYTES, low_bits, whole_line_if};
 use super::sparse::Sparse;
-use crate::rules::{AllocationId, ByteSet, Context};
+use crate::parallel::lock;
+use crate::rules::{AllocationId, ByteSet, Context, Shape};
 
 pub const PAGE_BYTES: usize = ByteSet::PAGE_BYTES;
-/// Pages are made current this many at a time, so that threads seldom meet at the lock.
-const GROUP_PAGES: usize = 8;
+pub const PAGE_LINES: usize = PAGE_BYTES / LINE_BYTES;
+/// A thread takes the lock once for so many pages, if they are current already.
+const GROUP_PAGES: usize = 64;
 /// A launch that touches so many groups of an allocation will likely touch most of it.
-const DENSE_GROUPS: usize = 64;
+const DENSE_GROUPS: usize = 8;
+/// A launch of so many threads makes pages current several at a time, so that its helpers seldom meet at the lock.
+const WIDE_LAUNCH_THREADS: u64 = 4096;
+const WIDE_LAUNCH_PAGES: usize = 8;
 
 /// It may be called from any of the emulator's threads, one call at a time.
 pub trait GlobalMemory: Send {
@@ -32,6 +37,11 @@ pub trait GlobalMemory: Send {
     /// Makes one page current, and says what is known of it. `bytes` is that page, and the last may be short. At most
     /// once for each page and launch, before the first access, unless it `is_mirror`. `None` if that is too much work.
     fn page_in(&mut self, cuda: &Context, id: AllocationId, page: usize, bytes: &mut [u8]) -> Option<PageMarks>;
+
+    /// The mark of these bytes, if they all have the same and are current without `page_in`.
+    fn current_mark(&self, _id: AllocationId, _bytes: Range<usize>) -> Option<Mark> {
+        None
+    }
 
     /// Whether the allocation's pages are copies, so that `page_in` may be called again to undo the launch's stores.
     fn is_mirror(&self, _id: AllocationId) -> bool {
@@ -47,8 +57,14 @@ pub trait GlobalMemory: Send {
 /// Only `Mark::DEFINED`, `Mark::NEVER_WRITTEN` and `Mark::UNKNOWN`.
 pub enum PageMarks {
     Uniform(Mark),
-    /// One for each byte.
-    Mixed(Box<[Mark]>),
+    Mixed(Box<[LineMarks; PAGE_LINES]>),
+}
+
+/// A bit for each byte of a line.
+#[derive(Clone, Copy, Default)]
+pub struct LineMarks {
+    undefined: u64,
+    unknown: u64,
 }
 
 /// What is known of a byte, or of a register's value.
@@ -60,6 +76,8 @@ pub struct Loans<'a> {
     inner: Mutex<Inner<'a>>,
     /// Allocations from here on are blocks of the heap that the launch made itself.
     first_own: AllocationId,
+    /// So many are made current together. That must not depend on the threads, since the front end can tell.
+    pages_at_once: usize,
     has_failed: AtomicBool,
     saved_bytes: AtomicU64,
     /// Some page was changed with no room to save it, so the launch cannot start again.
@@ -80,21 +98,11 @@ struct Loan {
 }
 
 /// As it was before the launch.
+#[derive(Default)]
 struct Page {
-    state: PageState,
-    saved: OnceLock<Saved>,
-}
-
-/// For each line, a bit for each of its bytes.
-#[derive(Clone, Copy, Default)]
-struct LineState {
-    undefined: u64,
-    unknown: u64,
-}
-
-enum PageState {
-    Uniform(LineState),
-    Mixed(Box<[LineState]>),
+    /// Set when it is made current.
+    marks: OnceLock<PageMarks>,
+    saved: Mutex<Option<Saved>>,
 }
 
 enum Saved {
@@ -111,7 +119,7 @@ pub struct Borrowed {
     id: AllocationId,
     pub buffer: Buffer,
     is_mirror: bool,
-    last_group: Option<(usize, Arc<[Page]>)>,
+    groups: Sparse<Option<Arc<[Page]>>>,
 }
 
 /// All that it takes to make a page current.
@@ -169,11 +177,12 @@ impl Mark {
 
 impl<'a> Loans<'a> {
     /// `memory_bytes` are for the allocations, the saved pages and the checks together.
-    pub fn new(memory: &'a mut dyn GlobalMemory, cuda: &Context, memory_bytes: u64) -> Self {
+    pub fn new(memory: &'a mut dyn GlobalMemory, cuda: &Context, memory_bytes: u64, shape: Shape) -> Self {
         Self {
             room_bytes: AtomicU64::new(room_bytes(memory_bytes, memory)),
             inner: Mutex::new(Inner { memory, loans: BTreeMap::new() }),
             first_own: cuda.allocations.next_id(),
+            pages_at_once: if shape.threads() < WIDE_LAUNCH_THREADS { 1 } else { WIDE_LAUNCH_PAGES },
             has_failed: AtomicBool::new(false),
             saved_bytes: AtomicU64::new(0),
             has_unsaved_page: AtomicBool::new(false),
@@ -183,7 +192,7 @@ impl<'a> Loans<'a> {
 
     /// `None` if there is no room for it.
     pub fn borrow(&self, cuda: &Context, id: AllocationId) -> Option<Borrowed> {
-        let Inner { memory, loans } = &mut *self.lock();
+        let Inner { memory, loans } = &mut *lock(&self.inner);
         let loan = match loans.entry(id) {
             Entry::Occupied(loan) => loan.into_mut(),
             Entry::Vacant(none) => {
@@ -193,12 +202,12 @@ impl<'a> Loans<'a> {
                 none.insert(Loan { buffer: Buffer::new(data), groups: Sparse::default(), group_count: 0 })
             }
         };
-        Some(Borrowed { id, buffer: loan.buffer.clone(), is_mirror: memory.is_mirror(id), last_group: None })
+        Some(Borrowed { id, buffer: loan.buffer.clone(), is_mirror: memory.is_mirror(id), groups: Sparse::default() })
     }
 
     /// For a block of the heap that has been freed.
     pub fn forget(&self, id: AllocationId) {
-        self.lock().loans.remove(&id);
+        lock(&self.inner).loans.remove(&id);
     }
 
     /// Some page could not be made current, and reads as unknown.
@@ -220,18 +229,23 @@ impl<'a> Loans<'a> {
         self.saved_bytes() < self.room_bytes() / 2 && self.can_roll_back()
     }
 
+    /// Whether the saved pages have taken all the room that they may.
+    pub fn is_full(&self) -> bool {
+        self.saved_bytes() > self.room_bytes() / 4 * 3
+    }
+
     pub fn can_roll_back(&self) -> bool {
         !self.has_unsaved_page.load(Relaxed)
     }
 
     /// Undoes every store. No `Borrowed` may be left.
     pub fn roll_back(&self, cuda: &Context) {
-        let Inner { memory, loans } = &mut *self.lock();
+        let Inner { memory, loans } = &mut *lock(&self.inner);
         for (&id, Loan { buffer, groups, .. }) in loans.iter() {
             let groups = groups.iter().filter_map(|(number, group)| Some((number, group.as_ref()?)));
             for (number, page) in groups.flat_map(|(number, group)| (number * GROUP_PAGES..).zip(group.iter())) {
                 let range = page_range(number, buffer.len());
-                match page.saved.get() {
+                match &*lock(&page.saved) {
                     Some(Saved::Repeated(word)) => buffer.copy_in(range.start, &word.repeat(range.len() / 8)),
                     Some(Saved::Bytes(bytes)) => buffer.copy_in(range.start, bytes),
                     Some(Saved::Mirrored) => {
@@ -251,48 +265,28 @@ impl<'a> Loans<'a> {
         loans.into_iter().map(|(id, loan)| (id, loan.buffer.into_vec()))
     }
 
-    fn group(&self, cuda: &Context, id: AllocationId, number: usize) -> Arc<[Page]> {
-        let Inner { memory, loans } = &mut *self.lock();
+    fn group(&self, id: AllocationId, number: usize) -> Arc<[Page]> {
+        let Inner { memory, loans } = &mut *lock(&self.inner);
         let Loan { buffer, groups, group_count } = loans.get_mut(&id).expect("only what is borrowed is touched");
-        if let Some(Some(group)) = groups.get(number) {
-            return group.clone();
-        }
-        *group_count += 1;
-        if *group_count == DENSE_GROUPS {
-            buffer.prefer_huge_pages();
-        }
-        let page_in = |page: usize| {
-            // SAFETY: no thread touches a page before it has the group, which this call makes.
-            let bytes = unsafe { buffer.exclusive(page_range(page, buffer.len())) };
-            let marks = match id >= self.first_own {
-                true => Some(PageMarks::Uniform(Mark::NEVER_WRITTEN)),
-                false => memory.page_in(cuda, id, page, bytes),
-            };
-            if marks.is_none() {
-                self.has_failed.store(true, Relaxed);
+        let group = groups.entry(number).get_or_insert_with(|| {
+            *group_count += 1;
+            if *group_count == DENSE_GROUPS {
+                buffer.prefer_huge_pages();
             }
-            Page { state: PageState::new(marks.unwrap_or(PageMarks::Uniform(Mark::UNKNOWN))), saved: OnceLock::new() }
-        };
-        let pages = number * GROUP_PAGES..buffer.len().div_ceil(PAGE_BYTES).min((number + 1) * GROUP_PAGES);
-        groups.entry(number).insert(pages.map(page_in).collect()).clone()
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Inner<'a>> {
-        self.inner.lock().unwrap_or_else(PoisonError::into_inner)
+            let bytes = number * GROUP_PAGES * PAGE_BYTES..buffer.len().min((number + 1) * GROUP_PAGES * PAGE_BYTES);
+            let mark =
+                if id >= self.first_own { Some(Mark::NEVER_WRITTEN) } else { memory.current_mark(id, bytes.clone()) };
+            let page = |mark| Page { marks: PageMarks::Uniform(mark).into(), ..Page::default() };
+            (0..bytes.len().div_ceil(PAGE_BYTES)).map(|_| mark.map_or_else(Page::default, page)).collect()
+        });
+        group.clone()
     }
 }
 
 impl Borrowed {
-    /// Makes the page current. For each of its lines, the bytes that were undefined before the launch.
-    pub fn undefined_in(&mut self, page: usize, pager: Pager) -> impl Fn(usize) -> u64 {
-        let state = &self.page(page, pager).state;
-        |line| state.line(line).undefined
-    }
-
-    /// Of a byte that was undefined before the launch.
-    pub fn mark_before(&mut self, at: usize, pager: Pager) -> Mark {
-        let line = self.page(at / PAGE_BYTES, pager).state.line(at % PAGE_BYTES / LINE_BYTES);
-        if line.unknown >> (at % LINE_BYTES) & 1 != 0 { Mark::UNKNOWN } else { Mark::NEVER_WRITTEN }
+    /// Makes the page current, and says what was known of it before the launch.
+    pub fn marks(&mut self, number: usize, pager: Pager) -> &PageMarks {
+        self.page(number, pager).marks.get().expect("the page is current")
     }
 
     /// Called before each thread's first store to the page.
@@ -301,16 +295,17 @@ impl Borrowed {
         if saving == Saving::Never || !loans.can_roll_back() {
             return;
         }
-        let (range, buffer) = (page_range(number, self.buffer.len()), self.buffer.clone());
-        self.page(number, pager).saved.get_or_init(|| {
+        self.page(number, pager);
+        let group = self.groups.entry(number / GROUP_PAGES).as_ref().expect("the page is current");
+        lock(&group[number % GROUP_PAGES].saved).get_or_insert_with(|| {
             if is_mirror {
                 return Saved::Mirrored;
             }
             // SAFETY: any thread that would store to the page waits for this closure. It is only read here.
-            let bytes = unsafe { buffer.about_to_change(range) };
+            let bytes = unsafe { self.buffer.about_to_change(page_range(number, self.buffer.len())) };
             match bytes.as_chunks::<8>() {
                 ([first, rest @ ..], []) if bytes[8..] == bytes[..8 * rest.len()] => Saved::Repeated(*first),
-                _ if saving == Saving::WhileRoom && loans.saved_bytes() > loans.room_bytes() / 4 * 3 => {
+                _ if saving == Saving::WhileRoom && loans.is_full() => {
                     loans.has_unsaved_page.store(true, Relaxed);
                     Saved::Lost
                 }
@@ -322,35 +317,68 @@ impl Borrowed {
         });
     }
 
-    fn page(&mut self, page: usize, pager: Pager) -> &Page {
-        let number = page / GROUP_PAGES;
-        self.last_group.take_if(|(last, _)| *last != number);
-        let (_, group) =
-            self.last_group.get_or_insert_with(|| (number, pager.loans.group(pager.cuda, self.id, number)));
-        &group[page % GROUP_PAGES]
+    /// Makes it current.
+    fn page(&mut self, number: usize, Pager { loans, cuda, .. }: Pager) -> &Page {
+        let (id, buffer, group_number) = (self.id, &self.buffer, number / GROUP_PAGES);
+        let group = self.groups.entry(group_number).get_or_insert_with(|| loans.group(id, group_number));
+        if group[number % GROUP_PAGES].marks.get().is_none() {
+            let first = number - number % loans.pages_at_once;
+            let memory = &mut lock(&loans.inner).memory;
+            for (number, page) in (first..).zip(&group[first % GROUP_PAGES..]).take(loans.pages_at_once) {
+                page.marks.get_or_init(|| {
+                    // SAFETY: no thread touches a page before it has its marks.
+                    let bytes = unsafe { buffer.exclusive(page_range(number, buffer.len())) };
+                    memory.page_in(cuda, id, number, bytes).unwrap_or_else(|| {
+                        loans.has_failed.store(true, Relaxed);
+                        PageMarks::Uniform(Mark::UNKNOWN)
+                    })
+                });
+            }
+        }
+        &group[number % GROUP_PAGES]
     }
 }
 
-impl PageState {
-    fn new(marks: PageMarks) -> Self {
-        let line = |marks: &[Mark]| {
-            let bits =
-                |holds: fn(Mark) -> bool| marks.iter().rev().fold(0, |bits, &it| bits << 1 | u64::from(holds(it)));
-            LineState { undefined: bits(|mark| mark != Mark::DEFINED), unknown: bits(|mark| mark == Mark::UNKNOWN) }
-        };
-        match marks {
-            PageMarks::Uniform(mark) => Self::Uniform(LineState {
-                undefined: whole_line_if(mark != Mark::DEFINED),
-                unknown: whole_line_if(mark == Mark::UNKNOWN),
-            }),
-            PageMarks::Mixed(marks) => Self::Mixed(marks.chunks(LINE_BYTES).map(line).collect()),
+impl PageMarks {
+    /// From the runs of a page's bytes that are not defined.
+    pub fn mixed(runs: impl Iterator<Item = (Range<usize>, Mark)>) -> Self {
+        let mut lines = Box::new([LineMarks::default(); PAGE_LINES]);
+        for (mut run, mark) in runs {
+            while !run.is_empty() {
+                let (line, shift) = (&mut lines[run.start / LINE_BYTES], run.start % LINE_BYTES);
+                let count = run.len().min(LINE_BYTES - shift);
+                line.undefined |= low_bits(count) << shift;
+                line.unknown |= low_bits(count) << shift & whole_line_if(mark == Mark::UNKNOWN);
+                run.start += count;
+            }
+        }
+        Self::Mixed(lines)
+    }
+
+    /// Of one byte.
+    pub fn at(&self, offset: usize) -> Mark {
+        let LineMarks { undefined, unknown } = self.line(offset / LINE_BYTES);
+        match [undefined, unknown].map(|bits| bits >> (offset % LINE_BYTES) & 1 != 0) {
+            [false, _] => Mark::DEFINED,
+            [true, false] => Mark::NEVER_WRITTEN,
+            [true, true] => Mark::UNKNOWN,
         }
     }
 
-    fn line(&self, line: usize) -> LineState {
-        match self {
-            Self::Uniform(all) => *all,
-            Self::Mixed(lines) => lines[line],
+    /// A bit for each byte of that line.
+    #[inline(always)]
+    pub(super) fn undefined_in(&self, line: usize) -> u64 {
+        self.line(line).undefined
+    }
+
+    #[inline(always)]
+    fn line(&self, line: usize) -> LineMarks {
+        match *self {
+            Self::Uniform(mark) => LineMarks {
+                undefined: whole_line_if(mark != Mark::DEFINED),
+                unknown: whole_line_if(mark == Mark::UNKNOWN),
+            },
+            Self::Mixed(ref lines) => lines[line],
         }
     }
 }

@@ -40,9 +40,15 @@ pub struct Region {
     /// By page, for each byte: the mark of an undefined value that the launch stored there.
     stored_marks: Sparse<Option<Box<[Mark]>>>,
     pub is_constant: bool,
+    pub usage: Usage,
+}
+
+/// What kinds of access a region has had.
+#[derive(Default, Clone, Copy)]
+pub struct Usage {
     pub is_changed: bool,
+    pub has_loads_or_stores: bool,
     /// As in `Touched`.
-    pub is_only_atomic: bool,
     pub float_sizes: u32,
 }
 
@@ -51,6 +57,15 @@ pub enum Watch {
     Nothing,
     Owners { owners: Box<Owners>, trial_block: Option<u32> },
     Shadow(Box<Shadow>),
+}
+
+impl Usage {
+    #[inline(always)]
+    pub fn add(&mut self, other: Self) {
+        self.is_changed |= other.is_changed;
+        self.has_loads_or_stores |= other.has_loads_or_stores;
+        self.float_sizes |= other.float_sizes;
+    }
 }
 
 impl Region {
@@ -72,9 +87,7 @@ impl Region {
             watch,
             stored_marks: Sparse::default(),
             is_constant: false,
-            is_changed: false,
-            is_only_atomic: true,
-            float_sizes: 0,
+            usage: Usage::default(),
         }
     }
 
@@ -161,7 +174,7 @@ impl Region {
         let of_byte = |index: usize| match self.stored_mark(at + index) {
             _ if undefined >> index & 1 == 0 => Mark::DEFINED,
             Mark::DEFINED => match &mut self.footprint.borrowed {
-                Some(borrowed) => borrowed.mark_before(at + index, pager),
+                Some(borrowed) => borrowed.marks(at / PAGE_BYTES, pager).at(at % PAGE_BYTES + index),
                 None => Mark::NEVER_WRITTEN,
             },
             stored => stored,

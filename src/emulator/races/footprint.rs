@@ -3,20 +3,25 @@
 //! That is four bits for each byte, kept by lines of 64 bytes, so a warp's access is usually two or three masks. A page
 //! in which every byte has the same bits takes no room, and a dense access leaves only such pages behind.
 
+use std::sync::Mutex;
+
+use rustc_hash::FxHashMap;
+
 use crate::emulator::lanes::inlined;
-use crate::emulator::memory::{Borrowed, PAGE_BYTES, Pager, page_range};
+use crate::emulator::memory::{Borrowed, PAGE_BYTES, PAGE_LINES, Pager, page_range};
 use crate::emulator::mistake::Verb;
 use crate::emulator::pattern::{LINE_BYTES, Pattern, whole_line_if};
 use crate::emulator::sparse::Sparse;
-use crate::rules::ByteSet;
+use crate::parallel::lock;
+use crate::rules::{AllocationId, ByteSet};
 
-const PAGE_LINES: usize = PAGE_BYTES / LINE_BYTES;
 /// With fewer pages in detail than this, none is looked at to see if it still needs to be.
 const MIN_SWEPT_PAGES: usize = 32;
+/// So many that threads seldom meet at one.
+const OVERLAY_SHARDS: usize = 61;
 
 /// A bit for each byte.
 #[derive(Debug, Default, Clone, Copy, PartialEq)]
-#[repr(align(32))]
 pub struct Line {
     pub read: u64,
     pub written: u64,
@@ -40,28 +45,30 @@ pub struct Footprint {
     /// `None` for shared memory, which starts undefined and is never saved.
     pub borrowed: Option<Borrowed>,
     pages: Sparse<Page>,
-    lines: Vec<Line>,
     /// The numbers of the pages that have lines.
     detailed: Vec<usize>,
-    /// Where `lines` has room for a page.
-    vacant: Vec<u32>,
+    /// Lines that a page has given back.
+    vacant: Vec<Box<[Line]>>,
+    line_count: usize,
     sweep_at: usize,
 }
 
-#[derive(Default, Clone, Copy)]
-struct Page {
+/// The footprints of several threads, laid over each other. The threads do that themselves, side by side.
+pub struct Overlay([Mutex<FxHashMap<(AllocationId, usize), Page>>; OVERLAY_SHARDS]);
+
+#[derive(Default)]
+pub struct Page {
     state: State,
     is_saved: bool,
 }
 
-#[derive(Default, Clone, Copy)]
+#[derive(Default)]
 enum State {
     #[default]
     Untouched,
     /// As the fields of a `Line`.
     Uniform([bool; 4]),
-    /// Where its lines start.
-    Detailed(u32),
+    Detailed(Box<[Line]>),
 }
 
 impl Line {
@@ -107,7 +114,7 @@ impl Line {
         (Self::uniform(bits) == self).then_some(bits)
     }
 
-    /// Adds what other blocks did. True if any of it could race with what is here.
+    /// Adds what other blocks did, if none of either's stores was of an undefined value. True if any of it could race with what is here.
     fn absorb(&mut self, theirs: Self) -> bool {
         let contested = self.contested_by(Verb::Load) & theirs.read
             | self.contested_by(Verb::Store) & theirs.written
@@ -115,20 +122,81 @@ impl Line {
         self.read |= theirs.read;
         self.written |= theirs.written;
         self.atomic |= theirs.atomic;
-        self.undefined &= !theirs.written;
+        self.undefined &= theirs.undefined;
         contested != 0
+    }
+}
+
+impl Page {
+    /// Its lines, if it has them and is ready for such an access.
+    #[inline(always)]
+    fn ready_lines(&mut self, verb: Verb) -> Option<&mut [Line]> {
+        match &mut self.state {
+            State::Detailed(lines) if self.is_saved || verb == Verb::Load => Some(lines),
+            _ => None,
+        }
+    }
+
+    /// All of it has been read, and nothing else, so that a load changes nothing.
+    #[inline(always)]
+    fn is_only_read(&self) -> bool {
+        matches!(self.state, State::Uniform([true, false, false, false]))
+    }
+
+    #[inline(always)]
+    fn line(&self, index: usize) -> Line {
+        match &self.state {
+            State::Untouched => Line::default(),
+            State::Uniform(bits) => Line::uniform(*bits),
+            State::Detailed(lines) => lines[index],
+        }
+    }
+
+    fn lines(&mut self) -> &mut [Line] {
+        self.ready_lines(Verb::Load).unwrap_or_default()
+    }
+
+    /// Takes away its lines if they are all alike.
+    fn compact(&mut self) -> Option<Box<[Line]>> {
+        let lines = self.lines();
+        let first = *lines.first().filter(|_| lines.len() == PAGE_LINES)?;
+        let bits = first.as_uniform().filter(|_| lines.iter().rev().all(|line| *line == first))?;
+        match std::mem::replace(&mut self.state, State::Uniform(bits)) {
+            State::Detailed(lines) => Some(lines),
+            _ => None,
+        }
+    }
+
+    /// As `Line::absorb`.
+    fn absorb(&mut self, mut other: Self) -> bool {
+        self.is_saved |= other.is_saved;
+        if matches!((&self.state, &other.state), (State::Untouched, _) | (State::Uniform(_), State::Detailed(_))) {
+            std::mem::swap(&mut self.state, &mut other.state);
+        }
+        match (&mut self.state, &other.state) {
+            (State::Untouched, _) | (_, State::Untouched) => false,
+            (State::Uniform(bits), _) => {
+                let mut line = Line::uniform(*bits);
+                let is_contested = line.absorb(other.line(0));
+                *bits = line.as_uniform().expect("both were uniform");
+                is_contested
+            }
+            (State::Detailed(lines), _) => {
+                lines.iter_mut().enumerate().fold(false, |any, (index, line)| any | line.absorb(other.line(index)))
+            }
+        }
     }
 }
 
 impl Footprint {
     pub fn new(len: usize, borrowed: Option<Borrowed>) -> Self {
         let sweep_at = if borrowed.is_some() { MIN_SWEPT_PAGES } else { usize::MAX };
-        let (pages, lines, detailed, vacant) = Default::default();
-        Self { len, borrowed, pages, lines, detailed, vacant, sweep_at }
+        let (pages, detailed, vacant) = Default::default();
+        Self { len, borrowed, pages, detailed, vacant, line_count: 0, sweep_at }
     }
 
     pub fn held_bytes(&self) -> usize {
-        self.lines.len() * size_of::<Line>()
+        self.line_count * size_of::<Line>()
     }
 
     /// Makes ready the pages that an access touches, and says what its bytes have been through.
@@ -139,8 +207,8 @@ impl Footprint {
             first,
             #[inline(always)]
             |number, bytes| {
-                let line = match self.ready_line(verb, number) {
-                    Some(line) => *line,
+                let line = match self.ready_lines(verb, number / PAGE_LINES) {
+                    Some(lines) => lines[number % PAGE_LINES],
                     None => self.line(number, verb != Verb::Load, pager),
                 };
                 seen.contested |= line.contested_by(verb) & bytes;
@@ -160,12 +228,12 @@ impl Footprint {
             first,
             #[inline(always)]
             |number, bytes| {
-                let start = match self.pages.get(number / PAGE_LINES) {
-                    Some(&Page { state: State::Detailed(start), .. }) => start,
-                    Some(&Page { state: State::Uniform([true, ..]), .. }) if verb == Verb::Load => return true,
+                let lines = match self.pages.get_mut(number / PAGE_LINES).map(|page| &mut page.state) {
+                    Some(State::Detailed(lines)) => lines,
+                    Some(State::Uniform([true, ..])) if verb == Verb::Load => return true,
                     _ => self.open(number / PAGE_LINES, verb != Verb::Load, pager),
                 };
-                self.lines[start as usize + number % PAGE_LINES].add(verb, bytes);
+                lines[number % PAGE_LINES].add(verb, bytes);
                 true
             },
         );
@@ -176,39 +244,75 @@ impl Footprint {
     #[inline(always)]
     pub fn try_add(&mut self, verb: Verb, first: i64, pattern: &Pattern) -> bool {
         if verb == Verb::Store {
-            let is_fresh = inlined(
+            return pattern.is_distinct()
+                && self.all_ready(
+                    verb,
+                    first,
+                    pattern,
+                    #[inline(always)]
+                    |line, bytes| line.touched() & bytes == 0,
+                )
+                && self.all_ready(
+                    verb,
+                    first,
+                    pattern,
+                    #[inline(always)]
+                    |line, bytes| {
+                        line.add(verb, bytes);
+                        true
+                    },
+                );
+        }
+        self.all_ready(
+            verb,
+            first,
+            pattern,
+            #[inline(always)]
+            |line, bytes| {
+                let is_clear = (line.contested_by(verb) | line.undefined) & bytes == 0;
+                // Most loads are of what has been read before, and a store would hold up the next.
+                if verb != Verb::Load || !line.read & bytes != 0 {
+                    line.add(verb, bytes);
+                }
+                is_clear
+            },
+        )
+    }
+
+    /// Whether each line of an access is ready for it and passes the test, or else needs none.
+    #[inline(always)]
+    fn all_ready(&mut self, verb: Verb, first: i64, pattern: &Pattern, test: impl Fn(&mut Line, u64) -> bool) -> bool {
+        let in_lines = inlined(
+            #[inline(always)]
+            |lines: &mut [Line], number: usize, bytes| {
+                lines.get_mut(number % PAGE_LINES).is_some_and(|it| test(it, bytes))
+            },
+        );
+        let (lowest, highest) = pattern.reach();
+        let [low, high] = [(first + lowest) as usize / PAGE_BYTES, (first + highest) as usize / PAGE_BYTES];
+        if low == high {
+            let Some(page) = self.pages.get_mut(low) else { return false };
+            let Some(lines) = page.ready_lines(verb) else { return verb == Verb::Load && page.is_only_read() };
+            return pattern.all_lines(
+                first,
                 #[inline(always)]
-                |number, bytes| self.ready_line(verb, number).is_some_and(|line| line.touched() & bytes == 0),
+                |number, bytes| in_lines(lines, number, bytes),
             );
-            if !pattern.is_distinct() || !pattern.all_lines(first, is_fresh) {
-                return false;
-            }
         }
         pattern.all_lines(
             first,
             #[inline(always)]
-            |number, bytes| match self.pages.get(number / PAGE_LINES) {
-                Some(&Page { state: State::Detailed(start), is_saved }) if is_saved || verb == Verb::Load => {
-                    let line = &mut self.lines[start as usize + number % PAGE_LINES];
-                    let is_clear = verb == Verb::Store || (line.contested_by(verb) | line.undefined) & bytes == 0;
-                    // Most loads are of what has been read before, and a store would hold up the next.
-                    if verb != Verb::Load || !line.read & bytes != 0 {
-                        line.add(verb, bytes);
-                    }
-                    is_clear
-                }
-                Some(Page { state: State::Uniform([true, false, false, false]), .. }) => verb == Verb::Load,
-                _ => false,
+            |number, bytes| {
+                let Some(page) = self.pages.get_mut(number / PAGE_LINES) else { return false };
+                let Some(lines) = page.ready_lines(verb) else { return verb == Verb::Load && page.is_only_read() };
+                in_lines(lines, number, bytes)
             },
         )
     }
 
     #[inline(always)]
-    fn ready_line(&self, verb: Verb, number: usize) -> Option<&Line> {
-        let &Page { state: State::Detailed(start), is_saved } = self.pages.get(number / PAGE_LINES)? else {
-            return None;
-        };
-        self.lines.get(start as usize + number % PAGE_LINES).filter(|_| is_saved || verb == Verb::Load)
+    fn ready_lines(&mut self, verb: Verb, page: usize) -> Option<&mut [Line]> {
+        self.pages.get_mut(page)?.ready_lines(verb)
     }
 
     /// Of one aligned element, whose first byte gets the lowest bit.
@@ -225,142 +329,131 @@ impl Footprint {
 
     /// For one aligned element that has just been stored to.
     pub fn set_undefined(&mut self, at: usize, bytes: usize, is_undefined: bool, pager: Pager) {
-        let start = self.open(at / PAGE_BYTES, true, pager) as usize;
-        let (line, bits) =
-            (&mut self.lines[start + at % PAGE_BYTES / LINE_BYTES], !(u64::MAX << bytes) << (at % LINE_BYTES));
+        let line = &mut self.open(at / PAGE_BYTES, true, pager)[at % PAGE_BYTES / LINE_BYTES];
+        let bits = !(u64::MAX << bytes) << (at % LINE_BYTES);
         line.undefined = if is_undefined { line.undefined | bits } else { line.undefined & !bits };
     }
 
     /// For shared memory at a barrier, which puts every access so far before every later one.
     pub fn forget_accesses(&mut self) {
-        self.lines.iter_mut().for_each(|line| *line = Line { undefined: line.undefined, ..Line::default() });
+        for page in self.pages.values_mut() {
+            page.lines().iter_mut().for_each(|line| *line = Line { undefined: line.undefined, ..Line::default() });
+        }
     }
 
     /// For shared memory that a new block takes over.
     pub fn reset(&mut self) {
-        self.lines.fill(Line::UNDEFINED);
+        self.pages.values_mut().for_each(|page| page.lines().fill(Line::UNDEFINED));
     }
 
-    /// Adds the footprint of other blocks. True if any of their accesses could race with one here.
-    pub fn absorb(&mut self, other: &Self, pager: Pager) -> bool {
-        let mut is_contested = false;
-        for (number, theirs) in other.pages.iter() {
-            let own = self.pages.entry(number);
-            match (&mut own.state, theirs.state) {
-                (_, State::Untouched) => {}
-                (State::Untouched, State::Uniform(_)) => *own = *theirs,
-                (State::Uniform(own), State::Uniform(theirs)) => {
-                    let mut line = Line::uniform(*own);
-                    is_contested |= line.absorb(Line::uniform(theirs));
-                    *own = line.as_uniform().expect("both were uniform");
-                }
-                _ => {
-                    let (start, count) = (self.open(number, false, pager) as usize, self.line_count(number));
-                    for (index, line) in self.lines[start..start + count].iter_mut().enumerate() {
-                        is_contested |= line.absorb(other.line_in(theirs.state, index));
-                    }
-                }
-            }
+    /// Adds a page of an `Overlay`. True if any of its accesses could race with one here.
+    pub fn absorb(&mut self, number: usize, theirs: Page, pager: Pager) -> bool {
+        if matches!(theirs.state, State::Detailed(_)) && self.ready_lines(Verb::Load, number).is_none() {
+            // Their lines take the place of those that this page would be given.
+            drop(self.take_lines(number, pager));
         }
-        is_contested
+        self.pages.entry(number).absorb(theirs)
     }
 
     /// The bytes that `choose` picks from each line.
     pub fn bytes(&self, choose: impl Fn(Line) -> u64) -> ByteSet {
-        let mut set = ByteSet::default();
+        let (mut set, mut whole_pages) = (ByteSet::default(), 0..0);
         for (number, page) in self.pages.iter() {
-            match page.state {
-                State::Uniform(bits) if choose(Line::uniform(bits)) != 0 => set.insert(page_range(number, self.len)),
-                State::Uniform(_) | State::Untouched => {}
-                State::Detailed(_) => {
-                    let mut masks = [0; PAGE_LINES];
-                    for (index, mask) in masks.iter_mut().enumerate().take(self.line_count(number)) {
-                        *mask = choose(self.line_in(page.state, index));
-                    }
-                    set.insert_masks(number * PAGE_BYTES, &masks);
+            let range = page_range(number, self.len);
+            if let State::Detailed(lines) = &page.state {
+                let mut masks = [0; PAGE_LINES];
+                masks.iter_mut().zip(lines).for_each(|(mask, line)| *mask = choose(*line));
+                set.insert_masks(range.start, &masks);
+            } else if choose(page.line(0)) != 0 {
+                if whole_pages.end != range.start {
+                    set.insert(std::mem::replace(&mut whole_pages, range.clone()));
                 }
+                whole_pages.end = range.end;
             }
         }
+        set.insert(whole_pages);
         set
     }
 
     /// Takes back the lines of the pages that have become uniform.
     pub fn sweep(&mut self) {
-        let mut detailed = std::mem::take(&mut self.detailed);
-        detailed.retain(|&number| {
-            let is_whole = page_range(number, self.len).len() == PAGE_BYTES;
-            let page = self.pages.entry(number);
-            let (State::Detailed(start), true) = (page.state, is_whole) else { return true };
-            let lines = &self.lines[start as usize..][..PAGE_LINES];
-            let uniform = lines[0].as_uniform().filter(|_| lines.iter().rev().all(|line| *line == lines[0]));
-            if let Some(bits) = uniform {
-                page.state = State::Uniform(bits);
-                self.vacant.push(start);
-            }
-            uniform.is_none()
-        });
-        (self.sweep_at, self.detailed) = (MIN_SWEPT_PAGES.max(2 * detailed.len()), detailed);
+        let Self { pages, detailed, vacant, .. } = self;
+        detailed.retain(|&number| pages.entry(number).compact().map(|lines| vacant.push(lines)).is_none());
+        self.sweep_at = MIN_SWEPT_PAGES.max(2 * detailed.len());
     }
 
     #[inline(never)]
     fn line(&mut self, number: usize, is_changed: bool, pager: Pager) -> Line {
-        let state = match self.pages.get(number / PAGE_LINES) {
-            Some(&Page { state: state @ (State::Uniform(_) | State::Detailed(_)), .. }) if !is_changed => state,
-            _ => State::Detailed(self.open(number / PAGE_LINES, is_changed, pager)),
-        };
-        self.line_in(state, number % PAGE_LINES)
-    }
-
-    #[inline(always)]
-    fn line_in(&self, state: State, index: usize) -> Line {
-        match state {
-            State::Untouched => Line::default(),
-            State::Uniform(bits) => Line::uniform(bits),
-            State::Detailed(start) => self.lines[start as usize + index],
+        match self.pages.get(number / PAGE_LINES) {
+            Some(page) if !is_changed && !matches!(page.state, State::Untouched) => page.line(number % PAGE_LINES),
+            _ => self.open(number / PAGE_LINES, is_changed, pager)[number % PAGE_LINES],
         }
     }
 
-    fn line_count(&self, page: usize) -> usize {
-        page_range(page, self.len).len().div_ceil(LINE_BYTES)
-    }
-
-    /// Makes a page current and gives it lines, and says where those start.
+    /// Makes a page current and gives it lines.
     #[cold]
-    fn open(&mut self, number: usize, is_changed: bool, pager: Pager) -> u32 {
-        let Page { state, is_saved } = *self.pages.entry(number);
-        let start = if let State::Detailed(start) = state { start } else { self.add_lines(number, state, pager) };
+    fn open(&mut self, number: usize, is_changed: bool, pager: Pager) -> &mut [Line] {
+        if self.ready_lines(Verb::Load, number).is_none() {
+            let count = page_range(number, self.len).len().div_ceil(LINE_BYTES);
+            let mut lines = self.take_lines(number, pager).unwrap_or_else(|| vec![Line::default(); count].into());
+            let page = self.pages.entry(number);
+            match (&page.state, &mut self.borrowed) {
+                (State::Uniform(bits), _) => lines.fill(Line::uniform(*bits)),
+                (_, None) => lines.fill(Line::UNDEFINED),
+                (_, Some(borrowed)) => {
+                    let marks = borrowed.marks(number, pager);
+                    for (index, line) in lines.iter_mut().enumerate() {
+                        *line = Line { undefined: marks.undefined_in(index), ..Line::default() };
+                    }
+                }
+            }
+            page.state = State::Detailed(lines);
+        }
+        let page = self.pages.entry(number);
         if is_changed
-            && !is_saved
+            && !std::mem::replace(&mut page.is_saved, true)
             && let Some(borrowed) = &mut self.borrowed
         {
             borrowed.save(number, pager);
         }
-        *self.pages.entry(number) = Page { state: State::Detailed(start), is_saved: is_saved || is_changed };
-        start
+        page.lines()
     }
 
-    fn add_lines(&mut self, number: usize, state: State, pager: Pager) -> u32 {
+    /// For a page that is about to get lines: vacant ones, or else the charge for new ones.
+    fn take_lines(&mut self, number: usize, pager: Pager) -> Option<Box<[Line]>> {
         if self.detailed.len() >= self.sweep_at {
             self.sweep();
         }
         self.detailed.push(number);
-        let count = self.line_count(number);
-        let start = self.vacant.pop().unwrap_or_else(|| {
+        let count = page_range(number, self.len).len().div_ceil(LINE_BYTES);
+        let vacant = self.vacant.pop_if(|lines| lines.len() == count);
+        if vacant.is_none() {
+            self.line_count += count;
             pager.charge(count * size_of::<Line>());
-            self.lines.resize(self.lines.len() + count, Line::default());
-            (self.lines.len() - count) as u32
-        });
-        let lines = &mut self.lines[start as usize..][..count];
-        match (state, &mut self.borrowed) {
-            (State::Uniform(bits), _) => lines.fill(Line::uniform(bits)),
-            (_, None) => lines.fill(Line::UNDEFINED),
-            (_, Some(borrowed)) => {
-                let undefined = borrowed.undefined_in(number, pager);
-                for (index, line) in lines.iter_mut().enumerate() {
-                    *line = Line { undefined: undefined(index), ..Line::default() };
-                }
-            }
         }
-        start
+        vacant
+    }
+}
+
+impl Overlay {
+    pub fn new() -> Self {
+        Self(std::array::from_fn(|_| Mutex::default()))
+    }
+
+    /// Takes the pages of an allocation's footprint. True if any of their accesses could race with one here.
+    pub fn add(&self, id: AllocationId, footprint: Footprint) -> bool {
+        let mut is_contested = false;
+        for (number, theirs) in footprint.pages.into_entries().filter(|it| !matches!(it.1.state, State::Untouched)) {
+            let mut shard = lock(&self.0[number % OVERLAY_SHARDS]);
+            let page = shard.entry((id, number)).or_default();
+            is_contested |= page.absorb(theirs);
+            page.compact();
+        }
+        is_contested
+    }
+
+    /// Each with its allocation and its number, in no order.
+    pub fn pages(&self) -> impl Iterator<Item = ((AllocationId, usize), Page)> {
+        self.0.iter().flat_map(|shard| std::mem::take(&mut *lock(shard)))
     }
 }

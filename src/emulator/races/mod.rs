@@ -27,7 +27,7 @@ mod shadow;
 
 pub use channels::Channels;
 pub use clocks::{BlockClock, NamedBarrierClock, Observer, WarpClock, pass_barrier};
-pub use footprint::{Footprint, Line};
+pub use footprint::{Footprint, Line, Overlay};
 pub use owners::{Access, Owners};
 pub use record::{Kind, Records};
 pub use shadow::{Conflict, Request, Shadow};

@@ -126,7 +126,7 @@ fn resolve_private(path: &mut Path, op: &MemoryOp, lane: usize, address: u64) ->
             // What the launch was given, or found in a variable that it never set, came from no `malloc` of its own.
             let may_be_own = match op.origin {
                 PointerOrigin::Parameter(_) => false,
-                PointerOrigin::StoredIn(id) => path.grid.opened(id).is_some_and(|it| it.is_changed),
+                PointerOrigin::StoredIn(id) => path.grid.opened(id).is_some_and(|it| it.usage.is_changed),
                 _ => true,
             };
             let found = match path.grid.failed_malloc {

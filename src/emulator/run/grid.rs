@@ -296,7 +296,8 @@ impl<'a, 'm> Grid<'a, 'm> {
     }
 
     pub fn is_out_of_memory(&self) -> bool {
-        self.held_bytes() > self.room_bytes() || self.device.loans.has_failed()
+        let loans = self.device.loans;
+        self.held_bytes() > self.room_bytes() || loans.has_failed() || (self.is_helper() && loans.is_full())
     }
 
     pub fn opened(&mut self, id: AllocationId) -> Option<&mut Region> {

@@ -12,7 +12,7 @@ use crate::emulator::memory::Mark;
 use crate::emulator::mistake::{UndefinedValue, Verb};
 use crate::emulator::pattern::Pattern;
 use crate::emulator::program::{Action, Atomic, MemoryOp, Register, Source, Strength};
-use crate::emulator::region::Target;
+use crate::emulator::region::{Target, Usage};
 use crate::emulator::traffic::{Counted, TrafficSpace};
 
 /// The site has the pattern of its lanes, and `first` is the offset of the first of them.
@@ -27,9 +27,11 @@ pub fn transfer(
 ) {
     let (line, block) = (path.line(), path.block.clock.first_thread);
     let (region, _) = path.region(target);
-    region.float_sizes |= if op.is_float { op.element_bytes } else { 0 };
-    region.is_changed |= op.verb() != Verb::Load;
-    region.is_only_atomic &= op.verb() == Verb::Atomic;
+    region.usage.add(Usage {
+        is_changed: op.verb() != Verb::Load,
+        has_loads_or_stores: op.verb() != Verb::Atomic,
+        float_sizes: if op.is_float { op.element_bytes } else { 0 },
+    });
     if !region.is_constant {
         let space = if matches!(target, Target::Global(_)) { TrafficSpace::Global } else { TrafficSpace::Shared };
         site.meter.count(Counted { line, space, pattern: &site.pattern, first, block, is_new_request });

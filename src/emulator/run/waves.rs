@@ -11,7 +11,7 @@
 //! same way when some memory has to be watched more closely for races.
 
 use std::collections::BTreeMap;
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range, RangeInclusive};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
@@ -22,7 +22,8 @@ use crate::emulator::arithmetic::DefaultFloatMode;
 use crate::emulator::memory::{GlobalMemory, Loans};
 use crate::emulator::mistake::{Lapse, Memory};
 use crate::emulator::program::Program;
-use crate::emulator::region::{Level, Region, Target};
+use crate::emulator::races::Overlay;
+use crate::emulator::region::{Level, Region, Target, Usage};
 use crate::emulator::sparse::Sparse;
 use crate::emulator::traffic::TrafficByLine;
 use crate::parallel;
@@ -38,8 +39,11 @@ const LONG_LAUNCH: u64 = 16_000_000;
 /// Less than the first is not worth waking a thread for. The second bounds what a thread holds between two waves.
 const MIN_HELPER_INSTRUCTIONS: u64 = if cfg!(test) { 1 } else { 12_000 };
 const MAX_HELPER_INSTRUCTIONS: u64 = 8_000_000;
-/// So that the threads of a wave end at about the same time.
-const CHUNKS_PER_THREAD: u64 = 8;
+/// Large chunks keep threads off each other's pages. They shrink toward a wave's end, so that all threads end together.
+const MIN_CHUNK_INSTRUCTIONS: u64 = if cfg!(test) { 1 } else { 2000 };
+const MAX_CHUNK_INSTRUCTIONS: u64 = 1_000_000;
+/// A second look at whether a launch is long waits for so many blocks, so that a small grid is not cut into waves.
+const MIN_LOOK_BLOCKS: u64 = if cfg!(test) { 4 } else { 16 };
 /// A block that takes this many times the average, and is long too, may be endless. Only one thread can report that.
 const MAX_BLOCK_RATIO: u64 = 256;
 /// A wave ends soon after a helper has kept back so many atomics.
@@ -67,9 +71,10 @@ pub fn run_as_planned(
     budget: &mut EmulatorBudget,
     plan: Plan,
 ) -> Run {
+    parallel::keep_freed_memory();
     let (kernel, _mode) = (program.kernel(launch.kernel), DefaultFloatMode::enter());
     let mut setup = Setup { program, kernel: kernel.unwrap_or(usize::MAX), launch, deadline: budget.deadline, plan };
-    let (first_own, loans) = (cuda.allocations.next_id(), Loans::new(memory, cuda, budget.memory_bytes));
+    let (first_own, loans) = (cuda.allocations.next_id(), Loans::new(memory, cuda, budget.memory_bytes, launch.shape));
     let mut undone_instructions = 0;
     loop {
         let mut grid = Grid::new(&setup, Cuda::Main(cuda), &loans, budget.instructions);
@@ -136,7 +141,7 @@ fn finish(mut grid: Grid, progress: Progress, first_own: AllocationId) -> (Run, 
     let mut touched = BTreeMap::new();
     for (id, mut region) in regions(grid.regions) {
         region.footprint.sweep();
-        let Region { is_only_atomic, float_sizes, .. } = *region;
+        let (is_only_atomic, float_sizes) = (!region.usage.has_loads_or_stores, region.usage.float_sizes);
         let read = region.footprint.bytes(|line| line.read | line.atomic);
         let (written, undefined) = (region.footprint.bytes(|line| line.changed()), region.stored_undefined());
         touched.insert(id, Touched { id, data: Vec::new(), read, written, undefined, is_only_atomic, float_sizes });
@@ -182,7 +187,7 @@ struct Wave {
     next: AtomicU64,
     end: u64,
     threads: usize,
-    chunk_blocks: u64,
+    chunk_blocks: RangeInclusive<u64>,
     max_block_instructions: u64,
     /// Helpers take no more chunks.
     is_closed: AtomicBool,
@@ -190,11 +195,14 @@ struct Wave {
     is_stopped: AtomicBool,
     blocks_done: AtomicU64,
     instructions: AtomicU64,
+    footprints: Overlay,
 }
 
 /// What a helper brings back.
 struct Share {
-    regions: Sparse<Option<Box<Region>>>,
+    usage: Vec<(AllocationId, Usage)>,
+    /// An allocation in which its blocks may race with another helper's.
+    contested: Option<AllocationId>,
     sites: Sparse<Option<Box<MemorySite>>>,
     deferred: Vec<DeferredAtomic>,
     is_inexact: bool,
@@ -244,7 +252,10 @@ impl Attempt<'_> {
             (true, _) => blocks,
             (false, true) => done + 1,
             // Soon enough even if each block takes longer than the last, as over a triangle.
-            (false, false) => done.saturating_mul((long / used).isqrt().max(2)).min(blocks),
+            (false, false) => match done.saturating_mul((long / used).isqrt().max(2)).max(MIN_LOOK_BLOCKS) {
+                next if next > blocks / 4 * 3 => blocks,
+                next => next,
+            },
         }
     }
 
@@ -260,8 +271,8 @@ impl Attempt<'_> {
     /// `None` if the next block should run on this thread. `average` is the instructions of a block so far. The wave
     /// goes no further than `end`.
     fn plan_wave(&self, grid: &Grid, average: u64, end: u64) -> Option<Wave> {
-        let (plan, start) = (&grid.setup.plan, self.scheduler.next);
-        if self.budget.threads < 2 || plan.is_last || !grid.is_uneventful() || !grid.device.loans.has_room_to_save() {
+        let (plan, loans, start) = (&grid.setup.plan, grid.device.loans, self.scheduler.next);
+        if self.budget.threads < 2 || plan.is_last || !grid.is_uneventful() || !loans.has_room_to_save() {
             return None;
         }
         // A shadow has to see every block's accesses.
@@ -279,17 +290,22 @@ impl Attempt<'_> {
         if threads < 2 {
             return None;
         }
-        let blocks = affordable.min(threads * CHUNKS_PER_THREAD.max(MAX_HELPER_INSTRUCTIONS / average));
+        let blocks = affordable.min(threads * (MAX_HELPER_INSTRUCTIONS / average).max(8));
+        let max_chunk = (MAX_CHUNK_INSTRUCTIONS / average)
+            .min(WAVE_ATOMICS / block_atomics)
+            .min(loans.room_bytes() / 8 / threads / (loans.saved_bytes() / start).max(1))
+            .max(1);
         Some(Wave {
             next: AtomicU64::new(start),
             end: start + blocks,
             threads: threads as usize,
-            chunk_blocks: (blocks / (threads * CHUNKS_PER_THREAD)).min(WAVE_ATOMICS / block_atomics).max(1),
+            chunk_blocks: (MIN_CHUNK_INSTRUCTIONS / average).clamp(1, max_chunk)..=max_chunk,
             max_block_instructions: average.saturating_mul(MAX_BLOCK_RATIO).max(LONG_LAUNCH),
             is_closed: AtomicBool::new(false),
             is_stopped: AtomicBool::new(false),
             blocks_done: AtomicU64::new(0),
             instructions: AtomicU64::new(0),
+            footprints: Overlay::new(),
         })
     }
 
@@ -326,7 +342,7 @@ impl Attempt<'_> {
             grid.halt(Stop::OutOfTime);
         }
         let mut deferred = Vec::from_iter(shares.iter_mut().flat_map(|share| share.deferred.drain(..)));
-        shares.into_iter().for_each(|share| absorb(grid, share));
+        absorb(grid, shares, &wave.footprints);
         grid.global_atomics += deferred.len() as u64;
         deferred.sort_by_key(|atomic| atomic.block);
         for DeferredAtomic { id, bytes, combine, lanes, .. } in deferred {
@@ -349,10 +365,11 @@ impl Wave {
             if self.is_stopped.load(Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
         let (mut scheduler, granted) = (Scheduler::default(), self.max_block_instructions.min(instructions));
-        while grid.stop.is_none() && !self.is_closed.load(Relaxed) {
-            let start = self.next.fetch_add(self.chunk_blocks, Relaxed);
+        while grid.stop.is_none()
+            && let Some(chunk) = self.take_chunk()
+        {
             let (mut done, mut used) = (0, 0);
-            for position in start..self.end.min(start + self.chunk_blocks) {
+            for position in chunk {
                 (scheduler.next, grid.instructions_left) = (position, granted);
                 scheduler.run_next(&mut grid, &watch);
                 used += granted - grid.instructions_left;
@@ -369,36 +386,61 @@ impl Wave {
             self.blocks_done.fetch_add(done, Relaxed);
             let is_spent = self.instructions.fetch_add(used, Relaxed) + used >= instructions / 2;
             let is_full = grid.deferred.len() as u64 >= WAVE_ATOMICS || !grid.device.loans.has_room_to_save();
-            if done < self.chunk_blocks || is_spent || is_full {
+            if grid.stop.is_some() || is_spent || is_full {
                 self.is_closed.store(true, Relaxed);
             }
         }
-        let Grid { mut regions, sites, deferred, is_inexact, has_async_copy, restart, stop, .. } = grid;
-        regions.values_mut().flatten().for_each(|region| region.footprint.sweep());
-        Share { regions, sites, deferred, is_inexact, has_async_copy, restart, stop }
+        let Grid { regions: own, sites, deferred, is_inexact, has_async_copy, restart, stop, .. } = grid;
+        let (mut usage, mut contested) = (Vec::new(), None);
+        for (id, region) in regions(own) {
+            usage.push((id, region.usage));
+            if self.footprints.add(id, region.footprint) {
+                contested = Some(id);
+            }
+        }
+        Share { usage, contested, sites, deferred, is_inexact, has_async_copy, restart, stop }
+    }
+
+    /// The positions of its blocks.
+    fn take_chunk(&self) -> Option<Range<u64>> {
+        let end_of_chunk = |start: u64| {
+            let half_a_share = (self.end - start) / (2 * self.threads as u64);
+            self.end.min(start + half_a_share.clamp(*self.chunk_blocks.start(), *self.chunk_blocks.end()))
+        };
+        let take = |start| (start < self.end && !self.is_closed.load(Relaxed)).then(|| end_of_chunk(start));
+        let start = self.next.fetch_update(Relaxed, Relaxed, take).ok()?;
+        Some(start..end_of_chunk(start))
     }
 }
 
-fn absorb(grid: &mut Grid, share: Share) {
-    grid.is_inexact |= share.is_inexact;
-    grid.has_async_copy |= share.has_async_copy;
-    for (at, theirs) in share.sites.into_entries().filter_map(|(at, site)| Some((at, site?))) {
-        match grid.sites.entry(at) {
-            Some(own) => own.meter.absorb(theirs.meter),
-            none => *none = Some(theirs),
+fn absorb(grid: &mut Grid, shares: Vec<Share>, footprints: &Overlay) {
+    let mut contested = None;
+    for share in shares {
+        grid.is_inexact |= share.is_inexact;
+        grid.has_async_copy |= share.has_async_copy;
+        contested = contested.or(share.contested);
+        for (at, theirs) in share.sites.into_entries().filter_map(|(at, site)| Some((at, site?))) {
+            match grid.sites.entry(at) {
+                Some(own) => own.meter.absorb(theirs.meter),
+                none => *none = Some(theirs),
+            }
+        }
+        for (id, usage) in share.usage {
+            match grid.open(id, 0) {
+                Ok(own) => own.usage.add(usage),
+                Err(_) => grid.halt(Stop::OutOfMemory),
+            }
         }
     }
-    for (id, theirs) in regions(share.regions) {
-        if grid.open(id, 0).is_err() {
-            return grid.halt(Stop::OutOfMemory);
+    for ((id, number), page) in footprints.pages() {
+        if let Some(own) = grid.regions.entry(id.index())
+            && own.footprint.absorb(number, page, grid.device.pager())
+        {
+            contested = Some(id);
         }
-        let Some(own) = grid.regions.entry(id.index()) else { continue };
-        own.is_changed |= theirs.is_changed;
-        own.is_only_atomic &= theirs.is_only_atomic;
-        own.float_sizes |= theirs.float_sizes;
-        // A launch that has been stopped has no time for another attempt.
-        if own.footprint.absorb(&theirs.footprint, grid.device.pager()) && grid.stop.is_none() {
-            grid.start_again(Restart::Watch(Target::Global(id), Level::Shadow));
-        }
+    }
+    // A launch that has been stopped has no time for another attempt.
+    if let (Some(id), None) = (contested, &grid.stop) {
+        grid.start_again(Restart::Watch(Target::Global(id), Level::Shadow));
     }
 }
