@@ -24,7 +24,7 @@ const MAX_EDGE_BLOCKS: u32 = 1024;
 /// Once so many arrays have needed owners, the others get them without a restart each.
 const MAX_RESTARTS_FOR_OWNERS: usize = 2;
 /// Of one helper. Each takes up to 600 bytes.
-pub const MAX_DEFERRED_ATOMICS: usize = 1 << 15;
+pub const MAX_DEFERRED_ATOMICS: usize = if cfg!(test) { 1 << 8 } else { 1 << 15 };
 
 /// What holds for a whole launch, as every thread of the emulator may see it.
 pub struct Setup<'a> {
@@ -45,6 +45,8 @@ pub struct Plan {
     pub is_last: bool,
     /// Blocks from this position in their order on run on one thread.
     pub serial_from: Option<u64>,
+    /// Those that the attempts ran, which took some of the launch's time.
+    pub undone_instructions: u64,
 }
 
 /// Why the launch has to start again.

@@ -7,6 +7,8 @@ mod calls;
 mod faults;
 mod grid;
 mod launch;
+#[cfg(test)]
+mod limit_tests;
 mod order;
 mod path;
 mod printf;

@@ -193,8 +193,8 @@ impl Scheduler {
     }
 
     /// A launch that is merely large spreads its work over its blocks. One that is endless spends it in one loop.
-    /// `undone` more instructions went into its earlier attempts.
-    pub fn report_endless(&self, grid: &mut Grid, at_start: u64, undone: u64) {
+    pub fn report_endless(&self, grid: &mut Grid, at_start: u64) {
+        let undone = if grid.stop == Some(Stop::OutOfTime) { grid.setup.plan.undone_instructions } else { 0 };
         let (left, used) = (grid.instructions_left, at_start - grid.instructions_left + undone);
         let Some(block) = self.running.iter().find(|block| (block.started_with - left) * 2 > used) else { return };
         let code = &grid.program.code;

@@ -75,11 +75,9 @@ pub fn run_as_planned(
     let (kernel, _mode) = (program.kernel(launch.kernel), DefaultFloatMode::enter());
     let mut setup = Setup { program, kernel: kernel.unwrap_or(usize::MAX), launch, deadline: budget.deadline, plan };
     let (first_own, loans) = (cuda.allocations.next_id(), Loans::new(memory, cuda, budget.memory_bytes, launch.shape));
-    let mut undone_instructions = 0;
     loop {
         let mut grid = Grid::new(&setup, Cuda::Main(cuda), &loans, budget.instructions);
-        let mut attempt =
-            Attempt { launch, watch, budget: *budget, scheduler: Scheduler::default(), undone_instructions };
+        let mut attempt = Attempt { launch, watch, budget: *budget, scheduler: Scheduler::default() };
         match kernel {
             Some(_) => attempt.run(&mut grid),
             None => grid.halt(Stop::Unsupported { what: "a kernel that is not in the PTX".into(), line: 0 }),
@@ -98,8 +96,9 @@ pub fn run_as_planned(
             }
             return run;
         };
-        undone_instructions += budget.instructions - grid.instructions_left;
+        let undone_instructions = budget.instructions - grid.instructions_left;
         drop(grid);
+        setup.plan.undone_instructions += undone_instructions;
         loans.roll_back(cuda);
         revise(&mut setup.plan, why);
     }
@@ -177,8 +176,6 @@ struct Attempt<'a> {
     /// As the launch began.
     budget: EmulatorBudget,
     scheduler: Scheduler,
-    /// Of the earlier attempts, which took some of the time.
-    undone_instructions: u64,
 }
 
 /// What the threads of a wave share.
@@ -233,8 +230,7 @@ impl Attempt<'_> {
             if self.scheduler.blocks_done() == blocks {
                 grid.stop = None;
             } else {
-                let undone = if grid.stop == Some(Stop::OutOfTime) { self.undone_instructions } else { 0 };
-                self.scheduler.report_endless(grid, self.budget.instructions, undone);
+                self.scheduler.report_endless(grid, self.budget.instructions);
             }
         }
     }
@@ -331,16 +327,17 @@ impl Attempt<'_> {
         // The budget must not run out unseen within the wave.
         let used = wave.instructions.load(Relaxed);
         let overrun = (used >= left).then_some(Restart::SerialFrom(start));
+        grid.instructions_left = left.saturating_sub(used);
         if let Some(why) = shares.iter().filter_map(|share| share.restart).chain(overrun).min() {
             return grid.start_again(why);
         }
-        grid.instructions_left -= used;
         self.scheduler.next += wave.blocks_done.load(Relaxed);
         if is_interrupted.get() {
             grid.halt(Stop::Interrupted);
         } else if shares.iter().any(|share| share.stop == Some(Stop::OutOfTime)) {
             grid.halt(Stop::OutOfTime);
         }
+        debug_assert!(shares.iter().all(|share| share.deferred.len() <= MAX_DEFERRED_ATOMICS));
         let mut deferred = Vec::from_iter(shares.iter_mut().flat_map(|share| share.deferred.drain(..)));
         absorb(grid, shares, &wave.footprints);
         grid.global_atomics += deferred.len() as u64;
