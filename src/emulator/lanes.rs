@@ -182,6 +182,17 @@ pub fn mask_of(mut holds: impl FnMut(usize) -> bool) -> u32 {
     mask
 }
 
+/// The active lanes whose key no earlier active lane has.
+#[inline(always)]
+pub fn first_of_each(keys: &Row, active: u32) -> u32 {
+    // For each lane, the active ones that have the same key.
+    let (bits, mut alike) = (lane_bits(), Row::ZERO);
+    for other in each_lane(active) {
+        alike = Row::from_fn(|lane| alike.0[lane] | all_if(keys.0[lane] == keys.0[other]) & bits.0[other]);
+    }
+    active & mask_of(|lane| alike.0[lane] & (bits.0[lane] - 1) == 0)
+}
+
 #[inline(always)]
 const fn all_if(holds: bool) -> u32 {
     (holds as u32).wrapping_neg()

@@ -1,7 +1,9 @@
 //! How a warp's addresses lie relative to each other. An instruction's pattern seldom changes, so whatever depends
 //! only on that is worked out once.
 
-use super::lanes::{ALL_LANES, OCTET, Row, WARP_THREADS, each_lane, first_lane, lane_numbers, mask_of, with_simd};
+use super::lanes::{
+    ALL_LANES, OCTET, Row, WARP_THREADS, each_lane, first_lane, first_of_each, lane_numbers, mask_of, with_simd,
+};
 
 /// So many bytes have their state in one word, a bit for each.
 pub const LINE_BYTES: usize = 64;
@@ -180,27 +182,6 @@ impl Pattern {
         }
         true
     }
-}
-
-/// The active lanes whose key no earlier active lane has.
-#[inline(always)]
-pub fn first_of_each(keys: &Row, active: u32) -> u32 {
-    // A bit for each key. Large keys share their bits, and are then compared.
-    const SLOTS: u32 = 1 << 12;
-    let (mut taken, mut firsts) = ([0_u64; SLOTS as usize / 64], 0);
-    let are_small = Row::from_fn(|lane| keys.0[lane] / SLOTS).is_zero(active);
-    for lane in each_lane(active) {
-        let key = keys.0[lane];
-        let slot = if are_small { key % SLOTS } else { key.wrapping_mul(0x9e37_79b1) >> (32 - SLOTS.ilog2()) };
-        let (word, bit) = (&mut taken[slot as usize / 64], 1 << (slot % 64));
-        let mut is_first = *word & bit == 0;
-        *word |= bit;
-        if !are_small && !is_first {
-            is_first = mask_of(|other| keys.0[other] == key) & firsts == 0;
-        }
-        firsts |= u32::from(is_first) << lane;
-    }
-    firsts
 }
 
 #[inline(always)]

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::lanes::{ALL_LANES, Row, WARP_THREADS, each_lane, has_lane, with_simd};
+use super::lanes::{ALL_LANES, Row, WARP_THREADS, each_lane, first_of_each, has_lane, with_simd};
 use super::mistake::Verb;
-use super::pattern::{Pattern, first_of_each};
+use super::pattern::Pattern;
 
 const SECTOR_BYTES: u32 = 32;
 const BANKS: u32 = 32;

@@ -39,10 +39,13 @@ macro_rules! warp_loop {
     (|$a:ident: $A:ty, $b:ident: $B:ty| $lane:expr) => {
         warp_loop!(|$a: $A, $b: $B, _c: ()| $lane)
     };
-    (|$a:ident: $A:ty, $b:ident: $B:ty, $c:ident: $C:ty| $lane:expr) => {{
+    (|$a:ident: $A:ty, $b:ident: $B:ty, $c:ident: $C:ty| $lane:expr) => {
+        warp_loop!(|$a: $A, $b: $B, $c: $C, _d: ()| $lane)
+    };
+    (|$a:ident: $A:ty, $b:ident: $B:ty, $c:ident: $C:ty, $d:ident: $D:ty| $lane:expr) => {{
         #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,fma"))]
         fn run(registers: &Registers, rows: &mut [Row], active: u32) -> bool {
-            map(registers, rows, active, |$a: $A, $b: $B, $c: $C| $lane)
+            map(registers, rows, active, |$a: $A, $b: $B, $c: $C, $d: $D| $lane)
         }
         run as Function
     }};
@@ -121,6 +124,16 @@ fn find_narrow_integer(opcode: &str, names: &[&str]) -> Option<Function> {
         ("bfe", ["u32"]) => {
             warp_loop!(|a: u32, at: u8, len: u8| a.unbounded_shr(at.into()) & !u32::MAX.unbounded_shl(len.into()))
         }
+        ("bfi", ["b32"]) => warp_loop!(|field: u32, target: u32, at: u8, len: u8| {
+            let mask = (!u32::MAX.unbounded_shl(len.into())).unbounded_shl(at.into());
+            target & !mask | field.unbounded_shl(at.into()) & mask
+        }),
+        ("prmt", ["b32"]) => warp_loop!(|a: u32, b: u32, c: u32| {
+            picked_byte(a, b, c)
+                | picked_byte(a, b, c >> 4) << 8
+                | picked_byte(a, b, c >> 8) << 16
+                | picked_byte(a, b, c >> 12) << 24
+        }),
         ("selp", ["b32" | "u32" | "s32" | "f32"]) => warp_loop!(|a: u32, b: u32, c: bool| if c { a } else { b }),
 
         ("and", ["pred"]) => warp_loop!(|a: bool, b: bool| a & b),
@@ -258,17 +271,17 @@ fn find_float(opcode: &str, names: &[&str]) -> Option<Function> {
 }
 
 #[inline(always)]
-fn map<A: Value, B: Value, C: Value, R: Value>(
+fn map<A: Value, B: Value, C: Value, D: Value, R: Value>(
     registers: &Registers,
     rows: &mut [Row],
     active: u32,
-    compute: impl Fn(A, B, C) -> R,
+    compute: impl Fn(A, B, C, D) -> R,
 ) -> bool {
-    let [a, b, c, _] = registers.from;
-    let (a, b, c) = (A::source(rows, a), B::source(rows, b), C::source(rows, c));
+    let [a, b, c, d] = registers.from;
+    let (a, b, c, d) = (A::source(rows, a), B::source(rows, b), C::source(rows, c), D::source(rows, d));
     let (mut low, mut high, mut has_payload) = (Row::ZERO, Row::ZERO, Row::ZERO);
     for lane in 0..WARP_THREADS {
-        let result = compute(A::at(a, lane), B::at(b, lane), C::at(c, lane));
+        let result = compute(A::at(a, lane), B::at(b, lane), C::at(c, lane), D::at(d, lane));
         ([low.0[lane], high.0[lane]], has_payload.0[lane]) = (result.words(), result.has_payload().into());
     }
     let result = [&low, &high];
@@ -409,6 +422,13 @@ impl Halves {
         let carried = self.low.unbounded_shr(32_u32.wrapping_sub(by)) | self.low.unbounded_shl(by.wrapping_sub(32));
         Self { low: self.low.unbounded_shl(by), high: self.high.unbounded_shl(by) | carried }
     }
+}
+
+/// The lowest nibble of `selector` picks one of the eight bytes, or with its top bit that byte's sign.
+#[inline(always)]
+fn picked_byte(low: u32, high: u32, selector: u32) -> u32 {
+    let on_top = (if selector & 4 == 0 { low } else { high }) << (24 - 8 * (selector & 3));
+    (if selector & 8 == 0 { on_top } else { (on_top as i32 >> 31) as u32 }) >> 24
 }
 
 /// The low word of a whole number. Adding this constant leaves it in the low bits, where a cast would not vectorise.
