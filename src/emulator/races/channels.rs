@@ -114,26 +114,25 @@ impl Channels {
         Some(Link { channel, releases: self.channels[channel].releases.len(), block, scope })
     }
 
-    /// Whether the links lead back to that epoch of that thread, which is of `block`.
-    pub fn lead_to(&self, links: [&[Link]; 2], block: u32, thread: u32, epoch: u32) -> bool {
+    /// A past that the links lead back to, and that includes that epoch of that thread, which is of `block`.
+    pub fn lead_to(&self, links: [&[Link]; 2], block: u32, thread: u32, epoch: u32) -> Option<&Past> {
         // No release can pass on an access before the access's own block has released it.
-        let reached = self.by_block.get(&block).map_or(&[][..], Vec::as_slice);
-        let Some(&(_, earliest)) = reached.get(reached.partition_point(|&(reached, _)| reached <= epoch)) else {
-            return false;
-        };
+        let reached = self.by_block.get(&block)?;
+        let &(_, earliest) = reached.get(reached.partition_point(|&(reached, _)| reached <= epoch))?;
         let (mut waiting, mut relayed) = (Vec::new(), FxHashSet::default());
         let mut given = links.into_iter().flatten().rev().copied();
         while let Some(link) = given.next().or_else(|| waiting.pop()) {
             let channel = &self.channels[link.channel];
             let visible = |indices| channel.visible(indices, link, earliest);
-            if visible(channel.by_block.get(&block).map_or(&[], Vec::as_slice)).any(|it| it.includes(thread, epoch)) {
-                return true;
+            let mut of_block = visible(channel.by_block.get(&block).map_or(&[], Vec::as_slice));
+            if let Some(release) = of_block.find(|it| it.includes(thread, epoch)) {
+                return Some(&release.past);
             }
             for relay in visible(&channel.relays).filter(|relay| relayed.insert(Arc::as_ptr(&relay.past))) {
                 waiting.extend(&relay.past.links);
             }
         }
-        false
+        None
     }
 }
 

@@ -3,6 +3,7 @@
 //! A warp counts epochs: it starts a new one at each barrier, `__syncwarp` and fence, and a block's barrier gives all
 //! its warps the same one. So most questions of order are one comparison.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use super::channels::{Channels, Flag, Link, Past, add_link};
@@ -72,6 +73,9 @@ pub struct Observer<'a> {
     pub block: &'a BlockClock,
     pub warp: &'a WarpClock,
     pub channels: &'a Channels,
+    /// Another block, and an epoch before which all its accesses are known to precede every lane's. It saves a search
+    /// when the next lane asks about that block too. Zeros say nothing.
+    pub acquired: Cell<(u32, u32)>,
 }
 
 impl Observer<'_> {
@@ -83,8 +87,10 @@ impl Observer<'_> {
     pub fn follows(&self, lane: usize, earlier: Record) -> bool {
         let (thread, epoch) = (self.records.thread(earlier), self.records.epoch(earlier));
         let is_own = thread == self.warp.first_thread + lane as u32;
+        let is_before = |(block, until)| thread.wrapping_sub(block) < self.records.block_threads && epoch < until;
         is_own
-            || (self.is_in_block(earlier) && epoch < self.block.barrier_epoch)
+            || is_before((self.block.first_thread, self.block.barrier_epoch))
+            || is_before(self.acquired.get())
             || self.follows_otherwise(lane, earlier)
     }
 
@@ -102,8 +108,13 @@ impl Observer<'_> {
         {
             return true;
         }
-        let block = thread - thread % self.records.block_threads;
-        !self.channels.is_empty() && self.channels.lead_to(self.warp.links(self.block, lane), block, thread, epoch)
+        let (block, links @ [_, own_links]) =
+            (thread - thread % self.records.block_threads, self.warp.links(self.block, lane));
+        let Some(past) = self.channels.lead_to(links, block, thread, epoch) else { return false };
+        if own_links.is_empty() {
+            self.acquired.set((block, past.block_epoch));
+        }
+        true
     }
 }
 

@@ -44,6 +44,7 @@ impl Kind {
     }
 
     /// Whether the two may overlap in time. Volatile accesses to data still race: they are not atomic.
+    #[inline(always)]
     pub fn tolerates(self, other: Self, is_same_block: bool) -> bool {
         use Kind::*;
         let one_way = |a, b| match (a, b) {
@@ -52,7 +53,7 @@ impl Kind {
             (VolatileStore, AtomicLoad) | (FlagStore, FlagStore) => true,
             _ => false,
         };
-        one_way(self, other) || one_way(other, self)
+        !matches!(self, Load | Store) && (one_way(self, other) || one_way(other, self))
     }
 }
 

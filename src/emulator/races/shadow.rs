@@ -3,11 +3,13 @@
 //! Most memory is only read, or in shared memory only read between two barriers. So reads are merely logged, a warp
 //! at a time, and are not sorted into cells unless a write comes.
 
+use std::cell::Cell;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::clocks::Observer;
 use super::record::{Record, Records};
-use crate::emulator::lanes::{WARP_THREADS, each_lane};
+use crate::emulator::lanes::{WARP_THREADS, each_lane, first_lane, inlined};
 use crate::emulator::mistake::Verb;
 use crate::emulator::pattern::Pattern;
 
@@ -69,13 +71,26 @@ struct Cells<const SLOTS: usize> {
     is_live: bool,
 }
 
+/// One page of each kind of cell.
+struct Page<'a> {
+    is_shared: bool,
+    /// As `Cells::is_live`.
+    has_loads: bool,
+    has_atomics: bool,
+    stores: &'a [Cell<[Record; 1]>],
+    loads: &'a [Cell<[Record; 2]>],
+    atomics: &'a [Cell<[Record; 2]>],
+}
+
 impl<const SLOTS: usize> Cells<SLOTS> {
+    /// One page, which is empty if it has never been written and is not about to be.
     #[inline]
-    fn get(&self, cell: usize) -> [Record; SLOTS] {
-        match self.pages.get(cell / PAGE_CELLS) {
-            Some(Some(page)) => page[cell % PAGE_CELLS],
-            _ => [Record::NONE; SLOTS],
+    fn view(&mut self, number: usize, is_written: bool) -> &[Cell<[Record; SLOTS]>] {
+        self.is_live |= is_written;
+        if !is_written && self.pages.get(number).is_none_or(Option::is_none) {
+            return &[];
         }
+        Cell::from_mut(&mut self.page(number)[..]).as_slice_of_cells()
     }
 
     #[inline]
@@ -170,39 +185,58 @@ impl Shadow {
             barrier_epoch: observer.block.barrier_epoch,
             is_shared: self.is_shared,
         };
-        match verb {
-            Verb::Load => self.loads.is_live = true,
-            Verb::Store => self.stores.is_live = true,
-            Verb::Atomic => self.atomics.is_live = true,
-        }
-        for lane in each_lane(request.pattern.active) {
-            let (record, mut earlier) = (request.record.for_lane(lane), None);
-            for cell in self.cells(request.first, request.pattern, lane) {
-                earlier = earlier.or_else(|| self.race_in(cell, lane, request, observer));
-                match verb {
-                    Verb::Load => neighbours.note(self.loads.get_mut(cell), record),
-                    Verb::Store => *self.stores.get_mut(cell) = [record],
-                    Verb::Atomic => neighbours.note(self.atomics.get_mut(cell), record),
+        let (pattern, shift) = (request.pattern, self.cell_shift);
+        let (mut lanes, is_in_one_page) = (pattern.active, self.only_page(request).is_some());
+        while lanes != 0 {
+            let some = if is_in_one_page { lanes } else { 1 << first_lane(lanes) };
+            let number = cells(shift, request.first, pattern, first_lane(lanes)).start / PAGE_CELLS;
+            let page = Page {
+                is_shared: self.is_shared,
+                has_loads: self.loads.is_live,
+                has_atomics: self.atomics.is_live || verb == Verb::Atomic,
+                stores: self.stores.view(number, verb == Verb::Store),
+                loads: self.loads.view(number, verb == Verb::Load),
+                atomics: self.atomics.view(number, verb == Verb::Atomic),
+            };
+            for lane in each_lane(some) {
+                let (record, mut earlier) = (request.record.for_lane(lane), None);
+                for cell in cells(shift, request.first, pattern, lane).map(|cell| cell % PAGE_CELLS) {
+                    earlier = earlier.or_else(|| page.race_in(cell, lane, request, observer));
+                    match verb {
+                        Verb::Load => page.loads[cell].update(|old| neighbours.kept(old, record)),
+                        Verb::Store => page.stores[cell].set([record]),
+                        Verb::Atomic => page.atomics[cell].update(|old| neighbours.kept(old, record)),
+                    }
+                }
+                if let Some(earlier) = earlier {
+                    conflicts.push(Conflict {
+                        lane,
+                        earlier,
+                        is_stale: request.is_read_only && observer.follows(lane, earlier),
+                    });
                 }
             }
-            conflicts.extend(earlier.map(|earlier| Conflict {
-                lane,
-                earlier,
-                is_stale: request.is_read_only && observer.follows(lane, earlier),
-            }));
+            lanes &= !some;
         }
+    }
+
+    /// The page of cells that all its lanes fall in, if there is one.
+    #[inline]
+    fn only_page(&self, request: &Request) -> Option<usize> {
+        let page = |delta: i64| ((request.first + delta) as usize >> self.cell_shift) / PAGE_CELLS;
+        let (lowest, highest) = request.pattern.reach();
+        (page(lowest) == page(highest)).then_some(page(lowest))
     }
 
     /// The common store: a cell a lane, within one page, where nothing has happened since the last barrier.
     fn try_fresh_store(&mut self, request: &Request, observer: &Observer) -> bool {
         let (pattern, shift) = (request.pattern, self.cell_shift);
-        let [lowest, highest] =
-            <[i64; 2]>::from(pattern.reach()).map(|delta| (request.first + delta) as usize >> shift);
-        if pattern.bytes != 1 << shift || !pattern.is_distinct() || lowest / PAGE_CELLS != highest / PAGE_CELLS {
+        let Some(number) = self.only_page(request) else { return false };
+        if pattern.bytes != 1 << shift || !pattern.is_distinct() {
             return false;
         }
         let is_shared = self.is_shared;
-        let page = self.stores.page(lowest / PAGE_CELLS);
+        let page = self.stores.page(number);
         let cell = |lane: usize| ((request.first + pattern.delta(lane)) as usize >> shift) % PAGE_CELLS;
         let is_settled = |earlier: Record| match observer.is_in_block(earlier) {
             true => observer.records.epoch(earlier) < observer.block.barrier_epoch,
@@ -216,30 +250,8 @@ impl Shadow {
         true
     }
 
-    #[inline]
-    fn race_in(&self, cell: usize, lane: usize, request: &Request, observer: &Observer) -> Option<Record> {
-        let record = request.record;
-        let races = |earlier: &Record| {
-            let is_in_block = observer.is_in_block(*earlier);
-            *earlier != Record::NONE
-                && (is_in_block || !self.is_shared)
-                && !record.kind().tolerates(earlier.kind(), is_in_block)
-                && (request.is_read_only || !observer.follows(lane, *earlier))
-        };
-        let with_load = || self.loads.get(cell).into_iter().find(races);
-        let with_atomic = || {
-            // Atomics on one place come in one order, so whoever counted last may reset the counter.
-            let atomics @ [latest, _] = self.atomics.get(cell);
-            let is_reset = request.may_reset && observer.follows(lane, latest);
-            atomics.into_iter().find(races).filter(|_| !is_reset)
-        };
-        let may_race_with_load = self.loads.is_live && record.kind().verb() != Verb::Load;
-        let with_store = self.stores.get(cell).into_iter().find(races);
-        with_store.or_else(|| may_race_with_load.then(with_load)?).or_else(|| self.atomics.is_live.then(with_atomic)?)
-    }
-
     pub fn mark_same_value(&mut self, request: &Request, lane: usize) {
-        for cell in self.cells(request.first, request.pattern, lane) {
+        for cell in cells(self.cell_shift, request.first, request.pattern, lane) {
             let [record] = self.stores.get_mut(cell);
             *record = record.with_same_value();
         }
@@ -252,18 +264,13 @@ impl Shadow {
             let block = records.thread(record) / records.block_threads * records.block_threads;
             let neighbours = Neighbours { records, block, barrier_epoch, is_shared: self.is_shared };
             for lane in each_lane(pattern.active) {
-                for cell in self.cells(first, &pattern, lane) {
-                    neighbours.note(self.loads.get_mut(cell), record.for_lane(lane));
+                for cell in cells(self.cell_shift, first, &pattern, lane) {
+                    let loads = self.loads.get_mut(cell);
+                    *loads = neighbours.kept(*loads, record.for_lane(lane));
                 }
             }
         }
         (self.log, self.log_bytes, self.loads.is_live) = (log, 0, true);
-    }
-
-    #[inline]
-    fn cells(&self, first: i64, pattern: &Pattern, lane: usize) -> std::ops::Range<usize> {
-        let start = (first + pattern.delta(lane)) as usize;
-        start >> self.cell_shift..(start + pattern.bytes as usize) >> self.cell_shift
     }
 
     #[inline]
@@ -277,6 +284,46 @@ impl Shadow {
     }
 }
 
+impl Page<'_> {
+    /// The earlier access to the cell that this lane's races with.
+    #[inline(always)]
+    fn race_in(&self, cell: usize, lane: usize, request: &Request, observer: &Observer) -> Option<Record> {
+        let kind = request.record.kind();
+        let races = inlined(
+            #[inline(always)]
+            |earlier: Record| {
+                let is_in_block = observer.is_in_block(earlier);
+                earlier != Record::NONE
+                    && (is_in_block || !self.is_shared)
+                    && !kind.tolerates(earlier.kind(), is_in_block)
+                    && (request.is_read_only || !observer.follows(lane, earlier))
+            },
+        );
+        if let Some([store]) = self.stores.get(cell).map(Cell::get)
+            && races(store)
+        {
+            return Some(store);
+        }
+        if self.has_loads
+            && kind.verb() != Verb::Load
+            && let Some(load) = self.loads.get(cell).and_then(|loads| loads.get().into_iter().find(|&it| races(it)))
+        {
+            return Some(load);
+        }
+        let atomics @ [latest, _] = if self.has_atomics { self.atomics.get(cell)?.get() } else { return None };
+        // Atomics on one place come in one order, so whoever counted last may reset the counter.
+        let is_reset = request.may_reset && observer.follows(lane, latest);
+        if is_reset { None } else { atomics.into_iter().find(|&it| races(it)) }
+    }
+}
+
+/// Those of one lane. `shift` is as `Shadow::cell_shift`.
+#[inline]
+fn cells(shift: u32, first: i64, pattern: &Pattern, lane: usize) -> Range<usize> {
+    let start = (first + pattern.delta(lane)) as usize;
+    start >> shift..(start + pattern.bytes as usize) >> shift
+}
+
 /// Decides which two of a cell's loads, or atomics, are kept.
 struct Neighbours {
     records: Records,
@@ -287,11 +334,9 @@ struct Neighbours {
 
 impl Neighbours {
     #[inline]
-    fn note(&self, [latest, furthest]: &mut [Record; 2], new: Record) {
-        let previous = std::mem::replace(latest, new);
-        if previous != Record::NONE && self.distance(previous, new) >= self.distance(*furthest, new).max(1) {
-            *furthest = previous;
-        }
+    fn kept(&self, [latest, furthest]: [Record; 2], new: Record) -> [Record; 2] {
+        let is_further = latest != Record::NONE && self.distance(latest, new) >= self.distance(furthest, new).max(1);
+        [new, if is_further { latest } else { furthest }]
     }
 
     /// Zero if whatever follows `new` surely follows `old`.

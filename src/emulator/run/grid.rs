@@ -85,6 +85,8 @@ pub struct Grid<'a, 'm> {
     pub output: Vec<u8>,
     pub assertions: Vec<u8>,
     pub has_async_copy: bool,
+    /// For the whole device.
+    pub has_fenced: bool,
     pub stop: Option<Stop>,
     pub restart: Option<Restart>,
     /// Some block did what may depend on the blocks before it, such as to use the result of an atomic.
@@ -234,6 +236,7 @@ impl<'a, 'm> Grid<'a, 'm> {
             output: Vec::new(),
             assertions: Vec::new(),
             has_async_copy: false,
+            has_fenced: false,
             stop: None,
             restart: None,
             depends_on_order: false,

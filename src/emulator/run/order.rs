@@ -1,6 +1,6 @@
 //! What an access means for the order of threads: the races that it is in, and the flags that it reads or sets.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::sync::Arc;
 
 use super::grid::Restart;
@@ -8,12 +8,17 @@ use super::path::{Path, region_in};
 use crate::emulator::address::Window;
 use crate::emulator::lanes::{WARP_THREADS, each_lane, first_lane, has_lane};
 use crate::emulator::memory::Mark;
-use crate::emulator::mistake::{Apart, Found, KernelMistake, Race, Side, Touch, Verb};
+use crate::emulator::mistake::{Apart, Found, KernelMistake, Memory, Race, Side, Touch, Verb};
 use crate::emulator::pattern::Pattern;
 use crate::emulator::program::{Action, MemoryOp, Scope, Source, Strength};
 use crate::emulator::races::{Access, Conflict, Kind, Observer, Request};
 use crate::emulator::region::{Level, Region, Target, Watch};
 use crate::rules::Space;
+
+/// Of the arrays that get a shadow before they are known to need one.
+const MAX_GUESSED_SHADOWS: usize = 3;
+/// Bytes of a shadow for each of its memory, at the very most.
+const MAX_SHADOW_RATIO: u64 = 48;
 
 /// The lanes of one instruction that fall in one region, all in bounds.
 #[derive(Clone, Copy)]
@@ -73,6 +78,31 @@ pub fn synchronise(path: &mut Path, batch: Batch) {
 pub fn fence(path: &mut Path, lanes: u32, scope: Scope) {
     path.grid.note_dependence_on_order();
     path.warp.clock.fence(&path.block.clock, lanes, scope);
+    if scope == Scope::Device && !std::mem::replace(&mut path.grid.has_fenced, true) {
+        watch_published(path);
+    }
+}
+
+/// What the first block stores before a fence is most likely for other blocks to read, which only a shadow can clear.
+/// To find that out at the last block would cost the whole launch again.
+#[cold]
+fn watch_published(path: &mut Path) {
+    let grid = &mut *path.grid;
+    let is_early = path.block.clock.first_thread == 0 && grid.setup.launch.shape.blocks() > 1;
+    if !is_early || !grid.device.loans.can_roll_back() || grid.setup.plan.restarts >= MAX_GUESSED_SHADOWS {
+        return;
+    }
+    let published = grid.regions.iter().find_map(|(_, region)| match region.as_deref()? {
+        Region { watch: Watch::Shadow(_), .. } => None,
+        Region { memory: Memory::Global(id), usage, buffer, .. } => {
+            let has_room = buffer.len() as u64 * MAX_SHADOW_RATIO * MAX_GUESSED_SHADOWS as u64 <= grid.room_bytes();
+            (usage.is_changed && usage.has_loads_or_stores && has_room).then_some(*id)
+        }
+        _ => None,
+    });
+    if let Some(id) = published {
+        grid.start_again(Restart::Watch(Target::Global(id), Level::Shadow));
+    }
 }
 
 /// Checks an access, and adds it to its region's footprint. True if it may read undefined bytes.
@@ -123,7 +153,13 @@ fn check_in_shadow(path: &mut Path, batch: Batch) {
     let request = Request { record, first: batch.first, pattern, is_read_only: batch.op.is_read_only, may_reset };
     let region = region_in(&mut path.grid.regions, &mut path.block.shared, batch.target);
     let Some(Region { watch: Watch::Shadow(shadow), .. }) = region else { return };
-    let observer = Observer { records, block: &path.block.clock, warp: clock, channels: &path.grid.channels };
+    let observer = Observer {
+        records,
+        block: &path.block.clock,
+        warp: clock,
+        channels: &path.grid.channels,
+        acquired: Cell::default(),
+    };
     let before = shadow.bytes();
     shadow.check(&request, &observer, &mut path.grid.conflicts);
     path.grid.device.held_bytes.update(|held| (held + shadow.bytes()).saturating_sub(before));
