@@ -67,7 +67,11 @@ pub fn dismiss_helpers() {
 pub fn keep_freed_memory() {
     static ONCE: Once = Once::new();
     // It keeps up to twice the largest block that it has seen freed.
-    ONCE.call_once(|| drop(std::hint::black_box(Vec::<u8>::with_capacity(KEPT_BYTES / 2))));
+    ONCE.call_once(|| allocate_and_free(KEPT_BYTES / 2));
+}
+
+fn allocate_and_free(bytes: usize) {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(bytes)));
 }
 
 /// A panic on another thread reaches the caller by itself, so a poisoned lock is no news.
@@ -78,7 +82,10 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// A pool of at least so many threads, which is made when it is first needed.
 fn helpers(threads: usize) -> Option<Arc<ThreadPool>> {
     let mut pool = lock(&HELPERS);
-    let build = || ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "emulator".into()).build();
+    // Otherwise glibc grows each thread's heap a page at a time, and every other thread's page faults wait for that.
+    let grow_heap = |_| allocate_and_free(KEPT_BYTES / 8 * 3);
+    let build =
+        || ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "emulator".into()).start_handler(grow_heap).build();
     if pool.as_ref().map_or(0, |pool| pool.current_num_threads()) < threads
         && !ARE_HELPERS_DISMISSED.load(Ordering::SeqCst)
         && let Ok(larger) = with_signals_blocked(build)

@@ -93,8 +93,14 @@ struct Inner<'a> {
 
 struct Loan {
     buffer: Buffer,
-    groups: Sparse<Option<Arc<[Page]>>>,
+    groups: Sparse<Option<Arc<Group>>>,
     group_count: usize,
+}
+
+struct Group {
+    /// Those of every page, if none had to be made current.
+    common: Option<PageMarks>,
+    pages: Box<[Page]>,
 }
 
 /// As it was before the launch.
@@ -119,7 +125,7 @@ pub struct Borrowed {
     id: AllocationId,
     pub buffer: Buffer,
     is_mirror: bool,
-    groups: Sparse<Option<Arc<[Page]>>>,
+    groups: Sparse<Option<Arc<Group>>>,
 }
 
 /// All that it takes to make a page current.
@@ -243,7 +249,7 @@ impl<'a> Loans<'a> {
         let Inner { memory, loans } = &mut *lock(&self.inner);
         for (&id, Loan { buffer, groups, .. }) in loans.iter() {
             let groups = groups.iter().filter_map(|(number, group)| Some((number, group.as_ref()?)));
-            for (number, page) in groups.flat_map(|(number, group)| (number * GROUP_PAGES..).zip(group.iter())) {
+            for (number, page) in groups.flat_map(|(number, group)| (number * GROUP_PAGES..).zip(&group.pages)) {
                 let range = page_range(number, buffer.len());
                 match &*lock(&page.saved) {
                     Some(Saved::Repeated(word)) => buffer.copy_in(range.start, &word.repeat(range.len() / 8)),
@@ -265,7 +271,7 @@ impl<'a> Loans<'a> {
         loans.into_iter().map(|(id, loan)| (id, loan.buffer.into_vec()))
     }
 
-    fn group(&self, id: AllocationId, number: usize) -> Arc<[Page]> {
+    fn group(&self, id: AllocationId, number: usize) -> Arc<Group> {
         let Inner { memory, loans } = &mut *lock(&self.inner);
         let Loan { buffer, groups, group_count } = loans.get_mut(&id).expect("only what is borrowed is touched");
         let group = groups.entry(number).get_or_insert_with(|| {
@@ -276,8 +282,8 @@ impl<'a> Loans<'a> {
             let bytes = number * GROUP_PAGES * PAGE_BYTES..buffer.len().min((number + 1) * GROUP_PAGES * PAGE_BYTES);
             let mark =
                 if id >= self.first_own { Some(Mark::NEVER_WRITTEN) } else { memory.current_mark(id, bytes.clone()) };
-            let page = |mark| Page { marks: PageMarks::Uniform(mark).into(), ..Page::default() };
-            (0..bytes.len().div_ceil(PAGE_BYTES)).map(|_| mark.map_or_else(Page::default, page)).collect()
+            let pages = (0..bytes.len().div_ceil(PAGE_BYTES)).map(|_| Page::default()).collect();
+            Arc::new(Group { common: mark.map(PageMarks::Uniform), pages })
         });
         group.clone()
     }
@@ -285,8 +291,25 @@ impl<'a> Loans<'a> {
 
 impl Borrowed {
     /// Makes the page current, and says what was known of it before the launch.
-    pub fn marks(&mut self, number: usize, pager: Pager) -> &PageMarks {
-        self.page(number, pager).marks.get().expect("the page is current")
+    pub fn marks(&mut self, number: usize, Pager { loans, cuda, .. }: Pager) -> &PageMarks {
+        let (id, buffer, group_number) = (self.id, &self.buffer, number / GROUP_PAGES);
+        let group = self.groups.entry(group_number).get_or_insert_with(|| loans.group(id, group_number));
+        let own = &group.pages[number % GROUP_PAGES].marks;
+        if let Some(marks) = group.common.as_ref().or(own.get()) {
+            return marks;
+        }
+        let (memory, first) = (&mut lock(&loans.inner).memory, number - number % loans.pages_at_once);
+        for (number, page) in (first..).zip(&group.pages[first % GROUP_PAGES..]).take(loans.pages_at_once) {
+            page.marks.get_or_init(|| {
+                // SAFETY: no thread touches a page before it has its marks.
+                let bytes = unsafe { buffer.exclusive(page_range(number, buffer.len())) };
+                memory.page_in(cuda, id, number, bytes).unwrap_or_else(|| {
+                    loans.has_failed.store(true, Relaxed);
+                    PageMarks::Uniform(Mark::UNKNOWN)
+                })
+            });
+        }
+        own.get().expect("it was among those")
     }
 
     /// Called before each thread's first store to the page.
@@ -295,9 +318,9 @@ impl Borrowed {
         if saving == Saving::Never || !loans.can_roll_back() {
             return;
         }
-        self.page(number, pager);
+        self.marks(number, pager);
         let group = self.groups.entry(number / GROUP_PAGES).as_ref().expect("the page is current");
-        lock(&group[number % GROUP_PAGES].saved).get_or_insert_with(|| {
+        lock(&group.pages[number % GROUP_PAGES].saved).get_or_insert_with(|| {
             if is_mirror {
                 return Saved::Mirrored;
             }
@@ -317,26 +340,6 @@ impl Borrowed {
         });
     }
 
-    /// Makes it current.
-    fn page(&mut self, number: usize, Pager { loans, cuda, .. }: Pager) -> &Page {
-        let (id, buffer, group_number) = (self.id, &self.buffer, number / GROUP_PAGES);
-        let group = self.groups.entry(group_number).get_or_insert_with(|| loans.group(id, group_number));
-        if group[number % GROUP_PAGES].marks.get().is_none() {
-            let first = number - number % loans.pages_at_once;
-            let memory = &mut lock(&loans.inner).memory;
-            for (number, page) in (first..).zip(&group[first % GROUP_PAGES..]).take(loans.pages_at_once) {
-                page.marks.get_or_init(|| {
-                    // SAFETY: no thread touches a page before it has its marks.
-                    let bytes = unsafe { buffer.exclusive(page_range(number, buffer.len())) };
-                    memory.page_in(cuda, id, number, bytes).unwrap_or_else(|| {
-                        loans.has_failed.store(true, Relaxed);
-                        PageMarks::Uniform(Mark::UNKNOWN)
-                    })
-                });
-            }
-        }
-        &group[number % GROUP_PAGES]
-    }
 }
 
 impl PageMarks {

@@ -11,7 +11,7 @@ use super::sparse::Sparse;
 use crate::rules::AllocationId;
 
 /// Tags that have cleared nothing by the time that they take this much are dropped.
-const MAX_TRIAL_BYTES: usize = 64 << 10;
+const MAX_TRIAL_BYTES: usize = 512 << 10;
 
 /// Memory that threads share.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -135,6 +135,10 @@ impl Region {
             Watch::Owners { owners, .. } => owners.clear(access, &mut self.footprint, pager),
             Watch::Shadow(_) => false,
         }
+    }
+
+    pub fn needs_owners(&self) -> bool {
+        matches!(&self.watch, Watch::Owners { owners, .. } if owners.is_needed)
     }
 
     /// Ends a trial of owners if its block is not the one that is running, or it has grown large.

@@ -68,6 +68,8 @@ pub struct Grid<'a, 'm> {
     pub share_bytes: u64,
     /// By allocation, once it is touched.
     pub regions: Sparse<Option<Box<Region>>>,
+    /// For a helper, in order: the allocations whose trial of owners has already shown that they need none.
+    pub without_trial: Arc<[usize]>,
     pub freed_lines: HashMap<AllocationId, u32>,
     pub records: Records,
     /// Threads are numbered by their block's position in this order.
@@ -224,6 +226,7 @@ impl<'a, 'm> Grid<'a, 'm> {
             instructions_left: instructions,
             share_bytes: u64::MAX,
             regions: Sparse::default(),
+            without_trial: Arc::default(),
             freed_lines: HashMap::new(),
             records: Records::new(setup.launch.shape.blocks(), block_threads),
             order: BlockOrder::default(),
@@ -330,7 +333,11 @@ impl<'a, 'm> Grid<'a, 'm> {
         }
         let borrowed = loans.borrow(cuda, id).ok_or(Closed::NoRoom)?;
         let is_constant = self.program.constant_variables.contains(&id);
-        let level = if is_constant { Level::Footprint } else { self.setup.plan.level(Target::Global(id)) };
+        let level = match self.setup.plan.level(Target::Global(id)) {
+            _ if is_constant => Level::Footprint,
+            Level::Trial if self.without_trial.binary_search(&id.index()).is_ok() => Level::Footprint,
+            level => level,
+        };
         let mut region = Region::new(Memory::Global(id), borrowed.buffer.clone(), Some(borrowed), level, block);
         region.is_constant = is_constant;
         Ok(slot.insert(Box::new(region)))

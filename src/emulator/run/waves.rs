@@ -12,6 +12,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::{ControlFlow, Range, RangeInclusive};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
@@ -36,14 +37,14 @@ const MAX_RESTARTS: usize = 8;
 const SAMPLE_INSTRUCTIONS: u64 = if cfg!(test) { 1 } else { 4096 };
 /// A launch of more instructions than this may meet a deadline, or the end of its user's patience.
 const LONG_LAUNCH: u64 = 16_000_000;
+/// With no deadline, a launch may run so many before it is seen to be long. Each look ends a wave.
+const MAX_UNSEEN: u64 = 16 * LONG_LAUNCH;
 /// Less than the first is not worth waking a thread for. The second bounds what a thread holds between two waves.
 const MIN_HELPER_INSTRUCTIONS: u64 = if cfg!(test) { 1 } else { 12_000 };
 const MAX_HELPER_INSTRUCTIONS: u64 = 8_000_000;
 /// Large chunks keep threads off each other's pages. They shrink toward a wave's end, so that all threads end together.
 const MIN_CHUNK_INSTRUCTIONS: u64 = if cfg!(test) { 1 } else { 2000 };
 const MAX_CHUNK_INSTRUCTIONS: u64 = 1_000_000;
-/// A second look at whether a launch is long waits for so many blocks, so that a small grid is not cut into waves.
-const MIN_LOOK_BLOCKS: u64 = if cfg!(test) { 4 } else { 16 };
 /// A block that takes this many times the average, and is long too, may be endless. Only one thread can report that.
 const MAX_BLOCK_RATIO: u64 = 256;
 /// A wave ends soon after a helper has kept back so many atomics.
@@ -244,14 +245,12 @@ impl Attempt<'_> {
         if is_long && !grid.program.functions[grid.setup.kernel].may_wait_for_blocks {
             grid.order = BlockOrder::edges_first(self.launch.shape.grid, done);
         }
+        let unseen = if self.budget.deadline.is_some() { long } else { MAX_UNSEEN.min(grid.instructions_left / 2) };
         match (is_long, used < SAMPLE_INSTRUCTIONS) {
             (true, _) => blocks,
             (false, true) => done + 1,
             // Soon enough even if each block takes longer than the last, as over a triangle.
-            (false, false) => match done.saturating_mul((long / used).isqrt().max(2)).max(MIN_LOOK_BLOCKS) {
-                next if next > blocks / 4 * 3 => blocks,
-                next => next,
-            },
+            (false, false) => done.saturating_mul((unseen / used).isqrt().max(2)).min(blocks),
         }
     }
 
@@ -308,7 +307,10 @@ impl Attempt<'_> {
     fn run_wave(&mut self, grid: &mut Grid, wave: &Wave) {
         let (start, left) = (self.scheduler.next, grid.instructions_left);
         let room = grid.room_bytes().saturating_sub(grid.held_bytes()) / wave.threads as u64;
+        let untried = grid.regions.iter().filter(|it| it.1.as_ref().is_some_and(|region| !region.needs_owners()));
+        let without_trial = Arc::from_iter(untried.map(|(index, _)| index));
         let helper = |_| Grid {
+            without_trial: Arc::clone(&without_trial),
             order: grid.order.clone(),
             share_bytes: room,
             ..Grid::new(grid.setup, Cuda::Helper(&grid.device.cuda), grid.device.loans, 0)
