@@ -90,6 +90,18 @@ void streams_at_once(long count) {
     cudaFree(to);
 }
 
+void fetches_at_once(long count) {
+    int *d = on_device(1), *h = pinned(count);
+    std::vector<cudaStream_t> all(count);
+    for (long i = 0; i < count; i++) {
+        cudaStreamCreate(&all[i]);
+        cudaMemcpyAsync(h + i * CHUNK, d, CHUNK_BYTES, cudaMemcpyDeviceToHost, all[i]);
+    }
+    for (auto stream : all) cudaStreamSynchronize(stream);
+    cudaFree(d);
+    cudaFreeHost(h);
+}
+
 void events(long count) {
     int *d = on_device(1);
     cudaStream_t pair[2];
@@ -179,6 +191,7 @@ int main(int argc, char **argv) {
         {"host_threads", host_threads}, {"host_functions", host_functions},
         {"device_frees", device_frees}, {"pinned_frees", pinned_frees},
         {"host_frees", host_frees},     {"managed_nodes", managed_nodes},
+        {"fetches_at_once", fetches_at_once},
     };
     cudaFree(0);
     for (auto pattern : patterns) {

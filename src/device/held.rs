@@ -3,20 +3,25 @@
 //! A byte belongs to the last store that wrote it. No operation looks at more stores than it affects, so a program may
 //! queue any number before it waits.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
+
 use crate::emulator::PAGE_BYTES;
-use crate::rules::{AllocationId, ByteSet, StreamId, Ticket};
+use crate::rules::{AllocationId, ByteSet, Clock, StreamId, Ticket};
 
 #[derive(Default)]
 pub struct HeldStores {
     /// By number.
-    stores: HashMap<u64, Store>,
+    stores: FxHashMap<u64, Store>,
     next_number: u64,
     /// Oldest first. Those that were overwritten are no longer in `stores`.
-    by_stream: HashMap<StreamId, VecDeque<u64>>,
-    by_allocation: HashMap<AllocationId, Coverage>,
+    by_stream: BTreeMap<StreamId, VecDeque<u64>>,
+    /// It has seen none of the stores, but perhaps those of the `unchecked` streams.
+    checked_by: Clock,
+    unchecked: BTreeSet<StreamId>,
+    by_allocation: FxHashMap<AllocationId, Coverage>,
 }
 
 struct Store {
@@ -55,6 +60,7 @@ impl HeldStores {
         coverage.bytes.insert_all(&bytes);
         coverage.by_page.extend(page_starts(&pages).map(|page| (page, number)));
         self.by_stream.entry(by.stream).or_default().push_back(number);
+        self.unchecked.insert(by.stream);
         self.stores.insert(number, Store { by, allocation, bytes, pages });
     }
 
@@ -75,16 +81,23 @@ impl HeldStores {
         }
     }
 
-    /// A stream's work ends in order, so `has_ended` is asked only about the oldest store of each.
-    pub fn take_ended(&mut self, has_ended: impl Fn(Ticket) -> bool) -> Vec<(AllocationId, ByteSet)> {
-        let mut ended = Vec::new();
-        self.by_stream.retain(|_, queue| {
-            let is_due = |number: &mut u64| self.stores.get(number).is_none_or(|store| has_ended(store.by));
+    /// Those that the clock has seen, or all if there is none.
+    pub fn take_ended(&mut self, clock: Option<&Clock>) -> Vec<(AllocationId, ByteSet)> {
+        let moved = clock.and_then(|clock| clock.differences(&self.checked_by, self.by_stream.len()));
+        let (mut streams, mut ended) = (std::mem::take(&mut self.unchecked), Vec::new());
+        streams.extend(moved.unwrap_or_else(|| self.by_stream.keys().copied().collect()));
+        for stream in streams {
+            let Some(queue) = self.by_stream.get_mut(&stream) else { continue };
+            // A stream's work ends in order, so only its oldest stores are looked at.
+            let is_due = |number: &mut u64| {
+                self.stores.get(number).zip(clock).is_none_or(|(store, clock)| clock.has_seen(store.by))
+            };
             ended.extend(std::iter::from_fn(|| queue.pop_front_if(is_due)));
-            !queue.is_empty()
-        });
-        // A table that once held many streams would stay slow to walk.
-        self.by_stream.shrink_to(2 * self.by_stream.len() + 8);
+            if queue.is_empty() {
+                self.by_stream.remove(&stream);
+            }
+        }
+        self.checked_by = clock.cloned().unwrap_or_default();
         ended.into_iter().filter_map(|number| self.take(number)).map(|store| (store.allocation, store.bytes)).collect()
     }
 

@@ -6,8 +6,9 @@
 //! Queued work runs at once, so that what it touches is known. What it stores to host memory stays in the mirror until
 //! the host has waited for it, so a read that comes too early sees the old value, as it would on a GPU.
 
-use std::collections::HashMap;
 use std::ops::Range;
+
+use rustc_hash::FxHashMap;
 
 use super::causes::Cause;
 use super::contents::{Contents, Undefined};
@@ -15,7 +16,7 @@ use super::held::HeldStores;
 use crate::emulator::{
     self, EmulatorBudget, GlobalMemory, Launch, Mark, PAGE_BYTES, PageMarks, Program, Run, Touched, Watch,
 };
-use crate::rules::{AllocationId, ByteSet, Context, Place, Ticket, intersection};
+use crate::rules::{AllocationId, ByteSet, Clock, Context, Place, Ticket, intersection};
 
 /// Bytes move in pieces of this size, so that a copy takes no room of its own and stays in the cache.
 const PIECE_BYTES: usize = 64 << 10;
@@ -38,7 +39,7 @@ pub struct DeviceMemory {
     /// For all contents together, and for what `reserve` was asked for.
     pub limit_bytes: u64,
     used_bytes: u64,
-    arrays: HashMap<AllocationId, Array>,
+    arrays: FxHashMap<AllocationId, Array>,
     held: HeldStores,
 }
 
@@ -67,7 +68,7 @@ struct Lender<'a> {
 
 impl DeviceMemory {
     pub fn new(limit_bytes: u64) -> Self {
-        Self { limit_bytes, used_bytes: 0, arrays: HashMap::new(), held: HeldStores::default() }
+        Self { limit_bytes, used_bytes: 0, arrays: FxHashMap::default(), held: HeldStores::default() }
     }
 
     /// An allocation that is not added is the backing's, and gets a mirror when it needs one.
@@ -213,9 +214,9 @@ impl DeviceMemory {
         !self.held.is_empty()
     }
 
-    /// Hands the backing the held stores of the work that has ended.
-    pub fn deliver(&mut self, backing: &mut dyn Backing, has_ended: impl Fn(Ticket) -> bool) {
-        for (id, bytes) in self.held.take_ended(has_ended) {
+    /// Hands the backing the held stores of the work that the clock has seen, or all if there is none.
+    pub fn deliver(&mut self, backing: &mut dyn Backing, clock: Option<&Clock>) {
+        for (id, bytes) in self.held.take_ended(clock) {
             bytes.ranges().for_each(|range| backing.write(id, range.start, &self.arrays[&id].contents, range));
         }
     }
@@ -373,7 +374,7 @@ mod tests {
     /// Host memory of ones, which remembers what is stored there and counts what is read.
     #[derive(Default)]
     struct Host {
-        stored: HashMap<usize, u8>,
+        stored: FxHashMap<usize, u8>,
         bytes_read: usize,
     }
 
@@ -468,14 +469,19 @@ mod tests {
     fn the_host_sees_a_byte_once_it_has_waited_for_its_last_store() {
         let mut rig = Rig::new(GIB);
         let (id, other) = (rig.allocate(Space::Pinned, 8), rig.cuda.order.add_stream(false));
-        let work = [StreamId::DEFAULT, StreamId::DEFAULT, other].map(|stream| rig.queue(stream));
+        let [first, beside] = [StreamId::DEFAULT, other].map(|stream| rig.queue(stream));
+        let mut seen = rig.cuda.order.before(StreamId::DEFAULT);
+        seen.join(&rig.cuda.order.before(other));
+        let work = [first, rig.queue(StreamId::DEFAULT), beside];
         for (by, at, bytes) in [(0, 0, vec![2; 3]), (1, 2, vec![3; 2]), (2, 6, vec![4])] {
             rig.store(id, at, Contents::defined(bytes), Some(work[by])).unwrap();
         }
         assert_eq!(rig.load(id, 0, 8).to_vec(), [2, 2, 3, 3, 1, 1, 4, 1]);
-        rig.memory.deliver(&mut rig.host, |ticket| ticket != work[1]);
-        assert_eq!(rig.host.stored, [(0, 2), (1, 2), (6, 4)].into());
-        rig.memory.deliver(&mut rig.host, |_| true);
+        rig.memory.deliver(&mut rig.host, Some(&Clock::default()));
+        assert!(rig.host.stored.is_empty());
+        rig.memory.deliver(&mut rig.host, Some(&seen));
+        assert_eq!(rig.host.stored, FxHashMap::from_iter([(0, 2), (1, 2), (6, 4)]));
+        rig.memory.deliver(&mut rig.host, None);
         assert_eq!((rig.host.stored[&2], rig.memory.has_held_stores()), (3, false));
     }
 

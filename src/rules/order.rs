@@ -106,6 +106,11 @@ impl Clock {
         self.usual.covers(&other.usual)
     }
 
+    /// The streams of which it has seen more or less than `other` has. `None` if there are more than `limit`.
+    pub fn differences(&self, other: &Self, limit: usize) -> Option<Vec<StreamId>> {
+        Some(self.usual.differences(&other.usual, limit)?.into_iter().map(StreamId).collect())
+    }
+
     pub fn join(&mut self, other: &Self) {
         if self.promised == self.usual && other.promised == other.usual {
             self.usual.join(&other.usual);

@@ -81,6 +81,30 @@ impl VectorClock {
         }
     }
 
+    /// The indices at which the two differ. `None` if there are more than `limit`.
+    pub fn differences(&self, other: &Self, limit: usize) -> Option<Vec<usize>> {
+        let (mut found, mut waiting) = (Vec::new(), vec![(0, self, other)]);
+        while let Some((first, own, theirs)) = waiting.pop() {
+            count_work();
+            match own.span().max(theirs.span()) {
+                _ if own == theirs => {}
+                LEAF_ENTRIES => {
+                    let counts = (first..).zip(own.counts().into_iter().zip(theirs.counts()));
+                    found.extend(counts.filter(|(_, (own, theirs))| own != theirs).map(|(index, _)| index));
+                }
+                span => {
+                    waiting.extend((0..CHILDREN).map(|slot| {
+                        (first + slot * (span / CHILDREN), own.child(span, slot), theirs.child(span, slot))
+                    }))
+                }
+            }
+            if found.len() > limit {
+                return None;
+            }
+        }
+        Some(found)
+    }
+
     /// Here and below, `first` is the index of this subtree's first entry.
     fn with(&self, first: usize, index: usize, count: u32) -> Self {
         count_work();
@@ -221,6 +245,10 @@ mod tests {
                 prop_assert_eq!([a.get(index), joined.get(index), met.get(index)], [x, x.max(y), x.min(y)]);
             }
             prop_assert_eq!(a.covers(&b), plain_a.iter().zip(&plain_b).all(|(x, y)| x >= y));
+            let mut differences = a.differences(&b, LEN).unwrap();
+            differences.sort_unstable();
+            prop_assert_eq!(a.differences(&b, 1).is_some(), differences.len() <= 1);
+            prop_assert_eq!(differences, Vec::from_iter((0..LEN).filter(|&index| plain_a[index] != plain_b[index])));
             prop_assert_eq!(a == b, plain_a == plain_b);
             prop_assert!(joined.covers(&a) && a.covers(&met) && joined == both_ways(&[second, first].concat()).0);
         }

@@ -187,7 +187,7 @@ fn check_order(runtime: &mut Runtime, call_site: &CallSite, access: &Access, add
         let (last, times) = runtime.host.polled;
         runtime.host.polled = (address, if last == address { times + 1 } else { 0 });
         if runtime.host.polled.1 == POLLING_READS {
-            memory::deliver_stores(runtime, |_| true);
+            memory::deliver_stores(runtime, None);
         }
         return false;
     }

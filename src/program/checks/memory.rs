@@ -11,7 +11,7 @@ use crate::program::findings::Findings;
 use crate::program::host::raw;
 use crate::program::host::shadow::{self, FRESH, OF_VALUE, UNDEFINED, UNSET};
 use crate::program::state::{Host, Record, Runtime};
-use crate::rules::{Allocation, AllocationId, Context, Place, Site, Space, Ticket};
+use crate::rules::{Allocation, AllocationId, Clock, Context, Place, Site, Space, Ticket};
 use crate::units::Bytes;
 
 /// Managed, pinned and ordinary host memory, for the device. It may be called on any thread.
@@ -112,16 +112,16 @@ pub fn deliver(runtime: &mut Runtime) {
         return;
     }
     let host = runtime.cuda.order.host().clone();
-    deliver_stores(runtime, |work| host.has_seen(work));
+    deliver_stores(runtime, Some(&host));
     for (_, output, errors) in runtime.queues.output.extract_if(.., |(launch, ..)| host.has_seen(*launch)) {
         raw::print(&output, &errors);
     }
     runtime.memory.delivered_by = host;
 }
 
-pub fn deliver_stores(runtime: &mut Runtime, has_ended: impl Fn(Ticket) -> bool) {
+pub fn deliver_stores(runtime: &mut Runtime, clock: Option<&Clock>) {
     let (memory, _, mut host) = split(runtime);
-    memory.deliver(&mut host, has_ended);
+    memory.deliver(&mut host, clock);
 }
 
 fn take_room(runtime: &mut Runtime, at: Site, bytes: u64) {
