@@ -84,8 +84,13 @@ fn helpers(threads: usize) -> Option<Arc<ThreadPool>> {
     let mut pool = lock(&HELPERS);
     // Otherwise glibc grows each thread's heap a page at a time, and every other thread's page faults wait for that.
     let grow_heap = |_| allocate_and_free(KEPT_BYTES / 8 * 3);
-    let build =
-        || ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "emulator".into()).start_handler(grow_heap).build();
+    let build = || {
+        ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .thread_name(|_| "emulator".into())
+            .start_handler(grow_heap)
+            .build()
+    };
     if pool.as_ref().map_or(0, |pool| pool.current_num_threads()) < threads
         && !ARE_HELPERS_DISMISSED.load(Ordering::SeqCst)
         && let Ok(larger) = with_signals_blocked(build)

@@ -339,7 +339,6 @@ impl Borrowed {
             }
         });
     }
-
 }
 
 impl PageMarks {

@@ -154,7 +154,7 @@ fn access_afresh(path: &mut Path, op: &MemoryOp, active: u32) {
     *path.grid.sites.entry(instruction) = Some(site);
 }
 
-/// If all lanes may make the access in one open region: that, and the first lane's offset. The site has their pattern.
+/// If all lanes may make the access in one region: that, and the first lane's offset. The site has their pattern.
 #[inline(always)]
 fn locate(
     path: &mut Path,
@@ -176,7 +176,7 @@ fn locate(
     if !(addressing.is_shared || (has_no_carry && high.is_uniform(active))) {
         return None;
     }
-    let region = region_in(&mut path.grid.regions, &mut path.block.shared, target)?;
+    let region = path.open(target).ok()??;
     if !site.pattern.fits(first, region.buffer.len()) || (region.is_constant && op.verb() != Verb::Load) {
         return None;
     }
@@ -232,7 +232,7 @@ fn access_stack(path: &mut Path, op: &MemoryOp, offset: u32, active: u32) {
     );
 }
 
-/// For memory that has yet to be opened, lanes that go to different places, and mistakes.
+/// For lanes that go to different places, and mistakes.
 #[inline(never)]
 fn lane_by_lane(path: &mut Path, site: &mut MemorySite, op: &MemoryOp, addressing: Addressing, active: u32) {
     // A load may overwrite its own address.

@@ -177,22 +177,19 @@ impl Common {
         self.shared.get_mut(variable)?.as_deref_mut()
     }
 
-    /// `None` if there is no such variable.
-    pub fn open(&mut self, grid: &mut Grid, variable: usize) -> Option<&mut Region> {
-        let declared = grid.program.shared.get(variable)?;
+    /// Gives the variable a region, if there is such a variable. It must have none yet.
+    pub fn open(&mut self, grid: &mut Grid, variable: usize) {
+        let Some(declared) = grid.program.shared.get(variable) else { return };
+        let name = declared.name.clone();
+        let (bytes, memory) = match (variable, grid.setup.launch.shape.dynamic_shared_bytes) {
+            (DYNAMIC_SHARED, bytes) => (bytes, Memory::DynamicShared { name, bytes }),
+            _ => (declared.bytes.min(1 << 20), Memory::Shared { name, bytes: declared.bytes }),
+        };
+        grid.device.pager().charge(bytes as usize);
+        let (buffer, level) = (Buffer::new(vec![0; bytes as usize]), grid.setup.plan.level(Target::Shared(variable)));
         self.shared.resize_with(self.shared.len().max(variable + 1), || None);
-        Some(self.shared[variable].get_or_insert_with(|| {
-            let name = declared.name.clone();
-            let (bytes, memory) = match (variable, grid.setup.launch.shape.dynamic_shared_bytes) {
-                (DYNAMIC_SHARED, bytes) => (bytes, Memory::DynamicShared { name, bytes }),
-                _ => (declared.bytes.min(1 << 20), Memory::Shared { name, bytes: declared.bytes }),
-            };
-            grid.device.pager().charge(bytes as usize);
-            self.opened.push(variable);
-            let (buffer, level) =
-                (Buffer::new(vec![0; bytes as usize]), grid.setup.plan.level(Target::Shared(variable)));
-            Box::new(Region::new(memory, buffer, None, level, self.clock.first_thread))
-        }))
+        self.shared[variable] = Some(Box::new(Region::new(memory, buffer, None, level, self.clock.first_thread)));
+        self.opened.push(variable);
     }
 }
 

@@ -48,11 +48,7 @@ pub fn target_of(path: &Path, address: u64) -> Option<(Target, i64)> {
 
 pub fn resolve(path: &mut Path, op: &MemoryOp, lane: usize, address: u64) -> Resolved {
     let Some((target, offset)) = target_of(path, address) else { return resolve_private(path, op, lane, address) };
-    let region = match target {
-        Target::Global(id) => path.grid.open(id, path.block.clock.first_thread).map(Some),
-        Target::Shared(variable) => Ok(path.block.open(path.grid, variable)),
-    };
-    let fault = match region {
+    let fault = match path.open(target) {
         Ok(None) => return wild(path, op, lane),
         Ok(Some(region)) if region.is_constant && op.verb() != Verb::Load => Fault::Constant,
         Ok(Some(region)) => match check_range(op, offset, region.buffer.len() as i64) {

@@ -312,12 +312,10 @@ impl<'a, 'm> Grid<'a, 'm> {
         self.regions.get_mut(id.index())?.as_deref_mut()
     }
 
-    /// `block` is the first thread of the block that needs it.
-    pub fn open(&mut self, id: AllocationId, block: u32) -> Result<&mut Region, Closed> {
-        let room = self.room_bytes();
-        let slot = self.regions.entry(id.index());
-        if let Some(region) = slot {
-            return Ok(region);
+    /// Gives the allocation a region, if it has none. `block` is the first thread of the block that needs it.
+    pub fn open(&mut self, id: AllocationId, block: u32) -> Result<(), Closed> {
+        if self.opened(id).is_some() {
+            return Ok(());
         }
         let Device { cuda, loans, held_bytes, .. } = &self.device;
         let allocation = &cuda.allocations[id];
@@ -328,7 +326,7 @@ impl<'a, 'm> Grid<'a, 'm> {
         }
         let heap_bytes = if allocation.space == Space::Heap { allocation.bytes as u64 } else { 0 };
         held_bytes.update(|held| held + heap_bytes + size_of::<Region>() as u64);
-        if held_bytes.get() > room {
+        if held_bytes.get() > self.room_bytes() {
             return Err(Closed::NoRoom);
         }
         let borrowed = loans.borrow(cuda, id).ok_or(Closed::NoRoom)?;
@@ -340,7 +338,8 @@ impl<'a, 'm> Grid<'a, 'm> {
         };
         let mut region = Region::new(Memory::Global(id), borrowed.buffer.clone(), Some(borrowed), level, block);
         region.is_constant = is_constant;
-        Ok(slot.insert(Box::new(region)))
+        *self.regions.entry(id.index()) = Some(Box::new(region));
+        Ok(())
     }
 
     /// For a block of the heap that has been freed.

@@ -1,7 +1,7 @@
 //! The lanes that are running, with all that their instructions can reach.
 
 use super::block::{Common, Group, Undefined, Warp};
-use super::grid::Grid;
+use super::grid::{Closed, Grid};
 use crate::emulator::lanes::{Lanes, Row, first_lane};
 use crate::emulator::log::Key;
 use crate::emulator::memory::Pager;
@@ -53,6 +53,18 @@ impl<'m> Path<'_, '_, 'm> {
     #[inline(always)]
     pub fn set(&mut self, to: Register, active: u32, values: &[Row; 2], undefined: Undefined) {
         self.warp.registers.set(self.group.frame, to, active, values, undefined);
+    }
+
+    /// `None` if there is no such shared variable.
+    #[inline(always)]
+    pub fn open(&mut self, target: Target) -> Result<Option<&mut Region>, Closed> {
+        if region_in(&mut self.grid.regions, &mut self.block.shared, target).is_none() {
+            match target {
+                Target::Global(id) => self.grid.open(id, self.block.clock.first_thread)?,
+                Target::Shared(variable) => self.block.open(self.grid, variable),
+            }
+        }
+        Ok(region_in(&mut self.grid.regions, &mut self.block.shared, target))
     }
 
     /// One that has been opened, with what it takes to reach its pages.

@@ -425,9 +425,9 @@ fn absorb(grid: &mut Grid, shares: Vec<Share>, footprints: &Overlay) {
             }
         }
         for (id, usage) in share.usage {
-            match grid.open(id, 0) {
-                Ok(own) => own.usage.add(usage),
-                Err(_) => grid.halt(Stop::OutOfMemory),
+            match grid.open(id, 0).ok().and_then(|()| grid.opened(id)) {
+                Some(own) => own.usage.add(usage),
+                None => grid.halt(Stop::OutOfMemory),
             }
         }
     }
