@@ -244,24 +244,7 @@ impl Footprint {
     #[inline(always)]
     pub fn try_add(&mut self, verb: Verb, first: i64, pattern: &Pattern) -> bool {
         if verb == Verb::Store {
-            return pattern.is_distinct()
-                && self.all_ready(
-                    verb,
-                    first,
-                    pattern,
-                    #[inline(always)]
-                    |line, bytes| line.touched() & bytes == 0,
-                )
-                && self.all_ready(
-                    verb,
-                    first,
-                    pattern,
-                    #[inline(always)]
-                    |line, bytes| {
-                        line.add(verb, bytes);
-                        true
-                    },
-                );
+            return pattern.is_distinct() && self.try_add_store(first, pattern);
         }
         self.all_ready(
             verb,
@@ -279,10 +262,47 @@ impl Footprint {
         )
     }
 
+    #[inline(always)]
+    fn try_add_store(&mut self, first: i64, pattern: &Pattern) -> bool {
+        let mut added = 0;
+        let add_if_fresh = inlined(
+            #[inline(always)]
+            |line: &mut Line, bytes| {
+                let is_fresh = line.touched() & bytes == 0;
+                if is_fresh {
+                    line.add(Verb::Store, bytes);
+                    added += 1;
+                }
+                is_fresh
+            },
+        );
+        let is_clear = self.all_ready(Verb::Store, first, pattern, add_if_fresh);
+        if !is_clear && added > 0 {
+            self.take_back_store(first, pattern, added);
+        }
+        is_clear
+    }
+
+    /// From its first so many lines, or it would seem to race with itself. The bytes stay defined, as they will be.
+    #[cold]
+    fn take_back_store(&mut self, first: i64, pattern: &Pattern, mut lines_left: usize) {
+        self.all_ready(Verb::Store, first, pattern, |line, bytes| {
+            line.written &= !bytes;
+            lines_left -= 1;
+            lines_left > 0
+        });
+    }
+
     /// Whether each line of an access is ready for it and passes the test, or else needs none.
     #[inline(always)]
-    fn all_ready(&mut self, verb: Verb, first: i64, pattern: &Pattern, test: impl Fn(&mut Line, u64) -> bool) -> bool {
-        let in_lines = inlined(
+    fn all_ready(
+        &mut self,
+        verb: Verb,
+        first: i64,
+        pattern: &Pattern,
+        mut test: impl FnMut(&mut Line, u64) -> bool,
+    ) -> bool {
+        let mut in_lines = inlined(
             #[inline(always)]
             |lines: &mut [Line], number: usize, bytes| {
                 lines.get_mut(number % PAGE_LINES).is_some_and(|it| test(it, bytes))
