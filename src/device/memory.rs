@@ -457,6 +457,22 @@ mod tests {
     }
 
     #[test]
+    fn only_the_devices_own_bytes_with_one_mark_and_no_fill_are_current() {
+        let mut rig = Rig::new(GIB);
+        let [own, managed] = [Space::Device, Space::Managed].map(|space| rig.allocate(space, 4 * PAGE_BYTES));
+        rig.store(own, 0, Contents::defined(vec![1; PAGE_BYTES + 1]), None).unwrap();
+        rig.store(own, 3 * PAGE_BYTES as i64, Contents::filled(PAGE_BYTES, 7), None).unwrap();
+        rig.page(managed, 0);
+        let lender = Lender { memory: &mut rig.memory, backing: &mut rig.host, lent: Vec::new() };
+        let mark = |id, page| lender.current_mark(id, page * PAGE_BYTES..(page + 1) * PAGE_BYTES);
+        assert_eq!(
+            [0, 1, 2, 3].map(|page| mark(own, page)),
+            [Some(Mark::DEFINED), None, Some(Mark::NEVER_WRITTEN), None]
+        );
+        assert_eq!(mark(managed, 0), None);
+    }
+
+    #[test]
     fn a_launch_reads_only_its_own_pages_of_host_memory_and_sees_held_stores() {
         let mut rig = Rig::new(GIB);
         let (id, work) = (rig.allocate(Space::Managed, GIB), rig.queue(StreamId::DEFAULT));

@@ -114,6 +114,14 @@ impl Buffer {
         let _ = unsafe { madvise(self.start.add(skipped).cast(), self.len - skipped, Advice::LinuxHugepage) };
     }
 
+    /// Has the system commit these pages now, so that stores to them do not fault.
+    pub fn commit(&self, range: Range<usize>) {
+        let start = self.part(&range);
+        let skipped = start.align_offset(rustix::param::page_size()).min(range.len());
+        // SAFETY: this advice changes no byte.
+        let _ = unsafe { madvise(start.add(skipped).cast(), range.len() - skipped, Advice::LinuxPopulateWrite) };
+    }
+
     pub fn zero(&self) {
         // SAFETY: these are all its bytes.
         unsafe { self.start.write_bytes(0, self.len) }

@@ -279,7 +279,7 @@ impl<'a> Loans<'a> {
             if *group_count == DENSE_GROUPS {
                 buffer.prefer_huge_pages();
             }
-            let bytes = number * GROUP_PAGES * PAGE_BYTES..buffer.len().min((number + 1) * GROUP_PAGES * PAGE_BYTES);
+            let bytes = group_range(number, buffer.len());
             let mark =
                 if id >= self.first_own { Some(Mark::NEVER_WRITTEN) } else { memory.current_mark(id, bytes.clone()) };
             let pages = (0..bytes.len().div_ceil(PAGE_BYTES)).map(|_| Page::default()).collect();
@@ -291,9 +291,19 @@ impl<'a> Loans<'a> {
 
 impl Borrowed {
     /// Makes the page current, and says what was known of it before the launch.
-    pub fn marks(&mut self, number: usize, Pager { loans, cuda, .. }: Pager) -> &PageMarks {
+    pub fn marks(&mut self, number: usize, Pager { loans, cuda, saving, .. }: Pager) -> &PageMarks {
         let (id, buffer, group_number) = (self.id, &self.buffer, number / GROUP_PAGES);
-        let group = self.groups.entry(group_number).get_or_insert_with(|| loans.group(id, group_number));
+        let group = self.groups.entry(group_number).get_or_insert_with(|| {
+            let group = loans.group(id, group_number);
+            // Otherwise a helper would take the faults while it holds the lock, and the others would wait.
+            if saving == Saving::Always
+                && group.common.is_none()
+                && group.pages[number % GROUP_PAGES].marks.get().is_none()
+            {
+                buffer.commit(group_range(group_number, buffer.len()));
+            }
+            group
+        });
         let own = &group.pages[number % GROUP_PAGES].marks;
         if let Some(marks) = group.common.as_ref().or(own.get()) {
             return marks;
@@ -388,6 +398,10 @@ impl PageMarks {
 /// A third of what the allocations leave is kept for what is not counted, such as the sets of bytes in a `Touched`.
 fn room_bytes(memory_bytes: u64, memory: &dyn GlobalMemory) -> u64 {
     memory_bytes.saturating_sub(memory.used_bytes()) / 3 * 2
+}
+
+fn group_range(group: usize, len: usize) -> Range<usize> {
+    group * GROUP_PAGES * PAGE_BYTES..len.min((group + 1) * GROUP_PAGES * PAGE_BYTES)
 }
 
 /// Within an allocation of `len` bytes.

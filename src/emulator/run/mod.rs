@@ -7,8 +7,6 @@ mod calls;
 mod faults;
 mod grid;
 mod launch;
-#[cfg(test)]
-mod limit_tests;
 mod order;
 mod path;
 mod printf;
@@ -18,6 +16,8 @@ mod schedule;
 mod stack;
 mod step;
 mod sync;
+#[cfg(test)]
+mod tests;
 mod transfer;
 mod waves;
 

@@ -2,6 +2,7 @@
 //! number of threads, nor leaving out the shadows.
 
 use std::fmt::Write;
+use std::ops::Range;
 
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
@@ -41,7 +42,8 @@ const GUARDS: [&str; 6] = [
     "setp.eq.u32 %p1, %r3, 700;",
     "mul.lo.u32 %r9, %r3, 2654435761; setp.lt.s32 %p1, %r9, 0;",
 ];
-const MEETINGS: [&str; 6] = [
+const MEETINGS: [&str; 7] = [
+    "membar.gl;",
     "bar.sync 0;",
     "bar.sync 0;",
     "bar.sync 0;",
@@ -50,12 +52,16 @@ const MEETINGS: [&str; 6] = [
     "shfl.sync.bfly.b32 %r4, %r4, 1, 31, -1;",
 ];
 
-/// The first is a mirror, and the last starts undefined.
+/// The first is a mirror, the second is current as it is lent, and the last starts undefined.
 struct Arrays;
 
 impl GlobalMemory for Arrays {
-    fn lend(&mut self, _: &Context, _: AllocationId) -> Option<Vec<u8>> {
-        Some(vec![0; ARRAY_BYTES])
+    fn lend(&mut self, _: &Context, id: AllocationId) -> Option<Vec<u8>> {
+        Some(vec![id.index() as u8; ARRAY_BYTES])
+    }
+
+    fn current_mark(&self, id: AllocationId, _: Range<usize>) -> Option<Mark> {
+        (id.index() == 1).then_some(Mark::DEFINED)
     }
 
     fn page_in(&mut self, _: &Context, id: AllocationId, page: usize, bytes: &mut [u8]) -> Option<PageMarks> {

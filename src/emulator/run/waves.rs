@@ -2,9 +2,9 @@
 //!
 //! The first blocks run on the caller's thread. If they are uneventful and much is left, the rest run in *waves*. Each
 //! thread then has a helper: a `Grid` of its own, which takes blocks a chunk at a time, stores straight into global
-//! memory, and keeps its own footprints. When the wave ends, those are laid over each other. If they show that no block
-//! read or wrote what another wrote, the order of the blocks made no difference. Atomics whose results are not used are
-//! kept back until then, and made in the blocks' order, so that even a sum of floats is always the same.
+//! memory, and keeps its own footprints. When no chunk is left, it lays those over the other helpers'. If they show that
+//! no block read or wrote what another wrote, the order of the blocks made no difference. Atomics whose results are not
+//! used are kept back until the wave ends, and made in the blocks' order, so that even a sum of floats is always the same.
 //!
 //! Anything else ends the attempt: a mistake, a `printf`, a fence, an atomic whose result is used, a wait for another
 //! block. Memory is rolled back, and the launch starts again, on one thread from that block on. It starts again in the

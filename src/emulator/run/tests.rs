@@ -1,4 +1,4 @@
-//! Launches that come near a limit of memory or time, where threads and restarts must not change the verdict.
+//! Launches that random ones do not come to: those near a limit of memory or time, and those that publish with a flag.
 
 use std::ops::ControlFlow;
 
@@ -83,6 +83,25 @@ fn a_loop_is_not_called_endless_when_earlier_attempts_took_the_time() {
         scheduler.report_endless(&mut grid, INSTRUCTIONS);
         let (found, _) = grid.log.finish();
         assert_eq!(found.iter().any(|found| matches!(found.mistake, KernelMistake::Endless)), is_endless);
+    }
+}
+
+#[test]
+fn what_one_lane_may_read_of_another_block_does_not_excuse_the_next() {
+    for (late_lanes, races) in [(0, 0), (16, 1)] {
+        // The first block stores, publishes, and stores again in some lanes. The second reads the flag and then all.
+        let body = format!(
+            "ld.param.u64 %rd1, [a0]; mad.wide.u32 %rd1, %r1, 4, %rd1;
+            setp.eq.u32 %p1, %block, 1; @%p1 bra read; setp.ne.u32 %p1, %block, 0; @%p1 ret;
+            st.global.u32 [%rd1], 1; bar.sync 0; membar.gl; red.global.add.u32 [%rd1 + 4096], 1;
+            setp.ge.u32 %p1, %r1, {}; @%p1 st.global.u32 [%rd1], 2; ret;
+            read: atom.global.add.u32 %r1, [%rd1 + 4096], 0; bar.sync 0;
+            ld.global.u32 %thread, [%rd1]; add.u32 %r1, %r1, %thread; st.global.u32 [%rd1 + 8192], %r1;",
+            BLOCK_THREADS - late_lanes
+        );
+        let found = launch(&body, BUDGET, Plan::default()).found;
+        assert!(found.iter().all(|it| matches!(it.mistake, KernelMistake::Race(_)) && it.count == 16), "{found:?}");
+        assert_eq!(found.len(), races);
     }
 }
 
