@@ -17,6 +17,7 @@ mod perform;
 mod recipes;
 mod resolve;
 mod resolve_launch;
+mod resolver;
 mod safety;
 mod scope;
 mod step;

@@ -1,6 +1,6 @@
 //! Resolves a `launch` step: which kernel it names, on what, and in what shape.
 
-use super::resolve::{Resolver, Target};
+use super::resolver::{Resolver, Target};
 use crate::array::{DType, Literal, Scalar};
 use crate::backend::LaunchShape;
 use crate::document::unknown_name;
