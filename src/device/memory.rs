@@ -6,14 +6,17 @@
 //! Queued work runs at once, so that what it touches is known. What it stores to host memory stays in the mirror until
 //! the host has waited for it, so a read that comes too early sees the old value, as it would on a GPU.
 
-use std::collections::HashMap;
 use std::ops::Range;
+
+use rustc_hash::FxHashMap;
 
 use super::causes::Cause;
 use super::contents::{Contents, Undefined};
 use super::held::HeldStores;
-use crate::emulator::{self, EmulatorBudget, GlobalMemory, Launch, Mark, PAGE_BYTES, PageMarks, Program, Run, Touched};
-use crate::rules::{AllocationId, ByteSet, Context, Place, Ticket, intersection};
+use crate::emulator::{
+    self, EmulatorBudget, GlobalMemory, Launch, Mark, PAGE_BYTES, PageMarks, Program, Run, Touched, Watch,
+};
+use crate::rules::{AllocationId, ByteSet, Clock, Context, Place, Ticket, intersection};
 
 /// Bytes move in pieces of this size, so that a copy takes no room of its own and stays in the cache.
 const PIECE_BYTES: usize = 64 << 10;
@@ -36,7 +39,7 @@ pub struct DeviceMemory {
     /// For all contents together, and for what `reserve` was asked for.
     pub limit_bytes: u64,
     used_bytes: u64,
-    arrays: HashMap<AllocationId, Array>,
+    arrays: FxHashMap<AllocationId, Array>,
     held: HeldStores,
 }
 
@@ -65,7 +68,7 @@ struct Lender<'a> {
 
 impl DeviceMemory {
     pub fn new(limit_bytes: u64) -> Self {
-        Self { limit_bytes, used_bytes: 0, arrays: HashMap::new(), held: HeldStores::default() }
+        Self { limit_bytes, used_bytes: 0, arrays: FxHashMap::default(), held: HeldStores::default() }
     }
 
     /// An allocation that is not added is the backing's, and gets a mirror when it needs one.
@@ -211,9 +214,9 @@ impl DeviceMemory {
         !self.held.is_empty()
     }
 
-    /// Hands the backing the held stores of the work that has ended.
-    pub fn deliver(&mut self, backing: &mut dyn Backing, has_ended: impl Fn(Ticket) -> bool) {
-        for (id, bytes) in self.held.take_ended(has_ended) {
+    /// Hands the backing the held stores of the work that the clock has seen, or all if there is none.
+    pub fn deliver(&mut self, backing: &mut dyn Backing, clock: Option<&Clock>) {
+        for (id, bytes) in self.held.take_ended(clock) {
             bytes.ranges().for_each(|range| backing.write(id, range.start, &self.arrays[&id].contents, range));
         }
     }
@@ -226,11 +229,12 @@ impl DeviceMemory {
         backing: &mut dyn Backing,
         program: &Program,
         launch: &Launch,
+        watch: Watch,
         budget: &mut EmulatorBudget,
     ) -> Run {
         let first_new = cuda.allocations.next_id();
         let mut lender = Lender { memory: self, backing, lent: Vec::new() };
-        let mut run = emulator::run(program, launch, cuda, &mut lender, budget);
+        let mut run = emulator::run(program, launch, watch, cuda, &mut lender, budget);
         let lent = lender.lent;
         for Touched { id, data, .. } in &mut run.touched {
             if *id >= first_new {
@@ -335,6 +339,13 @@ impl GlobalMemory for Lender<'_> {
         Some(contents.undefined.marks(at..end))
     }
 
+    fn current_mark(&self, id: AllocationId, bytes: Range<usize>) -> Option<Mark> {
+        match self.memory.arrays.get(&id)? {
+            Array { contents, source: Source::Contents, .. } => contents.current_mark(bytes),
+            _ => None,
+        }
+    }
+
     fn is_mirror(&self, id: AllocationId) -> bool {
         let is_backings = self.memory.arrays.get(&id).is_some_and(|array| matches!(array.source, Source::Backing));
         is_backings && self.memory.held.bytes(id).is_none()
@@ -363,7 +374,7 @@ mod tests {
     /// Host memory of ones, which remembers what is stored there and counts what is read.
     #[derive(Default)]
     struct Host {
-        stored: HashMap<usize, u8>,
+        stored: FxHashMap<usize, u8>,
         bytes_read: usize,
     }
 
@@ -440,10 +451,25 @@ mod tests {
         let id = rig.allocate(Space::Device, GIB);
         rig.store(id, 0, Contents::filled(PAGE_BYTES + 1, 7), None).unwrap();
         assert!(matches!(rig.page(id, 0), (bytes, PageMarks::Uniform(Mark::DEFINED)) if bytes == [7; PAGE_BYTES]));
-        assert!(
-            matches!(rig.page(id, 1).1, PageMarks::Mixed(marks) if marks[..2] == [Mark::DEFINED, Mark::NEVER_WRITTEN])
-        );
+        let marks = rig.page(id, 1).1;
+        assert_eq!([0, 1, 4095].map(|at| marks.at(at)), [Mark::DEFINED, Mark::NEVER_WRITTEN, Mark::NEVER_WRITTEN]);
         assert!(matches!(rig.page(id, 1000).1, PageMarks::Uniform(Mark::NEVER_WRITTEN)));
+    }
+
+    #[test]
+    fn only_the_devices_own_bytes_with_one_mark_and_no_fill_are_current() {
+        let mut rig = Rig::new(GIB);
+        let [own, managed] = [Space::Device, Space::Managed].map(|space| rig.allocate(space, 4 * PAGE_BYTES));
+        rig.store(own, 0, Contents::defined(vec![1; PAGE_BYTES + 1]), None).unwrap();
+        rig.store(own, 3 * PAGE_BYTES as i64, Contents::filled(PAGE_BYTES, 7), None).unwrap();
+        rig.page(managed, 0);
+        let lender = Lender { memory: &mut rig.memory, backing: &mut rig.host, lent: Vec::new() };
+        let mark = |id, page| lender.current_mark(id, page * PAGE_BYTES..(page + 1) * PAGE_BYTES);
+        assert_eq!(
+            [0, 1, 2, 3].map(|page| mark(own, page)),
+            [Some(Mark::DEFINED), None, Some(Mark::NEVER_WRITTEN), None]
+        );
+        assert_eq!(mark(managed, 0), None);
     }
 
     #[test]
@@ -459,14 +485,19 @@ mod tests {
     fn the_host_sees_a_byte_once_it_has_waited_for_its_last_store() {
         let mut rig = Rig::new(GIB);
         let (id, other) = (rig.allocate(Space::Pinned, 8), rig.cuda.order.add_stream(false));
-        let work = [StreamId::DEFAULT, StreamId::DEFAULT, other].map(|stream| rig.queue(stream));
+        let [first, beside] = [StreamId::DEFAULT, other].map(|stream| rig.queue(stream));
+        let mut seen = rig.cuda.order.before(StreamId::DEFAULT);
+        seen.join(&rig.cuda.order.before(other));
+        let work = [first, rig.queue(StreamId::DEFAULT), beside];
         for (by, at, bytes) in [(0, 0, vec![2; 3]), (1, 2, vec![3; 2]), (2, 6, vec![4])] {
             rig.store(id, at, Contents::defined(bytes), Some(work[by])).unwrap();
         }
         assert_eq!(rig.load(id, 0, 8).to_vec(), [2, 2, 3, 3, 1, 1, 4, 1]);
-        rig.memory.deliver(&mut rig.host, |ticket| ticket != work[1]);
-        assert_eq!(rig.host.stored, [(0, 2), (1, 2), (6, 4)].into());
-        rig.memory.deliver(&mut rig.host, |_| true);
+        rig.memory.deliver(&mut rig.host, Some(&Clock::default()));
+        assert!(rig.host.stored.is_empty());
+        rig.memory.deliver(&mut rig.host, Some(&seen));
+        assert_eq!(rig.host.stored, FxHashMap::from_iter([(0, 2), (1, 2), (6, 4)]));
+        rig.memory.deliver(&mut rig.host, None);
         assert_eq!((rig.host.stored[&2], rig.memory.has_held_stores()), (3, false));
     }
 

@@ -11,7 +11,7 @@ use super::sparse::Sparse;
 use crate::rules::AllocationId;
 
 /// Tags that have cleared nothing by the time that they take this much are dropped.
-const MAX_TRIAL_BYTES: usize = 64 << 10;
+const MAX_TRIAL_BYTES: usize = 512 << 10;
 
 /// Memory that threads share.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,9 +40,15 @@ pub struct Region {
     /// By page, for each byte: the mark of an undefined value that the launch stored there.
     stored_marks: Sparse<Option<Box<[Mark]>>>,
     pub is_constant: bool,
+    pub usage: Usage,
+}
+
+/// What kinds of access a region has had.
+#[derive(Default, Clone, Copy)]
+pub struct Usage {
     pub is_changed: bool,
+    pub has_loads_or_stores: bool,
     /// As in `Touched`.
-    pub is_only_atomic: bool,
     pub float_sizes: u32,
 }
 
@@ -51,6 +57,15 @@ pub enum Watch {
     Nothing,
     Owners { owners: Box<Owners>, trial_block: Option<u32> },
     Shadow(Box<Shadow>),
+}
+
+impl Usage {
+    #[inline(always)]
+    pub fn add(&mut self, other: Self) {
+        self.is_changed |= other.is_changed;
+        self.has_loads_or_stores |= other.has_loads_or_stores;
+        self.float_sizes |= other.float_sizes;
+    }
 }
 
 impl Region {
@@ -72,9 +87,7 @@ impl Region {
             watch,
             stored_marks: Sparse::default(),
             is_constant: false,
-            is_changed: false,
-            is_only_atomic: true,
-            float_sizes: 0,
+            usage: Usage::default(),
         }
     }
 
@@ -124,6 +137,10 @@ impl Region {
         }
     }
 
+    pub fn needs_owners(&self) -> bool {
+        matches!(&self.watch, Watch::Owners { owners, .. } if owners.is_needed)
+    }
+
     /// Ends a trial of owners if its block is not the one that is running, or it has grown large.
     #[inline(always)]
     fn review_trial(&mut self, block: u32) {
@@ -161,7 +178,7 @@ impl Region {
         let of_byte = |index: usize| match self.stored_mark(at + index) {
             _ if undefined >> index & 1 == 0 => Mark::DEFINED,
             Mark::DEFINED => match &mut self.footprint.borrowed {
-                Some(borrowed) => borrowed.mark_before(at + index, pager),
+                Some(borrowed) => borrowed.marks(at / PAGE_BYTES, pager).at(at % PAGE_BYTES + index),
                 None => Mark::NEVER_WRITTEN,
             },
             stored => stored,

@@ -124,7 +124,7 @@ impl Block {
     #[inline(always)]
     pub fn start(&mut self, grid: &mut Grid, position: u64) {
         let (setup, first_thread) = (grid.setup, position as u32 * grid.records.block_threads);
-        let (function, threads) = (&grid.program.functions[setup.kernel], setup.shape.block_threads() as u32);
+        let (function, threads) = (&grid.program.functions[setup.kernel], setup.launch.shape.block_threads() as u32);
         let frame = Frame { function: setup.kernel, gpu_stack_bytes: function.gpu_frame_bytes, ..Frame::default() };
         self.started_with = grid.instructions_left;
         self.common.start(grid.block_at(position), first_thread);
@@ -177,22 +177,19 @@ impl Common {
         self.shared.get_mut(variable)?.as_deref_mut()
     }
 
-    /// `None` if there is no such variable.
-    pub fn open(&mut self, grid: &mut Grid, variable: usize) -> Option<&mut Region> {
-        let declared = grid.program.shared.get(variable)?;
+    /// Gives the variable a region, if there is such a variable. It must have none yet.
+    pub fn open(&mut self, grid: &mut Grid, variable: usize) {
+        let Some(declared) = grid.program.shared.get(variable) else { return };
+        let name = declared.name.clone();
+        let (bytes, memory) = match (variable, grid.setup.launch.shape.dynamic_shared_bytes) {
+            (DYNAMIC_SHARED, bytes) => (bytes, Memory::DynamicShared { name, bytes }),
+            _ => (declared.bytes.min(1 << 20), Memory::Shared { name, bytes: declared.bytes }),
+        };
+        grid.device.pager().charge(bytes as usize);
+        let (buffer, level) = (Buffer::new(vec![0; bytes as usize]), grid.setup.plan.level(Target::Shared(variable)));
         self.shared.resize_with(self.shared.len().max(variable + 1), || None);
-        Some(self.shared[variable].get_or_insert_with(|| {
-            let name = declared.name.clone();
-            let (bytes, memory) = match (variable, grid.setup.shape.dynamic_shared_bytes) {
-                (DYNAMIC_SHARED, bytes) => (bytes, Memory::DynamicShared { name, bytes }),
-                _ => (declared.bytes.min(1 << 20), Memory::Shared { name, bytes: declared.bytes }),
-            };
-            grid.device.pager().charge(bytes as usize);
-            self.opened.push(variable);
-            let (buffer, level) =
-                (Buffer::new(vec![0; bytes as usize]), grid.setup.plan.level(Target::Shared(variable)));
-            Box::new(Region::new(memory, buffer, None, level, self.clock.first_thread))
-        }))
+        self.shared[variable] = Some(Box::new(Region::new(memory, buffer, None, level, self.clock.first_thread)));
+        self.opened.push(variable);
     }
 }
 
@@ -237,7 +234,7 @@ impl Warp {
     }
 
     fn special(&self, grid: &Grid, block: &Common, which: Special) -> Row {
-        let (shape, first) = (grid.setup.shape, self.clock.first_thread - block.clock.first_thread);
+        let (shape, first) = (grid.setup.launch.shape, self.clock.first_thread - block.clock.first_thread);
         Row::splat(match which {
             Special::Thread(axis) => {
                 return Row::from_fn(|lane| unflatten(u64::from(first) + lane as u64, shape.block)[axis]);
@@ -260,7 +257,7 @@ impl Warp {
             Special::GridSize(axis) => shape.grid[axis],
             Special::Warp => first / WARP_THREADS as u32,
             Special::DynamicSharedBytes => shape.dynamic_shared_bytes as u32,
-            Special::GridWorkspace(shift) => (grid.setup.grid_workspace.unwrap_or(0) >> shift) as u32,
+            Special::GridWorkspace(shift) => (grid.setup.launch.grid_workspace.unwrap_or(0) >> shift) as u32,
         })
     }
 }

@@ -48,11 +48,7 @@ pub fn target_of(path: &Path, address: u64) -> Option<(Target, i64)> {
 
 pub fn resolve(path: &mut Path, op: &MemoryOp, lane: usize, address: u64) -> Resolved {
     let Some((target, offset)) = target_of(path, address) else { return resolve_private(path, op, lane, address) };
-    let region = match target {
-        Target::Global(id) => path.grid.open(id, path.block.clock.first_thread).map(Some),
-        Target::Shared(variable) => Ok(path.block.open(path.grid, variable)),
-    };
-    let fault = match region {
+    let fault = match path.open(target) {
         Ok(None) => return wild(path, op, lane),
         Ok(Some(region)) if region.is_constant && op.verb() != Verb::Load => Fault::Constant,
         Ok(Some(region)) => match check_range(op, offset, region.buffer.len() as i64) {
@@ -105,7 +101,7 @@ fn resolve_private(path: &mut Path, op: &MemoryOp, lane: usize, address: u64) ->
             refuse(path, op, lane, fault, (0, Memory::Local { bytes: len.into() }), within)
         }
         Some((Window::Parameters, offset)) => {
-            let len = path.grid.setup.arguments.len();
+            let len = path.grid.setup.argument_bytes();
             let fault =
                 if op.verb() == Verb::Load { check_range(op, offset, len as i64) } else { Some(Fault::Constant) };
             match fault {
@@ -126,7 +122,7 @@ fn resolve_private(path: &mut Path, op: &MemoryOp, lane: usize, address: u64) ->
             // What the launch was given, or found in a variable that it never set, came from no `malloc` of its own.
             let may_be_own = match op.origin {
                 PointerOrigin::Parameter(_) => false,
-                PointerOrigin::StoredIn(id) => path.grid.opened(id).is_some_and(|it| it.is_changed),
+                PointerOrigin::StoredIn(id) => path.grid.opened(id).is_some_and(|it| it.usage.is_changed),
                 _ => true,
             };
             let found = match path.grid.failed_malloc {

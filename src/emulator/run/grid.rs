@@ -17,23 +17,20 @@ use crate::emulator::races::{Channels, Conflict, Records};
 use crate::emulator::region::{Level, Region, Target};
 use crate::emulator::sparse::Sparse;
 use crate::emulator::traffic::Meter;
-use crate::rules::{AllocationId, Context, Shape, Site, Space};
+use crate::rules::{AllocationId, Context, Space};
 
 /// Of each edge of the grid, no more blocks than this are moved forward.
 const MAX_EDGE_BLOCKS: u32 = 1024;
+/// Once so many arrays have needed owners, the others get them without a restart each.
+const MAX_RESTARTS_FOR_OWNERS: usize = 2;
 /// Of one helper. Each takes up to 600 bytes.
-pub const MAX_DEFERRED_ATOMICS: usize = 1 << 15;
+pub const MAX_DEFERRED_ATOMICS: usize = if cfg!(test) { 1 << 8 } else { 1 << 15 };
 
 /// What holds for a whole launch, as every thread of the emulator may see it.
 pub struct Setup<'a> {
     pub program: &'a Program,
     pub kernel: usize,
-    pub shape: Shape,
-    pub arguments: Vec<u8>,
-    pub at: Site,
-    pub grid_workspace: Option<u64>,
-    pub stack_bytes: Option<u64>,
-    pub max_output_bytes: usize,
+    pub launch: &'a Launch<'a>,
     pub deadline: Option<Instant>,
     pub plan: Plan,
 }
@@ -42,14 +39,14 @@ pub struct Setup<'a> {
 #[derive(Default)]
 pub struct Plan {
     pub levels: BTreeMap<Target, Level>,
-    /// For the global memory that is not in `levels`.
-    pub global_level: Level,
     /// How often some memory needed a closer watch.
     pub restarts: usize,
     /// All memory has a shadow and there is one thread, so that nothing can call for another attempt.
     pub is_last: bool,
     /// Blocks from this position in their order on run on one thread.
     pub serial_from: Option<u64>,
+    /// Those that the attempts ran, which took some of the launch's time.
+    pub undone_instructions: u64,
 }
 
 /// Why the launch has to start again.
@@ -71,6 +68,8 @@ pub struct Grid<'a, 'm> {
     pub share_bytes: u64,
     /// By allocation, once it is touched.
     pub regions: Sparse<Option<Box<Region>>>,
+    /// For a helper, in order: the allocations whose trial of owners has already shown that they need none.
+    pub without_trial: Arc<[usize]>,
     pub freed_lines: HashMap<AllocationId, u32>,
     pub records: Records,
     /// Threads are numbered by their block's position in this order.
@@ -88,6 +87,8 @@ pub struct Grid<'a, 'm> {
     pub output: Vec<u8>,
     pub assertions: Vec<u8>,
     pub has_async_copy: bool,
+    /// For the whole device.
+    pub has_fenced: bool,
     pub stop: Option<Stop>,
     pub restart: Option<Restart>,
     /// Some block did what may depend on the blocks before it, such as to use the result of an atomic.
@@ -181,31 +182,30 @@ pub struct BlockOrder {
     skipped_after: Arc<[u64]>,
 }
 
-impl<'a> Setup<'a> {
-    pub fn new(program: &'a Program, kernel: usize, launch: &Launch, deadline: Option<Instant>, plan: Plan) -> Self {
-        let mut arguments = launch.arguments.clone();
-        let declared_bytes = program.functions.get(kernel).and_then(|it| it.parameters.last()).map_or(0, |it| it.end());
-        arguments.resize(arguments.len().max(declared_bytes as usize), 0);
-        let Launch { shape, at, grid_workspace, stack_bytes, max_output_bytes, .. } = *launch;
-        Self { program, kernel, shape, arguments, at, grid_workspace, stack_bytes, max_output_bytes, deadline, plan }
-    }
-
+impl Setup<'_> {
     pub fn is_out_of_time(&self) -> bool {
         self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 
+    /// Arguments that the launch leaves out are zeros.
+    pub fn argument_bytes(&self) -> usize {
+        let declared = self.program.functions[self.kernel].parameters.last().map_or(0, |it| it.end());
+        self.launch.arguments.len().max(declared as usize)
+    }
+
     /// Little-endian, of up to eight bytes.
     pub fn argument(&self, at: usize, bytes: usize) -> u64 {
-        self.arguments.iter().skip(at).take(bytes).rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
+        self.launch.arguments.iter().skip(at).take(bytes).rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
     }
 }
 
 impl Plan {
     pub fn level(&self, target: Target) -> Level {
+        let with_owners = || self.levels.iter().filter(|it| matches!(it, (Target::Global(_), Level::Owners))).count();
         match (self.levels.get(&target), target) {
             _ if self.is_last => Level::Shadow,
             (Some(&level), _) => level,
-            (None, Target::Global(_)) => self.global_level,
+            (None, Target::Global(_)) if with_owners() >= MAX_RESTARTS_FOR_OWNERS => Level::Owners,
             (None, _) => Level::default(),
         }
     }
@@ -213,7 +213,7 @@ impl Plan {
 
 impl<'a, 'm> Grid<'a, 'm> {
     pub fn new(setup: &'a Setup<'a>, cuda: Cuda<'a>, loans: &'a Loans<'m>, instructions: u64) -> Self {
-        let block_threads = setup.shape.block_threads().next_multiple_of(32) as u32;
+        let block_threads = setup.launch.shape.block_threads().next_multiple_of(32) as u32;
         let saving = match cuda {
             _ if setup.plan.is_last => Saving::Never,
             Cuda::Main(_) => Saving::WhileRoom,
@@ -226,8 +226,9 @@ impl<'a, 'm> Grid<'a, 'm> {
             instructions_left: instructions,
             share_bytes: u64::MAX,
             regions: Sparse::default(),
+            without_trial: Arc::default(),
             freed_lines: HashMap::new(),
-            records: Records::new(setup.shape.blocks(), block_threads),
+            records: Records::new(setup.launch.shape.blocks(), block_threads),
             order: BlockOrder::default(),
             channels: Channels::default(),
             sites: Sparse::default(),
@@ -238,6 +239,7 @@ impl<'a, 'm> Grid<'a, 'm> {
             output: Vec::new(),
             assertions: Vec::new(),
             has_async_copy: false,
+            has_fenced: false,
             stop: None,
             restart: None,
             depends_on_order: false,
@@ -284,11 +286,11 @@ impl<'a, 'm> Grid<'a, 'm> {
 
     pub fn thread(&self, number: u32) -> Thread {
         let (position, index) = (number / self.records.block_threads, number % self.records.block_threads);
-        Thread { index: unflatten(index.into(), self.setup.shape.block), block: self.block_at(position.into()) }
+        Thread { index: unflatten(index.into(), self.setup.launch.shape.block), block: self.block_at(position.into()) }
     }
 
     pub fn block_at(&self, position: u64) -> [u32; 3] {
-        unflatten(self.order.number_at(position), self.setup.shape.grid)
+        unflatten(self.order.number_at(position), self.setup.launch.shape.grid)
     }
 
     /// For what `held_bytes` counts.
@@ -302,19 +304,18 @@ impl<'a, 'm> Grid<'a, 'm> {
     }
 
     pub fn is_out_of_memory(&self) -> bool {
-        self.held_bytes() > self.room_bytes() || self.device.loans.has_failed()
+        let loans = self.device.loans;
+        self.held_bytes() > self.room_bytes() || loans.has_failed() || (self.is_helper() && loans.is_full())
     }
 
     pub fn opened(&mut self, id: AllocationId) -> Option<&mut Region> {
         self.regions.get_mut(id.index())?.as_deref_mut()
     }
 
-    /// `block` is the first thread of the block that needs it.
-    pub fn open(&mut self, id: AllocationId, block: u32) -> Result<&mut Region, Closed> {
-        let room = self.room_bytes();
-        let slot = self.regions.entry(id.index());
-        if let Some(region) = slot {
-            return Ok(region);
+    /// Gives the allocation a region, if it has none. `block` is the first thread of the block that needs it.
+    pub fn open(&mut self, id: AllocationId, block: u32) -> Result<(), Closed> {
+        if self.opened(id).is_some() {
+            return Ok(());
         }
         let Device { cuda, loans, held_bytes, .. } = &self.device;
         let allocation = &cuda.allocations[id];
@@ -325,15 +326,20 @@ impl<'a, 'm> Grid<'a, 'm> {
         }
         let heap_bytes = if allocation.space == Space::Heap { allocation.bytes as u64 } else { 0 };
         held_bytes.update(|held| held + heap_bytes + size_of::<Region>() as u64);
-        if held_bytes.get() > room {
+        if held_bytes.get() > self.room_bytes() {
             return Err(Closed::NoRoom);
         }
         let borrowed = loans.borrow(cuda, id).ok_or(Closed::NoRoom)?;
         let is_constant = self.program.constant_variables.contains(&id);
-        let level = if is_constant { Level::Footprint } else { self.setup.plan.level(Target::Global(id)) };
+        let level = match self.setup.plan.level(Target::Global(id)) {
+            _ if is_constant => Level::Footprint,
+            Level::Trial if self.without_trial.binary_search(&id.index()).is_ok() => Level::Footprint,
+            level => level,
+        };
         let mut region = Region::new(Memory::Global(id), borrowed.buffer.clone(), Some(borrowed), level, block);
         region.is_constant = is_constant;
-        Ok(slot.insert(Box::new(region)))
+        *self.regions.entry(id.index()) = Some(Box::new(region));
+        Ok(())
     }
 
     /// For a block of the heap that has been freed.

@@ -16,8 +16,10 @@ mod schedule;
 mod stack;
 mod step;
 mod sync;
+#[cfg(test)]
+mod tests;
 mod transfer;
 mod waves;
 
-pub use launch::{EmulatorBudget, Launch, MAX_OUTPUT_BYTES, Progress, Run, Stop, Touched};
+pub use launch::{EmulatorBudget, Launch, MAX_OUTPUT_BYTES, Progress, Run, Stop, Touched, Watch};
 pub use waves::run;

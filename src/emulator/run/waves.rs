@@ -2,27 +2,29 @@
 //!
 //! The first blocks run on the caller's thread. If they are uneventful and much is left, the rest run in *waves*. Each
 //! thread then has a helper: a `Grid` of its own, which takes blocks a chunk at a time, stores straight into global
-//! memory, and keeps its own footprints. When the wave ends, those are laid over each other. If they show that no block
-//! read or wrote what another wrote, the order of the blocks made no difference. Atomics whose results are not used are
-//! kept back until then, and made in the blocks' order, so that even a sum of floats is always the same.
+//! memory, and keeps its own footprints. When no chunk is left, it lays those over the other helpers'. If they show that
+//! no block read or wrote what another wrote, the order of the blocks made no difference. Atomics whose results are not
+//! used are kept back until the wave ends, and made in the blocks' order, so that even a sum of floats is always the same.
 //!
 //! Anything else ends the attempt: a mistake, a `printf`, a fence, an atomic whose result is used, a wait for another
 //! block. Memory is rolled back, and the launch starts again, on one thread from that block on. It starts again in the
 //! same way when some memory has to be watched more closely for races.
 
 use std::collections::BTreeMap;
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range, RangeInclusive};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::grid::{BlockOrder, Cuda, DeferredAtomic, Grid, MAX_DEFERRED_ATOMICS, MemorySite, Plan, Restart, Setup};
-use super::launch::{EmulatorBudget, Launch, Progress, Run, Stop, Touched};
+use super::launch::{EmulatorBudget, Launch, Progress, Run, Stop, Touched, Watch};
 use super::schedule::Scheduler;
 use crate::emulator::arithmetic::DefaultFloatMode;
 use crate::emulator::memory::{GlobalMemory, Loans};
 use crate::emulator::mistake::{Lapse, Memory};
 use crate::emulator::program::Program;
-use crate::emulator::region::{Level, Region, Target};
+use crate::emulator::races::Overlay;
+use crate::emulator::region::{Level, Region, Target, Usage};
 use crate::emulator::sparse::Sparse;
 use crate::emulator::traffic::TrafficByLine;
 use crate::parallel;
@@ -30,18 +32,19 @@ use crate::rules::{AllocationId, Context};
 
 /// After so many restarts for a closer watch, the next attempt is the last, and watches everything.
 const MAX_RESTARTS: usize = 8;
-/// Once so many arrays have needed owners, the others get them without a restart each.
-const MAX_RESTARTS_FOR_OWNERS: usize = 2;
 /// The blocks that take the first so many instructions show what the launch is like. Unit tests have smaller
 /// figures here and below, so that their small launches run in waves too.
 const SAMPLE_INSTRUCTIONS: u64 = if cfg!(test) { 1 } else { 4096 };
 /// A launch of more instructions than this may meet a deadline, or the end of its user's patience.
 const LONG_LAUNCH: u64 = 16_000_000;
+/// With no deadline, a launch may run so many before it is seen to be long. Each look ends a wave.
+const MAX_UNSEEN: u64 = 16 * LONG_LAUNCH;
 /// Less than the first is not worth waking a thread for. The second bounds what a thread holds between two waves.
 const MIN_HELPER_INSTRUCTIONS: u64 = if cfg!(test) { 1 } else { 12_000 };
 const MAX_HELPER_INSTRUCTIONS: u64 = 8_000_000;
-/// So that the threads of a wave end at about the same time.
-const CHUNKS_PER_THREAD: u64 = 8;
+/// Large chunks keep threads off each other's pages. They shrink toward a wave's end, so that all threads end together.
+const MIN_CHUNK_INSTRUCTIONS: u64 = if cfg!(test) { 1 } else { 2000 };
+const MAX_CHUNK_INSTRUCTIONS: u64 = 1_000_000;
 /// A block that takes this many times the average, and is long too, may be endless. Only one thread can report that.
 const MAX_BLOCK_RATIO: u64 = 256;
 /// A wave ends soon after a helper has kept back so many atomics.
@@ -51,29 +54,31 @@ const WAVE_ATOMICS: u64 = MAX_DEFERRED_ATOMICS as u64 / 8;
 pub fn run(
     program: &Program,
     launch: &Launch,
+    watch: Watch,
     cuda: &mut Context,
     memory: &mut dyn GlobalMemory,
     budget: &mut EmulatorBudget,
 ) -> Run {
-    run_as_planned(program, launch, cuda, memory, budget, Plan::default())
+    run_as_planned(program, launch, watch, cuda, memory, budget, Plan::default())
 }
 
 /// `plan` is that of the first attempt.
 pub fn run_as_planned(
     program: &Program,
     launch: &Launch,
+    watch: Watch,
     cuda: &mut Context,
     memory: &mut dyn GlobalMemory,
     budget: &mut EmulatorBudget,
     plan: Plan,
 ) -> Run {
+    parallel::keep_freed_memory();
     let (kernel, _mode) = (program.kernel(launch.kernel), DefaultFloatMode::enter());
-    let mut setup = Setup::new(program, kernel.unwrap_or(usize::MAX), launch, budget.deadline, plan);
-    let (first_own, loans) = (cuda.allocations.next_id(), Loans::new(memory, cuda, budget.memory_bytes));
-    let mut undone_instructions = 0;
+    let mut setup = Setup { program, kernel: kernel.unwrap_or(usize::MAX), launch, deadline: budget.deadline, plan };
+    let (first_own, loans) = (cuda.allocations.next_id(), Loans::new(memory, cuda, budget.memory_bytes, launch.shape));
     loop {
         let mut grid = Grid::new(&setup, Cuda::Main(cuda), &loans, budget.instructions);
-        let mut attempt = Attempt { launch, budget: *budget, scheduler: Scheduler::default(), undone_instructions };
+        let mut attempt = Attempt { launch, watch, budget: *budget, scheduler: Scheduler::default() };
         match kernel {
             Some(_) => attempt.run(&mut grid),
             None => grid.halt(Stop::Unsupported { what: "a kernel that is not in the PTX".into(), line: 0 }),
@@ -92,8 +97,9 @@ pub fn run_as_planned(
             }
             return run;
         };
-        undone_instructions += budget.instructions - grid.instructions_left;
+        let undone_instructions = budget.instructions - grid.instructions_left;
         drop(grid);
+        setup.plan.undone_instructions += undone_instructions;
         loans.roll_back(cuda);
         revise(&mut setup.plan, why);
     }
@@ -108,10 +114,6 @@ fn revise(plan: &mut Plan, why: Restart) {
         // An earlier block may have been about to stop a wave too.
         Restart::SerialFrom(position) => plan.serial_from = Some(if plan.serial_from.is_some() { 0 } else { position }),
         Restart::WatchAll => plan.is_last = true,
-    }
-    let with_owners = plan.levels.iter().filter(|it| matches!(it, (Target::Global(_), Level::Owners)));
-    if with_owners.count() >= MAX_RESTARTS_FOR_OWNERS {
-        plan.global_level = Level::Owners;
     }
     plan.is_last |= plan.restarts >= MAX_RESTARTS;
 }
@@ -139,7 +141,7 @@ fn finish(mut grid: Grid, progress: Progress, first_own: AllocationId) -> (Run, 
     let mut touched = BTreeMap::new();
     for (id, mut region) in regions(grid.regions) {
         region.footprint.sweep();
-        let Region { is_only_atomic, float_sizes, .. } = *region;
+        let (is_only_atomic, float_sizes) = (!region.usage.has_loads_or_stores, region.usage.float_sizes);
         let read = region.footprint.bytes(|line| line.read | line.atomic);
         let (written, undefined) = (region.footprint.bytes(|line| line.changed()), region.stored_undefined());
         touched.insert(id, Touched { id, data: Vec::new(), read, written, undefined, is_only_atomic, float_sizes });
@@ -171,11 +173,10 @@ fn regions(all: Sparse<Option<Box<Region>>>) -> impl Iterator<Item = (Allocation
 
 struct Attempt<'a> {
     launch: &'a Launch<'a>,
+    watch: Watch<'a>,
     /// As the launch began.
     budget: EmulatorBudget,
     scheduler: Scheduler,
-    /// Of the earlier attempts, which took some of the time.
-    undone_instructions: u64,
 }
 
 /// What the threads of a wave share.
@@ -184,7 +185,7 @@ struct Wave {
     next: AtomicU64,
     end: u64,
     threads: usize,
-    chunk_blocks: u64,
+    chunk_blocks: RangeInclusive<u64>,
     max_block_instructions: u64,
     /// Helpers take no more chunks.
     is_closed: AtomicBool,
@@ -192,11 +193,14 @@ struct Wave {
     is_stopped: AtomicBool,
     blocks_done: AtomicU64,
     instructions: AtomicU64,
+    footprints: Overlay,
 }
 
 /// What a helper brings back.
 struct Share {
-    regions: Sparse<Option<Box<Region>>>,
+    usage: Vec<(AllocationId, Usage)>,
+    /// An allocation in which its blocks may race with another helper's.
+    contested: Option<AllocationId>,
     sites: Sparse<Option<Box<MemorySite>>>,
     deferred: Vec<DeferredAtomic>,
     is_inexact: bool,
@@ -227,8 +231,7 @@ impl Attempt<'_> {
             if self.scheduler.blocks_done() == blocks {
                 grid.stop = None;
             } else {
-                let undone = if grid.stop == Some(Stop::OutOfTime) { self.undone_instructions } else { 0 };
-                self.scheduler.report_endless(grid, self.budget.instructions, undone);
+                self.scheduler.report_endless(grid, self.budget.instructions);
             }
         }
     }
@@ -242,11 +245,12 @@ impl Attempt<'_> {
         if is_long && !grid.program.functions[grid.setup.kernel].may_wait_for_blocks {
             grid.order = BlockOrder::edges_first(self.launch.shape.grid, done);
         }
+        let unseen = if self.budget.deadline.is_some() { long } else { MAX_UNSEEN.min(grid.instructions_left / 2) };
         match (is_long, used < SAMPLE_INSTRUCTIONS) {
             (true, _) => blocks,
             (false, true) => done + 1,
             // Soon enough even if each block takes longer than the last, as over a triangle.
-            (false, false) => done.saturating_mul((long / used).isqrt().max(2)).min(blocks),
+            (false, false) => done.saturating_mul((unseen / used).isqrt().max(2)).min(blocks),
         }
     }
 
@@ -256,15 +260,14 @@ impl Attempt<'_> {
     }
 
     fn watch(&self, blocks_done: u64, instructions_left: u64) -> ControlFlow<()> {
-        let watch = self.launch.watch;
-        watch.map_or(ControlFlow::Continue(()), |watch| watch(self.progress(blocks_done, instructions_left)))
+        self.watch.map_or(ControlFlow::Continue(()), |watch| watch(self.progress(blocks_done, instructions_left)))
     }
 
     /// `None` if the next block should run on this thread. `average` is the instructions of a block so far. The wave
     /// goes no further than `end`.
     fn plan_wave(&self, grid: &Grid, average: u64, end: u64) -> Option<Wave> {
-        let (plan, start) = (&grid.setup.plan, self.scheduler.next);
-        if self.budget.threads < 2 || plan.is_last || !grid.is_uneventful() || !grid.device.loans.has_room_to_save() {
+        let (plan, loans, start) = (&grid.setup.plan, grid.device.loans, self.scheduler.next);
+        if self.budget.threads < 2 || plan.is_last || !grid.is_uneventful() || !loans.has_room_to_save() {
             return None;
         }
         // A shadow has to see every block's accesses.
@@ -282,24 +285,32 @@ impl Attempt<'_> {
         if threads < 2 {
             return None;
         }
-        let blocks = affordable.min(threads * CHUNKS_PER_THREAD.max(MAX_HELPER_INSTRUCTIONS / average));
+        let blocks = affordable.min(threads * (MAX_HELPER_INSTRUCTIONS / average).max(8));
+        let max_chunk = (MAX_CHUNK_INSTRUCTIONS / average)
+            .min(WAVE_ATOMICS / block_atomics)
+            .min(loans.room_bytes() / 8 / threads / (loans.saved_bytes() / start).max(1))
+            .max(1);
         Some(Wave {
             next: AtomicU64::new(start),
             end: start + blocks,
             threads: threads as usize,
-            chunk_blocks: (blocks / (threads * CHUNKS_PER_THREAD)).min(WAVE_ATOMICS / block_atomics).max(1),
+            chunk_blocks: (MIN_CHUNK_INSTRUCTIONS / average).clamp(1, max_chunk)..=max_chunk,
             max_block_instructions: average.saturating_mul(MAX_BLOCK_RATIO).max(LONG_LAUNCH),
             is_closed: AtomicBool::new(false),
             is_stopped: AtomicBool::new(false),
             blocks_done: AtomicU64::new(0),
             instructions: AtomicU64::new(0),
+            footprints: Overlay::new(),
         })
     }
 
     fn run_wave(&mut self, grid: &mut Grid, wave: &Wave) {
         let (start, left) = (self.scheduler.next, grid.instructions_left);
         let room = grid.room_bytes().saturating_sub(grid.held_bytes()) / wave.threads as u64;
+        let untried = grid.regions.iter().filter(|it| it.1.as_ref().is_some_and(|region| !region.needs_owners()));
+        let without_trial = Arc::from_iter(untried.map(|(index, _)| index));
         let helper = |_| Grid {
+            without_trial: Arc::clone(&without_trial),
             order: grid.order.clone(),
             share_bytes: room,
             ..Grid::new(grid.setup, Cuda::Helper(&grid.device.cuda), grid.device.loans, 0)
@@ -318,18 +329,19 @@ impl Attempt<'_> {
         // The budget must not run out unseen within the wave.
         let used = wave.instructions.load(Relaxed);
         let overrun = (used >= left).then_some(Restart::SerialFrom(start));
+        grid.instructions_left = left.saturating_sub(used);
         if let Some(why) = shares.iter().filter_map(|share| share.restart).chain(overrun).min() {
             return grid.start_again(why);
         }
-        grid.instructions_left -= used;
         self.scheduler.next += wave.blocks_done.load(Relaxed);
         if is_interrupted.get() {
             grid.halt(Stop::Interrupted);
         } else if shares.iter().any(|share| share.stop == Some(Stop::OutOfTime)) {
             grid.halt(Stop::OutOfTime);
         }
+        debug_assert!(shares.iter().all(|share| share.deferred.len() <= MAX_DEFERRED_ATOMICS));
         let mut deferred = Vec::from_iter(shares.iter_mut().flat_map(|share| share.deferred.drain(..)));
-        shares.into_iter().for_each(|share| absorb(grid, share));
+        absorb(grid, shares, &wave.footprints);
         grid.global_atomics += deferred.len() as u64;
         deferred.sort_by_key(|atomic| atomic.block);
         for DeferredAtomic { id, bytes, combine, lanes, .. } in deferred {
@@ -352,10 +364,11 @@ impl Wave {
             if self.is_stopped.load(Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
         let (mut scheduler, granted) = (Scheduler::default(), self.max_block_instructions.min(instructions));
-        while grid.stop.is_none() && !self.is_closed.load(Relaxed) {
-            let start = self.next.fetch_add(self.chunk_blocks, Relaxed);
+        while grid.stop.is_none()
+            && let Some(chunk) = self.take_chunk()
+        {
             let (mut done, mut used) = (0, 0);
-            for position in start..self.end.min(start + self.chunk_blocks) {
+            for position in chunk {
                 (scheduler.next, grid.instructions_left) = (position, granted);
                 scheduler.run_next(&mut grid, &watch);
                 used += granted - grid.instructions_left;
@@ -372,36 +385,61 @@ impl Wave {
             self.blocks_done.fetch_add(done, Relaxed);
             let is_spent = self.instructions.fetch_add(used, Relaxed) + used >= instructions / 2;
             let is_full = grid.deferred.len() as u64 >= WAVE_ATOMICS || !grid.device.loans.has_room_to_save();
-            if done < self.chunk_blocks || is_spent || is_full {
+            if grid.stop.is_some() || is_spent || is_full {
                 self.is_closed.store(true, Relaxed);
             }
         }
-        let Grid { mut regions, sites, deferred, is_inexact, has_async_copy, restart, stop, .. } = grid;
-        regions.values_mut().flatten().for_each(|region| region.footprint.sweep());
-        Share { regions, sites, deferred, is_inexact, has_async_copy, restart, stop }
+        let Grid { regions: own, sites, deferred, is_inexact, has_async_copy, restart, stop, .. } = grid;
+        let (mut usage, mut contested) = (Vec::new(), None);
+        for (id, region) in regions(own) {
+            usage.push((id, region.usage));
+            if self.footprints.add(id, region.footprint) {
+                contested = Some(id);
+            }
+        }
+        Share { usage, contested, sites, deferred, is_inexact, has_async_copy, restart, stop }
+    }
+
+    /// The positions of its blocks.
+    fn take_chunk(&self) -> Option<Range<u64>> {
+        let end_of_chunk = |start: u64| {
+            let half_a_share = (self.end - start) / (2 * self.threads as u64);
+            self.end.min(start + half_a_share.clamp(*self.chunk_blocks.start(), *self.chunk_blocks.end()))
+        };
+        let take = |start| (start < self.end && !self.is_closed.load(Relaxed)).then(|| end_of_chunk(start));
+        let start = self.next.fetch_update(Relaxed, Relaxed, take).ok()?;
+        Some(start..end_of_chunk(start))
     }
 }
 
-fn absorb(grid: &mut Grid, share: Share) {
-    grid.is_inexact |= share.is_inexact;
-    grid.has_async_copy |= share.has_async_copy;
-    for (at, theirs) in share.sites.into_entries().filter_map(|(at, site)| Some((at, site?))) {
-        match grid.sites.entry(at) {
-            Some(own) => own.meter.absorb(theirs.meter),
-            none => *none = Some(theirs),
+fn absorb(grid: &mut Grid, shares: Vec<Share>, footprints: &Overlay) {
+    let mut contested = None;
+    for share in shares {
+        grid.is_inexact |= share.is_inexact;
+        grid.has_async_copy |= share.has_async_copy;
+        contested = contested.or(share.contested);
+        for (at, theirs) in share.sites.into_entries().filter_map(|(at, site)| Some((at, site?))) {
+            match grid.sites.entry(at) {
+                Some(own) => own.meter.absorb(theirs.meter),
+                none => *none = Some(theirs),
+            }
+        }
+        for (id, usage) in share.usage {
+            match grid.open(id, 0).ok().and_then(|()| grid.opened(id)) {
+                Some(own) => own.usage.add(usage),
+                None => grid.halt(Stop::OutOfMemory),
+            }
         }
     }
-    for (id, theirs) in regions(share.regions) {
-        if grid.open(id, 0).is_err() {
-            return grid.halt(Stop::OutOfMemory);
+    for ((id, number), page) in footprints.pages() {
+        if let Some(own) = grid.regions.entry(id.index())
+            && own.footprint.absorb(number, page, grid.device.pager())
+        {
+            contested = Some(id);
         }
-        let Some(own) = grid.regions.entry(id.index()) else { continue };
-        own.is_changed |= theirs.is_changed;
-        own.is_only_atomic &= theirs.is_only_atomic;
-        own.float_sizes |= theirs.float_sizes;
-        // A launch that has been stopped has no time for another attempt.
-        if own.footprint.absorb(&theirs.footprint, grid.device.pager()) && grid.stop.is_none() {
-            grid.start_again(Restart::Watch(Target::Global(id), Level::Shadow));
-        }
+    }
+    // A launch that has been stopped has no time for another attempt.
+    if let (Some(id), None) = (contested, &grid.stop) {
+        grid.start_again(Restart::Watch(Target::Global(id), Level::Shadow));
     }
 }

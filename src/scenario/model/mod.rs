@@ -16,6 +16,8 @@ mod outcome;
 mod perform;
 mod recipes;
 mod resolve;
+mod resolve_launch;
+mod resolver;
 mod safety;
 mod scope;
 mod step;
