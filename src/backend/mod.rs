@@ -23,7 +23,9 @@ pub enum Choice {
 /// Opens a back end, which is then bound to the calling thread.
 pub fn open(choice: Choice, device: u32, heap_bytes: u64) -> Result<Box<dyn Backend>> {
     if choice != Choice::Cpu {
-        match cuda::Cuda::open(device, heap_bytes) {
+        // Only those who name this back end get it on gpumem's own driver.
+        let found = if choice == Choice::Auto { cuda::driver::gpu_count().map(drop) } else { Ok(()) };
+        match found.and_then(|()| cuda::Cuda::open(device, heap_bytes)) {
             Ok(gpu) => return Ok(Box::new(gpu)),
             Err(Error::Absent(reason)) if choice == Choice::Auto => tracing::warn!("using the CPU back end: {reason}"),
             Err(error) => return Err(error),

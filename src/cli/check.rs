@@ -9,7 +9,7 @@ use super::job::{self, Finished};
 use super::target::Target;
 use super::terminal::{self, Exit, Page, YELLOW};
 use super::{Failure, batch};
-use crate::backend::cuda::driver::device_count;
+use crate::backend::cuda::driver::gpu_count;
 use crate::backend::{Choice, Error};
 use crate::bench::result::{Verdict, quantile};
 use crate::bench::{BenchmarkResult, HEADLINES, Suite};
@@ -65,7 +65,7 @@ fn local_gpus(given: &Target) -> Result<Vec<(String, Target)>, Failure> {
     if given.backend == Choice::Cpu {
         return Ok(vec![on(Choice::Cpu, None)]);
     }
-    match (device_count(), given.device) {
+    match (gpu_count(), given.device) {
         // The CPU back end gives the verdict for a host with no GPU, in the same form as any other.
         (Err(Error::Absent(reason)), _) => {
             eprintln!("note: {reason}");

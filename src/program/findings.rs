@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
+use super::driver_words::reworded;
 use crate::emulator;
 use crate::explain::{FindingKind, MemoryState, RaceSides, Repeat, Severity, TrafficByKernel, TrafficRow, Words};
 use crate::ptx::file_and_line;
@@ -142,13 +143,15 @@ pub struct Findings {
     pub traffic: TrafficByKernel,
     /// Counts every mistake, reported or not, so that a call can see whether it made one.
     pub mistakes: u64,
+    /// The last function that was called, if it is the driver's. Findings then name the driver's functions.
+    pub driver_function: Option<&'static str>,
     publisher: Publisher,
 }
 
 impl Findings {
     pub fn new(publisher: Publisher) -> Self {
         let report = Checked { is_wholly_checked: true, is_repeatable: true, ..Checked::default() };
-        Self { report, traffic: TrafficByKernel::default(), mistakes: 0, publisher }
+        Self { report, traffic: TrafficByKernel::default(), mistakes: 0, driver_function: None, publisher }
     }
 
     /// For the child of a fork, whose report is its own.
@@ -156,7 +159,10 @@ impl Findings {
         *self = Self::new(self.publisher.clone());
     }
 
-    pub fn add(&mut self, finding: ProgramFinding) {
+    pub fn add(&mut self, mut finding: ProgramFinding) {
+        if let Some(function) = self.driver_function {
+            (finding.message, finding.fix) = (reworded(&finding.message, function), reworded(&finding.fix, function));
+        }
         self.report.is_repeatable = false;
         let findings = &mut self.report.findings;
         let key = |it: &ProgramFinding| ((it.kind, it.severity), it.line);

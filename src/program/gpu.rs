@@ -7,6 +7,7 @@ use crate::rules::{
 };
 
 pub const NAME: &str = "gpumem emulator";
+pub const PCI_BUS_ID: &str = "0000:00:00.0";
 /// For a library's kernel, which the build does not measure.
 pub const USUAL_REGISTERS: u32 = 32;
 const LEAST_ARCHITECTURE: u32 = 75;

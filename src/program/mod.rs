@@ -10,6 +10,8 @@ mod calls;
 mod checks;
 mod codes;
 mod debug;
+mod driver;
+mod driver_words;
 mod files;
 mod findings;
 mod gpu;

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::call_site::{CallSite, NOWHERE};
 use super::codes::{Code, Outcome};
 use super::debug::DebugInfo;
+use super::driver::Driver;
 use super::files::Files;
 use super::findings::{Findings, Meter, Publisher};
 use super::gpu::{DEFAULT_LIMITS, Gpu, USUAL_REGISTERS};
@@ -70,6 +71,7 @@ pub struct Runtime {
     pub threads: Threads,
     pub code: DeviceCode,
     pub queues: Queues,
+    pub driver: Driver,
     pub errors: HashMap<ThreadNumber, LastError>,
     pub names: Names,
     pub operands: HashMap<String, Operand>,
@@ -364,6 +366,7 @@ impl Runtime {
             threads: Threads::default(),
             code: DeviceCode::default(),
             queues: Queues::default(),
+            driver: Driver::default(),
             errors: HashMap::new(),
             names: Names::of_program(move |site| files.describe(site)),
             operands: HashMap::new(),

@@ -13,6 +13,7 @@ mod compare;
 mod custom;
 mod device;
 mod diagram;
+mod driver;
 mod emulator;
 mod escapes;
 mod exec;

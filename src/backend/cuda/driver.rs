@@ -53,8 +53,22 @@ pub(super) fn get<T>(mut value: T, call: impl FnOnce(&mut T) -> CUresult) -> Res
     check(call(&mut value)).map(|()| value)
 }
 
+/// Whether the driver is gpumem's own emulator, as under `gpumem exec`.
+pub fn is_emulated() -> bool {
+    // SAFETY: loads NVIDIA's library or our own, and only looks a name up.
+    unsafe { sys::is_culib_present() && sys::culib().get::<*const c_void>(b"gpumem_unsupported\0").is_ok() }
+}
+
+/// Counts real GPUs only, so that no result from the CPU poses as a GPU's.
+pub fn gpu_count() -> backend::Result<u32> {
+    if is_emulated() {
+        return Err(backend::Error::Absent("the driver (libcuda.so.1) is gpumem's own emulator".into()));
+    }
+    device_count()
+}
+
 /// Loads the driver and counts its devices.
-pub fn device_count() -> backend::Result<u32> {
+fn device_count() -> backend::Result<u32> {
     // SAFETY: loads NVIDIA's library. Without this probe, cudarc panics at the first call.
     if !unsafe { sys::is_culib_present() } {
         return Err(backend::Error::Absent("no NVIDIA driver was found (libcuda.so.1)".into()));

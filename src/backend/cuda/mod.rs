@@ -44,6 +44,9 @@ pub struct Cuda {
 impl Cuda {
     pub fn open(ordinal: u32, heap_bytes: u64) -> Result<Self> {
         let (info, attributes) = device::open(ordinal)?;
+        if driver::is_emulated() {
+            tracing::warn!("the driver is gpumem's own emulator, so no result or time is a GPU's");
+        }
         driver::set_heap_bytes(heap_bytes)?;
         let kernels = Kernels::load(&attributes).map_err(|error| {
             Error::Failed(format!("the kernels need CUDA 12.0 and compute capability 6.0, and did not load: {error}"))

@@ -130,7 +130,7 @@ fn prepare(body: &str) -> (Program, Launch<'static>, Context) {
         mov.u32 %block, %ctaid.x; mov.u32 %r1, %tid.x; mad.lo.u32 %thread, %block, {BLOCK_THREADS}, %r1;
         {body} ret; }}"
     );
-    let (program, _) = load(&ptx, &[SourceFile { name: "k.cu", text: "" }], &mut |_| unreachable!()).unwrap();
+    let (program, _) = load(&[&ptx], &SourceFile::only("k.cu", ""), &mut |_| unreachable!()).unwrap();
     let (mut cuda, bytes) = (Context::new(Platform::UNKNOWN), BLOCKS * BLOCK_THREADS * THREAD_BYTES);
     let array = Allocation::new(Space::Device, bytes.into(), Origin::Allocated(Site(0)));
     let ids = [(); ARRAYS].map(|()| cuda.allocations.add(array.clone()));

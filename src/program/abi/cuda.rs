@@ -9,9 +9,11 @@ use super::host_functions::{self, Waited};
 use super::internal::{Dim3, launch_as};
 use crate::program::calls::allocations::{self, Destination};
 use crate::program::calls::kernels::{self, Configuration};
-use crate::program::calls::{Caller, call, copies, queries, streams};
+use crate::program::calls::{Caller, call, contexts, copies, queries, streams};
 use crate::program::checks::memory;
 use crate::program::codes::{self, Code};
+use crate::program::driver::PRIMARY;
+use crate::program::gpu::PCI_BUS_ID;
 use crate::program::host::{raw, stack};
 use crate::program::state::Runtime;
 use crate::rules::{Call, Space};
@@ -54,9 +56,13 @@ api! {
     cudaHostRegister(address: u64, bytes: u64, flags: u32) |c| allocations::register(c, address, bytes, flags);
     cudaHostUnregister(address: u64) |c| allocations::unregister(c, address);
     cudaHostGetDevicePointer(out: u64, address: u64, flags: u32) |c| queries::device_pointer_of_host(c, out, address, flags);
-    cudaDeviceReset() |c| allocations::reset(c);
+    cudaDeviceReset() |c| contexts::end(c, PRIMARY);
 
     cudaMemcpy(to: u64, from: u64, bytes: u64, kind: u32) |c| copies::plain(c, [to, from, bytes], kind, None);
+    cudaMemcpyPeer(to: u64, to_device: i32, from: u64, from_device: i32, bytes: u64)
+        |c| queries::check_device(c, to_device | from_device).and_then(|()| copies::plain(c, [to, from, bytes], copies::ON_DEVICE, None));
+    cudaMemcpyPeerAsync(to: u64, to_device: i32, from: u64, from_device: i32, bytes: u64, stream: u64)
+        |c| queries::check_device(c, to_device | from_device).and_then(|()| copies::plain(c, [to, from, bytes], copies::ON_DEVICE, Some(stream)));
     cudaMemcpyAsync(to: u64, from: u64, bytes: u64, kind: u32, stream: u64) |c| copies::plain(c, [to, from, bytes], kind, Some(stream));
     cudaMemcpy2D(to: u64, to_pitch: u64, from: u64, from_pitch: u64, width: u64, height: u64, kind: u32)
         |c| copies::pitched(c, [to, to_pitch, from, from_pitch], [width, height], kind, None);
@@ -99,7 +105,7 @@ api! {
 
     cudaDeviceSynchronize() |c| c.make(Call::DeviceSync).map(drop);
     cudaThreadSynchronize() |c| c.make(Call::DeviceSync).map(drop);
-    cudaThreadExit() |c| allocations::reset(c);
+    cudaThreadExit() |c| contexts::end(c, PRIMARY);
     cudaStreamCreate(out: u64) |c| streams::create(c, out, 0, 0);
     cudaStreamCreateWithFlags(out: u64, flags: u32) |c| streams::create(c, out, flags, 0);
     cudaStreamCreateWithPriority(out: u64, flags: u32, priority: i32) |c| streams::create(c, out, flags, priority);
@@ -109,6 +115,7 @@ api! {
     cudaStreamGetFlags(stream: u64, out: u64) |c| streams::properties(c, stream).and_then(|(flags, _)| c.give(out, flags));
     cudaStreamGetPriority(stream: u64, out: u64) |c| streams::properties(c, stream).and_then(|(_, it)| c.give(out, it));
     cudaStreamGetDevice(stream: u64, out: u64) |c| streams::resolve(c, stream).and_then(|_| c.give(out, 0_i32));
+    cudaStreamSetAttribute(stream: u64) |c| streams::resolve(c, stream).map(drop);
     cudaStreamIsCapturing(stream: u64, out: u64) |c| streams::resolve(c, stream).and_then(|_| c.give(out, 0_i32));
     cudaStreamWaitEvent(stream: u64, event: u64, flags: u32) |c| streams::make_stream_wait(c, stream, event, flags);
     cudaEventCreate(out: u64) |c| streams::create_event(c, out, 0);
@@ -152,6 +159,10 @@ api! {
     cudaDeviceSetCacheConfig() |_c| Ok(());
     cudaDeviceGetCacheConfig(out: u64) |c| c.give(out, 0_i32);
     cudaDeviceSetSharedMemConfig() |_c| Ok(());
+    cudaDeviceGetSharedMemConfig(out: u64) |c| c.give(out, 1_i32);
+    cudaCtxResetPersistingL2Cache() |_c| Ok(());
+    cudaDeviceGetPCIBusId(out: u64, room: i32, device: i32)
+        |c| queries::check_device(c, device).and_then(|()| contexts::give_text(c, out, room, PCI_BUS_ID));
     cudaMemGetInfo(free: u64, total: u64) |c| queries::memory_info(c, free, total);
     cudaPointerGetAttributes(out: u64, address: u64) |c| queries::pointer_attributes(c, out, address);
     cudaGetSymbolAddress(out: u64, symbol: u64) |c| queries::symbol_address(c, out, symbol);
@@ -195,7 +206,7 @@ exports! {
 per_thread_names!(cudaLaunchKernelExC cudaLaunchHostFunc cudaStreamAddCallback);
 
 /// `arguments` is given the stream's status, and gives nothing if the function is then left out.
-fn queue_host_function(
+pub fn queue_host_function(
     name: &'static str,
     stream: u64,
     function: u64,
@@ -237,7 +248,7 @@ fn queue_host_function(
 }
 
 /// From a `cudaLaunchConfig_t`.
-fn read_configuration(address: u64) -> Configuration {
+pub fn read_configuration(address: u64) -> Configuration {
     const ATTRIBUTE_BYTES: u64 = 72;
     const COOPERATIVE: u32 = 2;
     let ([grid, block], [shared_bytes, stream, attributes]): ([[u32; 3]; 2], [u64; 3]) =
@@ -248,6 +259,6 @@ fn read_configuration(address: u64) -> Configuration {
     Configuration { grid, block, shared_bytes, stream, is_cooperative }
 }
 
-fn without_version(name: &'static str) -> &'static str {
-    name.strip_suffix("_v2").unwrap_or(name)
+pub fn without_version(name: &'static str) -> &'static str {
+    name.split_once("_v").map_or(name, |(plain, _)| plain)
 }

@@ -6,7 +6,7 @@ use std::mem::ManuallyDrop;
 use super::entry::{caller, exports, per_thread_names, runtime, unlisted};
 use crate::program::call_site::CallSite;
 use crate::program::calls::kernels::{self, Configuration};
-use crate::program::calls::{Caller, call, modules};
+use crate::program::calls::{Caller, call, driver_modules, modules};
 use crate::program::checks::report;
 use crate::program::codes::{self, Code, Outcome};
 use crate::program::findings::Stopped;
@@ -26,7 +26,7 @@ thread_local! {
 
 // Every other function of the runtime and of the driver ends the run, by its name.
 #[cfg(target_arch = "x86_64")]
-std::arch::global_asm!(include_str!("unsupported.s"), options(att_syntax));
+std::arch::global_asm!(include_str!("unsupported.s"), include_str!("unsupported_driver.s"), options(att_syntax));
 
 exports! {
     fn __cudaRegisterFatBinary(wrapper: u64) -> u64 {
@@ -90,6 +90,10 @@ exports! {
             popped_at.into_iter().for_each(|at| c.move_to_launch(at, stub));
             codes::number(call::in_context(c, |c| kernels::launch(c, stub, configuration, arguments)))
         })
+    }
+
+    fn gpumem_compiled(cubin: u64, cubin_bytes: u64, ptx: u64) {
+        driver_modules::note_compiled(raw::bytes(cubin..cubin + cubin_bytes).into(), raw::text(ptx));
     }
 
     fn gpumem_unsupported(name: u64) {

@@ -2,11 +2,13 @@
 #![expect(unsafe_code, reason = "the program calls these as C functions")]
 
 mod cuda;
+mod driver;
 mod entry;
 mod hooks;
 mod host_functions;
 mod internal;
 mod libc_calls;
+mod lookup;
 mod process;
 
 pub use process::{CRASHES, INTERRUPT, Setup, install, when_first_called};

@@ -26,34 +26,33 @@
 
     unsupported __cudaGetProcAddress, __cudaRegisterUnifiedTable, cudaArrayGetInfo, cudaArrayGetMemoryRequirements
     unsupported cudaArrayGetPlane, cudaArrayGetSparseProperties, cudaCreateChannelDesc, cudaCreateSurfaceObject
-    unsupported cudaCreateTextureObject, cudaCtxResetPersistingL2Cache, cudaDestroyExternalMemory
-    unsupported cudaDestroyExternalSemaphore, cudaDestroySurfaceObject, cudaDestroyTextureObject
-    unsupported cudaDeviceDisablePeerAccess, cudaDeviceFlushGPUDirectRDMAWrites, cudaDeviceGetByPCIBusId
-    unsupported cudaDeviceGetGraphMemAttribute, cudaDeviceGetHostAtomicCapabilities, cudaDeviceGetNvSciSyncAttributes
-    unsupported cudaDeviceGetP2PAtomicCapabilities, cudaDeviceGetP2PAttribute, cudaDeviceGetPCIBusId
-    unsupported cudaDeviceGetSharedMemConfig, cudaDeviceGetTexture1DLinearMaxWidth, cudaDeviceGraphMemTrim
-    unsupported cudaDeviceRegisterAsyncNotification, cudaDeviceSetGraphMemAttribute, cudaDeviceSetMemPool
-    unsupported cudaDeviceUnregisterAsyncNotification, cudaEGLStreamConsumerAcquireFrame, cudaEGLStreamConsumerConnect
-    unsupported cudaEGLStreamConsumerConnectWithFlags, cudaEGLStreamConsumerDisconnect
+    unsupported cudaCreateTextureObject, cudaDestroyExternalMemory, cudaDestroyExternalSemaphore
+    unsupported cudaDestroySurfaceObject, cudaDestroyTextureObject, cudaDeviceDisablePeerAccess
+    unsupported cudaDeviceFlushGPUDirectRDMAWrites, cudaDeviceGetByPCIBusId, cudaDeviceGetGraphMemAttribute
+    unsupported cudaDeviceGetHostAtomicCapabilities, cudaDeviceGetNvSciSyncAttributes
+    unsupported cudaDeviceGetP2PAtomicCapabilities, cudaDeviceGetP2PAttribute, cudaDeviceGetTexture1DLinearMaxWidth
+    unsupported cudaDeviceGraphMemTrim, cudaDeviceRegisterAsyncNotification, cudaDeviceSetGraphMemAttribute
+    unsupported cudaDeviceSetMemPool, cudaDeviceUnregisterAsyncNotification, cudaEGLStreamConsumerAcquireFrame
+    unsupported cudaEGLStreamConsumerConnect, cudaEGLStreamConsumerConnectWithFlags, cudaEGLStreamConsumerDisconnect
     unsupported cudaEGLStreamConsumerReleaseFrame, cudaEGLStreamProducerConnect, cudaEGLStreamProducerDisconnect
     unsupported cudaEGLStreamProducerPresentFrame, cudaEGLStreamProducerReturnFrame, cudaEventCreateFromEGLSync
     unsupported cudaExternalMemoryGetMappedBuffer, cudaExternalMemoryGetMappedMipmappedArray, cudaFreeArray
     unsupported cudaFreeMipmappedArray, cudaFuncGetName, cudaFuncGetParamInfo, cudaGLGetDevices, cudaGLMapBufferObject
-    unsupported cudaGLMapBufferObjectAsync, cudaGLRegisterBufferObject, cudaGLSetBufferObjectMapFlags
-    unsupported cudaGLSetGLDevice, cudaGLUnmapBufferObject, cudaGLUnmapBufferObjectAsync, cudaGLUnregisterBufferObject
-    unsupported cudaGetChannelDesc, cudaGetDriverEntryPoint, cudaGetDriverEntryPointByVersion, cudaGetExportTable
-    unsupported cudaGetFuncBySymbol, cudaGetKernel, cudaGetMipmappedArrayLevel, cudaGetSurfaceObjectResourceDesc
-    unsupported cudaGetTextureObjectResourceDesc, cudaGetTextureObjectResourceViewDesc
-    unsupported cudaGetTextureObjectTextureDesc, cudaGraphAddChildGraphNode, cudaGraphAddDependencies
-    unsupported cudaGraphAddEmptyNode, cudaGraphAddEventRecordNode, cudaGraphAddEventWaitNode
-    unsupported cudaGraphAddExternalSemaphoresSignalNode, cudaGraphAddExternalSemaphoresWaitNode, cudaGraphAddHostNode
-    unsupported cudaGraphAddKernelNode, cudaGraphAddMemAllocNode, cudaGraphAddMemFreeNode, cudaGraphAddMemcpyNode
-    unsupported cudaGraphAddMemcpyNode1D, cudaGraphAddMemcpyNodeFromSymbol, cudaGraphAddMemcpyNodeToSymbol
-    unsupported cudaGraphAddMemsetNode, cudaGraphAddNode, cudaGraphChildGraphNodeGetGraph, cudaGraphClone
-    unsupported cudaGraphConditionalHandleCreate, cudaGraphCreate, cudaGraphDebugDotPrint, cudaGraphDestroy
-    unsupported cudaGraphDestroyNode, cudaGraphEventRecordNodeGetEvent, cudaGraphEventRecordNodeSetEvent
-    unsupported cudaGraphEventWaitNodeGetEvent, cudaGraphEventWaitNodeSetEvent, cudaGraphExecChildGraphNodeSetParams
-    unsupported cudaGraphExecDestroy, cudaGraphExecEventRecordNodeSetEvent, cudaGraphExecEventWaitNodeSetEvent
+    unsupported cudaGLMapBufferObjectAsync, cudaGLRegisterBufferObject, cudaGLSetBufferObjectMapFlags, cudaGLSetGLDevice
+    unsupported cudaGLUnmapBufferObject, cudaGLUnmapBufferObjectAsync, cudaGLUnregisterBufferObject, cudaGetChannelDesc
+    unsupported cudaGetDriverEntryPoint, cudaGetDriverEntryPointByVersion, cudaGetExportTable, cudaGetFuncBySymbol
+    unsupported cudaGetKernel, cudaGetMipmappedArrayLevel, cudaGetSurfaceObjectResourceDesc
+    unsupported cudaGetTextureObjectResourceDesc, cudaGetTextureObjectResourceViewDesc, cudaGetTextureObjectTextureDesc
+    unsupported cudaGraphAddChildGraphNode, cudaGraphAddDependencies, cudaGraphAddEmptyNode, cudaGraphAddEventRecordNode
+    unsupported cudaGraphAddEventWaitNode, cudaGraphAddExternalSemaphoresSignalNode
+    unsupported cudaGraphAddExternalSemaphoresWaitNode, cudaGraphAddHostNode, cudaGraphAddKernelNode
+    unsupported cudaGraphAddMemAllocNode, cudaGraphAddMemFreeNode, cudaGraphAddMemcpyNode, cudaGraphAddMemcpyNode1D
+    unsupported cudaGraphAddMemcpyNodeFromSymbol, cudaGraphAddMemcpyNodeToSymbol, cudaGraphAddMemsetNode
+    unsupported cudaGraphAddNode, cudaGraphChildGraphNodeGetGraph, cudaGraphClone, cudaGraphConditionalHandleCreate
+    unsupported cudaGraphCreate, cudaGraphDebugDotPrint, cudaGraphDestroy, cudaGraphDestroyNode
+    unsupported cudaGraphEventRecordNodeGetEvent, cudaGraphEventRecordNodeSetEvent, cudaGraphEventWaitNodeGetEvent
+    unsupported cudaGraphEventWaitNodeSetEvent, cudaGraphExecChildGraphNodeSetParams, cudaGraphExecDestroy
+    unsupported cudaGraphExecEventRecordNodeSetEvent, cudaGraphExecEventWaitNodeSetEvent
     unsupported cudaGraphExecExternalSemaphoresSignalNodeSetParams, cudaGraphExecExternalSemaphoresWaitNodeSetParams
     unsupported cudaGraphExecGetFlags, cudaGraphExecHostNodeSetParams, cudaGraphExecKernelNodeSetParams
     unsupported cudaGraphExecMemcpyNodeSetParams, cudaGraphExecMemcpyNodeSetParams1D
@@ -83,22 +82,22 @@
     unsupported cudaLibraryGetKernel, cudaLibraryGetKernelCount, cudaLibraryGetManaged, cudaLibraryGetUnifiedFunction
     unsupported cudaLibraryLoadData, cudaLibraryLoadFromFile, cudaLibraryUnload, cudaLogsCurrent, cudaLogsDumpToFile
     unsupported cudaLogsDumpToMemory, cudaLogsRegisterCallback, cudaLogsUnregisterCallback, cudaMalloc3DArray
-    unsupported cudaMallocArray, cudaMallocMipmappedArray, cudaMemDiscardAndPrefetchBatchAsync
-    unsupported cudaMemDiscardBatchAsync, cudaMemGetDefaultMemPool, cudaMemGetMemPool, cudaMemPoolCreate
-    unsupported cudaMemPoolDestroy, cudaMemPoolExportPointer, cudaMemPoolExportToShareableHandle, cudaMemPoolGetAccess
+    unsupported cudaMallocArray, cudaMallocMipmappedArray, cudaMemDiscardAndPrefetchBatchAsync, cudaMemDiscardBatchAsync
+    unsupported cudaMemGetDefaultMemPool, cudaMemGetMemPool, cudaMemPoolCreate, cudaMemPoolDestroy
+    unsupported cudaMemPoolExportPointer, cudaMemPoolExportToShareableHandle, cudaMemPoolGetAccess
     unsupported cudaMemPoolGetAttribute, cudaMemPoolImportFromShareableHandle, cudaMemPoolImportPointer
     unsupported cudaMemPoolSetAccess, cudaMemPrefetchBatchAsync, cudaMemRangeGetAttribute, cudaMemRangeGetAttributes
     unsupported cudaMemSetMemPool, cudaMemcpy2DArrayToArray, cudaMemcpy2DFromArray, cudaMemcpy2DFromArrayAsync
     unsupported cudaMemcpy2DToArray, cudaMemcpy2DToArrayAsync, cudaMemcpy3DBatchAsync, cudaMemcpy3DPeer
     unsupported cudaMemcpy3DPeerAsync, cudaMemcpyArrayToArray, cudaMemcpyBatchAsync, cudaMemcpyFromArray
-    unsupported cudaMemcpyFromArrayAsync, cudaMemcpyPeer, cudaMemcpyPeerAsync, cudaMemcpyToArray
-    unsupported cudaMemcpyToArrayAsync, cudaMipmappedArrayGetMemoryRequirements, cudaMipmappedArrayGetSparseProperties
+    unsupported cudaMemcpyFromArrayAsync, cudaMemcpyToArray, cudaMemcpyToArrayAsync
+    unsupported cudaMipmappedArrayGetMemoryRequirements, cudaMipmappedArrayGetSparseProperties
     unsupported cudaOccupancyAvailableDynamicSMemPerBlock, cudaOccupancyMaxActiveClusters
-    unsupported cudaOccupancyMaxPotentialClusterSize, cudaSetDoubleForDevice, cudaSetDoubleForHost
-    unsupported cudaSetValidDevices, cudaSignalExternalSemaphoresAsync, cudaSignalExternalSemaphoresAsync_v2
-    unsupported cudaStreamBeginCapture, cudaStreamBeginCaptureToGraph, cudaStreamCopyAttributes, cudaStreamEndCapture
-    unsupported cudaStreamGetAttribute, cudaStreamGetCaptureInfo, cudaStreamGetCaptureInfo_v2, cudaStreamGetId
-    unsupported cudaStreamSetAttribute, cudaStreamUpdateCaptureDependencies, cudaThreadExchangeStreamCaptureMode
-    unsupported cudaThreadGetCacheConfig, cudaThreadGetLimit, cudaThreadSetCacheConfig, cudaThreadSetLimit
-    unsupported cudaUserObjectCreate, cudaUserObjectRelease, cudaUserObjectRetain, cudaVDPAUGetDevice
-    unsupported cudaVDPAUSetVDPAUDevice, cudaWaitExternalSemaphoresAsync, cudaWaitExternalSemaphoresAsync_v2
+    unsupported cudaOccupancyMaxPotentialClusterSize, cudaSetDoubleForDevice, cudaSetDoubleForHost, cudaSetValidDevices
+    unsupported cudaSignalExternalSemaphoresAsync, cudaSignalExternalSemaphoresAsync_v2, cudaStreamBeginCapture
+    unsupported cudaStreamBeginCaptureToGraph, cudaStreamCopyAttributes, cudaStreamEndCapture, cudaStreamGetAttribute
+    unsupported cudaStreamGetCaptureInfo, cudaStreamGetCaptureInfo_v2, cudaStreamGetId
+    unsupported cudaStreamUpdateCaptureDependencies, cudaThreadExchangeStreamCaptureMode, cudaThreadGetCacheConfig
+    unsupported cudaThreadGetLimit, cudaThreadSetCacheConfig, cudaThreadSetLimit, cudaUserObjectCreate
+    unsupported cudaUserObjectRelease, cudaUserObjectRetain, cudaVDPAUGetDevice, cudaVDPAUSetVDPAUDevice
+    unsupported cudaWaitExternalSemaphoresAsync, cudaWaitExternalSemaphoresAsync_v2

@@ -18,6 +18,7 @@ use crate::program::host::{machine_code, raw};
 use crate::program::source::{sole_arguments, variables_in};
 use crate::program::state::{LastError, LastWork, Runtime};
 use crate::program::threads::own_number;
+use crate::program::{driver, driver_words};
 use crate::rules::{AllocationId, Call, Effect, Intent, Place, Pointer, Queued, Site, Type};
 use crate::toolchain::symbols;
 
@@ -128,6 +129,25 @@ impl<'a> Caller<'a> {
         require(condition, otherwise).inspect_err(|_| self.why = Some(why.into()))
     }
 
+    /// Gives the calling thread's current context. Only a call of the driver can be without one.
+    pub fn require_context(&mut self) -> Outcome<u64> {
+        self.runtime.driver.usable().map_err(|(code, why)| {
+            self.why = Some(why.into());
+            code
+        })
+    }
+
+    pub fn is_of_driver(&self) -> bool {
+        driver::is_of_driver(self.call_site.callee)
+    }
+
+    /// The name and the description of a status, in the API that was called.
+    fn status_texts(&self, outcome: Outcome) -> [String; 2] {
+        let number = codes::number(outcome);
+        let of_driver = if self.is_of_driver() { driver_words::texts(number) } else { None };
+        of_driver.unwrap_or(codes::texts(number)).map(|text| text.to_string_lossy().into_owned())
+    }
+
     /// Reports what the rules found. A call that would crash the host goes on, within the memory that it was given.
     pub fn judge(&mut self, effect: &Effect) -> Outcome {
         effect.mistakes.iter().for_each(|mistake| blame::mistake(self.runtime, &self.call_site, mistake));
@@ -168,14 +188,21 @@ pub fn in_context(caller: &mut Caller, function: impl FnOnce(&mut Caller) -> Out
     let mistakes = caller.runtime.findings.mistakes;
     caller.runtime.threads.begin_call(&mut caller.runtime.cuda.order);
     let is_too_late = caller.runtime.is_forked_too_late;
+    let (name, is_of_driver) = (caller.call_site.callee, caller.is_of_driver());
+    caller.runtime.findings.driver_function = is_of_driver.then_some(name);
+    let is_initialized = caller.runtime.driver.begin_call(name);
+    let sticky_error = |caller: &Caller| caller.runtime.sticky_error().filter(|_| !driver::outlives_faults(name));
     let outcome = caller
         .require(!is_too_late, Code::InitializationError, "this process was forked from one that had begun to use CUDA")
-        .and_then(|()| caller.runtime.sticky_error().map_or_else(|| function(caller), Err));
+        .and_then(|()| caller.require(is_initialized, Code::InitializationError, "cuInit has not been called"))
+        .and_then(|()| sticky_error(caller).map_or_else(|| function(caller), Err))
+        .map_err(|code| if is_of_driver { driver_words::code(code) } else { code });
+    note_use_of_context(caller);
     if caller.has_queued || caller.sets_pointer.is_some() {
         note_what_goes_unseen(caller);
     }
     memory::deliver(caller.runtime);
-    let sticky = caller.runtime.sticky_error();
+    let sticky = sticky_error(caller);
     let outcome = sticky.map_or(outcome, Err);
     if let Err(code) = outcome.or_else(|code| if code == Code::NotReady { Ok(()) } else { Err(code) }) {
         note_failure(caller, code, sticky.is_some() || caller.runtime.findings.mistakes != mistakes);
@@ -187,6 +214,15 @@ pub fn in_context(caller: &mut Caller, function: impl FnOnce(&mut Caller) -> Out
     outcome
 }
 
+fn note_use_of_context(Caller { runtime, has_queued, sets_pointer, .. }: &mut Caller) {
+    let handles = runtime.queues.streams.len() + runtime.queues.events.len();
+    if !runtime.driver.end_call(*has_queued || sets_pointer.is_some(), handles) {
+        let why = "Several contexts are in use at once, and were taken for one. So neither the order between them was \
+                   checked, nor which of them owns what.";
+        runtime.findings.lapse(why.into());
+    }
+}
+
 /// For a call that allocates or queues work. One that only asks about the device leaves nothing to check.
 fn note_what_goes_unseen(Caller { runtime, call_site, frame, .. }: &mut Caller) {
     if !runtime.is_standalone {
@@ -194,7 +230,7 @@ fn note_what_goes_unseen(Caller { runtime, call_site, frame, .. }: &mut Caller) 
     }
     // Such code may poll for a store, and nothing would see that.
     if !call_site.is_checked {
-        memory::deliver_stores(runtime, |_| true);
+        memory::deliver_stores(runtime, None);
     } else if !runtime.threads.is_own_order_known() && runtime.host.is_program_checked {
         let why = "CUDA is used from OpenMP's tasks, or from a thread that an unchecked library started, so the order \
                    between host threads was not checked.";
@@ -228,10 +264,11 @@ fn note_failure(caller: &mut Caller, code: Code, is_explained: bool) {
     let (function, at) = (caller.call_site.callee, caller.call_site.at);
     let is_out_of_memory = code == Code::MemoryAllocation;
     let is_known = uses_result(caller);
-    let earlier = caller.runtime.errors.remove(&own_number()).filter(|it| it.launched_since.is_none());
-    let mut ignored = earlier.map(|it| it.ignored).unwrap_or_default();
+    let earlier = caller.runtime.errors.get(&own_number()).filter(|it| it.launched_since.is_none());
+    let mut ignored = earlier.map(|it| it.ignored.clone()).unwrap_or_default();
     if !is_known && !is_explained {
-        let (failure, why) = (code.to_string(), caller.why.take());
+        let [name, description] = caller.status_texts(Err(code));
+        let (failure, why) = (format!("{name} ({description})"), caller.why.take());
         report::provisional(
             caller.runtime,
             at,
@@ -248,7 +285,10 @@ fn note_failure(caller: &mut Caller, code: Code, is_explained: bool) {
     }
     // What is explained already cannot also be stale.
     let error = LastError { code, function, at, ignored, is_known: is_known && !is_explained, launched_since: None };
-    caller.runtime.errors.insert(own_number(), error);
+    // The driver has no last error.
+    if !caller.is_of_driver() {
+        caller.runtime.errors.insert(own_number(), error);
+    }
     caller.runtime.findings.report.has_failed_call = true;
 }
 
@@ -289,7 +329,7 @@ fn uses_result(caller: &Caller) -> bool {
 
 fn list(caller: &mut Caller, outcome: Outcome) {
     if caller.runtime.findings.report.calls.len() < MAX_CALLS {
-        let status = codes::texts(codes::number(outcome))[0].to_string_lossy().into_owned();
+        let [status, _] = caller.status_texts(outcome);
         let state = caller.runtime.job.with_state.then(|| draw(caller.runtime, &caller.call_site));
         let name = caller.kernel.take().map_or(caller.call_site.callee.into(), |kernel| format!("{kernel}<<<>>>"));
         caller.runtime.findings.report.calls.push(CallRow { name, line: Line::of(caller.call_site.at), status, state });

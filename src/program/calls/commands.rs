@@ -26,7 +26,7 @@ pub fn run(caller: &mut Caller, command: &Command) -> Outcome {
     match command {
         Command::Copy(Memcpy { to, .. }) | Command::Fill(Memset { to, .. }) if to.is_empty() => Ok(()),
         Command::Copy(memcpy) => copy(caller, memcpy),
-        Command::Fill(memset) => fill(caller, memset),
+        Command::Fill(memset) => fill(caller, memset, &[memset.value as u8]),
         Command::Launch(kernel) => launch(caller, kernel),
     }
 }
@@ -112,8 +112,9 @@ fn check_copy(caller: &mut Caller, &Memcpy { first_row, to, from }: &Memcpy) -> 
     Ok(())
 }
 
-fn fill(caller: &mut Caller, memset: &Memset) -> Outcome {
-    let (to, value, stream, at) = (memset.to, memset.value as u8, memset.stream(), caller.call_site.at);
+/// Repeats `pattern` along each row, which is not empty.
+pub fn fill(caller: &mut Caller, memset: &Memset, pattern: &[u8]) -> Outcome {
+    let (to, stream, at) = (memset.to, memset.stream(), caller.call_site.at);
     let mut effect = Effect::default();
     memset.call(to.span()).check(&caller.runtime.cuda, &mut effect);
     caller.judge(&effect)?;
@@ -125,7 +126,7 @@ fn fill(caller: &mut Caller, memset: &Memset) -> Outcome {
     for store in memset.stores() {
         order::check(caller.runtime, at, &store, None, &after, Some(stream));
         if IS_THREADED.load(Ordering::Relaxed) {
-            let differs = |old: Contents| old.to_vec().iter().any(|&byte| byte != value);
+            let differs = |old: Contents| old.to_vec().iter().zip(pattern.iter().cycle()).any(|(old, new)| old != new);
             if overwrite.is_none() && memory::any_piece(caller.runtime, store.pointer.place, to.width, differs) {
                 overwrite = Some(WholeUse::Overwrite);
             }
@@ -143,7 +144,10 @@ fn fill(caller: &mut Caller, memset: &Memset) -> Outcome {
     let Caller { runtime, call_site, .. } = caller;
     order::note_use(runtime, &work, to.start.place.allocation(), overwrite);
     if !runtime.cuda.errors.has_struck_by(&work.after) {
-        let row = Contents::filled(to.width as usize, value);
+        let row = match pattern.iter().all(|&byte| byte == pattern[0]) {
+            true => Contents::filled(to.width as usize, pattern[0]),
+            false => Contents::defined(pattern.repeat(to.width as usize / pattern.len())),
+        };
         for store in memset.stores() {
             memory::store(runtime, call_site, store.pointer.place, &row, Some(work.ticket));
             order::note(runtime, call_site, &work, &store);

@@ -12,7 +12,11 @@ use crate::program::codes::{Code, Outcome};
 use crate::program::host::raw;
 use crate::rules::{Direction, Place, Pointer, Space, Transfer};
 
-const DEFAULT_KIND: u32 = 4;
+/// The values of `cudaMemcpyKind`.
+pub const TO_DEVICE: u32 = 1;
+pub const TO_HOST: u32 = 2;
+pub const ON_DEVICE: u32 = 3;
+pub const DEFAULT_KIND: u32 = 4;
 
 pub fn plain(caller: &mut Caller, [to, from, bytes]: [u64; 3], kind: u32, stream: Option<u64>) -> Outcome {
     let (to, from) = (caller.pointer(0, to), caller.pointer(1, from));
@@ -59,7 +63,7 @@ pub fn from_symbol(
 
 pub fn memset(caller: &mut Caller, to: u64, value: i32, bytes: u64, stream: Option<u64>) -> Outcome {
     let to = caller.pointer(0, to);
-    let memset = fill(caller, Rows::one(to, bytes), value, stream)?;
+    let memset = fill(caller, Rows::one(to, bytes), value, 1, stream)?;
     if bytes == 0 {
         lints::swapped_memset(caller.runtime, &caller.call_site, &memset);
     } else if !caller.call_site.is_in_library {
@@ -79,15 +83,29 @@ pub fn memset_pitched(
     to: u64,
     pitch: u64,
     value: i32,
+    extent: [u64; 2],
+    stream: Option<u64>,
+) -> Outcome {
+    memset_elements(caller, [to, pitch], value, 1, extent, stream)
+}
+
+/// `width` counts elements of 1, 2 or 4 bytes, each of which gets that much of `value`.
+pub fn memset_elements(
+    caller: &mut Caller,
+    [to, pitch]: [u64; 2],
+    value: i32,
+    element_bytes: u64,
     [width, height]: [u64; 2],
     stream: Option<u64>,
 ) -> Outcome {
-    let to = Rows { start: caller.pointer(0, to), pitch, width, height };
+    let is_aligned = to.is_multiple_of(element_bytes) && (height <= 1 || pitch.is_multiple_of(element_bytes));
+    let to = Rows { start: caller.pointer(0, to), pitch, width: width.saturating_mul(element_bytes), height };
     caller.targets.extend(to.start.place.allocation());
+    caller.require(is_aligned, Code::InvalidValue, "its address or its pitch is no multiple of an element's size")?;
     if height > 1 {
         check_pitch(caller, to, Code::InvalidValue)?;
     }
-    fill(caller, to, value, stream).map(drop)
+    fill(caller, to, value, element_bytes, stream).map(drop)
 }
 
 /// `parameters` is the address of a `cudaMemcpy3DParms`.
@@ -166,11 +184,14 @@ fn copy(caller: &mut Caller, to: Rows, from: Rows, kind: u32, stream: Option<u64
     commands::run(caller, &Command::Copy(Memcpy { first_row, to, from }))
 }
 
-fn fill(caller: &mut Caller, to: Rows, value: i32, stream: Option<u64>) -> Outcome<Memset> {
+fn fill(caller: &mut Caller, to: Rows, value: i32, element_bytes: u64, stream: Option<u64>) -> Outcome<Memset> {
     caller.targets.extend(to.start.place.allocation());
     let stream = stream.or(caller.has_per_thread_stream.then_some(0));
     let stream = stream.map(|handle| streams::resolve(caller, handle)).transpose()?;
     let memset = Memset { to, value: value.into(), stream };
+    if element_bytes > 1 && !to.is_empty() {
+        return commands::fill(caller, &memset, &value.to_le_bytes()[..element_bytes as usize]).map(|()| memset);
+    }
     commands::run(caller, &Command::Fill(memset)).map(|()| memset)
 }
 

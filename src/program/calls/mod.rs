@@ -3,7 +3,10 @@
 pub mod allocations;
 pub mod call;
 mod commands;
+pub mod contexts;
 pub mod copies;
+pub mod driver_memory;
+pub mod driver_modules;
 pub mod kernels;
 pub mod modules;
 pub mod queries;

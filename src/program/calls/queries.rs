@@ -51,6 +51,12 @@ pub fn memory_info(caller: &mut Caller, free_out: u64, total_out: u64) -> Outcom
 }
 
 pub fn pointer_attributes(caller: &mut Caller, out: u64, address: u64) -> Outcome {
+    let attributes = describe_pointer(caller, address);
+    caller.give(out, attributes)
+}
+
+/// As a `cudaPointerAttributes`.
+pub fn describe_pointer(caller: &mut Caller, address: u64) -> [u64; 3] {
     const NO_DEVICE: i32 = -2;
     let place = caller.pointer(1, address).place;
     let allocation =
@@ -61,7 +67,7 @@ pub fn pointer_attributes(caller: &mut Caller, out: u64, address: u64) -> Outcom
         Some(_) if !caller.runtime.cuda.allocations.is_pageable(place) => (1, 0, address, address),
         _ => (0, NO_DEVICE, 0, 0),
     };
-    caller.give(out, [kind | u64::from(device as u32) << 32, on_device, on_host])
+    [kind | u64::from(device as u32) << 32, on_device, on_host]
 }
 
 pub fn device_pointer_of_host(caller: &mut Caller, out: u64, address: u64, flags: u32) -> Outcome {
@@ -87,6 +93,13 @@ pub fn symbol(caller: &mut Caller, symbol: u64) -> Outcome<[u64; 2]> {
 
 /// Fills the members that `cudaFuncAttributes` has had in every toolkit.
 pub fn kernel_attributes(caller: &mut Caller, out: u64, stub: u64) -> Outcome {
+    let (sizes, numbers) = describe_kernel(caller, stub)?;
+    caller.give(out, sizes)?;
+    caller.give(out + 24, numbers)
+}
+
+/// Those members, in their order.
+pub fn describe_kernel(caller: &mut Caller, stub: u64) -> Outcome<([u64; 3], [u32; 7])> {
     let (kernel, program) = kernels::find_kernel(caller, stub)?;
     caller.depends_on_machine();
     let shared_bytes = program.static_shared_bytes(&kernel.symbol);
@@ -95,8 +108,8 @@ pub fn kernel_attributes(caller: &mut Caller, out: u64, stub: u64) -> Outcome {
     let threads =
         program.max_block_threads(&kernel.symbol).unwrap_or(MAX_BLOCK_THREADS).min(threads_with_registers(registers));
     let dynamic = kernel.allowed_dynamic_shared_bytes(shared_bytes) as u32;
-    caller.give(out, [shared_bytes, 0, resources.map_or(0, |it| it.stack_bytes.into())])?;
-    caller.give(out + 24, [threads as u32, registers, architecture, architecture, 0, dynamic, u32::MAX])
+    let sizes = [shared_bytes, 0, resources.map_or(0, |it| it.stack_bytes.into())];
+    Ok((sizes, [threads as u32, registers, architecture, architecture, 0, dynamic, u32::MAX]))
 }
 
 pub fn set_kernel_attribute(caller: &mut Caller, stub: u64, attribute: u32, value: i32) -> Outcome {

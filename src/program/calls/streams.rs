@@ -53,6 +53,10 @@ pub fn destroy(caller: &mut Caller, handle: u64) -> Outcome {
 }
 
 pub fn resolve(caller: &mut Caller, handle: u64) -> Outcome<StreamId> {
+    // The default streams are those of the current context.
+    if handle <= PER_THREAD {
+        caller.require_context()?;
+    }
     let runtime = &mut *caller.runtime;
     let handle = if handle == 0 && caller.has_per_thread_stream { PER_THREAD } else { handle };
     match (handle, runtime.queues.streams.get(&handle)) {

@@ -57,6 +57,7 @@ pub const SUPPORT: &str = concat!(
     include_str!("stdio.cpp"),
     include_str!("threads.cpp"),
     include_str!("openmp.cpp"),
+    include_str!("nvrtc.cpp"),
     "asm(R\"(",
     include_str!("quick_hooks.s"),
     ")\");"

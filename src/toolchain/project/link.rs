@@ -38,12 +38,20 @@ pub fn run(wrappers: &Path, linker: &Path, given: Vec<OsString>) -> io::Result<E
         arguments.push(argument);
     }
     // After the project's own code, whose `operator new` wins, and before libgcc, which has a wrapper of its own.
-    let end = arguments.iter().position(|argument| ["-lgcc_s", "-lgcc", "-lc"].iter().any(|it| argument == it)).unwrap_or(arguments.len());
+    let end = arguments
+        .iter()
+        .position(|argument| ["-lgcc_s", "-lgcc", "-lc"].iter().any(|it| argument == it))
+        .unwrap_or(arguments.len());
     arguments.insert(end, support.into());
     // Before every library, so that none is searched for what gpumem has.
     let libraries = wrappers.join("lib");
     arguments.insert(0, libraries.join(RUNTIME).into());
-    arguments.extend(["-rpath".into(), libraries.into(), "-L".into(), wrappers.join("lib64").into(), "-ldl".into()]);
+    // The loader knows nothing of a fetched toolkit's other libraries, such as NVRTC.
+    let toolkit = wrappers.join("lib64");
+    for (option, folder) in [("-rpath", &libraries), ("-rpath", &toolkit), ("-L", &toolkit)] {
+        arguments.extend([option.into(), folder.into()]);
+    }
+    arguments.push("-ldl".into());
     arguments.extend(instrument::wrapping(symbols.defined.iter()).map(Into::into));
     // The runtime keeps what it has read of a library.
     arguments.extend(is_library.then(|| "-znodelete".into()));

@@ -85,7 +85,7 @@ impl Wrappers {
             let given = std::env::var_os(name).filter(|given| !given.is_empty());
             command.env(name, Vec::from_iter([own].into_iter().chain(given)).join(separator.as_ref()));
         };
-        for (name, folder) in [("PATH", "bin"), ("COMPILER_PATH", "steps"), ("LD_LIBRARY_PATH", "lib")] {
+        for (name, folder) in [("PATH", "bin"), ("COMPILER_PATH", "steps")] {
             put_first(name, self.folder.join(folder).into(), ":");
         }
         // For an nvcc that the build names by its own path.
@@ -97,6 +97,10 @@ impl Wrappers {
             command.envs(["CUDA_PATH", "CUDA_HOME", "CUDAToolkit_ROOT"].map(|name| (name, &self.folder)));
             command.env("CUDACXX", self.folder.join("bin/nvcc"));
         }
+        // The toolkit's own come last. The NVRTC of a fetched one finds its other half in no other way.
+        let given = std::env::var_os("LD_LIBRARY_PATH").filter(|given| !given.is_empty());
+        let libraries = [Some(self.folder.join("lib").into()), given, Some(self.folder.join("lib64").into())];
+        command.env("LD_LIBRARY_PATH", Vec::from_iter(libraries.into_iter().flatten()).join(":".as_ref()));
     }
 }
 

@@ -1,6 +1,7 @@
 //! Starts servers and talks to them.
 
 mod client;
+pub mod exec;
 pub mod h100;
 pub mod oracle;
 pub mod reports;

@@ -31,7 +31,8 @@ pub fn command() -> Command {
 
 /// Puts the binary on the back end under test and a free port, whatever the developer's shell has set.
 pub fn for_tests(mut command: Command) -> Command {
-    for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("GPUMEM_")) {
+    // With that one, a server under `gpumem exec` reports to it.
+    for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("GPUMEM_") && name != "GPUMEM_EXEC") {
         command.env_remove(name);
     }
     command.env("GPUMEM_BACKEND", backend()).env("GPUMEM_LISTEN", "127.0.0.1:0").stdin(Stdio::null());

@@ -1,0 +1,10 @@
+all: calls mistakes kernels.ptx kernels.fatbin
+
+%: %.cpp
+	nvcc $< -o $@ -cudart shared -lcuda
+
+kernels.ptx: kernels.cu
+	nvcc -ptx -lineinfo $<
+
+kernels.fatbin: kernels.cu
+	nvcc -fatbin -lineinfo $<
