@@ -2831,6 +2831,17 @@ components:
       - reuse
       - fraction
       - planted_errors
+    Known:
+      type: object
+      description: A finding of a baseline.
+      required:
+      - fingerprint
+      properties:
+        file:
+          type: string
+          description: As the report names it. Empty for a finding with no line.
+        fingerprint:
+          type: string
     LaunchShape:
       type: object
       description: Blocks in the grid, and threads in a block.
@@ -3544,6 +3555,20 @@ components:
           items:
             type: string
           description: For nvcc, from an allow-list.
+        ignore:
+          type:
+          - array
+          - 'null'
+          items:
+            $ref: '#/components/schemas/FindingKind'
+          description: Kinds of finding to silence.
+        baseline:
+          type:
+          - array
+          - 'null'
+          items:
+            $ref: '#/components/schemas/Known'
+          description: Findings to silence, as an earlier report gave them.
       example:
         source: |-
           #include <cstdio>
@@ -3604,6 +3629,8 @@ components:
       - message
       - fix
       - related
+      - stack
+      - fingerprint
       properties:
         kind:
           $ref: '#/components/schemas/FindingKind'
@@ -3635,6 +3662,16 @@ components:
           items:
             $ref: '#/components/schemas/Related'
           description: The other places involved.
+        stack:
+          type: array
+          items:
+            $ref: '#/components/schemas/StackFrame'
+          description: |-
+            The calls that led there, in the program's own code, innermost first. Inlined calls are among them, and a
+            kernel's frames are followed by those of its launch.
+        fingerprint:
+          type: string
+          description: With `file`, it names this finding in a `baseline`. It stays the same when lines move.
         thread:
           type:
           - array
@@ -3719,6 +3756,7 @@ components:
       - exit_code
       - signal
       - findings
+      - suppressed
       - traffic
       - checked
       - calls
@@ -3787,6 +3825,10 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/ProgramFinding'
+        suppressed:
+          type: integer
+          description: How many further findings were silenced, by `ignore`, by `baseline` or by a comment.
+          minimum: 0
         traffic:
           type: array
           items:
@@ -4243,6 +4285,24 @@ components:
       - device
       - managed
       - heap
+    StackFrame:
+      type: object
+      required:
+      - function
+      properties:
+        function:
+          type: string
+        file:
+          type:
+          - string
+          - 'null'
+          description: Absent, with `line`, for code that has no line information.
+        line:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          minimum: 0
     Stats:
       allOf:
       - $ref: '#/components/schemas/Timing'

@@ -1,6 +1,6 @@
 //! Joins the modules of separately compiled files (`-rdc=true`), as nvlink joins their machine code.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use super::parser::outline;
 use super::syntax::{Linkage, Module, Statement};
@@ -50,24 +50,6 @@ fn declared<'a>(module: &Module<'a>) -> impl Iterator<Item = (&'a str, Linkage)>
         statics.chain([function.name]).map(|name| (name, function.linkage))
     });
     module.variables.iter().map(|variable| (variable.name, variable.linkage)).chain(of_functions)
-}
-
-/// Leaves one of each name: its first definition, or else its first declaration.
-pub fn resolve(module: &mut Module) {
-    keep_one(&mut module.variables, |variable| (variable.name, variable.linkage != Linkage::External));
-    keep_one(&mut module.functions, |function| (function.name, function.body.is_some()));
-}
-
-fn keep_one<'a, T>(all: &mut Vec<T>, name_and_is_defined: impl Fn(&T) -> (&'a str, bool)) {
-    let mut chosen = HashMap::new();
-    for (index, (name, is_defined)) in all.iter().map(&name_and_is_defined).enumerate() {
-        let best = chosen.entry(name).or_insert((index, is_defined));
-        if is_defined && !best.1 {
-            *best = (index, true);
-        }
-    }
-    let mut indexes = 0..;
-    all.retain(|item| indexes.next() == Some(chosen[name_and_is_defined(item).0].0));
 }
 
 #[cfg(test)]

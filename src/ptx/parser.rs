@@ -1,7 +1,8 @@
 //! PTX's grammar.
 
+use std::collections::HashMap;
+
 use super::lines::{Lines, Position, UsersFile};
-use super::link;
 use super::syntax::{Function, Instruction, Linkage, Module, Operand, Space, Statement, Variable, type_bytes};
 use super::tokens::{Result, Token, Tokens, integer};
 
@@ -24,7 +25,7 @@ pub fn parse<'a>(texts: &[&'a str], users_files: &[UsersFile]) -> Result<Module<
         module = parser.module(module)?;
     }
     if texts.len() > 1 {
-        link::resolve(&mut module);
+        resolve(&mut module);
     }
     Ok(Module { frames: parser.lines.frames, library_lines: parser.lines.library_lines, ..module })
 }
@@ -360,4 +361,22 @@ fn flatten<'a>(operand: Operand<'a>, into: &mut Vec<Operand<'a>>) {
         Operand::List(items) => items.into_iter().for_each(|item| flatten(item, into)),
         item => into.push(item),
     }
+}
+
+/// Leaves one of each name: its first definition, or else its first declaration.
+fn resolve(module: &mut Module) {
+    keep_one(&mut module.variables, |variable| (variable.name, variable.linkage != Linkage::External));
+    keep_one(&mut module.functions, |function| (function.name, function.body.is_some()));
+}
+
+fn keep_one<'a, T>(all: &mut Vec<T>, name_and_is_defined: impl Fn(&T) -> (&'a str, bool)) {
+    let mut chosen = HashMap::new();
+    for (index, (name, is_defined)) in all.iter().map(&name_and_is_defined).enumerate() {
+        let best = chosen.entry(name).or_insert((index, is_defined));
+        if is_defined && !best.1 {
+            *best = (index, true);
+        }
+    }
+    let mut indexes = 0..;
+    all.retain(|item| indexes.next() == Some(chosen[name_and_is_defined(item).0].0));
 }

@@ -118,7 +118,8 @@ fn a_finding_in_a_header_is_shown_under_the_users_name_for_it() {
     let main = "#include \"../drop.h\"\nint main() {\n    int *p;\n    cudaMalloc(&p, 4);\n    drop(p);\n}";
     let ran = Folder::with(&[("a/b/main.cu", main), ("a/drop.h", header)]).run("a/b/main.cu").gave(1, &[]);
     assert_in_order(&ran.out, &["error[double_free]", "--> a/drop.h:4:5", "3 |     cudaFree", "4 |     cudaFree"]);
-    assert_eq!(ran.out.matches("a/drop.h").count(), 1, "{}", ran.out);
+    assert_eq!(ran.out.matches("a/drop.h:4:5").count(), 1, "{}", ran.out);
+    assert_in_order(&ran.out, &["stack: drop at a/drop.h:4", "main at a/b/main.cu:5"]);
 }
 
 #[test]

@@ -153,7 +153,7 @@ api! {
         |c| [device, peer].into_iter().try_for_each(|it| queries::check_device(c, it)).and_then(|()| c.give(out, 0_i32));
     cudaDeviceEnablePeerAccess() |c| c.require(false, Code::InvalidDevice, "there is no other device");
     cudaDeviceGetStreamPriorityRange(least: u64, greatest: u64)
-        |c| [(least, 0), (greatest, streams::GREATEST_PRIORITY)].into_iter().filter(|it| it.0 != 0).try_for_each(|it| c.give(it.0, it.1));
+        |c| c.give_unless_null(least, 0_i32).and_then(|()| c.give_unless_null(greatest, streams::GREATEST_PRIORITY));
     cudaDeviceGetLimit(out: u64, which: u32) |c| queries::limit(c, which).and_then(|value| c.give(out, value));
     cudaDeviceSetLimit(which: u32, value: u64) |c| queries::set_limit(c, which, value);
     cudaDeviceSetCacheConfig() |_c| Ok(());

@@ -5,7 +5,7 @@
 use super::cuda::{queue_host_function, read_configuration, without_version};
 use super::entry::{call, exports, per_thread_names, runtime, unlisted};
 use crate::program::calls::allocations::{self, Destination};
-use crate::program::calls::contexts::{self, give_text, give_unless_null};
+use crate::program::calls::contexts::{self, give_text};
 use crate::program::calls::copies::{self, DEFAULT_KIND, ON_DEVICE, TO_DEVICE, TO_HOST};
 use crate::program::calls::driver_modules::{self, Input, Options, module_of};
 use crate::program::calls::kernels::Configuration;
@@ -171,7 +171,7 @@ api! {
     cuStreamGetDevice / cuStreamIsCapturing(stream: u64, out: u64) |c| streams::resolve(c, stream).and_then(|_| c.give(out, 0_i32));
     cuStreamGetCtx(stream: u64, out: u64) |c| streams::resolve(c, stream).and_then(|_| c.give(out, contexts::owner(c)));
     cuStreamGetCtx_v2(stream: u64, out: u64, green: u64)
-        |c| streams::resolve(c, stream).and_then(|_| c.give(out, contexts::owner(c))).and_then(|()| give_unless_null(c, green, 0_u64));
+        |c| streams::resolve(c, stream).and_then(|_| c.give(out, contexts::owner(c))).and_then(|()| c.give_unless_null(green, 0_u64));
     cuStreamWaitEvent(stream: u64, event: u64, flags: u32) |c| streams::make_stream_wait(c, stream, event, flags);
     cuEventDestroy / cuEventDestroy_v2(event: u64) |c| streams::destroy_event(c, event);
     cuEventRecord / cuEventRecordWithFlags(event: u64, stream: u64) |c| streams::record_event(c, event, stream);
@@ -193,7 +193,7 @@ api! {
     cuCtxGetLimit(out: u64, which: u32) |c| queries::limit(c, which).and_then(|value| c.give(out, value));
     cuCtxSetLimit(which: u32, value: u64) |c| queries::set_limit(c, which, value);
     cuCtxGetStreamPriorityRange(least: u64, greatest: u64)
-        |c| give_unless_null(c, least, 0_i32).and_then(|()| give_unless_null(c, greatest, streams::GREATEST_PRIORITY));
+        |c| c.give_unless_null(least, 0_i32).and_then(|()| c.give_unless_null(greatest, streams::GREATEST_PRIORITY));
 
     cuModuleLoad(out: u64, path: u64) |c| driver_modules::load(c, out, Input::File(path), Options::default(), c.runtime.driver.current());
     cuModuleLoadData / cuModuleLoadFatBinary(out: u64, image: u64)

@@ -24,6 +24,8 @@ const SINCE: [(&str, i32); 8] = [
 ];
 const PER_THREAD_STREAM: u64 = 2;
 
+/// They ask only for the driver's cache of compiled code, and do without it.
+const COMPILERS: [&str; 2] = ["libnvrtc", "libnvJitLink"];
 const PRIVATE_TABLES: &str = "it has NVIDIA's own runtime inside it, or a closed library such as cuBLAS, and cannot be \
     checked, since those use the driver's undocumented tables. Unless it needs such a library, rebuild it from clean \
     under `gpumem exec`, or with `-cudart shared` and PTX";
@@ -48,8 +50,12 @@ exports! {
         0
     }
 
-    fn cuGetExportTable() {
+    fn cuGetExportTable() -> u32 {
         let mut runtime = runtime();
+        let asker = runtime.debug.open(caller().resumes_at).map(|module| module.loaded.name());
+        if asker.is_some_and(|name| COMPILERS.iter().any(|start| name.starts_with(start))) {
+            return Code::NotSupported as u32;
+        }
         let at = CallSite::of_any_code(&runtime.debug, "", caller()).at;
         report::stop(&mut runtime, Stopped::Unchecked, at, PRIVATE_TABLES)
     }

@@ -119,6 +119,11 @@ impl<'a> Caller<'a> {
         Ok(())
     }
 
+    /// For a result that the program need not ask for.
+    pub fn give_unless_null<T: Pod>(&mut self, out: u64, value: T) -> Outcome {
+        if out == 0 { Ok(()) } else { self.give(out, value) }
+    }
+
     pub fn check_out(&mut self, out: u64, bytes: u64, kind: AccessKind) -> Outcome {
         self.require(out != 0, Code::InvalidValue, "the address for its result is null, so a & may be missing")?;
         host_access::examine(self.runtime, self.frame, out, bytes, Intent::Write, kind);

@@ -27,11 +27,6 @@ pub fn give_text(caller: &mut Caller, out: u64, room: i32, text: &str) -> Outcom
     Ok(())
 }
 
-/// For results that the program need not ask for.
-pub fn give_unless_null<T: bytemuck::Pod>(caller: &mut Caller, out: u64, value: T) -> Outcome {
-    if out == 0 { Ok(()) } else { caller.give(out, value) }
-}
-
 pub fn create(caller: &mut Caller, out: u64, flags: u32, device: i32) -> Outcome {
     check_flags(caller, flags, device)?;
     caller.runtime.driver.primary();
@@ -77,7 +72,7 @@ pub fn push(caller: &mut Caller, handle: u64) -> Outcome {
 pub fn pop(caller: &mut Caller, out: u64) -> Outcome {
     let popped = caller.runtime.driver.stack().pop();
     caller.require(popped.is_some(), Code::DeviceUninitialized, "this thread has no current context")?;
-    give_unless_null(caller, out, popped.unwrap_or(0))
+    caller.give_unless_null(out, popped.unwrap_or(0))
 }
 
 /// Replaces the top of the stack, or for null removes it.

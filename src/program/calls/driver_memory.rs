@@ -107,8 +107,8 @@ pub fn address_range(caller: &mut Caller, start_out: u64, bytes_out: u64, addres
     let known = known(caller, address);
     caller.require(known.is_some(), Code::SymbolNotFound, "its address is in no allocation")?;
     let Known { start, bytes, .. } = known.unwrap_or_default();
-    contexts::give_unless_null(caller, start_out, start)?;
-    contexts::give_unless_null(caller, bytes_out, bytes)
+    caller.give_unless_null(start_out, start)?;
+    caller.give_unless_null(bytes_out, bytes)
 }
 
 pub fn pointer_attribute(caller: &mut Caller, out: u64, attribute: u32, address: u64) -> Outcome {

@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
 use super::call::Caller;
-use super::contexts::give_unless_null;
 use super::kernels::{self, Configuration};
 use super::{modules, queries};
 use crate::explain::InProgram;
@@ -138,11 +137,11 @@ fn leave_logs_empty(caller: &mut Caller, Options(count, options, values): Option
     };
     for [buffer, size] in LOGS.map(|log| log.map(value_of)) {
         if let Some((buffer, size)) = buffer.zip(size).filter(|&(_, size)| raw::read::<u32>(size) > 0) {
-            give_unless_null(caller, raw::read(buffer), 0_u8)?;
+            caller.give_unless_null(raw::read(buffer), 0_u8)?;
             caller.give(size, 0_u64)?;
         }
     }
-    give_unless_null(caller, value_of(WALL_TIME).unwrap_or(0), 0_u64)
+    caller.give_unless_null(value_of(WALL_TIME).unwrap_or(0), 0_u64)
 }
 
 pub fn unload(caller: &mut Caller, handle: u64) -> Outcome {
@@ -206,8 +205,8 @@ pub fn variable(caller: &mut Caller, [address_out, bytes_out]: [u64; 2], module:
         return caller.require(false, Code::SymbolNotFound, &format!("the module has no variable `{symbol}`"));
     };
     let (address, bytes) = (places::address_of(caller.runtime, id), caller.runtime.cuda.allocations[id].bytes);
-    give_unless_null(caller, address_out, address)?;
-    give_unless_null(caller, bytes_out, bytes)
+    caller.give_unless_null(address_out, address)?;
+    caller.give_unless_null(bytes_out, bytes)
 }
 
 /// Gives the handle of its module, which is still loaded.
@@ -297,7 +296,7 @@ pub fn complete_link(caller: &mut Caller, handle: u64, image_out: u64, bytes_out
     *output = LINKED.iter().copied().chain(parts).chain([0; fatbin::HEADER_BYTES]).collect();
     let (start, bytes) = (output.as_ptr() as u64, output.len() as u64);
     caller.give(image_out, start)?;
-    give_unless_null(caller, bytes_out, bytes)
+    caller.give_unless_null(bytes_out, bytes)
 }
 
 pub fn destroy_linker(caller: &mut Caller, handle: u64) -> Outcome {

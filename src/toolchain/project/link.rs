@@ -5,8 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
+use super::gcc::{driver, status_of};
 use super::wrappers::{self, RUNTIME};
-use super::{driver, status_of};
 use crate::toolchain::program::instrument::{self, SUPPORT, SUPPORT_FILE, SUPPORT_OPTIONS};
 use crate::toolchain::program::objects::Symbols;
 

@@ -12,10 +12,11 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::STEP_COMMAND;
 use crate::toolchain::program::{MATHCALLS, Nvcc, REMOVED_CALLS, WRAPPERS_MARK, on_path};
 use crate::toolchain::target::cache_folder;
 
+/// The first argument of a `gpumem` that a wrapper has started. Its folder, the step's name and its arguments follow.
+pub const STEP_COMMAND: &str = "build-step";
 /// As `build.rs` names it.
 pub const RUNTIME: &str = "libgpumem.so";
 pub const REAL_NVCC: &str = "real/nvcc";
