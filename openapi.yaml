@@ -3672,6 +3672,11 @@ components:
         fingerprint:
           type: string
           description: With `file`, it names this finding in a `baseline`. It stays the same when lines move.
+        fingerprints_of_repeats:
+          type: array
+          items:
+            type: string
+          description: Those of other lines that make the same mistake. A `baseline` needs them too, each with this finding's `file`.
         thread:
           type:
           - array

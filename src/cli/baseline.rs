@@ -77,14 +77,20 @@ impl Silencing {
     /// Does nothing unless that was asked for. Remarks that are no findings are passed over.
     pub fn write<'a>(&self, remarks: impl Iterator<Item = &'a Remark>) -> Result<(), String> {
         let Some(path) = &self.write_baseline else { return Ok(()) };
-        let entry = |remark: &Remark| {
+        let entries = |remark: &Remark| {
             let file = remark.locations.first().filter(|it| it.line.is_some()).map(|it| whole_path(it.file.as_ref()));
             let file = file.and_then(|file| pathdiff::diff_paths(file, folder_of(path))).unwrap_or_default();
             let function = remark.stack.first().map(|frame| frame.function.clone()).unwrap_or_default();
-            let (kind, fingerprint) = (remark.kind.clone(), remark.fingerprint.clone()?);
-            Some(Entry { file: file.to_string_lossy().into(), function, kind, fingerprint })
+            let (file, kind) = (file.to_string_lossy().into_owned(), &remark.kind);
+            let entry = |fingerprint: &String| Entry {
+                file: file.clone(),
+                function: function.clone(),
+                kind: kind.clone(),
+                fingerprint: fingerprint.clone(),
+            };
+            Vec::from_iter(remark.fingerprint.iter().chain(&remark.fingerprints_of_repeats).map(entry))
         };
-        let baseline = Baseline { format: FORMAT, findings: remarks.filter_map(entry).collect() };
+        let baseline = Baseline { format: FORMAT, findings: remarks.flat_map(entries).collect() };
         let text = serde_json::to_string_pretty(&baseline).map_err(|error| error.to_string())? + "\n";
         std::fs::write(path, text)
             .map_err(|error| format!("the baseline {} cannot be written: {error}", path.display()))

@@ -30,6 +30,8 @@ struct Finding {
     #[serde(default)]
     stack: Vec<Frame>,
     fingerprint: Option<String>,
+    #[serde(default)]
+    fingerprints_of_repeats: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -65,6 +67,7 @@ impl Checks {
                 fix: Some(finding.fix.clone()),
                 stack: finding.stack.iter().map(relabelled).collect(),
                 fingerprint: finding.fingerprint.clone(),
+                fingerprints_of_repeats: finding.fingerprints_of_repeats.clone(),
             }
         };
         self.findings.iter().map(remark).collect()

@@ -25,6 +25,7 @@ pub struct Remark {
     /// These two are only for a program's finding.
     pub stack: Vec<Frame>,
     pub fingerprint: Option<String>,
+    pub fingerprints_of_repeats: Vec<String>,
 }
 
 #[derive(Clone, Deserialize)]

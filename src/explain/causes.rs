@@ -15,8 +15,8 @@ use crate::rules::{AllocationId, Missing, Mistake, Operand, Site};
 pub struct RootCauses {
     kept: Vec<(Site, Mistake)>,
     kept_in_kernels: Vec<(Site, InKernel)>,
-    /// The highest severity reported so far, for each kind and subject.
-    reported: HashMap<(FindingKind, Subject), Severity>,
+    /// The highest severity reported so far, and where, for each kind and subject.
+    reported: HashMap<(FindingKind, Subject), (Severity, Site)>,
     left_unwritten: HashSet<AllocationId>,
     /// Allocations of zero bytes. Making one is only a warning, so using its null pointer is still reported.
     empty: HashSet<AllocationId>,
@@ -75,12 +75,19 @@ impl RootCauses {
         let key = (kind, subject(at, mistake, names));
         let is_new = match self.reported.get(&key) {
             None => true,
-            Some(&reported) => (reported, severity) == (Severity::Warning, Severity::Error),
+            Some(&(reported, _)) => (reported, severity) == (Severity::Warning, Severity::Error),
         };
         if is_new {
-            self.reported.insert(key, severity);
+            self.reported.insert(key, (severity, at));
         }
         is_new
+    }
+
+    /// For one that was not admitted: the kind and the site of the finding that it repeats, if that is why.
+    pub fn repeated(&self, at: Site, mistake: &Mistake, names: &Names) -> Option<(FindingKind, Site)> {
+        let kind = classify(mistake).0;
+        let &(_, first) = self.reported.get(&(kind, subject(at, mistake, names)))?;
+        (!self.is_consequence(mistake)).then_some((kind, first))
     }
 
     /// One line that goes wrong in many launches is one mistake, reported at the first launch with the total count.

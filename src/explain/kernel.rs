@@ -340,10 +340,14 @@ fn null_pointer(reporter: &Reporter, thread: &str, verb: Verb, origin: PointerOr
                 ),
             )
         }
-        (PointerOrigin::Parameter(_) | PointerOrigin::StoredIn(_), Some(name)) if name != "null" => Words::new(
-            format!("{thread} {does} through `{name}`, which is null or was never set. {FAULTS}"),
-            format!("Point `{name}` at an allocation before the launch."),
-        ),
+        (PointerOrigin::Parameter(_) | PointerOrigin::StoredIn(_), Some(name))
+            if !["null", "0", "NULL", "nullptr"].contains(&name.as_str()) =>
+        {
+            Words::new(
+                format!("{thread} {does} through `{name}`, which is null or was never set. {FAULTS}"),
+                format!("Point `{name}` at an allocation before the launch."),
+            )
+        }
         _ => Words::new(
             format!("{thread} {does} through a null pointer. {FAULTS}"),
             "Point it at an allocation first, or test it in the kernel.",

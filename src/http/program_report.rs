@@ -96,6 +96,10 @@ struct ProgramFinding {
     stack: Vec<StackFrame>,
     /// With `file`, it names this finding in a `baseline`. It stays the same when lines move.
     fingerprint: String,
+    /// Those of other lines that make the same mistake. A `baseline` needs them too, each with this finding's `file`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    fingerprints_of_repeats: Vec<String>,
     /// This and the rest are only for a mistake inside a kernel: the `threadIdx` of a thread that made it.
     thread: Option<Vec<u32>>,
     /// That thread's `blockIdx`.
@@ -253,13 +257,15 @@ impl Files<'_> {
     /// Those that are shown, and the number of the others.
     fn findings(&self, all: Vec<(program::ProgramFinding, Verdict)>) -> (Vec<ProgramFinding>, usize) {
         let (silenced, shown): (Vec<_>, Vec<_>) = all.into_iter().partition(|(_, verdict)| verdict.is_silenced);
-        (
-            shown.into_iter().map(|(finding, verdict)| self.finding(finding, verdict.fingerprint)).collect(),
-            silenced.len(),
-        )
+        (shown.into_iter().map(|(finding, verdict)| self.finding(finding, verdict)).collect(), silenced.len())
     }
 
-    fn finding(&self, finding: program::ProgramFinding, fingerprint: String) -> ProgramFinding {
+    fn finding(&self, mut finding: program::ProgramFinding, verdict: Verdict) -> ProgramFinding {
+        let Verdict { fingerprint, fingerprints_of_repeats, unsilenced_repeats, .. } = verdict;
+        finding.related.retain(|(line, _)| !unsilenced_repeats.contains(line));
+        finding.related.extend(
+            unsilenced_repeats.into_iter().map(|line| (line, "and again here, where it is not silenced".into())),
+        );
         let (file, line) = self.place(finding.line);
         let related = |(line, label)| self.lines(Some(line)).map(|(lines, number)| lines.related(number, label));
         let frame = |CallFrame { function, line }| {
@@ -277,6 +283,7 @@ impl Files<'_> {
             related: finding.related.into_iter().filter_map(related).collect(),
             stack: finding.stack.into_iter().map(frame).collect(),
             fingerprint,
+            fingerprints_of_repeats,
             thread: finding.thread.map(Vec::from),
             block: finding.block.map(Vec::from),
             count: finding.count,

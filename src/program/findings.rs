@@ -20,6 +20,8 @@ use crate::rules::Site;
 
 /// Of errors, and again of warnings.
 const MAX_FINDINGS: usize = 64;
+/// A project's baseline may hold many, and they must leave room for new ones.
+const MAX_FINDINGS_OF_PROJECT: usize = 1024;
 const MAX_NOTES: usize = 32;
 const MAX_TRAFFIC_ROWS: usize = 2000;
 const SMALL_LAUNCH: Duration = Duration::from_micros(300);
@@ -62,6 +64,8 @@ pub struct Checked {
     pub is_wholly_checked: bool,
     /// Some call into CUDA returned an error.
     pub has_failed_call: bool,
+    /// A kernel's fault has ended the context, so later work did not run.
+    pub has_faulted: bool,
     /// A GPU should print the very same: no error was found, and nothing rested on times, the device's properties,
     /// rounding or the order of threads.
     pub is_repeatable: bool,
@@ -104,6 +108,8 @@ pub struct ProgramFinding {
     pub related: Vec<(Line, String)>,
     /// The user's own frames, innermost first. A kernel's are followed by those of its launch.
     pub stack: Vec<CallFrame>,
+    /// Other lines that make the same mistake, and have no finding of their own.
+    pub repeated_at: Vec<Line>,
     /// It is withdrawn if the program turns out to deal with it.
     pub is_provisional: bool,
     /// These three are only for a mistake inside a kernel.
@@ -145,18 +151,24 @@ pub struct Findings {
     pub mistakes: u64,
     /// The last function that was called, if it is the driver's. Findings then name the driver's functions.
     pub driver_function: Option<&'static str>,
+    /// Of each severity.
+    most: usize,
     publisher: Publisher,
 }
 
 impl Findings {
-    pub fn new(publisher: Publisher) -> Self {
+    pub fn new(publisher: Publisher, is_standalone: bool) -> Self {
+        Self::with_most(publisher, if is_standalone { MAX_FINDINGS_OF_PROJECT } else { MAX_FINDINGS })
+    }
+
+    fn with_most(publisher: Publisher, most: usize) -> Self {
         let report = Checked { is_wholly_checked: true, is_repeatable: true, ..Checked::default() };
-        Self { report, traffic: TrafficByKernel::default(), mistakes: 0, driver_function: None, publisher }
+        Self { report, traffic: TrafficByKernel::default(), mistakes: 0, driver_function: None, most, publisher }
     }
 
     /// For the child of a fork, whose report is its own.
     pub fn start_afresh(&mut self) {
-        *self = Self::new(self.publisher.clone());
+        *self = Self::with_most(self.publisher.clone(), self.most);
     }
 
     pub fn add(&mut self, mut finding: ProgramFinding) {
@@ -170,17 +182,31 @@ impl Findings {
             Repeat::Graver(index) => findings[index] = finding,
             Repeat::Again(index) => {
                 let old = &mut findings[index];
-                return old.count = old.count.map(|count| count + finding.count.unwrap_or(0));
+                old.count = old.count.map(|count| count + finding.count.unwrap_or(0));
+                return self.note_repeats((finding.kind, finding.line), finding.repeated_at);
             }
-            Repeat::First if findings.iter().filter(|old| old.severity == finding.severity).count() < MAX_FINDINGS => {
+            Repeat::First if findings.iter().filter(|old| old.severity == finding.severity).count() < self.most => {
                 findings.push(finding)
             }
             Repeat::First => {
                 let what = if finding.severity == Severity::Error { "errors" } else { "warnings" };
-                return self.lapse(format!("Only the first {MAX_FINDINGS} {what} are given."));
+                return self.lapse(format!("Only the first {} {what} are given.", self.most));
             }
         }
         self.publish();
+    }
+
+    pub fn note_repeats(&mut self, of: (FindingKind, Option<Line>), lines: impl IntoIterator<Item = Line>) {
+        let Some(first) = self.report.findings.iter_mut().find(|it| (it.kind, it.line) == of) else { return };
+        let known = first.repeated_at.len();
+        for line in lines {
+            if Some(line) != first.line && !first.repeated_at.contains(&line) {
+                first.repeated_at.push(line);
+            }
+        }
+        if first.repeated_at.len() > known {
+            self.publish();
+        }
     }
 
     /// For what the program turns out to deal with.
@@ -245,6 +271,7 @@ pub fn finding(
         fix,
         related,
         stack: Vec::new(),
+        repeated_at: Vec::new(),
         is_provisional: false,
         thread: None,
         block: None,

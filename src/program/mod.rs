@@ -26,5 +26,5 @@ pub use files::{Files, Origin};
 pub use findings::{CallFrame, CallRow, Checked, Ending, Line, ProgramFinding, Progress, Stopped, Update};
 pub use host::raw::flush_and_exit;
 pub use host::stack::call_as_outermost;
-pub use silence::{Known, Silence, Verdict};
+pub use silence::{Known, Silence, Verdict, note_on_silenced_fault};
 pub use state::Check;

@@ -7,9 +7,10 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use strum::VariantNames;
 
-use super::findings::ProgramFinding;
-use crate::explain::FindingKind;
+use super::findings::{Line, ProgramFinding};
+use crate::explain::{FindingKind, Severity};
 use crate::toolchain::code::{self, Token};
 
 const COMMENT: &str = "gpumem:";
@@ -32,25 +33,49 @@ pub struct Known {
 #[derive(Clone)]
 pub struct Verdict {
     pub fingerprint: String,
+    /// Those of the other lines that make the same mistake. A baseline holds them too.
+    pub fingerprints_of_repeats: Vec<String>,
     pub is_silenced: bool,
+    /// Such lines that are not silenced, if the finding's own is. They are then why it shows.
+    pub unsilenced_repeats: Vec<Line>,
 }
 
 impl Silence {
-    /// `file` is the name and the text of the one that holds the finding's line, if it has a line.
-    pub fn judge(&self, finding: &ProgramFinding, file: Option<(&str, &str)>) -> Verdict {
-        let (kind, line) = (<&str>::from(finding.kind), finding.line.map_or(0, |line| line.number));
-        let (name, text) = file.unwrap_or_default();
+    /// `file_of` gives the name and the text of the file that holds a line, unless a function stands for that.
+    pub fn judge<'a>(&self, finding: &ProgramFinding, file_of: impl Fn(Line) -> Option<(String, &'a str)>) -> Verdict {
+        let kind = <&str>::from(finding.kind);
         let innermost = finding.stack.first().map_or("", |frame| &frame.function);
-        let place =
-            place_in(text, line).unwrap_or_else(|| format!("{innermost} {}", if file.is_some() { line } else { 0 }));
-        let digest = Sha256::digest([kind, name.rsplit('/').next().unwrap_or(name), &place].join("\n"));
-        let fingerprint = String::from_iter(digest[..8].iter().map(|byte| format!("{byte:02x}")));
-        let is_known = self.baseline.contains(&Known { file: name.into(), fingerprint: fingerprint.clone() });
-        Verdict {
-            fingerprint,
-            is_silenced: is_known || self.kinds.contains(&finding.kind) || is_ignored_at(text, line, kind),
+        let judge_line = |line: Option<Line>| {
+            let file = line.and_then(&file_of);
+            let number = line.filter(|_| file.is_some()).map_or(0, |line| line.number);
+            let (name, text) = file.unwrap_or_default();
+            let place = place_in(text, number).unwrap_or_else(|| format!("{innermost} {number}"));
+            let digest = Sha256::digest([kind, name.rsplit('/').next().unwrap_or(&name), &place].join("\n"));
+            let fingerprint = String::from_iter(digest[..8].iter().map(|byte| format!("{byte:02x}")));
+            (fingerprint, is_ignored_at(text, number, kind), name)
+        };
+        let (fingerprint, has_comment, file) = judge_line(finding.line);
+        let is_known = |fingerprint: &String| {
+            self.baseline.contains(&Known { file: file.clone(), fingerprint: fingerprint.clone() })
+        };
+        let is_own_silenced = has_comment || is_known(&fingerprint);
+        let (mut fingerprints_of_repeats, mut unsilenced_repeats) = (Vec::new(), Vec::new());
+        for &line in &finding.repeated_at {
+            let (fingerprint, has_comment, _) = judge_line(Some(line));
+            unsilenced_repeats.extend((is_own_silenced && !has_comment && !is_known(&fingerprint)).then_some(line));
+            fingerprints_of_repeats.push(fingerprint);
         }
+        let is_silenced = self.kinds.contains(&finding.kind) || (is_own_silenced && unsilenced_repeats.is_empty());
+        Verdict { fingerprint, fingerprints_of_repeats, is_silenced, unsilenced_repeats }
     }
+}
+
+/// For a run in which a kernel faulted: the note that makes it only partly checked, unless an error still shows.
+pub fn note_on_silenced_fault<'a>(
+    mut judged: impl Iterator<Item = (&'a ProgramFinding, &'a Verdict)>,
+) -> Option<String> {
+    let why = "A kernel's fault was silenced. It still ends the context, so the work after it did not run, and was not checked.";
+    judged.all(|(finding, verdict)| verdict.is_silenced || finding.severity != Severity::Error).then(|| why.into())
 }
 
 /// `None` if the line has no code.
@@ -77,7 +102,8 @@ fn is_ignored_at(text: &str, line: u32, kind: &str) -> bool {
         applies
             && whole.match_indices(COMMENT).filter(|&(at, _)| is_in_comment(at)).any(|(at, _)| {
                 let mut words = code::words(&whole[at + COMMENT.len()..]);
-                words.next() == Some("ignore") && words.any(|word| word == kind)
+                words.next() == Some("ignore")
+                    && words.take_while(|word| FindingKind::VARIANTS.contains(word)).any(|word| word == kind)
             })
     })
 }
@@ -88,7 +114,7 @@ mod tests {
 
     #[test]
     fn a_comment_silences_its_own_kind_on_its_own_line() {
-        let text = "// gpumem: ignore leak, data_race (meant)\na();\nb(); /* gpumem: ignore leak */\nc();\nputs(\"// gpumem: ignore leak\");";
+        let text = "// gpumem: ignore leak, data_race (not out_of_bounds)\na();\nb(); /* gpumem: ignore leak */\nc();\nputs(\"// gpumem: ignore leak\");";
         assert_eq!([2, 3, 4, 5].map(|line| is_ignored_at(text, line, "leak")), [true, true, false, false]);
         assert_eq!(["data_race", "out_of_bounds"].map(|kind| is_ignored_at(text, 2, kind)), [true, false]);
     }

@@ -144,6 +144,10 @@ pub struct Host {
     pub blocks: Blocks,
     /// The code that owns the process was built for checking, so that every `free` and the end of `main` are seen.
     pub is_program_checked: bool,
+    /// The memory that the program has mapped for itself.
+    pub mappings: rangemap::RangeSet<u64>,
+    /// What checked modules hold that is not checked. It only matters once the process uses CUDA.
+    pub plain_inputs: Vec<&'static str>,
     /// The modules that have used CUDA, by their base, and whether they did from checked code.
     pub noted_callers: HashSet<(u64, bool)>,
     /// The variables that CUDA has been given, by address.
@@ -286,7 +290,7 @@ pub struct Suspects {
     /// Likewise for those that were copied to the host, by their addresses there.
     pub fetched_nulls: BTreeMap<u64, (u64, u32)>,
     /// Freed memory whose later uses have been explained.
-    pub dangling: HashSet<AllocationId>,
+    pub dangling: HashMap<AllocationId, Site>,
 }
 
 /// A variable that an expression names. A member that is named without its `this` has no address.
@@ -354,6 +358,8 @@ impl Runtime {
                 arena,
                 blocks,
                 is_program_checked,
+                mappings: Default::default(),
+                plain_inputs: Vec::new(),
                 noted_callers,
                 variables,
                 on_stack,
@@ -377,7 +383,7 @@ impl Runtime {
             gpu,
             debug,
             meter: Meter::new(publisher.clone()),
-            findings: Findings::new(publisher),
+            findings: Findings::new(publisher, files.are_on_disk()),
         };
         let elsewhere = runtime.add_allocation(
             Allocation::new(Space::Host, HOST_ADDRESSES.end, Origin::Allocated(NOWHERE)),

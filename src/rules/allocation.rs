@@ -242,8 +242,10 @@ impl HostAddresses {
     }
 
     pub fn place(&self, address: u64) -> Option<Place> {
-        let elsewhere = self.elsewhere.filter(|_| HOST_ADDRESSES.contains(&address))?;
-        let (id, start) = self.reaches.get(&address).copied().unwrap_or((elsewhere, 0));
+        let elsewhere = self.elsewhere.filter(|_| address < HOST_ADDRESSES.end)?;
+        // Lower addresses are mostly a null pointer's, and only the host's where that is known.
+        let unknown = HOST_ADDRESSES.contains(&address).then_some((elsewhere, 0));
+        let (id, start) = self.reaches.get(&address).copied().or(unknown)?;
         Some(Place::start_of(id).moved(address.wrapping_sub(start) as i64))
     }
 }

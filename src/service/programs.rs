@@ -15,7 +15,9 @@ use crate::backend::BackendName;
 use crate::document;
 use crate::engine::{Headcount, Owner};
 use crate::explain::{FindingKind, TrafficRow, explain_compiled};
-use crate::program::{CRASHES, CallFrame, CallRow, Checked, Line, ProgramFinding, Stopped, Verdict};
+use crate::program::{
+    CRASHES, CallFrame, CallRow, Checked, Line, ProgramFinding, Stopped, Verdict, note_on_silenced_fault,
+};
 use crate::runner::Error::NotBuilt;
 use crate::runner::{self, Control, Ending, Input, Libraries, Printed, Ran, Runners, Turn, Turns, signal_name};
 use crate::scenario::Outcome;
@@ -275,7 +277,15 @@ impl ProgramReport {
     ) -> Self {
         let (cut_short, is_own_end) = (why_not_wholly_checked(&emulated), is_own_end(&emulated));
         let Checked {
-            mut findings, traffic, calls, notes: of_runtime, stopped, is_wholly_checked, is_repeatable, ..
+            mut findings,
+            traffic,
+            calls,
+            notes: of_runtime,
+            stopped,
+            is_wholly_checked,
+            is_repeatable,
+            has_faulted,
+            ..
         } = emulated.checked.take().unwrap_or_default();
         let has_reached_end = is_own_end && stopped.is_none();
         let (refused, lapses) = (emulated.refused.clone(), lapses(&emulated));
@@ -302,11 +312,16 @@ impl ProgramReport {
         let is_wholly_checked = is_wholly_checked && left_out.is_none();
         notes.extend(left_out);
         let judge = |finding: ProgramFinding| {
-            let file = finding.line.map(|line| (files[line.file].name.as_str(), files[line.file].text.as_str()));
-            let verdict = input.silence.judge(&finding, file);
+            let file_of = |line: Line| Some((files[line.file].name.clone(), files[line.file].text.as_str()));
+            let verdict = input.silence.judge(&finding, file_of);
             (finding, verdict)
         };
-        let findings = findings.into_iter().map(judge).collect();
+        let findings = Vec::from_iter(findings.into_iter().map(judge));
+        let is_any_silenced = findings.iter().any(|(_, verdict)| verdict.is_silenced);
+        let lapse = note_on_silenced_fault(findings.iter().map(|(finding, verdict)| (finding, verdict)));
+        let lapse = lapse.filter(|_| has_faulted && is_any_silenced);
+        let is_wholly_checked = is_wholly_checked && lapse.is_none();
+        notes.extend(lapse);
 
         let is_observed = observed.is_some();
         let has_run_to_end = observed.as_ref().map_or(has_reached_end, |it| why_ended(&it.ending).is_none());
@@ -466,6 +481,7 @@ fn findings_from(warnings: &[CompilerMessage], files: &[SourceFile], of_run: &[P
                 let function = code::function_at(&code::bare(&files[line.file].text), line.number).into();
                 CallFrame { function, line }
             })),
+            repeated_at: Vec::new(),
             is_provisional: false,
             race: None,
             thread: None,

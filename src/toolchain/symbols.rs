@@ -7,6 +7,7 @@ use super::compiled::Position;
 
 /// With its namespaces and template arguments, but no parameters.
 pub fn demangle(symbol: &str) -> String {
+    let symbol = without_file_prefix(symbol).unwrap_or(symbol);
     let options = DemangleOptions::new().no_params().no_return_type();
     // A plain name such as `f` would read as the mangled type `float`.
     let parsed = Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"));
@@ -14,6 +15,12 @@ pub fn demangle(symbol: &str) -> String {
     // The compiler wraps what is static in a namespace of its own.
     let parts = name.split("::").filter(|part| !part.starts_with("_INTERNAL_") && *part != "(anonymous namespace)");
     parts.collect::<Vec<_>>().join("::")
+}
+
+/// With `-rdc`, what is static is named `__nv_static_LENGTH_FILE_SYMBOL`.
+fn without_file_prefix(symbol: &str) -> Option<&str> {
+    let (length, rest) = symbol.strip_prefix("__nv_static_")?.split_once('_')?;
+    rest.get(length.parse::<usize>().ok()?..)?.strip_prefix('_')
 }
 
 /// Whether a function is Thrust's, CUB's, the C++ library's, or one that the toolkit or gpumem adds to a program.

@@ -37,6 +37,7 @@ fn mistakes_are_found_at_their_lines_and_told_in_the_drivers_words() {
     for (kind, words) in [
         ("missing_sync", "cuCtxSynchronize"),
         ("double_free", "cuMemFree"),
+        ("host_access_to_device_memory", "`out`"),
         ("invalid_argument", "CUDA_ERROR_INVALID_CONTEXT"),
     ] {
         let line = text("mistakes.cpp").lines().position(|line| line.ends_with(kind)).unwrap() + 1;

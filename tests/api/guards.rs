@@ -186,9 +186,9 @@ fn a_forged_report_ends_only_its_own_request() {
     let forge = |json: &str| guarded.predict(&["forge", &json.len().to_string(), json]);
     let report = |file: usize, number: u32, message: &str| {
         let finding = json!({"kind": "leak", "severity": "warning", "line": {"file": file, "number": number},
-            "message": message, "fix": "", "related": [], "stack": [], "is_provisional": false});
+            "message": message, "fix": "", "related": [], "stack": [], "repeated_at": [], "is_provisional": false});
         let report = json!({"findings": [finding], "traffic": [], "calls": [], "notes": [],
-            "has_ended": true, "is_wholly_checked": true, "has_failed_call": false, "is_repeatable": false});
+            "has_ended": true, "is_wholly_checked": true, "has_failed_call": false, "has_faulted": false, "is_repeatable": false});
         json!({"Checked": report}).to_string()
     };
     guarded.predict(&["forge", "2000000000", ""]).problem(422, "invalid_report", &["2000000000 bytes", "limit"]);

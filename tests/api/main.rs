@@ -17,6 +17,7 @@ mod driver;
 mod emulator;
 mod escapes;
 mod exec;
+mod exec_hosts;
 mod experiments;
 mod export;
 mod findings;

@@ -42,7 +42,7 @@ type Identity = (String, String);
 pub struct Summary {
     collector: Collector,
     /// Each once.
-    pub findings: Vec<Remark>,
+    findings: Vec<Remark>,
     advice: Vec<Remark>,
     /// `None` unless the command failed by itself.
     failure: Option<ExitStatus>,
@@ -130,6 +130,11 @@ fn identity(remark: &Remark) -> Identity {
 }
 
 impl Summary {
+    /// One mistake may be repeated at other lines in each.
+    pub fn findings_of_each_process(&self) -> Vec<Remark> {
+        self.collector.processes.iter().flat_map(|process| process.report.checks.findings(&[])).collect()
+    }
+
     pub fn exit(&self) -> Exit {
         if self.failure.is_some() || Tally::of(&self.findings).errors > 0 {
             Exit::Bad

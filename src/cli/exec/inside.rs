@@ -4,6 +4,7 @@
 
 use std::collections::HashMap;
 use std::io::Write;
+use std::time::UNIX_EPOCH;
 
 use super::collector::Collector;
 use super::log::{Appender, Entry, Settings};
@@ -13,7 +14,9 @@ use crate::cli::diagnostic::inert;
 use crate::cli::terminal::Exit;
 use crate::explain::{FindingKind, Severity};
 use crate::http::ProcessReport;
-use crate::program::{self, Check, Checked, Ending, Files, Line, Origin, Setup, Update, Verdict, flush_and_exit};
+use crate::program::{
+    self, Check, Checked, Ending, Files, Line, Origin, Setup, Update, Verdict, flush_and_exit, note_on_silenced_fault,
+};
 
 #[unsafe(link_section = ".init_array")]
 #[used]
@@ -33,7 +36,8 @@ struct Reporter {
     /// For what does not reach the log.
     printer: Collector,
     process: (u32, u64),
-    verdicts: HashMap<(FindingKind, Option<Line>), Verdict>,
+    /// By the finding, and the number of its repeats.
+    verdicts: HashMap<(FindingKind, Option<Line>, usize), Verdict>,
 }
 
 fn set_up() -> Setup {
@@ -79,7 +83,9 @@ impl Reporter {
             return;
         }
         if self.process.0 != std::process::id() {
-            (self.process, self.printer) = ((std::process::id(), rand::random()), Collector::default());
+            // Ids are used again, and containers have the same ones.
+            let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+            (self.process, self.printer) = ((std::process::id(), now), Collector::default());
         }
         report.traffic.iter_mut().filter(|_| !self.settings.advises).for_each(|row| row.advice = None);
         let (has_ended, ending, is_stopped) = (report.has_ended, report.ending, report.stopped.is_some());
@@ -103,16 +109,19 @@ impl Reporter {
     }
 
     /// Also gives a few words on each error that is not silenced.
-    fn entry(&mut self, report: Checked) -> (Entry, Vec<String>) {
+    fn entry(&mut self, mut report: Checked) -> (Entry, Vec<String>) {
         let files = self.files.all();
         let (mut verdicts, mut provisional, mut silenced, mut errors) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for finding in &report.findings {
             let file = finding.line.map(|line| files[line.file]).filter(|file| !file.is_function);
-            let verdict = self.verdicts.entry((finding.kind, finding.line)).or_insert_with(|| {
-                let path = file.map(|file| whole_path(&self.settings.root.join(&file.name)));
-                self.settings.silence.judge(finding, path.as_deref().zip(file.map(|it| it.text().unwrap_or_default())))
-            });
+            let verdict =
+                self.verdicts.entry((finding.kind, finding.line, finding.repeated_at.len())).or_insert_with(|| {
+                    self.settings.silence.judge(finding, |line| {
+                        let file = Some(files[line.file]).filter(|file| !file.is_function)?;
+                        Some((whole_path(&self.settings.root.join(&file.name)), file.text().unwrap_or_default()))
+                    })
+                });
             let place = file.zip(finding.line).map(|(file, line)| format!(" at {}:{}", file.name, line.number));
             if verdict.is_silenced {
                 silenced.push(format!("{} {}", file.map_or("", |file| &file.name), verdict.fingerprint));
@@ -122,8 +131,16 @@ impl Reporter {
             provisional.extend((finding.is_provisional && !report.has_ended).then(|| verdict.fingerprint.clone()));
             verdicts.push(verdict.clone());
         }
+        if let Some(note) = note_on_silenced_fault(report.findings.iter().zip(&verdicts)).filter(|_| report.has_faulted)
+        {
+            report.is_wholly_checked = false;
+            report.notes.push(note);
+        }
         // Only the files that are quoted are read.
-        let lines = report.findings.iter().flat_map(|it| it.line.iter().chain(it.related.iter().map(|(line, _)| line)));
+        let lines = report
+            .findings
+            .iter()
+            .flat_map(|it| it.line.iter().chain(&it.repeated_at).chain(it.related.iter().map(|(line, _)| line)));
         let quoted = Vec::from_iter(lines.map(|line| line.file));
         let texts = Vec::from_iter(files.iter().enumerate().map(|(number, file)| {
             let is_quoted = self.settings.advises || quoted.contains(&number);

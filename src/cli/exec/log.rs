@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 use crate::program::Silence;
 
 const VARIABLE: &str = "GPUMEM_EXEC";
+const PREFIX: &str = "gpumem-exec-";
 const SETTINGS: &str = "settings.json";
 const LOG: &str = "log.jsonl";
 
@@ -26,7 +27,7 @@ pub struct Settings {
 /// One line of the log: all that a process has to report so far. Its later entries replace its earlier ones.
 #[derive(Serialize, Deserialize)]
 pub struct Entry {
-    /// Its id, and a random number, since ids are used again.
+    /// Its id, and when it first reported, since ids are used again.
     pub process: (u32, u64),
     /// The fingerprints of the findings that may yet be withdrawn.
     pub provisional: Vec<String>,
@@ -46,8 +47,7 @@ pub struct Log {
 
 impl Log {
     pub fn create(settings: &Settings) -> io::Result<Self> {
-        let folder =
-            tempfile::Builder::new().prefix("gpumem-exec-").tempdir_in(std::path::absolute(std::env::temp_dir())?)?;
+        let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(std::path::absolute(std::env::temp_dir())?)?;
         std::fs::write(folder.path().join(SETTINGS), serde_json::to_vec(settings)?)?;
         File::create(folder.path().join(LOG))?;
         Ok(Self { file: File::open(folder.path().join(LOG))?, folder, unread: Vec::new() })
@@ -71,7 +71,7 @@ pub struct Appender(PathBuf);
 impl Appender {
     /// `None` if the process was not started under `gpumem exec`.
     pub fn find() -> Option<(Self, Settings)> {
-        let folder = PathBuf::from(std::env::var_os(VARIABLE)?);
+        let folder = std::env::var_os(VARIABLE).map(PathBuf::from).or_else(folder_of_ancestor)?;
         let settings = serde_json::from_slice(&std::fs::read(folder.join(SETTINGS)).ok()?).ok()?;
         Some((Self(folder.join(LOG)), settings))
     }
@@ -81,4 +81,23 @@ impl Appender {
         let line = serde_json::to_string(entry)? + "\n";
         File::options().append(true).open(&self.0)?.write_all(line.as_bytes())
     }
+}
+
+/// For a process whose environment was cleared: `gpumem exec` is still among its ancestors, and has the log open.
+fn folder_of_ancestor() -> Option<PathBuf> {
+    let parent_of = |id: &u32| {
+        let status = std::fs::read_to_string(format!("/proc/{id}/status")).ok()?;
+        status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
+    };
+    let is_exec = |id: &u32| {
+        let command = std::fs::read(format!("/proc/{id}/cmdline")).unwrap_or_default();
+        command.split(|&byte| byte == 0).nth(1) == Some(b"exec")
+    };
+    let ancestors = std::iter::successors(Some(std::process::id()), parent_of).filter(is_exec);
+    let descriptors = ancestors.filter_map(|id| std::fs::read_dir(format!("/proc/{id}/fd")).ok()).flatten().flatten();
+    let logs = descriptors.filter_map(|entry| entry.path().read_link().ok()).filter(|path| path.ends_with(LOG));
+    let is_ours = |folder: &PathBuf| {
+        folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(PREFIX.as_bytes()))
+    };
+    logs.filter_map(|log| log.parent().map(PathBuf::from)).find(is_ours)
 }

@@ -93,7 +93,11 @@ pub fn run(options: &Options) -> Result<Exit, Failure> {
 
     let summary = collector.finish(id, status);
     summary.page(wrappers.has_toolkit()).print_as_error();
-    options.silencing.write(summary.findings.iter())?;
+    // A build that broke, or a run that was cut short, must not empty the baseline.
+    let findings = summary.findings_of_each_process();
+    if !is_interrupted() && (summary.exit() != Exit::Bad || !findings.is_empty()) {
+        options.silencing.write(findings.iter())?;
+    }
     if let Some(path) = &options.report {
         write_report(path, &(if options.format == Format::Sarif { summary.sarif()? } else { summary.json()? } + "\n"))?;
     }

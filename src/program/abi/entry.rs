@@ -1,7 +1,7 @@
 //! Gets from a C call to the runtime, and learns on the way where the call came from.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::ops::{Deref, DerefMut};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use crate::program::calls::{Caller, call};
 use crate::program::checks::{host_access, report};
 use crate::program::codes::{self, Outcome};
 use crate::program::findings::Stopped;
-use crate::program::host::stack::{self, Frame};
+use crate::program::host::stack::Frame;
 use crate::program::state::Runtime;
 use crate::program::threads::own_number;
 
@@ -19,13 +19,12 @@ const HOST_FUNCTION_TIME: Duration = Duration::from_secs(5);
 pub static RUNTIME: OnceLock<Mutex<Runtime>> = OnceLock::new();
 /// Makes the runtime of a program that stands alone.
 pub static STARTER: OnceLock<fn() -> Runtime> = OnceLock::new();
-/// The thread that last took the runtime.
-static HOLDER: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
     static CALLER: Cell<Frame> = const { Cell::new(Frame { resumes_at: 0, base: 0 }) };
     static FIRST_ARGUMENT: Cell<u64> = const { Cell::new(0) };
     static HAS_PER_THREAD_STREAM: Cell<bool> = const { Cell::new(false) };
+    static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
     static THREAD_END: ThreadEnd = const { ThreadEnd };
 }
 
@@ -105,22 +104,51 @@ pub fn caller() -> Frame {
     CALLER.get()
 }
 
-pub fn runtime() -> MutexGuard<'static, Runtime> {
+/// The runtime, while the calling thread holds it.
+pub struct Held {
+    runtime: MutexGuard<'static, Runtime>,
+    /// It is dropped after the lock is given up.
+    _inside: Inside,
+}
+
+struct Inside;
+
+impl Drop for Inside {
+    fn drop(&mut self) {
+        IS_INSIDE.set(false);
+    }
+}
+
+impl Deref for Held {
+    type Target = Runtime;
+
+    fn deref(&self) -> &Runtime {
+        &self.runtime
+    }
+}
+
+impl DerefMut for Held {
+    fn deref_mut(&mut self) -> &mut Runtime {
+        &mut self.runtime
+    }
+}
+
+pub fn runtime() -> Held {
     let start = || Mutex::new(STARTER.get().expect("it is set as gpumem is loaded")());
+    IS_INSIDE.set(true);
     let mut runtime = RUNTIME.get_or_init(start).lock().unwrap_or_else(PoisonError::into_inner);
-    HOLDER.store(stack::own_handle(), Ordering::Relaxed);
     let Runtime { threads, cuda, debug, .. } = &mut *runtime;
     // Handlers run on the first thread after its variables have ended.
     if threads.enter(&mut cuda.order) && own_number() != 0 {
         threads.own().thread_locals = debug.thread_locals();
         let _ = THREAD_END.try_with(|_| ());
     }
-    runtime
+    Held { runtime, _inside: Inside }
 }
 
-/// Whether a signal's handler has interrupted the runtime on this thread, and so cannot enter it.
-pub fn is_held_by_own_thread() -> bool {
-    HOLDER.load(Ordering::Relaxed) == stack::own_handle() && RUNTIME.get().is_some_and(|it| it.try_lock().is_err())
+/// For what a signal's handler may do. `None` if one has interrupted the runtime on this thread, and so cannot enter it.
+pub fn runtime_unless_interrupted() -> Option<Held> {
+    (!IS_INSIDE.get()).then(runtime)
 }
 
 /// A function of the runtime API, which gives its status.

@@ -7,9 +7,9 @@ use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, fence};
+use std::sync::atomic::fence;
 
-use super::entry::{RUNTIME, caller, exports, is_held_by_own_thread, runtime};
+use super::entry::{RUNTIME, caller, exports, runtime, runtime_unless_interrupted};
 use super::host_functions;
 use crate::program::call_site::CallSite;
 use crate::program::checks::host_access::{self, AccessKind, InTransit, LastStore};
@@ -133,7 +133,9 @@ extern "C" fn volatile<const BYTES: usize, const IS_STORE: bool>(address: u64, r
     } else if IS_THREADED.load(Relaxed) {
         acquire(address);
         host_functions::note_poll(address);
-        runtime().threads.own().last_volatile = Some(address);
+        if let Some(mut runtime) = runtime_unless_interrupted() {
+            runtime.threads.own().last_volatile = Some(address);
+        }
     }
     if !shadow::admits::<BYTES>(address, IS_STORE) {
         examine(Frame { resumes_at, base }, address, BYTES as u64, IS_STORE, AccessKind::Synchronizing(last_store()));
@@ -141,13 +143,17 @@ extern "C" fn volatile<const BYTES: usize, const IS_STORE: bool>(address: u64, r
 }
 
 extern "C" fn enter(slot: Option<&LayoutSlot>, resumes_at: u64, base: u64, stack_pointer: u64) {
-    let Some(slot) = slot.filter(|slot| slot.is_known() || !is_held_by_own_thread()) else { return };
-    if !slot.is_known() {
-        slot.set(runtime().debug.layout(resumes_at));
-    }
+    let Some(slot) = slot else { return };
     // A thread is entered at its start. A watched frame at or below this one was left by an exception or a `longjmp`.
-    if OWN_NUMBER.get().is_none() || base >= LOWEST_WATCHED_FRAME.get() {
-        places::leave_frames(&mut runtime(), base, MAIN_FRAME.get());
+    let has_left_frames = OWN_NUMBER.get().is_none() || base >= LOWEST_WATCHED_FRAME.get();
+    if has_left_frames || !slot.is_known() {
+        let Some(mut runtime) = runtime_unless_interrupted() else { return };
+        if !slot.is_known() {
+            slot.set(runtime.debug.layout(resumes_at));
+        }
+        if has_left_frames {
+            places::leave_frames(&mut runtime, base, MAIN_FRAME.get());
+        }
     }
     set_traced(IS_TRACED.get());
     if slot.mark_locals_unset(Frame { resumes_at, base }, stack_pointer) && MAIN_FRAME.get().is_none() {
@@ -164,7 +170,9 @@ extern "C" fn leave(_: u64, resumes_at: u64, base: u64) {
 
 #[cold]
 fn leave_watched(frame: Frame) {
-    host_access::check_early_result(&mut runtime(), Some(frame));
+    let Some(mut held) = runtime_unless_interrupted() else { return };
+    host_access::check_early_result(&mut held, Some(frame));
+    drop(held);
     if MAIN_FRAME.get() == Some(frame.base) {
         MAIN_FRAME.set(None);
         look_for_leaks(frame);
@@ -173,7 +181,7 @@ fn leave_watched(frame: Frame) {
 }
 
 pub fn look_for_leaks(caller: Frame) {
-    let mut runtime = runtime();
+    let Some(mut runtime) = runtime_unless_interrupted() else { return };
     let call_site = CallSite::new(&runtime.debug, "", caller);
     pointers::report_leaks(&mut runtime, &call_site);
 }
@@ -189,7 +197,7 @@ fn set_traced(is_traced: bool) {
     PER_THREAD.with(|own| own.shadow.set(if is_quick { shadow::root() } else { 0 }));
 }
 
-fn last_store() -> LastStore {
+pub fn last_store() -> LastStore {
     let [address, resumes_at] = PER_THREAD.with(|own| own.last_store.get());
     LastStore { address, resumes_at }
 }
@@ -234,9 +242,10 @@ fn access(caller: Frame, address: u64, bytes: u64, is_store: bool, kind: AccessK
 }
 
 #[cold]
-fn examine(caller: Frame, address: u64, bytes: u64, is_store: bool, kind: AccessKind) {
+pub fn examine(caller: Frame, address: u64, bytes: u64, is_store: bool, kind: AccessKind) {
     let intent = if is_store { Intent::Write } else { Intent::Read };
-    let in_transit = host_access::examine(&mut runtime(), caller, address, bytes, intent, kind);
+    let Some(mut runtime) = runtime_unless_interrupted() else { return };
+    let in_transit = host_access::examine(&mut runtime, caller, address, bytes, intent, kind);
     if !in_transit.is_empty() {
         set_traced(true);
         IN_TRANSIT.with(|all| all.borrow_mut().extend(in_transit));
@@ -248,84 +257,22 @@ pub fn bulk(address: u64, bytes: u64, is_store: bool) {
     access(caller(), address, bytes, is_store, AccessKind::Bulk);
 }
 
-fn acquire(object: u64) {
-    if IS_THREADED.load(Relaxed) {
-        let Runtime { threads, cuda, .. } = &mut *runtime();
+pub fn acquire(object: u64) {
+    if IS_THREADED.load(Relaxed)
+        && let Some(mut runtime) = runtime_unless_interrupted()
+    {
+        let Runtime { threads, cuda, .. } = &mut *runtime;
         threads.acquire(&mut cuda.order, object);
     }
 }
 
-fn release(object: u64) {
-    if IS_THREADED.load(Relaxed) {
-        let Runtime { threads, cuda, .. } = &mut *runtime();
+pub fn release(object: u64) {
+    if IS_THREADED.load(Relaxed)
+        && let Some(mut runtime) = runtime_unless_interrupted()
+    {
+        let Runtime { threads, cuda, .. } = &mut *runtime;
         threads.release(&cuda.order, object);
     }
-}
-
-/// Checks an atomic access, and makes it. Whatever its memory order, a store releases and a load acquires.
-fn atomic<T, R>(address: u64, [is_load, is_store]: [bool; 2], operation: impl FnOnce(&T) -> R) -> R {
-    let bytes = size_of::<T>() as u64;
-    if shadow::any(address..address + bytes) & !shadow::UNSET != 0 {
-        // What an update loads may come from a kernel.
-        examine(caller(), address, bytes, !is_load, AccessKind::Synchronizing(last_store()));
-    }
-    if is_store {
-        shadow::clear(address..address + bytes, shadow::OF_VALUE);
-        release(address);
-    }
-    // SAFETY: the program makes this very access.
-    let result = operation(unsafe { &*(address as *const T) });
-    if is_load && IS_THREADED.load(Relaxed) {
-        acquire(address);
-        host_functions::note_poll(address);
-    }
-    result
-}
-
-macro_rules! atomics {
-    ($($Atomic:ty, $Bits:ty: $load:ident $store:ident $strong:ident $weak:ident, $($update:ident $method:ident)*;)*) => {$(
-        exports! {
-            fn $load(address: u64) -> $Bits {
-                atomic(address, [true, false], |it: &$Atomic| it.load(SeqCst))
-            }
-
-            fn $store(address: u64, value: $Bits) {
-                atomic(address, [false, true], |it: &$Atomic| it.store(value, SeqCst));
-            }
-
-            fn $strong(address: u64, expected: &mut $Bits, new: $Bits) -> i32 {
-                let outcome = atomic(address, [true; 2], |it: &$Atomic| it.compare_exchange(*expected, new, SeqCst, SeqCst));
-                outcome.map_err(|found| *expected = found).is_ok().into()
-            }
-
-            fn $weak(address: u64, expected: &mut $Bits, new: $Bits) -> i32 {
-                $strong::body(address, expected, new)
-            }
-
-            $(fn $update(address: u64, value: $Bits) -> $Bits {
-                atomic(address, [true; 2], |it: &$Atomic| it.$method(value, SeqCst))
-            })*
-        }
-    )*};
-}
-
-atomics! {
-    AtomicU8, u8: __tsan_atomic8_load __tsan_atomic8_store __tsan_atomic8_compare_exchange_strong
-        __tsan_atomic8_compare_exchange_weak, __tsan_atomic8_exchange swap __tsan_atomic8_fetch_add fetch_add
-        __tsan_atomic8_fetch_sub fetch_sub __tsan_atomic8_fetch_and fetch_and __tsan_atomic8_fetch_or fetch_or
-        __tsan_atomic8_fetch_xor fetch_xor;
-    AtomicU16, u16: __tsan_atomic16_load __tsan_atomic16_store __tsan_atomic16_compare_exchange_strong
-        __tsan_atomic16_compare_exchange_weak, __tsan_atomic16_exchange swap __tsan_atomic16_fetch_add fetch_add
-        __tsan_atomic16_fetch_sub fetch_sub __tsan_atomic16_fetch_and fetch_and __tsan_atomic16_fetch_or fetch_or
-        __tsan_atomic16_fetch_xor fetch_xor;
-    AtomicU32, u32: __tsan_atomic32_load __tsan_atomic32_store __tsan_atomic32_compare_exchange_strong
-        __tsan_atomic32_compare_exchange_weak, __tsan_atomic32_exchange swap __tsan_atomic32_fetch_add fetch_add
-        __tsan_atomic32_fetch_sub fetch_sub __tsan_atomic32_fetch_and fetch_and __tsan_atomic32_fetch_or fetch_or
-        __tsan_atomic32_fetch_xor fetch_xor;
-    AtomicU64, u64: __tsan_atomic64_load __tsan_atomic64_store __tsan_atomic64_compare_exchange_strong
-        __tsan_atomic64_compare_exchange_weak, __tsan_atomic64_exchange swap __tsan_atomic64_fetch_add fetch_add
-        __tsan_atomic64_fetch_sub fetch_sub __tsan_atomic64_fetch_and fetch_and __tsan_atomic64_fetch_or fetch_or
-        __tsan_atomic64_fetch_xor fetch_xor;
 }
 
 exports! {
@@ -334,6 +281,7 @@ exports! {
         let mut runtime = runtime();
         let Some(module) = runtime.debug.open(std::ptr::from_mut(settings) as u64) else { return };
         runtime.threads.own().thread_locals = runtime.debug.thread_locals();
+        runtime.host.plain_inputs.extend(module.plain_input());
         let varies = |name: &&str| UNREPEATABLE.iter().any(|start| name.starts_with(start));
         runtime.findings.report.is_repeatable &= !module.imports.iter().any(varies);
         if runtime.host.is_program_checked {

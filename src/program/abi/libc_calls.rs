@@ -1,6 +1,6 @@
 //! The allocators, the copies, the input and the output of libc, which is not instrumented. The build sends the program's calls here.
 
-use super::entry::{caller, exports, runtime};
+use super::entry::{caller, exports, runtime, runtime_unless_interrupted};
 use super::hooks::bulk;
 use crate::program::call_site::site_of;
 use crate::program::checks::host_access::{self, Carried};
@@ -43,6 +43,19 @@ exports! {
         }
     }
 
+    // The bytes after a block are not the program's to use.
+    fn __wrap_malloc_usable_size(address: u64) -> u64 {
+        let known = runtime().host.blocks.around(address).map(|(_, block)| block.bytes);
+        // SAFETY: it is what the program asked for.
+        known.unwrap_or_else(|| unsafe { libc::malloc_usable_size(address as *mut _) } as u64)
+    }
+
+    // Only what it can write to could hold a pointer.
+    fn gpumem_mapping_changed(start: u64, bytes: u64, is_writable: bool) {
+        let (mappings, range) = (&mut runtime().host.mappings, start..start.saturating_add(bytes.max(1)));
+        if is_writable { mappings.insert(range) } else { mappings.remove(range) }
+    }
+
     fn gpumem_new(bytes: u64, alignment: u64) -> u64 {
         allocate(bytes, alignment, false)
     }
@@ -63,8 +76,8 @@ exports! {
         bulk(start, bytes, false);
         let range = start..start.saturating_add(bytes);
         let flags = shadow::any(range.clone());
-        if flags & (FRESH | UNDEFINED) != 0 && flags & FORBIDDEN == 0 {
-            host_access::output_undefined(&mut runtime(), caller(), range, element_bytes);
+        if flags & (FRESH | UNDEFINED) != 0 && flags & FORBIDDEN == 0 && let Some(mut runtime) = runtime_unless_interrupted() {
+            host_access::output_undefined(&mut runtime, caller(), range, element_bytes);
         }
     }
 
@@ -83,7 +96,8 @@ exports! {
     fn __wrap_memmove(to: u64, from: u64, bytes: u64) -> u64 {
         bulk(from, bytes, false);
         let flags = shadow::any(from..from.saturating_add(bytes));
-        let carried = (flags & (FRESH | UNDEFINED | UNSET) != 0 && flags & FORBIDDEN == 0).then(|| Carried::at(&mut runtime(), from..from + bytes));
+        let has_flags = flags & (FRESH | UNDEFINED | UNSET) != 0 && flags & FORBIDDEN == 0;
+        let carried = has_flags.then(runtime_unless_interrupted).flatten().map(|mut runtime| Carried::at(&mut runtime, from..from + bytes));
         bulk(to, bytes, true);
         // SAFETY: it is what the program asked for.
         unsafe { libc::memmove(to as *mut _, from as *const _, bytes as usize) };

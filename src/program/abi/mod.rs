@@ -1,6 +1,7 @@
 //! The symbols that a checked program links to, and the one runtime behind them. `build.rs` exports them.
 #![expect(unsafe_code, reason = "the program calls these as C functions")]
 
+mod atomics;
 mod cuda;
 mod driver;
 mod entry;

@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering;
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::sync::{Mutex, OnceLock};
 
-use super::entry::{RUNTIME, STARTER, caller, exports, is_held_by_own_thread, runtime};
+use super::entry::{Held, RUNTIME, STARTER, caller, exports, runtime_unless_interrupted};
 use super::hooks::look_for_leaks;
 use crate::program::call_site::NOWHERE;
 use crate::program::checks::blame::{self, Crash};
@@ -36,7 +36,7 @@ pub struct Setup {
 static DESCRIBE: OnceLock<fn() -> Setup> = OnceLock::new();
 
 thread_local! {
-    static HELD_FOR_FORK: RefCell<Option<MutexGuard<'static, Runtime>>> = const { RefCell::new(None) };
+    static HELD_FOR_FORK: RefCell<Option<Held>> = const { RefCell::new(None) };
 }
 
 /// Readies the runtime in a runner, on the thread that will call `main`. Loading the program's library then starts to
@@ -99,7 +99,7 @@ fn start(Setup { job, files, publish, threads }: Setup) -> Result<Runtime, Strin
 
 /// No other thread may be in the middle of a change to the runtime, since only this one goes on in the child.
 extern "C" fn before_fork() {
-    let held = (!is_held_by_own_thread()).then(runtime);
+    let held = runtime_unless_interrupted();
     let _ = HELD_FOR_FORK.try_with(|slot| slot.replace(held));
 }
 
@@ -116,8 +116,9 @@ extern "C" fn in_child() {
     }
 }
 
+/// An exit in the middle of a call leaves no last report, so the run counts as only partly checked.
 extern "C" fn on_exit(status: i32) {
-    let mut runtime = runtime();
+    let Some(mut runtime) = runtime_unless_interrupted() else { return };
     for fresh in Vec::from_iter(runtime.suspects.allocated_over.keys().copied()) {
         blame::settle_allocated_over(&mut runtime, fresh);
     }

@@ -208,6 +208,7 @@ pub fn in_context(caller: &mut Caller, function: impl FnOnce(&mut Caller) -> Out
     }
     memory::deliver(caller.runtime);
     let sticky = sticky_error(caller);
+    caller.runtime.findings.report.has_faulted |= sticky.is_some();
     let outcome = sticky.map_or(outcome, Err);
     if let Err(code) = outcome.or_else(|code| if code == Code::NotReady { Ok(()) } else { Err(code) }) {
         note_failure(caller, code, sticky.is_some() || caller.runtime.findings.mistakes != mistakes);
@@ -232,6 +233,11 @@ fn note_use_of_context(Caller { runtime, has_queued, sets_pointer, .. }: &mut Ca
 fn note_what_goes_unseen(Caller { runtime, call_site, frame, .. }: &mut Caller) {
     if !runtime.is_standalone {
         return;
+    }
+    for name in std::mem::take(&mut runtime.host.plain_inputs) {
+        runtime.findings.lapse(format!(
+            "{name} was built without gpumem, so its host code was not checked. Rebuild it from clean under `gpumem exec`."
+        ));
     }
     // Such code may poll for a store, and nothing would see that.
     if !call_site.is_checked {

@@ -160,6 +160,7 @@ fn launch(caller: &mut Caller, launch: &Launch) -> Outcome {
     let (name, mut effect) = (&launch.name, Effect::default());
     caller.runtime.errors.entry(own_number()).and_modify(|error| error.launched_since = Some(caller.call_site.at));
     if caller.runtime.cuda.errors.has_struck_by(&caller.runtime.cuda.order.before(launch.stream)) {
+        caller.runtime.findings.report.has_faulted = true;
         caller.apply(launch.call(), &mut effect);
         return Ok(());
     }

@@ -55,7 +55,7 @@ pub fn end(caller: &mut Caller, handle: u64) -> Outcome {
     if caller.runtime.driver.is_another_used(handle) {
         // Which allocations end with it is not known, so they all stay, and none counts as lost.
         caller.runtime.memory.records.values_mut().for_each(|record| record.is_loss_explained |= is_used);
-    } else {
+    } else if is_used || handle == PRIMARY {
         allocations::reset(caller)?;
     }
     driver_modules::unload_all_of(caller, handle);

@@ -251,7 +251,7 @@ pub fn launch(
         (_, None) => Vec::from_iter((0..slots.len() as u64).map(|index| raw::read(parameters + 8 * index))),
         (_, Some(_)) => return caller.require(false, Code::InvalidValue, "it is given both kernelParams and extra"),
     };
-    if let Some(index) = (0..slots.len()).find(|&index| !addresses.get(index).is_some_and(|&it| raw::is_mapped(it))) {
+    if let Some(index) = (0..slots.len()).find(|&index| addresses.get(index).is_none_or(|&it| it < 4096)) {
         let why = format!("it is not given the address of a value for argument {} of `{}`", index + 1, kernel.name);
         return caller.require(false, Code::InvalidValue, &why);
     }

@@ -7,12 +7,13 @@ use super::{commands, modules, streams};
 use crate::device::{Command, Launch};
 use crate::emulator::Program;
 use crate::explain::FindingKind;
+use crate::program::checks::host_access::{self, AccessKind};
 use crate::program::checks::{kernel, report};
 use crate::program::codes::{Code, Outcome};
 use crate::program::findings::Stopped;
 use crate::program::host::raw;
 use crate::program::state::Kernel;
-use crate::rules::{BadLaunch, Mistake, Pointer, Shape, threads_with_registers};
+use crate::rules::{BadLaunch, Intent, Mistake, Pointer, Shape, threads_with_registers};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Configuration {
@@ -103,6 +104,15 @@ fn check_shape(
     Err(if is_of_shape && runtime.job.cuda_major < 13 { Code::InvalidConfiguration } else { Code::InvalidValue })
 }
 
+/// The host reads it, so a device pointer that is given in the place of its own address crashes the process.
+fn check_argument(Caller { runtime, frame, .. }: &mut Caller, address: u64, bytes: u64) {
+    let mistakes = runtime.findings.mistakes;
+    host_access::examine(runtime, *frame, address, bytes, Intent::Read, AccessKind::Bulk);
+    if runtime.findings.mistakes != mistakes && !raw::is_mapped(address) {
+        report::crash(runtime, libc::SIGSEGV);
+    }
+}
+
 /// Also gives each word of them that could be a pointer. Host variables are looked up now, while they have names.
 fn read_arguments(
     caller: &mut Caller,
@@ -113,6 +123,7 @@ fn read_arguments(
     let (mut bytes, mut pointers) = (Vec::new(), Vec::new());
     for (index, slot) in program.parameters(&kernel.symbol).unwrap_or_default().iter().enumerate() {
         let start: u64 = raw::read(addresses + 8 * index as u64);
+        check_argument(caller, start, slot.bytes.into());
         bytes.resize(slot.offset as usize, 0);
         bytes.extend_from_slice(raw::bytes(start..start + u64::from(slot.bytes)));
         let words = if slot.offset % 8 == 0 { slot.bytes / 8 } else { 0 };

@@ -5,8 +5,9 @@ use super::pointers::{self, Why};
 use super::{places, report};
 use crate::device::Cause;
 use crate::emulator::{Run, Use, place_at};
-use crate::explain::{InProgram, Undersized};
+use crate::explain::{FindingKind, InProgram, Undersized};
 use crate::program::call_site::{CallSite, NOWHERE, site_of};
+use crate::program::findings::{Line, ProgramFinding};
 use crate::program::host::raw;
 use crate::program::host::stack::{self, Frame};
 use crate::program::source::element_in;
@@ -67,9 +68,17 @@ pub fn null_pointer(
 
 /// True if a use of freed memory at `used_at` needs no finding of its own.
 pub fn blame_destructor(runtime: &mut Runtime, used_at: Site, allocation: AllocationId) -> bool {
-    if !runtime.suspects.dangling.insert(allocation) {
+    if let Some(&first) = runtime.suspects.dangling.get(&allocation) {
+        let is_first = |it: &&ProgramFinding| {
+            let is_there = it.stack.iter().any(|frame| Some(frame.line) == Line::of(first));
+            is_there && matches!(it.kind, FindingKind::UseAfterFree | FindingKind::DoubleFree)
+        };
+        if let Some(found) = runtime.findings.report.findings.iter().find(is_first) {
+            runtime.findings.note_repeats((found.kind, found.line), Line::of(used_at));
+        }
         return true;
     }
+    runtime.suspects.dangling.insert(allocation, used_at);
     let (Space::Device | Space::Managed | Space::Pinned, Life::Freed { at, .. }) =
         (runtime.cuda.allocations[allocation].space, runtime.cuda.allocations[allocation].life)
     else {

@@ -11,7 +11,7 @@ use super::{memory, order, places, pointers, report};
 use crate::device::{Cause, pieces};
 use crate::explain::{InProgram, OVERFLOWED_BYTES};
 use crate::program::call_site::{CallSite, site_of};
-use crate::program::findings::{Ending, Stopped};
+use crate::program::findings::Stopped;
 use crate::program::host::shadow::{
     self, FORBIDDEN, FRESH, OF_VALUE, QUEUED_READ, QUEUED_WRITE, STAND_IN, UNDEFINED, UNSET, UNTESTED,
 };
@@ -416,9 +416,7 @@ pub fn free(runtime: &mut Runtime, caller: Frame, address: u64) {
     if effect.mistakes.iter().any(|mistake| matches!(mistake, Mistake::BadFree { .. })) {
         // libc notices a bad pointer that it can read, and faults on any other.
         let signal = if raw::is_mapped(address) { libc::SIGABRT } else { libc::SIGSEGV };
-        runtime.findings.report.ending = Some(Ending::Signal(signal));
-        runtime.findings.publish_last();
-        raw::crash(signal);
+        report::crash(runtime, signal);
     }
     call.apply(at, &mut runtime.cuda, &mut effect);
     if let Some((_, block)) = runtime.host.blocks.around(address).filter(|(_, block)| block.bytes > 0) {

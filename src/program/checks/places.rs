@@ -12,7 +12,10 @@ use crate::program::host::{raw, shadow, stack};
 use crate::program::source::{element_in, pointer_text};
 use crate::program::state::Runtime;
 use crate::program::threads::own_number;
-use crate::rules::{Allocation, AllocationId, Life, Operand, Origin, Place, Pointer, Space};
+use crate::rules::{Allocation, AllocationId, Base, Life, Operand, Origin, Place, Pointer, Space};
+
+/// Linux maps nothing below it.
+const LOWEST_MAPPING: u64 = 1 << 16;
 
 /// `written` is the argument as the source has it, if that is known.
 pub fn pointer(runtime: &mut Runtime, call_site: &CallSite, address: u64, written: Option<&String>) -> Pointer {
@@ -24,7 +27,7 @@ pub fn pointer(runtime: &mut Runtime, call_site: &CallSite, address: u64, writte
     };
     let text = written.and_then(|text| pointer_text(text));
     // Many variables may be null, so only the source can tell which one this is.
-    let holder = || call_site.holder(&runtime.debug, start, bytes).filter(|_| address >= NULL_REACH_BYTES);
+    let holder = || call_site.holder(&runtime.debug, start, bytes).filter(|_| place.base != Base::Null);
     let text = text.or_else(|| holder().map(|variable| &*variable.name));
     let text =
         text.or_else(|| allocation.map(|id| &*runtime.names.allocation(id).name)).unwrap_or("a pointer").to_owned();
@@ -45,10 +48,18 @@ pub fn address_of(runtime: &mut Runtime, id: AllocationId) -> u64 {
 pub fn place(runtime: &mut Runtime, call_site: &CallSite, address: u64) -> Place {
     if raw::is_unset_pointer(address) {
         return Place::NULL;
-    } else if address < NULL_REACH_BYTES {
-        return Place::NULL.moved(address as i64);
     }
-    let known = emulator::place_at(address, &runtime.cuda.allocations).unwrap_or(Place::UNKNOWN);
+    let on_host = &runtime.cuda.allocations.on_host;
+    let known = match on_host.elsewhere {
+        _ if address >= NULL_REACH_BYTES => {
+            emulator::place_at(address, &runtime.cuda.allocations).unwrap_or(Place::UNKNOWN)
+        }
+        // A program that is not position-independent, as many a Python is, has its data and its heap down here.
+        Some(elsewhere) if address >= LOWEST_MAPPING && raw::is_mapped(address) => {
+            on_host.place(address).unwrap_or(Place::start_of(elsewhere).moved(address as i64))
+        }
+        _ => return Place::NULL.moved(address as i64),
+    };
     match known.allocation() {
         Some(id) if runtime.is_elsewhere(id) => {
             let found = block_at(runtime, call_site, address).or_else(|| variable_at(runtime, call_site, address));

@@ -17,6 +17,8 @@ use crate::program::state::{FailedAllocation, IntoParameter, Named, Runtime, Sus
 use crate::rules::{AllocationId, Operand, Place, Site, Space, Type};
 use crate::toolchain::program::code;
 
+const MAX_UNALIGNED_BYTES: u64 = 1 << 20;
+
 /// What is known of why a pointer is null.
 pub enum Why {
     /// Another finding says why.
@@ -283,7 +285,13 @@ fn lost_allocations(runtime: &mut Runtime, call_site: &CallSite) -> BTreeSet<All
     }
     // Every live allocation is searched, so what only a lost one points to is no further leak.
     let in_cuda = runtime.cuda.allocations.iter().filter(|(_, it)| it.is_live());
-    let words = on_host.into_iter().flat_map(raw::words).chain(in_cuda.flat_map(|(id, _)| memory::words(runtime, id)));
+    let words =
+        on_host.iter().cloned().flat_map(raw::words).chain(in_cuda.flat_map(|(id, _)| memory::words(runtime, id)));
+    // These are rarer places, and only searched for what is still missing. A packed struct's pointers are not aligned.
+    let mapped = runtime.host.mappings.iter().cloned().flat_map(raw::resident_pages).flat_map(raw::words);
+    let small = on_host.iter().filter(|range| range.end - range.start <= MAX_UNALIGNED_BYTES);
+    let unaligned = small.flat_map(|range| range.start..range.end.saturating_sub(7)).map(raw::read::<u64>);
+    let words = words.chain(stack::thread_specific_values()).chain(mapped).chain(unaligned);
     let mut held = words.filter_map(|word| place_at(word, &runtime.cuda.allocations)?.allocation());
     while !lost.is_empty()
         && let Some(id) = held.next()

@@ -6,7 +6,7 @@
 use crate::document::cut_short;
 use crate::explain::{self, InKernel, InProgram, Severity, Words};
 use crate::program::call_site::NOWHERE;
-use crate::program::findings::{CallFrame, Line, ProgramFinding, Stopped, finding};
+use crate::program::findings::{CallFrame, Ending, Line, ProgramFinding, Stopped, finding};
 use crate::program::host::raw;
 use crate::program::state::Runtime;
 use crate::ptx;
@@ -31,6 +31,8 @@ fn at_most(runtime: &mut Runtime, at: Site, mistake: &Mistake, gravest: Severity
         let found = finding((kind, severity.max(gravest)), at, Words { message, fix }, related);
         let is_provisional = matches!(mistake, Mistake::InvalidLaunch { .. });
         runtime.findings.add(ProgramFinding { stack: stack_of(runtime, at), is_provisional, ..found });
+    } else if let Some((kind, first)) = runtime.root_causes.repeated(at, mistake, &runtime.names) {
+        runtime.findings.note_repeats((kind, Line::of(first)), Line::of(at));
     }
 }
 
@@ -91,6 +93,7 @@ pub fn in_kernel(runtime: &mut Runtime, launch: Site, mistake: &InKernel, blames
         block: Some(source.block),
         count: Some(source.count),
         race: source.race,
+        repeated_at: mistake.found.also_at.iter().filter_map(|&line| Line::of(Site::at_line(line))).collect(),
         ..finding((kind, severity), at, Words { message, fix }, related)
     });
 }
@@ -102,6 +105,13 @@ pub fn stop(runtime: &mut Runtime, how: Stopped, at: Site, why: &str) -> ! {
     runtime.findings.lapse(format!("The emulated run ends{place}: {why}."));
     runtime.findings.publish_last();
     raw::flush_and_exit(0)
+}
+
+/// Ends the run as the real program would end.
+pub fn crash(runtime: &mut Runtime, signal: i32) -> ! {
+    runtime.findings.report.ending = Some(Ending::Signal(signal));
+    runtime.findings.publish_last();
+    raw::crash(signal)
 }
 
 /// `need` says what needs how much.

@@ -24,6 +24,12 @@ impl Lines {
     pub fn at(&self, address: u64) -> u32 {
         self.0[..self.0.partition_point(|&(start, _)| start <= address)].last().map_or(0, |&(_, line)| line)
     }
+
+    /// The latest of the user's lines within some code, or zero.
+    pub fn last_in(&self, code: Range<u64>) -> u32 {
+        let rows = self.0[..self.0.partition_point(|&(start, _)| start < code.end)].iter().rev();
+        rows.take_while(|&&(start, _)| start >= code.start).map(|&(_, line)| line).find(|&line| line != 0).unwrap_or(0)
+    }
 }
 
 /// The user's own, in one unit.

@@ -5,13 +5,13 @@ use std::ops::Range;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use gimli::{DebugInfoOffset, EndianSlice, LittleEndian};
-use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
+use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolSection};
 
 use super::entries::{Bytes, Entries, Function, Lines, Reader, Variable};
 use crate::document::cut_short;
 use crate::program::files::{Files, line_of_function};
 use crate::program::host::loader::Loaded;
-use crate::toolchain::program::instrument::{IMPORTED_BY_CHECKED, MARK_OF_CHECKED};
+use crate::toolchain::program::instrument::{IMPORTED_BY_CHECKED, MARK_OF_CHECKED, MARK_OF_PLAIN_INPUT};
 use crate::toolchain::symbols;
 
 pub struct Module {
@@ -81,6 +81,12 @@ impl Module {
         }
     }
 
+    /// A file of the project's own that was linked into it, but not compiled for checking.
+    pub fn plain_input(&self) -> Option<&'static str> {
+        let mut marks = self.object.as_ref()?.symbols().filter(|symbol| symbol.section() == SymbolSection::Absolute);
+        marks.find_map(|symbol| symbol.name().ok()?.strip_prefix(MARK_OF_PLAIN_INPUT))
+    }
+
     /// It has none if it was stripped.
     pub fn has_debugging_information(&self) -> bool {
         !self.units.is_empty()
@@ -95,11 +101,18 @@ impl Module {
     pub fn line(&self, code: u64) -> u32 {
         let head = self.unit_at(code).and_then(|unit| self.head(unit));
         match head.map(|head| (head.lines.at(code - self.loaded.base), head.is_checked)) {
-            Some((line @ 1.., _) | (line, true)) => line,
+            Some((line @ 1.., _)) => line,
+            Some((_, true)) => head.and_then(|head| self.line_around_inlined(head, code)).unwrap_or(0),
             // Optimised code of the user's may be in the middle of a header's function, which was inlined.
             _ if self.loaded.is_of_system() => 0,
             _ => self.line_of_function(code).unwrap_or(0),
         }
+    }
+
+    /// Even unoptimised code has some of a header's functions inlined into it, such as the SIMD intrinsics.
+    fn line_around_inlined(&self, head: &Head, code: u64) -> Option<u32> {
+        let [start, code] = [self.symbol(code)?.0.start, code].map(|address| address - self.loaded.base);
+        (head.lines.at(start) != 0).then(|| head.lines.last_in(start..code + 1))
     }
 
     fn line_of_function(&self, code: u64) -> Option<u32> {
@@ -135,7 +148,9 @@ impl Module {
 
     pub fn function(&'static self, code: u64) -> Option<&'static Function> {
         let unit = self.unit_at(code)?;
-        let head = self.head(unit).filter(|head| head.lines.at(code - self.loaded.base) != 0)?;
+        let head = self.head(unit).filter(|head| {
+            head.lines.at(code - self.loaded.base) != 0 || self.line_around_inlined(head, code).is_some()
+        })?;
         self.entries(unit)?.function(code, &self.reader(head))
     }
 

@@ -68,6 +68,17 @@ pub fn is_mapped(address: u64) -> bool {
     unsafe { libc::madvise((address & !4095) as *mut _, 1, libc::MADV_NORMAL) == 0 }
 }
 
+/// Those of a mapping that have been touched, and are still there.
+pub fn resident_pages(mapping: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+    const PAGES_AT_ONCE: usize = 1 << 12;
+    mapping.clone().step_by(4096 * PAGES_AT_ONCE).flat_map(move |start| {
+        let (mut states, bytes) = (vec![0_u8; PAGES_AT_ONCE], (mapping.end - start).min(4096 * PAGES_AT_ONCE as u64));
+        // SAFETY: there is a byte for each page. If the call fails, they stay zero.
+        unsafe { libc::mincore(start as *mut _, bytes as usize, states.as_mut_ptr()) };
+        (start..).step_by(4096).zip(states).filter(|(_, state)| state & 1 != 0).map(|(page, _)| page..page + 4096)
+    })
+}
+
 /// Through C's own buffers, so that it keeps its place among what the host prints.
 pub fn print(output: &[u8], errors: &[u8]) {
     unsafe extern "C" {

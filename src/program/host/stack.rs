@@ -182,3 +182,10 @@ impl LayoutSlot {
         layout.is_main
     }
 }
+
+/// What the calling thread has given to `pthread_setspecific`.
+pub fn thread_specific_values() -> impl Iterator<Item = u64> {
+    const KEYS: libc::pthread_key_t = 1024;
+    // SAFETY: glibc gives null for a key that is not in use.
+    (0..KEYS).map(|key| unsafe { libc::pthread_getspecific(key) } as u64)
+}

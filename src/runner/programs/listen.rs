@@ -204,6 +204,8 @@ impl Validator {
             finding.line = finding.line.filter(exists);
             finding.related.retain(|(line, _)| exists(line));
             finding.related.truncate(MAX_RELATED);
+            finding.repeated_at.retain(exists);
+            finding.repeated_at.truncate(MAX_FINDINGS);
             finding.stack.retain(|frame| exists(&frame.line));
             finding.stack.truncate(MAX_FRAMES);
             finding.stack.iter_mut().for_each(|frame| shorten(&mut frame.function, MAX_NAME_CHARS));

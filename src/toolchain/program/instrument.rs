@@ -10,6 +10,8 @@ use super::quick_hooks;
 /// How the runtime tells a checked module, and within one a checked unit, by the options that DWARF records.
 pub const IMPORTED_BY_CHECKED: &str = "gpumem_attach";
 pub const MARK_OF_CHECKED: &str = "-fsanitize=kernel-address";
+/// A checked module that has a plainly built file in it defines a symbol of this and that file's name.
+pub const MARK_OF_PLAIN_INPUT: &str = "plain input ";
 
 /// Each with the first g++ that has it. The runtime follows values through the machine code, so none is optimised.
 const OPTIONS: [(&str, u32); 15] = [
@@ -32,12 +34,13 @@ const OPTIONS: [(&str, u32); 15] = [
 ];
 
 /// The functions that the runtime itself stands in for. Those of `SUPPORT` are found in its object file.
-pub const WRAPPED_BY_RUNTIME: [&str; 16] = [
+pub const WRAPPED_BY_RUNTIME: [&str; 17] = [
     "malloc",
     "calloc",
     "realloc",
     "reallocarray",
     "free",
+    "malloc_usable_size",
     "posix_memalign",
     "aligned_alloc",
     "memcpy",
@@ -57,6 +60,7 @@ pub const SUPPORT: &str = concat!(
     include_str!("stdio.cpp"),
     include_str!("threads.cpp"),
     include_str!("openmp.cpp"),
+    include_str!("mappings.cpp"),
     include_str!("nvrtc.cpp"),
     "asm(R\"(",
     include_str!("quick_hooks.s"),

@@ -6,6 +6,10 @@ void gpumem_spawning();
 void gpumem_spawned(const void *thread);
 void gpumem_thread_exits();
 
+// The child of a vfork would run the checks of its exit in its parent's memory.
+int fork() noexcept;
+int __wrap_vfork() { return fork(); }
+
 // Threads, each of which releases to its own pthread_t as it ends
 
 struct Spawn {

@@ -1,10 +1,12 @@
 //! Stands in for `cc1` and `cc1plus`, which turn one file into assembly: adds the hooks, and for a file of CUDA its PTX.
 
+use std::cmp::Reverse;
 use std::ffi::OsString;
 use std::fmt::Write as _;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
+use std::time::SystemTime;
 
 use crate::toolchain::fatbin::DeviceImages;
 use crate::toolchain::program::{architectures_in, instrument};
@@ -72,29 +74,49 @@ fn compile(compiler: &Path, arguments: &[OsString]) -> io::Result<ExitStatus> {
     Ok(ran.status)
 }
 
-/// nvcc's files so far are still there, with PTX for each architecture even if it embeds none. They are named as in
-/// `tmpxft_PROCESS-7_add.compute_80.ptx`, or with `--keep` just `add.compute_80.ptx`.
-fn images_beside(host_part: &Path) -> io::Result<Option<DeviceImages>> {
-    let identity = |path: &Path| {
+/// One of nvcc's own files, named as in `tmpxft_PROCESS-7_add.compute_80.ptx`, or with `--keep` just `add.compute_80.ptx`.
+struct Intermediate {
+    path: PathBuf,
+    /// The process and the source's stem, which two sources of one command may share.
+    source: (String, String),
+    /// It counts up within the process. A source's PTX follows its host part at once.
+    number: Option<u32>,
+}
+
+impl Intermediate {
+    fn new(path: PathBuf) -> Option<Self> {
         let name = path.file_name()?.to_str()?;
         let temporary = name.split_once('-').filter(|(process, _)| process.starts_with("tmpxft_"));
-        let (process, name) =
-            temporary.and_then(|(it, rest)| Some((it, rest.split_once('_')?.1))).unwrap_or(("", name));
+        let (process, (number, name)) =
+            temporary.and_then(|(process, rest)| Some((process, rest.split_once('_')?))).unwrap_or(("", ("", name)));
         let is_suffix = |part: &&str| ["cudafe1", "compute_", "sm_"].iter().any(|start| part.starts_with(start));
-        let stem = Vec::from_iter(name.rsplit('.').skip(1).skip_while(is_suffix));
-        Some((process.to_owned(), stem.join(".")))
-    };
+        let stem = Vec::from_iter(name.rsplit('.').skip(1).skip_while(is_suffix)).join(".");
+        Some(Self { source: (process.into(), stem), number: number.parse().ok(), path })
+    }
+
+    fn architecture(&self) -> Option<u32> {
+        architectures_in(&self.path.file_name()?.to_string_lossy()).next()
+    }
+
+    fn age(&self) -> Reverse<Option<SystemTime>> {
+        Reverse(self.path.metadata().and_then(|it| it.modified()).ok())
+    }
+}
+
+/// nvcc's files so far are still there, with PTX for each architecture even if it embeds none. The oldest is taken.
+fn images_beside(host_part: &Path) -> io::Result<Option<DeviceImages>> {
+    let Some(own) = Intermediate::new(host_part.into()) else { return Ok(None) };
     let folder = host_part.parent().filter(|it| *it != Path::new("")).unwrap_or(".".as_ref());
-    let mut siblings = Vec::from_iter(std::fs::read_dir(folder)?.flatten().map(|entry| entry.path()));
-    let own = identity(host_part);
-    siblings.retain(|path| identity(path) == own);
-    let oldest = |extension: &str| -> Option<&PathBuf> {
-        let of_kind = siblings.iter().filter(|path| path.extension().is_some_and(|it| it == extension));
-        of_kind.min_by_key(|path| architectures_in(&path.file_name().unwrap_or_default().to_string_lossy()).next())
-    };
-    let Some(ptx) = oldest("ptx") else { return Ok(None) };
-    let machine_code = oldest("cubin").map(std::fs::read).transpose()?;
-    Ok(Some(DeviceImages::new(&String::from_utf8_lossy(&std::fs::read(ptx)?), machine_code)))
+    let siblings = std::fs::read_dir(folder)?.flatten().filter_map(|entry| Intermediate::new(entry.path()));
+    let siblings = Vec::from_iter(siblings.filter(|it| it.source == own.source && it.number >= own.number));
+    let of_kind =
+        |kind: &'static str| siblings.iter().filter(move |it| it.path.extension().is_some_and(|it| it == kind));
+    // Kept files have no numbers, and may be left from earlier builds.
+    let ptx = of_kind("ptx").min_by_key(|it| (it.number.map(|number| (it.architecture(), number)), it.age()));
+    let Some(ptx) = ptx else { return Ok(None) };
+    let machine_code = of_kind("cubin").min_by_key(|it| (it.number.and(it.architecture()), it.age()));
+    let machine_code = machine_code.map(|it| std::fs::read(&it.path)).transpose()?;
+    Ok(Some(DeviceImages::new(&String::from_utf8_lossy(&std::fs::read(&ptx.path)?), machine_code)))
 }
 
 /// Has the file register these in place of nvcc's own fat binary, which stays where it is for nvlink.

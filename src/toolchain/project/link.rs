@@ -5,9 +5,14 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
+use object::read::archive::ArchiveFile;
+use object::{Object, ObjectSymbol, SymbolKind};
+
 use super::gcc::{driver, status_of};
 use super::wrappers::{self, RUNTIME};
-use crate::toolchain::program::instrument::{self, SUPPORT, SUPPORT_FILE, SUPPORT_OPTIONS};
+use crate::toolchain::program::instrument::{
+    self, MARK_OF_CHECKED, MARK_OF_PLAIN_INPUT, SUPPORT, SUPPORT_FILE, SUPPORT_OPTIONS,
+};
 use crate::toolchain::program::objects::Symbols;
 
 /// The sanitizers' own libraries define the same hooks.
@@ -18,7 +23,7 @@ const DROPPED: [&str; 5] = ["-s", "-S", "--strip-all", "--strip-debug", "--as-ne
 pub fn run(wrappers: &Path, linker: &Path, given: Vec<OsString>) -> io::Result<ExitStatus> {
     let has = |options: &[&str]| given.iter().any(|argument| options.iter().any(|option| argument == option));
     let is_of_rust = given.iter().any(|argument| argument.as_encoded_bytes().ends_with(b".rlib"));
-    if has(&["-r", "--relocatable", "--version", "-v", "--help"]) || !has(&["-lc"]) || is_of_rust {
+    if has(&["-r", "--relocatable", "--version", "--help"]) || !has(&["-lc"]) || is_of_rust {
         return status_of(linker, &given);
     } else if has(&["-static"]) && !has(&["-dynamic-linker", "-shared"]) {
         return Err(io::Error::other(
@@ -29,7 +34,10 @@ pub fn run(wrappers: &Path, linker: &Path, given: Vec<OsString>) -> io::Result<E
     let support = support(wrappers, is_library)?;
     let symbols = Symbols::of(wrappers, &[support.to_string_lossy().into()]).map_err(io::Error::other)?;
 
-    let mut arguments = Vec::<OsString>::new();
+    let mut arguments = Vec::from_iter(first_plain_input(&given).map(|name| {
+        let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "_");
+        OsString::from(format!("--defsym=\"{MARK_OF_PLAIN_INPUT}{name}\"=0"))
+    }));
     for argument in given.into_iter().filter(|argument| !is_dropped(&argument.to_string_lossy())) {
         // With a static libstdc++, the linker would leave out what only the wrappers call.
         if argument == "-lstdc++" {
@@ -56,6 +64,34 @@ pub fn run(wrappers: &Path, linker: &Path, given: Vec<OsString>) -> io::Result<E
     // The runtime keeps what it has read of a library.
     arguments.extend(is_library.then(|| "-znodelete".into()));
     status_of(linker, &arguments)
+}
+
+/// The name of an object file or an archive that the project made itself, as its relative path shows, but in a plain build.
+fn first_plain_input(arguments: &[OsString]) -> Option<String> {
+    let words = || arguments.iter().filter_map(|argument| argument.to_str());
+    let with_option = |option| words().filter_map(move |word| word.strip_prefix(option));
+    let searched = with_option("-l").filter_map(|name| {
+        let places = with_option("-L").flat_map(|folder| ["so", "a"].map(|end| format!("{folder}/lib{name}.{end}")));
+        places.into_iter().find(|path| Path::new(path).exists())
+    });
+    let mut inputs = words().map(String::from).chain(searched);
+    let plain = inputs.find(|path| {
+        let is_own = !path.starts_with(['/', '-']) && (path.ends_with(".o") || path.ends_with(".a"));
+        is_own && std::fs::read(path).is_ok_and(|bytes| has_plain_code(&bytes))
+    })?;
+    plain.rsplit('/').next().map(String::from)
+}
+
+/// A compiler signs what it makes, and an assembler does not.
+fn has_plain_code(bytes: &[u8]) -> bool {
+    if let Ok(archive) = ArchiveFile::parse(bytes) {
+        return archive.members().flatten().any(|member| member.data(bytes).is_ok_and(has_plain_code));
+    }
+    object::File::parse(bytes).is_ok_and(|file| {
+        let has_function = file.symbols().any(|symbol| symbol.kind() == SymbolKind::Text && symbol.is_definition());
+        let is_checked = memchr::memmem::find(bytes, MARK_OF_CHECKED.as_bytes()).is_some();
+        has_function && !is_checked && file.section_by_name(".comment").is_some()
+    })
 }
 
 fn is_dropped(argument: &str) -> bool {

@@ -49,6 +49,17 @@ static void contexts() {
     SHOW(cuCtxPopCurrent(&popped));
     printf("  %d\n", popped == context);
     SHOW(cuCtxSetCurrent(context));
+
+    size_t limit;
+    SHOW(cuCtxSetLimit(CU_LIMIT_MALLOC_HEAP_SIZE, 16 << 20));
+#if CUDA_VERSION >= 13000
+    cuCtxCreate(&popped, nullptr, 0, device);
+#else
+    cuCtxCreate(&popped, 0, device);
+#endif
+    SHOW(cuCtxDestroy(popped));
+    SHOW(cuCtxGetLimit(&limit, CU_LIMIT_MALLOC_HEAP_SIZE));
+    printf("  %zu\n", limit);
 }
 
 static void modules() {

@@ -22,7 +22,8 @@ int main(int, char **argv) {
     cuMemAllocHost((void **)&result, 128);
     cuMemsetD32(in, 1, mistake == "out_of_bounds" ? 31 : 32);
     void *arguments[] = {&out, &in, &len};
-    cuLaunchKernel(add, 1, 1, 1, 32, 1, 1, 0, 0, arguments, nullptr);
+    if (mistake == "host_access_to_device_memory") arguments[0] = (void *)out;
+    cuLaunchKernel(add, 1, 1, 1, 32, 1, 1, 0, 0, arguments, nullptr);  // host_access_to_device_memory
     cuMemcpyDtoHAsync(result, out, 128, 0);
     if (mistake != "missing_sync") cuCtxSynchronize();
     printf("%d\n", result[0]);  // missing_sync
