@@ -235,6 +235,14 @@ impl HostAddresses {
         }
     }
 
+    /// Makes a range below `HOST_ADDRESSES` ordinary host memory, where it is no allocation's yet.
+    pub fn add_low(&mut self, range: Range<u64>) {
+        let Some(elsewhere) = self.elsewhere else { return };
+        for gap in self.reaches.gaps(&range).collect::<Vec<_>>() {
+            self.reaches.insert(gap, (elsewhere, 0));
+        }
+    }
+
     pub fn remove(&mut self, reach: Range<u64>) {
         if !reach.is_empty() {
             self.reaches.remove(reach);

@@ -1,8 +1,11 @@
 //! The driver API that `gpumem exec` gives programs in the place of NVIDIA's.
 #![cfg(has_nvcc)]
 
+use std::process::Command;
+
 use include_dir::{Dir, include_dir};
 
+use crate::cli::run;
 use crate::cli_programs::Folder;
 use crate::support::binary;
 use crate::support::exec::{build_plainly, exec, exec_with, findings, found, processes};
@@ -92,6 +95,21 @@ fn a_single_program_can_use_it_too() {
                   cuMemFree(a);\n    cuMemFree(a);\n}\n";
     let report = Folder::with(&[("main.cu", source)]).run("--predict --json main.cu").json(1);
     assert_eq!((&report["findings"][0]["kind"], &report["findings"][0]["line"]), (&"double_free".into(), &7.into()));
+}
+
+#[test]
+fn every_name_of_the_libraries_leads_here_though_nvidias_are_installed() {
+    let source = r#"#include <dlfcn.h>
+#include <stdio.h>
+int main(int count, char **names) {
+    while (--count) printf("%d", dlsym(dlopen(names[count], RTLD_LAZY), "installed") != 0);
+}"#;
+    let folder = Folder::with(&[("main.c", source), ("installed.c", "int installed;")]);
+    let script = "gcc main.c -ldl && for name; do gcc -shared -fPIC installed.c -o $name; done \
+                  && export LD_LIBRARY_PATH=$PWD XDG_CACHE_HOME=$PWD && ./a.out $@ && $0 exec -- ./a.out $@";
+    let mut shell = Command::new("sh");
+    shell.current_dir(folder.path("")).args(["-c", script]).arg(binary());
+    run(shell.args(["libcuda.so", "libcuda.so.1", "libcudart.so", "libcudart.so.13"]), "").gave(0, &["11110000"]);
 }
 
 #[test]

@@ -43,7 +43,7 @@ fn a_mistake_in_a_cmake_project_fails_just_its_test() {
     let test = "cmake --build build && ctest --test-dir build -j4 --output-on-failure";
     exec(&folder, &format!("cmake -G Ninja -DCMAKE_BUILD_TYPE=Release -B build && {test}"))
         .said(0, &["gpumem: no findings in"])
-        .gave(0, &["100% tests passed, 0 tests failed out of 5"]);
+        .gave(0, &["100% tests passed", "out of 5"]);
     assert!(processes(&folder).iter().all(|process| process["checked"] == "all"));
 
     let steps = String::from_utf8(folder.read("src/steps.cu")).unwrap();

@@ -63,7 +63,13 @@ pub fn place(runtime: &mut Runtime, call_site: &CallSite, address: u64) -> Place
     match known.allocation() {
         Some(id) if runtime.is_elsewhere(id) => {
             let found = block_at(runtime, call_site, address).or_else(|| variable_at(runtime, call_site, address));
-            found.map_or(known, |(start, id)| Place::start_of(id).moved(address.wrapping_sub(start) as i64))
+            let Some((start, id)) = found else { return known };
+            if address < NULL_REACH_BYTES {
+                // So that a kernel which is handed it does not take it for null.
+                let end = start + runtime.cuda.allocations[id].bytes as u64;
+                runtime.cuda.allocations.on_host.add_low(start..end);
+            }
+            Place::start_of(id).moved(address.wrapping_sub(start) as i64)
         }
         Some(id) if !runtime.memory.records.contains_key(&id) => Place::UNKNOWN,
         _ => known,

@@ -24,11 +24,12 @@ pub const REAL_NVCC: &str = "real/nvcc";
 pub const HOST_COMPILER: &str = "bin/nvcc-g++";
 
 /// It changes whenever the folder's layout does.
-const LAYOUT: u32 = 3;
+const LAYOUT: u32 = 4;
 const COMPILERS: [&str; 4] = ["cc", "c++", "gcc", "g++"];
 const STEPS: [&str; 3] = ["cc1", "cc1plus", "collect2"];
 /// What programs ask the loader for, and what builds look for.
-const LOADED_AS: [&str; 4] = [RUNTIME, "libcudart.so.12", "libcudart.so.13", "libcuda.so.1"];
+const LOADED_AS: [&str; 6] =
+    [RUNTIME, "libcudart.so", "libcudart.so.12", "libcudart.so.13", "libcuda.so", "libcuda.so.1"];
 const LINKED_AS: [&str; 3] = ["libcudart.so", "libcuda.so", "stubs/libcuda.so"];
 
 pub struct Wrappers {
