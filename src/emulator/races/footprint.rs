@@ -304,8 +304,9 @@ impl Footprint {
     ) -> bool {
         let mut in_lines = inlined(
             #[inline(always)]
-            |lines: &mut [Line], number: usize, bytes| {
-                lines.get_mut(number % PAGE_LINES).is_some_and(|it| test(it, bytes))
+            |lines: &mut [Line], number: usize, bytes| match lines.get_mut(number % PAGE_LINES) {
+                Some(line) => test(line, bytes),
+                None => false,
             },
         );
         let (lowest, highest) = pattern.reach();
