@@ -155,7 +155,11 @@ fn call<'a>(builder: &mut Builder<'a, '_>, operands: &[Operand<'a>]) -> Decoded<
 }
 
 fn compute<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>) -> Decoded<Compute> {
-    let decoded = arithmetic::decode(written.opcode, &written.modifiers)?;
+    let decoded = match (written.opcode, &written.modifiers[..]) {
+        // PTX from before version 2 names no rounding, and today's GPUs round it to nearest.
+        ("mad", &[dtype @ ("f32" | "f64")]) => arithmetic::decode("mad", &["rn", dtype]),
+        (opcode, modifiers) => arithmetic::decode(opcode, modifiers),
+    }?;
     let (to, operands) = written.operands.split_first()?;
     if operands.len() != decoded.sources.len() {
         return None;
