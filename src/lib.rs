@@ -18,6 +18,7 @@ mod ptx;
 mod rules;
 mod runner;
 mod scenario;
+mod screen;
 mod service;
 mod toolchain;
 mod units;

@@ -102,7 +102,7 @@ fn helpers(threads: usize) -> Option<Arc<ThreadPool>> {
 
 /// Threads inherit the mask, so those that `start` makes never take a signal that is meant for a checked program's own.
 #[expect(unsafe_code, reason = "rustix has no stable way to set a thread's signal mask")]
-fn with_signals_blocked<T>(start: impl FnOnce() -> T) -> T {
+pub fn with_signals_blocked<T>(start: impl FnOnce() -> T) -> T {
     let (mut blocked, mut before) = (MaybeUninit::zeroed(), MaybeUninit::zeroed());
     // SAFETY: zeros are a valid set of signals.
     unsafe {

@@ -8,7 +8,7 @@ use std::path::Path;
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// A module may import from its own row and from those below.
-const LAYERS: [&[&str]; 12] = [
+const LAYERS: [&[&str]; 13] = [
     &["cli", "http"],
     &["service"],
     &["runner"],
@@ -17,6 +17,7 @@ const LAYERS: [&[&str]; 12] = [
     &["scenario", "program"],
     &["device"],
     &["explain"],
+    &["screen"],
     &["emulator"],
     &["rules"],
     &["toolchain", "backend", "array", "document"],

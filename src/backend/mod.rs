@@ -1,6 +1,7 @@
 //! The small synchronous interface that a GPU and the CPU both implement.
 //! `engine` has already checked every handle, dtype and range. A `Memory` checks ranges again, to keep these calls safe.
 
+pub mod card;
 pub mod cpu;
 pub mod cuda;
 mod interface;

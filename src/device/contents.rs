@@ -19,6 +19,12 @@ pub struct Contents {
     pub undefined: Undefined,
 }
 
+/// How some of the bytes are held.
+pub(super) enum Part<'a> {
+    Bytes(&'a [u8]),
+    Fill(u8),
+}
+
 /// Which bytes are undefined, and the cause of each.
 #[derive(Debug, Default)]
 pub struct Undefined {
@@ -53,12 +59,18 @@ impl Contents {
 
     pub fn read(&self, at: usize, into: &mut [u8]) {
         let range = at..at + into.len();
-        for gap in self.fills.gaps(&range) {
-            into[gap.start - at..gap.end - at].copy_from_slice(&self.data[gap]);
+        for (part, held) in self.parts(&range) {
+            match held {
+                Part::Bytes(bytes) => into[part.start - at..part.end - at].copy_from_slice(bytes),
+                Part::Fill(value) => into[part.start - at..part.end - at].fill(value),
+            }
         }
-        for (part, value) in clipped(&self.fills, range) {
-            into[part.start - at..part.end - at].fill(value);
-        }
+    }
+
+    /// Together they cover the range, in no order.
+    pub(super) fn parts<'a>(&'a self, range: &'a Range<usize>) -> impl Iterator<Item = (Range<usize>, Part<'a>)> {
+        let bytes = self.fills.gaps(range).map(|gap| (gap.clone(), Part::Bytes(&self.data[gap])));
+        bytes.chain(clipped(&self.fills, range.clone()).map(|(part, value)| (part, Part::Fill(value))))
     }
 
     pub fn to_vec(&self) -> Vec<u8> {
@@ -132,7 +144,7 @@ impl Contents {
     }
 
     /// For the caller to overwrite.
-    fn bytes_mut(&mut self, range: Range<usize>) -> &mut [u8] {
+    pub(super) fn bytes_mut(&mut self, range: Range<usize>) -> &mut [u8] {
         self.allocate();
         self.fills.remove(range.clone());
         &mut self.data[range]
@@ -149,6 +161,10 @@ impl Contents {
 impl Undefined {
     pub fn is_empty(&self) -> bool {
         self.bytes.is_empty()
+    }
+
+    pub(super) fn bytes(&self) -> &ByteSet {
+        &self.bytes
     }
 
     pub fn cause_at(&self, at: usize) -> Option<Cause> {

@@ -7,12 +7,16 @@
 //! the host has waited for it, so a read that comes too early sees the old value, as it would on a GPU.
 
 use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 
+use super::card_copy::CardCopy;
 use super::causes::Cause;
 use super::contents::{Contents, Undefined};
 use super::held::HeldStores;
+use crate::backend;
+use crate::backend::card::{Card, CardMemory};
 use crate::emulator::{
     self, EmulatorBudget, GlobalMemory, Launch, Mark, PAGE_BYTES, PageMarks, Program, Run, Touched, Watch,
 };
@@ -41,10 +45,14 @@ pub struct DeviceMemory {
     used_bytes: u64,
     arrays: FxHashMap<AllocationId, Array>,
     held: HeldStores,
+    /// Why some bytes could not be fetched from the GPU. Nothing that has been loaded since can be trusted.
+    pub loss: OnceLock<backend::Error>,
 }
 
 struct Array {
     contents: Contents,
+    /// Once a launch has used it on the GPU.
+    on_card: Option<CardCopy>,
     source: Source,
     /// Its length counts against the limit, from when it first needs real bytes.
     is_charged: bool,
@@ -68,7 +76,13 @@ struct Lender<'a> {
 
 impl DeviceMemory {
     pub fn new(limit_bytes: u64) -> Self {
-        Self { limit_bytes, used_bytes: 0, arrays: FxHashMap::default(), held: HeldStores::default() }
+        Self {
+            limit_bytes,
+            used_bytes: 0,
+            arrays: FxHashMap::default(),
+            held: HeldStores::default(),
+            loss: OnceLock::new(),
+        }
     }
 
     /// An allocation that is not added is the backing's, and gets a mirror when it needs one.
@@ -104,11 +118,76 @@ impl DeviceMemory {
 
     /// The words that could be pointers and that only the device has: of a mirror, those of held stores.
     pub fn own_words(&self, id: AllocationId) -> impl Iterator<Item = u64> {
-        self.arrays.get(&id).into_iter().flat_map(move |Array { contents, source, .. }| {
-            let whole = matches!(source, Source::Contents).then(|| 0..contents.len());
-            let ranges = whole.into_iter().chain(self.held.bytes(id).into_iter().flat_map(ByteSet::ranges));
-            ranges.flat_map(|range| contents.words(range)).map(|(_, word)| word)
+        static NOTHING: ByteSet = ByteSet::EMPTY;
+        self.arrays.get(&id).into_iter().flat_map(move |Array { contents, source, on_card, .. }| {
+            let elsewhere = on_card.as_ref().map_or(&NOTHING, CardCopy::newer_there);
+            let own = elsewhere.gaps(0..if matches!(source, Source::Contents) { contents.len() } else { 0 });
+            let ranges = own.chain(self.held.bytes(id).into_iter().flat_map(ByteSet::ranges));
+            let here = ranges.flat_map(|range| contents.words(range)).map(|(_, word)| word);
+            here.chain(on_card.iter().flat_map(|copy| self.words_on_card(copy)))
         })
+    }
+
+    fn words_on_card(&self, copy: &CardCopy) -> impl Iterator<Item = u64> {
+        let aligned =
+            copy.newer_there().ranges().map(|range| range.start.next_multiple_of(8).min(range.end)..range.end);
+        let pieces =
+            aligned.flat_map(|range| pieces(range.len() as u64).map(move |(at, len)| (range.start + at as usize, len)));
+        pieces.flat_map(|(at, bytes)| {
+            let mut words = vec![0; bytes as usize / 8];
+            note_loss(&self.loss, copy.read(at, bytemuck::cast_slice_mut(&mut words)));
+            words
+        })
+    }
+
+    /// Its bytes are the backing's.
+    pub(super) fn is_mirror(&self, id: AllocationId) -> bool {
+        self.arrays.get(&id).is_none_or(|array| matches!(array.source, Source::Backing))
+    }
+
+    pub(super) fn is_on_card(&self, id: AllocationId) -> bool {
+        self.arrays.get(&id).is_some_and(|array| array.on_card.is_some())
+    }
+
+    /// Makes the allocation current on the GPU, and its undefined bytes current here. Gives its address there.
+    pub(super) fn send_to_card(
+        &mut self,
+        cuda: &Context,
+        backing: &mut dyn Backing,
+        card: &Arc<dyn Card>,
+        id: AllocationId,
+    ) -> backend::Result<u64> {
+        // What a launch writes there may have to come back.
+        self.charge(cuda, id).map_err(|_| backend::Error::OutOfMemory)?;
+        let len = cuda.allocations[id].bytes as usize;
+        let mut copy = self.array(id).on_card.take().map_or_else(|| CardCopy::new(card, len), Ok)?;
+        let sent = match self.is_mirror(id) {
+            false => copy.update(&self.array(id).contents),
+            true => pieces(len as u64).try_for_each(|(at, bytes)| {
+                let piece = self.load(cuda, backing, Place::start_of(id).moved(at), bytes);
+                self.array(id).contents.undefined.replace(at as usize, &piece.undefined, 0..piece.len());
+                copy.send(at as usize, &piece, 0..piece.len())
+            }),
+        };
+        let copy = self.array(id).on_card.insert(copy);
+        sent.map(|()| copy.memory.address)
+    }
+
+    /// `results` began as a copy of what `send_to_card` gave.
+    pub(super) fn take_from_card(&mut self, id: AllocationId, results: CardMemory, written: &ByteSet) {
+        let Array { contents, on_card, .. } = self.array(id);
+        on_card.as_mut().expect("it was sent").replace(results, written, contents.len());
+        if self.is_mirror(id) {
+            self.fetch(id, 0..usize::MAX);
+        }
+    }
+
+    /// Brings these bytes back, if they are newer on the GPU.
+    pub(super) fn fetch(&mut self, id: AllocationId, range: Range<usize>) {
+        if let Some(Array { contents, on_card: Some(copy), .. }) = self.arrays.get_mut(&id) {
+            let range = range.start..range.end.min(contents.len());
+            note_loss(&self.loss, copy.fetch(contents, range));
+        }
     }
 
     /// Counts bytes against the limit, until `release`. Idle mirrors are dropped to make room.
@@ -140,9 +219,10 @@ impl DeviceMemory {
     }
 
     /// As queued work sees it. What lies outside a live allocation reads as zeros. For many bytes, use `pieces`.
-    pub fn load(&self, cuda: &Context, backing: &mut dyn Backing, from: Place, bytes: u64) -> Contents {
+    pub fn load(&mut self, cuda: &Context, backing: &mut dyn Backing, from: Place, bytes: u64) -> Contents {
         let mut loaded = Contents::filled(bytes as usize, 0);
         let Some((id, range, skipped)) = inside(cuda, from, bytes) else { return loaded };
+        self.fetch(id, range.clone());
         if let Some(Array { contents, source: Source::Contents, .. }) = self.arrays.get(&id) {
             loaded.write(skipped, contents, range);
             return loaded;
@@ -167,10 +247,7 @@ impl DeviceMemory {
         by: Option<Ticket>,
     ) -> Result<(), OutOfMemory> {
         let Some((id, range, skipped)) = inside(cuda, to, from.len() as u64) else { return Ok(()) };
-        let (part, is_mirror) = (
-            skipped..skipped + range.len(),
-            self.arrays.get(&id).is_none_or(|it| matches!(it.source, Source::Backing)),
-        );
+        let (part, is_mirror) = (skipped..skipped + range.len(), self.is_mirror(id));
         let unfinished = by.filter(|&work| is_mirror && !cuda.order.host().has_seen(work));
         let room = match from.has_data() && (!is_mirror || unfinished.is_some()) {
             true => self.charge(cuda, id),
@@ -183,7 +260,9 @@ impl DeviceMemory {
             return Ok(());
         }
         room?;
-        self.array_or_mirror(cuda, id).contents.write(range.start, from, part);
+        let Array { contents, on_card, .. } = self.array_or_mirror(cuda, id);
+        contents.write(range.start, from, part);
+        on_card.iter_mut().for_each(|copy| copy.note_store_here(range.clone()));
         if let Some(work) = unfinished {
             self.held.add(work, id, range.into());
         }
@@ -200,6 +279,8 @@ impl DeviceMemory {
         by: Option<Ticket>,
     ) -> Result<(), OutOfMemory> {
         let Some((_, range, skipped)) = inside(cuda, to, bytes) else { return Ok(()) };
+        // The GPU gives it faster in one piece.
+        inside(cuda, from, bytes).into_iter().for_each(|(id, range, _)| self.fetch(id, range));
         let mut pieces = pieces(range.len() as u64);
         let is_backward = to.base == from.base && to.offset > from.offset;
         while let Some((offset, bytes)) = if is_backward { pieces.next_back() } else { pieces.next() } {
@@ -236,13 +317,20 @@ impl DeviceMemory {
         let mut lender = Lender { memory: self, backing, lent: Vec::new() };
         let mut run = emulator::run(program, launch, watch, cuda, &mut lender, budget);
         let lent = lender.lent;
-        for Touched { id, data, .. } in &mut run.touched {
+        let is_undone = run.is_undone(launch.extent);
+        for Touched { id, data, written, .. } in &mut run.touched {
             if *id >= first_new {
                 let mut block = Contents::defined(std::mem::take(data));
                 block.undefined.insert(0..block.len(), Cause::Unwritten(*id));
                 self.add(*id, block);
             } else {
-                self.array(*id).contents.put_data(std::mem::take(data));
+                let Array { contents, on_card, .. } = self.array(*id);
+                contents.put_data(std::mem::take(data));
+                if let Some(copy) = on_card.as_mut().filter(|_| !is_undone) {
+                    written
+                        .page_ranges()
+                        .for_each(|pages| copy.note_store_here(pages.start..pages.end.min(contents.len())));
+                }
             }
         }
         for id in lent {
@@ -274,7 +362,7 @@ impl DeviceMemory {
         self.remove(id);
         let is_charged = contents.has_data();
         self.used_bytes += if is_charged { contents.len() as u64 } else { 0 };
-        self.arrays.insert(id, Array { contents, source, is_charged });
+        self.arrays.insert(id, Array { contents, on_card: None, source, is_charged });
     }
 
     fn array(&mut self, id: AllocationId) -> &mut Array {
@@ -284,7 +372,7 @@ impl DeviceMemory {
     fn array_or_mirror(&mut self, cuda: &Context, id: AllocationId) -> &mut Array {
         self.arrays.entry(id).or_insert_with(|| {
             let contents = Contents::filled(cuda.allocations[id].bytes as usize, 0);
-            Array { contents, source: Source::Backing, is_charged: false }
+            Array { contents, on_card: None, source: Source::Backing, is_charged: false }
         })
     }
 
@@ -309,9 +397,10 @@ impl GlobalMemory for Lender<'_> {
     }
 
     fn page_in(&mut self, cuda: &Context, id: AllocationId, page: usize, bytes: &mut [u8]) -> Option<PageMarks> {
-        let Array { contents, source, .. } = self.memory.arrays.get_mut(&id)?;
+        let Array { contents, source, on_card, .. } = self.memory.arrays.get_mut(&id)?;
         let (at, end) = (page * PAGE_BYTES, page * PAGE_BYTES + bytes.len());
         contents.apply_fills(at, bytes);
+        on_card.iter_mut().for_each(|copy| note_loss(&self.memory.loss, copy.fetch_into(at, bytes)));
         let held = self.memory.held.bytes(id).filter(|held| held.first_in(at..end).is_some());
         match (source, held) {
             (Source::Contents, _) => {}
@@ -341,14 +430,20 @@ impl GlobalMemory for Lender<'_> {
 
     fn current_mark(&self, id: AllocationId, bytes: Range<usize>) -> Option<Mark> {
         match self.memory.arrays.get(&id)? {
+            Array { on_card: Some(copy), .. } if copy.newer_there().first_in(bytes.clone()).is_some() => None,
             Array { contents, source: Source::Contents, .. } => contents.current_mark(bytes),
             _ => None,
         }
     }
 
     fn is_mirror(&self, id: AllocationId) -> bool {
-        let is_backings = self.memory.arrays.get(&id).is_some_and(|array| matches!(array.source, Source::Backing));
-        is_backings && self.memory.held.bytes(id).is_none()
+        self.memory.arrays.contains_key(&id) && self.memory.is_mirror(id) && self.memory.held.bytes(id).is_none()
+    }
+}
+
+fn note_loss(loss: &OnceLock<backend::Error>, fetched: backend::Result<()>) {
+    if let Err(error) = fetched {
+        loss.get_or_init(|| error);
     }
 }
 

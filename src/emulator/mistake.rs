@@ -193,6 +193,8 @@ pub enum Lapse {
     TooManyUndefinedValues,
     /// Below `sm_80` the headers make an asynchronous copy an ordinary one.
     AsyncCopy,
+    /// On the GPU, more threads went wrong than the emulator then looked at.
+    OnlySomeSuspects,
 }
 
 impl Lapse {
@@ -201,6 +203,9 @@ impl Lapse {
             Self::TooManyMistakes => "it makes mistakes at so many instructions that later ones were not recorded",
             Self::TooManyUndefinedValues => "it loads undefined values at so many lines that not all were followed",
             Self::AsyncCopy => "its asynchronous copies were made at once, so a missing wait for one would not show",
+            Self::OnlySomeSuspects => {
+                "its mistakes were named and counted in only a few of its blocks, so check it again once they are mended"
+            }
         }
     }
 }

@@ -14,7 +14,7 @@ mod log;
 mod memory;
 mod mistake;
 mod pattern;
-mod program;
+pub mod program;
 mod races;
 mod region;
 mod run;
@@ -22,13 +22,15 @@ mod source;
 mod sparse;
 mod traffic;
 
-pub use address::{NULL_REACH_BYTES, address_of, has_addresses_for, place_at, place_of, skip_host_windows};
-pub use decode::{GlobalVariable, load};
+pub use address::{NULL_REACH_BYTES, Window, address_of, has_addresses_for, place_at, place_of, skip_host_windows};
+pub use decode::{GlobalVariable, load, successors};
 pub use memory::{GlobalMemory, Mark, PAGE_BYTES, PageMarks};
 pub use mistake::{
-    Apart, Found, KernelMistake, Memory, Race, Side, Skip, Thread, Touch, UndefinedValue, Use, Verb, Wait,
+    Apart, Found, KernelMistake, Lapse, Memory, Race, Side, Skip, Thread, Touch, UndefinedValue, Use, Verb, Wait,
 };
 pub use program::{PointerOrigin, Program};
-pub use run::{EmulatorBudget, Launch, MAX_OUTPUT_BYTES, Progress, Run, Stop, Touched, Watch, run};
+#[cfg(test)]
+pub use run::random_tests::kernel as random_kernel;
+pub use run::{EmulatorBudget, Extent, Launch, MAX_OUTPUT_BYTES, Progress, Run, Stop, Touched, Watch, run};
 pub use source::SourceFile;
 pub use traffic::{Layout, Request, Traffic, TrafficByLine, TrafficSpace};

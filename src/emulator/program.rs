@@ -11,18 +11,29 @@ use crate::rules::{AllocationId, BadLaunch, Shape};
 pub struct Program {
     /// As in 75 for `sm_75`.
     pub architecture: u32,
-    pub(super) functions: Vec<Function>,
-    pub(super) code: Vec<Instruction>,
+    /// The PTX that it was decoded from. Its functions are numbered as they are there.
+    pub texts: Vec<String>,
+    pub symbols: std::collections::HashMap<String, Static>,
+    pub functions: Vec<Function>,
+    pub code: Vec<Instruction>,
     /// The arithmetic that has no guard, again, packed for running many in a row.
-    pub(super) operations: Vec<Operation>,
+    pub operations: Vec<Operation>,
     /// The first stands for dynamic shared memory, which every `extern` array shares.
-    pub(super) shared: Vec<SharedVariable>,
-    pub(super) shared_windows: SharedWindows,
-    pub(super) constant_variables: Vec<AllocationId>,
-    pub(super) returns: Returns,
+    pub shared: Vec<SharedVariable>,
+    pub shared_windows: SharedWindows,
+    pub constant_variables: Vec<AllocationId>,
+    pub returns: Returns,
     /// These two are as in `ptx::Module`.
-    pub(super) frames: Vec<crate::ptx::Frame>,
+    pub frames: Vec<crate::ptx::Frame>,
     pub library_lines: std::collections::HashSet<u32>,
+}
+
+/// What a name stands for throughout a module.
+#[derive(Debug, Clone, Copy)]
+pub enum Static {
+    Global { address: u64 },
+    Shared(usize),
+    Function(usize),
 }
 
 pub struct SharedVariable {
@@ -33,12 +44,18 @@ pub struct SharedVariable {
 const _: () = assert!(size_of::<Instruction>() == 64);
 
 pub const DYNAMIC_SHARED: usize = 0;
+/// How the name of the variable that holds a function's local arrays starts.
+pub const DEPOT: &str = "__local_depot";
 
 pub struct Function {
     pub name: String,
     pub is_kernel: bool,
     /// Where its code starts. `None` if it is only declared.
     pub entry: Option<usize>,
+    /// For each statement of its body, how many of its instructions have come by that one's end.
+    pub statement_ends: Vec<u32>,
+    /// Where the compiler keeps its local arrays, in its frame.
+    pub depot: Option<Slot>,
     /// How many rows its registers take.
     pub rows: usize,
     /// The registers that are set as it is entered.
@@ -495,7 +512,7 @@ impl Program {
         }
     }
 
-    pub(super) fn kernel(&self, name: &str) -> Option<usize> {
+    pub fn kernel(&self, name: &str) -> Option<usize> {
         self.functions.iter().position(|it| it.name == name && it.is_kernel && it.entry.is_some())
     }
 }

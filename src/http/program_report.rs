@@ -197,6 +197,8 @@ pub struct ProcessReport {
     suppressed: usize,
     traffic: Vec<Traffic>,
     checked: Checked,
+    /// `gpu` if any launch was, and else `emulator`.
+    checked_on: &'static str,
     calls: Vec<RuntimeCall>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     notes: Vec<String>,
@@ -236,6 +238,7 @@ impl ProcessReport {
             suppressed,
             traffic: report.traffic.into_iter().filter_map(|row| files.traffic(row)).collect(),
             checked: Checked::new(report.is_wholly_checked && report.has_ended),
+            checked_on: if report.has_used_gpu { "gpu" } else { "emulator" },
             calls: report.calls.into_iter().map(|call| files.call(call)).collect(),
             notes,
         }

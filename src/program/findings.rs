@@ -62,6 +62,8 @@ pub struct Checked {
     pub stopped: Option<Stopped>,
     /// False if something was left unchecked, though the program may have gone on. A note says what.
     pub is_wholly_checked: bool,
+    /// Some launch was checked on a real GPU.
+    pub has_used_gpu: bool,
     /// Some call into CUDA returned an error.
     pub has_failed_call: bool,
     /// A kernel's fault has ended the context, so later work did not run.

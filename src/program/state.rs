@@ -23,7 +23,7 @@ use super::host::stack::Frame;
 use super::source::Source;
 use super::threads::{ThreadNumber, Threads};
 use crate::backend::Attributes;
-use crate::device::{Cause, Contents, Device};
+use crate::device::{Cause, Contents, Device, Screening};
 use crate::emulator::{EmulatorBudget, Program, skip_host_windows};
 use crate::explain::{AllocationName, Diagram, FindingKind, Names, OTHER_HOST_MEMORY, RootCauses, Scene};
 use crate::rules::{
@@ -61,6 +61,8 @@ pub struct Runtime {
     pub files: &'static Files,
     pub gpu: Gpu,
     pub device: Device,
+    /// Where long launches may be checked on a GPU.
+    pub screening: Option<Screening>,
     pub debug: DebugInfo,
     pub source: Source,
     pub cuda: Context,
@@ -346,6 +348,7 @@ impl Runtime {
             files,
             cuda: Context::new(gpu.platform),
             device: Device::new(job.memory_bytes),
+            screening: None,
             budget: EmulatorBudget {
                 instructions: job.instructions,
                 memory_bytes: job.memory_bytes,

@@ -1,9 +1,10 @@
 //! Reads PTX text into its declarations and statements. It knows no instruction: each is an opcode, its modifiers and
-//! its operands, so one that the emulator lacks only stops a thread that reaches it.
+//! its operands, so one that the emulator lacks only stops a thread that reaches it. `print` writes them out again.
 
 mod lines;
 mod link;
 mod parser;
+mod print;
 mod syntax;
 mod tokens;
 

@@ -77,12 +77,21 @@ impl<'a> Parser<'a> {
                     let digits = self.tokens.word()?.trim_matches(|c: char| !c.is_ascii_digit());
                     module.architecture = digits.parse().unwrap_or_default();
                 }
+                Token::Directive("version") => {
+                    self.tokens.take();
+                    if let Token::Number(text) = self.tokens.take()
+                        && let Some((Ok(major), Ok(minor))) =
+                            text.split_once('.').map(|it| (it.0.parse(), it.1.parse()))
+                    {
+                        module.version = module.version.max((major, minor));
+                    }
+                }
                 Token::Directive(space) if space.parse::<Space>().is_ok() => {
                     module.variables.extend(self.declaration()?);
                     self.tokens.expect(';')?;
                     self.linkage = Linkage::Private;
                 }
-                // Versions and file names.
+                // File names, and the size of an address.
                 _ => drop(self.tokens.take()),
             }
         }
@@ -228,7 +237,7 @@ impl<'a> Parser<'a> {
             bytes: 0,
             alignment,
             is_managed,
-            is_numbered: false,
+            numbered: None,
             initializer: Vec::new(),
         };
         Ok((common, element_bytes))
@@ -237,7 +246,7 @@ impl<'a> Parser<'a> {
     fn declarator(&mut self, common: Variable<'a>, element_bytes: u64) -> Result<Variable<'a>> {
         let mut variable = Variable { name: self.tokens.word()?, bytes: element_bytes, ..common };
         if self.tokens.skip('<') {
-            variable.is_numbered = true;
+            variable.numbered = Some(self.tokens.count()?);
             self.tokens.skip_past('>')?;
         }
         while self.tokens.skip('[') {

@@ -6,6 +6,8 @@ use std::collections::{HashMap, HashSet};
 pub struct Module<'a> {
     /// As in 75 for `.target sm_75`.
     pub architecture: u32,
+    /// As in `(8, 4)` for `.version 8.4`.
+    pub version: (u32, u32),
     /// The bytes of each, such as `debug_info`. A label among them reads as zero. Only an outline has them.
     pub sections: HashMap<&'a str, Vec<u8>>,
     pub variables: Vec<Variable<'a>>,
@@ -35,7 +37,7 @@ pub enum Linkage {
     External,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Space {
     Reg,
@@ -57,8 +59,8 @@ pub struct Variable<'a> {
     pub bytes: u64,
     pub alignment: u64,
     pub is_managed: bool,
-    /// `%r<8>` declares `%r0` to `%r7`.
-    pub is_numbered: bool,
+    /// `%r<8>` declares `%r0` to `%r7`, and has 8 here.
+    pub numbered: Option<u64>,
     /// Flattened. An outline has only an empty list, in place of any that there is.
     pub initializer: Vec<Operand<'a>>,
 }
@@ -86,7 +88,7 @@ pub enum Statement<'a> {
     Instruction(Instruction<'a>),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Instruction<'a> {
     /// A predicate, or its `Not`.
     pub guard: Option<Operand<'a>>,

@@ -24,6 +24,7 @@ enum Entry {
 
 impl ByteSet {
     pub const PAGE_BYTES: usize = PAGE_BYTES;
+    pub const EMPTY: Self = Self(BTreeMap::new());
 
     #[inline]
     pub fn insert(&mut self, range: Range<usize>) {
@@ -75,6 +76,17 @@ impl ByteSet {
                 Entry::Partial(theirs) => {
                     self.take_from_page(page, |bits| bits.iter_mut().zip(&**theirs).for_each(|(own, old)| *own &= !old))
                 }
+            }
+        }
+    }
+
+    /// Sets a bit for each of its bytes, as far as there are words.
+    pub fn write_bits(&self, words: &mut [u64]) {
+        for (page, entry) in self.entries(0..words.len() * 64) {
+            let words = words[page * PAGE_BYTES / 64..].iter_mut();
+            match entry {
+                Entry::Full(end) => words.take((end - page) * PAGE_BYTES / 64).for_each(|word| *word = u64::MAX),
+                Entry::Partial(bits) => words.zip(&**bits).for_each(|(word, bits)| *word = *bits),
             }
         }
     }

@@ -6,6 +6,7 @@
 
 mod allocation;
 pub mod block;
+pub mod card;
 pub mod device;
 pub mod driver;
 pub mod fenced;

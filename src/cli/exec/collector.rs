@@ -32,6 +32,7 @@ struct Process {
 struct Report {
     command: Vec<String>,
     ran_to_end: bool,
+    checked_on: String,
     #[serde(flatten)]
     checks: Checks,
 }
@@ -166,7 +167,10 @@ impl Summary {
         let partly = self.collector.count_partly_checked();
         parts.extend((partly > 0).then(|| format!("{partly} only partly checked")));
         parts.extend(self.failure.map(|status| format!("the command failed ({status})")));
-        parts.extend((!processes.is_empty()).then(|| "emulated, not run on a GPU".into()));
+        let has_used_gpu = processes.iter().any(|process| process.report.checked_on == "gpu");
+        let way =
+            if has_used_gpu { "emulated, with long launches checked on a GPU" } else { "emulated, not run on a GPU" };
+        parts.extend((!processes.is_empty()).then(|| way.into()));
         page.styled(self.exit().colour(), "gpumem").line(format!(": {}", parts.join("; ")));
         page
     }

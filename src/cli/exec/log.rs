@@ -22,6 +22,8 @@ pub struct Settings {
     pub silence: Silence,
     pub threads: Option<u32>,
     pub advises: bool,
+    /// NVIDIA's own, unless launches are only to be emulated.
+    pub driver: Option<PathBuf>,
 }
 
 /// One line of the log: all that a process has to report so far. Its later entries replace its earlier ones.

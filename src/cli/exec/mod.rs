@@ -22,6 +22,7 @@ use self::log::{Log, Settings};
 use super::baseline::Silencing;
 use super::interrupt::{catch_signals, is_interrupted};
 use super::terminal::{self, Exit, Failure};
+use crate::backend::cuda::card::driver_path;
 use crate::toolchain::program::fetch_toolkit;
 use crate::toolchain::project::{self, Wrappers};
 
@@ -41,7 +42,7 @@ pub struct Options {
     /// Also give advice on lines that waste memory traffic
     #[arg(long)]
     advice: bool,
-    /// Emulate kernels even where there is a GPU, as `exec` always does
+    /// Emulate every launch, even where a GPU could check the long ones
     #[arg(long)]
     predict: bool,
     /// How many threads each process emulates kernels on; no result depends on it [default: one for each core]
@@ -80,8 +81,8 @@ pub fn run(options: &Options) -> Result<Exit, Failure> {
         fetch_toolkit(options.nvcc.as_deref(), Some("".as_ref()))?;
     }
     let wrappers = Wrappers::prepare(options.nvcc.as_deref(), options.host_compiler.as_deref())?;
-    let settings =
-        Settings { root: std::env::current_dir()?, silence, threads: options.threads, advises: options.advice };
+    let (root, driver) = (std::env::current_dir()?, if options.predict { None } else { driver_path() });
+    let settings = Settings { root, silence, threads: options.threads, advises: options.advice, driver };
     let mut log = Log::create(&settings).map_err(|error| format!("no temporary folder can be made: {error}"))?;
 
     let mut command = Command::new(&options.command[0]);

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use crate::emulator::address::{SharedWindows, Window};
 use crate::emulator::arithmetic::{self, Literal};
 use crate::emulator::program::{
-    Changing, Compute, Instruction, Op, PointerOrigin, Preset, Register, Slot, Source, Special, Spread,
+    Changing, Compute, DEPOT, Instruction, Op, PointerOrigin, Preset, Register, Slot, Source, Special, Spread,
 };
 use crate::ptx::{Operand, Space, Variable};
 use crate::rules::AllocationId;
@@ -130,7 +130,7 @@ impl<'a, 'c> Builder<'a, 'c> {
     pub fn declare(&mut self, variable: &Variable<'a>) {
         let is_wide = variable.bytes > 4;
         let symbol = match variable.space {
-            Space::Reg if variable.is_numbered => {
+            Space::Reg if variable.numbered.is_some() => {
                 self.stems += 1;
                 Symbol::Registers { stem: self.stems, is_wide }
             }
@@ -146,6 +146,14 @@ impl<'a, 'c> Builder<'a, 'c> {
         let bytes = variable.bytes.min(MAX_FRAME_BYTES + 1);
         self.frame_bytes = offset + bytes;
         Slot { offset: offset as u32, bytes: bytes as u32 }
+    }
+
+    /// The variable that holds all of the function's local arrays.
+    pub fn depot(&self) -> Option<Slot> {
+        self.scopes[0].iter().find_map(|(name, symbol)| match symbol {
+            Symbol::Frame(slot) if name.starts_with(DEPOT) => Some(*slot),
+            _ => None,
+        })
     }
 
     pub fn temporary(&mut self, is_wide: bool) -> Register {

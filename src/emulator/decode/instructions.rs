@@ -199,9 +199,8 @@ fn role<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>, inputs: &[
         _ if is_float => Role::Other,
         // Each local array's address is made like this, which is all that shows where one ends and the next begins.
         ("add", [_, Operand::Name("%SPL", 0), Operand::Integer(offset)]) => {
-            let depot = builder.scopes[0].iter().find(|(name, _)| name.starts_with("__local_depot"));
-            match (depot, u32::try_from(*offset)) {
-                (Some((_, &Symbol::Frame(depot))), Ok(offset)) if offset < depot.bytes => {
+            match (builder.depot(), u32::try_from(*offset)) {
+                (Some(depot), Ok(offset)) if offset < depot.bytes => {
                     let array = Slot { offset: depot.offset + offset, bytes: depot.bytes - offset };
                     Role::Pointer(PointerOrigin::Local(array))
                 }

@@ -6,7 +6,7 @@ use super::builder::{Builder, Common, Facts, MAX_FRAME_BYTES, Symbol, immediate,
 use super::instructions::{self, BranchTables};
 use super::{atomics, flow, fuse, optimise, rank};
 use crate::emulator::address::SharedWindows;
-use crate::emulator::program::{DYNAMIC_SHARED, Function, Instruction, Op, Program, SharedVariable};
+use crate::emulator::program::{DYNAMIC_SHARED, Function, Instruction, Op, Program, SharedVariable, Static};
 use crate::emulator::source::{Returns, SourceFile};
 use crate::ptx::{self, Operand, Space, Statement, SyntaxError, Variable, type_bytes};
 use crate::rules::AllocationId;
@@ -96,8 +96,19 @@ pub fn load(
         functions.iter_mut().for_each(|function| function.may_wait_for_blocks = true);
     }
     let (operations, returns) = (optimise::pack(&mut code), Returns::find(files));
+    let named = |(name, &symbol): (&&str, &Symbol)| {
+        let meaning = match symbol {
+            Symbol::Global(_) => Static::Global { address: common.address(symbol)? },
+            Symbol::Shared(variable) => Static::Shared(variable),
+            Symbol::Function(number) => Static::Function(number),
+            _ => return None,
+        };
+        Some((name.to_string(), meaning))
+    };
     let program = Program {
         architecture: module.architecture,
+        texts: texts.iter().map(|text| text.to_string()).collect(),
+        symbols: common.symbols.iter().filter_map(named).collect(),
         functions,
         code,
         operations,
@@ -158,9 +169,9 @@ fn function<'a>(common: &mut Common<'a>, written: &ptx::Function<'a>, code: &mut
         builder.frame_bytes = 0;
     }
     let (entry, mut frame_bytes, mut may_wait_for_blocks) = (code.len(), builder.frame_bytes, false);
-    let mut hoisted = Vec::new();
+    let (mut hoisted, mut statement_ends) = (Vec::new(), Vec::new());
     if let Some(statements) = &written.body {
-        frame_bytes = body(&mut builder, statements);
+        frame_bytes = body(&mut builder, statements, &mut statement_ends);
         if frame_bytes > MAX_FRAME_BYTES {
             builder.code[0].op = Op::Unsupported("over 512 KiB of local memory a thread".into());
             builder.code[0].guard = None;
@@ -182,6 +193,8 @@ fn function<'a>(common: &mut Common<'a>, written: &ptx::Function<'a>, code: &mut
         name: written.name.to_owned(),
         is_kernel: written.is_kernel,
         entry: written.body.as_ref().map(|_| entry),
+        statement_ends,
+        depot: builder.depot(),
         rows: builder.rows as usize,
         fixed_presets: builder.presets.partition_point(|(_, preset)| !preset.differs_by_block()),
         presets: builder.presets,
@@ -197,7 +210,7 @@ fn function<'a>(common: &mut Common<'a>, written: &ptx::Function<'a>, code: &mut
 }
 
 /// Gives the size of the frame.
-fn body<'a>(builder: &mut Builder<'a, '_>, statements: &[Statement<'a>]) -> u64 {
+fn body<'a>(builder: &mut Builder<'a, '_>, statements: &[Statement<'a>], statement_ends: &mut Vec<u32>) -> u64 {
     let mut labels = labels_by_scope(statements);
     let (fused, mut tables) = (fuse::find(statements), BranchTables::new());
     for statement in statements {
@@ -233,6 +246,7 @@ fn body<'a>(builder: &mut Builder<'a, '_>, statements: &[Statement<'a>]) -> u64 
             Statement::Declare(_) | Statement::BranchTargets(..) => {}
         }
         max_frame_bytes = max_frame_bytes.max(builder.frame_bytes);
+        statement_ends.push(builder.code.len() as u32);
     }
     builder.emit(Op::Return, Facts::default());
     retarget(&mut builder.code, |label| positions[&label]);

@@ -12,3 +12,4 @@ mod rank;
 mod sync;
 
 pub use link::{GlobalVariable, load};
+pub use rank::successors;

@@ -111,6 +111,11 @@ fn call_driver(path: &mut Path, name: &str, op: &Call, lane: usize) {
         return path.drop_lanes(1 << lane);
     }
     let result = match (name, &arguments[..]) {
+        // The heap's changes cannot be undone.
+        ("malloc" | "free", _) if path.grid.setup.launch.is_rehearsal() => {
+            let line = path.line();
+            return path.grid.halt(Stop::Unsupported { what: "the heap".into(), line });
+        }
         ("malloc" | "free", _) if !path.grid.setup.plan.is_last => return path.grid.start_again(Restart::WatchAll),
         ("vprintf", &[format, packed]) => print(path, lane, format, packed),
         ("malloc", &[bytes]) => malloc(path, bytes),

@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::launch::{Launch, Stop};
+use super::launch::{Extent, Launch, Stop};
 use crate::emulator::lanes::Row;
 use crate::emulator::log::Log;
 use crate::emulator::memory::{Loans, Pager, Saving};
@@ -215,7 +215,7 @@ impl<'a, 'm> Grid<'a, 'm> {
     pub fn new(setup: &'a Setup<'a>, cuda: Cuda<'a>, loans: &'a Loans<'m>, instructions: u64) -> Self {
         let block_threads = setup.launch.shape.block_threads().next_multiple_of(32) as u32;
         let saving = match cuda {
-            _ if setup.plan.is_last => Saving::Never,
+            _ if setup.plan.is_last && !setup.launch.is_rehearsal() => Saving::Never,
             Cuda::Main(_) => Saving::WhileRoom,
             Cuda::Helper(_) => Saving::Always,
         };
@@ -228,8 +228,11 @@ impl<'a, 'm> Grid<'a, 'm> {
             regions: Sparse::default(),
             without_trial: Arc::default(),
             freed_lines: HashMap::new(),
-            records: Records::new(setup.launch.shape.blocks(), block_threads),
-            order: BlockOrder::default(),
+            records: Records::new(setup.launch.blocks(), block_threads),
+            order: match setup.launch.extent {
+                Extent::Rehearsal(blocks) => BlockOrder { edges: blocks.into(), ..BlockOrder::default() },
+                _ => BlockOrder::default(),
+            },
             channels: Channels::default(),
             sites: Sparse::default(),
             conflicts: Vec::new(),

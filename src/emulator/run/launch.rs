@@ -12,6 +12,7 @@ use crate::rules::{Access, Agent, AllocationId, ByteSet, Intent, Place, Pointer,
 /// Of what a launch prints, unless it asks for more. One byte more is kept, to show that there was more.
 pub const MAX_OUTPUT_BYTES: usize = 64 << 10;
 
+#[derive(Clone)]
 pub struct Launch<'a> {
     /// Its lowered name.
     pub kernel: &'a str,
@@ -26,6 +27,17 @@ pub struct Launch<'a> {
     /// A thread's stack on a GPU, where the program's `set_stack_frames` has said what each call takes of it.
     pub stack_bytes: Option<u64>,
     pub max_output_bytes: usize,
+    pub extent: Extent<'a>,
+}
+
+/// How much of a launch is run.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Extent<'a> {
+    Whole,
+    /// Likewise, unless it looks like taking over so many instructions. It then stops as `TooLong`, with no store left.
+    IfShort(u64),
+    /// Only these blocks, by number, to see what they do. None of their stores is left, unless it stops as `OutOfMemory`.
+    Rehearsal(&'a [u64]),
 }
 
 /// Called every few thousand instructions, on the thread that made the launch. It may stop the launch.
@@ -53,6 +65,7 @@ pub struct EmulatorBudget {
     pub deadline: Option<Instant>,
 }
 
+#[derive(Default)]
 pub struct Run {
     pub found: Vec<Found>,
     /// What each `Mark::value` in the touched memory stands for.
@@ -103,18 +116,34 @@ pub enum Stop {
     OutOfMemory,
     /// By its `Watch`.
     Interrupted,
+    /// For its `Extent`.
+    TooLong,
     /// Its threads wait for ever. A finding says where.
     Hangs,
 }
 
 impl<'a> Launch<'a> {
     pub fn new(kernel: &'a str, shape: Shape, arguments: Vec<u8>, at: Site) -> Self {
-        let max_output_bytes = MAX_OUTPUT_BYTES;
-        Self { kernel, shape, arguments, at, grid_workspace: None, stack_bytes: None, max_output_bytes }
+        let (max_output_bytes, extent) = (MAX_OUTPUT_BYTES, Extent::Whole);
+        Self { kernel, shape, arguments, at, grid_workspace: None, stack_bytes: None, max_output_bytes, extent }
+    }
+
+    /// How many are to run.
+    pub(super) fn blocks(&self) -> u64 {
+        if let Extent::Rehearsal(blocks) = self.extent { blocks.len() as u64 } else { self.shape.blocks() }
+    }
+
+    pub(super) fn is_rehearsal(&self) -> bool {
+        matches!(self.extent, Extent::Rehearsal(_))
     }
 }
 
 impl Progress {
+    /// What all of the launch will take, if its other blocks are like those so far.
+    pub fn expected_instructions(self) -> u64 {
+        (self.instructions / (self.blocks_done + 1).min(self.blocks).max(1)).saturating_mul(self.blocks)
+    }
+
     /// For a launch that ran out of budget.
     pub fn share(self) -> String {
         let Self { blocks_done: done, blocks, .. } = self;
@@ -130,6 +159,11 @@ impl Run {
     /// All that it wrote, for a front end that has one stream for both.
     pub fn take_output(&mut self) -> Vec<u8> {
         [std::mem::take(&mut self.output), std::mem::take(&mut self.assertions)].concat()
+    }
+
+    /// Its stores were taken back, as its `extent` asked.
+    pub fn is_undone(&self, extent: Extent) -> bool {
+        matches!(extent, Extent::Rehearsal(_)) || self.stop == Some(Stop::TooLong)
     }
 
     /// Every thread ran to its end, so the touched memory holds the kernel's results.
@@ -150,7 +184,7 @@ impl Run {
 
 impl Touched {
     /// For an allocation that was lent, but that no thread came to touch in the end.
-    pub(super) fn nowhere(id: AllocationId) -> Self {
+    pub fn nowhere(id: AllocationId) -> Self {
         let (data, read, written, undefined) = Default::default();
         Self { id, data, read, written, undefined, is_only_atomic: true, float_sizes: 0 }
     }
@@ -179,7 +213,7 @@ impl Stop {
             Self::OutOfMemory => {
                 "its arrays and their checks need more memory than the emulator has (--program-memory)".into()
             }
-            Self::Interrupted => "it was interrupted".into(),
+            Self::Interrupted | Self::TooLong => "it was interrupted".into(),
             Self::Hangs => "what it does depends on values that are not known".into(),
         }
     }

@@ -11,7 +11,7 @@ mod order;
 mod path;
 mod printf;
 #[cfg(test)]
-mod random_tests;
+pub mod random_tests;
 mod schedule;
 mod stack;
 mod step;
@@ -21,5 +21,5 @@ mod tests;
 mod transfer;
 mod waves;
 
-pub use launch::{EmulatorBudget, Launch, MAX_OUTPUT_BYTES, Progress, Run, Stop, Touched, Watch};
+pub use launch::{EmulatorBudget, Extent, Launch, MAX_OUTPUT_BYTES, Progress, Run, Stop, Touched, Watch};
 pub use waves::run;

@@ -88,7 +88,7 @@ pub fn fence(path: &mut Path, lanes: u32, scope: Scope) {
 #[cold]
 fn watch_published(path: &mut Path) {
     let grid = &mut *path.grid;
-    let is_early = path.block.clock.first_thread == 0 && grid.setup.launch.shape.blocks() > 1;
+    let is_early = path.block.clock.first_thread == 0 && grid.setup.launch.blocks() > 1;
     if !is_early || !grid.device.loans.can_roll_back() || grid.setup.plan.restarts >= MAX_GUESSED_SHADOWS {
         return;
     }

@@ -94,7 +94,8 @@ fn results_depend_neither_on_threads_nor_on_what_is_watched() {
     assert!((count / 4..count * 3 / 4).contains(&with_findings), "{with_findings} of {count} have findings");
 }
 
-fn kernel(random: &mut StdRng) -> String {
+/// It is `k`, and takes three arrays.
+pub fn kernel(random: &mut StdRng) -> String {
     let mut ptx = format!(
         ".file 1 \"k.cu\"
         .entry k(.param .u64 a0, .param .u64 a1, .param .u64 a2) {{

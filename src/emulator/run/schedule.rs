@@ -117,7 +117,7 @@ impl Scheduler {
         let fit =
             MULTIPROCESSORS * MULTIPROCESSOR_BLOCKS.min(MULTIPROCESSOR_THREADS / u64::from(grid.records.block_threads));
         let running = self.running.len() as u64;
-        let count = running.max(1).min(fit - running).min(grid.setup.launch.shape.blocks() - self.next);
+        let count = running.max(1).min(fit - running).min(grid.setup.launch.blocks() - self.next);
         if self.next + count > grid.records.max_blocks() {
             grid.halt(Stop::Unsupported { what: "over two billion threads".into(), line: 0 });
             return false;
@@ -156,7 +156,7 @@ impl Scheduler {
         if grid.has_dropped_threads {
             return;
         }
-        let blocks_not_started = grid.setup.launch.shape.blocks() - self.next;
+        let blocks_not_started = grid.setup.launch.blocks() - self.next;
         let mut waits = Vec::new();
         for block in &mut self.running {
             for warp in &mut block.warps {

@@ -17,7 +17,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::grid::{BlockOrder, Cuda, DeferredAtomic, Grid, MAX_DEFERRED_ATOMICS, MemorySite, Plan, Restart, Setup};
-use super::launch::{EmulatorBudget, Launch, Progress, Run, Stop, Touched, Watch};
+use super::launch::{EmulatorBudget, Extent, Launch, Progress, Run, Stop, Touched, Watch};
 use super::schedule::Scheduler;
 use crate::emulator::arithmetic::DefaultFloatMode;
 use crate::emulator::memory::{GlobalMemory, Loans};
@@ -78,12 +78,24 @@ pub fn run_as_planned(
     let (first_own, loans) = (cuda.allocations.next_id(), Loans::new(memory, cuda, budget.memory_bytes, launch.shape));
     loop {
         let mut grid = Grid::new(&setup, Cuda::Main(cuda), &loans, budget.instructions);
-        let mut attempt = Attempt { launch, watch, budget: *budget, scheduler: Scheduler::default() };
+        let is_too_long = std::cell::Cell::new(false);
+        let watch = |progress: Progress| {
+            watch.map_or(ControlFlow::Continue(()), |watch| watch(progress))?;
+            let is_long = matches!(launch.extent, Extent::IfShort(most) if progress.expected_instructions() > most);
+            if is_long && !setup.plan.is_last && loans.can_roll_back() {
+                is_too_long.set(true);
+                return ControlFlow::Break(());
+            }
+            ControlFlow::Continue(())
+        };
+        let mut attempt = Attempt { launch, watch: Some(&watch), budget: *budget, scheduler: Scheduler::default() };
         match kernel {
             Some(_) => attempt.run(&mut grid),
             None => grid.halt(Stop::Unsupported { what: "a kernel that is not in the PTX".into(), line: 0 }),
         }
-        if grid.restart.is_some() && !loans.can_roll_back() {
+        if is_too_long.get() {
+            (grid.restart, grid.stop) = (None, Some(Stop::TooLong));
+        } else if (grid.restart.is_some() || launch.is_rehearsal()) && !loans.can_roll_back() {
             (grid.restart, grid.stop) = (None, Some(Stop::OutOfMemory));
         } else if grid.restart.is_some() && setup.is_out_of_time() {
             (grid.restart, grid.stop) = (None, Some(Stop::OutOfTime));
@@ -92,6 +104,9 @@ pub fn run_as_planned(
             let progress = attempt.progress(attempt.scheduler.blocks_done(), grid.instructions_left);
             budget.instructions = grid.instructions_left;
             let (mut run, mut touched) = finish(grid, progress, first_own);
+            if run.is_undone(launch.extent) {
+                loans.roll_back(cuda);
+            }
             for (id, data) in loans.give_back() {
                 run.touched.push(Touched { data, ..touched.remove(&id).unwrap_or_else(|| Touched::nowhere(id)) });
             }
@@ -211,7 +226,7 @@ struct Share {
 
 impl Attempt<'_> {
     fn run(&mut self, grid: &mut Grid) {
-        let (blocks, mut next_look, mut has_sampled) = (self.launch.shape.blocks(), 1, false);
+        let (blocks, mut next_look, mut has_sampled) = (self.launch.blocks(), 1, false);
         while grid.stop.is_none() && self.scheduler.next < blocks {
             let (done, used) = (self.scheduler.next, self.budget.instructions - grid.instructions_left);
             if done == next_look {
@@ -239,10 +254,10 @@ impl Attempt<'_> {
     /// Moves the grid's edges forward if the `done` blocks, which `used` so many instructions, show the launch to be
     /// long. Returns after how many blocks to look again, which does not depend on the threads.
     fn choose_order(&self, grid: &mut Grid, done: u64, used: u64) -> u64 {
-        let (blocks, long) = (self.launch.shape.blocks(), LONG_LAUNCH.min(grid.instructions_left / 2));
+        let (blocks, long) = (self.launch.blocks(), LONG_LAUNCH.min(grid.instructions_left / 2));
         let is_long = (used / done).max(1).saturating_mul(blocks - done) > long;
         // A block that waits for an earlier one must not start before it.
-        if is_long && !grid.program.functions[grid.setup.kernel].may_wait_for_blocks {
+        if is_long && !self.launch.is_rehearsal() && !grid.program.functions[grid.setup.kernel].may_wait_for_blocks {
             grid.order = BlockOrder::edges_first(self.launch.shape.grid, done);
         }
         let unseen = if self.budget.deadline.is_some() { long } else { MAX_UNSEEN.min(grid.instructions_left / 2) };
@@ -256,7 +271,7 @@ impl Attempt<'_> {
 
     fn progress(&self, blocks_done: u64, instructions_left: u64) -> Progress {
         let instructions = self.budget.instructions - instructions_left;
-        Progress { blocks_done, blocks: self.launch.shape.blocks(), instructions }
+        Progress { blocks_done, blocks: self.launch.blocks(), instructions }
     }
 
     fn watch(&self, blocks_done: u64, instructions_left: u64) -> ControlFlow<()> {

@@ -8,6 +8,7 @@ use std::sync::{Mutex, OnceLock};
 
 use super::entry::{Held, RUNTIME, STARTER, caller, exports, runtime_unless_interrupted};
 use super::hooks::look_for_leaks;
+use crate::device::Screening;
 use crate::program::call_site::NOWHERE;
 use crate::program::checks::blame::{self, Crash};
 use crate::program::checks::{host_access, report};
@@ -31,6 +32,7 @@ pub struct Setup {
     /// If a report that it gets has `stopped`, the process then ends at once.
     pub publish: Box<dyn FnMut(Update) + Send>,
     pub threads: ThreadShare,
+    pub screening: Option<Screening>,
 }
 
 static DESCRIBE: OnceLock<fn() -> Setup> = OnceLock::new();
@@ -66,13 +68,14 @@ pub fn when_first_called(describe: fn() -> Setup) {
     });
 }
 
-fn start(Setup { job, files, publish, threads }: Setup) -> Result<Runtime, String> {
+fn start(Setup { job, files, publish, threads, screening }: Setup) -> Result<Runtime, String> {
     unsafe extern "C" {
         #[link_name = "on_exit"]
         fn call_on_exit(handler: extern "C" fn(i32), argument: *mut libc::c_void) -> i32;
     }
     let arena = Arena::reserve().map_err(|error| format!("no addresses can be reserved for it: {error}"))?;
     let mut runtime = Runtime::new(job, files, arena, Publisher::new(publish), threads);
+    runtime.screening = screening;
     runtime.threads.enter(&mut runtime.cuda.order);
     // SAFETY: zeros are a valid `sigaction`, the stack is never freed, and the functions live as long as the process.
     unsafe {

@@ -23,11 +23,19 @@ use crate::units::Bytes;
 const MAX_OUTPUT_BYTES: usize = 256 << 20;
 
 pub fn run(caller: &mut Caller, command: &Command) -> Outcome {
-    match command {
+    let outcome = match command {
         Command::Copy(Memcpy { to, .. }) | Command::Fill(Memset { to, .. }) if to.is_empty() => Ok(()),
         Command::Copy(memcpy) => copy(caller, memcpy),
         Command::Fill(memset) => fill(caller, memset, &[memset.value as u8]),
         Command::Launch(kernel) => launch(caller, kernel),
+    };
+    stop_after_loss(caller.runtime, caller.call_site.at);
+    outcome
+}
+
+fn stop_after_loss(runtime: &mut Runtime, at: Site) {
+    if let Some(error) = runtime.device.memory.loss.get() {
+        report::stop(runtime, Stopped::Unchecked, at, &format!("the GPU did not give back an array ({error})"));
     }
 }
 
@@ -179,7 +187,8 @@ fn launch(caller: &mut Caller, launch: &Launch) -> Outcome {
         max_output_bytes: MAX_OUTPUT_BYTES,
         ..launch.for_emulator(caller.call_site.at)
     };
-    let mut run = kernel::emulate(caller.runtime, &launch.program, &emulated, Some(&watch));
+    let mut run = kernel::run(caller.runtime, launch, &emulated, Some(&watch));
+    stop_after_loss(caller.runtime, caller.call_site.at);
     excuse(caller.runtime, &mut run);
     let loaded = kernel::report_mistakes(caller.runtime, &caller.call_site, launch, &run, &mut effect);
     note_run(caller.runtime, caller.call_site.at, launch, &run);
@@ -280,7 +289,7 @@ fn note_run(runtime: &mut Runtime, at: Site, launch: &Launch, run: &Run) {
                 ),
             )
         }
-        Some(Stop::Interrupted) => {
+        Some(Stop::Interrupted | Stop::TooLong) => {
             let (done, blocks) = (run.progress.blocks_done, run.progress.blocks);
             (
                 Stopped::Interrupted,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::blame::{self, UsedBy};
 use super::{lints, memory, order, places, pointers, report};
-use crate::device::{self, Cause, Launch};
+use crate::device::{self, Cause, Job, Launch, Way};
 use crate::emulator::{
     self, Found, KernelMistake, Memory, PointerOrigin, Program, Run, Touch, Touched, Use, Verb, place_of,
 };
@@ -19,11 +19,25 @@ const MAX_RANGES: usize = 1024;
 /// A larger allocation holds data, and is not searched for pointers.
 const MAX_SEARCHED_BYTES: i64 = 1 << 20;
 
-pub fn emulate(runtime: &mut Runtime, program: &Program, launch: &emulator::Launch, watch: emulator::Watch) -> Run {
-    let (first_new, mut budget) = (runtime.cuda.allocations.next_id(), runtime.budget);
+pub fn run(runtime: &mut Runtime, command: &Launch, launch: &emulator::Launch, watch: emulator::Watch) -> Run {
+    let (first_new, mut screening) = (runtime.cuda.allocations.next_id(), runtime.screening.take());
+    let (program, budget) = (&command.program, &mut { runtime.budget });
     let (memory, cuda, mut host) = memory::split(runtime);
-    let run = memory.launch(cuda, &mut host, program, launch, watch, &mut budget);
-    runtime.budget = budget;
+    let (run, way) = match &mut screening {
+        Some(screening) => screening.launch(Job { memory, cuda, backing: &mut host, program, launch, watch, budget }),
+        None => (memory.launch(cuda, &mut host, program, launch, watch, budget), Way::Emulated),
+    };
+    (runtime.budget, runtime.screening) = (*budget, screening);
+    match way {
+        Way::Emulated | Way::Screened(None) => {}
+        Way::EmulatedSince(why) => {
+            runtime.findings.note(format!("`{}` was emulated, and not checked on the GPU, since {why}.", command.name));
+        }
+        Way::Screened(Some(gpu)) => {
+            runtime.findings.report.has_used_gpu = true;
+            runtime.findings.note(format!("Long launches were checked on the {gpu}. Their traffic is only a sample."));
+        }
+    }
     for (id, _) in runtime.cuda.allocations.since(first_new).filter(|(_, block)| !block.is_null()) {
         runtime.names.name_heap_block(id);
         runtime.memory.records.entry(id).or_default();

@@ -63,6 +63,7 @@ pub fn run(sandbox: Sandbox, channel: &mut Channel) -> LastWord {
             let threads = move || if std::process::id() == own_id { share() } else { 1 };
             let (job, files) = *check;
             program::install(Setup {
+                screening: None,
                 job,
                 files: Files::new(files),
                 publish: Box::new(publish),
