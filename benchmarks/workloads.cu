@@ -106,7 +106,7 @@ KERNEL(last_block_sums) {
     for (int i = threadIdx.x; i < n - 256; i += 256) out[own()] += out[i];
 }
 
-#ifndef __CUDACC_RTC__
+#if !defined(__CUDACC_RTC__) && !defined(KERNELS_ONLY)
 #include <thrust/execution_policy.h>
 #include <thrust/scan.h>
 #include <thrust/sort.h>

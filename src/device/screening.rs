@@ -21,8 +21,6 @@ use crate::screen::{Array, Attempt, Detail, Kernel, Outcome, Suspects, Unfit};
 
 /// Each launch learns of a few more of the arrays that it reaches through pointers in memory.
 const MAX_ATTEMPTS: usize = 24;
-/// A block that takes longer on the GPU is looked at, in case it never ends. If it seems sound, it gets more time.
-const FIRST_PATIENCE: Duration = Duration::from_secs(2);
 const REHEARSAL_INSTRUCTIONS: u64 = 100_000_000;
 /// A kernel is compiled for blocks of a power of two, and of at least so many threads.
 const LEAST_MAX_THREADS: u64 = 256;
@@ -39,6 +37,8 @@ pub struct Costs {
     doubt: u64,
     /// What a kernel's mistakes are worth, to have them all named and counted.
     exactness: u64,
+    /// A block that takes longer on the GPU is looked at, in case it never ends. If it seems sound, it gets more time.
+    patience: Duration,
 }
 
 pub type Opener = Box<dyn Fn() -> backend::Result<Arc<dyn Card>> + Send>;
@@ -118,9 +118,18 @@ impl Costs {
         bytes: 16,
         doubt: 10_000_000,
         exactness: 50_000_000,
+        patience: Duration::from_secs(2),
     };
     /// For tests: every launch goes to the card.
-    pub const NONE: Self = Self { opening: 0, compiling: 0, launch: 0, bytes: u64::MAX, doubt: 0, ..Self::USUAL };
+    pub const NONE: Self = Self {
+        opening: 0,
+        compiling: 0,
+        launch: 0,
+        bytes: u64::MAX,
+        doubt: 0,
+        patience: Duration::from_micros(100),
+        ..Self::USUAL
+    };
     /// And no mistake is worth emulating the whole launch.
     #[cfg(test)]
     pub const OF_NO_EXACTNESS: Self = Self { exactness: 0, ..Self::NONE };
@@ -249,7 +258,7 @@ impl Job<'_> {
         kernel.facts.variables.iter().for_each(|&address| _ = self.add(&mut arrays, address, None));
         history.reached.retain(|&address| self.add(&mut arrays, address, None));
 
-        let (mut patience, mut addresses) = (FIRST_PATIENCE, HashMap::new());
+        let (mut patience, mut addresses) = (costs.patience, HashMap::new());
         for _ in 0..MAX_ATTEMPTS {
             let (mut copies, mut planned) = (HashMap::new(), Vec::new());
             for (&id, &(start, role)) in &arrays {

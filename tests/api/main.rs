@@ -46,6 +46,7 @@ mod refusals;
 mod reuse;
 mod sandbox;
 mod scenarios;
+mod screen;
 mod service;
 mod snapshots;
 mod soak;

@@ -99,6 +99,28 @@ fn comments_layout_and_names_change_no_finding() {
 }
 
 #[test]
+#[cfg(has_nvcc)]
+fn the_screen_changes_no_finding_and_no_correct_programs_output() {
+    use crate::cli_programs::Folder;
+    use crate::support::exec::{exec, exec_with, findings, processes};
+    let mut all = [names_ending(".bad.cu"), names_ending(".good.cu")].concat();
+    all.retain(|name| text_of(name).contains("<<<") || text_of(name).contains("thrust::"));
+    for_each(&start(), all, |trial| {
+        let folder = Folder::with(&[("main.cu", text_of(trial.name))]);
+        exec(&folder, &format!("nvcc main.cu {}", options_of(trial.name).join(" "))).gave(0, &[]);
+        let [plain, screened] = [("--predict", ""), ("", crate::screen::forced())].map(|(flags, screen)| {
+            let ran = exec_with(&folder, flags, &format!("{screen} ./a.out"));
+            let checked = Vec::from_iter(processes(&folder).iter().map(|it| it["checked"].clone()));
+            ((findings(&folder), checked, trial.name.ends_with(".good.cu").then_some(ran.out)), ran.err)
+        });
+        trial.require(plain.0 == screened.0, || format!("{:?} became {:?}\n{}", plain.0, screened.0, screened.1));
+        // It is only the driver that can tell whether the altered PTX is valid.
+        trial.require(!screened.1.contains("the GPU failed"), || screened.1.clone());
+        Some(())
+    });
+}
+
+#[test]
 #[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
 fn return_codes_are_the_real_runtimes() {
     for_each(&start(), names_ending("return-codes.cu"), |trial| {
@@ -195,9 +217,7 @@ impl Trial<'_> {
     }
 
     fn post(&mut self, path: &str, source: &str) -> Option<Value> {
-        let first_line = PROGRAMS.get_file(self.name).and_then(|file| file.contents_utf8()?.lines().next());
-        let options =
-            Vec::from_iter(first_line.and_then(|line| line.strip_prefix("// nvcc:")).unwrap_or("").split_whitespace());
+        let options = options_of(self.name);
         let reply = self.client.post(path, json!({"source": source, "name": self.name, "options": options}));
         self.require(reply.status == 200, || reply.text());
         (reply.status == 200).then(|| reply.ok())
@@ -282,6 +302,11 @@ fn names_ending(end: &str) -> Vec<String> {
 
 fn text_of(name: &str) -> &'static str {
     PROGRAMS.get_file(name).unwrap().contents_utf8().unwrap()
+}
+
+fn options_of(name: &str) -> Vec<&'static str> {
+    let first_line = PROGRAMS.get_file(name).and_then(|file| file.contents_utf8()?.lines().next());
+    first_line.and_then(|line| line.strip_prefix("// nvcc:")).unwrap_or("").split_whitespace().collect()
 }
 
 /// The kind of finding that the line may be blamed for.
