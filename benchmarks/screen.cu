@@ -1,5 +1,5 @@
 // What checking costs each of many kernels: a.out WORDS ROUNDS [KERNEL...]
-// It prints each one's name, the milliseconds of its first launch and wait, and those of its best.
+// It prints each one's name, the milliseconds of its worst launch and wait, and those of its best.
 #define KERNELS_ONLY
 #include "workloads.cu"
 
@@ -9,7 +9,7 @@
 #include <cstdlib>
 #include <cstring>
 
-// These take their arrays as squares of floats. The products' are a quarter as wide, with a thread for each element.
+// These take their arrays as squares. The products' are a quarter as wide, with a thread for each element.
 KERNEL(add) { out[own()] = in[own()] + in[n - 1 - own()]; }
 
 KERNEL(stencil) {
@@ -77,7 +77,7 @@ int main(int count_of_arguments, char **arguments) {
     for (auto [name, kernel, words_per_thread] : all) {
         auto is_it = [name = name](char *other) { return !strcmp(other, name); };
         if (chosen != end && std::none_of(chosen, end, is_it)) continue;
-        double first = 0, best = 1e9;
+        double worst = 0, best = 1e9;
         for (int round = 0; round < rounds; round++) {
             cudaMemset(out, 0, n * sizeof *out);
             cudaDeviceSynchronize();
@@ -85,9 +85,9 @@ int main(int count_of_arguments, char **arguments) {
             kernel<<<n / words_per_thread / 256, 256>>>(in, out, n);
             if (cudaDeviceSynchronize()) return 1;
             double time = std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
-            first = round ? first : time, best = std::min(best, time);
+            worst = std::max(worst, time), best = std::min(best, time);
         }
-        printf("%s %g %g\n", name, first, best);
+        printf("%s %g %g\n", name, worst, best);
         fflush(stdout);
     }
     cudaFree(in);

@@ -2,7 +2,7 @@
 """Times kernels as `gpumem exec` checks them on a GPU, beside compute-sanitizer. It needs nvcc and a GPU.
 
 Each time is that of a launch and its wait, as the program sees it: the best of several, and for the slow racecheck one.
-gpumem's first launch is shown apart, since it includes compiling the checks and learning which arrays are written.
+gpumem's worst launch is shown too: it compiles the checks, and the first of all also opens the GPU.
 """
 
 import argparse
@@ -15,7 +15,8 @@ from harness import figure
 
 SOURCE = Path(__file__).resolve().parent / "screen.cu"
 TOOLS = ("memcheck", "initcheck", "synccheck", "racecheck")
-ROUNDS = 6
+# Short kernels are emulated at first, and move to the GPU after some rounds.
+ROUNDS = 60
 
 
 def run(folder: str, *command: object) -> str:
@@ -23,7 +24,7 @@ def run(folder: str, *command: object) -> str:
 
 
 def times(output: str) -> dict[str, list[float]]:
-    """The first and the best, by kernel."""
+    """The worst and the best, by kernel."""
     rows = (line.split() for line in output.splitlines() if not line.startswith("="))
     return {name: list(map(float, figures)) for name, *figures in rows}
 
@@ -45,12 +46,12 @@ def main() -> None:
             rounds = 1 if tool == "racecheck" else 3
             peers.append(times(run(folder, "compute-sanitizer", "--tool", tool, "./plain", given.words, rounds)))
 
-    columns = ("ms", "Plain", "gpumem, first", "gpumem", given.tools[0], "Speed-up", "All the tools", "Speed-up")
+    columns = ("ms", "Plain", "gpumem, worst", "gpumem", given.tools[0], "Speed-up", "All the tools", "Speed-up")
     print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
     rows = {}
-    for name, (first, best) in ours.items():
+    for name, (worst, best) in ours.items():
         one, together = peers[0][name][1], sum(peer[name][1] for peer in peers)
-        rows[name] = [plain[name][1], first, best, one, one / best, together, together / best]
+        rows[name] = [plain[name][1], worst, best, one, one / best, together, together / best]
     rows["Geometric mean"] = [statistics.geometric_mean(column) for column in zip(*rows.values(), strict=True)]
     for name, row in rows.items():
         print(f"| {name} | {' | '.join(map(figure, row))} |")

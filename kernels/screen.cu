@@ -6,13 +6,18 @@ typedef unsigned char u8;
 typedef unsigned u32;
 typedef unsigned long long u64;
 
+// A hook's body is pasted where it is needed, with constants for most arguments. So it has only the common case, and
+// calls a `RARE` function for the rest.
 #define HOOK extern "C" __device__
 #define INLINE static __device__ __forceinline__
+#define RARE static __device__ __noinline__
 
 constexpr u32 MAX_ARRAYS = 512, MAX_SHARED = 64, MAX_LISTED = 256, SLOTS = 64, PAGE_BYTES = 4096, WARP_THREADS = 32;
 
 // What an instruction does, as one constant: the logarithm of its size, then these, and from `SITE` up its number.
 constexpr u32 SIZE = 7, MODE = 3, READS = 1 << 5, READ_ONLY_CACHE = 1 << 6, FLOATS = 7, OWN_ARRAY = 1 << 9, SITE = 16;
+// No thread can store to shared memory between the barriers on either side of this load, so it needs no record.
+constexpr u32 QUIET = 1 << 10;
 // The modes. Several, or'ed together, may run side by side unless that gives `STORE`.
 constexpr u32 LOAD = 1, ATOMIC = 2, STORE = 3;
 
@@ -81,13 +86,20 @@ INLINE u32 block_threads() { return blockDim.x * blockDim.y * blockDim.z; }
 INLINE u32 bytes_of(u32 how) { return 1 << (how & SIZE); }
 INLINE u32 mode_of(u32 how) { return how >> MODE & 3; }
 
+// Lanes that call a function together return together. A loop around an atomic may part them, and ptxas 13 can take
+// them to be together all the same, and then leaves out the wait before a `barrier.sync` or a shuffle.
+struct Together {
+    u32 lanes = __activemask();
+    __device__ ~Together() { __syncwarp(lanes); }
+};
+
 // Reporting. A million threads may have the same to say, so each looks before it writes.
 
 INLINE void raise(u32 &flags, u32 more) {
     if (more & ~flags) atomicOr(&flags, more);
 }
 
-static __device__ __noinline__ void suspect(u32 site, u32 flags, u32 other_block) {
+RARE void suspect(u32 site, u32 flags, u32 other_block) {
     Results &results = *gpumem_plan.results;
     u32 block = block_number();
     raise(results.flags, flags);
@@ -103,7 +115,7 @@ static __device__ __noinline__ void suspect(u32 site, u32 flags, u32 other_block
 INLINE void suspect(u32 site, u32 flags = 0) { suspect(site, flags, block_number()); }
 
 // The launch is run again, with a plan that provides it.
-static __device__ __noinline__ void need(u32 array, u32 what) {
+RARE void need(u32 array, u32 what) {
     raise(gpumem_plan.results->needs[array], what);
     raise(gpumem_plan.results->flags, NEEDS_MORE);
 }
@@ -122,7 +134,7 @@ HOOK void gpumem_give_up(u32 site) {
 HOOK void gpumem_leave_out(u32 site) { suspect(site); }
 
 // Called now and then in every loop, so that none runs for ever.
-HOOK __noinline__ void gpumem_tick(u32 site) {
+RARE void tick(u32 site) {
     if (*(volatile u32 *)&gpumem_plan.results->flags & (HALTED | NEEDS_MORE)) asm volatile("exit;");
     u64 now;
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
@@ -132,6 +144,8 @@ HOOK __noinline__ void gpumem_tick(u32 site) {
         asm volatile("exit;");
     }
 }
+
+HOOK void gpumem_tick(u32 site) { tick(site); }
 
 // Races. An access has a *path*: its block, the barriers that have passed, its warp, that warp's syncs, and its lane.
 // Two accesses are ordered if their paths first differ in a count, and run side by side if they first differ in a block,
@@ -188,16 +202,24 @@ INLINE u64 record_global(u64 *place, u32 how, u32 clock) {
     }
 }
 
+// In an array that is not changed.
+INLINE void record_load(u8 *cell, u32 how) {
+    __builtin_assume(__isGlobal(cell));
+    u32 mark = 1 | (how >> FLOATS & 3) << 1, old = *cell;
+    if (mark & ~old) *cell = old | mark;
+}
+
 // Addresses.
 
-static __device__ __noinline__ void *miss(u64 address, u32 how) {
+RARE void *miss(u64 address, u32 how) {
     u64 &slot = gpumem_plan.results->misses[((address >> 40) + (address >> 20) * 7) % SLOTS];
     if (slot >> 20 != address >> 20) slot = address;
     suspect(how >> SITE, REFUSED);
     return harmless(*gpumem_plan.results, how);
 }
 
-HOOK void *gpumem_global(u64 address, u32 how, u32 clock) {
+RARE void *in_global(u64 address, u32 how, u32 clock) {
+    Together together;
     u32 index = (u32)(address >> 40) & gpumem_plan.last_array, bytes = bytes_of(how), mode = mode_of(how);
     while (address - gpumem_plan.arrays[index].start >= gpumem_plan.arrays[index].bytes) {
         if (!gpumem_plan.arrays[index].bytes) return miss(address, how);
@@ -225,12 +247,9 @@ HOOK void *gpumem_global(u64 address, u32 how, u32 clock) {
         } while (--cells);
     } else {
         u8 *cell = (u8 *)array.cells + (offset >> array.shift);
-        __builtin_assume(__isGlobal(cell));
-        u32 mark = 1 | (how >> FLOATS & 3) << 1;
 #pragma unroll 1
-        do {
-            if (mark & ~*cell) *cell |= mark;
-        } while (cell++, --cells);
+        do record_load(cell++, how);
+        while (--cells);
     }
     bool may_be_undefined = array.undefined && how & READS && !is_all_written;
     if ((how & READ_ONLY_CACHE && is_any_written) ||
@@ -240,8 +259,27 @@ HOOK void *gpumem_global(u64 address, u32 how, u32 clock) {
     return array.data + offset;
 }
 
-// `is_quiet` if no thread can store to shared memory between the barriers on either side, so that it needs no record.
-template <bool is_quiet> INLINE void *in_shared(u32 address, u32 how, u32 clock) {
+// The common cases have one cell: a load from an array that is not changed, and the first access to a place being a store.
+HOOK void *gpumem_global(u64 address, u32 how, u32 clock) {
+    const Array &array = gpumem_plan.arrays[(u32)(address >> 40) & gpumem_plan.last_array];
+    u64 offset = address - array.start;
+    u32 shift = how & SIZE, mode = mode_of(how);
+    if (offset < array.bytes >> shift << shift && !((u32)offset & (bytes_of(how) - 1)) && array.shift == shift) {
+        if (mode == LOAD && array.kind != CHANGED && !array.undefined) {
+            record_load((u8 *)array.cells + (offset >> shift), how);
+            return array.data + offset;
+        }
+        u64 *cell = (u64 *)array.cells + (offset >> shift);
+        __builtin_assume(__isGlobal(cell));
+        u64 modes = (u64)STORE << AMONG_BLOCKS | STORE << AMONG_WARPS | STORE << AMONG_LANES;
+        u64 first = (u64)block_number() << BLOCK | (u64)(how >> FLOATS & 3) << CELL_FLOATS | modes | clock;
+        if (mode == STORE && array.kind == CHANGED && !atomicCAS(cell, 0, first)) return array.data + offset;
+    }
+    return in_global(address, how, clock);
+}
+
+RARE void *in_shared(u32 address, u32 how, u32 clock) {
+    Together together;
     u32 index = (address >> gpumem_plan.shared_window_bits) - 1, bytes = bytes_of(how), mode = mode_of(how);
     u32 offset = address & ((1 << gpumem_plan.shared_window_bits) - 1);
     // The last of the table is always empty.
@@ -259,7 +297,7 @@ template <bool is_quiet> INLINE void *in_shared(u32 address, u32 how, u32 clock)
 #pragma unroll 1
     do {
         u32 old = *(volatile u32 *)place;
-        while (!is_quiet) {
+        while (!(how & QUIET)) {
             u32 cell = old | (mode == LOAD ? 0 : TOP);
             bool conflicts = add_in_block(cell, clock, mode);
             u32 seen = cell == old ? old : atomicCAS(place, old, cell);
@@ -275,12 +313,20 @@ template <bool is_quiet> INLINE void *in_shared(u32 address, u32 how, u32 clock)
     return gpumem_shared_memory + array.data + offset;
 }
 
+// The common case has one cell, which no other thread is changing just then.
 HOOK u32 gpumem_shared(u32 address, u32 how, u32 clock) {
-    return __cvta_generic_to_shared(in_shared<false>(address, how, clock));
-}
-
-HOOK u32 gpumem_quiet_shared(u32 address, u32 how, u32 clock) {
-    return __cvta_generic_to_shared(in_shared<true>(address, how, clock));
+    u32 index = (address >> gpumem_plan.shared_window_bits) - 1, shift = how & SIZE, mode = mode_of(how);
+    u32 offset = address & ((1 << gpumem_plan.shared_window_bits) - 1);
+    const SharedArray array = gpumem_plan.shared[min(index, MAX_SHARED - 1)];
+    if (offset + bytes_of(how) <= array.bytes && !(offset & (bytes_of(how) - 1)) && array.shift == shift) {
+        u32 *place = (u32 *)(gpumem_shared_memory + array.cells) + (offset >> shift);
+        u32 old = *(volatile u32 *)place, cell = old | (mode == LOAD ? 0 : TOP);
+        bool is_clear = (!(how & READS) || old & TOP) && (how & QUIET || !add_in_block(cell, clock, mode));
+        if (is_clear && (cell == old || atomicCAS(place, old, cell) == old)) {
+            return __cvta_generic_to_shared(gpumem_shared_memory + array.data + offset);
+        }
+    }
+    return __cvta_generic_to_shared(in_shared(address, how, clock));
 }
 
 // Local addresses are real ones. `own` is the array that this one comes from, or else all of its function's.
@@ -294,10 +340,14 @@ HOOK void *gpumem_local(u64 address, u32 how, u64 own, u32 own_bytes) {
     return harmless(*gpumem_plan.results, how);
 }
 
-HOOK void *gpumem_generic(u64 address, u32 how, u32 clock, u64 own, u32 own_bytes) {
+RARE void *anywhere(u64 address, u32 how, u32 clock, u64 own, u32 own_bytes) {
     u64 shared = address - gpumem_plan.shared_window;
-    if (shared >> 32 == 0) return in_shared<false>(shared, how, clock);
-    return __isLocal((void *)address) ? gpumem_local(address, how, own, own_bytes) : gpumem_global(address, how, clock);
+    if (shared >> 32 == 0) return in_shared(shared, how, clock);
+    return __isLocal((void *)address) ? gpumem_local(address, how, own, own_bytes) : in_global(address, how, clock);
+}
+
+HOOK void *gpumem_generic(u64 address, u32 how, u32 clock, u64 own, u32 own_bytes) {
+    return anywhere(address, how, clock, own, own_bytes);
 }
 
 // A block's start, its barriers and its end. Those that give something give the thread's clock.
@@ -317,7 +367,9 @@ HOOK void gpumem_arrive(u32 barrier, u32 clock) { own_block().barrier[clock >> B
 
 HOOK u32 gpumem_pass(u32 barrier, u32 clock) {
     u32 turn = clock >> BARRIER & 1;
-    if (own_block().barrier[turn] != barrier || own_block().skipped[turn] >> barrier % 32 & 1) suspect(barrier);
+    // Those that are left have all come to the same one.
+    if (own_block().barrier[turn] != barrier) gpumem_give_up(barrier);
+    if (own_block().skipped[turn] >> barrier % 32 & 1) suspect(barrier);
     return (clock + (1 << BARRIER)) & CLOCK;
 }
 
@@ -334,7 +386,7 @@ INLINE u32 lanes_of_warp(u32 clock) {
     return count >= WARP_THREADS ? ~0u : (1u << count) - 1;
 }
 
-static __device__ __noinline__ u32 wait_for(u32 lanes, u32 site, u32 clock) {
+RARE u32 wait_for(u32 lanes, u32 site, u32 clock) {
     volatile u64 *waiting = waits() + (thread_of(clock) & ~LANE);
     u64 own = (u64)site << 32 | lanes;
     u32 present = 0;
@@ -347,7 +399,7 @@ static __device__ __noinline__ u32 wait_for(u32 lanes, u32 site, u32 clock) {
         } else if ((u32)theirs == lanes) {
             gpumem_give_up(site);
         } else if (tries % 256 == 0) {
-            gpumem_tick(site);
+            tick(site);
         }
     }
     __syncwarp(present);
@@ -356,14 +408,19 @@ static __device__ __noinline__ u32 wait_for(u32 lanes, u32 site, u32 clock) {
     return present;
 }
 
-// Gives those of the lanes that have not ended, once they are all here.
-HOOK u32 gpumem_meet(u32 lanes, u32 site, u32 clock) {
-    u32 active = __activemask();
+RARE u32 meet_some(u32 lanes, u32 site, u32 clock) {
+    Together together;
+    u32 active = together.lanes;
     lanes &= lanes_of_warp(clock);
     if (__all_sync(active, lanes == active)) return lanes;
     u32 alike = __match_any_sync(active, lanes);
     if (!(lanes >> (clock & LANE) & 1)) gpumem_give_up(site);
     return lanes & ~alike ? wait_for(lanes, site, clock) : lanes;
+}
+
+// Gives those of the lanes that have not ended, once they are all here.
+HOOK u32 gpumem_meet(u32 lanes, u32 site, u32 clock) {
+    return __activemask() == ~0u && __all_sync(~0u, lanes == ~0u) ? ~0u : meet_some(lanes, site, clock);
 }
 
 // Only a sync of the whole warp is counted.
@@ -375,18 +432,21 @@ HOOK u32 gpumem_sync_warp(u32 lanes, u32 site, u32 clock) {
 enum Shuffle : u32 { UP, DOWN, BUTTERFLY, INDEX };
 
 // What comes from a lane that takes no part is undefined.
-HOOK void gpumem_shuffle(u32 lanes, u32 site, u32 clock, Shuffle mode, u32 wanted, u32 bounds) {
-    u32 present = gpumem_meet(lanes, site, clock);
-    if (present == ~0u) return;
+RARE void check_source(u32 present, u32 site, u32 clock, Shuffle mode, u32 wanted, u32 bounds) {
     int own = clock & LANE, step = wanted & 31, segment = bounds >> 8 & 31;
     int start = own & segment, limit = start | (bounds & 31 & ~segment);
     int source = mode == UP ? own - step : mode == DOWN ? own + step : mode == BUTTERFLY ? own ^ step : start | (step & ~segment);
     if ((mode == UP ? source >= limit : source <= limit) && !(present >> source & 1)) suspect(site);
 }
 
+HOOK void gpumem_shuffle(u32 lanes, u32 site, u32 clock, Shuffle mode, u32 wanted, u32 bounds) {
+    u32 present = gpumem_meet(lanes, site, clock);
+    if (present != ~0u) check_source(present, site, clock, mode, wanted, bounds);
+}
+
 // Afterwards: what became of each page of an array. A warp takes one page.
 
-// A page's word has what all of its cells have, what some have from `SOME` up, and from `MASKS` up the number of its masks.
+// A page's word has what all of its cells have, what some have from `SOME` up, and from `MASKS` up the number of its first mask.
 constexpr u32 READ = 1, WRITTEN = 2, SOME = 2, PLAIN = 4, MASKS = 7;
 
 // `READ`, `WRITTEN`, `PLAIN` if not only by atomics, and then the sizes of floats.
@@ -400,13 +460,14 @@ INLINE u32 state_of(const Array &array, u64 cell) {
     return (bits & TOP ? READ : 0) | (modes & ATOMIC ? WRITTEN : 0) | (modes & LOAD ? PLAIN : 0) | (bits >> CELL_FLOATS & 3) << 3;
 }
 
-// A page that is partly read or written gets two masks, with a bit for each byte.
-extern "C" __global__ void gpumem_sum_up(u32 *pages, u64 (*masks)[2][PAGE_BYTES / 64], u32 index) {
+// A page that is partly read gets a mask with a bit for each byte, and one that is partly written the next.
+extern "C" __global__ void gpumem_sum_up(u32 *pages, u64 (*masks)[PAGE_BYTES / 64], u32 index) {
     const Array &array = gpumem_plan.arrays[index];
     u64 page = ((u64)blockIdx.x * blockDim.x + threadIdx.x) / WARP_THREADS, first = page * PAGE_BYTES >> array.shift;
     if (page * PAGE_BYTES >= array.bytes) return;
     u32 lane = threadIdx.x % WARP_THREADS, all = READ | WRITTEN, some = 0;
     u32 cells = (min(array.bytes - page * PAGE_BYTES, (u64)PAGE_BYTES) + (1 << array.shift) - 1) >> array.shift;
+#pragma unroll 8
     for (u32 cell = lane; cell < cells; cell += WARP_THREADS) {
         u32 state = state_of(array, first + cell);
         all &= state, some |= state;
@@ -414,9 +475,9 @@ extern "C" __global__ void gpumem_sum_up(u32 *pages, u64 (*masks)[2][PAGE_BYTES 
     for (u32 step = 1; step < WARP_THREADS; step *= 2) {
         all &= __shfl_xor_sync(~0u, all, step), some |= __shfl_xor_sync(~0u, some, step);
     }
-    u32 number = 0;
-    if ((some & (READ | WRITTEN)) != all) {
-        number = __shfl_sync(~0u, lane ? 0 : atomicAdd(&gpumem_plan.results->masks, 1), 0);
+    u32 number = 0, partly = some & (READ | WRITTEN) & ~all;
+    if (partly) {
+        number = __shfl_sync(~0u, lane ? 0 : atomicAdd(&gpumem_plan.results->masks, __popc(partly)), 0);
         for (u32 line = lane; line < PAGE_BYTES / 64; line += WARP_THREADS) {
             u64 read = 0, written = 0;
             for (u32 at = 0, cell = line * 64 >> array.shift; at < 64 && cell < cells; at += 1 << array.shift, cell++) {
@@ -424,7 +485,8 @@ extern "C" __global__ void gpumem_sum_up(u32 *pages, u64 (*masks)[2][PAGE_BYTES 
                 u64 bytes = ((1ull << (1 << array.shift)) - 1) << at;
                 read |= state & READ ? bytes : 0, written |= state & WRITTEN ? bytes : 0;
             }
-            masks[number][0][line] = read, masks[number][1][line] = written;
+            if (partly & READ) masks[number][line] = read;
+            if (partly & WRITTEN) masks[number + (partly & READ)][line] = written;
         }
     }
     if (lane == 0) pages[page] = all | some << SOME | number << MASKS;

@@ -21,6 +21,9 @@ use crate::screen::{Array, Attempt, Detail, Kernel, Outcome, Suspects, Unfit};
 
 /// Each launch learns of a few more of the arrays that it reaches through pointers in memory.
 const MAX_ATTEMPTS: usize = 24;
+const WAITS: &str = "its blocks may wait for each other";
+/// A kernel that never ends must not hold the GPU for ever.
+const MAX_PATIENCE: Duration = Duration::from_secs(60);
 const REHEARSAL_INSTRUCTIONS: u64 = 100_000_000;
 /// A kernel is compiled for blocks of a power of two, and of at least so many threads.
 const LEAST_MAX_THREADS: u64 = 256;
@@ -132,7 +135,7 @@ impl Costs {
     };
     /// And no mistake is worth emulating the whole launch.
     #[cfg(test)]
-    pub const OF_NO_EXACTNESS: Self = Self { exactness: 0, ..Self::NONE };
+    pub const OF_NO_EXACTNESS: Self = Self { exactness: 0, patience: Duration::from_nanos(10), ..Self::NONE };
 }
 
 impl Screening {
@@ -302,17 +305,28 @@ impl Job<'_> {
             }
             let mut rehearsal = Run::default();
             if let Some(suspects) = suspects {
+                // What the suspects wait for may be a block that is not among them.
+                if self
+                    .program
+                    .kernel(self.launch.kernel)
+                    .is_some_and(|it| self.program.functions[it].may_wait_for_blocks)
+                {
+                    return Err(Unfit(WAITS.into()));
+                }
                 rehearsal = self.emulate(Extent::Rehearsal(&suspects.blocks));
                 let whole = self.expected_instructions(&rehearsal).saturating_add(history.emulated_for_exactness);
                 if rehearsal.has_error() && whole <= costs.exactness {
                     history.emulated_for_exactness = whole;
                     return Ok(None);
                 }
-                rehearsal = match judge(rehearsal, &suspects, kernel.facts.depends_on_order)? {
+                rehearsal = match judge(rehearsal, &suspects, kernel.facts.may_differ_in_emulator)? {
                     Judgement::Keep(rehearsal) => rehearsal,
                     Judgement::Drop(rehearsal) => return Ok(Some(rehearsal)),
                     Judgement::NeedsTime => {
-                        patience = patience.saturating_mul(16);
+                        patience *= 16;
+                        if patience > MAX_PATIENCE {
+                            return Err(Unfit("one of its blocks does not seem to end".into()));
+                        }
                         continue;
                     }
                 };
@@ -352,23 +366,23 @@ impl Job<'_> {
     }
 }
 
-fn judge(mut rehearsal: Run, suspects: &Suspects, depends_on_order: bool) -> Result<Judgement, Unfit> {
+fn judge(mut rehearsal: Run, suspects: &Suspects, may_differ_in_emulator: bool) -> Result<Judgement, Unfit> {
     let is_spinning = |it: &KernelMistake| matches!(it, KernelMistake::Deadlock { wait: Wait::Spinning { .. }, .. });
-    // What they wait for may be a block that was left out.
     if rehearsal.found.iter().any(|found| is_spinning(&found.mistake)) {
-        return Err(Unfit("its blocks wait for each other".into()));
+        return Err(Unfit(WAITS.into()));
     }
     // A library's own lines have mistakes that the front end may excuse.
     let has_error = rehearsal.found.iter().any(|found| found.mistake.is_error() && found.line != 0);
     // Each suspect block has done just what it did on the GPU.
-    let is_exact = suspects.are_all && !suspects.has_halted && !depends_on_order;
+    let is_exact = suspects.are_all && !suspects.has_halted && !may_differ_in_emulator;
     match &rehearsal.stop {
         Some(Stop::Interrupted | Stop::OutOfMemory) => {}
         None if has_error && !suspects.has_halted => {
             rehearsal.lapses.extend((!is_exact).then_some(Lapse::OnlySomeSuspects));
             return Ok(Judgement::Keep(rehearsal));
         }
-        None | Some(Stop::Hangs) if has_error => {
+        None | Some(Stop::Hangs | Stop::OutOfInstructions) if has_error => {
+            rehearsal.stop.take_if(|stop| *stop == Stop::OutOfInstructions);
             rehearsal.lapses.push(Lapse::OnlySomeSuspects);
             rehearsal.has_dropped_threads = true;
         }

@@ -80,23 +80,29 @@ impl Rig {
     }
 }
 
-fn load(ptx: &str) -> Arc<Program> {
-    Arc::new(emulator::load(&[ptx], &SourceFile::only("k.cu", ""), &mut |_| unreachable!()).unwrap().0)
+fn load(ptx: &str, source: &str) -> Arc<Program> {
+    Arc::new(emulator::load(&[ptx], &SourceFile::only("k.cu", source), &mut |_| unreachable!()).unwrap().0)
 }
 
-/// `%r1` is the thread's number in its block, `%r2` its block's, and `%rd0` to `%rd2` point at its own words.
+/// `%r1` is the thread's number in its block, `%r2` its block's, and `%rd0` to `%rd2` point at its own words. The source
+/// says `return` on the body's line.
 fn kernel(body: &str) -> Arc<Program> {
     let own = |array| format!("ld.param.u64 %rd{array}, [a{array}]; mad.wide.u32 %rd{array}, %r3, 4, %rd{array};");
-    load(&format!(
-        ".file 1 \"k.cu\"
+    load(
+        &format!(
+            ".file 1 \"k.cu\"
+        .extern .func (.param .b32 result) vprintf(.param .b64 format, .param .b64 values);
+        .func branches() {{ .reg .pred %p1; .loc 1 9 0 setp.eq.u32 %p1, %laneid, 99; @%p1 bra end; end: ret; }}
         .entry k(.param .u64 a0, .param .u64 a1, .param .u64 a2) {{
         .reg .pred %p1; .reg .b32 %r<6>; .reg .b64 %rd<4>; .shared .align 4 .b8 tile[256];
         .loc 1 1 0
         mov.u32 %r1, %tid.x; mov.u32 %r2, %ctaid.x; mad.lo.u32 %r3, %r2, 64, %r1; {}
         .loc 1 2 0
         {body} ret; }}",
-        String::from_iter([0, 1, 2].map(own))
-    ))
+            String::from_iter([0, 1, 2].map(own))
+        ),
+        "\nreturn;",
+    )
 }
 
 fn touched(run: &Run) -> String {
@@ -116,7 +122,7 @@ fn random_kernels_get_the_emulators_verdict_and_results() {
         let random = &mut StdRng::seed_from_u64(seed);
         let ptx = emulator::random_kernel(random);
         let shape = Shape::linear(random.random_range(2..5), *[64, 64, 80].choose(random).unwrap());
-        let (program, bytes) = (load(&ptx), *[1000, 9000, 40 << 10, 40 << 10].choose(random).unwrap());
+        let (program, bytes) = (load(&ptx, ""), *[1000, 9000, 40 << 10, 40 << 10].choose(random).unwrap());
         let [mut plain, mut screened] = [(); 2].map(|()| Rig::new(bytes));
         let ((wanted, _), (run, is_kept)) =
             (plain.launch(&program, shape, false), screened.launch(&program, shape, true));
@@ -185,5 +191,36 @@ fn threads_that_would_wait_for_ever_are_stopped_and_named() {
     for body in [only_some, spinning] {
         let (run, _) = Rig::new(256).launch(&kernel(body), Shape::linear(1, 32), true);
         assert!(matches!(run.found[0].mistake, KernelMistake::Deadlock { .. }), "{:?}", run.found);
+    }
+}
+
+#[test]
+fn a_branch_in_a_callee_does_not_pass_for_a_return() {
+    let program =
+        kernel("setp.ge.u32 %p1, %r1, 40; @%p1 bra around; .loc 1 3 0 bar.sync 0; ret; around: call branches;");
+    for may_screen in [false, true] {
+        let (run, _) = Rig::new(256).launch(&program, Shape::linear(1, 64), may_screen);
+        assert!(matches!(run.found[..], [emulator::Found { mistake: KernelMistake::DivergentBarrier(_), .. }]));
+    }
+}
+
+#[test]
+fn a_block_is_not_blamed_for_waiting_on_one_that_was_not_rehearsed() {
+    // The second block is suspect for a load that it does not use.
+    let program = kernel(
+        "ld.param.u64 %rd3, [a1]; setp.eq.u32 %p1, %r2, 0; @%p1 red.global.add.u32 [%rd3], 1; @%p1 ret;
+        ld.global.u32 %r4, [%rd2]; mov.u32 %r5, 0;
+        again: add.u32 %r5, %r5, 1; setp.eq.u32 %p1, %r5, 3; @%p1 trap;
+        atom.global.add.u32 %r4, [%rd3], 0; setp.eq.u32 %p1, %r4, 0; @%p1 bra again;",
+    );
+    assert!(Rig::new(512).launch(&program, Shape::linear(2, 1), true).0.found.is_empty());
+}
+
+#[test]
+fn what_printf_gives_is_the_emulators() {
+    let call = "{ .param .b64 format; .param .b64 values; .param .b32 result; st.param.b64 [format], %rd1;
+        st.param.b64 [values], %rd1; call (result), vprintf, (format, values); ld.param.b32 %r4, [result]; }";
+    for (then, is_kept) in [("", true), ("st.global.u32 [%rd2], %r4;", false)] {
+        assert_eq!(Rig::new(256).launch(&kernel(&format!("{call} {then}")), Shape::linear(1, 1), true).1, is_kept);
     }
 }

@@ -23,7 +23,7 @@ mod sparse;
 mod traffic;
 
 pub use address::{NULL_REACH_BYTES, Window, address_of, has_addresses_for, place_at, place_of, skip_host_windows};
-pub use decode::{GlobalVariable, load, successors};
+pub use decode::{Fused, GlobalVariable, fused_sums, load, successors};
 pub use memory::{GlobalMemory, Mark, PAGE_BYTES, PageMarks};
 pub use mistake::{
     Apart, Found, KernelMistake, Lapse, Memory, Race, Side, Skip, Thread, Touch, UndefinedValue, Use, Verb, Wait,

@@ -23,13 +23,13 @@ impl Display for Statement<'_> {
 impl Display for Variable<'_> {
     fn fmt(&self, f: &mut Formatter) -> Result {
         let Self { space, dtype, name, alignment, .. } = self;
-        match (self.numbered, self.bytes / type_bytes(dtype).unwrap_or(1)) {
-            (Some(count), _) => write!(f, ".{space} .{dtype} {name}<{count}>"),
-            (_, 1) if *space == Space::Reg || (*alignment == self.bytes && *dtype != "b8") => {
-                write!(f, ".{space} .{dtype} {name}")
-            }
+        match (space, self.bytes / type_bytes(dtype).unwrap_or(1)) {
+            (Space::Reg, 1) => write!(f, ".reg .{dtype} {name}"),
+            (Space::Reg, len) => write!(f, ".reg .v{len} .{dtype} {name}"),
+            (_, 1) if *alignment == self.bytes && *dtype != "b8" => write!(f, ".{space} .{dtype} {name}"),
             (_, len) => write!(f, ".{space} .align {alignment} .{dtype} {name}[{len}]"),
-        }
+        }?;
+        self.numbered.iter().try_for_each(|count| write!(f, "<{count}>"))
     }
 }
 
@@ -78,6 +78,7 @@ mod tests {
     fn what_is_read_is_written_the_same() {
         let statements = [
             ".reg .pred %p<3>;",
+            ".reg .v2 .b32 pair;",
             ".local .align 8 .b8 depot[16];",
             "again:",
             "table: .branchtargets again, again;",

@@ -1,6 +1,7 @@
 //! A card that is the emulator, so that the screen can be tested where there is no GPU.
 //!
-//! The hooks' own accesses race by design, so races mean nothing here. But no other mistake may get past the hooks.
+//! The hooks' own accesses race by design, and some mistakes are only seen once they are made. But nothing that
+//! would fault or hang a GPU may get past the hooks.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -8,7 +9,8 @@ use std::sync::Mutex;
 use crate::backend::card::{Card, Grid, ModuleId};
 use crate::backend::{Error, Result};
 use crate::emulator::{
-    self, EmulatorBudget, GlobalMemory, KernelMistake, Launch, Mark, PageMarks, Program, Touched, Window, place_at,
+    self, EmulatorBudget, GlobalMemory, KernelMistake, Launch, Mark, PageMarks, Program, Skip, Touched, Window,
+    place_at,
 };
 use crate::parallel::lock;
 use crate::rules::{Allocation, AllocationId, Context, Origin, Platform, Shape, Site, Space};
@@ -123,7 +125,10 @@ impl Card for EmulatedCard {
             EmulatorBudget { instructions: u64::MAX / 4, memory_bytes: u64::MAX / 4, threads: 1, deadline: None };
         let run = emulator::run(&modules[module.0].0, &launch, None, cuda, memory, &mut budget);
         memory.0.extend(run.touched.into_iter().map(|Touched { id, data, .. }| (id, data)));
-        let is_allowed = |it: &KernelMistake| matches!(it, KernelMistake::Race(_) | KernelMistake::Undefined { .. });
+        let is_allowed = |mistake: &KernelMistake| {
+            use KernelMistake::*;
+            matches!(mistake, Race(_) | Undefined { .. } | DivergentBarrier(Skip::OtherBarrier { .. }))
+        };
         match (run.stop, run.found.iter().find(|found| !is_allowed(&found.mistake))) {
             (None, None) => Ok(()),
             (stop, found) => panic!("the hooks of `{kernel}` let this through: {stop:?}, {found:?}"),

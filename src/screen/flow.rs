@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use crate::emulator::program::{Address, Callee, Instruction, Op, Program, Verb};
 use crate::emulator::successors;
+use crate::ptx::{Operand, Statement, names_in};
 
 /// A function's instructions, each with its place in the program.
 pub fn code_of(program: &Program, function: usize) -> impl Iterator<Item = (usize, &Instruction)> {
@@ -17,14 +18,10 @@ pub fn reachable(program: &Program, kernel: usize) -> Option<Vec<usize>> {
     const MAX_DEPTH: usize = 64;
     fn visit(program: &Program, function: usize, depth: usize, order: &mut Vec<usize>) -> Option<()> {
         for (_, instruction) in code_of(program, function) {
-            match &instruction.op {
-                Op::Call(call) if let Callee::Function(callee) = call.callee => {
-                    if !order.contains(&callee) {
-                        visit(program, callee, Some(depth + 1).filter(|&it| it < MAX_DEPTH)?, order)?;
-                    }
-                }
-                Op::Call(_) => return None,
-                _ => {}
+            let Op::Call(call) = &instruction.op else { continue };
+            let (Callee::Function(callee), ..MAX_DEPTH) = (call.callee, depth) else { return None };
+            if !order.contains(&callee) {
+                visit(program, callee, depth + 1, order)?;
             }
         }
         order.push(function);
@@ -32,6 +29,31 @@ pub fn reachable(program: &Program, kernel: usize) -> Option<Vec<usize>> {
     }
     let mut order = Vec::new();
     visit(program, kernel, 0, &mut order).map(|()| order)
+}
+
+/// Itself, or in what it calls.
+pub fn may_branch(program: &Program, function: usize) -> bool {
+    let mut code = reachable(program, function).into_iter().flatten().flat_map(|it| code_of(program, it));
+    code.any(|(_, it)| it.guard.is_some() || matches!(it.op, Op::BranchIndexed { .. }))
+}
+
+/// The compiler fetches it after every call, so it is used if that register is named again.
+pub fn uses_result_of_printf(statements: &[Statement]) -> bool {
+    let all = Vec::from_iter(statements.iter().filter_map(|it| match it {
+        Statement::Instruction(instruction) => Some(instruction),
+        _ => None,
+    }));
+    let mentions = |register: &Operand| {
+        let mut count = 0;
+        all.iter().for_each(|it| {
+            names_in(&it.operands, &mut |name| count += usize::from(*register == Operand::Name(name, 0)))
+        });
+        count
+    };
+    let after_calls = all.windows(2).filter(|pair| pair[0].operands.contains(&Operand::Name("vprintf", 0)));
+    after_calls
+        .filter(|pair| pair[1].opcode == "ld")
+        .any(|pair| pair[1].operands.first().is_some_and(|it| mentions(it) > 1))
 }
 
 /// The kernel's instructions that may run between the same two barriers as a store to shared memory. No other load from

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytemuck::Zeroable;
 
-use super::layout::{self, BLOCK_BYTES, MAX_ARRAYS, MAX_BLOCKS, MAX_LISTED, Masks, Plan, Results, flag, kind, page};
+use super::layout::{self, BLOCK_BYTES, MAX_ARRAYS, MAX_BLOCKS, MAX_LISTED, Mask, Plan, Results, flag, kind, page};
 use super::rewrite::{Facts, Unfit, rewrite};
 use crate::backend::card::{Card, CardMemory, Grid, ModuleId};
 use crate::backend::{self};
@@ -91,6 +91,7 @@ impl From<backend::Error> for Unfit {
             backend::Error::OutOfMemory => {
                 Self("the GPU has too little memory free for its arrays and their checks".into())
             }
+            backend::Error::Absent(_) => Self("the driver finds no GPU".into()),
             other => Self(format!("the GPU failed ({other})")),
         }
     }
@@ -154,7 +155,7 @@ impl Kernel {
         let argument_data = parts.take(pointed_at.len() as u64);
         let bitmaps = Vec::from_iter(arrays.iter().map(|array| array.undefined.map(|it| bitmap(it, array.bytes))));
         let undefined = Vec::from_iter(bitmaps.iter().map(|it| it.as_ref().map(|it| parts.take(8 * it.len() as u64))));
-        let masks = parts.take(arrays.iter().map(Array::pages).sum::<u64>() * size_of::<Masks>() as u64);
+        let masks = parts.take(arrays.iter().map(Array::pages).sum::<u64>() * 2 * size_of::<Mask>() as u64);
         let scratch = CardMemory::new(&card, parts.bytes)?;
         let base = scratch.address;
         card.fill(base, 0, zeroed_bytes)?;
@@ -203,7 +204,7 @@ impl Kernel {
             touched: Vec::new(),
         };
         if !outcome.needs_more {
-            let mut all_masks = vec![Masks::zeroed(); results.masks as usize];
+            let mut all_masks = vec![Mask::zeroed(); results.masks as usize];
             if !all_masks.is_empty() {
                 card.download(bytemuck::cast_slice_mut(&mut all_masks), base + masks)?;
             }
@@ -261,8 +262,9 @@ impl Array<'_> {
     }
 
     /// From a word for each page.
-    fn touched(&self, pages: &[u32], masks: &[Masks]) -> Option<Touched> {
+    fn touched(&self, pages: &[u32], masks: &[Mask]) -> Option<Touched> {
         let some = Some(pages.iter().fold(0, |all, word| all | word) >> page::SOME).filter(|&some| some != 0)?;
+        let is_partly = |word: &u32, state: u32| word >> page::SOME & !word & state != 0;
         let bytes_that_are = |state: u32| {
             let (mut set, mut start) = (ByteSet::default(), 0);
             let is_whole = |word: &u32| word & state != 0;
@@ -270,11 +272,9 @@ impl Array<'_> {
                 let end = (start + run.len() * PAGE_BYTES).min(self.bytes as usize);
                 set.insert(if is_whole(&run[0]) { start..end } else { 0..0 });
                 for (at, word) in (start..).step_by(PAGE_BYTES).zip(run) {
-                    if !is_whole(word) && word >> page::SOME & state != 0 {
-                        set.insert_masks(
-                            at,
-                            &masks[(word >> page::MASKS) as usize][usize::from(state == page::WRITTEN)],
-                        );
+                    if is_partly(word, state) {
+                        let is_second = state == page::WRITTEN && is_partly(word, page::READ);
+                        set.insert_masks(at, &masks[(word >> page::MASKS) as usize + usize::from(is_second)]);
                     }
                 }
                 start = end;

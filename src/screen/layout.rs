@@ -23,6 +23,7 @@ pub mod how {
     pub const READ_ONLY_CACHE: u32 = 1 << 6;
     pub const FLOATS: u32 = 7;
     pub const OWN_ARRAY: u32 = 1 << 9;
+    pub const QUIET: u32 = 1 << 10;
     pub const SITE: u32 = 16;
 }
 
@@ -52,8 +53,8 @@ pub mod page {
     pub const MASKS: u32 = 7;
 }
 
-/// Of a page: the bytes that were read, and those that were written.
-pub type Masks = [[u64; 64]; 2];
+/// A bit for each byte of a page.
+pub type Mask = [u64; 64];
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]

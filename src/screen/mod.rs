@@ -12,6 +12,7 @@
 
 mod emulated;
 mod flow;
+mod hooks;
 mod launch;
 mod layout;
 mod rewrite;

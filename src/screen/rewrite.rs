@@ -6,15 +6,15 @@
 use std::collections::{BTreeSet, HashSet};
 use std::fmt::{Display, Write};
 
-use super::flow;
+use super::hooks::Value::{self, Narrow, Wide};
 use super::layout::{MAX_SHARED, how};
+use super::{flow, hooks};
 use crate::emulator::program::{
-    self, Action, Address, Barrier, Changing, DEPOT, Exchange, MemoryOp, Op, Program, Scope, Static, WarpSync,
+    self, Action, Address, Barrier, Callee, Changing, DEPOT, Exchange, MemoryOp, Op, Program, Scope, Static, WarpSync,
 };
-use crate::emulator::{PointerOrigin, Window};
+use crate::emulator::{Fused, PointerOrigin, Window, fused_sums};
 use crate::ptx::{self, Instruction, Operand, Space, Statement, Variable};
 
-const HOOKS: &str = include_str!("../../kernels/ptx/screen.ptx");
 /// What the hooks need.
 const LEAST_VERSION: (u32, u32) = (8, 0);
 const LEAST_ARCHITECTURE: u32 = 75;
@@ -48,17 +48,9 @@ pub struct Facts {
     pub has_meetings: bool,
     /// It takes the address of a parameter.
     pub points_at_arguments: bool,
-    /// What a block does may depend on the others, though they do not race: it uses an atomic's result, or the time.
-    pub depends_on_order: bool,
+    /// A block with no race may yet do something else there: it uses the time, or what an atomic or `printf` gives.
+    pub may_differ_in_emulator: bool,
 }
-
-/// An argument of a hook, of 32 bits or of 64.
-#[derive(Clone, Copy)]
-enum Value<'v> {
-    Narrow(&'v dyn Display),
-    Wide(&'v dyn Display),
-}
-use Value::{Narrow, Wide};
 
 struct Writer<'p> {
     program: &'p Program,
@@ -106,8 +98,7 @@ pub fn rewrite(program: &Program, name: &str, max_threads: u64) -> Result<(Strin
     let ((major, minor), architecture) =
         (module.version.max(LEAST_VERSION), module.architecture.max(LEAST_ARCHITECTURE));
     writer.line(format_args!(".version {major}.{minor}\n.target sm_{architecture}"));
-    // Only what is private is inlined, or left out if nothing calls it.
-    writer.line(HOOKS[HOOKS.find(".address_size").unwrap_or(0)..].replace(".visible .func", ".func"));
+    writer.line(hooks::declarations());
     for &number in &functions {
         writer.function(&module.functions[number], &program.functions[number], max_threads);
     }
@@ -137,27 +128,8 @@ impl<'p> Writer<'p> {
         writeln!(self.text, "{line}").expect("a string takes any text");
     }
 
-    /// `result` is a register, wide if it is `ADDRESS`.
     fn call(&mut self, hook: &str, arguments: &[Value], result: Option<&str>) {
-        let (mut names, result_bits) = (Vec::new(), if result == Some(ADDRESS) { 64 } else { 32 });
-        self.line("{");
-        for (index, argument) in arguments.iter().enumerate() {
-            let (bits, value) = match *argument {
-                Narrow(value) => (32, value),
-                Wide(value) => (64, value),
-            };
-            let name = format!("gpumem_argument_{index}");
-            self.line(format_args!(".param .b{bits} {name}; st.param.b{bits} [{name}], {value};"));
-            names.push(name);
-        }
-        let names = names.join(", ");
-        match result {
-            None => self.line(format_args!("call gpumem_{hook}, ({names});\n}}")),
-            Some(register) => self.line(format_args!(
-                ".param .b{result_bits} gpumem_result; call (gpumem_result), gpumem_{hook}, ({names});\n\
-                 ld.param.b{result_bits} {register}, [gpumem_result];\n}}"
-            )),
-        }
+        hooks::paste(&mut self.text, hook, arguments, result);
     }
 
     /// Any but the kernel gets its caller's clock as one more parameter.
@@ -194,13 +166,19 @@ impl<'p> Writer<'p> {
 
     fn body(&mut self, statements: &[Statement<'p>], places: &mut dyn Iterator<Item = usize>) {
         let declarations = statements.iter().take_while(|it| matches!(it, Statement::Declare(_))).count();
+        let fused = fused_sums(statements);
+        self.facts.may_differ_in_emulator |= flow::uses_result_of_printf(statements);
         for (number, statement) in statements.iter().enumerate() {
             if number == declarations {
                 self.begin();
             }
             match statement {
                 Statement::Instruction(instruction) => {
-                    self.instruction(instruction, places.next().expect("each was decoded"));
+                    let at = places.next().expect("each was decoded");
+                    match fused.get(&number) {
+                        Some(fused) => self.fused_sum(instruction, fused),
+                        None => self.instruction(instruction, at),
+                    }
                     continue;
                 }
                 Statement::Declare(variable) if variable.is_static() => continue,
@@ -217,6 +195,14 @@ impl<'p> Writer<'p> {
         if self.function.is_kernel && declarations < statements.len() {
             self.end();
         }
+    }
+
+    /// The hooks change what the assembler would fuse, so each sum is told what it would have been without them.
+    fn fused_sum(&mut self, sum: &Instruction<'p>, fused: &Fused<'p, '_>) {
+        let dtype = sum.modifiers.last().unwrap_or(&"f32");
+        self.line(format_args!("{{ .reg .{dtype} %gpumem_factor, %gpumem_addend;"));
+        fused.instructions(sum, ["%gpumem_factor", "%gpumem_addend"]).into_iter().for_each(|it| self.line(it));
+        self.line("}");
     }
 
     fn begin(&mut self) {
@@ -263,8 +249,18 @@ impl<'p> Writer<'p> {
             _ => true,
         };
         let plain = if is_hooked { None } else { self.with_addresses(written) };
-        if let Some(plain) = plain {
-            return if written.opcode.starts_with("prefetch") { () } else { self.line(plain) };
+        if let Some(mut plain) = plain {
+            // With a rounding named, it is fused with no other.
+            if ["add", "sub", "mul"].contains(&plain.opcode)
+                && matches!(plain.modifiers[..], ["f32" | "f64"] | ["ftz", "f32"])
+            {
+                plain.modifiers.insert(0, "rn");
+            }
+            // It would be given an address that is not a real one.
+            if !plain.opcode.starts_with("prefetch") {
+                self.line(plain);
+            }
+            return;
         }
         // A call's arguments cannot be guarded, so the guard goes round it all.
         match &written.guard {
@@ -289,7 +285,13 @@ impl<'p> Writer<'p> {
                 self.tick(at);
                 self.note_branch(None);
             }
-            Op::Call(_) => return self.users_call(&written),
+            Op::Call(call) => {
+                self.users_call(&written)?;
+                if matches!(call.callee, Callee::Function(callee) if flow::may_branch(self.program, callee)) {
+                    self.note_branch(None);
+                }
+                return Some(());
+            }
             Op::Return if !self.function.is_kernel => {}
             Op::Return | Op::Exit => self.end(),
             Op::ReadSpecial { which: Changing::ActiveMask, .. } => {}
@@ -330,12 +332,14 @@ impl<'p> Writer<'p> {
         if !matches!(id, Operand::Integer(_)) || barrier.threads.is_some() || !barrier.waits {
             return None;
         }
-        // Threads that wrongly come to different barriers then still meet, and see it.
-        (*id, written.opcode) = (Operand::Integer(0), "barrier");
-        written.modifiers.retain(|modifier| *modifier != "aligned");
+        // Threads that wrongly come to different barriers still meet at this one, and see it.
         self.call("arrive", &[Narrow(&number), Narrow(&CLOCK)], None);
-        self.line(written);
+        self.line(if barrier.is_aligned { "bar.sync 0;" } else { "barrier.sync 0;" });
         self.call("pass", &[Narrow(&number), Narrow(&CLOCK)], Some(CLOCK));
+        if barrier.reduction.is_some() {
+            *id = Operand::Integer(0);
+            self.line(written);
+        }
         Some(())
     }
 
@@ -374,7 +378,7 @@ impl<'p> Writer<'p> {
         };
         let mut written = self.with_addresses(&written)?;
         if let Action::Atomic(atomic) = &op.action {
-            self.facts.depends_on_order |= atomic.to.is_some();
+            self.facts.may_differ_in_emulator |= atomic.to.is_some();
         }
 
         let how = how_of(op, at);
@@ -384,8 +388,8 @@ impl<'p> Writer<'p> {
                 "{copy} {SHARED_ADDRESS}, {base}; add.s32 {SHARED_ADDRESS}, {SHARED_ADDRESS}, {offset};"
             ));
             let is_quiet = self.function.is_kernel && !self.beside_shared_stores.contains(&at);
-            let arguments = [Narrow(&SHARED_ADDRESS), Narrow(&how), Narrow(&CLOCK)];
-            self.call(if is_quiet { "quiet_shared" } else { "shared" }, &arguments, Some(SHARED_ADDRESS));
+            let how = how | if is_quiet { how::QUIET } else { 0 };
+            self.call("shared", &[Narrow(&SHARED_ADDRESS), Narrow(&how), Narrow(&CLOCK)], Some(SHARED_ADDRESS));
             Some("shared")
         } else {
             self.line(format_args!("mov.b64 {ADDRESS}, {base}; add.s64 {ADDRESS}, {ADDRESS}, {offset};"));
@@ -457,7 +461,7 @@ impl<'p> Writer<'p> {
             }
             (None, None) if ALTERED_REGISTERS.contains(&name) => return None,
             (Some(_), _) | (None, None) => {
-                self.facts.depends_on_order |= name.starts_with("%clock") || name.starts_with("%globaltimer");
+                self.facts.may_differ_in_emulator |= name.starts_with("%clock") || name.starts_with("%globaltimer");
                 return Some(operand.clone());
             }
             (None, Some(&Static::Global { address })) => {

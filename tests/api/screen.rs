@@ -22,7 +22,8 @@ fn built() -> Folder {
 fn a_mistake_in_one_block_of_a_long_launch_is_found_at_its_line() {
     // On a GPU that is 2^26 threads, which go there unasked.
     let (folder, (screen, blocks)) = (built(), if on_gpu() { ("", 1 << 18) } else { (forced(), 4) });
-    exec(&folder, &format!("{screen} ./a.out none {blocks}")).gave(0, &["the last thread has 0\n2550 11 32640\n"]);
+    let ran = exec(&folder, &format!("{screen} ./a.out none {blocks}")).gave(0, &[]);
+    assert_eq!(ran.out, "the last thread has 0\n2550 11 32640\n");
     let checked_on = if on_gpu() { "gpu" } else { "emulator" };
     assert_eq!(processes(&folder)[0]["checked_on"], checked_on);
     let marked = (1..).zip(LARGE.lines()).filter_map(|(number, line)| Some((number, line.split_once("  // ")?.1)));

@@ -60,31 +60,36 @@ pub fn find<'a, 's>(statements: &'s [Statement<'a>]) -> HashMap<usize, Fused<'a,
     fused
 }
 
+impl<'a> Fused<'a, '_> {
+    /// `sum` as an `fma`, after whatever negates its operands into these two registers.
+    pub fn instructions(&self, sum: &Instruction<'a>, [factor, addend]: [&'a str; 2]) -> Vec<Instruction<'a>> {
+        let like_sum = |opcode, modifiers, operands| Instruction { opcode, modifiers, operands, ..sum.clone() };
+        let mut instructions = Vec::new();
+        let mut signed = |name: &'a str, operand: &Operand<'a>, is_negated: bool| {
+            if !is_negated {
+                return operand.clone();
+            }
+            let dtype = Vec::from_iter(sum.modifiers.last().copied());
+            instructions.push(like_sum("neg", dtype, vec![Operand::Name(name, 0), operand.clone()]));
+            Operand::Name(name, 0)
+        };
+        let factor = signed(factor, &self.factors[0], self.is_product_negated);
+        let addend = signed(addend, self.addend, self.is_addend_negated);
+        let operands = vec![sum.operands[0].clone(), factor, self.factors[1].clone(), addend];
+        instructions.push(like_sum("fma", [&["rn"], &sum.modifiers[..]].concat(), operands));
+        instructions
+    }
+}
+
 /// Decodes `sum` as an `fma`.
 pub fn decode<'a>(builder: &mut Builder<'a, '_>, sum: &Instruction<'a>, fused: &Fused<'a, '_>) {
-    let tables = BranchTables::new();
-    let like_sum = |opcode, modifiers, operands| Instruction {
-        guard: sum.guard.clone(),
-        opcode,
-        modifiers,
-        operands,
-        location: sum.location,
-    };
-    let mut signed = |name: &'a str, operand: &Operand<'a>, is_negated: bool| {
-        if !is_negated {
-            return operand.clone();
-        }
+    // No name in PTX has a space.
+    let names = ["fused factor", "fused addend"];
+    for name in names {
         let register = builder.temporary(sum.modifiers.contains(&"f64"));
         builder.define(name, Symbol::Register(register));
-        let dtype = Vec::from_iter(sum.modifiers.last().copied());
-        instructions::decode(builder, &like_sum("neg", dtype, vec![Operand::Name(name, 0), operand.clone()]), &tables);
-        Operand::Name(name, 0)
-    };
-    // No name in PTX has a space.
-    let factor = signed("fused factor", &fused.factors[0], fused.is_product_negated);
-    let addend = signed("fused addend", fused.addend, fused.is_addend_negated);
-    let operands = vec![sum.operands[0].clone(), factor, fused.factors[1].clone(), addend];
-    instructions::decode(builder, &like_sum("fma", [&["rn"], &sum.modifiers[..]].concat(), operands), &tables);
+    }
+    fused.instructions(sum, names).iter().for_each(|it| instructions::decode(builder, it, &BranchTables::new()));
     // Another version of ptxas may choose otherwise.
     if let Some(Op::Compute(compute)) = builder.code.last_mut().map(|instruction| &mut instruction.op) {
         compute.operation.is_inexact = true;

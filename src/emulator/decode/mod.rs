@@ -11,5 +11,6 @@ mod optimise;
 mod rank;
 mod sync;
 
+pub use fuse::{Fused, find as fused_sums};
 pub use link::{GlobalVariable, load};
 pub use rank::successors;

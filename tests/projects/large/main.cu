@@ -39,6 +39,20 @@ __global__ void reverse(const int *in, const int *fresh, int *out, unsigned long
     }
 }
 
+// The checks of its generic accesses must leave a warp's lanes together, for its shuffles and its barriers.
+__global__ void rounds(int *cells, bool is_shared) {
+    __shared__ int near[THREADS];
+    int *row = is_shared ? near : cells + blockIdx.x * THREADS, sum = 0;
+    row[threadIdx.x] = 0;
+    for (int round = 0; round < 6; round++) {
+        asm volatile("barrier.sync 0;" ::: "memory");
+        sum += __shfl_xor_sync(~0u, row[(threadIdx.x + 1) % THREADS] + row[0], 1);
+        asm volatile("barrier.sync 0;" ::: "memory");
+        row[threadIdx.x]++;
+    }
+    if (sum != 30) printf("thread %d has %d\n", threadIdx.x, sum);
+}
+
 int main(int, char **arguments) {
     int mistake = 0, blocks = atoi(arguments[2]), *in, *fresh, *out, ends[2];
     while (strcmp(NAMES[mistake], arguments[1])) mistake++;
@@ -47,6 +61,7 @@ int main(int, char **arguments) {
     for (int **array : {&in, &fresh, &out}) cudaMalloc(array, len * sizeof(int));
     cudaMallocManaged(&total, sizeof *total);
     *total = 0;
+    for (int is_shared = 0; is_shared < 2 && mistake == NONE; is_shared++) rounds<<<blocks, THREADS>>>(in, is_shared);
     count<<<blocks, THREADS>>>(in);
     reverse<<<blocks, THREADS>>>(in, fresh, out, total, Mistake(mistake));
     cudaMemcpy(ends, out, sizeof(int), cudaMemcpyDeviceToHost);

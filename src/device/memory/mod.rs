@@ -6,8 +6,10 @@
 //! Queued work runs at once, so that what it touches is known. What it stores to host memory stays in the mirror until
 //! the host has waited for it, so a read that comes too early sees the old value, as it would on a GPU.
 
+mod on_card;
+
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 
@@ -16,7 +18,6 @@ use super::causes::Cause;
 use super::contents::{Contents, Undefined};
 use super::held::HeldStores;
 use crate::backend;
-use crate::backend::card::{Card, CardMemory};
 use crate::emulator::{
     self, EmulatorBudget, GlobalMemory, Launch, Mark, PAGE_BYTES, PageMarks, Program, Run, Touched, Watch,
 };
@@ -128,73 +129,18 @@ impl DeviceMemory {
         })
     }
 
-    fn words_on_card(&self, copy: &CardCopy) -> impl Iterator<Item = u64> {
-        let aligned =
-            copy.newer_there().ranges().map(|range| range.start.next_multiple_of(8).min(range.end)..range.end);
-        let pieces =
-            aligned.flat_map(|range| pieces(range.len() as u64).map(move |(at, len)| (range.start + at as usize, len)));
-        pieces.flat_map(|(at, bytes)| {
-            let mut words = vec![0; bytes as usize / 8];
-            note_loss(&self.loss, copy.read(at, bytemuck::cast_slice_mut(&mut words)));
-            words
-        })
-    }
-
     /// Its bytes are the backing's.
     pub(super) fn is_mirror(&self, id: AllocationId) -> bool {
         self.arrays.get(&id).is_none_or(|array| matches!(array.source, Source::Backing))
-    }
-
-    pub(super) fn is_on_card(&self, id: AllocationId) -> bool {
-        self.arrays.get(&id).is_some_and(|array| array.on_card.is_some())
-    }
-
-    /// Makes the allocation current on the GPU, and its undefined bytes current here. Gives its address there.
-    pub(super) fn send_to_card(
-        &mut self,
-        cuda: &Context,
-        backing: &mut dyn Backing,
-        card: &Arc<dyn Card>,
-        id: AllocationId,
-    ) -> backend::Result<u64> {
-        // What a launch writes there may have to come back.
-        self.charge(cuda, id).map_err(|_| backend::Error::OutOfMemory)?;
-        let len = cuda.allocations[id].bytes as usize;
-        let mut copy = self.array(id).on_card.take().map_or_else(|| CardCopy::new(card, len), Ok)?;
-        let sent = match self.is_mirror(id) {
-            false => copy.update(&self.array(id).contents),
-            true => pieces(len as u64).try_for_each(|(at, bytes)| {
-                let piece = self.load(cuda, backing, Place::start_of(id).moved(at), bytes);
-                self.array(id).contents.undefined.replace(at as usize, &piece.undefined, 0..piece.len());
-                copy.send(at as usize, &piece, 0..piece.len())
-            }),
-        };
-        let copy = self.array(id).on_card.insert(copy);
-        sent.map(|()| copy.memory.address)
-    }
-
-    /// `results` began as a copy of what `send_to_card` gave.
-    pub(super) fn take_from_card(&mut self, id: AllocationId, results: CardMemory, written: &ByteSet) {
-        let Array { contents, on_card, .. } = self.array(id);
-        on_card.as_mut().expect("it was sent").replace(results, written, contents.len());
-        if self.is_mirror(id) {
-            self.fetch(id, 0..usize::MAX);
-        }
-    }
-
-    /// Brings these bytes back, if they are newer on the GPU.
-    pub(super) fn fetch(&mut self, id: AllocationId, range: Range<usize>) {
-        if let Some(Array { contents, on_card: Some(copy), .. }) = self.arrays.get_mut(&id) {
-            let range = range.start..range.end.min(contents.len());
-            note_loss(&self.loss, copy.fetch(contents, range));
-        }
     }
 
     /// Counts bytes against the limit, until `release`. Idle mirrors are dropped to make room.
     pub fn reserve(&mut self, cuda: &Context, bytes: u64) -> Result<(), OutOfMemory> {
         if self.used_bytes.saturating_add(bytes) > self.limit_bytes {
             for (&id, array) in self.arrays.iter_mut().filter(|(_, it)| it.is_charged && it.contents.has_data()) {
-                let is_idle_mirror = matches!(array.source, Source::Backing) && self.held.bytes(id).is_none();
+                // One that is on the GPU may be waiting for its launch, which needs to know its undefined bytes.
+                let is_idle = self.held.bytes(id).is_none() && array.on_card.is_none();
+                let is_idle_mirror = matches!(array.source, Source::Backing) && is_idle;
                 // A kernel frees a heap block without a word to anyone.
                 if is_idle_mirror || !cuda.allocations[id].is_live() {
                     self.used_bytes -= array.contents.len() as u64;
