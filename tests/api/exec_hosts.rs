@@ -40,6 +40,21 @@ int main(int argc, char **) {
 }
 
 #[test]
+fn a_stack_protector_does_not_hide_that_a_value_is_returned() {
+    let source = "int fetch(int *device) {
+    int value;
+    cudaMemcpy(&value, device, 4, cudaMemcpyDeviceToHost);
+    return value;
+}
+int main() { int *p; cudaMalloc(&p, 4); int value = fetch(p); cudaFree(p); return value == 7; }";
+    for option in ["-fno-stack-protector", "-fstack-protector-strong"] {
+        let folder = built(source, &format!("-Xcompiler {option}"));
+        exec(&folder, "./a.out").said(1, &["uninitialized_read", "1 error"]);
+        assert_eq!(processes(&folder)[0]["checked"], "all");
+    }
+}
+
+#[test]
 fn sources_of_one_name_keep_their_own_kernels_and_a_verbose_link_is_checked() {
     let tame = RACE.replace("*p = threadIdx.x", "p[threadIdx.x] = 1").replace("racy", "tame");
     let main =

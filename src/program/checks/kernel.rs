@@ -33,9 +33,12 @@ pub fn run(runtime: &mut Runtime, command: &Launch, launch: &emulator::Launch, w
         Way::EmulatedSince(why) => {
             runtime.findings.note(format!("`{}` was emulated, and not checked on the GPU, since {why}.", command.name));
         }
+        Way::Screened(_) if runtime.findings.report.has_used_gpu => {}
         Way::Screened(Some(gpu)) => {
             runtime.findings.report.has_used_gpu = true;
             runtime.findings.note(format!("Long launches were checked on the {gpu}. Their traffic is only a sample."));
+            // The process may be killed before its next report.
+            runtime.findings.publish();
         }
     }
     for (id, _) in runtime.cuda.allocations.since(first_new).filter(|(_, block)| !block.is_null()) {

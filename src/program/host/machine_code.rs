@@ -18,6 +18,8 @@ const MAX_STEPS: usize = 4000;
 const MAX_INSTRUCTION_BYTES: u64 = 15;
 /// What `quick_hooks.s` puts before each of its hooks, and then `w` for that of a store.
 const QUICK_HOOK: &[u8] = b"gpumem:";
+const NEVER_RETURN: [&str; 6] =
+    ["__wrap_exit", "abort", "__assert_fail", "__cxa_throw", "_Unwind_Resume", "__stack_chk_fail"];
 
 /// What may become of a value.
 #[derive(Debug, Default, Clone)]
@@ -231,7 +233,7 @@ impl Path {
         }
         self.is_before_calls = false;
         self.registers.retain(|register| is_preserved(*register));
-        !["__wrap_exit", "abort", "__assert_fail", "__cxa_throw", "_Unwind_Resume"].contains(&name.as_str())
+        !NEVER_RETURN.contains(&name.as_str())
     }
 }
 
