@@ -188,7 +188,7 @@ fn a_forged_report_ends_only_its_own_request() {
         let finding = json!({"kind": "leak", "severity": "warning", "line": {"file": file, "number": number},
             "message": message, "fix": "", "related": [], "stack": [], "repeated_at": [], "is_provisional": false});
         let report = json!({"findings": [finding], "traffic": [], "calls": [], "notes": [],
-            "has_ended": true, "is_wholly_checked": true, "has_failed_call": false, "has_faulted": false, "is_repeatable": false});
+            "has_ended": true, "is_wholly_checked": true, "has_failed_call": false, "has_faulted": false, "has_used_gpu": false, "is_repeatable": false});
         json!({"Checked": report}).to_string()
     };
     guarded.predict(&["forge", "2000000000", ""]).problem(422, "invalid_report", &["2000000000 bytes", "limit"]);
