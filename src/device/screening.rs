@@ -10,8 +10,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::memory::{Backing, DeviceMemory};
+use crate::backend;
 use crate::backend::card::{Card, CardMemory};
-use crate::backend::{self};
 use crate::emulator::{
     EmulatorBudget, Extent, KernelMistake, Lapse, Launch, Program, Progress, Run, Stop, Touched, Wait, Watch, place_at,
     place_of,
@@ -306,11 +306,7 @@ impl Job<'_> {
             let mut rehearsal = Run::default();
             if let Some(suspects) = suspects {
                 // What the suspects wait for may be a block that is not among them.
-                if self
-                    .program
-                    .kernel(self.launch.kernel)
-                    .is_some_and(|it| self.program.functions[it].may_wait_for_blocks)
-                {
+                if kernel.facts.may_wait_for_blocks {
                     return Err(Unfit(WAITS.into()));
                 }
                 rehearsal = self.emulate(Extent::Rehearsal(&suspects.blocks));

@@ -154,6 +154,13 @@ impl<'a> Module<'a> {
     }
 }
 
+impl Space {
+    /// The one that an instruction's modifiers name. `None` is generic.
+    pub fn among(modifiers: &[&str]) -> Option<Self> {
+        modifiers.iter().find_map(|modifier| modifier.split("::").next()?.parse().ok())
+    }
+}
+
 impl Variable<'_> {
     pub fn is_static(&self) -> bool {
         matches!(self.space, Space::Shared | Space::Global | Space::Const)

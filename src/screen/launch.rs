@@ -8,8 +8,8 @@ use bytemuck::Zeroable;
 
 use super::layout::{self, BLOCK_BYTES, MAX_ARRAYS, MAX_BLOCKS, MAX_LISTED, Mask, Plan, Results, flag, kind, page};
 use super::rewrite::{Facts, Unfit, rewrite};
+use crate::backend;
 use crate::backend::card::{Card, CardMemory, Grid, ModuleId};
-use crate::backend::{self};
 use crate::emulator::program::DYNAMIC_SHARED;
 use crate::emulator::{Launch, PAGE_BYTES, Program, Touched, Window};
 use crate::rules::{AllocationId, ByteSet};
@@ -104,13 +104,9 @@ impl Default for Detail {
 }
 
 impl Detail {
-    /// As close as either.
-    pub fn and(self, other: Self) -> Self {
-        Self { is_changed: self.is_changed || other.is_changed, shift: self.shift.min(other.shift) }
-    }
-
     fn with(self, needs: u32) -> Self {
-        self.and(Self { is_changed: needs & layout::NEEDS_CHANGING != 0, shift: needs.trailing_zeros() })
+        let is_changed = self.is_changed || needs & layout::NEEDS_CHANGING != 0;
+        Self { is_changed, shift: self.shift.min(needs.trailing_zeros()) }
     }
 
     fn cells(self, bytes: u64) -> u64 {

@@ -46,6 +46,7 @@ pub struct Facts {
     /// The addresses of the global ones.
     pub variables: BTreeSet<u64>,
     pub has_meetings: bool,
+    pub may_wait_for_blocks: bool,
     /// It takes the address of a parameter.
     pub points_at_arguments: bool,
     /// A block with no race may yet do something else there: it uses the time, or what an atomic or `printf` gives.
@@ -75,15 +76,16 @@ pub fn rewrite(program: &Program, name: &str, max_threads: u64) -> Result<(Strin
     let functions =
         flow::reachable(program, kernel).ok_or(Unfit("it is recursive, or calls through a pointer".into()))?;
 
-    let ops = || functions.iter().flat_map(|&function| flow::code_of(program, function)).map(|(_, it)| &it.op);
-    let has_meetings = ops().any(|op| matches!(op, Op::WarpSync(_)));
+    let mut code = functions.iter().flat_map(|&function| flow::code_of(program, function));
+    let has_meetings = code.any(|(_, it)| matches!(it.op, Op::WarpSync(_)));
+    let may_wait_for_blocks = program.functions[kernel].may_wait_for_blocks;
     let is_barrier = |(_, it): &(usize, &program::Instruction)| matches!(it.op, Op::Barrier(_));
     let not_shared = instructions(&module.functions[kernel], &program.functions[kernel])
-        .filter(|(written, _)| matches!(space_of(written), Some(Space::Global | Space::Local)));
+        .filter(|(written, _)| matches!(Space::among(&written.modifiers), Some(Space::Global | Space::Local)));
     let mut writer = Writer {
         program,
         text: String::new(),
-        facts: Facts { has_meetings, ..Facts::default() },
+        facts: Facts { has_meetings, may_wait_for_blocks, ..Facts::default() },
         barriers: flow::code_of(program, kernel).filter(is_barrier).map(|(at, it)| (at, it.line)).collect(),
         beside_shared_stores: flow::beside_shared_stores(
             program,
@@ -117,10 +119,6 @@ fn instructions<'s, 'a>(
         Statement::Instruction(instruction) => Some((instruction, decoded.entry? + end as usize - 1)),
         _ => None,
     })
-}
-
-fn space_of(instruction: &Instruction) -> Option<Space> {
-    instruction.modifiers.iter().find_map(|modifier| modifier.split("::").next()?.parse().ok())
 }
 
 impl<'p> Writer<'p> {
@@ -262,7 +260,7 @@ impl<'p> Writer<'p> {
             }
             return;
         }
-        // A call's arguments cannot be guarded, so the guard goes round it all.
+        // The guard goes round the hooks too.
         match &written.guard {
             Some(Operand::Not(name)) => self.line(format_args!("@{name} bra $gpumem_after_{at};")),
             Some(name) => self.line(format_args!("@!{name} bra $gpumem_after_{at};")),
@@ -275,7 +273,7 @@ impl<'p> Writer<'p> {
     }
 
     /// `None`, with nothing written, if only the emulator can run it.
-    fn hooked(&mut self, mut written: Instruction<'p>, op: &Op, at: usize) -> Option<()> {
+    fn hooked(&mut self, written: Instruction<'p>, op: &Op, at: usize) -> Option<()> {
         match op {
             Op::Memory(op) => return self.access(written, op, at),
             Op::Barrier(barrier) => return self.barrier(written, barrier, at),
@@ -297,7 +295,6 @@ impl<'p> Writer<'p> {
             Op::ReadSpecial { which: Changing::ActiveMask, .. } => {}
             _ => return None,
         }
-        written.guard = None;
         self.line(written);
         Some(())
     }
@@ -362,7 +359,7 @@ impl<'p> Writer<'p> {
         let (Address::Generic(base, offset) | Address::Shared(base, offset)) = op.address else { return None };
         let place = written.operands.iter().position(|it| matches!(it, Operand::Address(_)))?;
         let Operand::Address(parts) = &written.operands[place] else { return None };
-        let (space, is_shared) = (space_of(&written), matches!(op.address, Address::Shared(..)));
+        let (space, is_shared) = (Space::among(&written.modifiers), matches!(op.address, Address::Shared(..)));
         let is_narrow_atomic = matches!(op.action, Action::Atomic(_)) && op.scope == Scope::Block && !is_shared;
         let is_wide = base.register().is_wide;
         if is_narrow_atomic
@@ -440,8 +437,12 @@ impl<'p> Writer<'p> {
         }
         let operands = written.operands.iter().map(|operand| self.address_in(operand)).collect::<Option<_>>()?;
         let mut altered = Instruction { operands, ..written.clone() };
-        if written.opcode == "cvta" && space_of(written) != Some(Space::Local) {
-            let base = if space_of(written) == Some(Space::Shared) { Window::Shared.address(0) as i64 } else { 0 };
+        if written.opcode == "cvta" && Space::among(&written.modifiers) != Some(Space::Local) {
+            let base = if Space::among(&written.modifiers) == Some(Space::Shared) {
+                Window::Shared.address(0) as i64
+            } else {
+                0
+            };
             altered.operands.push(Operand::Integer(if written.modifiers.contains(&"to") { -base } else { base }));
             (altered.opcode, altered.modifiers) = ("add", vec!["s64"]);
             return written.modifiers.contains(&"u64").then_some(altered);

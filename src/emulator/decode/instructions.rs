@@ -123,7 +123,7 @@ fn convert_address<'a>(
 ) -> Decoded<Op> {
     builder.current.role = copy_of(builder, from);
     let (from, to) = (builder.integer(from)?, builder.output(to)?);
-    if memory::space(modifiers)? != Space::Shared {
+    if Space::among(modifiers)? != Space::Shared {
         return Some(builder.copy(to, from));
     }
     let base = builder.constant(Window::Shared.address(0));

@@ -35,7 +35,7 @@ pub fn decode<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>) -> D
         _ => return None,
     };
     let bytes = element_bytes * elements;
-    let (address, origin) = address(builder, written_address, space(&written.modifiers), bytes)?;
+    let (address, origin) = address(builder, written_address, Space::among(&written.modifiers), bytes)?;
     if matches!(action, Action::Load(_)) && bytes == 8 {
         builder.current.role = match (address, origin) {
             (Address::Parameter(offset), _) => Role::Pointer(PointerOrigin::Parameter(offset)),
@@ -44,8 +44,8 @@ pub fn decode<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>) -> D
         };
     }
     let releases = has("release") || has("acq_rel");
-    let may_be_tile_memory =
-        written.location.is_in_cooperative_groups && matches!(space(&written.modifiers), None | Some(Space::Shared));
+    let may_be_tile_memory = written.location.is_in_cooperative_groups
+        && matches!(Space::among(&written.modifiers), None | Some(Space::Shared));
     let strength = match action {
         Action::Atomic(_) => Strength::Atomic,
         _ if releases || has("relaxed") || has("acquire") => Strength::Atomic,
@@ -71,7 +71,7 @@ pub fn decode<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>) -> D
         scope,
         releases,
         may_be_tile_memory,
-        is_private: matches!(space(&written.modifiers), Some(Space::Local | Space::Param)),
+        is_private: matches!(Space::among(&written.modifiers), Some(Space::Local | Space::Param)),
         origin,
     })
 }
@@ -124,11 +124,6 @@ fn address<'a>(
     let base = builder.integer(&base)?;
     let is_shared = space == Some(Space::Shared) || matches!(origin, PointerOrigin::Shared(_));
     Some((if is_shared { Address::Shared(base, offset) } else { Address::Generic(base, offset) }, origin))
-}
-
-/// `None` is generic.
-pub fn space(modifiers: &[&str]) -> Option<Space> {
-    modifiers.iter().find_map(|modifier| modifier.split("::").next()?.parse().ok())
 }
 
 pub fn scope(modifiers: &[&str]) -> Scope {
