@@ -6,24 +6,34 @@ use std::sync::Arc;
 
 use super::contents::{Contents, Part};
 use crate::backend::Result;
-use crate::backend::card::{Card, CardMemory};
+use crate::backend::card::{CardMemory, OpenCard};
 use crate::rules::ByteSet;
+
+/// The emulator asks for a page at a time, and so many bytes take hardly longer to come.
+const CHUNK_BYTES: usize = 64 << 10;
+/// Enough for each of its threads to be at a few places.
+const MAX_CHUNKS: usize = 64;
 
 pub struct CardCopy {
     pub memory: CardMemory,
     /// No byte is in both.
     newer_here: ByteSet,
     newer_there: ByteSet,
+    len: usize,
+    /// What was read ahead, each with its offset. Oldest first.
+    chunks: Vec<(usize, Vec<u8>)>,
 }
 
 impl CardCopy {
     /// Nothing has been sent to it yet.
-    pub fn new(card: &Arc<dyn Card>, len: usize) -> Result<Self> {
-        Ok(Self {
-            memory: CardMemory::new(card, len as u64)?,
-            newer_here: (0..len).into(),
-            newer_there: ByteSet::default(),
-        })
+    pub fn new(card: &Arc<OpenCard>, len: usize) -> Result<Self> {
+        let (memory, newer_here) = (CardMemory::new(card, len as u64)?, (0..len).into());
+        Ok(Self { memory, newer_here, newer_there: ByteSet::default(), len, chunks: Vec::new() })
+    }
+
+    /// All of it is newer there.
+    pub fn of(memory: CardMemory, len: usize) -> Self {
+        Self { memory, newer_here: ByteSet::default(), newer_there: (0..len).into(), len, chunks: Vec::new() }
     }
 
     pub fn newer_there(&self) -> &ByteSet {
@@ -35,14 +45,18 @@ impl CardCopy {
         self.newer_here.insert(range);
     }
 
-    /// `results` began as a copy of this one, when that was current. A launch has since written these of its `len` bytes.
-    pub fn replace(&mut self, results: CardMemory, written: &ByteSet, len: usize) {
-        self.memory = results;
-        written.page_ranges().for_each(|pages| self.newer_there.insert(pages.start..pages.end.min(len)));
+    pub fn note_store_there(&mut self, range: Range<usize>) {
+        let range = range.start..range.end.min(self.len);
+        self.newer_here.remove(range.clone());
+        self.newer_there.insert(range);
+        self.chunks.clear();
     }
 
     /// Sends what is newer in the contents.
     pub fn update(&mut self, contents: &Contents) -> Result<()> {
+        if !self.newer_here.is_empty() {
+            self.memory.make_writable()?;
+        }
         self.newer_here.ranges().try_for_each(|range| self.send(range.start, contents, range))?;
         self.newer_here = ByteSet::default();
         Ok(())
@@ -50,7 +64,7 @@ impl CardCopy {
 
     /// Puts `part` of `from` at `at`.
     pub fn send(&self, at: usize, from: &Contents, part: Range<usize>) -> Result<()> {
-        let CardMemory { card, address } = &self.memory;
+        let CardMemory { card, address, .. } = &self.memory;
         let place = |range: &Range<usize>| address + (at + range.start - part.start) as u64;
         from.parts(&part).try_for_each(|(range, held)| match held {
             Part::Bytes(bytes) => card.upload(place(&range), bytes),
@@ -67,11 +81,26 @@ impl CardCopy {
         Ok(())
     }
 
-    /// Likewise for `bytes`, which are those from `at` on, while the contents are lent.
+    /// Likewise for `bytes`, which are those of the page at `at`, while the contents are lent.
     pub fn fetch_into(&mut self, at: usize, bytes: &mut [u8]) -> Result<()> {
         let within = at..at + bytes.len();
+        if self.newer_there.first_in(within.clone()).is_none() {
+            return Ok(());
+        }
+        let start = at - at % CHUNK_BYTES;
+        let index = match self.chunks.iter().rposition(|(own, _)| *own == start) {
+            Some(index) => index,
+            None => {
+                let mut chunk = vec![0; CHUNK_BYTES.min(self.len - start)];
+                self.read(start, &mut chunk)?;
+                self.chunks.drain(..usize::from(self.chunks.len() == MAX_CHUNKS));
+                self.chunks.push((start, chunk));
+                self.chunks.len() - 1
+            }
+        };
         for range in self.newer_there.ranges_in(within.clone()) {
-            self.read(range.start, &mut bytes[range.start - at..range.end - at])?;
+            let chunk = &self.chunks[index].1[range.start - start..range.end - start];
+            bytes[range.start - at..range.end - at].copy_from_slice(chunk);
         }
         self.newer_there.remove(within);
         Ok(())

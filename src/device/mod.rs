@@ -17,8 +17,6 @@ mod launch;
 pub mod lints;
 mod memory;
 mod screening;
-#[cfg(test)]
-mod screening_tests;
 mod stacks;
 
 pub use causes::Cause;
@@ -26,5 +24,5 @@ pub use command::{Command, Launch, Memcpy, Memset, Rows};
 pub use contents::{Contents, Undefined};
 pub use launch::{Device, add_fault, excuse, excuse_polling};
 pub use memory::{Backing, DeviceMemory, OutOfMemory, pieces};
-pub use screening::{Costs, Job, Screening, Way};
+pub use screening::{Costs, Job, Loan, Opener, Screening, TEST_VARIABLE, Way};
 pub use stacks::{StackFrame, Stacks};

@@ -195,10 +195,24 @@ pub enum Lapse {
     AsyncCopy,
     /// On the GPU, more threads went wrong than the emulator then looked at.
     OnlySomeSuspects,
+    /// The GPU suspects it, and the emulator could neither find a mistake there nor rule one out.
+    Unconfirmed {
+        line: u32,
+        is_bad_access: bool,
+    },
+    /// It ran on the GPU, which has an instruction that the emulator lacks.
+    UnknownAccess {
+        line: u32,
+    },
+    /// The GPU had no room for more. Which bytes it touched is not known, so it is taken to have written whole arrays.
+    OnlyBounds,
+    OnlySharedBounds,
 }
 
 impl Lapse {
-    pub fn reason(self) -> &'static str {
+    /// `place` gives the words for a line.
+    pub fn reason(self, place: impl Fn(u32) -> String) -> String {
+        let at = |line| if line == 0 { "in a library's code".into() } else { format!("at {}", place(line)) };
         match self {
             Self::TooManyMistakes => "it makes mistakes at so many instructions that later ones were not recorded",
             Self::TooManyUndefinedValues => "it loads undefined values at so many lines that not all were followed",
@@ -206,7 +220,27 @@ impl Lapse {
             Self::OnlySomeSuspects => {
                 "its mistakes were named and counted in only a few of its blocks, so check it again once they are mended"
             }
+            Self::Unconfirmed { line, is_bad_access } => {
+                let what = if is_bad_access { "a bad address, which they did not let it use," } else { "a race or an undefined value" };
+                return format!(
+                    "the checks on the GPU suspect {what} {}. That is unconfirmed, since the emulator could not replay \
+                     all that it rests on. A smaller size may settle it",
+                    at(line)
+                );
+            }
+            Self::UnknownAccess { line } => {
+                return format!(
+                    "it has an instruction {} that touches memory in a way that the checks do not know. That ran \
+                     unchecked, and in shared memory only bounds were checked",
+                    at(line)
+                );
+            }
+            Self::OnlyBounds => {
+                "in global memory only bounds were checked, since the GPU, or the caller's budget for it, has no room for more"
+            }
+            Self::OnlySharedBounds => "in shared memory only bounds were checked, since it leaves no room for more",
         }
+        .into()
     }
 }
 

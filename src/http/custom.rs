@@ -9,7 +9,7 @@ use utoipa_axum::routes;
 use super::extract::{Charged, Whole};
 use super::reply::{Json, typed};
 use super::report::{Finding, SourceReport};
-use super::report_parts::{Checked, Lines, Traffic};
+use super::report_parts::{Checked, CheckedOn, Lines, Traffic};
 use super::{Result, Routes, State};
 use crate::backend::BackendName;
 use crate::explain::TrafficRow;
@@ -36,10 +36,12 @@ struct CustomRun {
     /// Only with `cuda_error`: the driver's name for it.
     error: Option<String>,
     findings: Vec<Finding>,
-    /// What each line asked of global and shared memory, over all the launches that were emulated.
+    /// What each line asked of global and shared memory, over all the launches that were emulated. Of one that was
+    /// checked on the GPU, it is only a sample.
     traffic: Vec<Traffic>,
-    /// `all`, or `part` if the emulator met its budget or something unsupported.
+    /// `all`, or `part` if a check lapsed anywhere. `notes` then says why, and its results are not applied.
     checked: Checked,
+    checked_on: CheckedOn,
     /// What it printed.
     output: String,
     /// Only from a GPU: the time between device events, or with `repeat` the median.
@@ -53,7 +55,7 @@ struct CustomRun {
 /// Run your own kernel on buffers
 ///
 /// It needs `--allow-kernel-source`. The kernel runs in a confined process, on copies. The buffers take its results only
-/// if it ended well, with no error finding, and nobody wrote them meanwhile. The answer is 200 whatever the kernel did.
+/// if it was wholly checked, ended well with no error finding, and nobody wrote them meanwhile. The answer is 200 whatever the kernel did.
 #[utoipa::path(post, path = "/kernels/custom", tag = "kernels", request_body = custom::Request, responses(
     (status = 200, description = "Whether its results were kept, and what was found.", body = CustomRun)
 ))]
@@ -83,6 +85,7 @@ impl CustomRun {
             findings: verdict.findings.into_iter().map(|finding| Finding::new(finding, &lines)).collect(),
             traffic: emulated.traffic.into_iter().map(|row| lines.traffic(TrafficRow { worst: None, ..row })).collect(),
             checked: Checked::new(emulated.is_wholly_checked),
+            checked_on: CheckedOn::new(verdict.has_used_gpu),
             output: emulated.output,
             elapsed_us: samples.map(|samples| microseconds(median(samples))),
             samples_us: samples

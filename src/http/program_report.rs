@@ -3,7 +3,7 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::report_parts::{Checked, CompilerMessage, Evidence, Lines, MemoryState, Race, Related, Traffic};
+use super::report_parts::{Checked, CheckedOn, CompilerMessage, Evidence, Lines, MemoryState, Race, Related, Traffic};
 use crate::backend::BackendName;
 use crate::document::Base64;
 use crate::explain::{FindingKind, Severity, TrafficRow};
@@ -54,10 +54,11 @@ pub struct ProgramReport {
     findings: Vec<ProgramFinding>,
     /// How many further findings were silenced, by `ignore`, by `baseline` or by a comment.
     suppressed: usize,
-    /// What each line of the emulated kernels asked of global and shared memory.
+    /// What each line asked of global and shared memory. Of a launch that was checked on the GPU, it is only a sample.
     traffic: Vec<Traffic>,
     /// `all` only if no check lapsed anywhere in the run. Otherwise `part`, and `notes` says what and where.
     checked: Checked,
+    checked_on: CheckedOn,
     /// The first runtime calls of the emulated run.
     calls: Vec<RuntimeCall>,
     compiler: ProgramCompiler,
@@ -166,6 +167,7 @@ impl From<service::ProgramReport> for ProgramReport {
             suppressed,
             traffic: report.traffic.into_iter().filter_map(|row| files.traffic(row)).collect(),
             checked: Checked::new(report.is_wholly_checked),
+            checked_on: CheckedOn::new(report.has_used_gpu),
             calls: report.calls.into_iter().map(|call| files.call(call)).collect(),
             compiler: ProgramCompiler {
                 version: report.compiler_version,
@@ -197,8 +199,7 @@ pub struct ProcessReport {
     suppressed: usize,
     traffic: Vec<Traffic>,
     checked: Checked,
-    /// `gpu` if any launch was, and else `emulator`.
-    checked_on: &'static str,
+    checked_on: CheckedOn,
     calls: Vec<RuntimeCall>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     notes: Vec<String>,
@@ -238,7 +239,7 @@ impl ProcessReport {
             suppressed,
             traffic: report.traffic.into_iter().filter_map(|row| files.traffic(row)).collect(),
             checked: Checked::new(report.is_wholly_checked && report.has_ended),
-            checked_on: if report.has_used_gpu { "gpu" } else { "emulator" },
+            checked_on: CheckedOn::new(report.has_used_gpu),
             calls: report.calls.into_iter().map(|call| files.call(call)).collect(),
             notes,
         }

@@ -93,6 +93,20 @@ pub struct Related {
     text: Option<String>,
 }
 
+/// Where its kernels were checked: `gpu` if any launch was, as long ones are where there is a GPU.
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum CheckedOn {
+    Emulator,
+    Gpu,
+}
+
+impl CheckedOn {
+    pub fn new(has_used_gpu: bool) -> Self {
+        if has_used_gpu { Self::Gpu } else { Self::Emulator }
+    }
+}
+
 impl Checked {
     pub fn new(is_whole: bool) -> Self {
         if is_whole { Self::All } else { Self::Part }

@@ -337,6 +337,10 @@ impl Meter {
 
     pub fn watch(&self, launch: emulator::Progress) -> ControlFlow<()> {
         self.time_of_launch();
+        // It is about to run on the GPU, from where it cannot be watched.
+        if launch.instructions == 0 && !self.is_announced.replace(true) {
+            self.publisher.send(Update::Progress(self.with(launch)));
+        }
         self.report(launch);
         if IS_INTERRUPTED.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }

@@ -74,6 +74,7 @@ pub struct Runtime {
     pub code: DeviceCode,
     pub queues: Queues,
     pub driver: Driver,
+    pub libraries: Libraries,
     pub errors: HashMap<ThreadNumber, LastError>,
     pub names: Names,
     pub operands: HashMap<String, Operand>,
@@ -229,6 +230,17 @@ pub struct Queues {
     pub uses: HashMap<(Ticket, AllocationId), WholeUse>,
 }
 
+/// What closed libraries have been told, each by its prefix.
+#[derive(Default)]
+pub struct Libraries {
+    /// The stream of each handle, by the handle's low word.
+    pub streams: HashMap<(&'static str, u32), u64>,
+    /// The arrays that its descriptors may point to, each with whether it may write there.
+    pub kept: HashMap<&'static str, BTreeMap<AllocationId, bool>>,
+    /// cuRAND may now fill an array on the host, before it returns.
+    pub has_host_generator: bool,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum WholeUse {
     /// It puts other values there, whatever was there before.
@@ -376,6 +388,7 @@ impl Runtime {
             code: DeviceCode::default(),
             queues: Queues::default(),
             driver: Driver::default(),
+            libraries: Libraries::default(),
             errors: HashMap::new(),
             names: Names::of_program(move |site| files.describe(site)),
             operands: HashMap::new(),

@@ -3,11 +3,11 @@
 //! The kernel's own limits do not cover a folder's size, root's threads, or shared memory. Nor do they say why a
 //! program then failed. So the server looks for itself, and those limits are set higher, as backstops.
 
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
@@ -42,6 +42,8 @@ pub struct Allowance<'a> {
     /// The threads that the emulator may start, which do not count against the program.
     pub emulator_threads: u64,
     pub folder: FolderLimit,
+    /// From when it first has the GPU open.
+    pub gpu_time: Duration,
 }
 
 #[derive(Clone)]
@@ -64,6 +66,8 @@ pub enum Excess {
     Output(u64),
     #[error("it passed the limit of {MAX_PATH_BYTES} bytes in a file's path")]
     Path,
+    #[error("it had the GPU for over {0:?}, which follows --scenario-timeout")]
+    GpuTime(Duration),
 }
 
 #[derive(Default, Clone, Copy)]
@@ -75,18 +79,23 @@ pub struct Files {
 impl Allowance<'_> {
     /// Returns only once it is passed.
     pub async fn watch(&self) -> Excess {
-        let mut nameless_bytes = 0;
+        let (mut nameless_bytes, mut gpu_opened) = (0, None);
         for period in 1.. {
             tokio::time::sleep(PERIOD).await;
             if period % PERIODS_FOR_FILES == 0 {
                 let (pid, folder) = (self.pid, self.folder.clone());
                 let counted = tokio::task::spawn_blocking(move || {
-                    (folder.measure(), as_user_of(pid, || bytes_in_nameless_files(pid)))
+                    (folder.measure(), as_user_of(pid, || (bytes_in_nameless_files(pid), has_gpu_open(pid))))
                 });
                 match counted.await {
                     Ok((Err(excess), _)) => return excess,
-                    Ok((Ok(_), bytes)) => nameless_bytes = bytes,
+                    Ok((Ok(_), (bytes, has_gpu))) => {
+                        (nameless_bytes, gpu_opened) = (bytes, gpu_opened.or(has_gpu.then(Instant::now)));
+                    }
                     Err(_) => {}
+                }
+                if gpu_opened.is_some_and(|opened| opened.elapsed() > self.gpu_time) {
+                    return Excess::GpuTime(self.gpu_time);
                 }
             }
             let status = status_of(self.pid);
@@ -148,6 +157,13 @@ impl FolderLimit {
 fn bytes_in_nameless_files(pid: Pid) -> u64 {
     let open = entries(format!("/proc/{pid}/fd").as_ref()).filter_map(|entry| fs::metadata(entry.path()).ok());
     open.filter(|file| file.is_file() && file.nlink() == 0).map(|file| file.blocks() * 512).sum()
+}
+
+/// The sandbox allows no other device, but for /dev/null and its like.
+fn has_gpu_open(pid: Pid) -> bool {
+    const OF_MEMORY_DEVICES: u32 = 1;
+    let mut open = entries(format!("/proc/{pid}/fd").as_ref()).filter_map(|entry| fs::metadata(entry.path()).ok());
+    open.any(|file| file.file_type().is_char_device() && rustix::fs::major(file.rdev()) != OF_MEMORY_DEVICES)
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {

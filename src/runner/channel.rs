@@ -8,7 +8,7 @@ use std::path::Path;
 use rustix::io::fcntl_dupfd_cloexec;
 
 use super::frame::{self, Framed};
-use super::protocol::{Assignment, Message};
+use super::protocol::{Assignment, Granted, Message};
 use crate::scenario::custom::CustomLaunch;
 
 /// Clear of the numbers that a program uses, or closes, without a thought.
@@ -47,6 +47,11 @@ impl Channel {
 
     pub fn receive<T: Framed>(&mut self) -> io::Result<T> {
         frame::read(&mut self.0)
+    }
+
+    pub fn is_granted(&mut self, wish: &impl Framed) -> bool {
+        self.send(wish);
+        self.receive().is_ok_and(|Granted(is_granted)| is_granted)
     }
 
     /// Saves the next `bytes`, which are in no frame.

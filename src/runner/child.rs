@@ -1,9 +1,11 @@
 //! The runner's own side: limit itself, open the GPU, do one job, and end. Only self-contained scenarios follow
 //! one another.
 
+use std::error::Error;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::mem::ManuallyDrop;
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -19,11 +21,15 @@ use super::protocol::{
     Analyze, Assignment, COMPILER_BYTES, CheckCustom, EmulatorShare, Job, Message, Role, ScenarioKernels,
 };
 use super::shares::THREAD_BYTES;
+use crate::backend::card::{CardMemory, OpenCard};
+use crate::backend::cuda::card::CudaCard;
 use crate::backend::cuda::device;
+use crate::backend::cuda::fenced::Mapping;
 use crate::backend::{self, cpu};
+use crate::device::{Costs, Screening};
 use crate::emulator::EmulatorBudget;
 use crate::engine::room_on_device;
-use crate::scenario::custom::{self, Timing};
+use crate::scenario::custom::{self, Array, Checker, Timing, Verdict};
 use crate::scenario::execute::Stage;
 use crate::scenario::{Scenario, StepResult, analyze, catalogue, limits, platform_of};
 use crate::toolchain::{Nvrtc, Target, Unit};
@@ -117,6 +123,12 @@ fn limit_emulator(
     Ok(EmulatorBudget { instructions, memory_bytes, threads, deadline: Some(Instant::now() + time) })
 }
 
+fn limit_check(job: &CheckCustom, share: EmulatorShare, more_bytes: u64) -> io::Result<EmulatorBudget> {
+    // An array counts twice: for its bytes on the device, and for their checks.
+    let given_bytes: u64 = job.custom.arrays.iter().filter(|array| array.is_given).map(|array| array.bytes).sum();
+    limit_emulator(share, 2 * given_bytes + more_bytes, job.instructions, job.time)
+}
+
 fn analyze_scenario(job: &Analyze, share: EmulatorShare) -> LastWord {
     let budget = limit_emulator(share, 0, job.instructions, job.time)?;
     let (source, platform) = (Some((&job.compiled, Ok(budget))), platform_of(job.gpu.as_ref()));
@@ -126,13 +138,38 @@ fn analyze_scenario(job: &Analyze, share: EmulatorShare) -> LastWord {
 }
 
 fn check_custom(job: &CheckCustom, share: EmulatorShare, files: &[File]) -> LastWord {
-    // An array counts twice: for its bytes on the device, and for their checks.
-    let given = job.custom.arrays.iter().filter(|array| array.is_given);
-    let budget = limit_emulator(share, 2 * given.map(|array| array.bytes).sum::<u64>(), job.instructions, job.time)?;
-    let time_flag = if job.gpu.is_some() { "--check-timeout" } else { "--scenario-timeout" };
+    let budget = limit_check(job, share, 0)?;
+    let checker = if job.gpu.is_some() { Checker::EmulatorIfShort } else { Checker::Emulator };
     let platform = platform_of(job.gpu.as_ref());
-    let verdict = custom::check(&job.custom, (&job.compiled, &job.source), files, platform, (budget, time_flag))?;
+    let verdict = custom::check(&job.custom, (&job.compiled, &job.source), files, platform, (checker, budget))?;
     Ok(Message::CustomChecked(Box::new(verdict)))
+}
+
+/// In the runner that is to run it, but before any of its code has run unchecked.
+fn check_custom_on_gpu(
+    job: &CheckCustom,
+    budget: EmulatorBudget,
+    files: &[File],
+    channel: &Channel,
+) -> Result<Verdict, Box<dyn Error>> {
+    let (ordinal, mut asker) = (job.gpu.as_ref().map_or(0, |gpu| gpu.ordinal), channel.try_clone()?);
+    let card = OpenCard::new(
+        CudaCard::open(None, ordinal)?,
+        Box::new(move |bytes| asker.is_granted(&Message::Reserve(bytes))),
+    );
+    let borrow = |array: &Array, file: &File| {
+        let mapping =
+            Mapping::import(file.as_fd(), array.bytes).map_err(|error| io::Error::other(error.to_string()))?;
+        Ok(CardMemory::borrowed(&card, ManuallyDrop::new(mapping).start(), array.bytes))
+    };
+    let checker = Checker::Gpu(Box::new(Screening::on(card.clone(), Costs::USUAL.within(job.time / 2))), &borrow);
+    Ok(custom::check(
+        &job.custom,
+        (&job.compiled, &job.source),
+        files,
+        platform_of(job.gpu.as_ref()),
+        (checker, budget),
+    )?)
 }
 
 fn serve(options: &Options, channel: &mut Channel) -> LastWord {
@@ -164,13 +201,17 @@ fn serve(options: &Options, channel: &mut Channel) -> LastWord {
         *stage = Some(Stage::new(gpu, &channel.receive::<ScenarioKernels>()?.cubin)?);
     }
     loop {
-        let Assignment { job, needs, other_managed_bytes, .. } = channel.wait_for_assignment()?;
+        let Assignment { job, needs, other_managed_bytes, emulator } = channel.wait_for_assignment()?;
         // A limit cannot be raised again, so one that may be followed by another gets the largest.
         let is_self_contained = matches!(job, Job::SelfContained(_));
         let on_host =
             if is_self_contained { limits::ALLOCATED.most } else { needs.host + needs.pinned + needs.managed };
         // RLIMIT_AS would not do: CUDA reserves a huge address space. This counts only private, writable memory.
-        set_limit(Resource::Data, on_host + OVERHEAD_BYTES)?;
+        let mut budget = None;
+        match &job {
+            Job::RunCustom(_, Some(check), _) => budget = Some(limit_check(check, emulator, on_host + OVERHEAD_BYTES)?),
+            _ => set_limit(Resource::Data, on_host + OVERHEAD_BYTES)?,
+        }
         let wanted = needs.device + needs.managed;
         if let Some(gpu) = gpu.as_ref().filter(|_| wanted > 0) {
             let free = device::free_bytes(gpu).map_err(backend::Error::from)?;
@@ -187,11 +228,19 @@ fn serve(options: &Options, channel: &mut Channel) -> LastWord {
                 let result = request.run(&device, &mut |done| channel.send(&Message::Progress(done)))?;
                 return Ok(Message::Measured(Box::new(result)));
             }
-            Job::RunCustom(custom, cubin) => {
+            Job::RunCustom(custom, check, cubin) => {
                 if let Err(reason) = confined {
                     return Ok(Message::SourceUnsupported(reason));
                 }
                 let (stage, files) = (stage.as_ref().ok_or("a kernel needs a GPU")?, channel.receive_files(&custom)?);
+                if let Some((check, budget)) = check.zip(budget) {
+                    let verdict = check_custom_on_gpu(&check, budget, &files, channel)?;
+                    let may_run = verdict.may_run();
+                    channel.send(&Message::CustomChecked(Box::new(verdict)));
+                    if !may_run {
+                        return Ok(Message::Finished);
+                    }
+                }
                 let samples = stage.run_custom(&custom, &cubin, &files)?.map_err(|error| error.to_string());
                 return Ok(Message::CustomRan(Timing { samples, output: output.take() }));
             }

@@ -36,7 +36,7 @@ pub struct Options {
     /// Threads for the emulator, shared equally by all that run at once; no result depends on it [default: one a core]
     #[arg(long, env = "GPUMEM_THREADS", value_parser = value_parser!(u32).range(1..=1024), value_name = "N")]
     threads: Option<u32>,
-    /// Seconds that the emulator checks a custom kernel for, where a GPU computes its result
+    /// Seconds that the emulator may spend on a custom kernel, before it is checked on the GPU instead
     #[arg(long, env = "GPUMEM_CHECK_TIMEOUT", default_value = "1", value_parser = parse_seconds, value_name = "SECONDS")]
     pub check_timeout: Duration,
     /// Seconds that compiling a scenario's source may take

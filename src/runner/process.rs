@@ -21,7 +21,7 @@ use super::{Error, Result, frame};
 /// The driver makes contexts one by one, on a host that may be busy.
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 /// All that a runner inherits. In particular it gets no token.
-const INHERITED: [&str; 10] = [
+const INHERITED: [&str; 11] = [
     "LD_LIBRARY_PATH",
     "HOME",
     "XDG_CACHE_HOME",
@@ -33,6 +33,7 @@ const INHERITED: [&str; 10] = [
     "CUDA_MPS_PIPE_DIRECTORY",
     "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE",
     "CUDA_MPS_PINNED_DEVICE_MEM_LIMIT",
+    crate::device::TEST_VARIABLE,
 ];
 
 pub struct Process {

@@ -52,8 +52,8 @@ pub enum Job {
     Compile(Unit),
     Analyze(Box<Analyze>),
     CheckCustom(Box<CheckCustom>),
-    /// With its cubin.
-    RunCustom(Box<CustomLaunch>, #[serde(skip)] Vec<u8>),
+    /// With its check, if that is left to the GPU, and its cubin.
+    RunCustom(Box<CustomLaunch>, Option<Box<CheckCustom>>, #[serde(skip)] Vec<u8>),
     Benchmark(bench::Request),
     Build(Box<Build>),
     Check(Box<Run>, Box<(Check, Origin)>),
@@ -82,6 +82,15 @@ pub struct Run {
     pub args: Vec<String>,
     /// The most private, writable memory that it may map.
     pub data_bytes: u64,
+    /// For a checked run that may move its long launches to the GPU.
+    pub screen: Option<Screen>,
+}
+
+#[derive(Serialize, Deserialize, Clone, Copy)]
+pub struct Screen {
+    pub ordinal: u32,
+    /// What the program would be given if it ran unchecked.
+    pub time: Duration,
 }
 
 /// A scenario with a source, whose kernels are to be emulated.
@@ -95,7 +104,7 @@ pub struct Analyze {
     pub time: Duration,
 }
 
-/// A custom kernel, to be emulated.
+/// A custom kernel, to be checked.
 #[derive(Serialize, Deserialize)]
 pub struct CheckCustom {
     pub custom: CustomLaunch,
@@ -173,6 +182,8 @@ pub enum Message {
     Compiled(Result<Box<Compiled>, Rejection>),
     Analyzed(Result<Box<Analysis>, scenario::Error>),
     CustomChecked(Box<Verdict>),
+    /// Asks for that many more bytes of device memory, and waits for a `Granted`.
+    Reserve(u64),
     CustomRan(Timing),
     SourceUnsupported(String),
     Progress(f64),
@@ -196,6 +207,8 @@ pub enum FromProgram {
     Forked,
     /// The real runtime returned an error.
     CallFailed,
+    /// Asks for a context, and waits for a `Granted`.
+    OpenGpu,
     /// Asks for that many more bytes, and waits for a `Granted`.
     Reserve(Kind, u64),
     /// Gives back the latest grant of that kind.
@@ -222,7 +235,7 @@ impl Framed for Assignment {
     fn binary(&self) -> Option<&[u8]> {
         match &self.job {
             Job::Scenario(plan) => Some(&plan.source.as_ref()?.cubin),
-            Job::RunCustom(_, cubin) => Some(cubin),
+            Job::RunCustom(.., cubin) => Some(cubin),
             Job::Check(run, _) | Job::Observe(run) => Some(&run.library),
             _ => None,
         }
@@ -231,7 +244,7 @@ impl Framed for Assignment {
     fn binary_mut(&mut self) -> Option<&mut Vec<u8>> {
         match &mut self.job {
             Job::Scenario(plan) => Some(&mut Arc::make_mut(plan).source.as_mut()?.cubin),
-            Job::RunCustom(_, cubin) => Some(cubin),
+            Job::RunCustom(.., cubin) => Some(cubin),
             Job::Check(run, _) | Job::Observe(run) => Some(&mut run.library),
             _ => None,
         }

@@ -1,32 +1,27 @@
-//! Each kind of job from the server's side: hand it to a runner, and follow it to its end or its deadline. A custom
-//! kernel takes two: one checks it, and where there is a GPU another runs it.
+//! Each kind of job from the server's side: hand it to a runner, and follow it to its end or its deadline.
 
-use std::fs::File;
-use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::timeout;
 
 use super::process::{Event, Process};
-use super::protocol::{Analyze, COMPILER_BYTES, CheckCustom, Job, Message};
-use super::{Error, Result, Runners, frame};
-use crate::backend::{Kind, Needs};
+use super::protocol::{Analyze, COMPILER_BYTES, Job, Message};
+use super::{Error, Result, Runners};
+use crate::backend::Needs;
 use crate::bench::{self, BenchmarkResult};
-use crate::engine::{Lent, Owner};
+use crate::engine::Owner;
 use crate::rules::Space;
-use crate::scenario::custom::{Array, CustomLaunch, Timing, Verdict};
-use crate::scenario::plan::{Plan, SourceLaunch};
+use crate::scenario::plan::Plan;
 use crate::scenario::{self, Analysis, Ending, Observation, Scenario, StepStatus};
 use crate::toolchain::{Compiled, Unit};
 use crate::units::Bytes;
-use crate::worker::OnLoan;
 
 /// The longest `memtest`, with time to spare.
 const BENCHMARK_DEADLINE: Duration = Duration::from_secs(900);
 
 /// For the model to finish the steps after the emulator's time is up.
-const REPORTING_TIME: Duration = Duration::from_secs(5);
+pub(super) const REPORTING_TIME: Duration = Duration::from_secs(5);
 
 /// A runner that takes longer to clear itself still has kernels queued, and is not worth waiting for.
 const CLEARING_TIME: Duration = Duration::from_millis(250);
@@ -156,113 +151,7 @@ impl Runners {
 }
 
 /// Logs it, and gives the reason for a report.
-fn emulator_died(how: &str) -> String {
+pub(super) fn emulator_died(how: &str) -> String {
     tracing::warn!(how, "the emulator died");
     format!("the emulator ended with {how}, at its memory limit or by a fault of its own")
-}
-
-/// A compiled kernel with its arguments, and copies of their buffers.
-pub struct Custom {
-    pub owner: Owner,
-    pub launch: SourceLaunch,
-    pub repeat: u32,
-    pub source: String,
-    pub compiled: Arc<Compiled>,
-    pub buffers: Arc<OnLoan>,
-}
-
-impl Runners {
-    /// With no GPU, this also leaves the results in the copies.
-    pub async fn check_custom(self: &Arc<Self>, custom: &Custom) -> Result<Verdict> {
-        let gpu = self.device.attributes.clone();
-        let time = if gpu.is_some() { self.options.check_timeout } else { self.options.scenario_time() };
-        let (launch, files) =
-            custom.handed_over(gpu.is_none(), |lent| (lent.on_host.as_ref().filter(|_| lent.is_for_host), false));
-        let (source, compiled) = (custom.source.clone(), (*custom.compiled).clone());
-        let job = CheckCustom {
-            custom: launch,
-            source,
-            compiled,
-            gpu,
-            instructions: self.options.scenario_instructions(),
-            time,
-        };
-        let job = (Job::CheckCustom(Box::new(job)), Needs::default());
-        Ok(match self.follow_custom(custom, job, &files, time + REPORTING_TIME).await? {
-            Some(Event::Said(Message::CustomChecked(verdict))) => *verdict,
-            Some(Event::Said(_)) => return Err(Error::out_of_turn()),
-            Some(Event::Died(how)) => Verdict::unchecked(&emulator_died(&how)),
-            None => Verdict::unchecked("the emulator ran out of time"),
-        })
-    }
-
-    /// `None` if it was still running at its deadline.
-    pub async fn run_custom(self: &Arc<Self>, custom: &Custom) -> Result<Option<Timing>> {
-        let (launch, files) = custom.handed_over(true, |lent| match &lent.on_device {
-            Some(descriptor) => (Some(descriptor), true),
-            None => (lent.on_host.as_ref(), false),
-        });
-        let bytes_of =
-            |kind| launch.arrays.iter().filter(|it| it.kind == kind && !it.is_on_device).map(|it| it.bytes).sum();
-        let needs = Needs {
-            host: 0,
-            pinned: bytes_of(Kind::Pinned),
-            device: bytes_of(Kind::Device),
-            managed: bytes_of(Kind::Managed),
-        };
-        let job = (Job::RunCustom(Box::new(launch), custom.compiled.cubin.clone()), needs);
-        match self.follow_custom(custom, job, &files, self.options.scenario_time()).await? {
-            Some(Event::Said(Message::CustomRan(timing)))
-                if !timing.samples.as_ref().is_ok_and(|samples| samples.len() != custom.repeat as usize) =>
-            {
-                Ok(Some(timing))
-            }
-            Some(Event::Said(_)) => Err(Error::out_of_turn()),
-            Some(Event::Died(how)) => Err(Error::Failed(format!("it ended with {how}"))),
-            None => Ok(None),
-        }
-    }
-
-    /// The runner is gone when this returns, so nothing can still be writing to the copies.
-    async fn follow_custom(
-        self: &Arc<Self>,
-        custom: &Custom,
-        (job, needs): (Job, Needs),
-        files: &[&File],
-        time: Duration,
-    ) -> Result<Option<Event>> {
-        let mut process = self.assign(custom.owner, job, needs).await?;
-        process.hold(custom.buffers.clone());
-        let files = Vec::from_iter(files.iter().map(AsFd::as_fd));
-        // If it has ended, its last word says why.
-        let _ = frame::send_files(process.parts().1.get_ref(), &files).await;
-        let event = timeout(time, process.next()).await.ok().transpose();
-        process.end().await;
-        event
-    }
-}
-
-impl Custom {
-    /// `choose` gives the descriptor that the runner gets of a buffer, if any, and whether that is of device memory.
-    fn handed_over(
-        &self,
-        returns_results: bool,
-        choose: impl Fn(&Lent) -> (Option<&File>, bool),
-    ) -> (CustomLaunch, Vec<&File>) {
-        let (mut arrays, mut files) = (Vec::new(), Vec::new());
-        for lent in &self.buffers.loan.lent {
-            let (file, is_on_device) = choose(lent);
-            files.extend(file);
-            arrays.push(Array {
-                handle: lent.info.id.clone(),
-                kind: lent.info.kind,
-                dtype: lent.info.dtype,
-                bytes: lent.info.bytes(),
-                is_returned: returns_results && lent.may_write,
-                is_given: file.is_some(),
-                is_on_device,
-            });
-        }
-        (CustomLaunch { launch: self.launch.clone(), repeat: self.repeat, arrays }, files)
-    }
 }

@@ -6,10 +6,10 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use crate::backend::card::{Card, Grid, ModuleId};
+use crate::backend::card::{Card, Grid, KernelId, ModuleId, Side};
 use crate::backend::{Error, Result};
 use crate::emulator::{
-    self, EmulatorBudget, GlobalMemory, KernelMistake, Launch, Mark, PageMarks, Program, Skip, Touched, Window,
+    self, EmulatorBudget, GlobalMemory, KernelMistake, Launch, Mark, PageMarks, Program, Skip, Stop, Touched, Window,
     place_at,
 };
 use crate::parallel::lock;
@@ -25,6 +25,7 @@ struct State {
     memory: Memory,
     /// Each with the addresses of its variables.
     modules: Vec<(Program, HashMap<String, u64>)>,
+    kernels: Vec<(ModuleId, String)>,
 }
 
 #[derive(Default)]
@@ -36,6 +37,7 @@ impl Default for EmulatedCard {
             cuda: Context::new(Platform::UNKNOWN),
             memory: Memory::default(),
             modules: Vec::new(),
+            kernels: Vec::new(),
         }))
     }
 }
@@ -75,11 +77,11 @@ impl Card for EmulatedCard {
         SHARED_BYTES
     }
 
-    fn allocate(&self, bytes: u64) -> Result<u64> {
+    fn allocate(&self, bytes: u64, _: Side) -> Result<u64> {
         Ok(Window::Allocation(lock(&self.0).allocate(bytes)).address(0))
     }
 
-    fn free(&self, address: u64) {
+    fn free(&self, address: u64, _: Side) {
         let State { cuda, memory, .. } = &mut *lock(&self.0);
         place_at(address, &cuda.allocations).and_then(|place| memory.0.remove(&place.allocation()?));
     }
@@ -101,6 +103,10 @@ impl Card for EmulatedCard {
         lock(&self.0).bytes(from, to.len()).map(|bytes| to.copy_from_slice(bytes))
     }
 
+    fn wait(&self) -> Result<()> {
+        Ok(())
+    }
+
     fn load(&self, ptx: &str) -> Result<ModuleId> {
         let (state, mut addresses) = (&mut *lock(&self.0), HashMap::new());
         let loaded = emulator::load(&[ptx], &[], &mut |variable| {
@@ -116,8 +122,15 @@ impl Card for EmulatedCard {
         lock(&self.0).modules[module.0].1.get(name).copied().ok_or_else(|| Error::Failed(format!("there is no {name}")))
     }
 
-    fn launch(&self, module: ModuleId, kernel: &str, grid: Grid, arguments: &[u8]) -> Result<()> {
-        let State { cuda, memory, modules } = &mut *lock(&self.0);
+    fn kernel(&self, module: ModuleId, name: &str) -> Result<KernelId> {
+        let kernels = &mut lock(&self.0).kernels;
+        kernels.push((module, name.into()));
+        Ok(KernelId(kernels.len() - 1))
+    }
+
+    fn launch(&self, kernel: KernelId, grid: Grid, arguments: &[u8]) -> Result<()> {
+        let State { cuda, memory, modules, kernels } = &mut *lock(&self.0);
+        let (module, kernel) = &kernels[kernel.0];
         let dynamic_shared_bytes = grid.dynamic_shared_bytes.into();
         let shape = Shape { grid: grid.blocks, block: grid.threads, static_shared_bytes: 0, dynamic_shared_bytes };
         let launch = Launch::new(kernel, shape, arguments.to_vec(), Site(0));
@@ -131,6 +144,7 @@ impl Card for EmulatedCard {
         };
         match (run.stop, run.found.iter().find(|found| !is_allowed(&found.mistake))) {
             (None, None) => Ok(()),
+            (Some(Stop::Unsupported { what, .. }), None) => Err(Error::Failed(format!("it lacks {what}"))),
             (stop, found) => panic!("the hooks of `{kernel}` let this through: {stop:?}, {found:?}"),
         }
     }

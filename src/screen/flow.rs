@@ -1,10 +1,12 @@
 //! What a kernel's calls and branches say about the checks that it needs.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use crate::emulator::program::{Address, Callee, Instruction, Op, Program, Verb};
+use crate::emulator::program::{
+    Action, Address, Call, Callee, Instruction, MemoryOp, Op, Program, Slot, Strength, Verb,
+};
 use crate::emulator::successors;
-use crate::ptx::{Operand, Statement, names_in};
+use crate::ptx::{self, Operand, Space, Statement, names_in};
 
 /// A function's instructions, each with its place in the program.
 pub fn code_of(program: &Program, function: usize) -> impl Iterator<Item = (usize, &Instruction)> {
@@ -13,27 +15,54 @@ pub fn code_of(program: &Program, function: usize) -> impl Iterator<Item = (usiz
     program.code.iter().enumerate().skip(function.entry.unwrap_or(0)).take(len)
 }
 
-/// The kernel and all that it calls, each after its callees. `None` if there is recursion, or a call through a pointer.
-pub fn reachable(program: &Program, kernel: usize) -> Option<Vec<usize>> {
-    const MAX_DEPTH: usize = 64;
-    fn visit(program: &Program, function: usize, depth: usize, order: &mut Vec<usize>) -> Option<()> {
-        for (_, instruction) in code_of(program, function) {
-            let Op::Call(call) = &instruction.op else { continue };
-            let (Callee::Function(callee), ..MAX_DEPTH) = (call.callee, depth) else { return None };
-            if !order.contains(&callee) {
-                visit(program, callee, depth + 1, order)?;
-            }
-        }
-        order.push(function);
-        Some(())
-    }
-    let mut order = Vec::new();
-    visit(program, kernel, 0, &mut order).map(|()| order)
+/// A function's statements as they are written. An instruction has the place of what it was decoded to.
+pub fn statements_of<'s, 'a>(
+    program: &'s Program,
+    module: &'s ptx::Module<'a>,
+    function: usize,
+) -> impl Iterator<Item = (&'s Statement<'a>, usize)> {
+    let decoded = &program.functions[function];
+    let places =
+        decoded.statement_ends.iter().map(|&end| (decoded.entry.unwrap_or(0) + end as usize).saturating_sub(1));
+    module.functions[function].body.iter().flatten().zip(places)
 }
 
-/// Itself, or in what it calls.
-pub fn may_branch(program: &Program, function: usize) -> bool {
-    let mut code = reachable(program, function).into_iter().flatten().flat_map(|it| code_of(program, it));
+/// A pointer may lead to any function that takes and gives the same sizes.
+pub fn targets(program: &Program, call: &Call) -> Vec<usize> {
+    let are_alike = |own: &[Slot], given: &[Slot]| own.iter().map(|it| it.bytes).eq(given.iter().map(|it| it.bytes));
+    let fits = |&number: &usize| {
+        let it = &program.functions[number];
+        !it.is_kernel
+            && it.entry.is_some()
+            && are_alike(&it.parameters, &call.arguments)
+            && are_alike(&it.results, &call.results)
+    };
+    match call.callee {
+        Callee::Function(number) => vec![number],
+        Callee::Pointer(_) => (0..program.functions.len()).filter(fits).collect(),
+    }
+}
+
+pub fn callees(program: &Program, function: usize) -> BTreeSet<usize> {
+    let calls =
+        code_of(program, function).filter_map(|(_, it)| if let Op::Call(call) = &it.op { Some(call) } else { None });
+    calls.flat_map(|call| targets(program, call)).collect()
+}
+
+/// These functions, and all that they may call.
+pub fn reachable(program: &Program, from: impl IntoIterator<Item = usize>) -> BTreeSet<usize> {
+    let (mut seen, mut open) = (BTreeSet::new(), Vec::from_iter(from));
+    while let Some(function) = open.pop() {
+        if seen.insert(function) {
+            open.extend(callees(program, function));
+        }
+    }
+    seen
+}
+
+/// In the callee, or in what that calls.
+pub fn may_branch(program: &Program, call: &Call) -> bool {
+    let mut code = reachable(program, targets(program, call)).into_iter().flat_map(|it| code_of(program, it));
     code.any(|(_, it)| it.guard.is_some() || matches!(it.op, Op::BranchIndexed { .. }))
 }
 
@@ -56,35 +85,91 @@ pub fn uses_result_of_printf(statements: &[Statement]) -> bool {
         .any(|pair| pair[1].operands.first().is_some_and(|it| mentions(it) > 1))
 }
 
+/// The load and the store of each update such as `a[i] += x`, by the place of the load. One check can serve both, since
+/// the one always follows the other, and nothing between them orders anything.
+pub fn updates<'s, 'a: 's>(
+    program: &Program,
+    statements: impl Iterator<Item = (&'s Statement<'a>, usize)>,
+) -> HashMap<usize, usize> {
+    let (mut updates, mut loads) = (HashMap::new(), Vec::new());
+    for (statement, at) in statements {
+        let Statement::Instruction(written) = statement else {
+            loads.clear();
+            continue;
+        };
+        let space = Space::among(&written.modifiers);
+        let address = written.operands.iter().find(|it| matches!(it, Operand::Address(_)));
+        match &program.code[at].op {
+            Op::Memory(op) if op.strength == Strength::Plain && !op.is_async_copy => {
+                let is_checked = is_checked(op) && matches!(space, None | Some(Space::Global | Space::Shared));
+                let place = address.filter(|_| is_checked && written.guard.is_none() && !op.is_read_only);
+                match (place.map(|address| (address, space, op.bytes())), op.verb()) {
+                    (Some(place), Verb::Load) => loads.push((place, at)),
+                    (Some(place), _) => {
+                        let same = Vec::from_iter(loads.extract_if(.., |(own, _)| *own == place));
+                        updates.extend(same.last().map(|&(_, load)| (load, at)));
+                    }
+                    (None, _) => {}
+                }
+            }
+            Op::Compute(_) | Op::Pack { .. } | Op::Unpack { .. } | Op::Nothing => {}
+            _ => loads.clear(),
+        }
+        if let Some(result) = written.operands.first().filter(|&it| Some(it) != address) {
+            names_in(std::slice::from_ref(result), &mut |changed| {
+                loads.retain(|((address, ..), _)| !matches!(address, Operand::Address(it) if matches!(it[0], Operand::Name(base, _) if base == changed)));
+            });
+        }
+    }
+    updates
+}
+
+/// It is neither a parameter nor a known place in the function's own frame.
+pub fn is_checked(op: &MemoryOp) -> bool {
+    matches!(op.address, Address::Generic(..) | Address::Shared(..))
+}
+
 /// The kernel's instructions that may run between the same two barriers as a store to shared memory. No other load from
 /// there can race. `not_shared` are the generic accesses that are known to go elsewhere.
-pub fn beside_shared_stores(program: &Program, kernel: usize, not_shared: &HashSet<usize>) -> BTreeSet<usize> {
+pub fn beside_shared_stores(program: &Program, kernel: usize, not_shared: &HashSet<usize>) -> HashSet<usize> {
     let may_store = |at: &usize| match &program.code[*at].op {
-        Op::Memory(op) if op.verb() != Verb::Load => match op.address {
-            Address::Shared(..) => true,
-            Address::Generic(..) => !not_shared.contains(at),
-            Address::Frame(_) | Address::Parameter(_) => false,
-        },
+        Op::Memory(op) if op.verb() != Verb::Load => is_checked(op) && !not_shared.contains(at),
         Op::Call(_) => true,
         _ => false,
     };
-    let after_barriers =
-        code_of(program, kernel).filter(|(_, it)| matches!(it.op, Op::Barrier(_))).map(|(at, _)| at + 1);
-    let starts = program.functions[kernel].entry.into_iter().chain(after_barriers);
-    starts
-        .map(|start| until_barriers(program, start))
-        .filter(|stretch| stretch.iter().any(may_store))
-        .flatten()
-        .collect()
+    stretches(program, kernel).filter(|stretch| stretch.iter().any(may_store)).flatten().collect()
 }
 
-fn until_barriers(program: &Program, start: usize) -> HashSet<usize> {
-    let (mut seen, mut open) = (HashSet::new(), vec![start]);
-    while let Some(at) = open.pop() {
-        let is_end = matches!(program.code[at], Instruction { op: Op::Barrier(_), guard: None, .. });
-        if seen.insert(at) && !is_end {
-            open.extend(successors(&program.code, at));
+/// The atomics that may be those of `grid.sync()`. Between two barriers, each is followed by a wait and by no other access.
+pub fn grid_arrivals(program: &Program, kernel: usize) -> HashSet<usize> {
+    let (mut arrivals, mut others) = (HashSet::new(), HashSet::new());
+    for stretch in stretches(program, kernel) {
+        let (mut atomics, mut polls, mut has_more) = (Vec::new(), 0, false);
+        for at in stretch {
+            match &program.code[at].op {
+                Op::Memory(op) if matches!(op.action, Action::Atomic(_)) => atomics.push(at),
+                Op::Memory(op) if op.verb() == Verb::Load && op.strength == Strength::Atomic => polls += 1,
+                Op::Memory(op) => has_more |= is_checked(op),
+                op => has_more |= matches!(op, Op::Call(_) | Op::Unsupported(_)),
+            }
         }
+        if atomics.len() == 1 && polls > 0 && !has_more { &mut arrivals } else { &mut others }.extend(atomics);
     }
-    seen
+    &arrivals - &others
+}
+
+/// For the kernel's start and each of its barriers: all that may run from there until the next.
+fn stretches(program: &Program, kernel: usize) -> impl Iterator<Item = HashSet<usize>> {
+    let barriers = code_of(program, kernel).filter(|(_, it)| matches!(it.op, Op::Barrier(_)));
+    let starts = program.functions[kernel].entry.into_iter().chain(barriers.map(|(at, _)| at + 1));
+    starts.map(|start| {
+        let (mut seen, mut open) = (HashSet::new(), vec![start]);
+        while let Some(at) = open.pop() {
+            let is_end = matches!(program.code[at], Instruction { op: Op::Barrier(_), guard: None, .. });
+            if seen.insert(at) && !is_end {
+                open.extend(successors(&program.code, at));
+            }
+        }
+        seen
+    })
 }

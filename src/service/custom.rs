@@ -13,7 +13,7 @@ use crate::scenario::{self, Outcome, SourceReport};
 use crate::toolchain::Rejection;
 use crate::worker::Worker;
 
-/// Where a GPU computes the result, the emulator gets buffers up to this much. It could not get through more in time.
+/// Where there is a GPU, the emulator gets buffers up to this much. A kernel that touches others is checked there.
 const MAX_CHECKED_BYTES: u64 = 256 << 20;
 
 pub struct CustomKernels {
@@ -76,11 +76,7 @@ impl CustomKernels {
             Custom { owner, launch, repeat, source: source.text.clone(), compiled: source.compiled.clone(), buffers };
 
         let mut verdict = self.runners.check_custom(&custom).await?;
-        // A kernel that is known to hang would only hold the GPU until its deadline.
-        let observed = match has_gpu && !verdict.is_refused && !verdict.emulated.hangs {
-            true => Some(self.observe(&custom, &mut verdict).await?),
-            false => None,
-        };
+        let observed = if has_gpu && verdict.may_run() { self.observe(&custom, &mut verdict).await? } else { None };
         let applied = match why_not_apply(&verdict, observed.as_ref()) {
             Some(why) => Err(why.into()),
             None => self.apply(custom).await?,
@@ -89,12 +85,15 @@ impl CustomKernels {
         Ok(CustomReport { verdict, source, observed, applied })
     }
 
-    async fn observe(&self, custom: &Custom, verdict: &mut Verdict) -> Result<Observed> {
-        let timing = self.runners.run_custom(custom).await?;
+    async fn observe(&self, custom: &Custom, verdict: &mut Verdict) -> Result<Option<Observed>> {
+        let timing = self.runners.run_custom(custom, verdict, &self.worker).await?;
+        if !verdict.may_run() {
+            return Ok(None);
+        }
         verdict.emulated.output.clear();
-        let Some(Timing { samples, output }) = timing else { return Ok(Observed::TimedOut) };
+        let Some(Timing { samples, output }) = timing else { return Ok(Some(Observed::TimedOut)) };
         verdict.emulated.output = output;
-        Ok(samples.map_or_else(Observed::Failed, Observed::Ended))
+        Ok(Some(samples.map_or_else(Observed::Failed, Observed::Ended)))
     }
 
     async fn apply(&self, Custom { buffers, .. }: Custom) -> Result<std::result::Result<Vec<String>, String>> {
@@ -109,10 +108,10 @@ impl CustomKernels {
 fn why_not_apply(verdict: &Verdict, observed: Option<&Observed>) -> Option<&'static str> {
     match observed {
         _ if verdict.has_error() => Some("the kernel has an error"),
-        Some(Observed::Ended(_)) => None,
         Some(Observed::Failed(_)) => Some("the kernel failed on the GPU"),
         Some(Observed::TimedOut) => Some("the kernel was still running at its deadline (--scenario-timeout)"),
-        None => (!verdict.has_results).then_some("there is no GPU, and the emulator did not finish"),
+        None if !verdict.has_results => Some("there is no GPU, and the emulator did not finish"),
+        _ => (!verdict.emulated.is_wholly_checked).then_some("the kernel was not wholly checked"),
     }
 }
 

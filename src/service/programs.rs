@@ -19,7 +19,9 @@ use crate::program::{
     CRASHES, CallFrame, CallRow, Checked, Line, ProgramFinding, Stopped, Verdict, note_on_silenced_fault,
 };
 use crate::runner::Error::NotBuilt;
-use crate::runner::{self, Control, Ending, Input, Libraries, Printed, Ran, Runners, Turn, Turns, signal_name};
+use crate::runner::{
+    self, Checking, Control, Ending, Input, Libraries, Printed, Ran, Runners, Turn, Turns, signal_name,
+};
 use crate::scenario::Outcome;
 use crate::toolchain::code;
 use crate::toolchain::program::{BuildError, CompilerMessage, DataFile, MemoryMistake, Nvcc, SourceFile, Sources};
@@ -124,7 +126,9 @@ impl Programs {
                 ran => ran.map(|ran| Some(ran).filter(|ran| ran.ending != Ending::Stopped)),
             }
         };
-        let runs = tokio::try_join!(observe, self.runners.check(owner, libraries, input, options.with_state, control));
+        let checking = Checking { with_state: options.with_state, may_use_gpu: wants_gpu };
+        let runs =
+            tokio::try_join!(observe, self.runners.check(owner, libraries, input, &self.worker, checking, control));
         let report = runs.map(|(observed, emulated)| {
             let is_gpu_run_lost = observed.is_none() && build.libraries.built.plain.is_some();
             let mut report = ProgramReport::new(device.backend, input, build, emulated, observed);
@@ -250,6 +254,8 @@ pub struct ProgramReport {
     pub findings: Vec<(ProgramFinding, Verdict)>,
     pub traffic: Vec<TrafficRow>,
     pub is_wholly_checked: bool,
+    /// For its checks.
+    pub has_used_gpu: bool,
     pub calls: Vec<CallRow>,
     pub notes: Vec<String>,
     /// Every `Line` is of one of these.
@@ -285,6 +291,7 @@ impl ProgramReport {
             is_wholly_checked,
             is_repeatable,
             has_faulted,
+            has_used_gpu,
             ..
         } = emulated.checked.take().unwrap_or_default();
         let has_reached_end = is_own_end && stopped.is_none();
@@ -342,6 +349,7 @@ impl ProgramReport {
             findings,
             traffic,
             is_wholly_checked,
+            has_used_gpu,
             calls,
             notes,
             files,

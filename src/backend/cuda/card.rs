@@ -8,6 +8,7 @@ use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cudarc::driver::sys::{
     CUdevice_attribute as Attribute, CUfunction_attribute, CUjit_option, CUmemPool_attribute, CUresult,
@@ -15,11 +16,15 @@ use cudarc::driver::sys::{
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
 use super::driver::is_emulated;
-use crate::backend::card::{Card, Grid, ModuleId};
+use crate::backend::card::{Card, Grid, KernelId, ModuleId, Side};
 use crate::backend::{Error, Result};
+use crate::parallel::with_signals_blocked;
 
 const NAME: &str = "libcuda.so.1";
 const DEFAULT_STREAM: usize = 0;
+
+/// The child of a fork cannot use the GPU.
+static IS_FORKED: AtomicBool = AtomicBool::new(false);
 
 /// Declares the functions, and for each a method of its name that turns a failure into an `Error`.
 macro_rules! functions {
@@ -61,27 +66,29 @@ functions! {
     cuMemAllocAsync(address: &mut u64, bytes: u64, stream: usize);
     cuMemFreeAsync(address: u64, stream: usize);
     cuMemsetD8_v2(to: u64, value: u8, bytes: u64);
-    cuMemcpyDtoD_v2(to: u64, from: u64, bytes: u64);
-    cuMemcpyHtoD_v2(to: u64, from: *const u8, bytes: usize);
+    cuMemAllocHost_v2(address: &mut u64, bytes: u64);
+    cuMemFreeHost(address: u64);
+    cuCtxSynchronize();
+    cuMemcpyAsync(to: u64, from: u64, bytes: u64, stream: usize);
+    cuMemcpyHtoDAsync_v2(to: u64, from: *const u8, bytes: usize, stream: usize);
     cuMemcpyDtoH_v2(to: *mut u8, from: u64, bytes: usize);
     cuModuleLoadDataEx(module: &mut usize, ptx: *const c_char, count: u32, options: *const CUjit_option, values: *mut usize);
     cuModuleGetGlobal_v2(address: &mut u64, bytes: &mut usize, module: usize, name: *const c_char);
     cuModuleGetFunction(function: &mut usize, module: usize, name: *const c_char);
     cuFuncSetAttribute(function: usize, attribute: CUfunction_attribute, value: i32);
+    cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks: &mut i32, function: usize, threads: u32, shared_bytes: usize);
     cuLaunchKernel(
         function: usize, x: u32, y: u32, z: u32, width: u32, height: u32, depth: u32, shared_bytes: u32, stream: usize,
         arguments: *mut c_void, extra: *const usize
     );
 }
 
-/// The first GPU.
 pub struct CudaCard {
     driver: Driver,
     context: usize,
     name: String,
     shared_bytes: u64,
-    /// The child of a fork cannot use the GPU.
-    process: u32,
+    multiprocessors: u64,
 }
 
 /// Where NVIDIA's driver is, for a process in which its name still leads there.
@@ -96,25 +103,45 @@ pub fn driver_path() -> Option<PathBuf> {
     }
 }
 
+/// Has the driver's name go on leading to gpumem. Otherwise the real one answers to it, once that is loaded.
+pub fn keep_drivers_name() {
+    // SAFETY: it is gpumem's own file.
+    std::mem::forget(unsafe { Library::new(NAME) });
+}
+
 impl CudaCard {
-    /// `Error::Absent` if the driver has no GPU.
-    pub fn open(path: &Path) -> Result<Self> {
-        // SAFETY: the one is gpumem's own file and the other NVIDIA's.
+    /// With no `path`, the driver goes by its name. `Error::Absent` if it has no such GPU.
+    pub fn open(path: Option<&Path>, ordinal: u32) -> Result<Self> {
+        // The driver's threads must not take the program's signals.
+        with_signals_blocked(|| Self::open_here(path, ordinal))
+    }
+
+    fn open_here(path: Option<&Path>, ordinal: u32) -> Result<Self> {
+        extern "C" fn note_fork() {
+            IS_FORKED.store(true, Relaxed);
+        }
+        // SAFETY: it is NVIDIA's library, and the handler lives as long as the process.
         let driver = unsafe {
-            // Once the real one is loaded it answers to its name, unless ours has been asked for by that name before.
-            std::mem::forget(Library::new(NAME));
-            let library = Library::open(Some(path), RTLD_NOW | RTLD_LOCAL | libc::RTLD_DEEPBIND);
+            libc::pthread_atfork(None, None, Some(note_fork));
+            let library =
+                Library::open(Some(path.unwrap_or(NAME.as_ref())), RTLD_NOW | RTLD_LOCAL | libc::RTLD_DEEPBIND);
             library.and_then(|library| Driver::of(&std::mem::ManuallyDrop::new(library)))
         };
         let driver = driver.map_err(|error| Error::Failed(error.to_string()))?;
-        let (mut device, mut context, mut pool, mut shared_bytes, mut name) = (0, 0, 0, 0, [0_u8; 256]);
+        let (mut device, mut context, mut pool, mut name) = (0, 0, 0, [0_u8; 256]);
+        let (mut shared_bytes, mut multiprocessors) = (0, 0);
         // SAFETY: the pointers are to locals of the right sizes.
         unsafe {
-            let found = driver.cuInit(0).and_then(|()| driver.cuDeviceGet(&mut device, 0));
+            let found = driver.cuInit(0).and_then(|()| driver.cuDeviceGet(&mut device, ordinal as i32));
             found.map_err(|error| Error::Absent(error.to_string()))?;
             driver.cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32 - 1, device)?;
             let most_shared = Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
             driver.cuDeviceGetAttribute(&mut shared_bytes, most_shared, device)?;
+            driver.cuDeviceGetAttribute(
+                &mut multiprocessors,
+                Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+                device,
+            )?;
             driver.cuDevicePrimaryCtxRetain(&mut context, device)?;
             driver.cuCtxSetCurrent(context)?;
             // Each launch takes and gives back much the same, so the pool keeps it.
@@ -122,12 +149,12 @@ impl CudaCard {
             driver.cuMemPoolSetAttribute(pool, CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &u64::MAX)?;
         }
         let (name, shared_bytes) = (text_of(&name), shared_bytes as u64);
-        Ok(Self { driver, context, name, shared_bytes, process: std::process::id() })
+        Ok(Self { driver, context, name, shared_bytes, multiprocessors: multiprocessors as u64 })
     }
 
     /// With the context current on this thread.
     fn driver(&self) -> Result<&Driver> {
-        if self.process != std::process::id() {
+        if IS_FORKED.load(Relaxed) {
             return Err(Error::Failed("the child of a fork cannot use it".into()));
         }
         // SAFETY: the context is never released.
@@ -144,15 +171,26 @@ impl Card for CudaCard {
         self.shared_bytes
     }
 
-    fn allocate(&self, bytes: u64) -> Result<u64> {
-        let mut address = 0;
-        // SAFETY: it only allocates.
-        unsafe { self.driver()?.cuMemAllocAsync(&mut address, bytes, DEFAULT_STREAM) }.map(|()| address)
+    fn allocate(&self, bytes: u64, side: Side) -> Result<u64> {
+        let (driver, mut address) = (self.driver()?, 0);
+        // SAFETY: they only allocate.
+        let allocated = unsafe {
+            match side {
+                Side::Device => driver.cuMemAllocAsync(&mut address, bytes, DEFAULT_STREAM),
+                Side::Host => driver.cuMemAllocHost_v2(&mut address, bytes),
+            }
+        };
+        allocated.map(|()| address)
     }
 
-    fn free(&self, address: u64) {
-        // SAFETY: no host memory is touched. It fails only once the GPU is of no more use.
-        let _ = self.driver().and_then(|driver| unsafe { driver.cuMemFreeAsync(address, DEFAULT_STREAM) });
+    fn free(&self, address: u64, side: Side) {
+        // SAFETY: its owner is done with it. They fail only once the GPU is of no more use.
+        let _ = self.driver().and_then(|driver| unsafe {
+            match side {
+                Side::Device => driver.cuMemFreeAsync(address, DEFAULT_STREAM),
+                Side::Host => driver.cuCtxSynchronize().and_then(|()| driver.cuMemFreeHost(address)),
+            }
+        });
     }
 
     fn fill(&self, to: u64, value: u8, bytes: u64) -> Result<()> {
@@ -162,17 +200,22 @@ impl Card for CudaCard {
 
     fn copy(&self, to: u64, from: u64, bytes: u64) -> Result<()> {
         // SAFETY: no host memory is touched.
-        unsafe { self.driver()?.cuMemcpyDtoD_v2(to, from, bytes) }
+        unsafe { self.driver()?.cuMemcpyAsync(to, from, bytes, DEFAULT_STREAM) }
     }
 
     fn upload(&self, to: u64, from: &[u8]) -> Result<()> {
-        // SAFETY: the driver is done with the slice when it returns.
-        unsafe { self.driver()?.cuMemcpyHtoD_v2(to, from.as_ptr(), from.len()) }
+        // SAFETY: the slice is pageable, so the driver is done with it when it returns.
+        unsafe { self.driver()?.cuMemcpyHtoDAsync_v2(to, from.as_ptr(), from.len(), DEFAULT_STREAM) }
     }
 
     fn download(&self, to: &mut [u8], from: u64) -> Result<()> {
-        // SAFETY: likewise.
+        // SAFETY: it is done with the slice when it returns.
         unsafe { self.driver()?.cuMemcpyDtoH_v2(to.as_mut_ptr(), from, to.len()) }
+    }
+
+    fn wait(&self) -> Result<()> {
+        // SAFETY: it only waits.
+        unsafe { self.driver()?.cuCtxSynchronize() }
     }
 
     fn load(&self, ptx: &str) -> Result<ModuleId> {
@@ -194,20 +237,36 @@ impl Card for CudaCard {
         Ok(address)
     }
 
-    fn launch(&self, module: ModuleId, kernel: &str, grid: Grid, arguments: &[u8]) -> Result<()> {
+    fn kernel(&self, module: ModuleId, name: &str) -> Result<KernelId> {
+        let (driver, mut function) = (self.driver()?, 0);
+        // SAFETY: the module is never unloaded.
+        unsafe {
+            driver.cuModuleGetFunction(&mut function, module.0, c_text(name)?.as_ptr())?;
+            let most = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            driver.cuFuncSetAttribute(function, most, self.shared_bytes as i32)?;
+        }
+        Ok(KernelId(function))
+    }
+
+    fn launch(&self, KernelId(function): KernelId, grid: Grid, arguments: &[u8]) -> Result<()> {
         const BUFFER: usize = 1;
         const BUFFER_SIZE: usize = 2;
-        let Grid { blocks: [x, y, z], threads: [width, height, depth], dynamic_shared_bytes: shared } = grid;
-        let (driver, mut function, len) = (self.driver()?, 0, arguments.len());
+        let Grid { blocks: [x, y, z], threads: [width, height, depth], dynamic_shared_bytes: shared, .. } = grid;
+        let (driver, len) = (self.driver()?, arguments.len());
+        if grid.is_cooperative {
+            let (mut each, threads) = (0, width * height * depth);
+            // SAFETY: the module is never unloaded.
+            unsafe {
+                driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut each, function, threads, shared as usize)
+            }?;
+            if grid.blocks.map(u64::from).iter().product::<u64>() > each as u64 * self.multiprocessors {
+                return Err(Error::Failed("with their checks, its blocks cannot all run at once".into()));
+            }
+        }
         let extra = [BUFFER, arguments.as_ptr() as usize, BUFFER_SIZE, std::ptr::from_ref(&len) as usize, 0];
         let extra = if len == 0 { std::ptr::null() } else { extra.as_ptr() };
-        // SAFETY: the module is never unloaded, and the driver copies the arguments before it returns.
+        // SAFETY: likewise, and the driver copies the arguments before it returns.
         unsafe {
-            driver.cuModuleGetFunction(&mut function, module.0, c_text(kernel)?.as_ptr())?;
-            if shared > 0 {
-                let most = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-                driver.cuFuncSetAttribute(function, most, shared as i32)?;
-            }
             driver.cuLaunchKernel(function, x, y, z, width, height, depth, shared, DEFAULT_STREAM, null_mut(), extra)
         }
     }

@@ -5,24 +5,22 @@
 use std::collections::HashMap;
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use super::collector::Collector;
 use super::log::{Appender, Entry, Settings};
+use crate::backend::card::OpenCard;
 use crate::backend::cpu::host_memory;
-use crate::backend::cuda::card::CudaCard;
+use crate::backend::cuda::card::{CudaCard, keep_drivers_name};
 use crate::cli::baseline::whole_path;
 use crate::cli::diagnostic::inert;
 use crate::cli::terminal::Exit;
-use crate::device::{Costs, Screening};
+use crate::device::{Costs, Opener, Screening};
 use crate::explain::{FindingKind, Severity};
 use crate::http::ProcessReport;
-use crate::parallel::with_signals_blocked;
 use crate::program::{
     self, Check, Checked, Ending, Files, Line, Origin, Setup, Update, Verdict, flush_and_exit, note_on_silenced_fault,
 };
-use crate::screen::EmulatedCard;
 
 #[unsafe(link_section = ".init_array")]
 #[used]
@@ -63,7 +61,7 @@ fn set_up() -> Setup {
         instructions: u64::MAX / 4,
         memory_bytes: host_memory().total_bytes,
     };
-    let screening = screening(settings.driver.clone());
+    let screening = Screening::unless_absent(settings.driver.clone().map(opener), Costs::USUAL);
     let files = Files::new(Origin::OnDisk { root: settings.root.clone() });
     let command = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
     let mut reporter = Reporter {
@@ -83,15 +81,14 @@ fn set_up() -> Setup {
     Setup { job, files, publish: Box::new(publish), threads: Box::new(move || threads), screening }
 }
 
-/// `GPUMEM_TEST_SCREEN` sends every launch to the screen: on the `gpu`, or on the `emulator`.
-fn screening(driver: Option<PathBuf>) -> Option<Screening> {
-    let forced = std::env::var("GPUMEM_TEST_SCREEN").ok();
-    if forced.as_deref() == Some("emulator") {
-        return Some(Screening::new(Box::new(|| Ok(Arc::new(EmulatedCard::default()))), Costs::NONE));
-    }
-    let (driver, costs) = (driver?, if forced.is_some() { Costs::NONE } else { Costs::USUAL });
-    // The driver's threads must not take the program's signals.
-    Some(Screening::new(Box::new(move || Ok(Arc::new(with_signals_blocked(|| CudaCard::open(&driver))?))), costs))
+fn opener(driver: PathBuf) -> Opener {
+    Box::new(move || {
+        // A closed library looks the driver up by its name, and needs the real one.
+        if !program::has_closed_library() {
+            keep_drivers_name();
+        }
+        CudaCard::open(Some(&driver), 0).map(OpenCard::unlimited)
+    })
 }
 
 impl Reporter {

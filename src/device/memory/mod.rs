@@ -225,6 +225,9 @@ impl DeviceMemory {
         by: Option<Ticket>,
     ) -> Result<(), OutOfMemory> {
         let Some((_, range, skipped)) = inside(cuda, to, bytes) else { return Ok(()) };
+        if self.try_copy_on_card(cuda, [to, from], bytes).is_some() {
+            return Ok(());
+        }
         // The GPU gives it faster in one piece.
         inside(cuda, from, bytes).into_iter().for_each(|(id, range, _)| self.fetch(id, range));
         let mut pieces = pieces(range.len() as u64);

@@ -34,7 +34,8 @@ pub struct Launch<'a> {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Extent<'a> {
     Whole,
-    /// Likewise, unless it looks like taking over so many instructions. It then stops as `TooLong`, with no store left.
+    /// Likewise, unless it looks like taking over so many instructions, or is beyond the emulator or its budget. It then
+    /// stops as `TooLong`, with no store left.
     IfShort(u64),
     /// Only these blocks, by number, to see what they do. None of their stores is left, unless it stops as `OutOfMemory`.
     Rehearsal(&'a [u64]),

@@ -133,13 +133,19 @@ fn access(array: Option<usize>, bytes: usize, random: &mut StdRng) -> String {
         16 => ("v4.u32".into(), "{%r4, %r5, %r7, %r8}"),
         _ => (format!("u{}", 8 * bytes), "%r4"),
     };
-    let operation = match random.random_range(0..24) {
+    let operation = match random.random_range(0..30) {
         0 if bytes >= 4 => format!("red.{space}.add.f32 [%rd2], %r3"),
         1 if bytes >= 4 => format!("red.{space}.max.u32 [%rd2], %r3"),
         2 if bytes >= 4 => format!("atom.{space}.add.u32 %r4, [%rd2], 1"),
         3 if array.is_some() => format!("ld.global.nc.{dtype} {values}, [%rd2]"),
         4 => format!("st.volatile.{space}.{dtype} [%rd2], {values}"),
-        ..14 => format!("st.{space}.{dtype} [%rd2], {values}"),
+        5 if bytes >= 4 => format!("red.{space}.cta.add.u32 [%rd2], %r3"),
+        6 => format!("ld.relaxed.gpu.{space}.{dtype} {values}, [%rd2]"),
+        7 => format!("st.relaxed.gpu.{space}.{dtype} [%rd2], {values}"),
+        8..11 => {
+            format!("ld.{space}.{dtype} {values}, [%rd2]; add.u32 %r4, %r4, 1; st.{space}.{dtype} [%rd2], {values}")
+        }
+        ..20 => format!("st.{space}.{dtype} [%rd2], {values}"),
         _ => format!("ld.{space}.{dtype} {values}, [%rd2]"),
     };
     format!("{test} {index} {base} mad.wide.u32 %rd2, %r9, {bytes}, %rd1; {guard} {operation}; add.u32 %r4, %r4, 3;")

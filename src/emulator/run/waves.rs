@@ -93,7 +93,9 @@ pub fn run_as_planned(
             Some(_) => attempt.run(&mut grid),
             None => grid.halt(Stop::Unsupported { what: "a kernel that is not in the PTX".into(), line: 0 }),
         }
-        if is_too_long.get() {
+        let is_stuck = matches!(grid.stop, Some(Stop::Unsupported { .. } | Stop::OutOfInstructions | Stop::OutOfTime));
+        let may_hand_over = matches!(launch.extent, Extent::IfShort(_)) && !setup.plan.is_last && loans.can_roll_back();
+        if is_too_long.get() || (is_stuck && may_hand_over) {
             (grid.restart, grid.stop) = (None, Some(Stop::TooLong));
         } else if (grid.restart.is_some() || launch.is_rehearsal()) && !loans.can_roll_back() {
             (grid.restart, grid.stop) = (None, Some(Stop::OutOfMemory));

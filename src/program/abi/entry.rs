@@ -100,6 +100,11 @@ extern "C" fn note_caller(resumes_at: u64, base: u64, first_argument: u64, has_p
     FIRST_ARGUMENT.set(first_argument);
 }
 
+/// For a function that is entered another way.
+pub fn set_caller(Frame { resumes_at, base }: Frame, first_argument: u64) {
+    note_caller(resumes_at, base, first_argument, false);
+}
+
 pub fn caller() -> Frame {
     CALLER.get()
 }
@@ -144,6 +149,11 @@ pub fn runtime() -> Held {
         let _ = THREAD_END.try_with(|_| ());
     }
     Held { runtime, _inside: Inside }
+}
+
+/// Whether this thread is in gpumem's own code, or in NVIDIA's driver on its behalf.
+pub fn is_inside_runtime() -> bool {
+    IS_INSIDE.get()
 }
 
 /// For what a signal's handler may do. `None` if one has interrupted the runtime on this thread, and so cannot enter it.

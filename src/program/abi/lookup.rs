@@ -26,9 +26,9 @@ const PER_THREAD_STREAM: u64 = 2;
 
 /// They ask only for the driver's cache of compiled code, and do without it.
 const COMPILERS: [&str; 2] = ["libnvrtc", "libnvJitLink"];
-const PRIVATE_TABLES: &str = "it has NVIDIA's own runtime inside it, or a closed library such as cuBLAS, and cannot be \
-    checked, since those use the driver's undocumented tables. Unless it needs such a library, rebuild it from clean \
-    under `gpumem exec`, or with `-cudart shared` and PTX";
+const PRIVATE_TABLES: &str = "it has NVIDIA's own runtime inside it, or a closed library, and cannot be checked, since \
+    those use the driver's undocumented tables. Rebuild it from clean under `gpumem exec`, which on a GPU also serves for \
+    cuBLAS, cuFFT, cuRAND and cuSPARSE, or else with `-cudart shared` and PTX";
 
 exports! {
     fn cuGetProcAddress(name: u64, out: u64, version: i32, flags: u64) -> u32 {

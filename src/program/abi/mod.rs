@@ -9,7 +9,9 @@ mod hooks;
 mod host_functions;
 mod internal;
 mod libc_calls;
+mod libraries;
 mod lookup;
 mod process;
 
+pub use entry::is_inside_runtime;
 pub use process::{CRASHES, INTERRUPT, Setup, install, when_first_called};

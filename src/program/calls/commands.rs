@@ -203,10 +203,7 @@ fn launch(caller: &mut Caller, launch: &Launch) -> Outcome {
 
     let work = caller.apply(launch.call(), &mut effect).expect("a launch is queued");
     let Caller { runtime, call_site, .. } = caller;
-    run.touched.retain(|touched| Some(touched.id) != runtime.code.grid_workspace);
-    for touched in &run.touched {
-        kernel::take_back(runtime, call_site, &work, launch, touched, &loaded);
-    }
+    kernel::take_back(runtime, call_site, &work, launch, &run, &loaded);
     if run.has_dropped_threads {
         let targets = kernel::within_reach(runtime, &launch.program, &launch.pointers);
         report::leave_unwritten(runtime, call_site.at, targets);
@@ -259,7 +256,8 @@ fn note_run(runtime: &mut Runtime, at: Site, launch: &Launch, run: &Run) {
     runtime.findings.report.is_repeatable &=
         !run.is_inexact && run.output.iter().filter(|&&byte| byte == b'\n').count() < 2;
     for lapse in &run.lapses {
-        runtime.findings.lapse(format!("`{name}` was not wholly checked: {}.", lapse.reason()));
+        let why = lapse.reason(|line| runtime.scene().site(Site::at_line(line)));
+        runtime.findings.lapse(format!("`{name}` was not wholly checked: {why}."));
     }
     let (how, why) = match &run.stop {
         None if run.has_dropped_threads && !runtime.findings.has_error() => {

@@ -8,6 +8,7 @@ pub mod copies;
 pub mod driver_memory;
 pub mod driver_modules;
 pub mod kernels;
+pub mod libraries;
 pub mod modules;
 pub mod queries;
 pub mod streams;

@@ -6,7 +6,7 @@ use super::blame::{self, UsedBy};
 use super::{lints, memory, order, places, pointers, report};
 use crate::device::{self, Cause, Job, Launch, Way};
 use crate::emulator::{
-    self, Found, KernelMistake, Memory, PointerOrigin, Program, Run, Touch, Touched, Use, Verb, place_of,
+    self, Found, KernelMistake, Lapse, Memory, PointerOrigin, Program, Run, Touch, Touched, Use, Verb, place_of,
 };
 use crate::explain::{InKernel, InProgram};
 use crate::program::call_site::CallSite;
@@ -24,7 +24,10 @@ pub fn run(runtime: &mut Runtime, command: &Launch, launch: &emulator::Launch, w
     let (program, budget) = (&command.program, &mut { runtime.budget });
     let (memory, cuda, mut host) = memory::split(runtime);
     let (run, way) = match &mut screening {
-        Some(screening) => screening.launch(Job { memory, cuda, backing: &mut host, program, launch, watch, budget }),
+        Some(screening) => {
+            let (backing, is_of_library) = (&mut host, command.is_of_library);
+            screening.launch(Job { memory, cuda, backing, program, launch, is_of_library, watch, budget })
+        }
         None => (memory.launch(cuda, &mut host, program, launch, watch, budget), Way::Emulated),
     };
     (runtime.budget, runtime.screening) = (*budget, screening);
@@ -54,13 +57,35 @@ pub fn take_back(
     call_site: &CallSite,
     work: &Queued,
     launch: &Launch,
-    touched: &Touched,
+    run: &Run,
     loaded: &[Option<Cause>],
 ) {
-    let named = launch.pointer_into(touched.id).unwrap_or_else(|| places::start_of(runtime, touched.id));
+    for touched in &run.touched {
+        if Some(touched.id) == runtime.code.grid_workspace {
+            continue;
+        } else if !run.lapses.contains(&Lapse::OnlyBounds) {
+            note_accesses(runtime, call_site, work, launch.pointer_into(touched.id), touched);
+        } else if !touched.written.is_empty() {
+            runtime.cuda.allocations[touched.id].last_write = Some(call_site.at);
+        }
+        runtime.device.memory.commit(touched, |mark| loaded[mark.value()?], Some(work.ticket));
+        lints::note_kernel_use(runtime, touched);
+        note_coverage(runtime, call_site, launch.shape, touched);
+    }
+}
+
+/// Holds what `work` touched against other work, and records it. `named` is the argument that points there, if any does.
+pub fn note_accesses(
+    runtime: &mut Runtime,
+    call_site: &CallSite,
+    work: &Queued,
+    named: Option<Pointer>,
+    touched: &Touched,
+) {
+    let named = named.unwrap_or_else(|| places::start_of(runtime, touched.id));
     let mut accesses = Vec::new();
     for (bytes, intent) in [(&touched.written, Intent::Write), (&touched.read, Intent::Read)] {
-        match is_scattered(bytes) {
+        match bytes.has_more_ranges_than(MAX_RANGES) {
             true => accesses.push((touched.access(named, &bytes.hull(), intent), Some(bytes))),
             false => accesses.extend(bytes.ranges().map(|range| (touched.access(named, &range, intent), None))),
         }
@@ -78,9 +103,6 @@ pub fn take_back(
             None => order::note(runtime, call_site, work, access),
         }
     }
-    runtime.device.memory.commit(touched, |mark| loaded[mark.value()?], Some(work.ticket));
-    lints::note_kernel_use(runtime, touched);
-    note_coverage(runtime, call_site, launch.shape, touched);
 }
 
 /// What a launch could have written: its arguments, its module's variables, and what pointers in those lead to.
@@ -98,10 +120,6 @@ pub fn within_reach(runtime: &Runtime, program: &Arc<Program>, pointers: &[(u32,
     reached.filter(|&id| allocations[id].is_live() && !runtime.is_elsewhere(id)).collect()
 }
 
-fn is_scattered(bytes: &ByteSet) -> bool {
-    bytes.ranges().nth(MAX_RANGES).is_some()
-}
-
 /// Notes a launch whose threads wrote one element each, and left the rest of the array undefined.
 fn note_coverage(
     runtime: &mut Runtime,
@@ -112,9 +130,7 @@ fn note_coverage(
     let Some(first) = written.ranges().next() else { return };
     let size = runtime.names.allocation(id).dtype.map_or(0, |dtype| dtype.size());
     let is_one_each = first == (0..shape.threads().saturating_mul(size) as usize) && written.ranges().nth(1).is_none();
-    let is_short = is_one_each
-        && shape.threads() > 1
-        && memory::is_all_undefined(runtime, Place::start_of(id).moved(first.end as i64), 1);
+    let is_short = is_one_each && shape.threads() > 1 && memory::is_undefined_at(runtime, id, first.end);
     runtime.record(id).partly_written_by = is_short.then_some((call_site.at, shape, size));
 }
 

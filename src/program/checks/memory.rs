@@ -47,6 +47,14 @@ pub fn is_all_undefined(runtime: &mut Runtime, from: Place, bytes: u64) -> bool 
     bytes > 0 && !any_piece(runtime, from, bytes, |piece| !piece.is_all_undefined())
 }
 
+/// It takes no trip to the GPU, since the device knows that of its own memory.
+pub fn is_undefined_at(runtime: &mut Runtime, id: AllocationId, at: usize) -> bool {
+    match runtime.device.memory.contents(id).filter(|_| !runtime.cuda.allocations[id].space.is_host_visible()) {
+        Some(contents) => contents.undefined.cause_at(at).is_some(),
+        None => is_all_undefined(runtime, Place::start_of(id).moved(at as i64), 1),
+    }
+}
+
 pub fn differ(runtime: &mut Runtime, places: [Place; 2], bytes: u64) -> bool {
     pieces(bytes).any(|(offset, bytes)| {
         let [a, b] = places.map(|place| load(runtime, place.moved(offset), bytes).to_vec());

@@ -8,7 +8,7 @@ mod profile;
 mod refusals;
 mod root;
 
-pub use profile::Profile;
+pub use profile::{Profile, unrecorded};
 pub use root::as_user_of;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, clap::ValueEnum, strum::Display)]

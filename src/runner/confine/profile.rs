@@ -2,6 +2,17 @@
 
 use std::os::fd::RawFd;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+pub static IS_PAUSED: AtomicBool = AtomicBool::new(false);
+
+/// What the sandbox refuses meanwhile, on any thread, is not put down to the program.
+pub fn unrecorded<T>(work: impl FnOnce() -> T) -> T {
+    IS_PAUSED.store(true, Relaxed);
+    let result = work();
+    IS_PAUSED.store(false, Relaxed);
+    result
+}
 
 #[derive(Clone, Copy)]
 pub enum Profile<'a> {

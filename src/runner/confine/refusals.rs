@@ -24,6 +24,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use libc::*;
 
+use super::profile::IS_PAUSED;
+
 pub const MARK_ARGUMENT: u8 = 5;
 pub const MARK: c_int = 0x6770_756d;
 
@@ -141,7 +143,8 @@ impl Watch {
     }
 
     fn record(&self, call: c_long, path: &CStr) {
-        if self.records.fetch_add(1, Relaxed) < MAX_RECORDS {
+        let is_programs = !IS_PAUSED.load(Relaxed) && !crate::program::is_inside_runtime();
+        if is_programs && self.records.fetch_add(1, Relaxed) < MAX_RECORDS {
             // SAFETY: the sandbox does not let it be closed.
             let log = unsafe { BorrowedFd::borrow_raw(self.log) };
             let _ =

@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 
 use crate::backend::Kind;
 use crate::runner::channel::Channel;
-use crate::runner::protocol::{FromProgram, Granted, LEAST_GRANT_BYTES};
+use crate::runner::protocol::{FromProgram, LEAST_GRANT_BYTES};
 
 /// By the shim's numbers.
 const KINDS: [Kind; 3] = [Kind::Device, Kind::Managed, Kind::Pinned];
@@ -38,10 +38,7 @@ pub fn install(channel: Channel) {
 #[unsafe(no_mangle)]
 extern "C" fn gpumem_reserve(pool: c_int, bytes: usize) -> c_int {
     let is_granted = with_spending(|Spending { channel, accounts, .. }| {
-        let ask = |bytes| {
-            channel.send(&FromProgram::Reserve(KINDS[pool as usize], bytes));
-            channel.receive().is_ok_and(|Granted(is_granted)| is_granted)
-        };
+        let ask = |bytes| channel.is_granted(&FromProgram::Reserve(KINDS[pool as usize], bytes));
         Some(accounts.get_mut(pool as usize)?.reserve(bytes as u64, ask))
     });
     is_granted.unwrap_or(false).into()

@@ -9,16 +9,21 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::ptr::null_mut;
+use std::time::Duration;
 
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use rustix::process::Resource;
 
 use super::exports;
+use crate::backend::card::OpenCard;
+use crate::backend::cuda::card::CudaCard;
+use crate::backend::{self, Kind};
+use crate::device::{Costs, Opener, Screening};
 use crate::program::{self, Files, Setup, Update, call_as_outermost};
 use crate::runner::allowance::{PROGRAM_FILE_BYTES, limit_new_threads, set_limit};
 use crate::runner::channel::{Channel, LastWord, end, out_of_the_way};
-use crate::runner::confine::{Profile, Sandbox};
-use crate::runner::protocol::{FromProgram, Job, Message, Run};
+use crate::runner::confine::{self, Profile, Sandbox};
+use crate::runner::protocol::{FromProgram, Job, Message, Run, Screen};
 use crate::runner::scratch::{REFUSALS_FILE, TEMPORARY_FOLDER, THREADS_FILE, WORKING_FOLDER};
 use crate::runner::shares;
 
@@ -37,14 +42,15 @@ pub fn run(sandbox: Sandbox, channel: &mut Channel) -> LastWord {
     lay_out_files(channel, &run, &folder.join(WORKING_FOLDER), &stdin)?;
     fs::create_dir(folder.join(TEMPORARY_FOLDER))?;
     let log = out_of_the_way(File::options().append(true).create(true).open(folder.join(REFUSALS_FILE))?)?;
-    let (gpu, mut publisher) = (check.is_none(), channel.try_clone()?);
+    let (gpu, mut publisher, asker) =
+        (check.is_none() || run.screen.is_some(), channel.try_clone()?, channel.try_clone()?);
     let share = check.as_ref().map(|_| shares::subscribe(&folder.join(THREADS_FILE))).transpose()?;
     set_limits(&run, gpu, sandbox)?;
     restore_defaults();
     let readable = &Vec::from_iter(run.cpp_library.take().into_iter().chain([library.clone(), stdin]));
-    let kept = &[channel.descriptor(), publisher.descriptor(), log.as_raw_fd()];
-    // The driver tries much that it can do without. The emulated run has the same host code, and no driver.
-    let refusals = (!gpu).then(|| log.as_raw_fd());
+    let kept = &[channel.descriptor(), publisher.descriptor(), asker.descriptor(), log.as_raw_fd()];
+    // The driver tries much that it can do without. The checked run has the same host code, and can tell the two apart.
+    let refusals = check.is_some().then(|| log.as_raw_fd());
     if let Err(reason) = sandbox.confine(Profile::Program { gpu, readable, folder, kept, refusals }) {
         return Ok(Message::SourceUnsupported(reason));
     }
@@ -63,7 +69,7 @@ pub fn run(sandbox: Sandbox, channel: &mut Channel) -> LastWord {
             let threads = move || if std::process::id() == own_id { share() } else { 1 };
             let (job, files) = *check;
             program::install(Setup {
-                screening: None,
+                screening: screening(run.screen, asker),
                 job,
                 files: Files::new(files),
                 publish: Box::new(publish),
@@ -78,6 +84,20 @@ pub fn run(sandbox: Sandbox, channel: &mut Channel) -> LastWord {
     let Err(reason) = installed.and_then(|()| call_main(&library, &run.files[0].0, &run.args));
     channel.send(&FromProgram::NotLoaded(reason));
     end()
+}
+
+/// Its context and its memory are asked of the server, when a launch first needs them.
+fn screening(screen: Option<Screen>, asker: Channel) -> Option<Screening> {
+    let open = screen.map(|Screen { ordinal, .. }| {
+        let mut asker = Some(asker);
+        Box::new(move || {
+            let asker = asker.take().and_then(|mut it| it.is_granted(&FromProgram::OpenGpu).then_some(it));
+            let mut asker = asker.ok_or(backend::Error::OutOfMemory)?;
+            let card = confine::unrecorded(|| CudaCard::open(None, ordinal))?;
+            Ok(OpenCard::new(card, Box::new(move |bytes| asker.is_granted(&FromProgram::Reserve(Kind::Device, bytes)))))
+        }) as Opener
+    });
+    Screening::unless_absent(open, Costs::USUAL.within(screen.map_or(Duration::MAX, |screen| screen.time)))
 }
 
 fn lay_out_files(channel: &mut Channel, run: &Run, folder: &Path, stdin: &Path) -> io::Result<()> {

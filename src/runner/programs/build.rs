@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 use crate::backend::Needs;
 use crate::engine::Owner;
@@ -36,6 +37,7 @@ impl Runners {
         let job = Job::Build(Box::new(Build { nvcc: nvcc.clone(), sources, architecture, time }));
         let mut process = self.assign(owner, job, Needs::default()).await?;
         let allowance = Allowance {
+            gpu_time: Duration::MAX,
             pid: process.pid,
             memory_bytes: BUILD_MEMORY_BYTES,
             granted_bytes: &AtomicU64::new(0),

@@ -9,6 +9,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use rustix::process::Pid;
@@ -21,6 +22,9 @@ pub struct Control {
     charge: Box<dyn Fn(i64) -> Result<()> + Send + Sync>,
     stage: watch::Sender<Stage>,
     is_stopped: watch::Sender<bool>,
+    is_observing: watch::Sender<bool>,
+    /// For the observed run to end, which is none of the emulated run's time.
+    is_waiting: AtomicBool,
 }
 
 /// How far a program has got. A run on a GPU tells nothing, so this follows the emulated one.
@@ -37,7 +41,21 @@ impl Control {
     /// `charge` is told of the bytes of output and of files that the server takes on or lets go, and may refuse.
     pub fn new(charge: impl Fn(i64) -> Result<()> + Send + Sync + 'static) -> Self {
         let (stage, is_stopped) = (watch::Sender::new(Stage::Building), watch::Sender::new(false));
-        Self { charge: Box::new(charge), stage, is_stopped }
+        let (is_observing, is_waiting) = (watch::Sender::new(false), AtomicBool::new(false));
+        Self { charge: Box::new(charge), stage, is_stopped, is_observing, is_waiting }
+    }
+
+    pub(super) async fn while_observing<T>(&self, run: impl Future<Output = T>) -> T {
+        self.is_observing.send_replace(true);
+        let ran = run.await;
+        self.is_observing.send_replace(false);
+        ran
+    }
+
+    pub(super) async fn wait_for_observed_run(&self) {
+        self.is_waiting.store(true, Relaxed);
+        let _ = self.is_observing.subscribe().wait_for(|&is_observing| !is_observing).await;
+        self.is_waiting.store(false, Relaxed);
     }
 
     pub fn stage(&self) -> Stage {
@@ -95,12 +113,16 @@ impl Clock {
         // Taking the program's files is the runner's work.
         let before = processor_time(pid).unwrap_or_default();
         let (mut used, mut asleep, mut last_look) = (Duration::ZERO, Duration::ZERO, Instant::now());
-        let mut emulating = Duration::ZERO;
+        let (mut emulating, mut asleep_in_launches) = (Duration::ZERO, Duration::ZERO);
         loop {
             tokio::time::sleep(PERIOD).await;
             let period = std::mem::replace(&mut last_look, Instant::now()).elapsed().min(LONGEST_PERIOD);
-            if !can_run(pid) {
+            if !can_run(pid) && !control.is_waiting.load(Relaxed) {
                 asleep += period;
+                // It may be waiting for the GPU.
+                if matches!(control.stage(), Stage::Running(Some(it)) if it.blocks_done < it.blocks) {
+                    asleep_in_launches += period;
+                }
             }
             let used_earlier = used;
             used = processor_time(pid).map_or(used, |time| time.saturating_sub(before));
@@ -112,7 +134,7 @@ impl Clock {
                 Stage::Running(Some(progress)) => progress.emulator_time,
                 _ => Duration::ZERO,
             };
-            if let Some(why) = self.excess(used + asleep, emulating) {
+            if let Some(why) = self.excess(used + asleep, emulating.saturating_add(asleep_in_launches)) {
                 return why;
             }
         }

@@ -4,32 +4,32 @@
 
 use std::io::ErrorKind;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::sync::Mutex;
 
 use super::control::{Control, Stage};
-use crate::backend::{DeviceInfo, Kind};
+use crate::backend::Kind;
 use crate::document::{self, cut_short};
 use crate::emulator::Side;
-use crate::engine::{Ledger, Owner, Pool, Reservation, room_on_device};
 use crate::explain::MemoryState;
 use crate::program::{Checked, Line};
 use crate::rules::Site;
-use crate::runner::pool::CONTEXT_BYTES;
-use crate::runner::protocol::{FromProgram, Granted, LEAST_GRANT_BYTES};
+use crate::runner::grants::Grants;
+use crate::runner::protocol::{FromProgram, Granted};
 use crate::runner::{Error, Result, frame};
 use crate::toolchain::program::SourceFile;
 use crate::worker::Worker;
 
 const MAX_QUOTED_CHARS: usize = 400;
 
-pub enum Listener<'a> {
-    Checker(Validator),
-    /// The runner holds the grants too, until it is reaped. The worker knows what the device has free.
-    Observer(Arc<Mutex<Grants>>, &'a Worker),
+pub struct Listener<'a> {
+    /// Only for the run on our own runtime.
+    pub validator: Option<Validator>,
+    /// The runner holds them too, until it is reaped.
+    pub grants: Arc<Mutex<Grants>>,
+    pub worker: &'a Worker,
 }
 
 #[derive(Default)]
@@ -56,99 +56,47 @@ impl Listener<'_> {
                 }
                 Err(_) => return Ok(()),
             };
-            match (self, message) {
+            match (&self.validator, message) {
                 (_, FromProgram::NotLoaded(why)) => {
                     let why = cut_short(&why, MAX_QUOTED_CHARS);
                     return Err(Error::SourceUnsupported(format!(
                         "the program was built, but cannot be loaded: {why}"
                     )));
                 }
-                (Self::Checker(validator), FromProgram::Checked(mut checked)) => {
+                (Some(validator), FromProgram::Checked(mut checked)) => {
                     validator.check(&checked).map_err(Error::InvalidReport)?;
                     validator.trim(&mut checked);
                     heard.has_failed_call = checked.has_failed_call;
                     heard.checked = Some(*checked);
                 }
-                (Self::Checker(_), FromProgram::Progress(mut progress)) => {
+                (Some(_), FromProgram::Progress(mut progress)) => {
                     progress.kernel = progress.kernel.map(|name| cut_short(&name, MAX_QUOTED_CHARS));
                     control.set_stage(Stage::Running(Some(progress)));
                 }
-                (Self::Checker(_), FromProgram::Forked) => heard.has_forked = true,
-                (Self::Observer(..), FromProgram::CallFailed) => heard.has_failed_call = true,
-                (Self::Observer(grants, worker), FromProgram::Reserve(kind, bytes)) if kind != Kind::Heap => {
-                    let granted = reserve(&mut *grants.lock().await, worker, kind, bytes).await?;
-                    // If it has gone, the next read tells.
-                    let _ = channel.write_all(&frame::encode(&granted)).await;
+                (Some(_), FromProgram::Forked) => heard.has_forked = true,
+                (Some(_), FromProgram::OpenGpu) => {
+                    // The observed run has the GPU, and the caller's budget, to itself.
+                    control.wait_for_observed_run().await;
+                    answer(channel, self.grants.lock().await.ask_for_context()).await;
                 }
-                (Self::Observer(grants, _), FromProgram::Release(kind)) => grants.lock().await.release(kind),
+                (None, FromProgram::CallFailed) => heard.has_failed_call = true,
+                (validator, FromProgram::Reserve(kind, bytes)) if may_reserve(kind, validator.is_some()) => {
+                    answer(channel, self.grants.lock().await.ask(self.worker, kind, bytes).await?).await;
+                }
+                (None, FromProgram::Release(kind)) => self.grants.lock().await.release(kind),
                 _ => return Err(Error::InvalidReport("it answered out of turn".into())),
             }
         }
     }
 }
 
-async fn reserve(grants: &mut Grants, worker: &Worker, kind: Kind, bytes: u64) -> Result<Granted> {
-    let mut free_bytes = None;
-    if grants.needs_free_bytes(kind) {
-        let answer = worker.call_patiently(|engine| engine.free_bytes()).await;
-        free_bytes = Some(answer.map_err(|error| Error::Failed(error.to_string()))?);
-    }
-    Ok(Granted(grants.reserve(kind, bytes, free_bytes)))
+fn may_reserve(kind: Kind, is_checker: bool) -> bool {
+    if is_checker { kind == Kind::Device } else { kind != Kind::Heap }
 }
 
-pub struct Grants {
-    ledger: Arc<Ledger>,
-    device: Arc<DeviceInfo>,
-    owner: Owner,
-    /// Oldest first.
-    held: Vec<(Kind, u64, Reservation)>,
-    /// Those of them that may be in host memory.
-    pub host_bytes: Arc<AtomicU64>,
-    /// Why the first was refused.
-    pub refusal: Option<String>,
-}
-
-impl Grants {
-    pub fn new(ledger: Arc<Ledger>, device: Arc<DeviceInfo>, owner: Owner) -> Self {
-        Self { ledger, device, owner, held: Vec::new(), host_bytes: Arc::default(), refusal: None }
-    }
-
-    /// Whether `reserve` has to be told what the device has free, which only managed memory makes necessary.
-    pub fn needs_free_bytes(&self, kind: Kind) -> bool {
-        kind == Kind::Managed || (kind == Kind::Device && self.ledger.gauge(Pool::Managed).used() > 0)
-    }
-
-    pub fn reserve(&mut self, kind: Kind, bytes: u64, free_bytes: Option<u64>) -> bool {
-        let outcome = self.try_reserve(kind, bytes.max(LEAST_GRANT_BYTES), free_bytes);
-        outcome.map_err(|why| self.refusal.get_or_insert(why)).is_ok()
-    }
-
-    fn try_reserve(&mut self, kind: Kind, bytes: u64, free_bytes: Option<u64>) -> std::result::Result<(), String> {
-        // First, so that two programs cannot both be given the same room.
-        let reservation =
-            self.ledger.reserve(Some(self.owner), &[(kind.into(), bytes)]).map_err(|it| it.to_string())?;
-        if let Some(free_bytes) = free_bytes {
-            let other_managed = self.ledger.gauge(Pool::Managed).used() - if kind == Kind::Managed { bytes } else { 0 };
-            // The program may not have made its context yet.
-            let room = room_on_device(&self.device, free_bytes, other_managed).saturating_sub(CONTEXT_BYTES);
-            if bytes > room {
-                return Err(crate::engine::Error::DeviceFull { kind, bytes, free_bytes: room }.to_string());
-            }
-        }
-        self.held.push((kind, bytes, reservation));
-        self.host_bytes.fetch_add(on_host(kind, bytes), Ordering::Relaxed);
-        Ok(())
-    }
-
-    pub fn release(&mut self, kind: Kind) {
-        if let Some(latest) = self.held.iter().rposition(|held| held.0 == kind) {
-            self.host_bytes.fetch_sub(on_host(kind, self.held.remove(latest).1), Ordering::Relaxed);
-        }
-    }
-}
-
-fn on_host(kind: Kind, bytes: u64) -> u64 {
-    if matches!(kind, Kind::Managed | Kind::Pinned) { bytes } else { 0 }
+async fn answer(channel: &mut BufReader<UnixStream>, granted: Granted) {
+    // If it has gone, the next read tells.
+    let _ = channel.write_all(&frame::encode(&granted)).await;
 }
 
 const MAX_FINDINGS: usize = 500;
@@ -254,49 +202,5 @@ fn keep_first<T>(items: &mut Vec<T>, most: usize, what: &str) -> Option<String> 
 fn shorten(text: &mut String, most_chars: usize) {
     if text.len() > most_chars {
         *text = cut_short(text, most_chars);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-
-    use super::*;
-    use crate::engine::Budget;
-
-    const GIB: u64 = 1 << 30;
-
-    fn grants() -> Grants {
-        let overall = [Pool::Total, Pool::Device, Pool::Managed].map(|pool| (pool, 100 * GIB)).into();
-        let budget = Budget { overall, per_owner: vec![(Pool::Device, 8 * GIB)], ..Budget::default() };
-        let device = Arc::new(crate::backend::cpu::describe());
-        Grants::new(Ledger::new(&budget, &device), device, Owner(0))
-    }
-
-    #[test]
-    fn a_program_is_held_to_its_callers_budget() {
-        let mut grants = grants();
-        let ledger = grants.ledger.clone();
-        assert!(grants.reserve(Kind::Device, 6 * GIB, None));
-        assert!(!grants.reserve(Kind::Device, 6 * GIB, None));
-        assert!(!grants.reserve(Kind::Device, u64::MAX, None));
-        assert!(grants.refusal.as_ref().unwrap().contains("--max-device-memory-per-token"));
-        grants.release(Kind::Device);
-        grants.release(Kind::Device);
-        assert!(grants.reserve(Kind::Device, 7 * GIB, None));
-        assert_eq!(ledger.gauge(Pool::Total).used(), 7 * GIB);
-        drop(grants);
-        assert_eq!(ledger.gauge(Pool::Total).used(), 0);
-    }
-
-    #[test]
-    fn managed_memory_counts_in_full_against_what_is_free() {
-        let (mut grants, free) = (grants(), Some(10 * GIB));
-        assert!(grants.needs_free_bytes(Kind::Managed) && !grants.needs_free_bytes(Kind::Device));
-        assert!(grants.reserve(Kind::Managed, 6 * GIB, free));
-        assert!(grants.needs_free_bytes(Kind::Device));
-        assert!(!grants.reserve(Kind::Managed, 4 * GIB, free));
-        assert!(!grants.reserve(Kind::Device, 4 * GIB, free));
-        assert!(grants.reserve(Kind::Managed, 3 * GIB, free));
-        assert_eq!(grants.ledger.gauge(Pool::Managed).used(), 9 * GIB);
     }
 }

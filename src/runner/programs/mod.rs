@@ -9,4 +9,4 @@ mod run;
 pub use build::Libraries;
 pub use control::{Control, Stage};
 pub use output::Printed;
-pub use run::{Ending, Input, Ran};
+pub use run::{Checking, Ending, Input, Ran};

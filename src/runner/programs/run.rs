@@ -5,25 +5,23 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use futures_util::TryFutureExt;
 use rustix::process::Pid;
 use tokio::io::AsyncWriteExt;
-use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use super::build::Libraries;
 use super::control::{Clock, Control, Stage};
-use super::listen::{Grants, Heard, Listener, Validator};
+use super::listen::{Heard, Listener, Validator};
 use super::output::{self, Printed, Written};
 use crate::backend::Needs;
 use crate::engine::{Owner, Pool};
 use crate::program::{Check, Checked, INTERRUPT, Origin, Silence};
 use crate::runner::allowance::{Allowance, Excess, Files, FolderLimit, PROGRAM_FILE_BYTES};
 use crate::runner::process::{Event, Process, signal_name};
-use crate::runner::protocol::{Job, Message, Run};
+use crate::runner::protocol::{Job, Message, Run, Screen};
 use crate::runner::scratch::{MEASURED_FOLDER, REFUSALS_FILE, WORKING_FOLDER};
 use crate::runner::shares::THREAD_BYTES;
 use crate::runner::{Error, Result, Runners};
@@ -38,6 +36,15 @@ const STOPPING_TIME: Duration = Duration::from_secs(3);
 const LOADING_TIME: Duration = Duration::from_secs(60);
 /// What may be mapped but not used, beyond `--program-memory`: shadow memory, threads' stacks, the driver's own.
 const UNTOUCHED_BYTES: u64 = 4 << 30;
+
+/// A checked run may have the GPU for so many times as long as an observed one.
+const GPU_TIME_RATIO: u32 = 20;
+
+pub struct Checking {
+    pub with_state: bool,
+    /// For its long launches.
+    pub may_use_gpu: bool,
+}
 
 pub struct Input {
     pub sources: Sources,
@@ -103,10 +110,13 @@ impl Runners {
         owner: Owner,
         libraries: &Libraries,
         input: &Arc<Input>,
-        with_state: bool,
+        worker: &Worker,
+        Checking { with_state, may_use_gpu }: Checking,
         control: &Control,
     ) -> Result<Ran> {
         let gpu = self.device.attributes.clone();
+        let screen = gpu.as_ref().filter(|_| may_use_gpu);
+        let screen = screen.map(|gpu| Screen { ordinal: gpu.ordinal, time: self.options.program_time() });
         let check = Check {
             kernels: libraries.built.kernels.clone(),
             cuda_major: libraries.nvcc.major,
@@ -119,12 +129,12 @@ impl Runners {
         };
         let files = Origin::Sent { built_in: libraries.built_in.clone(), files: input.sources.files.clone() };
         let for_threads = self.cores.threads() as u64 * THREAD_BYTES;
-        let job =
-            Job::Check(self.run_of(&libraries.checked, &libraries.nvcc, input, for_threads), Box::new((check, files)));
+        let run = Run { screen, ..*self.run_of(&libraries.checked, &libraries.nvcc, input, for_threads) };
+        let job = Job::Check(Box::new(run), Box::new((check, files)));
         control.set_stage(Stage::Waiting);
         let process = control.unless_stopped(self.assign(owner, job, Needs::default())).await?;
-        let listener = Listener::Checker(Validator::new(&input.sources.files, with_state));
-        self.follow(process, input, listener, &AtomicU64::new(0), control).await
+        let validator = Some(Validator::new(&input.sources.files, with_state));
+        self.follow(process, input, Listener { validator, grants: self.grants(owner), worker }, control).await
     }
 
     /// Runs the plain library on the GPU.
@@ -139,12 +149,12 @@ impl Runners {
         let may_be_granted =
             self.ledger.limit_for(owner, Pool::Managed).saturating_add(self.ledger.limit_for(owner, Pool::Pinned));
         let job = Job::Observe(self.run_of(&libraries.plain, &libraries.nvcc, input, may_be_granted));
-        let mut process = control.unless_stopped(self.assign(owner, job, Needs::default())).await?;
-        let grants = Grants::new(self.ledger.clone(), self.device.clone(), owner);
-        let (granted_bytes, grants) = (grants.host_bytes.clone(), Arc::new(Mutex::new(grants)));
-        process.hold(grants.clone());
-        let mut ran =
-            self.follow(process, input, Listener::Observer(grants.clone(), worker), &granted_bytes, control).await?;
+        let grants = self.grants(owner);
+        let run = async {
+            let process = control.unless_stopped(self.assign(owner, job, Needs::default())).await?;
+            self.follow(process, input, Listener { validator: None, grants: grants.clone(), worker }, control).await
+        };
+        let mut ran = control.while_observing(run).await?;
         let refusal = grants.lock().await.refusal.take();
         ran.notes.extend(refusal.map(|why| format!("On the GPU, an allocation was made to fail: {why}.")));
         Ok(ran)
@@ -158,6 +168,7 @@ impl Runners {
             stdin_bytes: input.stdin.len() as u64,
             args: input.args.clone(),
             data_bytes: self.program_memory_bytes.saturating_add(UNTOUCHED_BYTES).saturating_add(more_bytes),
+            screen: None,
         })
     }
 
@@ -166,19 +177,21 @@ impl Runners {
         mut process: Process,
         input: &Arc<Input>,
         listener: Listener<'_>,
-        granted_bytes: &AtomicU64,
         control: &Control,
     ) -> Result<Ran> {
+        process.hold(listener.grants.clone());
+        let granted_bytes = &listener.grants.lock().await.host_bytes.clone();
         load(&mut process, input).await?;
         let (pid, memory_bytes) = (process.pid, self.program_memory_bytes);
-        let is_emulated = matches!(listener, Listener::Checker(_));
+        let is_emulated = listener.validator.is_some();
         if is_emulated {
             control.set_stage(Stage::Running(None));
         }
         let path = process.folder.join(MEASURED_FOLDER);
         let folder = FolderLimit { path, given: input.count_files(), most_bytes: PROGRAM_FILE_BYTES };
         let emulator_threads = if is_emulated { self.cores.threads() as u64 - 1 } else { 0 };
-        let allowance = Allowance { pid, memory_bytes, granted_bytes, emulator_threads, folder };
+        let gpu_time = GPU_TIME_RATIO * self.options.program_time();
+        let allowance = Allowance { pid, memory_bytes, granted_bytes, emulator_threads, folder, gpu_time };
         let (child, channel) = process.parts();
         let (mut out_pipe, mut err_pipe) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
         let (mut stdout, mut stderr, mut heard) = (Printed::stdout(), Printed::stderr(), Heard::default());
@@ -290,7 +303,10 @@ async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static
 }
 
 fn killed_for(excess: Excess) -> Ending {
-    Ending::Limit { signal: signal_name(libc::SIGKILL), why: excess.to_string() }
+    match excess {
+        Excess::GpuTime(_) => Ending::Deadline(excess.to_string()),
+        _ => Ending::Limit { signal: signal_name(libc::SIGKILL), why: excess.to_string() },
+    }
 }
 
 fn ending_of(status: ExitStatus) -> Ending {

@@ -1,34 +1,39 @@
-//! Runs a custom kernel on the device, launch after launch, and words what it finds. Its memory is the caller's
-//! buffers, read from their files page by page, and its source's variables.
+//! Runs a custom kernel on the device, launch after launch, and words what it finds.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::fs::File;
+use std::io;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
+use super::buffers::{Buffers, CALLER};
 use super::request::{Array, CustomLaunch, Verdict};
 use crate::array::DType;
-use crate::backend::Kind;
-use crate::device::{Backing, Cause, Contents, DeviceMemory, Launch, Undefined, pieces};
-use crate::emulator::{self, EmulatorBudget, KernelMistake, MAX_OUTPUT_BYTES, Mark, Program, Run, Stop, Touched};
-use crate::explain::{
-    AllocationName, Finding, FindingKind, Lineage, Names, OperandName, RootCauses, Scene, Severity, TrafficByKernel,
-    Words, reinterpreted_argument,
+use crate::backend::card::CardMemory;
+use crate::device::{Cause, Costs, Launch, Screening, Way};
+use crate::emulator::{
+    EmulatorBudget, Extent, KernelMistake, Lapse, MAX_OUTPUT_BYTES, Mark, Program, Run, Stop, Touched,
 };
-use crate::rules::{
-    Allocation, AllocationId, ByteSet, Context, Mistake, Origin, Place, Platform, Pointer, Site, Space, StreamId, Type,
-};
-use crate::scenario::model::{launch_command, output_text};
-use crate::scenario::plan::{self, Argument};
-use crate::toolchain::{Compiled, FILE_NAME, Kernel};
+use crate::explain::{Finding, FindingKind, RootCauses, Severity, TrafficByKernel, Words, reinterpreted_argument};
+use crate::rules::{AllocationId, Mistake, Platform, Type};
+use crate::scenario::model::output_text;
+use crate::scenario::plan::Argument;
+use crate::toolchain::{Compiled, Kernel};
 
-/// There is only one place to be.
-const CALLER: Site = Site(0);
 /// No struct has this much padding in a row, unless it is aligned to more than a cache line.
 const OVER_ANY_PADDING_BYTES: usize = 128;
 
+/// What checks a custom kernel.
+pub enum Checker<'a> {
+    Emulator,
+    /// Likewise, but it leaves a long one to the GPU.
+    EmulatorIfShort,
+    /// With what `Buffers::bring_to_card` takes.
+    Gpu(Box<Screening>, &'a dyn Fn(&Array, &File) -> io::Result<CardMemory>),
+}
+
 struct Check<'a> {
+    checker: Checker<'a>,
     custom: &'a CustomLaunch,
     pointers: Vec<TypedPointer<'a>>,
     buffers: Buffers<'a>,
@@ -39,24 +44,27 @@ struct Check<'a> {
     verdict: Verdict,
 }
 
-/// `files` are those of the arrays that are given. `time_flag` names the flag that set the budget's deadline.
+/// `files` are those of the arrays that are given.
 pub fn check(
     custom: &CustomLaunch,
     (compiled, source): (&Compiled, &str),
     files: &[File],
     platform: Platform,
-    (mut budget, time_flag): (EmulatorBudget, &str),
-) -> std::io::Result<Verdict> {
+    (checker, mut budget): (Checker, EmulatorBudget),
+) -> io::Result<Verdict> {
     let mut buffers = Buffers::new(custom, files, platform, budget.memory_bytes);
+    if let Checker::Gpu(_, borrow) = checker {
+        buffers.bring_to_card(borrow)?;
+    }
     let program = buffers.load(compiled, source);
     let (causes, traffic, output, notes, verdict) = Default::default();
     let pointers = typed_pointers(custom, &compiled.kernels[&custom.launch.kernel]);
-    let mut check = Check { custom, pointers, buffers, causes, traffic, output, notes, verdict };
+    let mut check = Check { checker, custom, pointers, buffers, causes, traffic, output, notes, verdict };
     check.review_shape(platform, program.as_ref().ok());
     let no_parameters = || "its PTX has other parameters than its source".to_owned();
     match program.and_then(|program| check.buffers.command(&Arc::new(program)).ok_or_else(no_parameters)) {
         _ if check.verdict.is_refused => check.verdict.emulated.is_wholly_checked = true,
-        Ok(launch) => check.launch_all(&launch, &mut budget, time_flag),
+        Ok(launch) => check.launch_all(&launch, &mut budget),
         Err(why) => drop(check.notes.insert(format!("The kernel was not checked: {why}."))),
     }
     check.finish()
@@ -72,20 +80,28 @@ impl<'a> Check<'a> {
         }
     }
 
-    fn launch_all(&mut self, launch: &Launch, budget: &mut EmulatorBudget, time_flag: &str) {
+    fn launch_all(&mut self, launch: &Launch, budget: &mut EmulatorBudget) {
         let mut has_lapsed = false;
         for done in 0..self.custom.repeat {
-            let mut run = self.buffers.launch(launch, budget);
-            let has_error = self.note_mistakes(launch, &run);
+            let mut run = self.launch(launch, budget);
             self.traffic.add(&self.custom.launch.kernel, &run.traffic);
+            let is_too_much =
+                matches!(run.stop, Some(Stop::TooLong | Stop::OutOfTime | Stop::OutOfMemory | Stop::OutOfInstructions));
+            if is_too_much && matches!(self.checker, Checker::EmulatorIfShort) {
+                return self.verdict.is_left_to_gpu = true;
+            }
+            let has_error = self.note_mistakes(launch, &run);
             if self.output.len() <= MAX_OUTPUT_BYTES {
                 self.output.append(&mut run.take_output());
             }
             for lapse in &run.lapses {
-                self.notes.insert(format!("The kernel was not wholly checked: {}.", lapse.reason()));
+                self.notes.insert(format!(
+                    "The kernel was not wholly checked: {}.",
+                    lapse.reason(|line| format!("line {line}"))
+                ));
                 has_lapsed = true;
             }
-            if let Some(why) = self.why_unfinished(&run, has_error, time_flag) {
+            if let Some(why) = why_unfinished(&run, has_error) {
                 let which = if self.custom.repeat == 1 { "The kernel".into() } else { format!("Launch {}", done + 1) };
                 self.notes.insert(format!("{which} was not wholly checked: {why}."));
                 return;
@@ -96,6 +112,27 @@ impl<'a> Check<'a> {
             self.keep(run);
         }
         (self.verdict.emulated.is_wholly_checked, self.verdict.has_results) = (!has_lapsed, true);
+    }
+
+    fn launch(&mut self, launch: &Launch, budget: &mut EmulatorBudget) -> Run {
+        let (extent, screening) = match &mut self.checker {
+            Checker::Emulator => (Extent::Whole, None),
+            Checker::EmulatorIfShort => (Extent::IfShort(Costs::USUAL.of_move() / u64::from(self.custom.repeat)), None),
+            Checker::Gpu(screening, _) => (Extent::Whole, Some(&mut **screening)),
+        };
+        let (run, way) = self.buffers.launch(launch, extent, screening, budget);
+        match way {
+            Way::Emulated => {}
+            Way::EmulatedSince(why) => {
+                self.notes.insert(format!("It was emulated, and not checked on the GPU, since {why}."));
+            }
+            Way::Screened(gpu) => {
+                self.verdict.has_used_gpu |= gpu.is_some();
+                self.notes
+                    .extend(gpu.map(|gpu| format!("It was checked on the {gpu}, so its traffic is only a sample.")));
+            }
+        }
+        run
     }
 
     /// Says whether any is an error.
@@ -123,20 +160,8 @@ impl<'a> Check<'a> {
         self.custom.launch.handles().contains(&(handle, true)).then_some(handle)
     }
 
-    fn why_unfinished(&self, run: &Run, has_error: bool, time_flag: &str) -> Option<String> {
-        let withheld = self.custom.arrays.iter().filter(|array| !array.is_given);
-        let withheld = Vec::from_iter(withheld.map(|array| format!("`{}`", array.handle))).join(", ");
-        match &run.stop {
-            Some(Stop::OutOfMemory) if !withheld.is_empty() => {
-                Some(format!("some of its buffers are too large to be copied to the emulator ({withheld})"))
-            }
-            Some(Stop::Hangs) | None if has_error => None,
-            Some(stop) => Some(stop.reason(run.progress, time_flag)),
-            None => run.has_dropped_threads.then(|| Stop::Hangs.reason(run.progress, time_flag)),
-        }
-    }
-
     fn keep(&mut self, run: Run) {
+        let is_vague = run.lapses.contains(&Lapse::OnlyBounds);
         let is_computed_here = self.custom.arrays.iter().any(|array| array.is_returned);
         if run.is_inexact && is_computed_here {
             let note = "A GPU may give other bytes: the kernel uses approximate arithmetic, depends on the order \
@@ -156,7 +181,7 @@ impl<'a> Check<'a> {
                          reads memory that nothing has written."
                     ))
                 }
-                None if self.buffers.ids.contains(&id) && !written.is_empty() => {
+                None if self.buffers.ids.contains(&id) && !written.is_empty() && !is_vague => {
                     Some(format!("The kernel writes to `{name}` through a const pointer. That is not kept."))
                 }
                 _ => None,
@@ -165,7 +190,7 @@ impl<'a> Check<'a> {
         }
     }
 
-    fn finish(self) -> std::io::Result<Verdict> {
+    fn finish(self) -> io::Result<Verdict> {
         let Self { pointers, buffers, causes, traffic, output, notes, mut verdict, .. } = self;
         verdict.findings =
             pointers.iter().filter_map(TypedPointer::mismatch).chain(causes.findings(buffers.scene())).collect();
@@ -179,133 +204,12 @@ impl<'a> Check<'a> {
     }
 }
 
-pub struct Buffers<'a> {
-    custom: &'a CustomLaunch,
-    pub cuda: Context,
-    pub names: Names,
-    /// Of each array.
-    pub ids: Vec<AllocationId>,
-    files: Files<'a>,
-    pub memory: DeviceMemory,
-    /// What the launches have written, which goes back to the files.
-    pub written: HashMap<AllocationId, ByteSet>,
-}
-
-/// Of the arrays that are given.
-struct Files<'a>(HashMap<AllocationId, &'a File>);
-
-impl Backing for Files<'_> {
-    fn read(&mut self, _: &Context, id: AllocationId, at: usize, bytes: &mut [u8]) -> Option<Undefined> {
-        self.0.get(&id)?.read_exact_at(bytes, at as u64).ok().map(|()| Undefined::default())
-    }
-}
-
-impl<'a> Buffers<'a> {
-    pub fn new(custom: &'a CustomLaunch, files: &'a [File], platform: Platform, memory_bytes: u64) -> Self {
-        let mut memory = DeviceMemory::new(memory_bytes);
-        let (mut cuda, mut names) = (Context::new(platform), Names::new(|_| "the caller".into()));
-        let (mut ids, mut given, mut files) = (Vec::new(), HashMap::new(), files.iter());
-        for array in &custom.arrays {
-            let space = match array.kind {
-                Kind::Device | Kind::Heap => Space::Device,
-                Kind::Managed => Space::Managed,
-                Kind::Pinned => Space::Pinned,
-            };
-            let id = cuda.allocations.add(Allocation::new(space, array.bytes, Origin::Allocated(CALLER)));
-            names.name_allocation(
-                id,
-                AllocationName { name: array.handle.clone(), dtype: Some(Type::Number(array.dtype)) },
-            );
-            given.extend(array.is_given.then(|| files.next()).flatten().map(|file| (id, file)));
-            memory.add_unread(id, array.bytes as usize);
-            ids.push(id);
-        }
-        Self { custom, cuda, names, ids, files: Files(given), memory, written: HashMap::new() }
-    }
-
-    pub fn load(&mut self, compiled: &Compiled, source: &str) -> Result<Program, String> {
-        if let Some(why) = &compiled.why_no_ptx {
-            return Err(why.clone());
-        }
-        let mut place = |variable: emulator::GlobalVariable| {
-            let id = self.cuda.allocations.add(Allocation::new(
-                Space::Device,
-                variable.bytes.min(i64::MAX as u64),
-                Origin::Variable,
-            ));
-            self.names.name_allocation(id, AllocationName { name: variable.name, dtype: None });
-            self.memory.add(id, Contents::filled(self.cuda.allocations[id].bytes as usize, 0));
-            if variable.is_constant {
-                self.names.note_constant(id);
-            }
-            (id, None)
-        };
-        let loaded = emulator::load(&[&compiled.ptx], &emulator::SourceFile::only(FILE_NAME, source), &mut place);
-        let (program, initializers) = loaded.map_err(|error| format!("the emulator cannot load its PTX ({error})"))?;
-        for (id, first_bytes) in initializers {
-            let stored = self.memory.store(
-                &self.cuda,
-                &mut self.files,
-                Place::start_of(id),
-                &Contents::defined(first_bytes),
-                None,
-            );
-            stored.map_err(|_| "its variables take more memory than the emulator has")?;
-        }
-        Ok(program)
-    }
-
-    pub fn scene(&self) -> Scene<'_> {
-        Scene { names: &self.names, allocations: &self.cuda.allocations }
-    }
-
-    fn pointer(&mut self, written: &plan::Pointer) -> Pointer {
-        let lineage = Lineage(self.custom.index_of(written).unwrap_or(usize::MAX));
-        let name = OperandName { text: written.to_string(), lineage, held_by_variable: None };
-        Pointer { place: self.place(written), operand: self.names.add_operand(name) }
-    }
-
-    pub fn command(&mut self, program: &Arc<Program>) -> Option<Launch> {
-        let mut pointers = Vec::new();
-        for (_, field) in self.custom.launch.arguments.iter().flat_map(Argument::scalars) {
-            if let Argument::Pointer { pointer, .. } = field {
-                pointers.push(self.pointer(pointer));
-            }
-        }
-        launch_command(&self.custom.launch, program, StreamId::DEFAULT, pointers.into_iter(), &self.cuda.allocations)
-    }
-
-    pub fn launch(&mut self, launch: &Launch, budget: &mut emulator::EmulatorBudget) -> Run {
-        let Self { cuda, names, files, memory, .. } = self;
-        let first_new = cuda.allocations.next_id();
-        let run = memory.launch(cuda, files, &launch.program, &launch.for_emulator(CALLER), None, budget);
-        for (id, _) in cuda.allocations.since(first_new) {
-            names.name_heap_block(id);
-        }
-        run
-    }
-
-    /// Writes the arrays that are wanted back to their files.
-    pub fn return_results(&self) -> std::io::Result<()> {
-        let returned = self.custom.arrays.iter().zip(&self.ids).filter(|(array, _)| array.is_returned);
-        for (_, id) in returned {
-            let (Some(file), Some(written), Some(contents)) =
-                (self.files.0.get(id), self.written.get(id), self.memory.contents(*id))
-            else {
-                continue;
-            };
-            for pages in written.page_ranges() {
-                for (offset, bytes) in pieces((pages.end.min(contents.len()) - pages.start) as u64) {
-                    let at = pages.start + offset as usize;
-                    file.write_all_at(&contents.slice(at..at + bytes as usize).to_vec(), at as u64)?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn place(&self, pointer: &plan::Pointer) -> Place {
-        self.custom.index_of(pointer).map_or(Place::NULL, |index| Place::start_of(self.ids[index]))
+fn why_unfinished(run: &Run, has_error: bool) -> Option<String> {
+    let reason = |stop: &Stop| stop.reason(run.progress, "--scenario-timeout");
+    match &run.stop {
+        Some(Stop::Hangs) | None if has_error => None,
+        Some(stop) => Some(reason(stop)),
+        None => run.has_dropped_threads.then(|| reason(&Stop::Hangs)),
     }
 }
 

@@ -139,12 +139,20 @@ pub struct Verdict {
     pub is_refused: bool,
     /// Every launch ran to its end, so the results are there to be had.
     pub has_results: bool,
+    /// It is too much for the emulator, so nothing else here counts but the traffic of its first blocks.
+    pub is_left_to_gpu: bool,
+    pub has_used_gpu: bool,
 }
 
 impl Verdict {
     pub fn unchecked(why: &str) -> Self {
         let emulated = Emulated { notes: vec![format!("The kernel was not checked: {why}.")], ..Emulated::default() };
         Self { emulated, ..Self::default() }
+    }
+
+    /// A kernel that is known to hang would only hold the GPU until its deadline.
+    pub fn may_run(&self) -> bool {
+        !self.is_refused && !self.emulated.hangs
     }
 
     pub fn has_error(&self) -> bool {

@@ -126,7 +126,9 @@ fn emulate(
 fn note_run(step: &mut Step, launch: &SourceLaunch, run: &Run) {
     let emulation = &mut step.machine.emulation;
     emulation.traffic.add(&launch.kernel, &run.traffic);
-    emulation.lapses.extend(run.lapses.iter().map(|lapse| (step.at.into(), lapse.reason().into())));
+    emulation
+        .lapses
+        .extend(run.lapses.iter().map(|lapse| (step.at.into(), lapse.reason(|line| format!("line {line}")))));
     if run.is_inexact {
         emulation.first_inexact.get_or_insert(step.at.into());
     }

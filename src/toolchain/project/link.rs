@@ -1,5 +1,6 @@
 //! Stands in for `collect2`, which links: puts gpumem in the place of NVIDIA's runtime and driver, and adds the wrappers.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -8,6 +9,7 @@ use std::process::ExitStatus;
 use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSymbol, SymbolKind};
 
+use super::closed::{self, ClosedLibrary};
 use super::gcc::{driver, status_of};
 use super::wrappers::{self, RUNTIME};
 use crate::toolchain::program::instrument::{
@@ -38,7 +40,16 @@ pub fn run(wrappers: &Path, linker: &Path, given: Vec<OsString>) -> io::Result<E
         let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "_");
         OsString::from(format!("--defsym=\"{MARK_OF_PLAIN_INPUT}{name}\"=0"))
     }));
+    let (closed_functions, scratch) = (closed_functions(&given), tempfile::tempdir()?);
+    let stubs =
+        (!closed_functions.is_empty()).then(|| stubs(&closed_functions, wrappers, scratch.path())).transpose()?;
+    arguments.extend(closed_functions.iter().map(|name| format!("--wrap={name}").into()));
     for argument in given.into_iter().filter(|argument| !is_dropped(&argument.to_string_lossy())) {
+        // The static one would bring its kernels to our runtime.
+        let shared = library_in(&argument.to_string_lossy()).and_then(|name| {
+            Some(format!("-l{}", name.split_once("_static").filter(|_| ClosedLibrary::of(name).is_some())?.0))
+        });
+        let argument = shared.map_or(argument, OsString::from);
         // With a static libstdc++, the linker would leave out what only the wrappers call.
         if argument == "-lstdc++" {
             arguments.pop_if(|last| last == "-Bstatic");
@@ -50,7 +61,7 @@ pub fn run(wrappers: &Path, linker: &Path, given: Vec<OsString>) -> io::Result<E
         .iter()
         .position(|argument| ["-lgcc_s", "-lgcc", "-lc"].iter().any(|it| argument == it))
         .unwrap_or(arguments.len());
-    arguments.insert(end, support.into());
+    arguments.splice(end..end, stubs.into_iter().chain([support]).map(OsString::from));
     // Before every library, so that none is searched for what gpumem has.
     let libraries = wrappers.join("lib");
     arguments.insert(0, libraries.join(RUNTIME).into());
@@ -66,20 +77,57 @@ pub fn run(wrappers: &Path, linker: &Path, given: Vec<OsString>) -> io::Result<E
     status_of(linker, &arguments)
 }
 
-/// The name of an object file or an archive that the project made itself, as its relative path shows, but in a plain build.
-fn first_plain_input(arguments: &[OsString]) -> Option<String> {
+/// The paths of the object files and the archives.
+fn inputs(arguments: &[OsString]) -> impl Iterator<Item = String> {
     let words = || arguments.iter().filter_map(|argument| argument.to_str());
-    let with_option = |option| words().filter_map(move |word| word.strip_prefix(option));
-    let searched = with_option("-l").filter_map(|name| {
+    let with_option = move |option| words().filter_map(move |word| word.strip_prefix(option));
+    let searched = with_option("-l").filter_map(move |name| {
         let places = with_option("-L").flat_map(|folder| ["so", "a"].map(|end| format!("{folder}/lib{name}.{end}")));
         places.into_iter().find(|path| Path::new(path).exists())
     });
-    let mut inputs = words().map(String::from).chain(searched);
-    let plain = inputs.find(|path| {
-        let is_own = !path.starts_with(['/', '-']) && (path.ends_with(".o") || path.ends_with(".a"));
-        is_own && std::fs::read(path).is_ok_and(|bytes| has_plain_code(&bytes))
-    })?;
+    let all = words().map(String::from).chain(searched);
+    all.filter(|path| !path.starts_with('-') && (path.ends_with(".o") || path.ends_with(".a")))
+}
+
+/// The name of one that the project made itself, as its relative path shows, but in a plain build.
+fn first_plain_input(arguments: &[OsString]) -> Option<String> {
+    let mut own = inputs(arguments).filter(|path| !path.starts_with('/'));
+    let plain = own.find(|path| std::fs::read(path).is_ok_and(|bytes| has_plain_code(&bytes)))?;
     plain.rsplit('/').next().map(String::from)
+}
+
+/// Those that the inputs call, and do not define themselves.
+fn closed_functions(arguments: &[OsString]) -> BTreeSet<String> {
+    let is_closed = |argument: &str| library_in(argument).and_then(ClosedLibrary::of).is_some();
+    if !arguments.iter().any(|argument| is_closed(&argument.to_string_lossy())) {
+        return BTreeSet::new();
+    }
+    let [mut used, mut defined] = [BTreeSet::new(), BTreeSet::new()];
+    for bytes in inputs(arguments).filter(|path| !is_closed(path) && !is_dropped(path)).flat_map(std::fs::read) {
+        let members = ArchiveFile::parse(&*bytes)
+            .map(|it| Vec::from_iter(it.members().flatten().flat_map(|it| it.data(&*bytes))));
+        for file in members.unwrap_or(vec![&bytes]).into_iter().flat_map(object::File::parse) {
+            for symbol in file.symbols().filter(ObjectSymbol::is_global) {
+                let name = symbol.name().ok().filter(|name| ClosedLibrary::of(name).is_some());
+                if symbol.is_undefined() { &mut used } else { &mut defined }.extend(name.map(String::from));
+            }
+        }
+    }
+    // The project may have a variable such as `cublas_handle` in another of its libraries.
+    let is_theirs = |name: &&String| {
+        ClosedLibrary::of(name).is_some_and(|it| name[it.prefix.len()..].starts_with(char::is_uppercase))
+    };
+    used.difference(&defined).filter(is_theirs).cloned().collect()
+}
+
+fn stubs(functions: &BTreeSet<String>, wrappers: &Path, scratch: &Path) -> io::Result<PathBuf> {
+    let (source, object) = (scratch.join("stubs.s"), scratch.join("stubs.o"));
+    std::fs::write(&source, closed::stubs(functions, &wrappers.join("include")))?;
+    let status = driver()?.arg("-c").arg(source).arg("-o").arg(&object).status()?;
+    status
+        .success()
+        .then_some(object)
+        .ok_or_else(|| io::Error::other("its stubs for NVIDIA's libraries do not assemble"))
 }
 
 /// A compiler signs what it makes, and an assembler does not.
@@ -94,10 +142,15 @@ fn has_plain_code(bytes: &[u8]) -> bool {
     })
 }
 
-fn is_dropped(argument: &str) -> bool {
+/// As `m` for `-lm` or `/lib/libm.so.6`.
+fn library_in(argument: &str) -> Option<&str> {
     let file = argument.trim_start_matches("-l:").rsplit('/').next().and_then(|name| name.strip_prefix("lib"));
     let of_file = file.and_then(|name| name.split_once(".so").map(|it| it.0).or(name.strip_suffix(".a")));
-    let is_replaced = of_file.or(argument.strip_prefix("-l")).is_some_and(|library| REPLACED.contains(&library));
+    of_file.or(argument.strip_prefix("-l"))
+}
+
+fn is_dropped(argument: &str) -> bool {
+    let is_replaced = library_in(argument).is_some_and(|library| REPLACED.contains(&library));
     let is_of_sanitizer = argument.ends_with("san_preinit.o");
     is_replaced || is_of_sanitizer || DROPPED.contains(&argument) || argument.starts_with("--compress-debug-sections")
 }

@@ -1,12 +1,20 @@
 //! Any choice of an allocation's bytes, such as one member of each struct in an array.
 //!
 //! A run of full pages is one entry, a page that is partly in the set has a bit for each byte, and an empty page has
-//! nothing. So a set costs what is in it, wherever that lies.
+//! nothing. So a set costs what is in it, wherever that lies. Many partial pages that come from the GPU stay `Packed`.
+
+mod packed;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::ops::{Deref, Range};
+
+use self::packed::Packed;
 
 const PAGE_BYTES: usize = 4096;
+/// A run with no more partial pages than this is unpacked at once.
+const MAX_UNPACKED_PAGES: usize = if cfg!(test) { 1 } else { 32 };
 
 type Bits = [u64; PAGE_BYTES / 64];
 
@@ -20,6 +28,20 @@ enum Entry {
     Full(usize),
     /// One page, neither full nor empty.
     Partial(Box<Bits>),
+    /// Pages of any kind, but not all empty.
+    Packed(Box<Packed>),
+}
+
+/// What is read of an entry, or of one page of a packed one.
+enum Part<'a> {
+    Full(usize),
+    Partial(Page<'a>),
+}
+
+/// Like a `Cow`, but small, since sets are read at every launch.
+enum Page<'a> {
+    Kept(&'a Bits),
+    Unpacked(Box<Bits>),
 }
 
 impl ByteSet {
@@ -47,12 +69,25 @@ impl ByteSet {
         }
     }
 
+    /// Each bit stands for 2^`shift` bytes, up to 64. They cover whole pages from this one on, where the set has nothing.
+    pub fn insert_packed(&mut self, page: usize, shift: u32, words: Vec<u64>) {
+        let packed = Packed::new(shift, words);
+        match packed.has_more_partial_pages_than(MAX_UNPACKED_PAGES) {
+            true => drop(self.0.insert(page, Entry::Packed(Box::new(packed)))),
+            false => self.insert_parts(packed.parts(page, 0..usize::MAX)),
+        }
+    }
+
     pub fn insert_all(&mut self, other: &Self) {
-        for (&page, entry) in &other.0 {
-            match entry {
-                Entry::Full(end) => self.fill_pages(page..*end),
-                Entry::Partial(theirs) => {
-                    self.add_to_page(page, |bits| bits.iter_mut().zip(&**theirs).for_each(|(own, new)| *own |= new))
+        self.insert_parts(other.parts(0..usize::MAX));
+    }
+
+    fn insert_parts<'a>(&mut self, parts: impl Iterator<Item = (usize, Part<'a>)>) {
+        for (page, part) in parts {
+            match part {
+                Part::Full(end) => self.fill_pages(page..end),
+                Part::Partial(theirs) => {
+                    self.add_to_page(page, |bits| bits.iter_mut().zip(&*theirs).for_each(|(own, new)| *own |= new))
                 }
             }
         }
@@ -70,11 +105,22 @@ impl ByteSet {
     }
 
     pub fn remove_all(&mut self, other: &Self) {
-        for (page, entry) in other.entries(self.hull()) {
-            match entry {
-                Entry::Full(end) => self.clear_pages(page..*end),
-                Entry::Partial(theirs) => {
-                    self.take_from_page(page, |bits| bits.iter_mut().zip(&**theirs).for_each(|(own, old)| *own &= !old))
+        let hull = self.hull();
+        for (first, entry) in other.entries(hull.clone()) {
+            // Launch after launch touches much the same pages.
+            if let (Entry::Packed(theirs), Some(Entry::Packed(own))) = (entry, self.0.get_mut(&first))
+                && let Some(is_any_left) = own.remove_alike(theirs)
+            {
+                if !is_any_left {
+                    self.0.remove(&first);
+                }
+                continue;
+            }
+            for (page, part) in entry.parts(first, hull.clone()) {
+                match part {
+                    Part::Full(end) => self.clear_pages(page..end),
+                    Part::Partial(theirs) => self
+                        .take_from_page(page, |bits| bits.iter_mut().zip(&*theirs).for_each(|(own, old)| *own &= !old)),
                 }
             }
         }
@@ -82,11 +128,11 @@ impl ByteSet {
 
     /// Sets a bit for each of its bytes, as far as there are words.
     pub fn write_bits(&self, words: &mut [u64]) {
-        for (page, entry) in self.entries(0..words.len() * 64) {
+        for (page, part) in self.parts(0..words.len() * 64) {
             let words = words[page * PAGE_BYTES / 64..].iter_mut();
-            match entry {
-                Entry::Full(end) => words.take((end - page) * PAGE_BYTES / 64).for_each(|word| *word = u64::MAX),
-                Entry::Partial(bits) => words.zip(&**bits).for_each(|(word, bits)| *word = *bits),
+            match part {
+                Part::Full(end) => words.take((end - page) * PAGE_BYTES / 64).for_each(|word| *word = u64::MAX),
+                Part::Partial(bits) => words.zip(&*bits).for_each(|(word, bits)| *word = *bits),
             }
         }
     }
@@ -95,14 +141,17 @@ impl ByteSet {
         self.0.is_empty()
     }
 
+    pub fn has_more_ranges_than(&self, most: usize) -> bool {
+        let has_by_itself = |entry: &Entry| matches!(entry, Entry::Packed(it) if it.has_more_ranges_than(most));
+        self.0.values().take(most).any(has_by_itself) || self.ranges().nth(most).is_some()
+    }
+
     /// From its first byte to its last.
     pub fn hull(&self) -> Range<usize> {
         let end = self.0.last_key_value().map_or(0, |(page, entry)| match entry {
             Entry::Full(end) => end * PAGE_BYTES,
-            Entry::Partial(bits) => {
-                let word = bits.iter().rposition(|word| *word != 0).unwrap_or(0);
-                page * PAGE_BYTES + word * 64 + 64 - bits[word].leading_zeros() as usize
-            }
+            Entry::Partial(bits) => page * PAGE_BYTES + end_of_bits(&**bits),
+            Entry::Packed(packed) => page * PAGE_BYTES + packed.end(),
         });
         self.first_in(0..end).unwrap_or(0)..end
     }
@@ -127,21 +176,25 @@ impl ByteSet {
         ranges.map(move |range| std::mem::replace(&mut start, range.end)..range.start).filter(|gap| !gap.is_empty())
     }
 
-    /// As `ranges`, with each widened to whole pages.
+    /// As `ranges`, with each widened to whole pages, or to a whole packed run.
     pub fn page_ranges(&self) -> impl Iterator<Item = Range<usize>> {
-        joined(self.0.iter().map(|(&page, entry)| entry.bytes(page)))
+        joined(self.0.iter().map(|(&page, entry)| page * PAGE_BYTES..entry.end(page) * PAGE_BYTES))
     }
 
     pub fn first_shared_with(&self, other: &Self) -> Option<usize> {
         let (small, large) = if self.0.len() <= other.0.len() { (self, other) } else { (other, self) };
-        small.0.iter().find_map(|(&page, entry)| {
-            let Entry::Partial(own) = entry else { return large.first_in(entry.bytes(page)) };
-            let offset = match large.entries(entry.bytes(page)).next()?.1 {
-                Entry::Full(_) => find_bit(own, 0, true),
-                Entry::Partial(theirs) => find_bit(&std::array::from_fn(|word| own[word] & theirs[word]), 0, true),
+        small.parts(large.hull()).find_map(|(page, part)| {
+            let Part::Partial(own) = &part else { return large.first_in(part.bytes(page)) };
+            let offset = match large.parts(part.bytes(page)).next()?.1 {
+                Part::Full(_) => find_bit(own, 0, true),
+                Part::Partial(theirs) => find_bit(&std::array::from_fn(|word| own[word] & theirs[word]), 0, true),
             };
             (offset < PAGE_BYTES).then_some(page * PAGE_BYTES + offset)
         })
+    }
+
+    fn parts(&self, bytes: Range<usize>) -> impl Iterator<Item = (usize, Part<'_>)> {
+        self.entries(bytes.clone()).flat_map(move |(first, entry)| entry.parts(first, bytes.clone()))
     }
 
     /// The entries whose pages overlap these bytes.
@@ -154,13 +207,13 @@ impl ByteSet {
 
     /// As `ranges_in`, but a range may be cut where an entry ends.
     fn pieces(&self, within: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-        self.entries(within.clone()).flat_map(move |(page, entry)| {
-            let all = entry.bytes(page);
+        self.parts(within.clone()).flat_map(move |(page, part)| {
+            let all = part.bytes(page);
             let (mut at, end) = (all.start.max(within.start), all.end.min(within.end));
             std::iter::from_fn(move || {
-                let piece = match entry {
-                    Entry::Full(_) => at..end,
-                    Entry::Partial(bits) => {
+                let piece = match &part {
+                    Part::Full(_) => at..end,
+                    Part::Partial(bits) => {
                         let start = find_bit(bits, at - all.start, true);
                         all.start + start..end.min(all.start + find_bit(bits, start, false))
                     }
@@ -181,9 +234,12 @@ impl ByteSet {
         let bits = match nearest {
             Some((_, Entry::Full(end))) if page < *end => return,
             Some((first, Entry::Partial(bits))) if first == page => bits,
+            Some((first, Entry::Packed(packed))) if page < first + packed.pages() => {
+                return self.unpack_and_add(page, add);
+            }
             _ => match self.0.entry(page).or_insert(Entry::Partial(Box::new([0; _]))) {
                 Entry::Partial(bits) => bits,
-                Entry::Full(_) => return,
+                Entry::Full(_) | Entry::Packed(_) => return,
             },
         };
         add(bits);
@@ -192,7 +248,24 @@ impl ByteSet {
         }
     }
 
+    #[cold]
+    fn unpack_and_add(&mut self, page: usize, add: impl FnOnce(&mut Bits)) {
+        self.unpack_around(page);
+        self.add_to_page(page, add);
+    }
+
+    /// A packed run is never changed in part.
+    fn unpack_around(&mut self, page: usize) {
+        if let Some((&first, Entry::Packed(packed))) = self.0.range(..=page).next_back()
+            && page < first + packed.pages()
+            && let Some(entry) = self.0.remove(&first)
+        {
+            self.insert_parts(entry.parts(first, 0..usize::MAX));
+        }
+    }
+
     fn take_from_page(&mut self, page: usize, take: impl FnOnce(&mut Bits)) {
+        self.unpack_around(page);
         if matches!(self.0.range(..=page).next_back(), Some((_, Entry::Full(end))) if page < *end) {
             self.clear_pages(page..page + 1);
             self.0.insert(page, Entry::Partial(Box::new([u64::MAX; _])));
@@ -218,6 +291,11 @@ impl ByteSet {
     }
 
     fn clear_pages(&mut self, pages: Range<usize>) {
+        for edge in [pages.start, pages.end] {
+            if !self.0.contains_key(&edge) {
+                self.unpack_around(edge);
+            }
+        }
         let mut last_end = 0;
         if let Some((_, Entry::Full(end))) = self.0.range_mut(..pages.start).next_back() {
             last_end = *end;
@@ -243,12 +321,45 @@ impl From<Range<usize>> for ByteSet {
 impl Entry {
     /// The page after its last.
     fn end(&self, first: usize) -> usize {
-        if let Self::Full(end) = self { *end } else { first + 1 }
+        match self {
+            Self::Full(end) => *end,
+            Self::Partial(_) => first + 1,
+            Self::Packed(packed) => first + packed.pages(),
+        }
     }
 
-    fn bytes(&self, first: usize) -> Range<usize> {
-        first * PAGE_BYTES..self.end(first) * PAGE_BYTES
+    /// Of a packed one, only those that overlap these bytes.
+    fn parts(&self, first: usize, bytes: Range<usize>) -> impl Iterator<Item = (usize, Part<'_>)> {
+        let (whole, packed) = match self {
+            Self::Full(end) => (Some(Part::Full(*end)), None),
+            Self::Partial(bits) => (Some(Part::Partial(Page::Kept(bits))), None),
+            Self::Packed(packed) => (None, Some(packed.parts(first, bytes))),
+        };
+        whole.map(|part| (first, part)).into_iter().chain(packed.into_iter().flatten())
     }
+}
+
+impl Deref for Page<'_> {
+    type Target = Bits;
+
+    fn deref(&self) -> &Bits {
+        match self {
+            Self::Kept(bits) => bits,
+            Self::Unpacked(bits) => bits,
+        }
+    }
+}
+
+impl Part<'_> {
+    fn bytes(&self, first: usize) -> Range<usize> {
+        let end = if let Self::Full(end) = self { *end } else { first + 1 };
+        first * PAGE_BYTES..end * PAGE_BYTES
+    }
+}
+
+/// The number of the bit after the last that is set.
+fn end_of_bits(words: &[u64]) -> usize {
+    words.iter().rposition(|word| *word != 0).map_or(0, |last| last * 64 + 64 - words[last].leading_zeros() as usize)
 }
 
 /// The numbers of the whole pages in a range, and the bytes before and after them.
@@ -291,67 +402,4 @@ fn joined(pieces: impl Iterator<Item = Range<usize>>) -> impl Iterator<Item = Ra
         }
         Some(range)
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    const LEN: usize = 6 * PAGE_BYTES;
-
-    /// Ends fall on and beside the edges of words and pages.
-    fn range() -> impl Strategy<Value = Range<usize>> {
-        let end = || (0..6_usize, prop::sample::select(vec![0, 0, 1, 63, 64, 130, 4095]));
-        (end(), end()).prop_map(|ends| {
-            let [a, b] = [ends.0, ends.1].map(|(page, offset)| page * PAGE_BYTES + offset);
-            a.min(b)..a.max(b)
-        })
-    }
-
-    fn set() -> impl Strategy<Value = (ByteSet, Vec<bool>)> {
-        prop::collection::vec((range(), 0..3, any::<u64>()), 0..8).prop_map(|changes| {
-            let (mut set, mut flags) = (ByteSet::default(), vec![false; LEN]);
-            for (range, how, mask) in changes {
-                let at = range.start / 64 * 64;
-                match how {
-                    0 => (set.insert(range.clone()), flags[range].fill(true)),
-                    1 => (set.remove(range.clone()), flags[range].fill(false)),
-                    _ => {
-                        (set.insert_masks(at, &[mask]), (0..64).for_each(|bit| flags[at + bit] |= mask >> bit & 1 == 1))
-                    }
-                };
-            }
-            (set, flags)
-        })
-    }
-
-    fn runs(within: Range<usize>, has: impl Fn(usize) -> bool) -> Vec<Range<usize>> {
-        joined(within.filter(|&at| has(at)).map(|at| at..at + 1)).collect()
-    }
-
-    proptest! {
-        #[test]
-        fn it_agrees_with_a_flag_for_each_byte((set, flags) in set(), (other, theirs) in set(), within in range()) {
-            let all = runs(0..LEN, |at| flags[at]);
-            prop_assert_eq!(set.is_empty(), all.is_empty());
-            prop_assert_eq!(set.hull(), all.first().map_or(0..0, |first| first.start..all[all.len() - 1].end));
-            prop_assert_eq!(Vec::from_iter(set.ranges_in(within.clone())), runs(within.clone(), |at| flags[at]));
-            prop_assert_eq!(Vec::from_iter(set.gaps(within.clone())), runs(within, |at| !flags[at]));
-            prop_assert_eq!(set.first_shared_with(&other), (0..LEN).find(|&at| flags[at] && theirs[at]));
-            let (mut union, mut rest) = (set.clone(), set);
-            union.insert_all(&other);
-            rest.remove_all(&other);
-            prop_assert_eq!(Vec::from_iter(union.ranges()), runs(0..LEN, |at| flags[at] || theirs[at]));
-            prop_assert_eq!(Vec::from_iter(rest.ranges()), runs(0..LEN, |at| flags[at] && !theirs[at]));
-        }
-    }
-
-    #[test]
-    fn full_pages_are_one_entry_however_they_were_filled() {
-        let mut set = ByteSet::from(1 << 40..1 << 41);
-        (0..LEN).step_by(64).for_each(|at| set.insert_masks((1 << 41) + at, &[u64::MAX]));
-        assert_eq!((set.0.len(), set.hull()), (1, 1 << 40..(1 << 41) + LEN));
-    }
 }

@@ -1,0 +1,258 @@
+//! Calls of closed libraries, such as cuBLAS. They run on the real GPU, at once, on the arrays that they are given.
+//!
+//! What one reads is not known, but for the first byte at each of its inputs. What it wrote shows afterwards. So it takes
+//! its place in the order of streams, and what it writes is defined, but its own kernels are not checked.
+
+use std::collections::BTreeMap;
+
+use super::call::Caller;
+use super::streams;
+use crate::backend;
+use crate::device::Loan;
+use crate::emulator::{self, Touched, place_at};
+use crate::program::checks::{kernel, lints, memory, places, report};
+use crate::program::codes::{Code, Outcome};
+use crate::program::findings::Stopped;
+use crate::program::host::{loader, raw};
+use crate::program::state::Runtime;
+use crate::rules::{Access, Agent, AllocationId, Call, Effect, Place, StreamId, check_access};
+use crate::toolchain::project::{CLOSED_LIBRARIES, ClosedLibrary, Parameter};
+
+/// Parts of the names of functions that queue no work, unless they are among `COPIES`.
+const SETTING_UP: [&str; 4] = ["Create", "Destroy", "Set", "Get"];
+const COPIES: [&str; 4] = ["SetVector", "SetMatrix", "GetVector", "GetMatrix"];
+/// Of those that may wait for their stream, to give a result on the host or because they are documented to.
+const WAITING: [&str; 9] = ["dot", "nrm2", "asum", "amax", "amin", "rotg", "rotmg", "cublasdestroy", "cusparse"];
+/// Of a batch.
+const MAX_POINTERS: u64 = 1 << 20;
+
+/// One call, with its arguments as words.
+struct LibraryCall<'c, 'r> {
+    caller: &'c mut Caller<'r>,
+    library: &'static ClosedLibrary,
+    /// The places that it is given to read.
+    inputs: Vec<Place>,
+    /// All that it is given, each with whether it may be written.
+    given: BTreeMap<AllocationId, bool>,
+    /// What a translated argument points to on the host.
+    attribute: Box<u64>,
+}
+
+/// Whether this process has loaded one.
+pub fn has_closed_library() -> bool {
+    let is_closed = |file: &str| file.strip_prefix("lib").and_then(ClosedLibrary::of).is_some();
+    loader::all().iter().any(|module| is_closed(&module.name()))
+}
+
+/// `real` calls the library's own function.
+pub fn call(caller: &mut Caller, parameters: &[Parameter], given: &[u64], real: impl FnOnce(&[u64])) -> Outcome {
+    let (name, at) = (caller.call_site.callee, caller.call_site.at);
+    let library = ClosedLibrary::of(name).unwrap_or(&CLOSED_LIBRARIES[0]);
+    // cuFFT's handles are ints.
+    let handle = (library.prefix, given[0] as u32);
+    let named_stream = parameters.iter().position(|it| *it == Parameter::Stream).map(|index| given[index]);
+    let own_stream = caller.runtime.libraries.streams.get(&handle).copied();
+    let stream = named_stream.or(own_stream).unwrap_or(0);
+
+    let Some(mut screening) = caller.runtime.screening.take() else {
+        let why = format!("{name} is {}'s, which runs only on a GPU, and not with --predict", library.name);
+        report::stop(caller.runtime, Stopped::Unchecked, at, &why)
+    };
+    let mut call = LibraryCall { caller, library, inputs: Vec::new(), given: BTreeMap::new(), attribute: Box::new(0) };
+    let outcome = match screening.loan(&call.caller.runtime.cuda) {
+        Ok(loan) => call.run(loan, parameters, given, stream, real),
+        Err(why) => report::stop(caller.runtime, Stopped::Unchecked, at, &format!("{name} needs a GPU, but {why}")),
+    };
+    caller.runtime.screening = Some(screening);
+
+    let libraries = &mut caller.runtime.libraries;
+    if name.ends_with("SetStream") {
+        libraries.streams.insert(handle, stream);
+    } else if name.contains("Destroy") {
+        libraries.streams.remove(&handle);
+    } else if let Some(index) = parameters.iter().position(|it| *it == Parameter::PointerToStream) {
+        caller.give_unless_null(given[index], stream)?;
+    }
+    caller.runtime.libraries.has_host_generator |= name == "curandCreateGeneratorHost";
+    outcome
+}
+
+impl LibraryCall<'_, '_> {
+    fn has(&self, parts: &[&str]) -> bool {
+        parts.iter().any(|part| self.caller.call_site.callee.contains(part))
+    }
+
+    fn run(
+        &mut self,
+        mut loan: Loan,
+        parameters: &[Parameter],
+        given: &[u64],
+        stream: u64,
+        real: impl FnOnce(&[u64]),
+    ) -> Outcome {
+        let is_work = self.has(&COPIES) || !self.has(&SETTING_UP);
+        self.check_pointers(parameters, given)?;
+        let stream = if is_work { Some(streams::resolve(self.caller, stream)?) } else { None };
+        let written = self.translate(&mut loan, parameters, given, is_work).and_then(|arguments| {
+            let (memory, cuda, mut host) = memory::split(self.caller.runtime);
+            loan.run((memory, cuda, &mut host), || real(&arguments))
+        });
+        let (name, at) = (self.caller.call_site.callee, self.caller.call_site.at);
+        let written = written.unwrap_or_else(|error| {
+            let why = format!(
+                "{name} failed on the GPU ({error}). It may have been given a host pointer, or too short an array"
+            );
+            report::stop(self.caller.runtime, Stopped::Unchecked, at, &why)
+        });
+        if self.has(&["Get"]) {
+            self.translate_back(&loan, parameters, given);
+        }
+        if !loan.is_empty() && (is_work || !written.is_empty()) {
+            let stream = stream.unwrap_or(StreamId::DEFAULT);
+            self.take_back(written, stream);
+        }
+        let waits = WAITING.iter().any(|part| name.to_lowercase().contains(part))
+            || (self.has(&COPIES) && !name.ends_with("Async"))
+            || self.caller.runtime.libraries.has_host_generator;
+        match stream {
+            _ if !waits => Ok(()),
+            Some(stream) => self.caller.make(Call::StreamSync(stream)).map(drop),
+            None => self.caller.make(Call::DeviceSync).map(drop),
+        }
+    }
+
+    /// The library would be given the emulator's address of memory that has been freed.
+    fn check_pointers(&mut self, parameters: &[Parameter], given: &[u64]) -> Outcome {
+        let pointers =
+            parameters.iter().zip(given).filter(|(it, _)| !matches!(it, Parameter::Plain | Parameter::Stream));
+        for (_, &address) in pointers {
+            let allocations = &self.caller.runtime.cuda.allocations;
+            let id = place_at(address, allocations).and_then(Place::allocation);
+            if id.is_some_and(|id| !allocations[id].is_live() && !allocations[id].is_unmapped_for_kernels()) {
+                let (pointer, mut effect) = (self.caller.pointer(usize::MAX, address), Effect::default());
+                check_access(&self.caller.runtime.cuda, &Access::read(Agent::Driver, pointer, 1), &mut effect);
+                self.caller.judge(&effect)?;
+                return Err(Code::InvalidValue);
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the arguments that the library is to have, and lends it all that it may reach through them.
+    fn translate(
+        &mut self,
+        loan: &mut Loan,
+        parameters: &[Parameter],
+        given: &[u64],
+        is_work: bool,
+    ) -> backend::Result<Vec<u64>> {
+        let mut arguments = given.to_vec();
+        for (argument, parameter) in arguments.iter_mut().zip(parameters) {
+            *argument = match parameter {
+                Parameter::Plain | Parameter::PointerToStream => continue,
+                // Its work is over by the time it returns, so one stream serves for all.
+                Parameter::Stream => 0,
+                Parameter::Input | Parameter::Output => self.lend(loan, *argument, *parameter == Parameter::Output)?,
+                Parameter::Inputs | Parameter::Outputs => {
+                    self.lend_all(loan, *argument, *parameter == Parameter::Outputs)?
+                }
+            };
+        }
+        // Such an attribute as the bias is a pointer, and is passed by its address and its size.
+        if let (true, [.., value, 8]) = (self.has(&["SetAttribute"]), &mut arguments[..parameters.len()])
+            && *value != 0
+        {
+            *self.attribute = self.lend(loan, raw::read(*value), true)?;
+            *value = std::ptr::from_ref(&*self.attribute).addr() as u64;
+        }
+        // Descriptors and handles keep pointers for later calls, and cuSPARSE keeps its buffers too.
+        let Runtime { libraries, cuda, .. } = &mut *self.caller.runtime;
+        let kept = libraries.kept.entry(self.library.prefix).or_default();
+        kept.retain(|&id, _| cuda.allocations[id].is_live());
+        if !is_work || self.library.prefix == "cusparse" {
+            self.given.iter().for_each(|(&id, &may_write)| *kept.entry(id).or_default() |= may_write);
+        }
+        for (&id, &may_write) in kept.iter().filter(|_| is_work) {
+            loan.lend(cuda, Place::start_of(id), may_write)?;
+        }
+        self.inputs.retain(|_| is_work);
+        Ok(arguments)
+    }
+
+    /// An address of the host's own stays as it is.
+    fn lend(&mut self, loan: &mut Loan, address: u64, may_write: bool) -> backend::Result<u64> {
+        let cuda = &self.caller.runtime.cuda;
+        let Some(place) = place_at(address, &cuda.allocations) else { return Ok(address) };
+        let Some((id, real)) = place.allocation().zip(loan.lend(cuda, place, may_write)?) else { return Ok(address) };
+        *self.given.entry(id).or_default() |= may_write;
+        self.inputs.extend((!may_write).then_some(place));
+        Ok(real)
+    }
+
+    /// For the address of pointers. How many there are is not known, so all are taken up to the first that is none.
+    fn lend_all(&mut self, loan: &mut Loan, address: u64, may_write: bool) -> backend::Result<u64> {
+        let allocations = &self.caller.runtime.cuda.allocations;
+        let place = place_at(address, allocations)
+            .filter(|it| allocations.of(*it).is_some_and(|it| !it.is_unmapped_for_kernels()));
+        let Some((place, table)) = place.and_then(|place| Some((place, allocations.of(place)?))) else {
+            return Ok(address);
+        };
+        let bytes = ((table.bytes - place.offset).max(0) as u64).min(8 * MAX_POINTERS);
+        let (words, known) = (memory::load(self.caller.runtime, place, bytes).to_vec(), self.inputs.len());
+        let mut real = Vec::new();
+        for pointer in words.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)) {
+            if emulator::place_of(pointer, &self.caller.runtime.cuda.allocations).is_none() {
+                break;
+            }
+            real.push(self.lend(loan, pointer, may_write)?);
+        }
+        // Only the first is sure to be used.
+        self.inputs.truncate(known + 1);
+        self.inputs.push(place);
+        loan.table(&real)
+    }
+
+    /// For the pointers that a descriptor gives back.
+    fn translate_back(&mut self, loan: &Loan, parameters: &[Parameter], given: &[u64]) {
+        let outputs =
+            parameters.iter().zip(given).filter(|(it, _)| matches!(it, Parameter::Inputs | Parameter::Outputs));
+        for (_, &out) in outputs.filter(|(_, out)| raw::is_mapped(**out)) {
+            if let Some((id, place)) =
+                loan.place_of(raw::read(out)).and_then(|place| Some((place.allocation()?, place)))
+            {
+                let start = places::address_of(self.caller.runtime, id);
+                raw::write(out, start.wrapping_add_signed(place.offset));
+            }
+        }
+    }
+
+    fn take_back(&mut self, written: Vec<Touched>, stream: StreamId) {
+        let mut all = BTreeMap::from_iter(written.into_iter().map(|mut touched| {
+            // It may have been an update.
+            let first = touched.written.hull().start;
+            touched.read.insert(first..first + 1);
+            (touched.id, touched)
+        }));
+        for Place { base, offset } in std::mem::take(&mut self.inputs) {
+            let (place, allocations) = (Place { base, offset }, &self.caller.runtime.cuda.allocations);
+            if let Some(id) = place.allocation().filter(|&id| allocations[id].whole().contains(&offset)) {
+                let touched = all.entry(id).or_insert(Touched { is_only_atomic: false, ..Touched::nowhere(id) });
+                touched.read.insert(offset as usize..offset as usize + 1);
+            }
+        }
+        let work = self.caller.apply(Call::Mark(stream), &mut Effect::default()).expect("a mark is queued");
+        let Caller { runtime, call_site, .. } = self.caller;
+        for touched in all.values() {
+            kernel::note_accesses(runtime, call_site, &work, None, touched);
+            if !touched.written.is_empty() {
+                runtime.device.memory.commit(touched, |_| None, Some(work.ticket));
+            }
+            lints::note_kernel_use(runtime, touched);
+        }
+        (runtime.findings.report.has_used_gpu, runtime.findings.report.is_repeatable) = (true, false);
+        let (function, library) = (call_site.callee, self.library.name);
+        runtime.findings.lapse(format!(
+            "{function} ran on the GPU, and {library}'s own kernels were not checked. What they wrote counts as written."
+        ));
+    }
+}
