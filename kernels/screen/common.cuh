@@ -61,6 +61,11 @@ HOOK void gpumem_give_up(u32 site) {
     asm volatile("exit;");
 }
 
+HOOK void gpumem_too_deep(u32 site) {
+    suspect(site, HALTED | TOO_DEEP);
+    asm volatile("exit;");
+}
+
 // The emulator prints it, when it runs this block.
 HOOK void gpumem_print(u32 site) { suspect(site, PRINTS); }
 

@@ -3,7 +3,8 @@ typedef unsigned char u8;
 typedef unsigned u32;
 typedef unsigned long long u64;
 
-constexpr u32 QUICK_SLOTS = 128, MAX_SHARED = 64, MAX_LISTED = 256, SLOTS = 64, PAGE_BYTES = 4096, WARP_THREADS = 32;
+constexpr u32 QUICK_SLOTS = 128, MAX_EXPECTED = 16, MAX_SHARED = 64, MAX_LISTED = 256, SLOTS = 64;
+constexpr u32 PAGE_BYTES = 4096, WARP_THREADS = 32;
 
 // An array is followed in *granules*, which are as large as its smallest access. A granule's *mark* says what has been
 // done to it. `PLAIN` is anything but an atomic update, and `USERS` anything but a library's code in its own kernel.
@@ -26,7 +27,7 @@ enum Kind : u32 {
 constexpr u32 CELL_MARK = 32;
 
 // What an instruction does, as one constant: the logarithm of its size, its mode, its mark, these flags, and its number.
-constexpr u32 SIZE = 7, MODE = 3, MARK = 5, SITE = 18;
+constexpr u32 SIZE = 7, MODE = 3, MARK = 5, SITE = 17;
 constexpr u32 READ_ONLY_CACHE = 1 << 11, OWN_ARRAY = 1 << 12;
 // No thread can store to shared memory between the barriers on either side of this load, so it needs no record.
 constexpr u32 QUIET = 1 << 13;
@@ -40,7 +41,9 @@ constexpr u32 MAY_IGNORE = 1 << 16;
 // The modes. Several, or'ed together, may run side by side unless that gives `STORE`. An atomic load has none.
 constexpr u32 LOAD = 1, ATOMIC = 2, STORE = 3;
 
-enum Flag : u32 { HALTED = 1, TIMED_OUT = 2, REFUSED = 4, BETWEEN_BLOCKS = 8, NEEDS_MORE = 16, PRINTS = 32, RAN_UNKNOWN = 64 };
+// What has happened in a launch.
+constexpr u32 HALTED = 1, TIMED_OUT = 2, REFUSED = 4, BETWEEN_BLOCKS = 8, NEEDS_MORE = 16, PRINTS = 32, RAN_UNKNOWN = 64;
+constexpr u32 TOO_DEEP = 128;
 
 // An array's needs have a bit for each size of access that was smaller than its granules, and from here up one for each kind.
 constexpr u32 NEEDS_KIND = 5;
@@ -98,6 +101,8 @@ struct Plan {
     // A cell has so many bits for a block's number, and counts the grid's barriers above them.
     u32 block_bits;
     SharedArray shared[MAX_SHARED];
+    // For each argument or variable that the code shows addresses to come from, its array. Those need no search.
+    Array expected[MAX_EXPECTED];
     Array quick[QUICK_SLOTS];
 };
 
@@ -124,21 +129,22 @@ struct Frame {
 // One array, for the kernels in pages.cu.
 struct Area {
     u64 bytes;
-    const void *shadow;
-    // Only if it is opaque.
+    void *shadow;
+    // The bytes that are worked on, which are the original ones if nothing changes them.
     u32 *data;
     const u32 *original, *undefined;
     // What is found: a byte for each page, and a bit for each granule that was read, and that was written.
     u8 *pages;
-    u32 *read, *written;
+    unsigned short *read, *written;
     u32 shift;
     Kind kind;
     // The blocks that work on it start at this one.
     u32 first_block, unused;
 };
 
+constexpr u32 AREAS = 8;
 struct Areas {
-    Area each[8];
+    Area each[AREAS];
 };
 
 // A page's byte has the `READ` and `WRITTEN` that all its granules have, and from here up the marks that some have.

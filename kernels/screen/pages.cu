@@ -11,11 +11,10 @@ struct Page {
 };
 
 static __device__ Page own_page(const Areas &areas) {
-    Area area = areas.each[0];
+    u32 index = 0;
 #pragma unroll
-    for (const Area &other : areas.each) {
-        if (other.bytes && other.first_block <= blockIdx.x) area = other;
-    }
+    for (u32 later = 1; later < AREAS; later++) index += areas.each[later].first_block <= blockIdx.x;
+    const Area &area = areas.each[index];
     u64 number = (u64)(blockIdx.x - area.first_block) * PAGES_OF_BLOCK + threadIdx.x / WARP_THREADS;
     u64 left = area.bytes - min(area.bytes, number * PAGE_BYTES);
     return {area, number, threadIdx.x % WARP_THREADS, (u32)min(left, (u64)PAGE_BYTES)};
@@ -25,12 +24,30 @@ static __device__ bool is_undefined(const Area &area, u64 word) {
     return area.undefined && (area.undefined[word / 8] >> word % 8 * 4 & 15) == 15;
 }
 
-// Code that is not checked writes unseen, and may well write the zeros that were there.
-extern "C" __global__ void poison(Areas areas) {
+// Clears its shadow, and copies it if it is to be changed. One launch for all takes less time than the driver's calls.
+extern "C" __global__ void prepare(Areas areas) {
     auto [area, number, lane, bytes] = own_page(areas);
-    for (u32 at = 4 * lane; at < bytes; at += 4 * WARP_THREADS) {
-        u64 word = (number * PAGE_BYTES + at) / 4;
-        if (is_undefined(area, word)) area.data[word] = POISON;
+    u32 cell_bytes = area.kind == CONTESTED ? 8 : 1, granules = (bytes + (1 << area.shift) - 1) >> area.shift;
+    uint4 *shadow = (uint4 *)((char *)area.shadow + (number * PAGE_BYTES >> area.shift) * cell_bytes);
+    for (u32 at = lane; at * 16 < granules * cell_bytes; at += WARP_THREADS) shadow[at] = make_uint4(0, 0, 0, 0);
+    if (area.data == area.original) return;
+    u64 first = number * PAGE_BYTES / 16;
+    constexpr u32 AT_ONCE = PAGE_BYTES / 16 / WARP_THREADS;
+    uint4 pieces[AT_ONCE];
+#pragma unroll
+    for (u32 turn = 0, at = lane; turn < AT_ONCE; turn++, at += WARP_THREADS) {
+        if (at * 16 < bytes) pieces[turn] = ((const uint4 *)area.original)[first + at];
+    }
+#pragma unroll
+    for (u32 turn = 0, at = lane; turn < AT_ONCE; turn++, at += WARP_THREADS) {
+        if (at * 16 < bytes) ((uint4 *)area.data)[first + at] = pieces[turn];
+    }
+    // Code that is not checked writes unseen, and may well write the zeros that were there.
+    if (area.kind == OPAQUE && area.undefined) {
+        __syncwarp();
+        for (u32 at = lane; at * 4 < bytes; at += WARP_THREADS) {
+            if (is_undefined(area, first * 4 + at)) area.data[first * 4 + at] = POISON;
+        }
     }
 }
 
@@ -40,38 +57,51 @@ static __device__ bool was_written(const Area &area, u64 word) {
     return differs(word) || (is_undefined(area, word) && is_undefined(area, word ^ 1) && differs(word ^ 1));
 }
 
-static __device__ u32 mark_of(const Area &area, u64 granule) {
-    if (area.kind == CONTESTED) return ((const u64 *)area.shadow)[granule] >> CELL_MARK & (USERS - 1);
-    u32 mark = area.shadow ? ((const u8 *)area.shadow)[granule] & (USERS - 1) : 0;
-    return area.kind == OPAQUE && was_written(area, (granule << area.shift) / 4) ? mark | WRITTEN | PLAIN : mark;
+// Sixteen granules: a bit for each that was read, one for each that was written, and all the marks that any has.
+struct Marks {
+    u32 read, written, some;
+};
+
+// Only `count` of them exist.
+static __device__ Marks marks_from(const Area &area, u64 first, u32 count) {
+    Marks found = {};
+    if (area.kind != CONTESTED) {
+        uint4 marks = ((const uint4 *)area.shadow)[first / 16];
+        u32 words[] = {marks.x, marks.y, marks.z, marks.w};
+#pragma unroll
+        for (u32 index = 0; index < 4; index++) {
+            // The product brings the lowest bit of each byte to the top.
+            auto lowest_bits = [&](u32 word) { return (word & 0x01010101) * 0x10204080 >> 28 << 4 * index; };
+            found.read |= lowest_bits(words[index] / READ), found.written |= lowest_bits(words[index] / WRITTEN);
+            found.some |= words[index];
+        }
+        found.some |= found.some >> 16, found.some |= found.some >> 8;
+    }
+#pragma unroll 1
+    for (u32 index = 0; index < count && (area.kind == CONTESTED || area.kind == OPAQUE); index++) {
+        u32 mark = area.kind == CONTESTED                                 ? ((const u64 *)area.shadow)[first + index] >> CELL_MARK
+                   : was_written(area, ((first + index) << area.shift) / 4) ? WRITTEN | PLAIN
+                                                                          : 0;
+        found.read |= (mark / READ & 1) << index, found.written |= (mark / WRITTEN & 1) << index, found.some |= mark;
+    }
+    return found;
 }
 
 extern "C" __global__ void sum_up(Areas areas) {
     auto [area, number, lane, bytes] = own_page(areas);
     if (!bytes) return;
     u64 first = number * PAGE_BYTES >> area.shift;
-    u32 granules = (bytes + (1 << area.shift) - 1) >> area.shift, all = READ | WRITTEN, some = 0;
-    // The loads of a round are made together, or each would wait for the one before.
-    constexpr u32 AT_ONCE = 8;
-    for (u32 round = 0; round < PAGE_BYTES >> area.shift; round += AT_ONCE * WARP_THREADS) {
-        u32 marks[AT_ONCE], read = 0, written = 0;
-#pragma unroll
-        for (u32 turn = 0; turn < AT_ONCE; turn++) {
-            u32 granule = round + turn * WARP_THREADS + lane;
-            marks[turn] = granule < granules ? mark_of(area, first + granule) : 0;
-        }
-#pragma unroll
-        for (u32 turn = 0; turn < AT_ONCE; turn++) {
-            if (round + turn * WARP_THREADS + lane < granules) all &= marks[turn], some |= marks[turn];
-            u32 reads = __ballot_sync(~0u, marks[turn] & READ), writes = __ballot_sync(~0u, marks[turn] & WRITTEN);
-            if (lane == turn) read = reads, written = writes;
-        }
-        u64 word = (first + round) / WARP_THREADS + lane;
-        if (lane < AT_ONCE) area.read[word] = read;
-        if (lane < AT_ONCE && area.written) area.written[word] = written;
+    // Above the marks that some granules have, it has the `READ` and `WRITTEN` that some lack.
+    constexpr u32 LACKING = 8;
+    u32 granules = (bytes + (1 << area.shift) - 1) >> area.shift, seen = 0;
+#pragma unroll 2
+    for (u32 at = 16 * lane; at < PAGE_BYTES >> area.shift; at += 16 * WARP_THREADS) {
+        u32 count = min(granules - min(granules, at), 16), each = (1 << count) - 1;
+        Marks marks = count ? marks_from(area, first + at, count) : Marks{};
+        seen |= (marks.some & (USERS - 1)) | ((marks.read != each) * READ | (marks.written != each) * WRITTEN) << LACKING;
+        area.read[(first + at) / 16] = marks.read;
+        if (area.written) area.written[(first + at) / 16] = marks.written;
     }
-    for (u32 step = 1; step < WARP_THREADS; step *= 2) {
-        all &= __shfl_xor_sync(~0u, all, step), some |= __shfl_xor_sync(~0u, some, step);
-    }
-    if (lane == 0) area.pages[number] = all | some << SOME;
+    for (u32 step = 1; step < WARP_THREADS; step *= 2) seen |= __shfl_xor_sync(~0u, seen, step);
+    if (lane == 0) area.pages[number] = (~seen >> LACKING & (READ | WRITTEN)) | seen << SOME;
 }

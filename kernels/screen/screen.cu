@@ -85,9 +85,10 @@ RARE void *in_global(u64 address, u32 how, u32 clock) {
     return array.data + offset;
 }
 
-// The common cases have one granule, and a mark that no other access contests.
-HOOK void *gpumem_global(u64 address, u32 how, u32 clock) {
-    const Array &array = gpumem_plan.quick[(u32)(address >> 40) & gpumem_plan.last_quick_slot];
+// The common cases have one granule, and a mark that no other access contests. `expected` may be none of the plan's.
+HOOK void *gpumem_global(u64 address, u32 how, u32 clock, u32 expected) {
+    u32 slot = expected < MAX_EXPECTED ? expected : MAX_EXPECTED + ((u32)(address >> 40) & gpumem_plan.last_quick_slot);
+    const Array &array = (&gpumem_plan.expected[0])[slot];
     u64 offset = address - array.start;
     u32 shift = how & SIZE, mark = mark_of(how), changed = shift | CHANGED << 3;
     bool fits = (mark & WRITTEN ? array.quick : array.quick | CHANGED << 3) == changed;
@@ -95,9 +96,9 @@ HOOK void *gpumem_global(u64 address, u32 how, u32 clock) {
         u8 *place = (u8 *)array.shadow + (offset >> shift);
         __builtin_assume(__isGlobal(place));
         if (mode_of(how) == STORE) {
-            u32 *word = (u32 *)((u64)place & ~3ull), up = 8 * ((u32)(u64)place % 4);
-            __builtin_assume(__isGlobal(word));
-            if (!is_contested(atomicOr(word, mark << up) >> up, 1, how)) return array.data + offset;
+            u32 up = 8 * ((u32)(u64)place % 4), old;
+            asm volatile("atom.global.or.b32 %0, [%1], %2;" : "=r"(old) : "l"((u64)place & ~3ull), "r"(mark << up));
+            if (!is_contested(old >> up, 1, how)) return array.data + offset;
         } else {
             u32 old = *place;
             if (!(mark & ~old) && !is_contested(old, 1, how)) return array.data + offset;
@@ -147,11 +148,12 @@ RARE void *in_shared(u32 address, u32 how, u32 clock) {
 }
 
 // The common case has one cell, which no other thread is changing just then. For a library's code it has none.
-HOOK u32 gpumem_shared(u32 address, u32 how, u32 clock) {
-    u32 offset = shared_offset(address), shift = how & SIZE, mark = mark_of(how);
-    const SharedArray array = gpumem_plan.shared[shared_index(address)];
+// `expected` is the array that the code shows the address to come from, if any, and `start` is that one's address.
+HOOK u32 gpumem_shared(u32 address, u32 how, u32 clock, u32 expected, u32 start) {
+    u32 offset = expected < MAX_SHARED ? address - start : shared_offset(address), shift = how & SIZE, mark = mark_of(how);
+    const SharedArray array = gpumem_plan.shared[expected < MAX_SHARED ? expected : shared_index(address)];
     u32 real = __cvta_generic_to_shared(gpumem_shared_memory + array.data + offset);
-    if (offset + bytes_of(how) <= array.bytes && !(offset & (bytes_of(how) - 1))) {
+    if (offset < array.bytes >> shift << shift && !(offset & (bytes_of(how) - 1))) {
         if (!(mark & USERS) && array.shift >= NO_CELLS_YET) return real;
         if (mark & USERS && array.shift == shift) {
             u32 *place = (u32 *)(gpumem_shared_memory + array.cells) + (offset >> shift);
@@ -185,6 +187,9 @@ RARE void *in_callers(u64 address, u32 how, uint4 *spare) {
     return spare;
 }
 
+// For an access that the kernel's own code has checked, and leaves out.
+HOOK void gpumem_refuse(u32 site) { suspect(site, REFUSED); }
+
 // Its addresses are those of the local space.
 HOOK u64 gpumem_local(u64 address, u32 how, u64 own, u32 own_bytes, u64 spare) {
     if (lies_in(address, how, own, own_bytes)) return address;
@@ -212,7 +217,7 @@ HOOK u32 gpumem_is_shared(u64 address) { return is_shared(address); }
 
 RARE void *anywhere(u64 address, u32 how, u32 clock, u64 own, u32 own_bytes, uint4 *spare) {
     if (is_shared(address)) return in_shared(address, how, clock);
-    if (!__isLocal((void *)address)) return gpumem_global(address, how, clock);
+    if (!__isLocal((void *)address)) return gpumem_global(address, how, clock, MAX_EXPECTED);
     return lies_in(address, how, own, own_bytes) ? (void *)address : in_callers(address, how, spare);
 }
 

@@ -124,14 +124,11 @@ impl CardMemory {
 
     pub fn make_writable(&mut self) -> Result<()> {
         if self.side.is_none() {
-            *self = self.duplicate()?;
+            let copy = Self::new(&self.card, self.bytes)?;
+            copy.copy_from(self)?;
+            *self = copy;
         }
         Ok(())
-    }
-
-    pub fn duplicate(&self) -> Result<Self> {
-        let copy = Self::new(&self.card, self.bytes)?;
-        copy.copy_from(self).map(|()| copy)
     }
 
     /// They were asked for with the same size.

@@ -54,11 +54,15 @@ impl CardCopy {
 
     /// Sends what is newer in the contents.
     pub fn update(&mut self, contents: &Contents) -> Result<()> {
-        if !self.newer_here.is_empty() {
+        self.update_within(contents, 0..self.len)
+    }
+
+    pub fn update_within(&mut self, contents: &Contents, within: Range<usize>) -> Result<()> {
+        if self.newer_here.first_in(within.clone()).is_some() {
             self.memory.make_writable()?;
+            self.newer_here.ranges_in(within.clone()).try_for_each(|range| self.send(range.start, contents, range))?;
+            self.newer_here.remove(within);
         }
-        self.newer_here.ranges().try_for_each(|range| self.send(range.start, contents, range))?;
-        self.newer_here = ByteSet::default();
         Ok(())
     }
 

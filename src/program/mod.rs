@@ -21,8 +21,7 @@ mod source;
 mod state;
 mod threads;
 
-pub use abi::{CRASHES, INTERRUPT, Setup, install, is_inside_runtime, when_first_called};
-pub use calls::libraries::has_closed_library;
+pub use abi::{CRASHES, INTERRUPT, Setup, expects_closed_library, install, is_inside_runtime, when_first_called};
 pub use files::{Files, Origin};
 pub use findings::{CallFrame, CallRow, Checked, Ending, Line, ProgramFinding, Progress, Stopped, Update};
 pub use host::raw::flush_and_exit;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::emulator::program::{
-    Action, Address, Call, Callee, Instruction, MemoryOp, Op, Program, Slot, Strength, Verb,
+    Action, Address, Call, Callee, DEPOT, Instruction, MemoryOp, Op, Program, Slot, Strength, Verb,
 };
 use crate::emulator::successors;
 use crate::ptx::{self, Operand, Space, Statement, names_in};
@@ -68,10 +68,7 @@ pub fn may_branch(program: &Program, call: &Call) -> bool {
 
 /// The compiler fetches it after every call, so it is used if that register is named again.
 pub fn uses_result_of_printf(statements: &[Statement]) -> bool {
-    let all = Vec::from_iter(statements.iter().filter_map(|it| match it {
-        Statement::Instruction(instruction) => Some(instruction),
-        _ => None,
-    }));
+    let all = Vec::from_iter(instructions(statements));
     let mentions = |register: &Operand| {
         let mut count = 0;
         all.iter().for_each(|it| {
@@ -122,6 +119,34 @@ pub fn updates<'s, 'a: 's>(
         }
     }
     updates
+}
+
+/// The registers that always point to one place among the function's local arrays, each with its offset from their start.
+pub fn fixed_local_pointers<'a>(statements: &[Statement<'a>]) -> HashMap<&'a str, i64> {
+    let (mut settings, mut fixed) = (HashMap::<&str, usize>::new(), HashMap::new());
+    for result in
+        instructions(statements).filter_map(|it| it.operands.first()).filter(|it| !matches!(it, Operand::Address(_)))
+    {
+        names_in(std::slice::from_ref(result), &mut |name| *settings.entry(name).or_default() += 1);
+    }
+    for written in instructions(statements).filter(|it| it.guard.is_none()) {
+        let (result, from, step) = match (written.opcode, &written.modifiers[..], &written.operands[..]) {
+            ("mov", ["u64" | "b64"], &[Operand::Name(result, 0), Operand::Name(from, 0)]) => (result, from, 0),
+            ("add", ["u64" | "s64"], &[Operand::Name(result, 0), Operand::Name(from, 0), Operand::Integer(step)]) => {
+                (result, from, step)
+            }
+            _ => continue,
+        };
+        let start = if from.starts_with(DEPOT) { Some(0_i64) } else { fixed.get(from).copied() };
+        fixed.extend(start.filter(|_| settings[result] == 1).map(|start| (result, start.wrapping_add(step))));
+    }
+    fixed
+}
+
+fn instructions<'s, 'a>(statements: &'s [Statement<'a>]) -> impl Iterator<Item = &'s ptx::Instruction<'a>> {
+    statements
+        .iter()
+        .filter_map(|it| if let Statement::Instruction(instruction) = it { Some(instruction) } else { None })
 }
 
 /// It is neither a parameter nor a known place in the function's own frame.

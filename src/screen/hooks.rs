@@ -1,10 +1,10 @@
-//! Pastes the hooks of `kernels/screen.cu` into a kernel. The assembler would not inline them by itself, and it is only
+//! Pastes the hooks of `kernels/screen/` into a kernel. The assembler would not inline them by itself, and it is only
 //! with their arguments known that they are short.
 
 use std::fmt::{Display, Write};
 use std::sync::LazyLock;
 
-use crate::ptx::{self, Instruction, Module, Operand, Statement};
+use crate::ptx::{self, Function, Instruction, Module, Operand, Statement};
 
 const TEXT: &str = include_str!("../../kernels/ptx/screen.ptx");
 static HOOKS: LazyLock<Module> = LazyLock::new(|| ptx::parse(&[TEXT], &[]).expect("it is NVRTC's own"));
@@ -16,20 +16,48 @@ pub enum Value<'v> {
     Wide(&'v dyn Display),
 }
 
+impl Value<'_> {
+    fn bits(self) -> u32 {
+        if let Self::Wide(_) = self { 64 } else { 32 }
+    }
+}
+
 /// All that the hooks use, for the top of a module. Made private, the hooks themselves are left out as unused.
 pub fn declarations() -> String {
     TEXT[TEXT.find(".address_size").unwrap_or(0)..].replace(".visible .func", ".func")
 }
 
+/// As `paste`. It runs slower, but takes far less time to compile.
+pub fn call(text: &mut String, hook: &str, arguments: &[Value], result: Option<&str>) {
+    let mut line = |line: &dyn Display| writeln!(text, "{line}").expect("a string takes any text");
+    line(&"{");
+    for (index, argument @ (Value::Narrow(value) | Value::Wide(value))) in arguments.iter().enumerate() {
+        let bits = argument.bits();
+        line(&format_args!(".param .b{bits} gpumem_given_{index}; st.param.b{bits} [gpumem_given_{index}], {value};"));
+    }
+    let given = Vec::from_iter((0..arguments.len()).map(|index| format!("gpumem_given_{index}"))).join(", ");
+    match named(hook).results.first().zip(result) {
+        Some((declared, register)) => line(&format_args!(
+            ".param .b{0} gpumem_result; call (gpumem_result), gpumem_{hook}, ({given}); ld.param.b{0} {register}, [gpumem_result];",
+            8 * declared.bytes
+        )),
+        None => line(&format_args!("call gpumem_{hook}, ({given});")),
+    }
+    line(&"}");
+}
+
+fn named(hook: &str) -> &'static Function<'static> {
+    HOOKS.functions.iter().find(|it| it.name.strip_prefix("gpumem_") == Some(hook)).expect("there is one")
+}
+
 /// `result` is the register that takes what the hook gives.
 pub fn paste(text: &mut String, hook: &str, arguments: &[Value], result: Option<&str>) {
-    let function =
-        HOOKS.functions.iter().find(|it| it.name.strip_prefix("gpumem_") == Some(hook)).expect("there is one");
+    let function = named(hook);
     let mut line = |line: &dyn Display| writeln!(text, "{line}").expect("a string takes any text");
     // The body has a scope of its own within this one, since its registers hide the kernel's.
     line(&"{");
     for (index, argument @ (Value::Narrow(value) | Value::Wide(value))) in arguments.iter().enumerate() {
-        let bits = if let Value::Wide(_) = argument { 64 } else { 32 };
+        let bits = argument.bits();
         line(&format_args!(".reg .b{bits} %gpumem_{index}_given; mov.b{bits} %gpumem_{index}_given, {value};"));
     }
     line(&"{");

@@ -11,7 +11,7 @@ use super::shadows::{Array, Detail, Parts, Screen, Shadows};
 use super::unfit::Unfit;
 use crate::backend::card::{Grid, KernelId};
 use crate::emulator::program::DYNAMIC_SHARED;
-use crate::emulator::{Launch, Program, Touched, Window};
+use crate::emulator::{Launch, PointerOrigin, Program, Touched, Window};
 
 /// What tensor cores ask of a tile.
 const SHARED_ALIGNMENT: u64 = 128;
@@ -89,6 +89,15 @@ impl Kernel {
         let head_bytes = size_of::<Results>() + 4 * (arrays.len() + 1);
         let shadows = Shadows::new(screen, arrays, head_bytes as u64, table_bytes + pointed_at.len() as u64)?;
         shadows.for_hooks().for_each(|array| insert(&mut table, array));
+        for (expected, origin) in plan.expected.iter_mut().zip(&self.facts.origins) {
+            let is_meant = |(array, _): &(&Array, _)| match *origin {
+                PointerOrigin::Parameter(at) => arguments.get(at as usize..at as usize + 8).is_some_and(|pointer| {
+                    bytemuck::pod_read_unaligned::<u64>(pointer).wrapping_sub(array.start) <= array.bytes
+                }),
+                origin => origin == PointerOrigin::Variable(array.id),
+            };
+            arrays.iter().zip(shadows.for_hooks()).find(is_meant).inspect(|(_, array)| *expected = *array);
+        }
         if !pointed_at.is_empty() {
             let (start, bytes, data) =
                 (Window::Parameters.address(0), pointed_at.len() as u64, shadows.tail + table_bytes);
@@ -117,6 +126,12 @@ impl Kernel {
         let results: &Results = bytemuck::from_bytes(results);
         self.details.iter_mut().zip(results.shared_needs).for_each(|(detail, needs)| detail.add(needs));
         let needs_more = results.flags & flag::NEEDS_MORE != 0;
+        // A wild pointer, from a load that was refused, may have led it round in circles.
+        if results.flags & (flag::TOO_DEEP | flag::REFUSED | flag::NEEDS_MORE) == flag::TOO_DEEP
+            && self.facts.could_recur_deeper
+        {
+            return Err(Unfit::TooDeep);
+        }
         Ok(Outcome {
             needs: bytemuck::cast_slice(&needs[..4 * arrays.len()]).to_vec(),
             needs_more,

@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 pub const QUICK_SLOTS: usize = 128;
+pub const MAX_EXPECTED: usize = 16;
 /// The last stays empty.
 pub const MAX_SHARED: usize = 64;
 pub const MAX_LISTED: usize = 256;
@@ -44,7 +45,7 @@ pub mod how {
     pub const NARROW: u32 = 1 << 14;
     pub const ARRIVES: u32 = 1 << 15;
     pub const MAY_IGNORE: u32 = 1 << 16;
-    pub const SITE: u32 = 18;
+    pub const SITE: u32 = 17;
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::FromRepr)]
@@ -65,6 +66,7 @@ pub mod flag {
     pub const NEEDS_MORE: u32 = 16;
     pub const PRINTS: u32 = 32;
     pub const RAN_UNKNOWN: u32 = 64;
+    pub const TOO_DEEP: u32 = 128;
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -122,6 +124,7 @@ pub struct Plan {
     pub callers: u32,
     pub block_bits: u32,
     pub shared: [SharedArray; MAX_SHARED],
+    pub expected: [Array; MAX_EXPECTED],
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]

@@ -21,6 +21,6 @@ mod unfit;
 
 pub use emulated::EmulatedCard;
 pub use launch::{Attempt, Kernel, Outcome, Suspects};
-pub use rewrite::{Facts, Variant};
+pub use rewrite::{Effort, Facts, Variant};
 pub use shadows::{Array, Detail, Screen};
 pub use unfit::Unfit;

@@ -1,5 +1,5 @@
 //! What is kept beside the arrays on the card while something works on them, and what it says afterwards of the bytes
-//! that were touched. It is all one allocation, so that one fill clears it and one download brings most of it back.
+//! that were touched. It is all one allocation, so that one download brings most of it back.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ const TRIP_BYTES: u64 = 64 << 10;
 /// A card that is ready for screening.
 pub struct Screen {
     pub card: Arc<OpenCard>,
-    poison: KernelId,
+    prepare: KernelId,
     sum_up: KernelId,
 }
 
@@ -37,7 +37,8 @@ pub struct Array<'a> {
     pub id: AllocationId,
     /// Its address in the emulator.
     pub start: u64,
-    /// The addresses on the card of the bytes that are worked on, and of the untouched ones that those are a copy of.
+    /// The addresses on the card of the bytes that are worked on, and of the untouched ones. If they differ and it has a
+    /// shadow, the one is made a copy of the other.
     pub data: u64,
     pub original: u64,
     pub bytes: u64,
@@ -60,6 +61,9 @@ pub struct Shadows<'a> {
     pub tail: u64,
 }
 
+/// Pages in a row that have the same byte, and that byte.
+type Run = (Range<usize>, u32);
+
 /// Gives out the parts of one piece of memory.
 #[derive(Default)]
 pub(super) struct Parts {
@@ -69,7 +73,7 @@ pub(super) struct Parts {
 impl Screen {
     pub fn new(card: Arc<OpenCard>) -> Result<Self> {
         let module = card.load(include_str!("../../kernels/ptx/pages.ptx"))?;
-        Ok(Self { poison: card.kernel(module, "poison")?, sum_up: card.kernel(module, "sum_up")?, card })
+        Ok(Self { prepare: card.kernel(module, "prepare")?, sum_up: card.kernel(module, "sum_up")?, card })
     }
 
     /// Runs `work`, which may change the arrays in any way, and finds out what it wrote. They are all opaque.
@@ -82,8 +86,8 @@ impl Screen {
     }
 
     fn for_each_page(&self, kernel: KernelId, areas: impl Iterator<Item = Area>) -> Result<()> {
-        for some in Vec::from_iter(areas).chunks(AREAS) {
-            let (mut given, mut blocks) = ([Area::zeroed(); AREAS], 0);
+        for some in Vec::from_iter(areas.filter(|area| area.bytes > 0)).chunks(AREAS) {
+            let (mut given, mut blocks) = ([Area { first_block: u32::MAX, ..Area::zeroed() }; AREAS], 0);
             for (given, area) in given.iter_mut().zip(some) {
                 *given = Area { first_block: blocks, ..*area };
                 blocks += pages_of(area.bytes).div_ceil(PAGES_OF_BLOCK.into()) as u32;
@@ -152,7 +156,7 @@ impl<'a> Shadows<'a> {
                 take_bits(array, area, parts);
             }
         });
-        let zeroed_bytes = for_each(&mut parts, &mut |array, area, parts| {
+        let bitmaps_offset = for_each(&mut parts, &mut |array, area, parts| {
             let cell_bytes = if array.detail.kind == Kind::Contested { 8 } else { 1 };
             area.shadow = parts.take(cell_bytes * array.detail.granules(array.bytes));
         });
@@ -172,9 +176,8 @@ impl<'a> Shadows<'a> {
         });
 
         let scratch = CardMemory::new(&screen.card, tail + tail_bytes)?;
-        screen.card.fill(scratch.address, 0, zeroed_bytes)?;
         if !bitmaps.is_empty() {
-            screen.card.upload(scratch.address + zeroed_bytes, bytemuck::cast_slice(&bitmaps))?;
+            screen.card.upload(scratch.address + bitmaps_offset, bytemuck::cast_slice(&bitmaps))?;
         }
         for (array, area) in arrays.iter().zip(&mut areas).filter(|(array, _)| array.has_shadow) {
             let Area { shadow, undefined, pages, read, written, .. } = area;
@@ -183,8 +186,8 @@ impl<'a> Shadows<'a> {
             let (Array { bytes, data, original, .. }, Detail { kind, shift }) = (*array, array.detail);
             *area = Area { bytes, data, original, shift, kind: kind as u32, ..*area };
         }
-        let is_fresh = |area: &Area| area.kind == Kind::Opaque as u32 && area.undefined != 0;
-        screen.for_each_page(screen.poison, areas.iter().copied().filter(is_fresh))?;
+        let head = Area { bytes: head_bytes, shadow: scratch.address, ..Area::zeroed() };
+        screen.for_each_page(screen.prepare, areas.iter().copied().chain([head]))?;
         Ok(Self { screen, arrays, tail: scratch.address + tail, scratch, areas, fetched_bytes })
     }
 
@@ -209,7 +212,7 @@ impl<'a> Shadows<'a> {
 
     /// Waits for the work, and gives the head with what follows it.
     pub fn sum_up(&self) -> Result<Vec<u64>> {
-        self.screen.for_each_page(self.screen.sum_up, self.areas.iter().copied().filter(|area| area.bytes > 0))?;
+        self.screen.for_each_page(self.screen.sum_up, self.areas.iter().copied())?;
         self.download(self.head(), self.fetched_bytes)
     }
 
@@ -218,12 +221,12 @@ impl<'a> Shadows<'a> {
         let mut all = Vec::new();
         for (array, area) in self.arrays.iter().zip(&self.areas).filter(|(array, _)| array.has_shadow) {
             let pages: &[u8] = bytemuck::cast_slice(&fetched[(area.pages - self.head()) as usize / 8..]);
-            let pages = &pages[..pages_of(array.bytes) as usize];
-            let some = u32::from(pages.iter().fold(0, |all, page| all | page)) >> SOME;
+            let runs = &runs_in(&pages[..pages_of(array.bytes) as usize]);
+            let some = runs.iter().fold(0, |all, (_, page)| all | page) >> SOME;
             if some != 0 {
                 all.push(Touched {
-                    read: self.bytes_that_are(mark::READ, array, (area.read, pages), fetched)?,
-                    written: self.bytes_that_are(mark::WRITTEN, array, (area.written, pages), fetched)?,
+                    read: self.bytes_that_are(mark::READ, array, (area.read, runs), fetched)?,
+                    written: self.bytes_that_are(mark::WRITTEN, array, (area.written, runs), fetched)?,
                     is_only_atomic: some & mark::PLAIN == 0,
                     float_sizes: 4 * (some >> mark::FLOATS & 3),
                     ..Touched::nowhere(array.id)
@@ -238,33 +241,32 @@ impl<'a> Shadows<'a> {
         &self,
         marked: u32,
         array: &Array,
-        (bits, pages): (u64, &[u8]),
+        (bits, runs): (u64, &[Run]),
         fetched: &[u64],
     ) -> Result<ByteSet> {
-        let (shift, len, marked) = (array.detail.shift, array.bytes as usize, marked as u8);
+        let (shift, len, mut set) = (array.detail.shift, array.bytes as usize, ByteSet::default());
         let page_bytes = (PAGE_BYTES as u64 / 8) >> shift;
-        let (mut set, mut done) = (ByteSet::default(), 0);
-        let add_whole = |set: &mut ByteSet, Range { mut start, end }| {
-            for run in pages[start..end].chunk_by(|a, b| a & marked == b & marked) {
-                if run[0] & marked != 0 {
-                    set.insert(start * PAGE_BYTES..len.min((start + run.len()) * PAGE_BYTES));
-                }
-                start += run.len();
+        let is_partial = |(_, page): &&Run| page >> SOME & !page & marked != 0;
+        let mut stretches: Vec<Range<usize>> = Vec::new();
+        for (pages, _) in runs.iter().filter(is_partial) {
+            match stretches.last_mut() {
+                Some(last) if (pages.start - last.end) as u64 * page_bytes <= TRIP_BYTES => last.end = pages.end,
+                _ => stretches.push(pages.clone()),
             }
-        };
-        let partial = Vec::from_iter((0..pages.len()).filter(|&page| pages[page] >> SOME & !pages[page] & marked != 0));
-        for near in partial.chunk_by(|a, b| (b - a) as u64 * page_bytes <= TRIP_BYTES) {
-            let (first, end) = (near[0], near[near.len() - 1] + 1);
-            let (address, bytes) = (bits + first as u64 * page_bytes, (end - first) as u64 * page_bytes);
+        }
+        for Range { start, end } in stretches.iter().cloned() {
+            let (address, bytes) = (bits + start as u64 * page_bytes, (end - start) as u64 * page_bytes);
             let words = match fetched.get((address - self.head()) as usize / 8..).filter(|rest| !rest.is_empty()) {
                 Some(rest) => rest[..bytes as usize / 8].to_vec(),
                 None => self.download(address, bytes)?,
             };
-            add_whole(&mut set, done..first);
-            set.insert_packed(first, shift, words);
-            done = end;
+            set.insert_packed(start, shift, words);
         }
-        add_whole(&mut set, done..pages.len());
+        let is_in_stretch =
+            |page| stretches.get(stretches.partition_point(|it| it.end <= page)).is_some_and(|it| it.start <= page);
+        for (pages, _) in runs.iter().filter(|(pages, page)| page & marked != 0 && !is_in_stretch(pages.start)) {
+            set.insert(pages.start * PAGE_BYTES..len.min(pages.end * PAGE_BYTES));
+        }
         // The last granule of an opaque array may reach past its end.
         if array.detail.is_opaque() && len % 4 != 0 {
             set.remove(len..len + 4);
@@ -283,6 +285,17 @@ impl Array<'_> {
     fn bit_bytes(&self) -> u64 {
         (pages_of(self.bytes) * PAGE_BYTES as u64 / 8) >> self.detail.shift
     }
+}
+
+fn runs_in(pages: &[u8]) -> Vec<Run> {
+    let (mut runs, mut start) = (Vec::new(), 0);
+    while let Some(&page) = pages.get(start) {
+        // Most are long.
+        let end = start + 16 * pages[start..].as_chunks().0.iter().take_while(|&&some| some == [page; 16]).count();
+        let end = end + pages[end..].iter().take_while(|&&other| other == page).count();
+        runs.push((std::mem::replace(&mut start, end)..end, page.into()));
+    }
+    runs
 }
 
 fn pages_of(bytes: u64) -> u64 {

@@ -8,6 +8,9 @@ pub enum Unfit {
     NoMemory,
     #[error("its shared memory leaves no room for the checks")]
     NoSharedMemory,
+    /// For the `Effort` that it was compiled with.
+    #[error("its recursion is too deep")]
+    TooDeep,
     #[error("{0}")]
     Other(String),
 }

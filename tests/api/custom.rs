@@ -103,12 +103,16 @@ fn a_write_through_a_const_pointer_is_not_kept() {
 
 #[test]
 #[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC: set GPUMEM_TEST_NVRTC")]
-fn what_the_emulator_cannot_finish_is_applied_only_from_a_gpu() {
+fn only_results_that_were_wholly_checked_are_applied() {
     let server = server(&["--emulator-instructions", "50"]);
     let [y, x] = [(); 2].map(|()| floats(&server, "device", json!(vec![1; 1000])));
-    let run = launch(&server, SAXPY, json!([y, x, 2, 1000]), json!({"grid": 4, "block": 256})).ok();
-    assert_eq!((&run["applied"], &run["checked"]), (&json!(on_gpu()), &json!("part")), "{run}");
-    assert!(run["notes"][0].as_str().unwrap().contains("--emulator-instructions"));
+    let run = |source| launch(&server, source, json!([y, x, 2, 1000]), json!({"grid": 4, "block": 256})).ok();
+    // Only the emulator checks a `printf`.
+    let printing = run(SAXPY);
+    assert_eq!((&printing["applied"], &printing["checked"]), (&json!(false), &json!("part")), "{printing}");
+    assert!(printing["notes"].to_string().contains("--emulator-instructions"));
+    let silent = run(&SAXPY.replace("i == 0", "false"));
+    assert_eq!((&silent["applied"], silent["checked_on"] == "gpu"), (&json!(on_gpu()), on_gpu()), "{silent}");
     assert_eq!(server.data(&y), json!(vec![if on_gpu() { 3.0 } else { 1.0 }; 1000]));
 }
 
@@ -154,16 +158,35 @@ fn a_buffer_needs_room_for_just_one_copy() {
 
 #[test]
 #[cfg_attr(not(has_gpu), ignore = "needs a GPU")]
-fn a_large_device_buffer_is_computed_though_it_is_not_checked() {
+fn a_large_device_buffer_is_checked_on_the_gpu() {
     require_gpu();
     let (server, len) = (server(&[]), (1_u64 << 28) + 3);
     let [y, x] = [1, 2].map(|fill| server.create(json!({"dtype": "f32", "len": len, "fill": fill})));
     let run = launch(&server, SAXPY, json!([y, x, 2, len]), json!({"grid": len.div_ceil(256), "block": 256})).ok();
     assert_applied(&run, &[&y]);
-    assert!(run["checked"] == "part" && run["notes"][0].as_str().unwrap().contains("too large"), "{run}");
+    assert_eq!([&run["checked"], &run["checked_on"]], ["all", "gpu"], "{run}");
+    let wrong =
+        launch(&server, SAXPY, json!([y, x, 2, len + 1]), json!({"grid": len.div_ceil(256), "block": 256})).ok();
+    let finding = &wrong["findings"][0];
+    assert!(wrong["applied"] == false && finding["kind"] == "out_of_bounds" && finding["line"] == 3, "{wrong}");
     let stats = server.get(&format!("/buffers/{y}/stats")).ok();
     assert_eq!((&stats["min"], &stats["max"]), (&json!(5.0), &json!(5.0)));
-    assert_eq!(server.used_bytes(), 8 * len);
+    eventually("the copies and shadows are freed", || server.used_bytes() == 8 * len);
+}
+
+#[test]
+#[cfg_attr(not(has_gpu), ignore = "needs a GPU")]
+fn with_no_budget_for_shadows_only_bounds_are_checked() {
+    require_gpu();
+    // The buffer, the runner's copy and one more fit.
+    let (server, len) = (server(&["--max-memory", "3136MiB"]), 1_u64 << 28);
+    let a = server.create(json!({"dtype": "f32", "len": len, "fill": 1}));
+    let source = "__global__ void k(float *a) { float &own = a[blockIdx.x * 256 + threadIdx.x]; for (int i = 0; i < 99; i++) own = sqrtf(own + i); }";
+    let run = |blocks: u64| launch(&server, source, json!([a]), json!({"grid": blocks, "block": 256})).ok();
+    let right = run(len / 256);
+    assert!(right["checked"] == "part" && right["applied"] == false && right["outcome"] == "ok", "{right}");
+    assert!(right["notes"].to_string().contains("only bounds were checked"), "{right}");
+    assert_eq!(column(&run(len / 256 + 1), "findings", "kind"), ["out_of_bounds"]);
 }
 
 #[test]
@@ -257,5 +280,5 @@ fn a_launch_that_is_cut_short_is_not_blamed_for_what_it_would_overwrite() {
         a[0] = s[0]; for (int i = 0; i < 9999; i++) a[1] = i; a[0] = 1; }";
     let run = launch(&server, source, json!([floats(&server, "device", json!([0, 0]))]), json!({})).ok();
     assert!(!column(&run, "findings", "severity").contains(&json!("error")), "{run}");
-    assert_eq!((&run["checked"], &run["applied"]), (&json!("part"), &json!(on_gpu())));
+    assert_eq!((&run["checked"], &run["applied"]), (&json!("part"), &json!(false)));
 }

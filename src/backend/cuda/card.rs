@@ -21,6 +21,8 @@ use crate::backend::{Error, Result};
 use crate::parallel::with_signals_blocked;
 
 const NAME: &str = "libcuda.so.1";
+/// A kernel has to ask for more.
+const USUAL_SHARED_BYTES: u64 = 48 << 10;
 const DEFAULT_STREAM: usize = 0;
 
 /// The child of a fork cannot use the GPU.
@@ -107,6 +109,12 @@ pub fn driver_path() -> Option<PathBuf> {
 pub fn keep_drivers_name() {
     // SAFETY: it is gpumem's own file.
     std::mem::forget(unsafe { Library::new(NAME) });
+}
+
+/// Whether that name leads to NVIDIA's own driver.
+pub fn is_real_by_name() -> bool {
+    // SAFETY: it loads NVIDIA's library or our own, and only looks a name up.
+    unsafe { Library::new(NAME).is_ok_and(|library| library.get::<*const c_void>("gpumem_unsupported").is_err()) }
 }
 
 impl CudaCard {
@@ -238,13 +246,9 @@ impl Card for CudaCard {
     }
 
     fn kernel(&self, module: ModuleId, name: &str) -> Result<KernelId> {
-        let (driver, mut function) = (self.driver()?, 0);
+        let mut function = 0;
         // SAFETY: the module is never unloaded.
-        unsafe {
-            driver.cuModuleGetFunction(&mut function, module.0, c_text(name)?.as_ptr())?;
-            let most = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-            driver.cuFuncSetAttribute(function, most, self.shared_bytes as i32)?;
-        }
+        unsafe { self.driver()?.cuModuleGetFunction(&mut function, module.0, c_text(name)?.as_ptr()) }?;
         Ok(KernelId(function))
     }
 
@@ -253,6 +257,11 @@ impl Card for CudaCard {
         const BUFFER_SIZE: usize = 2;
         let Grid { blocks: [x, y, z], threads: [width, height, depth], dynamic_shared_bytes: shared, .. } = grid;
         let (driver, len) = (self.driver()?, arguments.len());
+        if u64::from(shared) > USUAL_SHARED_BYTES {
+            let most = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            // SAFETY: the module is never unloaded.
+            unsafe { driver.cuFuncSetAttribute(function, most, shared as i32) }?;
+        }
         if grid.is_cooperative {
             let (mut each, threads) = (0, width * height * depth);
             // SAFETY: the module is never unloaded.

@@ -84,7 +84,7 @@ fn set_up() -> Setup {
 fn opener(driver: PathBuf) -> Opener {
     Box::new(move || {
         // A closed library looks the driver up by its name, and needs the real one.
-        if !program::has_closed_library() {
+        if !program::expects_closed_library() {
             keep_drivers_name();
         }
         CudaCard::open(Some(&driver), 0).map(OpenCard::unlimited)

@@ -208,7 +208,11 @@ impl DeviceMemory {
         room?;
         let Array { contents, on_card, .. } = self.array_or_mirror(cuda, id);
         contents.write(range.start, from, part);
-        on_card.iter_mut().for_each(|copy| copy.note_store_here(range.clone()));
+        if let Some(copy) = on_card {
+            copy.note_store_here(range.clone());
+            // The GPU can do that while the host goes on. If it fails, it is tried again before the next launch.
+            let _ = (!is_mirror && !from.has_data()).then(|| copy.update_within(contents, range.clone()));
+        }
         if let Some(work) = unfinished {
             self.held.add(work, id, range.into());
         }

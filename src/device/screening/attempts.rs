@@ -15,9 +15,9 @@ use crate::rules::AllocationId;
 use crate::screen::{Array, Attempt, Detail, Facts, Kernel, Outcome, Screen, Suspects, Unfit};
 
 const MAX_ATTEMPTS: usize = 24;
-/// Each attempt learns of a few more of the arrays that it reaches through pointers in memory. After so many of those,
-/// it takes all small ones along.
-const MAX_SINGLY_REACHED: usize = 16;
+/// Each attempt learns of a few more of the arrays that it reaches through pointers in memory. After so many such
+/// attempts, it takes all small ones along.
+const MAX_SEARCHES: usize = 3;
 const MAX_ARRAYS: usize = 1 << 14;
 
 pub struct Attempts<'a, 'j> {
@@ -111,15 +111,18 @@ impl<'a, 'j> Attempts<'a, 'j> {
         let (card, mut arrays) = (&self.screen.card, Vec::new());
         self.copies.clear();
         for (&id, &(start, _)) in &self.arrays {
-            let (detail, Job { memory, cuda, backing, .. }) = (self.detail_of(id), &mut *self.job);
+            let (detail, Job { memory, cuda, backing, launch, .. }) = (self.detail_of(id), &mut *self.job);
             let original = match self.addresses.get(&id) {
                 Some(&address) => address,
                 None => memory.send_to_card(cuda, *backing, card, id)?,
             };
             self.addresses.insert(id, original);
-            let data = match (detail.is_changed(), self.has_shadows) {
+            // The grid's barrier is no array of the program's.
+            let has_shadow = self.has_shadows && Some(start) != launch.grid_workspace;
+            let bytes = cuda.allocations[id].bytes as u64;
+            let data = match (detail.is_changed(), has_shadow) {
                 (false, _) => original,
-                (true, true) => self.copies.entry(id).insert_entry(memory.on_card(id).duplicate()?).get().address,
+                (true, true) => self.copies.entry(id).insert_entry(CardMemory::new(card, bytes)?).get().address,
                 // The host may be using the parts that it leaves alone, and those are not known.
                 (true, false) if memory.is_mirror(id) => return Err(Unfit::NoMemory),
                 (true, false) => {
@@ -127,9 +130,6 @@ impl<'a, 'j> Attempts<'a, 'j> {
                     memory.give_up_card_copy(id)?
                 }
             };
-            let (bytes, has_shadow) = (cuda.allocations[id].bytes as u64, self.has_shadows);
-            // The grid's barrier is no array of the program's.
-            let has_shadow = has_shadow && Some(start) != self.job.launch.grid_workspace;
             arrays.push(Array { id, start, data, original, bytes, detail, has_shadow, undefined: None });
         }
         for array in &mut arrays {
@@ -175,7 +175,8 @@ impl<'a, 'j> Attempts<'a, 'j> {
         let known = history.reached.len();
         let missed = outcome.misses.iter().map(|&address| (address, None));
         history.reached.extend(missed.filter(|&(address, role)| self.job.add(&mut self.arrays, address, role)));
-        if history.reached.len() > known.max(MAX_SINGLY_REACHED) {
+        history.searches += usize::from(history.reached.len() > known);
+        if history.reached.len() > known && history.searches > MAX_SEARCHES {
             let nodes = self.job.small_allocations().take(MAX_ARRAYS + 1).map(|address| (address, Some(Role::Node)));
             history.reached.extend(nodes.filter(|&(address, role)| self.job.add(&mut self.arrays, address, role)));
         }

@@ -23,6 +23,10 @@ pub fn judge(mut rehearsal: Run, suspects: &Suspects, facts: &Facts) -> Judgemen
     let count = rehearsal.found.len();
     rehearsal.found.retain(|found| !may_be_from_rehearsing(found, suspects, facts));
     let is_whole = rehearsal.found.len() == count && rehearsal.stop.is_none();
+    if !is_whole {
+        // It may have been about to overwrite them.
+        rehearsal.touched.iter_mut().for_each(|touched| touched.undefined.clear());
+    }
     // A library's own lines have mistakes that the front end may excuse.
     let has_error = rehearsal.found.iter().any(|found| found.mistake.is_error() && found.line != 0);
     let are_all_alike = suspects.are_all && is_whole && !facts.may_differ_in_emulator;

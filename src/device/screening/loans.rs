@@ -65,9 +65,11 @@ impl<'a> Loan<'a> {
         (memory, cuda, backing): (&mut DeviceMemory, &Context, &mut dyn Backing),
         call: impl FnOnce(),
     ) -> Result<Vec<Touched>> {
-        for &id in self.arrays.keys() {
+        for (&id, &may_write) in &self.arrays {
             memory.send_to_card(cuda, backing, &self.screen.card, id)?;
-            self.copies[&id].copy_from(memory.on_card(id))?;
+            if !may_write {
+                self.copies[&id].copy_from(memory.on_card(id))?;
+            }
         }
         let watched = Vec::from_iter(self.arrays.iter().filter(|(_, may_write)| **may_write).map(|(&id, _)| Array {
             id,

@@ -15,7 +15,7 @@ mod tests;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use self::attempts::{Attempts, End};
 pub use self::costs::Costs;
@@ -31,6 +31,9 @@ use crate::rules::Context;
 use crate::screen::{EmulatedCard, Kernel, Screen, Unfit, Variant};
 
 pub const TEST_VARIABLE: &str = "GPUMEM_TEST_SCREEN";
+
+/// About what each of a large kernel's hooks takes to compile if it is pasted. It then runs about twice as fast.
+const PASTING_TIME: Duration = Duration::from_millis(10);
 
 pub type Opener = Box<dyn FnMut() -> backend::Result<Arc<OpenCard>> + Send>;
 
@@ -131,15 +134,25 @@ impl Screening {
             let progress = Progress { blocks: job.launch.shape.blocks(), ..Progress::default() };
             return Ok((End::Screened(Run { progress, stop: Some(Stop::OutOfTime), ..Run::default() }), name));
         }
-        let variant = Variant::of(job.launch, job.is_of_library);
-        let load = || Kernel::load(screen, job.program, job.launch.kernel, variant);
-        let mut kernel = history.loaded.remove(&variant).unwrap_or_else(load);
-        let end = match &mut kernel {
-            Ok(kernel) => Attempts::new(job, (screen, kernel), history, self.costs, arguments).run(),
-            Err(why) => Err(why.clone()),
-        };
-        history.loaded.insert(variant, kernel);
-        Ok((end?, name))
+        loop {
+            let variant = Variant::of(job.launch, job.is_of_library, history.effort);
+            let load = || Kernel::load(screen, job.program, job.launch.kernel, variant);
+            let (mut kernel, began) = (history.loaded.remove(&variant).unwrap_or_else(load), Instant::now());
+            let end = match &mut kernel {
+                Ok(kernel) => Attempts::new(job, (screen, kernel), history, self.costs, arguments.clone()).run(),
+                Err(why) => Err(why.clone()),
+            };
+            history.time_on_gpu += began.elapsed();
+            if let Some(Kernel { facts, .. }) = kernel.as_ref().ok().filter(|it| it.facts.is_compact && name.is_some())
+            {
+                history.effort.is_hot = history.time_on_gpu > PASTING_TIME * facts.lines.len() as u32;
+            }
+            history.loaded.insert(variant, kernel);
+            match end {
+                Err(Unfit::TooDeep) => history.effort.deepenings += 1,
+                end => return Ok((end?, name)),
+            }
+        }
     }
 
     /// Of moving this launch to the GPU. What is paid only once counts for less as more has been emulated without it.

@@ -320,7 +320,7 @@ fn calls_through_pointers_and_recursion_run_on_the_card() {
         let pointer = "mov.u64 %rd0, down; setp.lt.u32 %p1, %r1, 9; @%p1 mov.u64 %rd0, twice;";
         kernel_after(&functions, &format!("{pointer} mov.u64 %rd3, {depth}; {}", calling("%rd0")))
     };
-    assert_cleared(&choosing(5), Shape::linear(2, 64), |_| {});
+    assert_cleared(&choosing(9), Shape::linear(2, 64), |_| {});
     let (run, is_kept) = Rig::new(512).launch(&choosing(100), Shape::linear(1, 64), true);
     assert!(!is_kept && run.is_complete() && run.found.is_empty(), "deeper recursion is emulated");
     let wild = kernel_after(&functions, &format!("mov.u64 %rd3, 0; {}", calling("%rd1")));

@@ -14,4 +14,5 @@ mod lookup;
 mod process;
 
 pub use entry::is_inside_runtime;
+pub use libraries::expects_closed_library;
 pub use process::{CRASHES, INTERRUPT, Setup, install, when_first_called};

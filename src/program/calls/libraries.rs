@@ -13,10 +13,10 @@ use crate::emulator::{self, Touched, place_at};
 use crate::program::checks::{kernel, lints, memory, places, report};
 use crate::program::codes::{Code, Outcome};
 use crate::program::findings::Stopped;
-use crate::program::host::{loader, raw};
+use crate::program::host::raw;
 use crate::program::state::Runtime;
 use crate::rules::{Access, Agent, AllocationId, Call, Effect, Place, StreamId, check_access};
-use crate::toolchain::project::{CLOSED_LIBRARIES, ClosedLibrary, Parameter};
+use crate::toolchain::project::{ClosedLibrary, Parameter};
 
 /// Parts of the names of functions that queue no work, unless they are among `COPIES`.
 const SETTING_UP: [&str; 4] = ["Create", "Destroy", "Set", "Get"];
@@ -38,31 +38,37 @@ struct LibraryCall<'c, 'r> {
     attribute: Box<u64>,
 }
 
-/// Whether this process has loaded one.
-pub fn has_closed_library() -> bool {
-    let is_closed = |file: &str| file.strip_prefix("lib").and_then(ClosedLibrary::of).is_some();
-    loader::all().iter().any(|module| is_closed(&module.name()))
+/// Ends the run if there is none.
+pub fn open_gpu(caller: &mut Caller, library: &ClosedLibrary) {
+    let Runtime { screening, cuda, .. } = &mut *caller.runtime;
+    let why = match screening.as_mut().map(|screening| screening.loan(cuda)) {
+        Some(Ok(_)) => return,
+        Some(Err(why)) => why.to_string(),
+        None => "there is none, or --predict leaves it out".into(),
+    };
+    let why = format!("{} is {}'s, which needs a GPU, and {why}", caller.call_site.callee, library.name);
+    report::stop(caller.runtime, Stopped::Unchecked, caller.call_site.at, &why)
 }
 
 /// `real` calls the library's own function.
-pub fn call(caller: &mut Caller, parameters: &[Parameter], given: &[u64], real: impl FnOnce(&[u64])) -> Outcome {
-    let (name, at) = (caller.call_site.callee, caller.call_site.at);
-    let library = ClosedLibrary::of(name).unwrap_or(&CLOSED_LIBRARIES[0]);
+pub fn call(
+    caller: &mut Caller,
+    library: &'static ClosedLibrary,
+    parameters: &[Parameter],
+    given: &[u64],
+    real: impl FnOnce(&[u64]),
+) -> Outcome {
+    let name = caller.call_site.callee;
     // cuFFT's handles are ints.
     let handle = (library.prefix, given[0] as u32);
     let named_stream = parameters.iter().position(|it| *it == Parameter::Stream).map(|index| given[index]);
     let own_stream = caller.runtime.libraries.streams.get(&handle).copied();
     let stream = named_stream.or(own_stream).unwrap_or(0);
 
-    let Some(mut screening) = caller.runtime.screening.take() else {
-        let why = format!("{name} is {}'s, which runs only on a GPU, and not with --predict", library.name);
-        report::stop(caller.runtime, Stopped::Unchecked, at, &why)
-    };
+    let mut screening = caller.runtime.screening.take().expect("the GPU is open");
+    let loan = screening.loan(&caller.runtime.cuda).expect("likewise");
     let mut call = LibraryCall { caller, library, inputs: Vec::new(), given: BTreeMap::new(), attribute: Box::new(0) };
-    let outcome = match screening.loan(&call.caller.runtime.cuda) {
-        Ok(loan) => call.run(loan, parameters, given, stream, real),
-        Err(why) => report::stop(caller.runtime, Stopped::Unchecked, at, &format!("{name} needs a GPU, but {why}")),
-    };
+    let outcome = call.run(loan, parameters, given, stream, real);
     caller.runtime.screening = Some(screening);
 
     let libraries = &mut caller.runtime.libraries;

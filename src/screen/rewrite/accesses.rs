@@ -1,11 +1,11 @@
 //! Writes the instructions that have an address: each gets the real one from a hook.
 
-use super::writer::{ADDRESS, CLOCK, OWN, SPARE, TEST, WORD, Writer};
-use crate::emulator::program::{Action, Address, MemoryOp, Op, Scope, Strength};
+use super::writer::{ADDRESS, CLOCK, OWN, SPARE, TEST, WORD, Writer, number_among};
+use crate::emulator::program::{Action, Address, MemoryOp, Op, Scope, Strength, Verb};
 use crate::emulator::{PointerOrigin, Window};
 use crate::ptx::{Instruction, Operand, Space};
 use crate::screen::hooks::Value::{Narrow, Wide};
-use crate::screen::layout::{how, mark};
+use crate::screen::layout::{MAX_EXPECTED, MAX_SHARED, how, mark};
 
 const SPACES: [&str; 7] = ["global", "const", "local", "param", "shared", "shared::cta", "param::entry"];
 /// The emulator lacks these, and they cannot run here either. They reach memory through descriptors, which hold the
@@ -44,6 +44,10 @@ impl<'p> Writer<'p> {
             return None;
         }
         let (base, mut written) = (self.base_of(&written.operands[place])?, self.with_addresses(written)?);
+        let is_own = self.function.decoded.is_kernel || matches!(op.origin, PointerOrigin::Local(_));
+        if space == Some(Space::Local) && is_own {
+            return self.own_local(written, op, (&base, offset), at);
+        }
         self.facts.has_async_copy |= op.is_async_copy;
         self.facts.may_differ_in_emulator |= matches!(&op.action, Action::Atomic(atomic) if atomic.to.is_some());
 
@@ -72,6 +76,41 @@ impl<'p> Writer<'p> {
         Some(())
     }
 
+    /// It has no hook, since the assembler keeps a small array in registers only while no function gets a local
+    /// address, and no register that holds one is used for anything else.
+    fn own_local(
+        &mut self,
+        written: Instruction<'p>,
+        op: &MemoryOp,
+        (base, offset): (&Operand, i64),
+        at: usize,
+    ) -> Option<()> {
+        let (name, depot) =
+            self.function.depot.zip(self.function.decoded.depot).filter(|_| op.verb() != Verb::Atomic)?;
+        let own = if let PointerOrigin::Local(array) = op.origin { array } else { depot };
+        let (first, bytes) = (i64::from(own.offset - depot.offset), i64::from(op.bytes()));
+        let last = first + i64::from(own.bytes) - bytes;
+        // Most are known to be inside, once their loops are unrolled.
+        let fixed = if let Operand::Name(base, 0) = base { self.function.fixed_local_pointers.get(base) } else { None };
+        if fixed.map(|it| it.wrapping_add(offset)).is_some_and(|it| (first..=last).contains(&it) && it % bytes == 0) {
+            self.line(written);
+            return Some(());
+        }
+        let site = self.site(Some(at));
+        self.line(format_args!(
+            "{{ .reg .b64 {OWN}, {ADDRESS};
+            mov.u64 {OWN}, {name}; sub.s64 {ADDRESS}, {base}, {OWN}; add.s64 {ADDRESS}, {ADDRESS}, {offset};
+            setp.ge.s64 {TEST}, {ADDRESS}, {first}; setp.le.and.s64 {TEST}, {ADDRESS}, {last}, {TEST};
+            and.b64 {ADDRESS}, {ADDRESS}, {}; setp.eq.and.s64 {TEST}, {ADDRESS}, 0, {TEST};
+            @{TEST} {written}
+            }} @{TEST} bra $gpumem_inside_{at};",
+            bytes - 1
+        ));
+        self.hook("refuse", &[Narrow(&site)], None);
+        self.line(format_args!("$gpumem_inside_{at}:"));
+        Some(())
+    }
+
     /// Makes the address in `ADDRESS` a real one, or in shared memory that in `WORD`.
     fn check(&mut self, op: &MemoryOp, space: Option<Space>, at: usize) {
         let store = self.function.updates.get(&at).copied();
@@ -82,7 +121,16 @@ impl<'p> Writer<'p> {
                 // What orders shared memory beside such an instruction, and what it writes there, is not known.
                 let unseen = if self.facts.unknown_access.is_some() { mark::USERS << how::MARK } else { 0 };
                 let how = how & !unseen | if is_quiet { how::QUIET } else { 0 };
-                self.hook("shared", &[Narrow(&WORD), Narrow(&how), Narrow(&CLOCK)], Some(WORD));
+                let expected = match op.origin {
+                    PointerOrigin::Shared(variable) => number_among(&mut self.facts.shared, variable),
+                    _ => MAX_SHARED,
+                };
+                let start = self.program.shared_windows.address(expected) as u32;
+                self.hook(
+                    "shared",
+                    &[Narrow(&WORD), Narrow(&how), Narrow(&CLOCK), Narrow(&expected), Narrow(&start)],
+                    Some(WORD),
+                );
             }
             Some(Space::Local) => {
                 let bytes = self.point_at_own(op.origin);
@@ -92,7 +140,15 @@ impl<'p> Writer<'p> {
                     Some(ADDRESS),
                 );
             }
-            Some(_) => self.hook("global", &[Wide(&ADDRESS), Narrow(&how), Narrow(&CLOCK)], Some(ADDRESS)),
+            Some(_) => {
+                let expected = match op.origin {
+                    PointerOrigin::Parameter(_) | PointerOrigin::Variable(_) => {
+                        number_among(&mut self.facts.origins, op.origin)
+                    }
+                    _ => MAX_EXPECTED,
+                };
+                self.hook("global", &[Wide(&ADDRESS), Narrow(&how), Narrow(&CLOCK), Narrow(&expected)], Some(ADDRESS));
+            }
             None => {
                 let bytes = self.point_at_own(op.origin);
                 let arguments =
@@ -128,8 +184,9 @@ impl<'p> Writer<'p> {
         (self.site(Some(at)) as u32).min(u32::MAX >> how::SITE) << how::SITE
     }
 
-    /// Points `OWN` at the local array that an address comes from, or else at all of the function's. Gives the size.
+    /// Sets `SPARE`, and points `OWN` at the local array that an address comes from, or else at all of the function's. Gives the size.
     pub fn point_at_own(&mut self, origin: PointerOrigin) -> u32 {
+        self.line(format_args!("mov.u64 {SPARE}, gpumem_spare;"));
         let Some((name, depot)) = self.function.depot.zip(self.function.decoded.depot) else {
             self.line(format_args!("mov.b64 {OWN}, {SPARE};"));
             return 0;

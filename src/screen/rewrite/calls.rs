@@ -5,15 +5,14 @@
 
 use std::collections::BTreeSet;
 
-use super::writer::{CALLER, CLOCK, TEST, Writer};
+use super::writer::{CALLER, CLOCK, TEST, Variant, Writer};
 use crate::emulator::program::{Call, Callee};
 use crate::emulator::{Program, Window};
 use crate::ptx::{Instruction, Operand, Variable};
 use crate::screen::flow;
 
-const DEPTHS: std::ops::RangeInclusive<usize> = 3..=32;
-/// Between those, recursion is followed as deep as so many instructions allow.
-const MAX_REPEATED_INSTRUCTIONS: usize = 4000;
+/// By `Effort::deepenings`.
+const DEPTHS: [u64; 3] = [4, 16, 64];
 
 /// A function, and how many calls that may recur lead to it.
 pub type Copy = (usize, usize);
@@ -22,11 +21,12 @@ pub struct Recursion {
     /// The functions that call themselves, and those that lead to one.
     functions: BTreeSet<usize>,
     max_depth: usize,
+    pub could_be_deeper: bool,
 }
 
 impl Recursion {
-    /// `all` are the functions of one kernel. Deeper than `stack_bytes` allow, the emulator has a mistake to report.
-    pub fn new(program: &Program, all: &BTreeSet<usize>, stack_bytes: Option<u64>) -> Self {
+    /// `all` are the functions of one kernel. Deeper than its stack allows, the emulator has a mistake to report.
+    pub fn new(program: &Program, all: &BTreeSet<usize>, Variant { stack_bytes, effort, .. }: Variant) -> Self {
         let calls_itself = |&it: &usize| flow::reachable(program, flow::callees(program, it)).contains(&it);
         let in_cycles = BTreeSet::from_iter(all.iter().copied().filter(calls_itself));
         let may_recur =
@@ -35,9 +35,12 @@ impl Recursion {
         let frame_bytes = |&it: &usize| u64::from(program.functions[it].gpu_frame_bytes);
         let room = stack_bytes.unwrap_or(u64::MAX).saturating_sub(all.difference(&functions).map(frame_bytes).sum());
         let fitting = room / functions.iter().map(frame_bytes).max().unwrap_or(0).max(1);
-        let instructions: usize = functions.iter().map(|&it| flow::code_of(program, it).count()).sum();
-        let affordable = (MAX_REPEATED_INSTRUCTIONS / instructions.max(1)).clamp(*DEPTHS.start(), *DEPTHS.end());
-        Self { functions, max_depth: fitting.min(affordable as u64) as usize }
+        let (wanted, next) = (DEPTHS[effort.deepenings as usize], DEPTHS.get(effort.deepenings as usize + 1));
+        Self { functions, max_depth: fitting.min(wanted) as usize, could_be_deeper: next.is_some() && fitting > wanted }
+    }
+
+    pub fn copies_of(&self, function: usize) -> usize {
+        if self.functions.contains(&function) { self.max_depth } else { 1 }
     }
 
     pub fn callee(&self, (_, depth): Copy, function: usize) -> Copy {

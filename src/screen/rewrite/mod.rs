@@ -11,7 +11,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use self::calls::{Copy, Recursion, before_name};
 use self::writer::{ADDRESS, CALLER, CLOCK, Function, OUTER_FRAMES, OWN, ROUNDS, SKIPPED, SPARE, TEST, WORD, Writer};
-pub use self::writer::{Facts, Variant};
+pub use self::writer::{Effort, Facts, Variant};
 use super::hooks::Value::{Narrow, Wide};
 use super::layout::{FRAME_BYTES, MAX_SHARED};
 use super::unfit::Unfit;
@@ -25,23 +25,35 @@ const LEAST_VERSION: (u32, u32) = (8, 0);
 const LEAST_ARCHITECTURE: u32 = 75;
 /// A loop looks at the time once in so many rounds.
 const TICK_ROUNDS: u32 = 1024;
+/// Each takes the driver about 4 ms to compile, and longer if there are many.
+const MAX_PASTED_SITES: usize = 64;
 
 pub fn rewrite(program: &Program, name: &str, variant: Variant) -> Result<(String, Facts), Unfit> {
     let texts = Vec::from_iter(program.texts.iter().map(String::as_str));
     let module = &ptx::parse(&texts, &[]).map_err(Unfit::since)?;
     let kernel = program.kernel(name).ok_or(Unfit::since("it is not in the PTX"))?;
     let functions = flow::reachable(program, [kernel]);
+    let recursion = &Recursion::new(program, &functions, variant);
     let code = functions.iter().flat_map(|&function| flow::code_of(program, function));
     let not_shared = flow::statements_of(program, module, kernel).filter(|(statement, _)| {
         matches!(statement, Statement::Instruction(it) if matches!(Space::among(&it.modifiers), Some(Space::Global | Space::Local)))
     });
     let ((major, minor), architecture) =
         (module.version.max(LEAST_VERSION), module.architecture.max(LEAST_ARCHITECTURE));
+    let is_site = |op: &Op| {
+        matches!(op, Op::WarpSync(_)) || matches!(op, Op::Memory(op) if flow::is_checked(op) && !op.is_private)
+    };
+    let sites_in = |function| flow::code_of(program, function).filter(|(_, it)| is_site(&it.op)).count();
+    let sites = functions.iter().map(|&function| sites_in(function) * recursion.copies_of(function));
     let mut writer = Writer {
         program,
         module,
         variant,
-        facts: first_facts(program, module, &functions),
+        facts: Facts {
+            is_compact: !variant.effort.is_hot && sites.sum::<usize>() > MAX_PASTED_SITES,
+            could_recur_deeper: recursion.could_be_deeper,
+            ..first_facts(program, module, &functions)
+        },
         done: format!(".version {major}.{minor}\n.target sm_{architecture}\n{}\n", hooks::declarations()),
         text: String::new(),
         barriers: code.filter(|(_, it)| matches!(it.op, Op::Barrier(_))).map(|(at, it)| (at, it.line)).collect(),
@@ -49,7 +61,7 @@ pub fn rewrite(program: &Program, name: &str, variant: Variant) -> Result<(Strin
         grid_arrivals: variant.grid_workspace.map(|_| flow::grid_arrivals(program, kernel)).unwrap_or_default(),
         function: Function::new(&module.functions[kernel], &program.functions[kernel]),
     };
-    writer.with_callees((kernel, 0), &Recursion::new(program, &functions, variant.stack_bytes), &mut HashSet::new());
+    writer.with_callees((kernel, 0), recursion, &mut HashSet::new());
     if writer.facts.shared.len() >= MAX_SHARED {
         return Err(Unfit::since("it has too many __shared__ variables"));
     }
@@ -110,8 +122,9 @@ impl<'p> Writer<'p> {
                 written.results.iter().for_each(|it| self.line(format_args!("st.param.b32 [{}], 0;", it.name)));
                 self.line("ret;");
             }
-            _ => {
-                self.give_up(None);
+            body => {
+                let site = self.site(None);
+                self.hook(if body.is_some() { "too_deep" } else { "give_up" }, &[Narrow(&site)], None);
                 self.line("ret;");
             }
         }
@@ -122,8 +135,9 @@ impl<'p> Writer<'p> {
         let (program, module) = (self.program, self.module);
         self.line(format_args!(".reg .b64 {ADDRESS}, {OWN}, {SPARE}; .reg .pred {TEST};"));
         self.line(format_args!(".reg .b32 {WORD}, {CLOCK}, {CALLER}, {OUTER_FRAMES}, {ROUNDS}, {SKIPPED};"));
-        self.line(format_args!(".local .align 16 .b8 gpumem_spare[16]; mov.u64 {SPARE}, gpumem_spare;"));
+        let start = self.text.len();
         self.function.updates = flow::updates(program, flow::statements_of(program, module, number));
+        self.function.fixed_local_pointers = flow::fixed_local_pointers(statements);
         self.function.lends_arrays =
             self.function.decoded.depot.is_some() && !flow::callees(program, number).is_empty();
         self.facts.may_differ_in_emulator |= flow::uses_result_of_printf(statements);
@@ -146,6 +160,14 @@ impl<'p> Writer<'p> {
                     let Function { depot, scopes, .. } = &mut self.function;
                     *depot = depot.or(variable.name.starts_with(DEPOT).then_some(variable.name));
                     scopes.last_mut().expect("the function's own stays open").push(variable);
+                    if variable.name.starts_with(DEPOT) {
+                        // An offset that suits an access then gives an address that does.
+                        self.line(format_args!(
+                            "{};",
+                            Variable { alignment: variable.alignment.max(16), ..variable.clone() }
+                        ));
+                        continue;
+                    }
                 }
                 Statement::OpenScope => self.function.scopes.push(Vec::new()),
                 Statement::CloseScope => drop(self.function.scopes.pop()),
@@ -157,6 +179,9 @@ impl<'p> Writer<'p> {
             self.leave();
         }
         self.line("ret;");
+        if self.text.contains(", gpumem_spare;") {
+            self.text.insert_str(start, ".local .align 16 .b8 gpumem_spare[16];\n");
+        }
     }
 
     /// The hooks change what the assembler would fuse, so each sum is told what it would have been without them.

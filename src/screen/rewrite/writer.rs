@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt::{Display, Write};
 
 use crate::emulator::program::{self, Program, Static};
-use crate::emulator::{Launch, Window};
+use crate::emulator::{Launch, PointerOrigin, Window};
 use crate::ptx::{self, Instruction, Operand, Space, Variable};
 use crate::screen::hooks::{self, Value};
 
@@ -22,6 +22,7 @@ pub const TEST: &str = "%gpumem_test";
 
 /// A kernel is compiled for blocks of a power of two, and of at least so many threads.
 const LEAST_MAX_THREADS: u64 = 256;
+const LONG_HOOKS: [&str; 6] = ["global", "shared", "generic", "shuffle", "meet", "sync_warp"];
 
 /// All of a launch that its kernel is written for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -31,6 +32,16 @@ pub struct Variant {
     pub(super) stack_bytes: Option<u64>,
     /// It is Thrust's or CUB's, which answer for the order of their own accesses, and load their scratch freely.
     pub(super) is_of_library: bool,
+    pub(super) effort: Effort,
+}
+
+/// How long a kernel may take to compile. It starts low, and is raised when its launches show that to be worth it.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Effort {
+    /// Its hooks are pasted, however many they are.
+    pub is_hot: bool,
+    /// Each of these follows recursion four times as deep.
+    pub deepenings: u32,
 }
 
 /// What a launch of the rewritten kernel has to provide for.
@@ -40,8 +51,14 @@ pub struct Facts {
     pub shared: Vec<usize>,
     /// The addresses of the global ones.
     pub variables: BTreeSet<u64>,
+    /// The arguments and the variables that the code shows addresses to come from.
+    pub origins: Vec<PointerOrigin>,
     /// Of each site that the hooks may name.
     pub lines: Vec<u32>,
+    /// Its long hooks are called, since they are too many to paste.
+    pub is_compact: bool,
+    /// With more `Effort`.
+    pub could_recur_deeper: bool,
     pub has_meetings: bool,
     pub has_calls: bool,
     pub has_async_copy: bool,
@@ -78,16 +95,23 @@ pub struct Function<'p> {
     pub depot: Option<&'p str>,
     /// What it declares, in each scope that is open.
     pub scopes: Vec<Vec<&'p Variable<'p>>>,
-    /// As `flow::updates`.
+    /// These two are as `flow` finds them.
+    pub fixed_local_pointers: HashMap<&'p str, i64>,
     pub updates: HashMap<usize, usize>,
     /// Its callees may be given its local arrays.
     pub lends_arrays: bool,
 }
 
 impl Variant {
-    pub fn of(launch: &Launch, is_of_library: bool) -> Self {
+    pub fn of(launch: &Launch, is_of_library: bool, effort: Effort) -> Self {
         let max_threads = launch.shape.block_threads().next_power_of_two().max(LEAST_MAX_THREADS);
-        Self { max_threads, grid_workspace: launch.grid_workspace, stack_bytes: launch.stack_bytes, is_of_library }
+        Self {
+            max_threads,
+            grid_workspace: launch.grid_workspace,
+            stack_bytes: launch.stack_bytes,
+            is_of_library,
+            effort,
+        }
     }
 }
 
@@ -95,7 +119,15 @@ impl<'p> Function<'p> {
     pub fn new(written: &'p ptx::Function<'p>, decoded: &'p program::Function) -> Self {
         let (parameters, scopes) =
             (&written.parameters, vec![written.parameters.iter().chain(&written.results).collect()]);
-        Self { decoded, parameters, depot: None, scopes, updates: HashMap::new(), lends_arrays: false }
+        Self {
+            decoded,
+            parameters,
+            depot: None,
+            scopes,
+            fixed_local_pointers: HashMap::new(),
+            updates: HashMap::new(),
+            lends_arrays: false,
+        }
     }
 
     pub fn declared(&self, name: &str) -> Option<&'p Variable<'p>> {
@@ -109,7 +141,8 @@ impl<'p> Writer<'p> {
     }
 
     pub fn hook(&mut self, hook: &str, arguments: &[Value], result: Option<&str>) {
-        hooks::paste(&mut self.text, hook, arguments, result);
+        let is_called = self.facts.is_compact && LONG_HOOKS.contains(&hook);
+        (if is_called { hooks::call } else { hooks::paste })(&mut self.text, hook, arguments, result);
     }
 
     /// A new number, by which the hooks can name the instruction at this place.
@@ -166,14 +199,18 @@ impl<'p> Writer<'p> {
                 address
             }
             (None, Some(&Static::Shared(variable))) => {
-                let own = self.facts.shared.iter().position(|&it| it == variable).unwrap_or_else(|| {
-                    self.facts.shared.push(variable);
-                    self.facts.shared.len() - 1
-                });
-                self.program.shared_windows.address(own)
+                self.program.shared_windows.address(number_among(&mut self.facts.shared, variable))
             }
             (None, Some(&Static::Function(number))) => Window::Code.address(number as i64),
         };
         Some(Operand::Integer((address as i64).wrapping_add(offset)))
     }
+}
+
+/// It is added unless it is there.
+pub fn number_among<T: PartialEq>(all: &mut Vec<T>, item: T) -> usize {
+    all.iter().position(|it| *it == item).unwrap_or_else(|| {
+        all.push(item);
+        all.len() - 1
+    })
 }

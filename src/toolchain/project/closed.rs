@@ -1,7 +1,8 @@
 //! NVIDIA's closed libraries, which a checked project may call where there is a GPU.
 //!
 //! They need real addresses and streams, where the program has the emulator's. So each function that the project uses gets
-//! a stub, which leads to the runtime with a `Signature` that is read from the library's header.
+//! a stub, which leads to the runtime with a `Signature` that is read from the library's header. The library itself is not
+//! linked, since as it loads it would take gpumem for the driver. The runtime loads it after the real one.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -18,7 +19,7 @@ pub struct ClosedLibrary {
     pub execution_failed: u64,
 }
 
-pub const CLOSED_LIBRARIES: [ClosedLibrary; 4] = [
+const CLOSED_LIBRARIES: [ClosedLibrary; 4] = [
     ClosedLibrary { prefix: "cublas", name: "cuBLAS", headers: &["cublas_api.h", "cublasLt.h"], execution_failed: 13 },
     ClosedLibrary { prefix: "cufft", name: "cuFFT", headers: &["cufft.h", "cufftXt.h"], execution_failed: 6 },
     ClosedLibrary { prefix: "curand", name: "cuRAND", headers: &["curand.h"], execution_failed: 201 },
@@ -50,6 +51,12 @@ pub enum Parameter {
 pub struct Signature<'a>(pub &'a str);
 
 impl ClosedLibrary {
+    /// Whether a library of this name, as in `-lcublasLt_static`, is one of these.
+    pub fn is_named(name: &str) -> bool {
+        let name = name.split_once("_static").map_or(name, |(shared, _)| shared);
+        name == "cublasLt" || CLOSED_LIBRARIES.iter().any(|library| library.prefix == name)
+    }
+
     pub fn of(function: &str) -> Option<&'static Self> {
         CLOSED_LIBRARIES.iter().find(|library| function.starts_with(library.prefix))
     }
@@ -65,9 +72,15 @@ impl<'a> Signature<'a> {
     }
 }
 
-/// Assembly for a `__wrap_` of each of these functions. `include` is the folder of the toolkit's headers.
+/// Assembly that defines these functions. `include` is the folder of the toolkit's headers.
 pub fn stubs(functions: &BTreeSet<String>, include: &Path) -> String {
-    let mut text = String::from(".section .note.GNU-stack, \"\", @progbits\n");
+    let mut text = String::from(
+        "    .section .note.GNU-stack, \"\", @progbits
+    .section .init_array, \"aw\"
+    .balign 8
+    .quad gpumem_expect_library
+",
+    );
     for library in &CLOSED_LIBRARIES {
         let own = Vec::from_iter(functions.iter().filter(|name| name.starts_with(library.prefix)));
         let headers = library.headers.iter().filter(|_| !own.is_empty());
@@ -84,14 +97,14 @@ pub fn stubs(functions: &BTreeSet<String>, include: &Path) -> String {
                 "    .section .rodata
 .Lsignature_{name}: .string \"{signature}\"
     .text
-    .globl __wrap_{name}
-    .hidden __wrap_{name}
-    .type __wrap_{name}, @function
-__wrap_{name}:
+    .globl {name}
+    .hidden {name}
+    .type {name}, @function
+{name}:
     .cfi_startproc
     push %rbp
     .cfi_adjust_cfa_offset 8
-    push __real_{name}@GOTPCREL(%rip)
+    push %rbp
     .cfi_adjust_cfa_offset 8
     lea .Lsignature_{name}(%rip), %rax
     push %rax

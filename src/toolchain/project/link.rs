@@ -43,13 +43,7 @@ pub fn run(wrappers: &Path, linker: &Path, given: Vec<OsString>) -> io::Result<E
     let (closed_functions, scratch) = (closed_functions(&given), tempfile::tempdir()?);
     let stubs =
         (!closed_functions.is_empty()).then(|| stubs(&closed_functions, wrappers, scratch.path())).transpose()?;
-    arguments.extend(closed_functions.iter().map(|name| format!("--wrap={name}").into()));
     for argument in given.into_iter().filter(|argument| !is_dropped(&argument.to_string_lossy())) {
-        // The static one would bring its kernels to our runtime.
-        let shared = library_in(&argument.to_string_lossy()).and_then(|name| {
-            Some(format!("-l{}", name.split_once("_static").filter(|_| ClosedLibrary::of(name).is_some())?.0))
-        });
-        let argument = shared.map_or(argument, OsString::from);
         // With a static libstdc++, the linker would leave out what only the wrappers call.
         if argument == "-lstdc++" {
             arguments.pop_if(|last| last == "-Bstatic");
@@ -98,12 +92,13 @@ fn first_plain_input(arguments: &[OsString]) -> Option<String> {
 
 /// Those that the inputs call, and do not define themselves.
 fn closed_functions(arguments: &[OsString]) -> BTreeSet<String> {
-    let is_closed = |argument: &str| library_in(argument).and_then(ClosedLibrary::of).is_some();
-    if !arguments.iter().any(|argument| is_closed(&argument.to_string_lossy())) {
+    let is_closed = |argument: &OsString| library_in(&argument.to_string_lossy()).is_some_and(ClosedLibrary::is_named);
+    // A library of the project's may leave it to its users to name them.
+    if !arguments.iter().any(|argument| is_closed(argument) || argument == "-shared") {
         return BTreeSet::new();
     }
     let [mut used, mut defined] = [BTreeSet::new(), BTreeSet::new()];
-    for bytes in inputs(arguments).filter(|path| !is_closed(path) && !is_dropped(path)).flat_map(std::fs::read) {
+    for bytes in inputs(arguments).filter(|path| !is_dropped(path)).flat_map(std::fs::read) {
         let members = ArchiveFile::parse(&*bytes)
             .map(|it| Vec::from_iter(it.members().flatten().flat_map(|it| it.data(&*bytes))));
         for file in members.unwrap_or(vec![&bytes]).into_iter().flat_map(object::File::parse) {
@@ -150,7 +145,8 @@ fn library_in(argument: &str) -> Option<&str> {
 }
 
 fn is_dropped(argument: &str) -> bool {
-    let is_replaced = library_in(argument).is_some_and(|library| REPLACED.contains(&library));
+    let is_replaced =
+        library_in(argument).is_some_and(|library| REPLACED.contains(&library) || ClosedLibrary::is_named(library));
     let is_of_sanitizer = argument.ends_with("san_preinit.o");
     is_replaced || is_of_sanitizer || DROPPED.contains(&argument) || argument.starts_with("--compress-debug-sections")
 }
@@ -178,9 +174,8 @@ mod tests {
 
     #[test]
     fn the_runtime_is_dropped_by_any_name_and_nothing_else_is() {
-        let dropped =
-            "-lcudart -lcudart_static -l:libcudart.so.12 /opt/cuda/lib64/libcudart_static.a /usr/lib/libcuda.so -s";
-        let kept = "-lcudadevrt -lcublas libcudarts.a /src/cuda/libmine.so cuda.o -L/opt/libcuda -shared";
+        let dropped = "-lcudart -lcudart_static -l:libcudart.so.12 /opt/cuda/lib64/libcudart_static.a /usr/lib/libcuda.so -s -lcublas -lcufft_static";
+        let kept = "-lcudadevrt -lcufftw libcudarts.a /src/cuda/libmine.so cuda.o -L/opt/libcuda -shared";
         assert!(dropped.split(' ').all(is_dropped) && !kept.split(' ').any(is_dropped));
     }
 }

@@ -18,7 +18,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 
-pub use self::closed::{CLOSED_LIBRARIES, ClosedLibrary, MAX_PARAMETERS, Parameter, Signature};
+pub use self::closed::{ClosedLibrary, MAX_PARAMETERS, Parameter, Signature};
 pub use self::wrappers::{STEP_COMMAND, Wrappers};
 
 /// Does what the tool of this name does, for a checked build.
