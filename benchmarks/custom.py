@@ -12,7 +12,7 @@ from harness import Client, gpumem, heading, row
 from limits import build
 
 BLOCK, REQUESTS, ROUNDS = 256, 10, 21
-CHECK_MS = 1000
+ALLOWED_MS = 1500
 
 
 def measure(server: Client, length: int) -> tuple[list[float], list[float]]:
@@ -43,8 +43,8 @@ def main() -> None:
     heading("Microseconds for the kernel on 1 GiB", "Under nvcc")
     row(f"Median of {ROUNDS} launches", statistics.median(kernels), peer, least=0.98, most=1.02)
     heading(f"Milliseconds for a request, the slowest of {REQUESTS}", "Allowed")
-    row("1 GiB, which the emulator does not get", max(large), 500, most=1)
-    row("16 MiB, checked until --check-timeout", max(checked), CHECK_MS + 500, most=1)
+    row("1 GiB, checked on the GPU", max(large), ALLOWED_MS, most=1)
+    row("16 MiB, checked on the GPU after its first blocks", max(checked), ALLOWED_MS, most=1)
 
 
 if __name__ == "__main__":

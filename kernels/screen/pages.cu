@@ -20,8 +20,14 @@ static __device__ Page own_page(const Areas &areas) {
     return {area, number, threadIdx.x % WARP_THREADS, (u32)min(left, (u64)PAGE_BYTES)};
 }
 
-static __device__ bool is_undefined(const Area &area, u64 word) {
-    return area.undefined && (area.undefined[word / 8] >> word % 8 * 4 & 15) == 15;
+// Ones in the word's bytes that are undefined. The first product brings each of four bits to a byte of its own.
+static __device__ u32 undefined_in(const Area &area, u64 word) {
+    return area.undefined ? ((area.undefined[word / 8] >> word % 8 * 4 & 15) * 0x00204081 & 0x01010101) * 0xff : 0;
+}
+
+static __device__ u32 poisoned(const Area &area, u64 word) {
+    u32 undefined = undefined_in(area, word);
+    return (area.original[word] & ~undefined) | (POISON & undefined);
 }
 
 // Clears its shadow, and copies it if it is to be changed. One launch for all takes less time than the driver's calls.
@@ -45,16 +51,15 @@ extern "C" __global__ void prepare(Areas areas) {
     // Code that is not checked writes unseen, and may well write the zeros that were there.
     if (area.kind == OPAQUE && area.undefined) {
         __syncwarp();
-        for (u32 at = lane; at * 4 < bytes; at += WARP_THREADS) {
-            if (is_undefined(area, first * 4 + at)) area.data[first * 4 + at] = POISON;
-        }
+        for (u32 at = lane; at * 4 < bytes; at += WARP_THREADS) area.data[first * 4 + at] = poisoned(area, first * 4 + at);
     }
 }
 
-// One word in billions is the poison by chance, so the word beside it has to be as it was too.
+// One random word in billions is the poison by chance. So it counts as written if two words on each side of it were.
 static __device__ bool was_written(const Area &area, u64 word) {
-    auto differs = [&](u64 word) { return area.data[word] != (is_undefined(area, word) ? POISON : area.original[word]); };
-    return differs(word) || (is_undefined(area, word) && is_undefined(area, word ^ 1) && differs(word ^ 1));
+    auto differs = [&](u64 word) { return word < (area.bytes + 3) / 4 && area.data[word] != poisoned(area, word); };
+    if (differs(word)) return true;
+    return undefined_in(area, word) && differs(word - 1) && differs(word + 1) && differs(word - 2) && differs(word + 2);
 }
 
 // Sixteen granules: a bit for each that was read, one for each that was written, and all the marks that any has.

@@ -62,7 +62,7 @@ INLINE u32 record_in_cell(u64 *place, u32 how, u32 clock) {
 // The marks of the earlier accesses that this one races with, unless something orders them. Only a cell can tell that.
 INLINE u32 rivals_of(u32 how) {
     u32 mark = mark_of(how);
-    return !(mark & WRITTEN) ? WRITTEN : mark & PLAIN || how & NARROW ? READ | WRITTEN : PLAIN;
+    return !(mark & WRITTEN) ? WRITTEN : mark & PLAIN ? READ | WRITTEN : PLAIN;
 }
 
 // Marks up to four granules at once, each of which has a one in `ones`. Gives the marks that they had.
@@ -71,7 +71,7 @@ INLINE u32 record_in_marks(u32 *place, u32 ones, u32 how) {
     return (marks & ~old ? atomicOr(place, marks) : old) & 0xff * ones;
 }
 
-// A library answers for the order of its own accesses.
+// A library answers for the order of its own accesses. A mark cannot warn later ones of an atomic that was `NARROW`.
 INLINE bool is_contested(u32 old, u32 ones, u32 how) {
-    return old & rivals_of(how) * ones && (mark_of(how) & USERS || old & USERS * ones);
+    return (how & NARROW || old & rivals_of(how) * ones) && (mark_of(how) & USERS || old & USERS * ones);
 }

@@ -74,6 +74,8 @@ RARE void *in_global(u64 address, u32 how, u32 clock) {
     // Cooperative groups answer for it. One thread of each block comes here, while the others wait.
     if (array.start == gpumem_plan.grid_workspace) {
         if (how & ARRIVES) own_block().grid_barriers++;
+        // What a block does between coming to the barrier and waiting there is on neither side of it.
+        else if (mark & WRITTEN) suspect(how >> SITE, BETWEEN_BLOCKS);
     } else if (array.shadow) {
         u32 written = record(array, offset, how, clock);
         bool may_be_undefined = array.undefined && mark & READ && !(written >> SOME);

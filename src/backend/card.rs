@@ -15,6 +15,7 @@ pub trait Card: Send + Sync {
     fn name(&self) -> Option<&str>;
     /// The most that one block may have.
     fn shared_bytes(&self) -> u64;
+    fn multiprocessors(&self) -> u64;
 
     fn allocate(&self, bytes: u64, side: Side) -> Result<u64>;
     fn free(&self, address: u64, side: Side);

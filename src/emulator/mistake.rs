@@ -230,8 +230,8 @@ impl Lapse {
             }
             Self::UnknownAccess { line } => {
                 return format!(
-                    "it has an instruction {} that touches memory in a way that the checks do not know. That ran \
-                     unchecked, and in shared memory only bounds were checked",
+                    "it has an instruction {} that touches memory in a way that the checks do not know. In \
+                     shared memory, and in the arrays that it has used, only bounds were checked",
                     at(line)
                 );
             }

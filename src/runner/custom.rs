@@ -30,6 +30,11 @@ pub struct Custom {
     pub buffers: Arc<OnLoan>,
 }
 
+pub enum CustomRun {
+    Ended(Timing),
+    TimedOut,
+}
+
 impl Runners {
     /// With no GPU, this also leaves the results in the copies.
     pub async fn check_custom(self: &Arc<Self>, custom: &Custom) -> Result<Verdict> {
@@ -45,13 +50,13 @@ impl Runners {
         Ok(verdict.unwrap_or_else(|why| Verdict { is_left_to_gpu: has_gpu, ..Verdict::unchecked(&why) }))
     }
 
-    /// First checks it there, if `verdict` left that to the GPU. `None` if it was not run, or not to its end in time.
+    /// First checks it there, if `verdict` left that to the GPU. `None` if it was not run.
     pub async fn run_custom(
         self: &Arc<Self>,
         custom: &Custom,
         verdict: &mut Verdict,
         worker: &Worker,
-    ) -> Result<Option<Timing>> {
+    ) -> Result<Option<CustomRun>> {
         let (launch, files) = custom.handed_over(true, |lent| match &lent.on_device {
             Some(descriptor) => (Some(descriptor), true),
             None => (lent.on_host.as_ref(), false),
@@ -86,11 +91,11 @@ impl Runners {
                 Some(Event::Said(Message::CustomRan(timing)))
                     if !timing.samples.as_ref().is_ok_and(|samples| samples.len() != custom.repeat as usize) =>
                 {
-                    Ok(Some(timing))
+                    Ok(Some(CustomRun::Ended(timing)))
                 }
                 Some(Event::Said(_)) => Err(Error::out_of_turn()),
                 Some(Event::Died(how)) => Err(Error::Failed(format!("it ended with {how}"))),
-                None => Ok(None),
+                None => Ok(Some(CustomRun::TimedOut)),
             }
         };
         let timing = timing.await;

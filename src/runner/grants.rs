@@ -51,8 +51,10 @@ impl Grants {
     }
 
     pub fn ask_for_context(&mut self) -> Granted {
-        if self.context.is_none() {
-            self.context = self.ledger.reserve(None, &[(Pool::Contexts, CONTEXT_BYTES)]).ok();
+        if self.context.is_none()
+            && let Ok(context) = self.ledger.reserve(None, &[(Pool::Contexts, CONTEXT_BYTES)])
+        {
+            self.context = Some(context);
             self.host_bytes.fetch_add(DRIVER_BYTES, Ordering::Relaxed);
         }
         Granted(self.context.is_some())
@@ -125,6 +127,18 @@ mod tests {
         assert_eq!(ledger.gauge(Pool::Total).used(), 7 * GIB);
         drop(grants);
         assert_eq!(ledger.gauge(Pool::Total).used(), 0);
+    }
+
+    #[test]
+    fn a_context_that_is_refused_adds_nothing_to_what_a_runner_may_use() {
+        let budget = Budget { overall: vec![(Pool::Contexts, CONTEXT_BYTES)], ..Budget::default() };
+        let device = Arc::new(crate::backend::cpu::describe());
+        let ledger = Ledger::new(&budget, &device);
+        let [mut first, mut second] = [(); 2].map(|()| Grants::new(ledger.clone(), device.clone(), Owner(0)));
+        for _ in 0..2 {
+            assert!(first.ask_for_context().0 && !second.ask_for_context().0);
+        }
+        assert_eq!([first, second].map(|it| it.host_bytes.load(Ordering::Relaxed)), [DRIVER_BYTES, 0]);
     }
 
     #[test]

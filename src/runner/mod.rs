@@ -22,7 +22,7 @@ mod shares;
 mod tasks;
 
 pub use confine::Sandbox;
-pub use custom::Custom;
+pub use custom::{Custom, CustomRun};
 pub use error::{Error, Result};
 pub use frame::MAX_DESCRIPTORS;
 pub use options::Options;

@@ -77,6 +77,10 @@ impl Card for EmulatedCard {
         SHARED_BYTES
     }
 
+    fn multiprocessors(&self) -> u64 {
+        1
+    }
+
     fn allocate(&self, bytes: u64, _: Side) -> Result<u64> {
         Ok(Window::Allocation(lock(&self.0).allocate(bytes)).address(0))
     }

@@ -165,28 +165,31 @@ pub fn beside_shared_stores(program: &Program, kernel: usize, not_shared: &HashS
     stretches(program, kernel).filter(|stretch| stretch.iter().any(may_store)).flatten().collect()
 }
 
-/// The atomics that may be those of `grid.sync()`. Between two barriers, each is followed by a wait and by no other access.
-pub fn grid_arrivals(program: &Program, kernel: usize) -> HashSet<usize> {
+/// The atomics that may be those of `grid.sync()`. Each lies between one barrier and one other, with a wait and with no
+/// other access.
+pub fn grid_arrivals(program: &Program, function: usize) -> HashSet<usize> {
     let (mut arrivals, mut others) = (HashSet::new(), HashSet::new());
-    for stretch in stretches(program, kernel) {
-        let (mut atomics, mut polls, mut has_more) = (Vec::new(), 0, false);
+    for (number, stretch) in stretches(program, function).enumerate() {
+        let (mut atomics, mut polls, mut ends, mut has_more) = (Vec::new(), 0, 0, number == 0);
         for at in stretch {
             match &program.code[at].op {
                 Op::Memory(op) if matches!(op.action, Action::Atomic(_)) => atomics.push(at),
                 Op::Memory(op) if op.verb() == Verb::Load && op.strength == Strength::Atomic => polls += 1,
                 Op::Memory(op) => has_more |= is_checked(op),
-                op => has_more |= matches!(op, Op::Call(_) | Op::Unsupported(_)),
+                Op::Barrier(_) => ends += 1,
+                op => has_more |= matches!(op, Op::Call(_) | Op::Return | Op::Unsupported(_)),
             }
         }
-        if atomics.len() == 1 && polls > 0 && !has_more { &mut arrivals } else { &mut others }.extend(atomics);
+        if atomics.len() == 1 && polls > 0 && ends == 1 && !has_more { &mut arrivals } else { &mut others }
+            .extend(atomics);
     }
     &arrivals - &others
 }
 
-/// For the kernel's start and each of its barriers: all that may run from there until the next.
-fn stretches(program: &Program, kernel: usize) -> impl Iterator<Item = HashSet<usize>> {
-    let barriers = code_of(program, kernel).filter(|(_, it)| matches!(it.op, Op::Barrier(_)));
-    let starts = program.functions[kernel].entry.into_iter().chain(barriers.map(|(at, _)| at + 1));
+/// For the function's start and each of its barriers: all that may run from there until the next.
+fn stretches(program: &Program, function: usize) -> impl Iterator<Item = HashSet<usize>> {
+    let barriers = code_of(program, function).filter(|(_, it)| matches!(it.op, Op::Barrier(_)));
+    let starts = program.functions[function].entry.into_iter().chain(barriers.map(|(at, _)| at + 1));
     starts.map(|start| {
         let (mut seen, mut open) = (HashSet::new(), vec![start]);
         while let Some(at) = open.pop() {

@@ -7,7 +7,7 @@ use super::admission::Admission;
 use super::compiles::{Compiles, architecture_of};
 use super::{Charge, Error, Outcomes, Result};
 use crate::engine::{Borrower, NotApplied, count_launches};
-use crate::runner::{self, Custom, MAX_DESCRIPTORS, Runners, Turns};
+use crate::runner::{self, Custom, CustomRun, MAX_DESCRIPTORS, Runners, Turns};
 use crate::scenario::custom::{Request, Timing, Verdict};
 use crate::scenario::{self, Outcome, SourceReport};
 use crate::toolchain::Rejection;
@@ -86,12 +86,9 @@ impl CustomKernels {
     }
 
     async fn observe(&self, custom: &Custom, verdict: &mut Verdict) -> Result<Option<Observed>> {
-        let timing = self.runners.run_custom(custom, verdict, &self.worker).await?;
-        if !verdict.may_run() {
-            return Ok(None);
-        }
+        let Some(ran) = self.runners.run_custom(custom, verdict, &self.worker).await? else { return Ok(None) };
         verdict.emulated.output.clear();
-        let Some(Timing { samples, output }) = timing else { return Ok(Some(Observed::TimedOut)) };
+        let CustomRun::Ended(Timing { samples, output }) = ran else { return Ok(Some(Observed::TimedOut)) };
         verdict.emulated.output = output;
         Ok(Some(samples.map_or_else(Observed::Failed, Observed::Ended)))
     }
@@ -110,7 +107,7 @@ fn why_not_apply(verdict: &Verdict, observed: Option<&Observed>) -> Option<&'sta
         _ if verdict.has_error() => Some("the kernel has an error"),
         Some(Observed::Failed(_)) => Some("the kernel failed on the GPU"),
         Some(Observed::TimedOut) => Some("the kernel was still running at its deadline (--scenario-timeout)"),
-        None if !verdict.has_results => Some("there is no GPU, and the emulator did not finish"),
+        None if !verdict.has_results => Some("its check did not finish"),
         _ => (!verdict.emulated.is_wholly_checked).then_some("the kernel was not wholly checked"),
     }
 }

@@ -179,6 +179,10 @@ impl Card for CudaCard {
         self.shared_bytes
     }
 
+    fn multiprocessors(&self) -> u64 {
+        self.multiprocessors
+    }
+
     fn allocate(&self, bytes: u64, side: Side) -> Result<u64> {
         let (driver, mut address) = (self.driver()?, 0);
         // SAFETY: they only allocate.

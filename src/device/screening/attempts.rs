@@ -267,8 +267,10 @@ impl<'a, 'j> Attempts<'a, 'j> {
             }
             touched.undefined = undefined;
         }
-        let Facts { unknown_access, has_async_copy, .. } = &self.kernel.facts;
-        let unknown = unknown_access.as_ref().filter(|_| outcome.has_run_unknown);
+        let Facts { unknown_access, has_async_copy, shared, .. } = &self.kernel.facts;
+        // Checks give way to such an instruction even in a launch that does not come to it.
+        let has_opaque = self.arrays.keys().any(|&id| self.detail_of(id).is_opaque());
+        let unknown = unknown_access.as_ref().filter(|_| outcome.has_run_unknown || has_opaque || !shared.is_empty());
         rehearsal.lapses.extend(unknown.map(|&(_, line)| Lapse::UnknownAccess { line }));
         rehearsal.lapses.extend(has_async_copy.then_some(Lapse::AsyncCopy));
         rehearsal.lapses.extend((!self.has_shadows).then_some(Lapse::OnlyBounds));

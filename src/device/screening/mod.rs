@@ -135,7 +135,7 @@ impl Screening {
             return Ok((End::Screened(Run { progress, stop: Some(Stop::OutOfTime), ..Run::default() }), name));
         }
         loop {
-            let variant = Variant::of(job.launch, job.is_of_library, history.effort);
+            let variant = Variant::of(job.launch, screen.card.multiprocessors(), job.is_of_library, history.effort);
             let load = || Kernel::load(screen, job.program, job.launch.kernel, variant);
             let (mut kernel, began) = (history.loaded.remove(&variant).unwrap_or_else(load), Instant::now());
             let end = match &mut kernel {

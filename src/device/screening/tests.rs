@@ -353,9 +353,53 @@ fn the_grids_barrier_orders_blocks() {
     };
     let cooperate = |rig: &mut Rig| rig.grid_workspace = Some(rig.add(Contents::filled(8, 0)));
     assert_cleared(&around(sync), Shape::linear(3, 64), cooperate);
-    let mut rig = Rig::new(4096);
-    cooperate(&mut rig);
-    assert!(rig.launch(&around("bar.sync 0;"), Shape::linear(3, 64), true).0.has_error());
+    let in_callee =
+        function("meet", &format!(".reg .b32 %r1, %r5; mov.u32 %r1, %tid.x; {}", sync.replace("%p1", "%is")));
+    let body = format!("st.global.u32 [%rd1], %r3; {} ld.global.u32 %r4, [%rd1+256];", calling("meet"));
+    assert_cleared(&kernel_after(&in_callee, &body), Shape::linear(3, 64), cooperate);
+
+    // The first block comes to the barrier, and stores before it waits there.
+    let early = sync.replace("wait:", "st.global.u32 [%rd1+256], 7; wait:");
+    let others = sync.replace("wait", "again").replace("passed", "on");
+    let split = kernel(&format!(
+        "setp.ne.u32 %p1, %r2, 0; @%p1 bra others; {early} ret;
+        others: {others} ld.param.u64 %rd3, [a1]; ld.global.u32 %r4, [%rd3+256]; st.global.u32 [%rd2], %r4;"
+    ));
+    for racy in [around("bar.sync 0;"), split] {
+        let mut rig = Rig::new(4096);
+        cooperate(&mut rig);
+        assert!(rig.launch(&racy, Shape::linear(3, 64), true).0.has_error());
+    }
+}
+
+#[test]
+fn a_block_is_not_cleared_by_a_rehearsal_that_missed_anothers_flag() {
+    let program = kernel(
+        "ld.param.u64 %rd3, [a1]; setp.eq.u32 %p1, %r2, 0; @%p1 st.relaxed.gpu.global.u32 [%rd3], 1; @%p1 ret;
+        ld.relaxed.gpu.global.u32 %r4, [%rd3]; setp.ne.u32 %p1, %r4, 0; @%p1 st.shared.u32 [tile], %r1;",
+    );
+    assert!(Rig::new(512).launch(&program, Shape::linear(2, 2), true).0.has_error());
+}
+
+#[test]
+fn an_atomic_of_one_block_races_with_another_blocks_in_either_order() {
+    for narrow in [0, 1] {
+        let program = kernel(&format!(
+            "ld.param.u64 %rd3, [a1]; setp.eq.u32 %p1, %r2, {narrow};
+            @%p1 red.cta.global.add.u32 [%rd3], 1; @!%p1 red.global.add.u32 [%rd3], 1;"
+        ));
+        assert!(Rig::new(512).launch(&program, Shape::linear(2, 1), true).0.has_error(), "block {narrow}");
+    }
+}
+
+#[test]
+fn an_unknown_access_that_is_not_made_still_owns_to_the_checks_that_it_costs() {
+    let program = kernel(
+        "st.shared.u32 [tile], %r1; setp.eq.u32 %p1, %r1, 99; mov.u32 %r5, tile;
+        @%p1 ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r4}, [%r5];",
+    );
+    let (run, _) = Rig::new(512).launch(&program, Shape::linear(1, 64), true);
+    assert!(run.has_error() || run.lapses == [Lapse::UnknownAccess { line: 2 }], "{:?}", run.lapses);
 }
 
 #[test]
@@ -438,13 +482,14 @@ fn what_a_closed_library_writes_counts_as_written_even_if_it_is_zero() {
     assert_eq!(loan.place_of(own + 1), Some(Place::start_of(arrays[1]).moved(9)));
     let library = || {
         card.copy(managed, own + 4, 8).unwrap();
-        card.fill(fresh, 0, 5000).unwrap();
+        card.fill(fresh, 0, 5004).unwrap();
+        card.fill(fresh + 8992, 0, 1).unwrap();
     };
     let touched = loan.run((memory, cuda, host), library).unwrap();
     let written = Vec::from_iter(touched.iter().flat_map(|it| it.written.ranges().map(|range| (it.id, range))));
-    assert_eq!(written, [(arrays[0], 8..16), (arrays[2], 8..5008)]);
+    assert_eq!(written, [(arrays[0], 8..16), (arrays[2], 8..5012), (arrays[2], 9000..9001)]);
     rig.commit(&touched);
     wanted[0].1.copy_within(12..20, 8);
-    wanted[2].0 = vec![0..8, 5008..9001];
+    wanted[2].0 = vec![0..8, 5012..9000];
     assert!(rig.state() == wanted);
 }

@@ -49,7 +49,11 @@ impl<'p> Writer<'p> {
             return self.own_local(written, op, (&base, offset), at);
         }
         self.facts.has_async_copy |= op.is_async_copy;
-        self.facts.may_differ_in_emulator |= matches!(&op.action, Action::Atomic(atomic) if atomic.to.is_some());
+        self.facts.may_differ_in_emulator |= match &op.action {
+            Action::Atomic(atomic) => atomic.to.is_some(),
+            Action::Load(_) => op.strength == Strength::Atomic,
+            Action::Store(_) => false,
+        };
 
         let (bits, checked) = if is_shared { (32, WORD) } else { (64, ADDRESS) };
         let kept = format!("%gpumem_kept_{}", self.function.updates.get(&at).unwrap_or(&at));

@@ -45,6 +45,7 @@ pub fn rewrite(program: &Program, name: &str, variant: Variant) -> Result<(Strin
     };
     let sites_in = |function| flow::code_of(program, function).filter(|(_, it)| is_site(&it.op)).count();
     let sites = functions.iter().map(|&function| sites_in(function) * recursion.copies_of(function));
+    let cooperating = functions.iter().filter(|_| variant.grid_workspace.is_some());
     let mut writer = Writer {
         program,
         module,
@@ -58,7 +59,7 @@ pub fn rewrite(program: &Program, name: &str, variant: Variant) -> Result<(Strin
         text: String::new(),
         barriers: code.filter(|(_, it)| matches!(it.op, Op::Barrier(_))).map(|(at, it)| (at, it.line)).collect(),
         beside_shared_stores: flow::beside_shared_stores(program, kernel, &not_shared.map(|(_, at)| at).collect()),
-        grid_arrivals: variant.grid_workspace.map(|_| flow::grid_arrivals(program, kernel)).unwrap_or_default(),
+        grid_arrivals: cooperating.flat_map(|&function| flow::grid_arrivals(program, function)).collect(),
         function: Function::new(&module.functions[kernel], &program.functions[kernel]),
     };
     writer.with_callees((kernel, 0), recursion, &mut HashSet::new());
@@ -108,9 +109,7 @@ impl<'p> Writer<'p> {
         let list = |variables: &[Variable]| Vec::from_iter(variables.iter().map(Variable::to_string));
         let (results, parameters) = (before_name(&list(&written.results), " "), list(&written.parameters).join(", "));
         self.line(match written.is_kernel {
-            true => {
-                format!(".visible .entry {}({parameters}) .maxntid {}, 1, 1 {{", written.name, self.variant.max_threads)
-            }
+            true => format!(".visible .entry {}({parameters}) {} {{", written.name, self.variant.launch_bounds()),
             false => format!(".func {results}{}({parameters}) {{", self.name_of(copy)),
         });
         self.function = Function::new(written, &self.program.functions[number]);

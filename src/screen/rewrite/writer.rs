@@ -27,7 +27,9 @@ const LONG_HOOKS: [&str; 6] = ["global", "shared", "generic", "shuffle", "meet",
 /// All of a launch that its kernel is written for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Variant {
-    pub(super) max_threads: u64,
+    max_threads: u64,
+    /// Of a cooperative launch: so many have to fit on a multiprocessor at once.
+    resident_blocks: Option<u64>,
     pub(super) grid_workspace: Option<u64>,
     pub(super) stack_bytes: Option<u64>,
     /// It is Thrust's or CUB's, which answer for the order of their own accesses, and load their scratch freely.
@@ -68,7 +70,7 @@ pub struct Facts {
     pub may_wait_for_blocks: bool,
     /// It takes the address of a parameter.
     pub points_at_arguments: bool,
-    /// A block with no race may yet do something else there: it uses the time, or what an atomic or `printf` gives.
+    /// A block with no race may yet do something else there: it uses the time, a flag, or what an atomic or `printf` gives.
     pub may_differ_in_emulator: bool,
 }
 
@@ -82,7 +84,7 @@ pub struct Writer<'p> {
     pub text: String,
     /// The place and the line of each barrier.
     pub barriers: Vec<(usize, u32)>,
-    /// These two are as `flow` finds them in the kernel itself.
+    /// These two are as `flow` finds them.
     pub beside_shared_stores: HashSet<usize>,
     pub grid_arrivals: HashSet<usize>,
     pub function: Function<'p>,
@@ -103,15 +105,23 @@ pub struct Function<'p> {
 }
 
 impl Variant {
-    pub fn of(launch: &Launch, is_of_library: bool, effort: Effort) -> Self {
-        let max_threads = launch.shape.block_threads().next_power_of_two().max(LEAST_MAX_THREADS);
+    pub fn of(launch: &Launch, multiprocessors: u64, is_of_library: bool, effort: Effort) -> Self {
+        let threads = launch.shape.block_threads();
+        let resident_blocks = launch.grid_workspace.map(|_| launch.shape.blocks().div_ceil(multiprocessors));
         Self {
-            max_threads,
+            max_threads: resident_blocks.map_or(threads.next_power_of_two().max(LEAST_MAX_THREADS), |_| threads),
+            resident_blocks,
             grid_workspace: launch.grid_workspace,
             stack_bytes: launch.stack_bytes,
             is_of_library,
             effort,
         }
+    }
+
+    /// They keep the assembler from giving the hooks more registers than the launch can spare.
+    pub(super) fn launch_bounds(&self) -> String {
+        let resident = self.resident_blocks.map(|blocks| format!(" .minnctapersm {blocks}"));
+        format!(".maxntid {}, 1, 1{}", self.max_threads, resident.unwrap_or_default())
     }
 }
 
