@@ -238,7 +238,7 @@ impl<'a, 'j> Attempts<'a, 'j> {
         let shape = self.job.launch.shape;
         let as_sampled = (self.history.instructions_per_thread * shape.threads() as f64) as u64;
         let ended = rehearsal.filter(|it| it.stop.is_none() || it.stop == Some(Stop::OutOfInstructions));
-        let of_block = ended.map_or(0, |it| it.progress.instructions / it.progress.blocks.max(1));
+        let of_block = ended.map_or(0, |it| it.progress.expected_instructions() / it.progress.blocks.max(1));
         as_sampled.max(of_block.saturating_mul(shape.blocks()))
     }
 
