@@ -21,7 +21,7 @@ INLINE u32 mode_of(u32 how) { return how >> MODE & 3; }
 INLINE u32 mark_of(u32 how) { return how >> MARK & MARK_BITS; }
 
 // Lanes that call a function together return together. A loop around an atomic may part them, and ptxas 13 can take
-// them to be together all the same, and then leaves out the wait before a `barrier.sync` or a shuffle.
+// them to be together all the same, and then leaves out the wait before a barrier or a shuffle.
 struct Together {
     // The lane's own bit is there already. It keeps ptxas from reading one lane's mask for all: lanes that have called
     // from two places may run as one by the end, and some would then never be waited for.

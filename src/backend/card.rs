@@ -1,6 +1,7 @@
 //! The little that it takes to run kernels of any kind on a GPU, for checking them there. Work runs in the order given.
 
 use std::ops::Deref;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
 use super::{Error, Result};
@@ -63,6 +64,8 @@ pub type Grantor = Box<dyn FnMut(u64) -> bool + Send>;
 pub struct OpenCard {
     card: Box<dyn Card>,
     account: Mutex<Account>,
+    /// Of arrays, for the host or the emulator.
+    pub fetched_bytes: AtomicU64,
 }
 
 /// The driver's pool keeps what is freed, so no grant is given back.
@@ -84,7 +87,8 @@ pub struct CardMemory {
 
 impl OpenCard {
     pub fn new(card: impl Card + 'static, ask: Grantor) -> Arc<Self> {
-        Arc::new(Self { card: Box::new(card), account: Mutex::new(Account { used_bytes: 0, granted_bytes: 0, ask }) })
+        let account = Mutex::new(Account { used_bytes: 0, granted_bytes: 0, ask });
+        Arc::new(Self { card: Box::new(card), account, fetched_bytes: AtomicU64::new(0) })
     }
 
     /// With no limit but the card's own.

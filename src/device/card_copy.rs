@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::contents::{Contents, Part};
 use crate::backend::Result;
@@ -111,6 +112,7 @@ impl CardCopy {
     }
 
     pub fn read(&self, at: usize, into: &mut [u8]) -> Result<()> {
+        self.memory.card.fetched_bytes.fetch_add(into.len() as u64, Ordering::Relaxed);
         self.memory.card.download(into, self.memory.address + at as u64)
     }
 }

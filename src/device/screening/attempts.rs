@@ -37,6 +37,7 @@ pub struct Attempts<'a, 'j> {
 }
 
 /// What becomes of a launch.
+#[expect(clippy::large_enum_variant, reason = "one is returned for each launch, and none is stored")]
 pub enum End {
     Screened(Run),
     /// It has a mistake or a doubt, and is short enough to be emulated for that.

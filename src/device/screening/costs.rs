@@ -8,8 +8,9 @@ pub struct Costs {
     pub(super) opening: u64,
     pub(super) compiling: u64,
     pub(super) launch: u64,
-    /// For the price of one instruction, so many bytes are sent to the GPU, and so many get their shadow there.
+    /// For the price of one instruction, so many bytes are sent to the GPU, fetched piecemeal, or get their shadow there.
     pub(super) sent_bytes: u64,
+    pub(super) fetched_bytes: u64,
     pub(super) shadowed_bytes: u64,
     /// Of an attempt that the emulator may have to repeat.
     pub(super) doubt: u64,
@@ -29,6 +30,7 @@ impl Costs {
         compiling: 10_000_000,
         launch: 4_000,
         sent_bytes: 64,
+        fetched_bytes: 8,
         shadowed_bytes: 16_384,
         doubt: 10_000_000,
         exactness: 50_000_000,

@@ -15,6 +15,7 @@ mod tests;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use self::attempts::{Attempts, End};
@@ -101,8 +102,13 @@ impl Screening {
         let worth = self.cost(job, history, &arguments);
         let mut sample = Run::default();
         if worth > 0 && history.instructions_per_thread * threads <= worth as f64 {
+            let fetched_before = self.fetched_bytes();
             sample = job.emulate(Extent::IfShort(worth));
-            history.instructions_per_thread = sample.progress.expected_instructions() as f64 / threads;
+            // A few threads may read all over an array that the GPU has written.
+            let fetching = (self.fetched_bytes() - fetched_before) / self.costs.fetched_bytes;
+            history.instructions_per_thread =
+                sample.progress.expected_instructions().saturating_add(fetching) as f64 / threads;
+            history.emulated += fetching;
             if sample.stop != Some(Stop::TooLong) {
                 return (sample, Way::Emulated);
             }
@@ -119,6 +125,10 @@ impl Screening {
         history.instructions_per_thread = run.progress.expected_instructions() as f64 / threads;
         let is_long = run.progress.instructions > self.costs.opening;
         (run, why.filter(|_| is_long).map_or(Way::Emulated, Way::EmulatedSince))
+    }
+
+    fn fetched_bytes(&self) -> u64 {
+        self.screen.iter().flatten().map(|screen| screen.card.fetched_bytes.load(Ordering::Relaxed)).sum()
     }
 
     /// Also gives the GPU's name.

@@ -55,7 +55,6 @@ extern "C" fn gpumem_expect_library() {
 }
 
 #[unsafe(no_mangle)]
-#[expect(clippy::too_many_arguments, reason = "they are the processor's registers")]
 extern "C" fn gpumem_call_library(
     a: u64,
     b: u64,

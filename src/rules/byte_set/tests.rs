@@ -21,9 +21,9 @@ fn set() -> impl Strategy<Value = (ByteSet, Vec<bool>)> {
     (packed, prop::collection::vec((range(), 0..3, any::<u64>()), 0..6)).prop_map(|(packed, changes)| {
         let (mut set, mut flags) = (ByteSet::default(), vec![false; LEN]);
         if let Some((page, shift, mut words)) = packed {
-            words.truncate(4 * 64 >> shift);
+            words.truncate((4 * 64) >> shift);
             for (at, flag) in flags[page * PAGE_BYTES..][..4 * PAGE_BYTES].iter_mut().enumerate() {
-                *flag = words[at >> shift >> 6] >> (at >> shift) % 64 & 1 == 1;
+                *flag = words[at >> shift >> 6] >> ((at >> shift) % 64) & 1 == 1;
             }
             set.insert_packed(page, shift, words);
         }

@@ -330,7 +330,8 @@ impl<'p> Writer<'p> {
         // Threads that wrongly come to different barriers still meet at this one, and see it.
         let site = self.site(Some(at));
         self.hook("arrive", &[Narrow(&number), Narrow(&CLOCK)], None);
-        self.line(if barrier.is_aligned { "bar.sync 0;" } else { "barrier.sync 0;" });
+        // As ptxas 13 compiles `barrier.sync`, lanes that a hook has parted can pass it in different turns.
+        self.line("bar.sync 0;");
         self.hook("pass", &[Narrow(&number), Narrow(&site), Narrow(&CLOCK)], Some(CLOCK));
         if barrier.reduction.is_some() {
             *id = Operand::Integer(0);
