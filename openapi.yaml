@@ -839,7 +839,7 @@ paths:
       summary: Run your own kernel on buffers
       description: |-
         It needs `--allow-kernel-source`. The kernel runs in a confined process, on copies. The buffers take its results only
-        if it ended well, with no error finding, and nobody wrote them meanwhile. The answer is 200 whatever the kernel did.
+        if it was wholly checked, ended well with no error finding, and nobody wrote them meanwhile. The answer is 200 whatever the kernel did.
       operationId: run_custom_kernel
       requestBody:
         content:
@@ -1932,6 +1932,12 @@ components:
       enum:
       - all
       - part
+    CheckedOn:
+      type: string
+      description: 'Where its kernels were checked: `gpu` if any launch was, as long ones are where there is a GPU.'
+      enum:
+      - emulator
+      - gpu
     Code:
       type: string
       description: Why a request was refused. Codes never change, though more may be added.
@@ -2231,6 +2237,7 @@ components:
       - findings
       - traffic
       - checked
+      - checked_on
       - output
       - source
       - notes
@@ -2265,10 +2272,14 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/Traffic'
-          description: What each line asked of global and shared memory, over all the launches that were emulated.
+          description: |-
+            What each line asked of global and shared memory, over all the launches that were emulated. Of one that was
+            checked on the GPU, it is only a sample.
         checked:
           $ref: '#/components/schemas/Checked'
-          description: '`all`, or `part` if the emulator met its budget or something unsupported.'
+          description: '`all`, or `part` if a check lapsed anywhere. `notes` then says why, and its results are not applied.'
+        checked_on:
+          $ref: '#/components/schemas/CheckedOn'
         output:
           type: string
           description: What it printed.
@@ -3764,6 +3775,7 @@ components:
       - suppressed
       - traffic
       - checked
+      - checked_on
       - calls
       - compiler
       properties:
@@ -3838,10 +3850,12 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/Traffic'
-          description: What each line of the emulated kernels asked of global and shared memory.
+          description: What each line asked of global and shared memory. Of a launch that was checked on the GPU, it is only a sample.
         checked:
           $ref: '#/components/schemas/Checked'
           description: '`all` only if no check lapsed anywhere in the run. Otherwise `part`, and `notes` says what and where.'
+        checked_on:
+          $ref: '#/components/schemas/CheckedOn'
         calls:
           type: array
           items:
