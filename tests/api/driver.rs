@@ -58,7 +58,7 @@ fn what_cannot_be_checked_never_passes() {
     // A program that falls back on the CPU when CUDA fails would otherwise pass.
     folder.write("static.cu", "int main() { int count; cudaGetDeviceCount(&count); }");
     build_plainly(&folder, "static.cu -o static");
-    exec(&folder, "./static || true").said(3, &["NVIDIA's own runtime inside it", "rebuild it from clean"]);
+    exec(&folder, "./static || true").said(3, &["NVIDIA's own runtime inside it", "Rebuild it from clean"]);
 }
 
 #[test]

@@ -27,6 +27,8 @@ const MAX_QUOTED_CHARS: usize = 400;
 pub struct Listener<'a> {
     /// Only for the run on our own runtime.
     pub validator: Option<Validator>,
+    /// Only then may it ask for anything of the GPU's.
+    pub has_gpu: bool,
     /// The runner holds them too, until it is reaped.
     pub grants: Arc<Mutex<Grants>>,
     pub worker: &'a Worker,
@@ -74,13 +76,15 @@ impl Listener<'_> {
                     control.set_stage(Stage::Running(Some(progress)));
                 }
                 (Some(_), FromProgram::Forked) => heard.has_forked = true,
-                (Some(_), FromProgram::OpenGpu) => {
+                (Some(_), FromProgram::OpenGpu) if self.has_gpu => {
                     // The observed run has the GPU, and the caller's budget, to itself.
                     control.wait_for_observed_run().await;
                     answer(channel, self.grants.lock().await.ask_for_context()).await;
                 }
                 (None, FromProgram::CallFailed) => heard.has_failed_call = true,
-                (validator, FromProgram::Reserve(kind, bytes)) if may_reserve(kind, validator.is_some()) => {
+                (validator, FromProgram::Reserve(kind, bytes))
+                    if self.has_gpu && may_reserve(kind, validator.is_some()) =>
+                {
                     answer(channel, self.grants.lock().await.ask(self.worker, kind, bytes).await?).await;
                 }
                 (None, FromProgram::Release(kind)) => self.grants.lock().await.release(kind),

@@ -129,12 +129,13 @@ impl Runners {
         };
         let files = Origin::Sent { built_in: libraries.built_in.clone(), files: input.sources.files.clone() };
         let for_threads = self.cores.threads() as u64 * THREAD_BYTES;
+        let has_gpu = screen.is_some();
         let run = Run { screen, ..*self.run_of(&libraries.checked, &libraries.nvcc, input, for_threads) };
         let job = Job::Check(Box::new(run), Box::new((check, files)));
         control.set_stage(Stage::Waiting);
         let process = control.unless_stopped(self.assign(owner, job, Needs::default())).await?;
         let validator = Some(Validator::new(&input.sources.files, with_state));
-        self.follow(process, input, Listener { validator, grants: self.grants(owner), worker }, control).await
+        self.follow(process, input, Listener { validator, has_gpu, grants: self.grants(owner), worker }, control).await
     }
 
     /// Runs the plain library on the GPU.
@@ -152,7 +153,13 @@ impl Runners {
         let grants = self.grants(owner);
         let run = async {
             let process = control.unless_stopped(self.assign(owner, job, Needs::default())).await?;
-            self.follow(process, input, Listener { validator: None, grants: grants.clone(), worker }, control).await
+            self.follow(
+                process,
+                input,
+                Listener { validator: None, has_gpu: true, grants: grants.clone(), worker },
+                control,
+            )
+            .await
         };
         let mut ran = control.while_observing(run).await?;
         let refusal = grants.lock().await.refusal.take();
