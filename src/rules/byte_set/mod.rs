@@ -4,19 +4,18 @@
 //! nothing. So a set costs what is in it, wherever that lies. Many partial pages that come from the GPU stay `Packed`.
 
 mod packed;
+mod page;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
-use std::ops::{Deref, Range};
+use std::ops::Range;
 
 use self::packed::Packed;
+use self::page::{Bits, PAGE_BYTES, Page, Part, end_of_bits};
 
-const PAGE_BYTES: usize = 4096;
 /// A run with no more partial pages than this is unpacked at once.
 const MAX_UNPACKED_PAGES: usize = if cfg!(test) { 1 } else { 32 };
-
-type Bits = [u64; PAGE_BYTES / 64];
 
 /// Each entry is under the number of its first page.
 #[derive(Debug, Default, Clone)]
@@ -30,18 +29,6 @@ enum Entry {
     Partial(Box<Bits>),
     /// Pages of any kind, but not all empty.
     Packed(Box<Packed>),
-}
-
-/// What is read of an entry, or of one page of a packed one.
-enum Part<'a> {
-    Full(usize),
-    Partial(Page<'a>),
-}
-
-/// Like a `Cow`, but small, since sets are read at every launch.
-enum Page<'a> {
-    Kept(&'a Bits),
-    Unpacked(Box<Bits>),
 }
 
 impl ByteSet {
@@ -337,29 +324,6 @@ impl Entry {
         };
         whole.map(|part| (first, part)).into_iter().chain(packed.into_iter().flatten())
     }
-}
-
-impl Deref for Page<'_> {
-    type Target = Bits;
-
-    fn deref(&self) -> &Bits {
-        match self {
-            Self::Kept(bits) => bits,
-            Self::Unpacked(bits) => bits,
-        }
-    }
-}
-
-impl Part<'_> {
-    fn bytes(&self, first: usize) -> Range<usize> {
-        let end = if let Self::Full(end) = self { *end } else { first + 1 };
-        first * PAGE_BYTES..end * PAGE_BYTES
-    }
-}
-
-/// The number of the bit after the last that is set.
-fn end_of_bits(words: &[u64]) -> usize {
-    words.iter().rposition(|word| *word != 0).map_or(0, |last| last * 64 + 64 - words[last].leading_zeros() as usize)
 }
 
 /// The numbers of the whole pages in a range, and the bytes before and after them.

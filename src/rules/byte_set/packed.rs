@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{PAGE_BYTES, Page, Part, end_of_bits};
+use super::page::{PAGE_BYTES, Page, Part, end_of_bits};
 
 #[derive(Debug, Clone)]
 pub struct Packed {
