@@ -146,7 +146,7 @@ impl<'a, 'j> Attempts<'a, 'j> {
     /// Checks are only left out of a launch that is too long for the emulator.
     fn make_do_with_less(&mut self, why: Unfit) -> Result<(), Unfit> {
         let can_emulate =
-            self.kernel.facts.unknown.is_none() && self.is_affordable(self.expected(None), self.costs.certainty);
+            !self.kernel.facts.has_unknown && self.is_affordable(self.expected(None), self.costs.certainty);
         match why {
             Unfit::NoMemory if !self.has_evicted => {
                 self.job.memory.evict_from_card(|id| !self.arrays.contains_key(&id));
@@ -196,8 +196,7 @@ impl<'a, 'j> Attempts<'a, 'j> {
         let rehearsal = self.job.emulate(Extent::Rehearsal(&suspects.blocks));
         self.history.rehearsed += rehearsal.progress.instructions;
         let whole = self.expected(Some(&rehearsal));
-        let can_emulate =
-            self.kernel.facts.unknown.is_none() || !matches!(rehearsal.stop, Some(Stop::Unsupported { .. }));
+        let can_emulate = !self.kernel.facts.has_unknown || !matches!(rehearsal.stop, Some(Stop::Unsupported { .. }));
         let (has_error, waits) = (rehearsal.has_error(), rehearsal.stop == Some(Stop::Hangs));
         let judgement = judge(rehearsal, suspects, &self.kernel.facts);
         let worth = match judgement {
@@ -271,8 +270,8 @@ impl<'a, 'j> Attempts<'a, 'j> {
         let Facts { unknown_access, has_async_copy, shared, .. } = &self.kernel.facts;
         // Checks give way to such an instruction even in a launch that does not come to it.
         let has_opaque = self.arrays.keys().any(|&id| self.detail_of(id).is_opaque());
-        let unknown = unknown_access.as_ref().filter(|_| outcome.has_run_unknown || has_opaque || !shared.is_empty());
-        rehearsal.lapses.extend(unknown.map(|&(_, line)| Lapse::UnknownAccess { line }));
+        let unknown = unknown_access.filter(|_| outcome.has_run_unknown || has_opaque || !shared.is_empty());
+        rehearsal.lapses.extend(unknown.map(|line| Lapse::UnknownAccess { line }));
         rehearsal.lapses.extend(has_async_copy.then_some(Lapse::AsyncCopy));
         rehearsal.lapses.extend((!self.has_shadows).then_some(Lapse::OnlyBounds));
         rehearsal.lapses.extend((!self.has_shared_cells).then_some(Lapse::OnlySharedBounds));

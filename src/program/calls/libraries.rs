@@ -239,8 +239,8 @@ impl LibraryCall<'_, '_> {
             touched.read.insert(first..first + 1);
             (touched.id, touched)
         }));
-        for Place { base, offset } in std::mem::take(&mut self.inputs) {
-            let (place, allocations) = (Place { base, offset }, &self.caller.runtime.cuda.allocations);
+        let allocations = &self.caller.runtime.cuda.allocations;
+        for place @ Place { offset, .. } in std::mem::take(&mut self.inputs) {
             if let Some(id) = place.allocation().filter(|&id| allocations[id].whole().contains(&offset)) {
                 let touched = all.entry(id).or_insert(Touched { is_only_atomic: false, ..Touched::nowhere(id) });
                 touched.read.insert(offset as usize..offset as usize + 1);

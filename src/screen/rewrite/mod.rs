@@ -78,11 +78,11 @@ fn first_facts(program: &Program, module: &Module, functions: &BTreeSet<usize>) 
         match &decoded.op {
             Op::WarpSync(_) => facts.has_meetings = true,
             Op::Call(_) => facts.has_calls = true,
-            Op::Unsupported(what) => {
+            Op::Unsupported(_) => {
                 facts.has_meetings |= accesses::lanes_of_unknown(written).is_some();
-                facts.unknown.get_or_insert((what.clone(), decoded.line));
+                facts.has_unknown = true;
                 if written.operands.iter().any(|it| matches!(it, Operand::Address(_))) {
-                    facts.unknown_access.get_or_insert((what.clone(), decoded.line));
+                    facts.unknown_access.get_or_insert(decoded.line);
                 }
             }
             _ => {}

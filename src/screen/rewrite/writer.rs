@@ -64,9 +64,10 @@ pub struct Facts {
     pub has_meetings: bool,
     pub has_calls: bool,
     pub has_async_copy: bool,
-    /// Of the instructions that the emulator lacks: the first, and the first that has an address. Each with its line.
-    pub unknown: Option<(String, u32)>,
-    pub unknown_access: Option<(String, u32)>,
+    /// It has an instruction that the emulator lacks.
+    pub has_unknown: bool,
+    /// The line of the first such that has an address.
+    pub unknown_access: Option<u32>,
     pub may_wait_for_blocks: bool,
     /// It takes the address of a parameter.
     pub points_at_arguments: bool,
