@@ -4,7 +4,7 @@ typedef unsigned u32;
 typedef unsigned long long u64;
 
 constexpr u32 QUICK_SLOTS = 128, MAX_EXPECTED = 16, MAX_SHARED = 64, MAX_LISTED = 256, SLOTS = 64;
-constexpr u32 PAGE_BYTES = 4096, WARP_THREADS = 32;
+constexpr u32 PAGE_BYTES = 4096, WARP_THREADS = 32, HEAP_SLOT_BYTES = 32;
 
 // An array is followed in *granules*, which are as large as its smallest access. A granule's *mark* says what has been
 // done to it. `PLAIN` is anything but an atomic update, and `USERS` anything but a library's code in its own kernel.
@@ -78,6 +78,8 @@ struct SharedArray {
 struct Results {
     uint4 zeros, sink;
     u32 flags, listed, unused[2];
+    // The slots that `malloc` has been asked for, and the blocks that are not yet freed.
+    u64 heap_slots, heap_blocks;
     u32 blocks[MAX_LISTED];
     // Addresses that are in no array of the plan.
     u64 misses[SLOTS];
@@ -100,6 +102,11 @@ struct Plan {
     u32 callers;
     // A cell has so many bits for a block's number, and counts the grid's barriers above them.
     u32 block_bits;
+    // For each slot of the arena, the size of the live block that starts there, plus one.
+    u32 *heap_sizes;
+    // What the threads of one block may take of the heap.
+    u32 heap_room, unused;
+    Array heap;
     SharedArray shared[MAX_SHARED];
     // For each argument or variable that the code shows addresses to come from, its array. Those need no search.
     Array expected[MAX_EXPECTED];
@@ -112,12 +119,14 @@ struct Block {
     // By the parity of a barrier's turn: the one that threads came to, and those that threads have wrongly ended before.
     u32 barrier[2], skipped[2];
     u64 first_tick;
-    u32 is_listed, grid_barriers;
+    u32 is_listed, grid_barriers, heap_bytes;
 };
 
 // What a thread passes from function to function: its clock, and the low word of the innermost `Frame`'s address, plus one.
 struct Caller {
     u32 clock, frames;
+    // Of the heap, and not yet taken again.
+    u32 freed_bytes;
 };
 
 // It lies on the stack of each function that has local arrays and calls another.

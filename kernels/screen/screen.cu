@@ -5,6 +5,7 @@
 #include "screen/common.cuh"
 #include "screen/races.cuh"
 #include "screen/meetings.cuh"
+#include "screen/heap.cuh"
 
 template <class Holder> INLINE void *harmless(Holder &holder, u32 how) {
     return mark_of(how) & WRITTEN ? &holder.sink : &holder.zeros;
@@ -60,11 +61,12 @@ INLINE u32 record(const Array &array, u64 offset, u32 how, u32 clock) {
 
 RARE void *in_global(u64 address, u32 how, u32 clock) {
     Together together;
-    const Array array = array_at(address);
+    const Array array = is_heap(address) ? heap_block_at(address) : array_at(address);
     if (!array.bytes) return refuse(*gpumem_plan.results, how);
     u64 offset = address - array.start;
     u32 bytes = bytes_of(how), mark = mark_of(how);
-    if (offset + bytes > array.bytes || (u32)offset & (bytes - 1) || (mark & WRITTEN && array.kind == CONSTANT)) {
+    bool is_inside = offset < array.bytes && offset + bytes <= array.bytes;
+    if (!is_inside || (u32)offset & (bytes - 1) || (mark & WRITTEN && array.kind == CONSTANT)) {
         return refuse(*gpumem_plan.results, how);
     }
     if ((array.shadow && bytes >> array.shift == 0) || (mark & WRITTEN && array.kind == ONLY_READ)) {
@@ -78,11 +80,11 @@ RARE void *in_global(u64 address, u32 how, u32 clock) {
         else if (mark & WRITTEN) suspect(how >> SITE, BETWEEN_BLOCKS);
     } else if (array.shadow) {
         u32 written = record(array, offset, how, clock);
-        bool may_be_undefined = array.undefined && mark & READ && !(written >> SOME);
-        if ((how & READ_ONLY_CACHE && written & WRITTEN) ||
-            (may_be_undefined && array.undefined[offset / 32] >> offset % 32 & ((1u << bytes) - 1))) {
-            suspect(how >> SITE);
-        }
+        auto was_undefined = [&] {
+            return array.undefined ? array.undefined[offset / 32] >> offset % 32 & ((1u << bytes) - 1) : is_heap(address);
+        };
+        bool reads_undefined = mark & READ && !(written >> SOME) && was_undefined();
+        if (reads_undefined || (how & READ_ONLY_CACHE && written & WRITTEN)) suspect(how >> SITE);
     }
     return array.data + offset;
 }
@@ -240,7 +242,7 @@ RARE void *unknown(u64 address, u32 how) {
         need(array, need_of(OPAQUE));
         asm volatile("exit;");
     }
-    if (!(how & MAY_IGNORE)) gpumem_give_up(how >> SITE);
+    if (!(how & MAY_IGNORE) || is_heap(address)) gpumem_give_up(how >> SITE);
     return is_shared(address) ? (void *)&own_block().sink : &gpumem_plan.results->sink;
 }
 

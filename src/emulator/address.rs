@@ -12,6 +12,9 @@ const WINDOWS: u64 = 1 << 23;
 const SCATTER: u64 = 0x4f_1bbd;
 const GATHER: u64 = inverse(SCATTER);
 const FIRST_ALLOCATION: u64 = 5;
+/// Above all windows, the blocks that a launch allocates on the GPU have 2^32 addresses for each slot of its arena.
+const GPU_HEAP_START: u64 = 6 << 61;
+pub const MAX_GPU_HEAP_SLOTS: u64 = 1 << 28;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Window {
@@ -47,7 +50,7 @@ impl Window {
         }
         let number = address.wrapping_add(1 << (WINDOW_BITS - 1)) >> WINDOW_BITS;
         let window = match number.wrapping_mul(GATHER) % WINDOWS {
-            _ if number >= WINDOWS => return None,
+            _ if number >= WINDOWS => return freed_on_gpu(address, allocations),
             0 => Self::Null,
             1 => Self::Shared,
             2 => Self::Local,
@@ -57,6 +60,28 @@ impl Window {
         };
         Some((window, address.wrapping_sub(number << WINDOW_BITS) as i64))
     }
+}
+
+#[cold]
+fn freed_on_gpu(address: u64, allocations: &Allocations) -> Option<(Window, i64)> {
+    Some((Window::Allocation(*allocations.freed_on_gpu.get(&address)?), i64::from(address as u32) - (1 << 31)))
+}
+
+/// Where the next launch's blocks start. Their addresses are used again only after all others have been.
+pub fn gpu_heap_start(allocations: &Allocations) -> u64 {
+    let next = allocations.freed_on_gpu.last_range_value().map(|(range, _)| range.end);
+    next.filter(|next| (next - GPU_HEAP_START) >> 32 <= MAX_GPU_HEAP_SLOTS).unwrap_or(GPU_HEAP_START)
+}
+
+/// One freed allocation stands for all the blocks of a launch, so that a pointer which it left behind still dangles.
+pub fn note_gpu_heap_use(allocations: &mut Allocations, at: Site, slots: u64) {
+    if slots == 0 {
+        return;
+    }
+    let (start, life) = (gpu_heap_start(allocations), Life::Freed { at, first_later: allocations.next_id() });
+    let id = allocations.add(Allocation { life, ..Allocation::new(Space::Heap, 0, Origin::Allocated(at)) });
+    allocations.freed_on_gpu.remove(start..u64::MAX);
+    allocations.freed_on_gpu.insert(start..start + (slots << 32), id);
 }
 
 /// `None` if the place is not known.

@@ -202,13 +202,18 @@ impl<'a> Loans<'a> {
         let loan = match loans.entry(id) {
             Entry::Occupied(loan) => loan.into_mut(),
             Entry::Vacant(none) => {
-                let is_own = id >= self.first_own;
+                let is_own = self.is_own(id);
                 let data = if is_own { vec![0; cuda.allocations[id].bytes as usize] } else { memory.lend(cuda, id)? };
                 self.room_bytes.store(room_bytes(self.memory_bytes, &**memory), Relaxed);
                 none.insert(Loan { buffer: Buffer::new(data), groups: Sparse::default(), group_count: 0 })
             }
         };
         Some(Borrowed { id, buffer: loan.buffer.clone(), is_mirror: memory.is_mirror(id), groups: Sparse::default() })
+    }
+
+    /// Whether it is a block of the heap that the launch made itself.
+    pub fn is_own(&self, id: AllocationId) -> bool {
+        id >= self.first_own
     }
 
     /// For a block of the heap that has been freed.
@@ -242,6 +247,10 @@ impl<'a> Loans<'a> {
 
     pub fn can_roll_back(&self) -> bool {
         !self.has_unsaved_page.load(Relaxed)
+    }
+
+    pub fn forbid_roll_back(&self) {
+        self.has_unsaved_page.store(true, Relaxed);
     }
 
     /// Undoes every store. No `Borrowed` may be left.
@@ -280,8 +289,7 @@ impl<'a> Loans<'a> {
                 buffer.prefer_huge_pages();
             }
             let bytes = group_range(number, buffer.len());
-            let mark =
-                if id >= self.first_own { Some(Mark::NEVER_WRITTEN) } else { memory.current_mark(id, bytes.clone()) };
+            let mark = if self.is_own(id) { Some(Mark::NEVER_WRITTEN) } else { memory.current_mark(id, bytes.clone()) };
             let pages = (0..bytes.len().div_ceil(PAGE_BYTES)).map(|_| Page::default()).collect();
             Arc::new(Group { common: mark.map(PageMarks::Uniform), pages })
         });

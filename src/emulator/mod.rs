@@ -22,7 +22,10 @@ mod source;
 mod sparse;
 mod traffic;
 
-pub use address::{NULL_REACH_BYTES, Window, address_of, has_addresses_for, place_at, place_of, skip_host_windows};
+pub use address::{
+    MAX_GPU_HEAP_SLOTS, NULL_REACH_BYTES, Window, address_of, gpu_heap_start, has_addresses_for, note_gpu_heap_use,
+    place_at, place_of, skip_host_windows,
+};
 pub use decode::{Fused, GlobalVariable, fused_sums, load, successors};
 pub use memory::{GlobalMemory, Mark, PAGE_BYTES, PageMarks};
 pub use mistake::{

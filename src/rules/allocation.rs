@@ -75,6 +75,8 @@ pub struct Allocation {
 pub struct Allocations {
     all: Vec<Allocation>,
     pub on_host: HostAddresses,
+    /// The addresses that `malloc` gave in launches that were checked on the GPU.
+    pub freed_on_gpu: RangeMap<u64, AllocationId>,
 }
 
 impl Space {

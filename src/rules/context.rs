@@ -26,6 +26,10 @@ pub struct Context {
 }
 
 impl Context {
+    pub fn free_heap_bytes(&self) -> u64 {
+        self.heap_bytes.saturating_sub(self.used_heap_bytes)
+    }
+
     pub fn new(platform: Platform) -> Self {
         Self {
             platform,

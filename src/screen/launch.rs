@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytemuck::Zeroable;
 
+use super::heap::{Arena, Heap};
 use super::layout::{self, BLOCK_BYTES, CALLER_BYTES, Kind, MAX_LISTED, Plan, QUICK_SLOTS, Results, flag};
 use super::rewrite::{Facts, Variant, rewrite};
 use super::shadows::{Array, Detail, Parts, Screen, Shadows};
@@ -25,12 +26,14 @@ pub struct Kernel {
     pub facts: Facts,
     /// Of its shared variables, as its launches so far have needed.
     details: Vec<Detail>,
+    arena: Arena,
 }
 
 pub struct Attempt<'a> {
     pub program: &'a Program,
     pub launch: &'a Launch<'a>,
     pub arrays: Vec<Array<'a>>,
+    pub heap: Heap,
     /// For one block.
     pub patience: Duration,
     /// If not, only the bounds of shared memory are checked.
@@ -49,6 +52,9 @@ pub struct Outcome {
     pub touched: Vec<Touched>,
     /// It made an access that the emulator lacks.
     pub has_run_unknown: bool,
+    /// Those that its `malloc` took, and whether some are not freed.
+    pub heap_slots: u64,
+    pub has_kept_heap_block: bool,
 }
 
 pub struct Suspects {
@@ -73,7 +79,8 @@ impl Kernel {
         let (ptx, facts) = rewrite(program, name, variant)?;
         let module = screen.card.load(&ptx)?;
         let (id, plan_address) = (screen.card.kernel(module, name)?, screen.card.variable(module, "gpumem_plan")?);
-        Ok(Self { id, plan_address, last_plan: Vec::new(), details: vec![Detail::COARSEST; facts.shared.len()], facts })
+        let details = vec![Detail::COARSEST; facts.shared.len()];
+        Ok(Self { id, plan_address, last_plan: Vec::new(), facts, details, arena: Arena::SMALLEST })
     }
 
     /// The launch stores into the arrays that are changed, whatever the outcome.
@@ -86,7 +93,12 @@ impl Kernel {
 
         let mut table = vec![layout::Array::zeroed(); (2 * arrays.len() + 2).next_power_of_two()];
         let table_bytes = if table.len() <= QUICK_SLOTS { 0 } else { size_of_val(&table[..]) as u64 };
-        let head_bytes = size_of::<Results>() + 4 * (arrays.len() + 1);
+        // The arguments and the heap are numbered after the arrays.
+        let heap_number = arrays.len() + 1;
+        let head_bytes = size_of::<Results>() + 4 * (heap_number + 1);
+        let heap = (attempt.heap, if self.facts.may_wait_for_blocks { launch.shape.blocks() } else { 1 });
+        let _arena =
+            self.facts.has_heap.then(|| self.arena.add_to(&mut plan, screen, heap, heap_number as u32)).transpose()?;
         let shadows = Shadows::new(screen, arrays, head_bytes as u64, table_bytes + pointed_at.len() as u64)?;
         shadows.for_hooks().for_each(|array| insert(&mut table, array));
         for (expected, origin) in plan.expected.iter_mut().zip(&self.facts.origins) {
@@ -123,7 +135,8 @@ impl Kernel {
         screen.card.launch(self.id, Grid { blocks, threads, dynamic_shared_bytes, is_cooperative }, &arguments)?;
         let fetched = shadows.sum_up()?;
         let (results, needs) = bytemuck::cast_slice::<_, u8>(&fetched).split_at(size_of::<Results>());
-        let results: &Results = bytemuck::from_bytes(results);
+        let (results, needs): (&Results, &[u32]) = (bytemuck::from_bytes(results), bytemuck::cast_slice(needs));
+        self.arena.add(needs[heap_number], results.heap_slots);
         self.details.iter_mut().zip(results.shared_needs).for_each(|(detail, needs)| detail.add(needs));
         let needs_more = results.flags & flag::NEEDS_MORE != 0;
         // A wild pointer, from a load that was refused, may have led it round in circles.
@@ -133,12 +146,14 @@ impl Kernel {
             return Err(Unfit::TooDeep);
         }
         Ok(Outcome {
-            needs: bytemuck::cast_slice(&needs[..4 * arrays.len()]).to_vec(),
+            needs: needs[..arrays.len()].to_vec(),
             needs_more,
             misses: results.misses.into_iter().filter(|&address| address != 0).collect(),
             suspects: self.suspects(results),
             touched: if needs_more { Vec::new() } else { shadows.touched(&fetched)? },
             has_run_unknown: results.flags & flag::RAN_UNKNOWN != 0,
+            heap_slots: results.heap_slots,
+            has_kept_heap_block: results.heap_blocks != 0,
         })
     }
 

@@ -12,9 +12,10 @@ const SLOTS: usize = 64;
 pub const BLOCK_BITS: u32 = 24;
 pub const COOPERATIVE_BLOCK_BITS: u32 = 13;
 /// The sizes of a `Block`, a `Caller` and a `Frame`.
-pub const BLOCK_BYTES: u64 = 64;
-pub const CALLER_BYTES: u64 = 8;
+pub const BLOCK_BYTES: u64 = 80;
+pub const CALLER_BYTES: u64 = 12;
 pub const FRAME_BYTES: u64 = 16;
+pub const HEAP_SLOT_BYTES: u64 = 32;
 /// The bits of an address from here up choose where its search of the plan starts.
 pub const WINDOW_BITS: u32 = 40;
 pub const NEEDS_KIND: u32 = 5;
@@ -101,6 +102,8 @@ pub struct Results {
     pub flags: u32,
     pub listed: u32,
     unused: [u32; 2],
+    pub heap_slots: u64,
+    pub heap_blocks: u64,
     pub blocks: [u32; MAX_LISTED],
     pub misses: [u64; SLOTS],
     pub examples: [[u64; 2]; SLOTS],
@@ -123,6 +126,10 @@ pub struct Plan {
     pub cleared_shared_bytes: u32,
     pub callers: u32,
     pub block_bits: u32,
+    pub heap_sizes: u64,
+    pub heap_room: u32,
+    unused: u32,
+    pub heap: Array,
     pub shared: [SharedArray; MAX_SHARED],
     pub expected: [Array; MAX_EXPECTED],
 }

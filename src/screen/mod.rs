@@ -12,6 +12,7 @@
 
 mod emulated;
 mod flow;
+mod heap;
 mod hooks;
 mod launch;
 mod layout;
@@ -20,6 +21,7 @@ mod shadows;
 mod unfit;
 
 pub use emulated::EmulatedCard;
+pub use heap::Heap;
 pub use launch::{Attempt, Kernel, Outcome, Suspects};
 pub use rewrite::{Effort, Facts, Variant};
 pub use shadows::{Array, Detail, Screen};

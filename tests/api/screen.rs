@@ -11,6 +11,7 @@ const LARGE: &str = include_str!("../projects/large/main.cu");
 const RIGHT_OUTPUT: &str = "the last thread has 0\n2550 11 32640\n";
 const ALGORITHMS: &str = include_str!("../projects/large/algorithms.cu");
 const OBJECTS: &str = include_str!("../projects/large/objects.cu");
+const HEAP: &str = include_str!("../projects/large/heap.cu");
 const NEWER: &str = include_str!("../projects/large/newer.cu");
 const CLOSED: &str = include_str!("../projects/closed/main.cu");
 
@@ -76,6 +77,14 @@ fn objects_on_the_heap_are_checked_through_their_virtual_functions() {
     assert!(ran.out == "5050\n" && !ran.err.contains("`walk` was emulated"), "{}{}", ran.out, ran.err);
     exec(&folder, &format!("{screen} ./a.out {blocks} wrong")).gave(1, &[]);
     assert_eq!(findings(&folder), [found("out_of_bounds", line_of(OBJECTS, "wrong"))]);
+}
+
+#[test]
+fn kernels_that_allocate_are_checked_at_full_size() {
+    let (folder, (screen, blocks)) = (built(HEAP, ""), if on_gpu() { ("", 1 << 17) } else { (forced(), 4) });
+    let ran = exec(&folder, &format!("{screen} ./a.out none {blocks}")).said(0, &[]);
+    assert!(ran.out == "70 76\n" && !ran.err.contains("was emulated"), "{}{}", ran.out, ran.err);
+    assert_each_marked_line_is_found(&folder, HEAP, |mistake| format!("{screen} ./a.out {mistake} {blocks}"));
 }
 
 #[test]

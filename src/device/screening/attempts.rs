@@ -10,9 +10,9 @@ use super::history::History;
 use super::job::{Arrays, Job, Role};
 use super::judgement::{Judgement, judge, unconfirmed};
 use crate::backend::card::CardMemory;
-use crate::emulator::{Extent, Lapse, Progress, Run, Stop, Touched};
+use crate::emulator::{Extent, Lapse, Progress, Run, Stop, Touched, gpu_heap_start, note_gpu_heap_use};
 use crate::rules::AllocationId;
-use crate::screen::{Array, Attempt, Detail, Facts, Kernel, Outcome, Screen, Suspects, Unfit};
+use crate::screen::{Array, Attempt, Detail, Facts, Heap, Kernel, Outcome, Screen, Suspects, Unfit};
 
 const MAX_ATTEMPTS: usize = 24;
 /// Each attempt learns of a few more of the arrays that it reaches through pointers in memory. After so many such
@@ -88,6 +88,9 @@ impl<'a, 'j> Attempts<'a, 'j> {
                 Ok(outcome) if self.learn_from(&outcome) => continue,
                 Ok(outcome) => outcome,
             };
+            if outcome.has_kept_heap_block && !outcome.suspects.as_ref().is_some_and(|it| it.has_halted) {
+                return Err(Unfit::since("it does not free all that it allocates"));
+            }
             let Some(suspects) = outcome.suspects.take() else { return Ok(self.keep(outcome, Run::default())) };
             if let Some(end) = self.settle(outcome, &suspects)? {
                 return Ok(end);
@@ -138,9 +141,11 @@ impl<'a, 'j> Attempts<'a, 'j> {
                 array.undefined = self.job.memory.undefined_bytes(array.id);
             }
         }
-        let (Job { program, launch, .. }, patience) = (&*self.job, self.history.patience);
-        self.kernel
-            .run(self.screen, &Attempt { program, launch, arrays, patience, has_shared_cells: self.has_shared_cells })
+        let (Job { program, launch, cuda, .. }, patience) = (&*self.job, self.history.patience);
+        let free_bytes = cuda.free_heap_bytes();
+        let (heap, has_shared_cells) =
+            (Heap { start: gpu_heap_start(&cuda.allocations), free_bytes }, self.has_shared_cells);
+        self.kernel.run(self.screen, &Attempt { program, launch, arrays, heap, patience, has_shared_cells })
     }
 
     /// Checks are only left out of a launch that is too long for the emulator.
@@ -249,6 +254,7 @@ impl<'a, 'j> Attempts<'a, 'j> {
 
     /// Puts the copies in the arrays' place, and adds to what the screen saw all that a rehearsal has shown.
     fn keep(&mut self, outcome: Outcome, mut rehearsal: Run) -> End {
+        note_gpu_heap_use(&mut self.job.cuda.allocations, self.job.launch.at, outcome.heap_slots);
         let mut all = BTreeMap::from_iter(outcome.touched.into_iter().map(|touched| (touched.id, touched)));
         for id in self.changed() {
             if !self.has_shadows {

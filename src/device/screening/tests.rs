@@ -493,3 +493,58 @@ fn what_a_closed_library_writes_counts_as_written_even_if_it_is_zero() {
     wanted[2].0 = vec![0..8, 5012..9000];
     assert!(rig.state() == wanted);
 }
+
+const HEAP_FUNCTIONS: &str =
+    ".extern .func (.param .b64 block) malloc(.param .b64 bytes); .extern .func free(.param .b64 block);";
+const FREE: &str = "{ .param .b64 block; st.param.b64 [block], %rd3; call free, (block); }";
+
+/// Into `%rd3`.
+fn malloc(bytes: u64) -> String {
+    format!(
+        "{{ .param .b64 bytes; .param .b64 block; st.param.b64 [bytes], {bytes}; call (block), malloc, (bytes);
+        ld.param.b64 %rd3, [block]; }}"
+    )
+}
+
+#[test]
+fn room_on_the_heap_is_used_again_and_the_arena_grows() {
+    let body = format!(
+        "mov.u32 %r5, 0; again: {} st.u8 [%rd3 + 999], %r1; ld.u8 %r4, [%rd3 + 999]; {FREE}
+        add.u32 %r5, %r5, 1; setp.lt.u32 %p1, %r5, 2; @%p1 bra again; st.global.u32 [%rd2], %r4;",
+        malloc(1000)
+    );
+    assert_cleared(&kernel_after(HEAP_FUNCTIONS, &body), Shape::linear(1, 2), |rig| rig.cuda.heap_bytes = 2500);
+}
+
+#[test]
+fn a_launch_whose_use_of_the_heap_may_be_wrong_or_lasting_gets_the_emulators_verdict() {
+    let first = format!(
+        "setp.ne.u32 %p1, %r1, 0; @%p1 bra wait; {} st.u32 [%rd3], 1; st.shared.u64 [slot], %rd3;
+        wait: bar.sync 0; ld.shared.u64 %rd3, [slot];",
+        malloc(8)
+    );
+    let freed_by = |thread| format!("setp.ne.u32 %p1, %r1, {thread}; @%p1 ret; {FREE}");
+    let bodies = [
+        (format!("{first} ld.u32 %r4, [%rd3]; {}", freed_by(0)), true),
+        (format!("{first} ld.u32 %r4, [%rd3]; bar.sync 0; {}", freed_by(40)), false),
+        (format!("{first} {FREE}"), true),
+        (format!("{first} add.u64 %rd3, %rd3, 4; {}", freed_by(0)), true),
+        (format!("mov.u64 %rd3, %rd1; {FREE}"), true),
+        (format!("mov.u64 %rd3, 0; {FREE}"), false),
+        (format!("{} ld.u8 %r4, [%rd3]; {FREE}", malloc(0)), true),
+        (format!("{} st.u32 [%rd3 - 4], 1; {FREE}", malloc(32)), true),
+        (format!("{} st.u32 [%rd3], 1; bar.sync 0; {FREE}", malloc(256)), true),
+        (format!("{} st.u32 [%rd3], 1;", malloc(100)), false),
+    ];
+    for (body, is_wrong) in bodies {
+        let program = kernel_after(&format!(".shared .align 8 .b8 slot[8]; {HEAP_FUNCTIONS}"), &body);
+        let [wanted, got] = [false, true].map(|may_screen| {
+            let mut rig = Rig::new(512);
+            rig.cuda.heap_bytes = 16_000;
+            let run = rig.launch(&program, Shape::linear(2, 64), may_screen).0;
+            let kinds = Vec::from_iter(run.found.iter().map(|it| std::mem::discriminant(&it.mistake)));
+            (kinds, (!is_wrong).then_some(rig.cuda.free_heap_bytes()))
+        });
+        assert_eq!((&got, got.0.is_empty()), (&wanted, !is_wrong), "{body}");
+    }
+}

@@ -11,7 +11,7 @@ use crate::emulator::lanes::{each_lane, first_lane, lanes_where};
 use crate::emulator::memory::Mark;
 use crate::emulator::mistake::{KernelMistake, Use, Verb};
 use crate::emulator::program::{Action, Address, Call, Callee, MemoryOp, Op, PointerOrigin, Scope, Slot, Strength};
-use crate::rules::{self, BadFree, Place, USUAL_STACK_BYTES};
+use crate::rules::{self, BadFree, Place, Space, USUAL_STACK_BYTES};
 
 /// Each call takes some of a GPU's stack, so this many overflow the usual one even where their sizes are not known.
 const MAX_DEPTH: usize = 1024;
@@ -111,11 +111,6 @@ fn call_driver(path: &mut Path, name: &str, op: &Call, lane: usize) {
         return path.drop_lanes(1 << lane);
     }
     let result = match (name, &arguments[..]) {
-        // The heap's changes cannot be undone.
-        ("malloc" | "free", _) if path.grid.setup.launch.is_rehearsal() => {
-            let line = path.line();
-            return path.grid.halt(Stop::Unsupported { what: "the heap".into(), line });
-        }
         ("malloc" | "free", _) if !path.grid.setup.plan.is_last => return path.grid.start_again(Restart::WatchAll),
         ("vprintf", &[format, packed]) => print(path, lane, format, packed),
         ("malloc", &[bytes]) => malloc(path, bytes),
@@ -163,6 +158,14 @@ fn free(path: &mut Path, lane: usize, address: u64) {
     let (why, first_line) = match Window::of(address, &cuda.allocations) {
         Some((Window::Null, 0)) => return,
         Some((Window::Allocation(id), offset)) => {
+            // To free a block of an earlier launch cannot be undone.
+            let (block, loans) = (&cuda.allocations[id], path.grid.device.loans);
+            if !loans.is_own(id) && block.space == Space::Heap && block.is_live() && offset == 0 {
+                if path.grid.setup.launch.is_rehearsal() {
+                    return path.grid.halt(Stop::Unsupported { what: "the heap".into(), line });
+                }
+                loans.forbid_roll_back();
+            }
             match rules::free_in_kernel(cuda, at, Place::start_of(id).moved(offset)) {
                 Ok(()) => return path.grid.close(id, line),
                 Err(why) => (why, path.grid.freed_lines.get(&id).copied()),

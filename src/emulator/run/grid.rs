@@ -52,7 +52,7 @@ pub struct Plan {
 /// Why the launch has to start again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Restart {
-    /// It uses the heap, whose changes cannot be undone.
+    /// It uses the heap, whose blocks would not get the same addresses in another attempt.
     WatchAll,
     Watch(Target, Level),
     /// What this block did depends on the blocks before it, or has to be reported in order with theirs.
@@ -215,7 +215,7 @@ impl<'a, 'm> Grid<'a, 'm> {
     pub fn new(setup: &'a Setup<'a>, cuda: Cuda<'a>, loans: &'a Loans<'m>, instructions: u64) -> Self {
         let block_threads = setup.launch.shape.block_threads().next_multiple_of(32) as u32;
         let saving = match cuda {
-            _ if setup.plan.is_last && !setup.launch.is_rehearsal() => Saving::Never,
+            _ if setup.plan.is_last && setup.launch.extent == Extent::Whole => Saving::Never,
             Cuda::Main(_) => Saving::WhileRoom,
             Cuda::Helper(_) => Saving::Always,
         };

@@ -28,7 +28,7 @@ use crate::emulator::region::{Level, Region, Target, Usage};
 use crate::emulator::sparse::Sparse;
 use crate::emulator::traffic::TrafficByLine;
 use crate::parallel;
-use crate::rules::{AllocationId, Context};
+use crate::rules::{self, AllocationId, Context, Place};
 
 /// After so many restarts for a closer watch, the next attempt is the last, and watches everything.
 const MAX_RESTARTS: usize = 8;
@@ -82,7 +82,7 @@ pub fn run_as_planned(
         let watch = |progress: Progress| {
             watch.map_or(ControlFlow::Continue(()), |watch| watch(progress))?;
             let is_long = matches!(launch.extent, Extent::IfShort(most) if progress.expected_instructions() > most);
-            if is_long && !setup.plan.is_last && loans.can_roll_back() {
+            if is_long && loans.can_roll_back() {
                 is_too_long.set(true);
                 return ControlFlow::Break(());
             }
@@ -94,7 +94,7 @@ pub fn run_as_planned(
             None => grid.halt(Stop::Unsupported { what: "a kernel that is not in the PTX".into(), line: 0 }),
         }
         let is_stuck = matches!(grid.stop, Some(Stop::Unsupported { .. } | Stop::OutOfInstructions | Stop::OutOfTime));
-        let may_hand_over = matches!(launch.extent, Extent::IfShort(_)) && !setup.plan.is_last && loans.can_roll_back();
+        let may_hand_over = matches!(launch.extent, Extent::IfShort(_)) && loans.can_roll_back();
         if is_too_long.get() || (is_stuck && may_hand_over) {
             (grid.restart, grid.stop) = (None, Some(Stop::TooLong));
         } else if (grid.restart.is_some() || launch.is_rehearsal()) && !loans.can_roll_back() {
@@ -107,6 +107,10 @@ pub fn run_as_planned(
             budget.instructions = grid.instructions_left;
             let (mut run, mut touched) = finish(grid, progress, first_own);
             if run.is_undone(launch.extent) {
+                for id in Vec::from_iter(cuda.allocations.since(first_own).map(|(id, _)| id)) {
+                    let _ = rules::free_in_kernel(cuda, launch.at, Place::start_of(id));
+                    loans.forget(id);
+                }
                 loans.roll_back(cuda);
             }
             for (id, data) in loans.give_back() {

@@ -5,11 +5,12 @@
 
 use std::collections::BTreeSet;
 
-use super::writer::{CALLER, CLOCK, TEST, Variant, Writer};
+use super::writer::{ADDRESS, CALLER, CLOCK, TEST, Variant, Writer};
 use crate::emulator::program::{Call, Callee};
 use crate::emulator::{Program, Window};
-use crate::ptx::{Instruction, Operand, Variable};
+use crate::ptx::{Function, Instruction, Operand, Variable};
 use crate::screen::flow;
+use crate::screen::hooks::Value::{Narrow, Wide};
 
 /// By `Effort::deepenings`.
 const DEPTHS: [u64; 3] = [4, 16, 64];
@@ -130,6 +131,22 @@ impl<'p> Writer<'p> {
         self.line("ret;\n}");
         self.done += &std::mem::replace(&mut self.text, callers_text);
         name
+    }
+
+    /// Writes the body of `malloc` or `free`. `None`, with nothing written, for any other.
+    pub fn heap_function(&mut self, function: &Function) -> Option<()> {
+        let (given, result) = match (function.name, &function.parameters[..], &function.results[..]) {
+            ("malloc", [bytes], [address]) => (bytes, Some(address)),
+            ("free", [address], []) => (address, None),
+            _ => return None,
+        };
+        let site = self.site(None);
+        self.facts.has_heap = true;
+        self.line(format_args!(".reg .b64 {ADDRESS}; ld.param.b64 {ADDRESS}, [{}];", given.name));
+        self.hook(function.name, &[Wide(&ADDRESS), Narrow(&site)], result.map(|_| ADDRESS));
+        result.inspect(|result| self.line(format_args!("st.param.b64 [{}], {ADDRESS};", result.name)));
+        self.line("ret;");
+        Some(())
     }
 
     fn copy_parameters(&mut self, like: &[&Variable], from: &[String], to: &[String]) {

@@ -121,6 +121,7 @@ impl<'p> Writer<'p> {
                 written.results.iter().for_each(|it| self.line(format_args!("st.param.b32 [{}], 0;", it.name)));
                 self.line("ret;");
             }
+            None if self.heap_function(written).is_some() => {}
             body => {
                 let site = self.site(None);
                 self.hook(if body.is_some() { "too_deep" } else { "give_up" }, &[Narrow(&site)], None);

@@ -63,6 +63,7 @@ pub struct Facts {
     pub could_recur_deeper: bool,
     pub has_meetings: bool,
     pub has_calls: bool,
+    pub has_heap: bool,
     pub has_async_copy: bool,
     /// It has an instruction that the emulator lacks.
     pub has_unknown: bool,
