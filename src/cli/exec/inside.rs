@@ -61,7 +61,7 @@ fn set_up() -> Setup {
         instructions: u64::MAX / 4,
         memory_bytes: host_memory().total_bytes,
     };
-    let screening = Screening::unless_absent(settings.driver.clone().map(opener), Costs::USUAL);
+    let screening = Screening::unless_absent(settings.driver.clone().map(opener), Costs::EAGER);
     let files = Files::new(Origin::OnDisk { root: settings.root.clone() });
     let command = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
     let mut reporter = Reporter {

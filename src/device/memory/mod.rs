@@ -1,4 +1,4 @@
-//! The contents of every allocation, the room that they take, and how a launch borrows them.
+//! The contents of every allocation, and the room that they take.
 //!
 //! Some bytes live outside the device: in the host's address space, in a scenario's recipes or in a file. The front
 //! end supplies those through `Backing`, and the device keeps a mirror of the pages that launches touch.
@@ -6,6 +6,7 @@
 //! Queued work runs at once, so that what it touches is known. What it stores to host memory stays in the mirror until
 //! the host has waited for it, so a read that comes too early sees the old value, as it would on a GPU.
 
+mod lending;
 mod on_card;
 
 use std::ops::Range;
@@ -14,13 +15,9 @@ use std::sync::OnceLock;
 use rustc_hash::FxHashMap;
 
 use super::card_copy::CardCopy;
-use super::causes::Cause;
 use super::contents::{Contents, Undefined};
 use super::held::HeldStores;
 use crate::backend;
-use crate::emulator::{
-    self, EmulatorBudget, GlobalMemory, Launch, Mark, PAGE_BYTES, PageMarks, Program, Run, Touched, Watch,
-};
 use crate::rules::{AllocationId, ByteSet, Clock, Context, Place, Ticket, intersection};
 
 /// Bytes move in pieces of this size, so that a copy takes no room of its own and stays in the cache.
@@ -66,13 +63,6 @@ enum Source {
     Unread(ByteSet),
     /// In the backing, which may change them between any two commands. Only held stores are in the contents.
     Backing,
-}
-
-/// The memory, while a launch runs.
-struct Lender<'a> {
-    memory: &'a mut DeviceMemory,
-    backing: &'a mut dyn Backing,
-    lent: Vec<AllocationId>,
 }
 
 impl DeviceMemory {
@@ -255,62 +245,6 @@ impl DeviceMemory {
         }
     }
 
-    /// Runs a kernel. Afterwards the contents have its values, but are undefined where they were before it, so that
-    /// its loads can be traced. `commit` brings that up to date.
-    pub fn launch(
-        &mut self,
-        cuda: &mut Context,
-        backing: &mut dyn Backing,
-        program: &Program,
-        launch: &Launch,
-        watch: Watch,
-        budget: &mut EmulatorBudget,
-    ) -> Run {
-        let first_new = cuda.allocations.next_id();
-        let mut lender = Lender { memory: self, backing, lent: Vec::new() };
-        let mut run = emulator::run(program, launch, watch, cuda, &mut lender, budget);
-        let lent = lender.lent;
-        let is_undone = run.is_undone(launch.extent);
-        for Touched { id, data, written, .. } in &mut run.touched {
-            if *id >= first_new {
-                let mut block = Contents::defined(std::mem::take(data));
-                block.undefined.insert(0..block.len(), Cause::Unwritten(*id));
-                self.add(*id, block);
-            } else {
-                let Array { contents, on_card, .. } = self.array(*id);
-                contents.put_data(std::mem::take(data));
-                if let Some(copy) = on_card.as_mut().filter(|_| !is_undone) {
-                    written
-                        .page_ranges()
-                        .for_each(|pages| copy.note_store_here(pages.start..pages.end.min(contents.len())));
-                }
-            }
-        }
-        for id in lent {
-            let contents = &mut self.array(id).contents;
-            if !cuda.allocations[id].is_live() {
-                self.remove(id);
-            } else if !contents.has_data() {
-                *contents = Contents::filled(contents.len(), 0);
-            }
-        }
-        run
-    }
-
-    /// Takes in which bytes a launch defined. Its stores to a mirror are held back for `by`, if that is given.
-    pub fn commit(&mut self, touched: &Touched, cause_of: impl Fn(Mark) -> Option<Cause>, by: Option<Ticket>) {
-        let Array { contents, source, .. } = self.array(touched.id);
-        contents.undefined.remove_all(&touched.written);
-        for (range, mark) in &touched.undefined {
-            if let Some(cause) = cause_of(*mark) {
-                contents.undefined.insert(range.clone(), cause);
-            }
-        }
-        if let (Source::Backing, Some(work)) = (source, by) {
-            self.held.add(work, touched.id, touched.written.clone());
-        }
-    }
-
     fn insert(&mut self, id: AllocationId, contents: Contents, source: Source) {
         self.remove(id);
         let is_charged = contents.has_data();
@@ -338,62 +272,6 @@ impl DeviceMemory {
     }
 }
 
-impl GlobalMemory for Lender<'_> {
-    fn used_bytes(&self) -> u64 {
-        self.memory.used_bytes
-    }
-
-    fn lend(&mut self, cuda: &Context, id: AllocationId) -> Option<Vec<u8>> {
-        self.memory.charge(cuda, id).ok()?;
-        self.lent.push(id);
-        Some(self.memory.array(id).contents.take_data())
-    }
-
-    fn page_in(&mut self, cuda: &Context, id: AllocationId, page: usize, bytes: &mut [u8]) -> Option<PageMarks> {
-        let Array { contents, source, on_card, .. } = self.memory.arrays.get_mut(&id)?;
-        let (at, end) = (page * PAGE_BYTES, page * PAGE_BYTES + bytes.len());
-        contents.apply_fills(at, bytes);
-        on_card.iter_mut().for_each(|copy| note_loss(&self.memory.loss, copy.fetch_into(at, bytes)));
-        let held = self.memory.held.bytes(id).filter(|held| held.first_in(at..end).is_some());
-        match (source, held) {
-            (Source::Contents, _) => {}
-            (Source::Unread(unread), _) => {
-                if unread.first_in(at..end).is_some() {
-                    contents.undefined.replace(at, &self.backing.read(cuda, id, at, bytes)?, 0..bytes.len());
-                    unread.remove(at..end);
-                }
-            }
-            (Source::Backing, None) => {
-                contents.undefined.replace(at, &self.backing.read(cuda, id, at, bytes)?, 0..bytes.len());
-            }
-            (Source::Backing, Some(held)) => {
-                let mut gaps = held.gaps(at..end).map(|gap| gap.start - at..gap.end - at).peekable();
-                if gaps.peek().is_some() {
-                    let theirs = &mut [0; PAGE_BYTES][..bytes.len()];
-                    let undefined = self.backing.read(cuda, id, at, theirs)?;
-                    for gap in gaps {
-                        bytes[gap.clone()].copy_from_slice(&theirs[gap.clone()]);
-                        contents.undefined.replace(at + gap.start, &undefined, gap);
-                    }
-                }
-            }
-        }
-        Some(contents.undefined.marks(at..end))
-    }
-
-    fn current_mark(&self, id: AllocationId, bytes: Range<usize>) -> Option<Mark> {
-        match self.memory.arrays.get(&id)? {
-            Array { on_card: Some(copy), .. } if copy.newer_there().first_in(bytes.clone()).is_some() => None,
-            Array { contents, source: Source::Contents, .. } => contents.current_mark(bytes),
-            _ => None,
-        }
-    }
-
-    fn is_mirror(&self, id: AllocationId) -> bool {
-        self.memory.arrays.contains_key(&id) && self.memory.is_mirror(id) && self.memory.held.bytes(id).is_none()
-    }
-}
-
 fn note_loss(loss: &OnceLock<backend::Error>, fetched: backend::Result<()>) {
     if let Err(error) = fetched {
         loss.get_or_init(|| error);
@@ -414,7 +292,10 @@ fn inside(cuda: &Context, place: Place, bytes: u64) -> Option<(AllocationId, Ran
 
 #[cfg(test)]
 mod tests {
+    use super::lending::Lender;
     use super::*;
+    use crate::device::Cause;
+    use crate::emulator::{GlobalMemory, Mark, PAGE_BYTES, PageMarks};
     use crate::rules::{Allocation, Call, Effect, Origin, Platform, Site, Space, StreamId};
 
     const GIB: usize = 1 << 30;
@@ -472,7 +353,7 @@ mod tests {
 
         /// As a launch that touches only this page sees it.
         fn page(&mut self, id: AllocationId, page: usize) -> (Vec<u8>, PageMarks) {
-            let mut lender = Lender { memory: &mut self.memory, backing: &mut self.host, lent: Vec::new() };
+            let mut lender = Lender::new(&mut self.memory, &mut self.host);
             let mut data = lender.lend(&self.cuda, id).unwrap();
             let bytes = &mut data[page * PAGE_BYTES..][..PAGE_BYTES];
             let seen = (lender.page_in(&self.cuda, id, page, bytes).unwrap(), bytes.to_vec());
@@ -511,7 +392,7 @@ mod tests {
         rig.store(own, 0, Contents::defined(vec![1; PAGE_BYTES + 1]), None).unwrap();
         rig.store(own, 3 * PAGE_BYTES as i64, Contents::filled(PAGE_BYTES, 7), None).unwrap();
         rig.page(managed, 0);
-        let lender = Lender { memory: &mut rig.memory, backing: &mut rig.host, lent: Vec::new() };
+        let lender = Lender::new(&mut rig.memory, &mut rig.host);
         let mark = |id, page| lender.current_mark(id, page * PAGE_BYTES..(page + 1) * PAGE_BYTES);
         assert_eq!(
             [0, 1, 2, 3].map(|page| mark(own, page)),

@@ -259,7 +259,7 @@ impl<'a, 'j> Attempts<'a, 'j> {
         for id in self.changed() {
             if !self.has_shadows {
                 let written = (0..self.job.cuda.allocations[id].bytes as usize).into();
-                all.insert(id, Touched { written, is_only_atomic: false, ..Touched::nowhere(id) });
+                all.insert(id, Touched { written, ..Touched::plainly(id) });
             }
             if let Some(touched) = all.get(&id) {
                 self.job.memory.take_from_card(id, self.copies.remove(&id), &touched.written);
@@ -267,7 +267,7 @@ impl<'a, 'j> Attempts<'a, 'j> {
         }
         for Touched { id, read, undefined, .. } in std::mem::take(&mut rehearsal.touched) {
             // The screen leaves out what `printf` reads.
-            let touched = all.entry(id).or_insert(Touched { is_only_atomic: false, ..Touched::nowhere(id) });
+            let touched = all.entry(id).or_insert(Touched::plainly(id));
             if !rehearsal.output.is_empty() || !rehearsal.found.is_empty() {
                 touched.read.insert_all(&read);
             }

@@ -28,7 +28,7 @@ impl Costs {
     pub const USUAL: Self = Self {
         opening: 50_000_000,
         compiling: 10_000_000,
-        launch: 4_000,
+        launch: 2_000,
         sent_bytes: 64,
         fetched_bytes: 8,
         shadowed_bytes: 16_384,
@@ -38,6 +38,8 @@ impl Costs {
         patience: Duration::from_secs(2),
         max_patience: Duration::from_secs(32),
     };
+    /// For a project, where a launch of some length is seldom the last. It has no observed run to lose by the move.
+    pub const EAGER: Self = Self { opening: 10_000_000, compiling: 2_000_000, ..Self::USUAL };
     /// For tests: every launch goes to the card.
     pub const NONE: Self = Self {
         opening: 0,

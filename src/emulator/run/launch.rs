@@ -190,6 +190,11 @@ impl Touched {
         Self { id, data, read, written, undefined, is_only_atomic: true, float_sizes: 0 }
     }
 
+    /// Likewise, for one that plain accesses are about to be added to.
+    pub fn plainly(id: AllocationId) -> Self {
+        Self { is_only_atomic: false, ..Self::nowhere(id) }
+    }
+
     /// One of its ranges, as the rules see it. `named` is any pointer into it, and lends its name.
     pub fn access(&self, named: Pointer, range: &Range<usize>, intent: Intent) -> Access {
         let pointer = Pointer { place: Place::start_of(self.id).moved(range.start as i64), ..named };

@@ -304,7 +304,8 @@ fn note_failure(caller: &mut Caller, code: Code, is_explained: bool) {
 }
 
 pub fn last_error(caller: &mut Caller, clears: bool) -> Outcome {
-    let (thread, is_used) = (own_number(), uses_result(caller));
+    let thread = own_number();
+    let is_used = caller.runtime.errors.contains_key(&thread) && uses_result(caller);
     let errors = &mut caller.runtime.errors;
     let last = if clears { errors.remove(&thread) } else { errors.get(&thread).cloned() };
     let fetched = if is_used { last.clone() } else { None };

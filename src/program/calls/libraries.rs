@@ -242,7 +242,7 @@ impl LibraryCall<'_, '_> {
         let allocations = &self.caller.runtime.cuda.allocations;
         for place @ Place { offset, .. } in std::mem::take(&mut self.inputs) {
             if let Some(id) = place.allocation().filter(|&id| allocations[id].whole().contains(&offset)) {
-                let touched = all.entry(id).or_insert(Touched { is_only_atomic: false, ..Touched::nowhere(id) });
+                let touched = all.entry(id).or_insert(Touched::plainly(id));
                 touched.read.insert(offset as usize..offset as usize + 1);
             }
         }
