@@ -8,6 +8,7 @@ use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cudarc::driver::sys::{
@@ -18,11 +19,13 @@ use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use super::driver::is_emulated;
 use crate::backend::card::{Card, Grid, KernelId, ModuleId, Side};
 use crate::backend::{Error, Result};
-use crate::parallel::with_signals_blocked;
+use crate::parallel::{lock, with_signals_blocked};
 
 const NAME: &str = "libcuda.so.1";
 /// A kernel has to ask for more.
 const USUAL_SHARED_BYTES: u64 = 48 << 10;
+/// A download of up to so many bytes comes sooner by way of pinned memory.
+const STAGING_BYTES: usize = 256 << 10;
 const DEFAULT_STREAM: usize = 0;
 
 /// The child of a fork cannot use the GPU.
@@ -91,6 +94,8 @@ pub struct CudaCard {
     name: String,
     shared_bytes: u64,
     multiprocessors: u64,
+    /// The address of `STAGING_BYTES`.
+    staging: Mutex<u64>,
 }
 
 /// Where NVIDIA's driver is, for a process in which its name still leads there.
@@ -137,7 +142,7 @@ impl CudaCard {
         };
         let driver = driver.map_err(|error| Error::Failed(error.to_string()))?;
         let (mut device, mut context, mut pool, mut name) = (0, 0, 0, [0_u8; 256]);
-        let (mut shared_bytes, mut multiprocessors) = (0, 0);
+        let (mut shared_bytes, mut multiprocessors, mut staging) = (0, 0, 0);
         // SAFETY: the pointers are to locals of the right sizes.
         unsafe {
             let found = driver.cuInit(0).and_then(|()| driver.cuDeviceGet(&mut device, ordinal as i32));
@@ -155,9 +160,17 @@ impl CudaCard {
             // Each launch takes and gives back much the same, so the pool keeps it.
             driver.cuDeviceGetDefaultMemPool(&mut pool, device)?;
             driver.cuMemPoolSetAttribute(pool, CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &u64::MAX)?;
+            driver.cuMemAllocHost_v2(&mut staging, STAGING_BYTES as u64)?;
         }
         let (name, shared_bytes) = (text_of(&name), shared_bytes as u64);
-        Ok(Self { driver, context, name, shared_bytes, multiprocessors: multiprocessors as u64 })
+        Ok(Self {
+            driver,
+            context,
+            name,
+            shared_bytes,
+            multiprocessors: multiprocessors as u64,
+            staging: Mutex::new(staging),
+        })
     }
 
     /// With the context current on this thread.
@@ -221,8 +234,18 @@ impl Card for CudaCard {
     }
 
     fn download(&self, to: &mut [u8], from: u64) -> Result<()> {
-        // SAFETY: it is done with the slice when it returns.
-        unsafe { self.driver()?.cuMemcpyDtoH_v2(to.as_mut_ptr(), from, to.len()) }
+        let driver = self.driver()?;
+        if to.len() > STAGING_BYTES {
+            // SAFETY: it is done with the slice when it returns.
+            return unsafe { driver.cuMemcpyDtoH_v2(to.as_mut_ptr(), from, to.len()) };
+        }
+        let staging = lock(&self.staging);
+        // SAFETY: it is large enough, is never freed, and is this thread's while the lock is held.
+        unsafe {
+            driver.cuMemcpyDtoH_v2(*staging as *mut u8, from, to.len())?;
+            to.copy_from_slice(std::slice::from_raw_parts(*staging as *const u8, to.len()));
+        }
+        Ok(())
     }
 
     fn wait(&self) -> Result<()> {
