@@ -16,6 +16,7 @@ mod files;
 mod findings;
 mod gpu;
 mod host;
+mod libraries;
 mod silence;
 mod source;
 mod state;

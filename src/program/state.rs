@@ -20,6 +20,7 @@ use super::host::blocks::Blocks;
 use super::host::loader;
 use super::host::machine_code::Fate;
 use super::host::stack::Frame;
+use super::libraries::Libraries;
 use super::source::Source;
 use super::threads::{ThreadNumber, Threads};
 use crate::backend::Attributes;
@@ -228,17 +229,6 @@ pub struct Queues {
     pub host_functions: HashSet<Ticket>,
     /// Only once there are threads: how work that does not merely update an allocation uses it.
     pub uses: HashMap<(Ticket, AllocationId), WholeUse>,
-}
-
-/// What closed libraries have been told, each by its prefix.
-#[derive(Default)]
-pub struct Libraries {
-    /// The stream of each handle, by the handle's low word.
-    pub streams: HashMap<(&'static str, u32), u64>,
-    /// The arrays that its descriptors may point to, each with whether it may write there.
-    pub kept: HashMap<&'static str, BTreeMap<AllocationId, bool>>,
-    /// cuRAND may now fill an array on the host, before it returns.
-    pub has_host_generator: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -1,0 +1,1 @@
+//! The words for mistakes in calls of NVIDIA's libraries.

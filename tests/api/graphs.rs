@@ -1,0 +1,1 @@
+//! Graphs, by capture and by hand.
