@@ -12,6 +12,8 @@ pub fn atomic(operation: &str, dtype: &str, is_shared: bool) -> Option<fn(u64, u
         ("add", "u64") => |old, b, _| old.wrapping_add(b),
         ("add", "f16") => |old, b, _| add_floats(Type::F16, false, old, b),
         ("add", "f16x2") => |old, b, _| add_floats(Type::F16x2, false, old, b),
+        ("add", "bf16") => |old, b, _| add_floats(Type::BF16, false, old, b),
+        ("add", "bf16x2") => |old, b, _| add_floats(Type::BF16x2, false, old, b),
         // Global memory has an adder of its own, which flushes subnormals. Shared memory loops on `cas`.
         ("add", "f32") if is_shared => |old, b, _| add_floats(Type::F32, false, old, b),
         ("add", "f32") => |old, b, _| add_floats(Type::F32, true, old, b),

@@ -3,7 +3,7 @@
 use super::ieee::{self, Format};
 use super::instruction::Operand::{A, D, Pred};
 use super::instruction::{Instruction, Operand};
-use super::types::{BoolOp, Modifiers, Type};
+use super::types::{BoolOp, Modifiers};
 
 const SET: &[Operand] = &[D, A, A];
 const SET_COMBINED: &[Operand] = &[D, A, A, Pred];
@@ -15,7 +15,8 @@ pub const INSTRUCTIONS: &[Instruction] = &[
     setp("setp $ucmp u16|u32|u64"),
     setp("setp $fcmp ftz? f16x2|f32"),
     Instruction::new("setp $fcmp ftz? f16", &[Pred, D, D], setp_p),
-    setp("setp $fcmp f64"),
+    setp("setp $fcmp bf16x2|f64"),
+    Instruction::new("setp $fcmp bf16", &[Pred, D, D], setp_p),
     setp_combined("setp eq|ne and|or|xor $bits"),
     setp_combined("setp $cmp and|or|xor s16|s32|s64"),
     setp_combined("setp $ucmp and|or|xor u16|u32|u64"),
@@ -29,6 +30,9 @@ pub const INSTRUCTIONS: &[Instruction] = &[
     Instruction::new("set $fcmp u32|s32|f32 f64", SET, set),
     Instruction::new("set $fcmp ftz? u16|s16|u32|s32|f16 f16", SET, set),
     Instruction::new("set $fcmp ftz? u32|s32|f16x2 f16x2", SET, set),
+    Instruction::new("set $fcmp u16|s16|u32|s32 bf16", SET, set),
+    Instruction::new("set $fcmp u32|s32|bf16x2 bf16x2", SET, set),
+    Instruction::new("set $fcmp bf16 bf16", SET, set),
     Instruction::new("set eq|ne and|or|xor u32|s32|f32 $bits", SET_COMBINED, set),
     Instruction::new("set $cmp and|or|xor u32|s32|f32 s16|s32|s64", SET_COMBINED, set),
     Instruction::new("set $ucmp and|or|xor u32|s32|f32 u16|u32|u64", SET_COMBINED, set),
@@ -58,16 +62,16 @@ fn setp_p(m: &Modifiers, [a, b, c, _]: [u64; 4]) -> u64 {
     combine(m, holds(m, a, b), c).into()
 }
 
-/// The opposite of `p`, except that with `f16x2` it is the upper halves' result.
+/// The opposite of `p`, except that with pairs it is the upper halves' result.
 fn setp_q(m: &Modifiers, [a, b, c, _]: [u64; 4]) -> u64 {
-    let outcome = if m.atype == Type::F16x2 { holds(m, a >> 16, b >> 16) } else { !holds(m, a, b) };
+    let outcome = if m.atype.is_pair() { holds(m, a >> 16, b >> 16) } else { !holds(m, a, b) };
     combine(m, outcome, c).into()
 }
 
 fn set(m: &Modifiers, [a, b, c, _]: [u64; 4]) -> u64 {
     let truth = if m.dtype.is_float() { ieee::write(m, 1.0) } else { u64::MAX };
     let result = |a, b| if combine(m, holds(m, a, b), c) { truth } else { 0 };
-    if m.atype == Type::F16x2 { (result(a >> 16, b >> 16) << 16) | (result(a, b) & 0xffff) } else { result(a, b) }
+    if m.atype.is_pair() { (result(a >> 16, b >> 16) << 16) | (result(a, b) & 0xffff) } else { result(a, b) }
 }
 
 fn selp(_: &Modifiers, [a, b, c, _]: [u64; 4]) -> u64 {
@@ -79,7 +83,7 @@ fn slct(m: &Modifiers, [a, b, c, _]: [u64; 4]) -> u64 {
     if is_first { a } else { b }
 }
 
-/// Of `f16x2`, it compares the lower halves.
+/// Of pairs, it compares the lower halves.
 fn holds(m: &Modifiers, a: u64, b: u64) -> bool {
     if m.atype.is_float() {
         m.comparison.holds(read(m, a), read(m, b))

@@ -3,13 +3,14 @@
 use rustc_apfloat::Float;
 use rustc_apfloat::ieee::Double;
 
-use super::float::{directed, native};
-use super::ieee::{self, F32_NAN, Format, propagate_nan, round_to_integer};
+use super::float::{directed, native, sum_rounded_to_odd};
+use super::ieee::{self, F32_NAN, Format, each_half, propagate_nan, round_to_integer};
 use super::instruction::Operand::{A, D};
 use super::instruction::{Instruction, Operand};
 use super::types::{Modifiers, Type};
 
 const CONVERSION: &[Operand] = &[D, A];
+const PACKING: &[Operand] = &[D, A, A];
 
 pub const INSTRUCTIONS: &[Instruction] = &[
     Instruction::new("cvt $anyint $anyint", CONVERSION, |_, [a, ..]| a),
@@ -36,7 +37,37 @@ pub const INSTRUCTIONS: &[Instruction] = &[
     Instruction::new("cvt $rnd ftz? sat? f16 f32", CONVERSION, float_to_float),
     Instruction::new("cvt $rnd sat? f16 f64", CONVERSION, float_to_float),
     Instruction::new("cvt $rnd ftz? sat? f32 f64", CONVERSION, float_to_float),
+    Instruction::new("cvt $irnd u16|u32|u64|s16|s32|s64 bf16", CONVERSION, float_to_integer),
+    Instruction::new("cvt $rnd bf16 u16|u32|u64|s16|s32|s64", CONVERSION, integer_to_float),
+    Instruction::new("cvt $irnd bf16 bf16", CONVERSION, float_to_whole_float),
+    Instruction::new("cvt f32 bf16", CONVERSION, |_, [a, ..]| a << 16),
+    Instruction::new("cvt $rnd bf16 f32|f64", CONVERSION, float_to_float),
+    Instruction::new("cvt rn|rz relu satfinite? f16|bf16 f32", CONVERSION, float_to_float),
+    Instruction::new("cvt rn|rz satfinite f16|bf16 f32", CONVERSION, float_to_float),
+    Instruction::new("cvt rna satfinite? tf32 f32", CONVERSION, round_away_to_tf32),
+    Instruction::new("cvt rn|rz relu? tf32 f32", CONVERSION, float_to_float),
+    Instruction::new("cvt rn|rz relu? satfinite? f16x2|bf16x2 f32", PACKING, pack),
+    Instruction::new("cvt rn satfinite relu? e4m3x2|e5m2x2 f32", PACKING, pack),
+    Instruction::new("cvt rn satfinite relu? e4m3x2|e5m2x2 f16x2", CONVERSION, pair_to_pair),
+    Instruction::new("cvt rn relu? f16x2 e4m3x2|e5m2x2", CONVERSION, pair_to_pair),
 ];
+
+/// The first source goes in the upper half.
+fn pack(m: &Modifiers, [a, b, ..]: [u64; 4]) -> u64 {
+    write(m, read(m, a)) << m.dtype.scalar().bits() | write(m, read(m, b))
+}
+
+fn pair_to_pair(m: &Modifiers, sources: [u64; 4]) -> u64 {
+    each_half(m, sources, float_to_float)
+}
+
+/// The hardware does it with integers, so a NaN is cut short too, and may become a number.
+fn round_away_to_tf32(m: &Modifiers, [a, ..]: [u64; 4]) -> u64 {
+    const STEP: u64 = 1 << 13;
+    let is_finite = |bits: u64| f32::from_bits(bits as u32).is_finite();
+    let rounded = if is_finite(a) { a + STEP / 2 } else { a } / STEP * STEP;
+    if m.satfinite && !is_finite(rounded) { rounded - STEP } else { rounded }
+}
 
 fn saturate(m: &Modifiers, [a, ..]: [u64; 4]) -> u64 {
     m.dtype.saturate(m.atype.integer(a))
@@ -56,6 +87,7 @@ fn integer_to_float(m: &Modifiers, [a, ..]: [u64; 4]) -> u64 {
         _ if m.atype.bits() < 64 => a as i64 as f64,
         // By way of `f64`, it would round twice.
         None if m.dtype == Type::F32 => (integer as f32).into(),
+        None if m.dtype == Type::BF16 => sum_rounded_to_odd((integer >> 32 << 32) as f64, (integer as u32).into()),
         None => integer as f64,
         Some(round) => native(Double::from_i128_r(integer, round).value),
     };

@@ -1,4 +1,6 @@
-//! Float arithmetic in `f16`, `f16x2`, `f32` and `f64`: what is exact or correctly rounded, and then what is approximate.
+//! Float arithmetic in every format: what is exact or correctly rounded, and then what is approximate.
+
+use std::cmp::Ordering;
 
 use rustc_apfloat::ieee::Double;
 use rustc_apfloat::{Float, Round};
@@ -9,15 +11,20 @@ use super::types::{Modifiers, Rounding, Type};
 
 pub const INSTRUCTIONS: &[Instruction] = &[
     Instruction::new("add rn? ftz? sat? f16|f16x2", BINARY, |m, sources| each_half(m, sources, add)),
+    Instruction::new("add rn? bf16|bf16x2", BINARY, |m, sources| each_half(m, sources, add)),
     Instruction::new("add $rnd? ftz? sat? f32", BINARY, add),
     Instruction::new("add $rnd? f64", BINARY, add),
     Instruction::new("sub rn? ftz? sat? f16|f16x2", BINARY, |m, sources| each_half(m, sources, sub)),
+    Instruction::new("sub rn? bf16|bf16x2", BINARY, |m, sources| each_half(m, sources, sub)),
     Instruction::new("sub $rnd? ftz? sat? f32", BINARY, sub),
     Instruction::new("sub $rnd? f64", BINARY, sub),
     Instruction::new("mul rn? ftz? sat? f16|f16x2", BINARY, |m, sources| each_half(m, sources, mul)),
+    Instruction::new("mul rn? bf16|bf16x2", BINARY, |m, sources| each_half(m, sources, mul)),
     Instruction::new("mul $rnd? ftz? sat? f32", BINARY, mul),
     Instruction::new("mul $rnd? f64", BINARY, mul),
     Instruction::new("fma rn ftz? sat? f16|f16x2", TERNARY, |m, sources| each_half(m, sources, fma)),
+    Instruction::new("fma rn ftz? relu f16|f16x2", TERNARY, |m, sources| each_half(m, sources, fma)),
+    Instruction::new("fma rn relu? bf16|bf16x2", TERNARY, |m, sources| each_half(m, sources, fma)),
     Instruction::new("fma $rnd ftz? sat? f32", TERNARY, fma),
     Instruction::new("fma $rnd f64", TERNARY, fma),
     Instruction::new("mad $rnd ftz? sat? f32", TERNARY, fma),
@@ -29,12 +36,18 @@ pub const INSTRUCTIONS: &[Instruction] = &[
     Instruction::new("sqrt $rnd ftz? f32", UNARY, sqrt),
     Instruction::new("sqrt $rnd f64", UNARY, sqrt),
     Instruction::new("abs ftz? f16|f16x2|f32", UNARY, |m, sources| each_half(m, sources, abs)),
-    Instruction::new("abs f64", UNARY, abs),
+    Instruction::new("abs bf16|bf16x2|f64", UNARY, |m, sources| each_half(m, sources, abs)),
     Instruction::new("neg ftz? f16|f16x2|f32", UNARY, |m, sources| each_half(m, sources, neg)),
-    Instruction::new("neg f64", UNARY, neg),
-    Instruction::new("min ftz? f32", BINARY, min),
+    Instruction::new("neg bf16|bf16x2|f64", UNARY, |m, sources| each_half(m, sources, neg)),
+    Instruction::new("min ftz? NaN? f16|f16x2|f32", BINARY, |m, sources| each_half(m, sources, min)),
+    Instruction::new("min ftz? NaN? xorsign abs f16|f16x2|f32", BINARY, |m, sources| each_half(m, sources, min)),
+    Instruction::new("min NaN? bf16|bf16x2", BINARY, |m, sources| each_half(m, sources, min)),
+    Instruction::new("min NaN? xorsign abs bf16|bf16x2", BINARY, |m, sources| each_half(m, sources, min)),
     Instruction::new("min f64", BINARY, min),
-    Instruction::new("max ftz? f32", BINARY, max),
+    Instruction::new("max ftz? NaN? f16|f16x2|f32", BINARY, |m, sources| each_half(m, sources, max)),
+    Instruction::new("max ftz? NaN? xorsign abs f16|f16x2|f32", BINARY, |m, sources| each_half(m, sources, max)),
+    Instruction::new("max NaN? bf16|bf16x2", BINARY, |m, sources| each_half(m, sources, max)),
+    Instruction::new("max NaN? xorsign abs bf16|bf16x2", BINARY, |m, sources| each_half(m, sources, max)),
     Instruction::new("max f64", BINARY, max),
     Instruction::new("copysign f32|f64", BINARY, |m, [a, b, ..]| (a & m.dtype.top_bit()) | (b & !m.dtype.top_bit())),
 ];
@@ -59,7 +72,7 @@ fn mul(m: &Modifiers, [a, b, ..]: [u64; 4]) -> u64 {
 fn fma(m: &Modifiers, [a, b, c, _]: [u64; 4]) -> u64 {
     let (x, y, z) = (read(m, a), read(m, b), read(m, c));
     let result = match directed(m) {
-        None if m.dtype == Type::F32 => sum_rounded_to_odd(x * y, z),
+        None if matches!(m.dtype, Type::F32 | Type::BF16) => sum_rounded_to_odd(x * y, z),
         None => x.mul_add(y, z),
         Some(round) => native(soft(x).mul_add_r(soft(y), soft(z), round).value),
     };
@@ -96,17 +109,20 @@ fn neg(m: &Modifiers, [a, ..]: [u64; 4]) -> u64 {
     write(m, -read(m, a), [a, 0, 0])
 }
 
-/// A number beats a NaN, and -0 is less than +0.
-fn min(m: &Modifiers, [a, b, ..]: [u64; 4]) -> u64 {
-    let (x, y) = (read(m, a), read(m, b));
-    let is_first = y.is_nan() || x < y || (x == y && x.is_sign_negative());
-    write(m, if is_first { x } else { y }, [b, a, 0])
+fn min(m: &Modifiers, sources: [u64; 4]) -> u64 {
+    choose(m, sources, Ordering::Less)
 }
 
-fn max(m: &Modifiers, [a, b, ..]: [u64; 4]) -> u64 {
-    let (x, y) = (read(m, a), read(m, b));
-    let is_first = y.is_nan() || x > y || (x == y && x.is_sign_positive());
-    write(m, if is_first { x } else { y }, [b, a, 0])
+fn max(m: &Modifiers, sources: [u64; 4]) -> u64 {
+    choose(m, sources, Ordering::Greater)
+}
+
+/// A number usually beats a NaN, and -0 is less than +0.
+fn choose(m: &Modifiers, [a, b, ..]: [u64; 4], wanted: Ordering) -> u64 {
+    let [x, y] = [a, b].map(|it| if m.xorsign { read(m, it).abs() } else { read(m, it) });
+    let is_first = if x.is_nan() || y.is_nan() { y.is_nan() != m.prefers_nan } else { x.total_cmp(&y) == wanted };
+    let chosen = if is_first { x } else { y };
+    write(m, if m.xorsign && (a ^ b) & m.dtype.top_bit() != 0 { -chosen } else { chosen }, [b, a, 0])
 }
 
 fn read(m: &Modifiers, register: u64) -> f64 {
@@ -184,7 +200,10 @@ pub const APPROXIMATE: &[Instruction] = &[
     Instruction::new("ex2 approx f16|f16x2", UNARY, |m, sources| {
         each_half(m, sources, |m, [a, ..]| apply(m, a, f64::exp2))
     }),
-    Instruction::new("tanh approx f16|f16x2|f32", UNARY, |m, sources| {
+    Instruction::new("ex2 approx ftz bf16|bf16x2", UNARY, |m, sources| {
+        each_half(m, sources, |m, [a, ..]| apply(m, a, f64::exp2))
+    }),
+    Instruction::new("tanh approx f16|f16x2|bf16|bf16x2|f32", UNARY, |m, sources| {
         each_half(m, sources, |m, [a, ..]| apply(m, a, f64::tanh))
     }),
 ];

@@ -1,7 +1,7 @@
-//! The three float formats: reading them, rounding to them, and their NaNs.
+//! The float formats: reading them, rounding to them, and their NaNs.
 //!
 //! All float arithmetic is done in `f64` and then rounded to its format. Rounding twice is harmless there: in one
-//! direction always, and to nearest because `f64` has over twice the digits. Only `fma.rn.f32` and 64-bit
+//! direction always, and to nearest because `f64` has over twice the digits. Only `fma` and 64-bit
 //! integers need more care.
 
 use half::f16;
@@ -9,7 +9,7 @@ use half::f16;
 use super::types::{Modifiers, Rounding, Type};
 
 pub const F32_NAN: u64 = 0x7fff_ffff;
-const F16_NAN: u64 = 0x7fff;
+const TF32_NAN: u64 = 0x7fff_e000;
 /// What an invalid `f64` operation gives.
 const F64_NAN: u64 = 0xfff8_0000_0000_0000;
 const F64_QUIET_BIT: u64 = 1 << 51;
@@ -23,9 +23,17 @@ pub struct Format {
 
 impl Format {
     pub fn of(dtype: Type) -> Self {
-        match dtype {
+        let like_f32 = |fraction_bits: u32| {
+            let max = f32::from_bits(f32::MAX.to_bits() >> (23 - fraction_bits) << (23 - fraction_bits));
+            Self { fraction_bits, min_normal: f32::MIN_POSITIVE.into(), max: max.into() }
+        };
+        match dtype.scalar() {
             Type::F64 => Self { fraction_bits: 52, min_normal: f64::MIN_POSITIVE, max: f64::MAX },
-            Type::F32 => Self { fraction_bits: 23, min_normal: f32::MIN_POSITIVE.into(), max: f32::MAX.into() },
+            Type::F32 => like_f32(23),
+            Type::TF32 => like_f32(10),
+            Type::BF16 => like_f32(7),
+            Type::E4M3 => Self { fraction_bits: 3, min_normal: 1.0 / 64.0, max: 448.0 },
+            Type::E5M2 => Self { fraction_bits: 2, min_normal: 1.0 / 16384.0, max: 57344.0 },
             _ => Self { fraction_bits: 10, min_normal: 1.0 / 16384.0, max: 65504.0 },
         }
     }
@@ -40,23 +48,36 @@ impl Format {
 
 /// A register's value, exactly. With `ftz`, a subnormal is a zero of its sign.
 pub fn read(dtype: Type, register: u64, ftz: bool) -> f64 {
-    let value = match dtype {
+    let half = |bits: u64| f16::from_bits(bits as u16).to_f64();
+    let value = match dtype.scalar() {
         Type::F64 => f64::from_bits(register),
         Type::F32 => f32::from_bits(register as u32).into(),
-        _ => f16::from_bits(register as u16).to_f64(),
+        Type::TF32 => f32::from_bits(register as u32 >> 13 << 13).into(),
+        Type::BF16 => f32::from_bits((register as u32) << 16).into(),
+        // It has no infinity, and its exponent's bias is 8 less than a half's.
+        Type::E4M3 if register & 0x7f == 0x7f => f64::NAN,
+        Type::E4M3 => half((register & 0x80) << 8 | (register & 0x7f) << 7) * 256.0,
+        Type::E5M2 => half(register << 8),
+        _ => half(register),
     };
     if ftz && value.abs() < Format::of(dtype).min_normal { 0f64.copysign(value) } else { value }
 }
 
-/// Rounds to `dtype`, with `.ftz` and `.sat`. Only `f64` keeps a NaN's payload.
+/// Rounds to `dtype`, as the modifiers say. Only `f64` keeps a NaN's payload.
 pub fn write(m: &Modifiers, value: f64) -> u64 {
     let value = if m.sat { saturate(value) } else { value };
-    match m.dtype {
+    let value = if m.relu && value <= 0.0 { 0.0 } else { value };
+    let value = if m.satfinite { value.clamp(-Format::of(m.dtype).max, Format::of(m.dtype).max) } else { value };
+    let (single, half) = (|it: f64| u64::from((it as f32).to_bits()), |it| u64::from(f16::from_f64(it).to_bits()));
+    match m.dtype.scalar() {
         Type::F64 => value.to_bits(),
-        Type::F32 if value.is_nan() => F32_NAN,
-        Type::F32 => (narrow(m, value) as f32).to_bits().into(),
-        _ if value.is_nan() => F16_NAN,
-        _ => f16::from_f64(narrow(m, value)).to_bits().into(),
+        Type::TF32 if value.is_nan() => TF32_NAN,
+        dtype if value.is_nan() => dtype.top_bit() - 1,
+        Type::F32 | Type::TF32 => single(narrow(m, value)),
+        Type::BF16 => single(narrow(m, value)) >> 16,
+        Type::E4M3 => u64::from(value.is_sign_negative()) << 7 | half(narrow(m, value).abs() / 256.0) >> 7,
+        Type::E5M2 => half(narrow(m, value)) >> 8,
+        _ => half(narrow(m, value)),
     }
 }
 
@@ -83,15 +104,15 @@ pub fn round_to_integer(value: f64, rounding: Rounding) -> f64 {
     }
 }
 
-/// Runs a scalar instruction once, or on each half of `f16x2` sources.
+/// Runs a scalar instruction once, or on each half of pairs.
 pub fn each_half(m: &Modifiers, sources: [u64; 4], scalar: impl Fn(&Modifiers, [u64; 4]) -> u64) -> u64 {
-    if m.dtype != Type::F16x2 {
+    if !m.dtype.is_pair() {
         return scalar(m, sources);
     }
-    let half = Modifiers { dtype: Type::F16, ..*m };
-    let low = scalar(&half, sources.map(|source| source & 0xffff));
-    let high = scalar(&half, sources.map(|source| (source >> 16) & 0xffff));
-    (high << 16) | low
+    let half = Modifiers { dtype: m.dtype.scalar(), atype: m.atype.scalar(), ..*m };
+    let low = scalar(&half, sources.map(|source| source & half.atype.mask()));
+    let high = scalar(&half, sources.map(|source| (source >> half.atype.bits()) & half.atype.mask()));
+    (high << half.dtype.bits()) | low
 }
 
 /// NaN and -0 become +0.

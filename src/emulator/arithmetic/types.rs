@@ -9,8 +9,17 @@ pub enum Type {
     Signed(u8),
     F16,
     F16x2,
+    BF16,
+    BF16x2,
+    /// An `f32` whose last 13 bits are zeros.
+    TF32,
     F32,
     F64,
+    /// Floats of 8 bits, named for the bits of their exponent and their fraction. Only tensor cores take them singly.
+    E4M3,
+    E4M3x2,
+    E5M2,
+    E5M2x2,
 }
 
 impl Type {
@@ -27,6 +36,13 @@ impl Type {
             "s64" => Self::Signed(64),
             "f16" => Self::F16,
             "f16x2" => Self::F16x2,
+            "bf16" => Self::BF16,
+            "bf16x2" => Self::BF16x2,
+            "tf32" => Self::TF32,
+            "e4m3" => Self::E4M3,
+            "e4m3x2" => Self::E4M3x2,
+            "e5m2" => Self::E5M2,
+            "e5m2x2" => Self::E5M2x2,
             "f32" => Self::F32,
             "f64" => Self::F64,
             _ => return None,
@@ -38,8 +54,9 @@ impl Type {
         match self {
             Self::Pred => 1,
             Self::Unsigned(bits) | Self::Signed(bits) => bits.into(),
-            Self::F16 => 16,
-            Self::F16x2 | Self::F32 => 32,
+            Self::E4M3 | Self::E5M2 => 8,
+            Self::F16 | Self::BF16 | Self::E4M3x2 | Self::E5M2x2 => 16,
+            Self::F16x2 | Self::BF16x2 | Self::TF32 | Self::F32 => 32,
             Self::F64 => 64,
         }
     }
@@ -50,7 +67,24 @@ impl Type {
     }
 
     pub fn is_float(self) -> bool {
-        matches!(self, Self::F16 | Self::F16x2 | Self::F32 | Self::F64)
+        !matches!(self, Self::Pred | Self::Unsigned(_) | Self::Signed(_))
+    }
+
+    /// That of each half of a pair, or else itself.
+    #[inline]
+    pub fn scalar(self) -> Self {
+        match self {
+            Self::F16x2 => Self::F16,
+            Self::BF16x2 => Self::BF16,
+            Self::E4M3x2 => Self::E4M3,
+            Self::E5M2x2 => Self::E5M2,
+            other => other,
+        }
+    }
+
+    #[inline]
+    pub fn is_pair(self) -> bool {
+        self.scalar() != self
     }
 
     #[inline]
@@ -120,6 +154,13 @@ pub struct Modifiers {
     pub rounding: Rounding,
     pub ftz: bool,
     pub sat: bool,
+    /// What is negative becomes zero.
+    pub relu: bool,
+    /// What is too large becomes the largest finite value.
+    pub satfinite: bool,
+    /// These two are of `min` and `max`: a NaN beats a number; magnitudes are compared, and the signs multiplied.
+    pub prefers_nan: bool,
+    pub xorsign: bool,
     pub comparison: Comparison,
     pub bool_op: Option<BoolOp>,
 }
@@ -160,6 +201,10 @@ impl Modifiers {
             rounding: names.iter().find_map(|name| Rounding::parse(name)).unwrap_or(Rounding::Nearest),
             ftz: names.contains(&"ftz"),
             sat: names.contains(&"sat"),
+            relu: names.contains(&"relu"),
+            satfinite: names.contains(&"satfinite"),
+            prefers_nan: names.contains(&"NaN"),
+            xorsign: names.contains(&"xorsign"),
             comparison: names.iter().find_map(|name| Comparison::parse(name)).unwrap_or_default(),
             bool_op: names.iter().find_map(|name| BoolOp::parse(name)),
         })
@@ -174,6 +219,10 @@ impl Modifiers {
             rounding: Rounding::Nearest,
             ftz: false,
             sat: false,
+            relu: false,
+            satfinite: false,
+            prefers_nan: false,
+            xorsign: false,
             comparison: Comparison::default(),
             bool_op: None,
         }

@@ -46,9 +46,11 @@ fn sampled() -> impl Iterator<Item = usize> {
 
 /// Whether an approximate instruction is within the error that the PTX manual allows it. `a` is the first source.
 fn is_within(form: &Form, a: u64, ours: u64, hardware: u64) -> bool {
-    if form.result == Type::F16x2 {
+    if form.result.is_pair() {
         let half = |register: u64, shift: u32| (register >> shift) & 0xffff;
-        let agrees = |shift| is_close(&form.name, Type::F16, half(a, shift), half(ours, shift), half(hardware, shift));
+        let agrees = |shift| {
+            is_close(&form.name, form.result.scalar(), half(a, shift), half(ours, shift), half(hardware, shift))
+        };
         return agrees(0) && agrees(16);
     }
     is_close(&form.name, form.result, a, ours, hardware)
@@ -71,6 +73,8 @@ fn is_close(name: &str, dtype: Type, a: u64, our_bits: u64, hardware_bits: u64) 
         ("div", _) | ("ex2", Type::F32) | ("rsqrt", Type::F64) => ulps <= 2,
         ("sqrt", _) => is_relative_within(-23.0),
         ("rsqrt", _) => is_relative_within(-22.9),
+        ("ex2", Type::BF16) => is_relative_within(-7.0),
+        ("tanh", Type::BF16) => is_absolute_within(-8.0),
         ("ex2", _) => is_relative_within(-9.9),
         ("lg2", _) if 0.5 < a && a < 2.0 => is_absolute_within(-22.0),
         ("lg2", _) => is_relative_within(-22.0),

@@ -94,9 +94,11 @@ fn atomics() -> Vec<Form> {
             if prefix.starts_with("red") && matches!(operation, "exch" | "cas") {
                 continue;
             }
-            for dtype in ["b16", "b32", "b64", "u32", "u64", "s32", "s64", "f16", "f16x2", "f32", "f64"] {
+            for dtype in
+                ["b16", "b32", "b64", "u32", "u64", "s32", "s64", "f16", "f16x2", "bf16", "bf16x2", "f32", "f64"]
+            {
                 let Some(update) = super::super::atomic::atomic(operation, dtype, is_shared) else { continue };
-                let noftz = if dtype.starts_with("f16") { ".noftz" } else { "" };
+                let noftz = if dtype.contains("f16") { ".noftz" } else { "" };
                 let result = Type::parse(dtype).unwrap();
                 forms.push(Form {
                     name: format!("{prefix}.{operation}{noftz}.{dtype}"),

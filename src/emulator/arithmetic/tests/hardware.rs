@@ -39,7 +39,7 @@ const BLOCK_THREADS: u32 = 256;
 /// The kernel of `forms[i]` is `form_i`.
 fn module(forms: &[&Form]) -> String {
     let kernels: String = forms.iter().enumerate().map(|(index, form)| kernel(index, form)).collect();
-    format!(".version 7.6\n.target sm_75\n.address_size 64\n{kernels}")
+    format!(".version 8.1\n.target sm_90\n.address_size 64\n{kernels}")
 }
 
 fn kernel(index: usize, form: &Form) -> String {
@@ -81,7 +81,7 @@ fn kernel(index: usize, form: &Form) -> String {
 fn arithmetic(form: &Form, decoded: &Decoded) -> String {
     let (name, written) = (&form.name, decoded.sources.len());
     let sources = source_list(0..written);
-    if name.starts_with("setp") && !name.ends_with(".f16") {
+    if name.starts_with("setp") && !name.ends_with("f16") {
         return format!("{name} %d|%q, {sources}; selp.b32 %second, 1, 0, %q;");
     }
     if name.starts_with("lop3") {

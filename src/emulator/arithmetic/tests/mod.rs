@@ -66,16 +66,16 @@ fn what_is_unknown_is_refused() {
         "mov.b32",
         "add",
         "add.b32",
-        "add.bf16",
+        "add.e4m3",
         "add.s32.s32",
         "add.rn.rz.f32",
         "add.sat.u32",
         "add.ftz.f64",
         "mul.s32",
-        "max.NaN.f32",
+        "max.NaN.f64",
         "cvt.s32.f32",
         "cvt.rzi.f32.s32",
-        "cvt.rn.relu.f16.f32",
+        "cvt.rp.relu.f16.f32",
     ];
     for name in refused {
         let words: Vec<&str> = name.split('.').collect();

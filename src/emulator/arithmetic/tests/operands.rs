@@ -40,11 +40,12 @@ fn edges(dtype: Type) -> Vec<u64> {
             let large = [0x80_0000, 0x7f80_80ff, 0xffff_ffff, top - 1, top, top + 1, !0, !1, !31];
             small.into_iter().chain(large).collect()
         }
-        Type::F16x2 => {
-            let halves = edges(Type::F16);
+        Type::E4M3x2 | Type::E5M2x2 => (0..256).map(|low| low | (255 - low) << 8).collect(),
+        Type::F16x2 | Type::BF16x2 => {
+            let halves = edges(dtype.scalar());
             halves.iter().zip(halves.iter().rev()).map(|(low, high)| (high << 16) | low).collect()
         }
-        Type::F16 | Type::F32 | Type::F64 => {
+        _ => {
             let normal = 1 << Format::of(dtype).fraction_bits;
             let (one, infinity) = (encode(dtype, 1.0), encode(dtype, f64::INFINITY));
             let tiny = [0, 1, normal - 1, normal, normal + 1];
@@ -57,10 +58,10 @@ fn edges(dtype: Type) -> Vec<u64> {
 }
 
 fn any(random: &mut SplitMix, dtype: Type) -> u64 {
-    if dtype == Type::F16x2 {
-        return (any(random, Type::F16) << 16) | (any(random, Type::F16) & 0xffff);
+    if dtype.is_pair() && dtype.bits() == 32 {
+        return (any(random, dtype.scalar()) << 16) | (any(random, dtype.scalar()) & 0xffff);
     }
-    if random.below(4) == 0 {
+    if dtype.is_pair() || random.below(4) == 0 {
         return random.next();
     }
     if dtype.is_float() {
@@ -100,7 +101,7 @@ fn related(random: &mut SplitMix, dtype: Type, earlier: &[u64]) -> u64 {
     let decode = |register| super::super::ieee::read(dtype, register, false);
     let near = match (dtype, earlier) {
         // A NaN's bits would depend on the host.
-        (Type::F16 | Type::F32 | Type::F64, &[a, b]) if (decode(a) * decode(b)).is_finite() => {
+        (Type::F16 | Type::BF16 | Type::F32 | Type::F64, &[a, b]) if (decode(a) * decode(b)).is_finite() => {
             encode(dtype, decode(a) * decode(b))
         }
         _ => earlier[0],
@@ -112,6 +113,7 @@ fn encode(dtype: Type, value: f64) -> u64 {
     match dtype {
         Type::F64 => value.to_bits(),
         Type::F32 => (value as f32).to_bits().into(),
+        Type::BF16 => ((value as f32).to_bits() >> 16).into(),
         _ => f16::from_f32(value as f32).to_bits().into(),
     }
 }
