@@ -27,7 +27,7 @@ enum Kind : u32 {
 constexpr u32 CELL_MARK = 32;
 
 // What an instruction does, as one constant: the logarithm of its size, its mode, its mark, these flags, and its number.
-constexpr u32 SIZE = 7, MODE = 3, MARK = 5, SITE = 17;
+constexpr u32 SIZE = 7, MODE = 3, MARK = 5, SITE = 19;
 constexpr u32 READ_ONLY_CACHE = 1 << 11, OWN_ARRAY = 1 << 12;
 // No thread can store to shared memory between the barriers on either side of this load, so it needs no record.
 constexpr u32 QUIET = 1 << 13;
@@ -37,6 +37,8 @@ constexpr u32 NARROW = 1 << 14;
 constexpr u32 ARRIVES = 1 << 15;
 // For an instruction that the emulator lacks: it may have an address that it does not use.
 constexpr u32 MAY_IGNORE = 1 << 16;
+// It is the store of an asynchronous copy. Its kernel has such.
+constexpr u32 LANDS_LATER = 1 << 17, BESIDE_COPIES = 1 << 18;
 
 // The modes. Several, or'ed together, may run side by side unless that gives `STORE`. An atomic load has none.
 constexpr u32 LOAD = 1, ATOMIC = 2, STORE = 3;
@@ -78,8 +80,8 @@ struct SharedArray {
 struct Results {
     uint4 zeros, sink;
     u32 flags, listed, unused[2];
-    // The slots that `malloc` has been asked for, and the blocks that are not yet freed.
-    u64 heap_slots, heap_blocks;
+    // The slots that `malloc` has been asked for, and a count that is zero if it and `free` went in pairs.
+    u64 heap_slots, heap_unpaired;
     u32 blocks[MAX_LISTED];
     // Addresses that are in no array of the plan.
     u64 misses[SLOTS];
@@ -88,6 +90,11 @@ struct Results {
     u32 sites[SLOTS];
     // Those of the shared arrays, and then of the others.
     u32 needs[MAX_SHARED];
+};
+
+// Of the live piece of the heap that starts at a slot: its size plus one, and the block whose thread allocated it.
+struct HeapRecord {
+    u32 size, owner;
 };
 
 struct Plan {
@@ -102,10 +109,12 @@ struct Plan {
     u32 callers;
     // A cell has so many bits for a block's number, and counts the grid's barriers above them.
     u32 block_bits;
-    // For each slot of the arena, the size of the live block that starts there, plus one.
-    u32 *heap_sizes;
+    // For each slot of the arena.
+    HeapRecord *heap_records;
     // What the threads of one block may take of the heap.
-    u32 heap_room, unused;
+    u32 heap_room;
+    // Where a block's shared memory has `Copies` for each thread.
+    u32 copies;
     Array heap;
     SharedArray shared[MAX_SHARED];
     // For each argument or variable that the code shows addresses to come from, its array. Those need no search.
@@ -127,6 +136,13 @@ struct Caller {
     u32 clock, frames;
     // Of the heap, and not yet taken again.
     u32 freed_bytes;
+};
+
+// A thread's groups of asynchronous copies.
+struct Copies {
+    u32 committed, waited;
+    // What it had waited for as it came to a barrier, and to a sync of its warp, by the parity of that one's turn.
+    unsigned short by_barrier[2], by_sync[2];
 };
 
 // It lies on the stack of each function that has local arrays and calls another.

@@ -75,6 +75,11 @@ HOOK u32 gpumem_meet(u32 lanes, u32 site, u32 clock) {
     return __activemask() == ~0u && __all_sync(~0u, lanes == ~0u) ? ~0u : meet_some(lanes, site, clock);
 }
 
+// For the tensor cores, which need every lane.
+HOOK void gpumem_meet_all(u32 site, u32 clock) {
+    if (gpumem_meet(~0u, site, clock) != ~0u) gpumem_give_up(site);
+}
+
 // Only a sync of the whole warp is counted.
 HOOK u32 gpumem_sync_warp(u32 lanes, u32 site, u32 clock) {
     bool is_whole = gpumem_meet(lanes, site, clock) == lanes_of_warp(clock);

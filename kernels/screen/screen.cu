@@ -5,6 +5,7 @@
 #include "screen/common.cuh"
 #include "screen/races.cuh"
 #include "screen/meetings.cuh"
+#include "screen/copies.cuh"
 #include "screen/heap.cuh"
 
 template <class Holder> INLINE void *harmless(Holder &holder, u32 how) {
@@ -61,7 +62,7 @@ INLINE u32 record(const Array &array, u64 offset, u32 how, u32 clock) {
 
 RARE void *in_global(u64 address, u32 how, u32 clock) {
     Together together;
-    const Array array = is_heap(address) ? heap_block_at(address) : array_at(address);
+    const Array array = is_heap(address) ? heap_piece_at(address) : array_at(address);
     if (!array.bytes) return refuse(*gpumem_plan.results, how);
     u64 offset = address - array.start;
     u32 bytes = bytes_of(how), mark = mark_of(how);
@@ -135,9 +136,14 @@ RARE void *in_shared(u32 address, u32 how, u32 clock) {
 #pragma unroll 1
     do {
         u32 old = *(volatile u32 *)place;
-        while (!(how & QUIET)) {
-            u32 cell = old | (mark & WRITTEN ? IS_WRITTEN : 0);
-            bool conflicts = add_in_block(cell, clock, mode_of(how));
+        while (!(how & QUIET) || is_in_flight(old)) {
+            u32 cell = old;
+            if (is_in_flight(cell) && !land(cell, clock)) {
+                is_suspect = true;
+                break;
+            }
+            bool conflicts = !(how & QUIET) && add_in_block(cell, clock, mode_of(how));
+            cell = how & LANDS_LATER ? in_flight(clock) : cell | (mark & WRITTEN ? IS_WRITTEN : 0);
             u32 seen = cell == old ? old : atomicCAS(place, old, cell);
             if (seen == old) {
                 is_suspect |= conflicts;
@@ -163,7 +169,9 @@ HOOK u32 gpumem_shared(u32 address, u32 how, u32 clock, u32 expected, u32 start)
             u32 *place = (u32 *)(gpumem_shared_memory + array.cells) + (offset >> shift);
             u32 old = *(volatile u32 *)place, cell = old | (mark & WRITTEN ? IS_WRITTEN : 0);
             bool is_defined = !(mark & READ) || old & IS_WRITTEN;
-            bool is_clear = is_defined && (how & QUIET || !add_in_block(cell, clock, mode_of(how)));
+            bool has_landed = !(how & BESIDE_COPIES && is_in_flight(old));
+            bool is_clear = is_defined && has_landed && (how & QUIET || !add_in_block(cell, clock, mode_of(how)));
+            if (how & LANDS_LATER) cell = in_flight(clock);
             if (is_clear && (cell == old || atomicCAS(place, old, cell) == old)) return real;
         }
     }

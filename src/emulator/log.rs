@@ -117,7 +117,8 @@ impl Found {
     fn absorb(&mut self, mut other: Self) {
         let weight = |found: &Self| {
             let is_stray_store = !matches!(found.mistake, KernelMistake::Race(_)) && verb(found) != Some(Verb::Load);
-            (found.mistake.is_error(), is_stray_store)
+            let copy = if let KernelMistake::Race(race) = &found.mistake { race.copy } else { None };
+            (found.mistake.is_error(), is_stray_store, copy)
         };
         if weight(&other) > weight(self) {
             std::mem::swap(self, &mut other);

@@ -144,6 +144,19 @@ pub struct Race {
     pub is_same_value: bool,
     /// The store does come first, but the load goes through the read-only cache, which may not see it.
     pub is_stale: bool,
+    /// One side is an asynchronous copy.
+    pub copy: Option<CopyFault>,
+}
+
+/// From the least telling to the most.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum CopyFault {
+    /// The finding's own side is the copy, which begins while another thread may still be using what is there.
+    TooSoon,
+    /// The other side is, and its thread has waited for it, but nothing tells this thread so.
+    NoBarrier { wait_line: u32 },
+    /// The other side is, and is still in flight.
+    NoWait,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -172,6 +185,10 @@ pub enum Skip {
     /// It makes a warp's call, such as `__syncwarp`, with this mask, which leaves its own lane out.
     OwnLane {
         mask: u32,
+    },
+    /// Only these lanes come to an instruction of the tensor cores.
+    PartOfWarp {
+        lanes: u32,
     },
 }
 

@@ -29,7 +29,8 @@ pub use address::{
 pub use decode::{Fused, GlobalVariable, fused_sums, load, successors};
 pub use memory::{GlobalMemory, Mark, PAGE_BYTES, PageMarks};
 pub use mistake::{
-    Apart, Found, KernelMistake, Lapse, Memory, Race, Side, Skip, Thread, Touch, UndefinedValue, Use, Verb, Wait,
+    Apart, CopyFault, Found, KernelMistake, Lapse, Memory, Race, Side, Skip, Thread, Touch, UndefinedValue, Use, Verb,
+    Wait,
 };
 pub use program::{PointerOrigin, Program};
 #[cfg(test)]

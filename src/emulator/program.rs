@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::address::SharedWindows;
-use super::arithmetic::Operation;
+use super::arithmetic::{Operation, Product};
 pub use super::lanes::Register;
 use super::source::Returns;
 use crate::rules::{AllocationId, BadLaunch, Shape};
@@ -11,7 +11,7 @@ use crate::rules::{AllocationId, BadLaunch, Shape};
 pub struct Program {
     /// As in 75 for `sm_75`.
     pub architecture: u32,
-    /// The PTX that it was decoded from. Its functions are numbered as they are there.
+    /// The PTX that it was decoded from, once lowered. Its functions are numbered as they are there.
     pub texts: Vec<String>,
     pub symbols: std::collections::HashMap<String, Static>,
     pub functions: Vec<Function>,
@@ -39,6 +39,8 @@ pub enum Static {
 pub struct SharedVariable {
     pub name: String,
     pub bytes: u64,
+    /// The GPU sets it aside for cooperative groups, and it starts as zeros.
+    pub is_reserved: bool,
 }
 
 const _: () = assert!(size_of::<Instruction>() == 64);
@@ -169,6 +171,8 @@ pub enum Op {
     Sleep(Source),
     Barrier(Box<Barrier>),
     WarpSync(Box<WarpSync>),
+    Copies(CopyStep),
+    Phase(Box<PhaseOp>),
     /// What it is, for a person.
     Unsupported(String),
 }
@@ -235,8 +239,10 @@ pub struct MemoryOp {
     pub is_float: bool,
     /// It goes through the read-only cache, as `__ldg` does.
     pub is_read_only: bool,
-    /// It stands in for part of an asynchronous copy.
+    /// Below `sm_80`, it stands in for part of an asynchronous copy.
     pub is_async_copy: bool,
+    /// It is the store of a real one.
+    pub lands_later: bool,
     pub strength: Strength,
     pub scope: Scope,
     /// It has `.release` semantics, as if a fence came first.
@@ -355,7 +361,6 @@ pub struct WarpSync {
     pub to: [Register; 2],
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Exchange {
     /// `__syncwarp`, which alone orders memory.
     Barrier,
@@ -373,6 +378,70 @@ pub enum Exchange {
     },
     MatchAll {
         bits: u32,
+    },
+    /// Gives the lowest lane, and tells that one so.
+    Elect,
+    Reduce(fn(u64, u64, u64) -> u64),
+    Tiles(TileOp),
+}
+
+/// All 32 lanes do it together.
+pub struct TileOp {
+    pub work: TileWork,
+    pub to: Vec<Register>,
+    pub from: Vec<Source>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum TileWork {
+    Multiply(Product),
+    /// Each of the first lanes has loaded one row, and eight rows make a tile.
+    DealRows {
+        is_transposed: bool,
+    },
+    Transpose,
+}
+
+/// What a thread does about its asynchronous copies.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum CopyStep {
+    /// Those since the last time become a group.
+    Commit,
+    /// For all groups but so many of the latest.
+    Wait {
+        left: u32,
+    },
+    WaitForAll,
+}
+
+/// An operation on an `mbarrier`.
+pub struct PhaseOp {
+    pub step: PhaseStep,
+    /// Of its eight bytes.
+    pub access: MemoryOp,
+    /// A count of arrivals, or the phase that is tested.
+    pub value: Source,
+    pub to: Register,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum PhaseStep {
+    Init,
+    Invalidate,
+    Arrive {
+        /// Later phases do not wait for it.
+        leaves: bool,
+        /// Its value is the bytes that the phase is to expect, and it arrives once.
+        expects_bytes: bool,
+    },
+    /// A phase also waits until bulk copies have brought the bytes that it expects.
+    ExpectBytes,
+    BringBytes,
+    /// The phase also waits for the thread's asynchronous copies so far.
+    AwaitCopies,
+    Test {
+        /// If not, it is given what `Arrive` gave.
+        by_parity: bool,
     },
 }
 
@@ -407,18 +476,11 @@ impl Instruction {
                 registers.push(to);
                 sources.push(address);
             }
-            Op::Memory(memory) => {
-                if let Address::Generic(base, _) | Address::Shared(base, _) = &mut memory.address {
-                    sources.push(base);
-                }
-                match &mut memory.action {
-                    Action::Load(to) => registers.extend(to),
-                    Action::Store(from) => sources.extend(from),
-                    Action::Atomic(Atomic { to, operands, .. }) => {
-                        registers.extend(to);
-                        sources.extend(operands);
-                    }
-                }
+            Op::Memory(memory) => memory.list_operands(&mut registers, &mut sources),
+            Op::Phase(phase) => {
+                phase.access.list_operands(&mut registers, &mut sources);
+                registers.push(&mut phase.to);
+                sources.push(&mut phase.value);
             }
             Op::BranchIndexed { index: source, .. } | Op::Sleep(source) => sources.push(source),
             Op::Call(call) => {
@@ -436,11 +498,23 @@ impl Instruction {
             Op::WarpSync(sync) => {
                 registers.extend(&mut sync.to);
                 sources.extend([&mut sync.members, &mut sync.value]);
-                if let Exchange::Shuffle { lane, bounds, .. } = &mut sync.exchange {
-                    sources.extend([lane, bounds]);
+                match &mut sync.exchange {
+                    Exchange::Shuffle { lane, bounds, .. } => sources.extend([lane, bounds]),
+                    Exchange::Tiles(TileOp { to, from, .. }) => {
+                        registers.extend(to);
+                        sources.extend(from);
+                    }
+                    _ => {}
                 }
             }
-            Op::Nothing | Op::Fence(_) | Op::Branch(_) | Op::Return | Op::Exit | Op::Trap | Op::Unsupported(_) => {}
+            Op::Nothing
+            | Op::Fence(_)
+            | Op::Copies(_)
+            | Op::Branch(_)
+            | Op::Return
+            | Op::Exit
+            | Op::Trap
+            | Op::Unsupported(_) => {}
         }
         registers.extend(sources.into_iter().map(|(Source::Register(it) | Source::Preset(it))| it));
         registers.into_iter().for_each(visit);
@@ -462,7 +536,62 @@ impl Source {
     }
 }
 
+impl CopyStep {
+    /// Whether it commits a group, and if it waits, how many groups it leaves pending.
+    pub fn commits_and_left(self) -> (bool, Option<u32>) {
+        match self {
+            Self::Commit => (true, None),
+            Self::Wait { left } => (false, Some(left)),
+            Self::WaitForAll => (true, Some(0)),
+        }
+    }
+}
+
+impl TileOp {
+    pub const MAX_SOURCES: usize = 16;
+}
+
+impl PhaseOp {
+    /// Of what `Arrive` gives: the arrivals that were pending.
+    pub const COUNT_MASK: u64 = (1 << 20) - 1;
+}
+
 impl MemoryOp {
+    fn list_operands<'o>(&'o mut self, registers: &mut Vec<&'o mut Register>, sources: &mut Vec<&'o mut Source>) {
+        if let Address::Generic(base, _) | Address::Shared(base, _) = &mut self.address {
+            sources.push(base);
+        }
+        match &mut self.action {
+            Action::Load(to) => registers.extend(to),
+            Action::Store(from) => sources.extend(from),
+            Action::Atomic(Atomic { to, operands, .. }) => {
+                registers.extend(to);
+                sources.extend(operands);
+            }
+        }
+    }
+
+    /// A plain one, of one unsigned element.
+    pub fn plain(action: Action, address: Address, bytes: u32) -> Self {
+        Self {
+            action,
+            address,
+            element_bytes: bytes,
+            elements: 1,
+            is_signed: false,
+            is_float: false,
+            is_read_only: false,
+            is_async_copy: false,
+            lands_later: false,
+            strength: Strength::Plain,
+            scope: Scope::Device,
+            releases: false,
+            may_be_tile_memory: false,
+            is_private: false,
+            origin: PointerOrigin::Unknown,
+        }
+    }
+
     #[inline(always)]
     pub fn verb(&self) -> Verb {
         match self.action {

@@ -200,10 +200,14 @@ impl Region {
         }
     }
 
+    pub fn has_stored_undefined(&self) -> bool {
+        self.stored_marks.iter().next().is_some()
+    }
+
     /// The undefined values that the launch has left in it, in order.
     pub fn stored_undefined(&self) -> Vec<(Range<usize>, Mark)> {
         let mut runs: Vec<(Range<usize>, Mark)> = Vec::new();
-        if self.stored_marks.iter().next().is_none() {
+        if !self.has_stored_undefined() {
             return runs;
         }
         for at in self.footprint.bytes(|line: Line| line.changed() & line.undefined).ranges().flatten() {

@@ -7,8 +7,8 @@ use super::access::host_address_of_registered_memory;
 use super::finding::{Finding, FindingKind, InSource, RaceSides, Severity, Words};
 use super::names::{HEAP_BLOCK_NAME, OTHER_HOST_MEMORY, Scene, capitalized, extent};
 use crate::emulator::{
-    Apart, Found, KernelMistake, Memory, PointerOrigin, Race, Side, Skip, Thread, Touch, UndefinedValue, Use, Verb,
-    Wait,
+    Apart, CopyFault, Found, KernelMistake, Memory, PointerOrigin, Race, Side, Skip, Thread, Touch, UndefinedValue,
+    Use, Verb, Wait,
 };
 use crate::rules::{AllocationId, Allocations, BadFree, Life, Pointer, Shape, Site, Space};
 use crate::units::Bytes;
@@ -410,7 +410,10 @@ fn undefined(reporter: &mut Reporter, thread: &str, value: &UndefinedValue, used
 }
 
 fn data_race(reporter: &mut Reporter, thread: &str, race: &Race) -> Words {
-    let Race { touch, other, apart, is_same_value, is_stale } = race;
+    let Race { touch, other, apart, is_same_value, is_stale, copy } = race;
+    if let Some(fault) = copy {
+        return race_with_copy(reporter, thread, race, *fault);
+    }
     let other_thread = reporter.thread(other.thread);
     reporter.add_related(other.line, &format!("{other_thread} {} it here", thread_verb(other.verb)));
     if *is_stale {
@@ -464,6 +467,52 @@ fn data_race(reporter: &mut Reporter, thread: &str, race: &Race) -> Words {
     )
 }
 
+fn race_with_copy(reporter: &mut Reporter, thread: &str, race: &Race, fault: CopyFault) -> Words {
+    let (Race { touch, other, .. }, is_own) = (race, race.other.thread == reporter.mistake.found.thread);
+    let (other_thread, access) = (reporter.thread(other.thread), reporter.access(touch));
+    let copy =
+        if is_own { "its own asynchronous copy".into() } else { format!("an asynchronous copy by {other_thread}") };
+    let so = if touch.verb == Verb::Load { "it may get the old value" } else { "either may land last" };
+    if fault != CopyFault::TooSoon {
+        reporter.add_related(other.line, "the copy begins here");
+    }
+    match fault {
+        CopyFault::TooSoon => {
+            reporter.add_related(other.line, &format!("{other_thread} {} it here", thread_verb(other.verb)));
+            Words::new(
+                format!(
+                    "{thread} begins an asynchronous copy to {}, and {other_thread} {} it, with nothing to order the two. The copy may land at once, while that stage is still in use.",
+                    reporter.place(touch),
+                    thread_verb(other.verb)
+                ),
+                "Put __syncthreads() between the last use of a stage and the copy that fills it again. With a cuda::pipeline, call consumer_release() after the one and producer_acquire() before the other.",
+            )
+        }
+        CopyFault::NoBarrier { wait_line } => {
+            reporter.add_related(wait_line, &format!("{other_thread} waits for it here"));
+            Words::new(
+                format!(
+                    "{thread} {access}, which {copy} fills. A thread's wait covers only its own copies, and no barrier comes between that wait and this access, so {so}, with no error."
+                ),
+                "Wait for the copy first, and put __syncthreads() after that wait. A barrier before the wait does not help. If an mbarrier waits for the copy, wait for that phase here.",
+            )
+        }
+        CopyFault::NoWait => Words::new(
+            format!(
+                "{thread} {access} while {copy} to it is still in flight. Nothing has waited for that copy, so {so}, with no error."
+            ),
+            format!(
+                "Have the thread that copies wait first: with cp.async.wait_all, or by committing the copy and then a wait that leaves only later groups pending (__pipeline_wait_prior, cp.async.wait_group, consumer_wait).{}",
+                if is_own {
+                    ""
+                } else {
+                    " Then put __syncthreads() after that wait, since a barrier alone does not wait for copies."
+                }
+            ),
+        ),
+    }
+}
+
 fn divergent_barrier(reporter: &mut Reporter, thread: &str, skip: Skip) -> Words {
     let what = match skip {
         Skip::Ends { branch_line } => {
@@ -476,6 +525,15 @@ fn divergent_barrier(reporter: &mut Reporter, thread: &str, skip: Skip) -> Words
         Skip::OtherBarrier { line } => {
             reporter.add_related(line, "the others wait here");
             "Part of a block waits at this barrier, while the rest waits at another.".into()
+        }
+        Skip::PartOfWarp { lanes } => {
+            return Words::new(
+                format!(
+                    "{thread} uses the tensor cores here with only {} of its warp's 32 lanes. Each lane holds a part of every matrix, so that is undefined, and the warp may hang.",
+                    lanes.count_ones()
+                ),
+                "Make the block a multiple of 32 threads, and let every branch or return before this depend on the warp's number, not the thread's.",
+            );
         }
         Skip::OwnLane { mask } => {
             return Words::new(

@@ -5,7 +5,7 @@ use std::fmt::{Display, Formatter, Result};
 use super::syntax::{Instruction, Operand, Space, Statement, Variable, type_bytes};
 
 /// These may have two destinations, joined by `|`.
-const WITH_PAIR: [&str; 3] = ["setp", "shfl", "match"];
+const WITH_PAIR: [&str; 4] = ["setp", "shfl", "match", "elect"];
 
 impl Display for Statement<'_> {
     fn fmt(&self, f: &mut Formatter) -> Result {

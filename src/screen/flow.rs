@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::emulator::program::{
-    Action, Address, Call, Callee, DEPOT, Instruction, MemoryOp, Op, Program, Slot, Strength, Verb,
+    Action, Address, Call, Callee, CopyStep, DEPOT, Instruction, MemoryOp, Op, Program, Slot, Strength, Verb,
 };
 use crate::emulator::successors;
 use crate::ptx::{self, Operand, Space, Statement, names_in};
@@ -97,7 +97,7 @@ pub fn updates<'s, 'a: 's>(
         let space = Space::among(&written.modifiers);
         let address = written.operands.iter().find(|it| matches!(it, Operand::Address(_)));
         match &program.code[at].op {
-            Op::Memory(op) if op.strength == Strength::Plain && !op.is_async_copy => {
+            Op::Memory(op) if op.strength == Strength::Plain && !op.is_async_copy && !op.lands_later => {
                 let is_checked = is_checked(op) && matches!(space, None | Some(Space::Global | Space::Shared));
                 let place = address.filter(|_| is_checked && written.guard.is_none() && !op.is_read_only);
                 match (place.map(|address| (address, space, op.bytes())), op.verb()) {
@@ -159,7 +159,7 @@ pub fn is_checked(op: &MemoryOp) -> bool {
 pub fn beside_shared_stores(program: &Program, kernel: usize, not_shared: &HashSet<usize>) -> HashSet<usize> {
     let may_store = |at: &usize| match &program.code[*at].op {
         Op::Memory(op) if op.verb() != Verb::Load => is_checked(op) && !not_shared.contains(at),
-        Op::Call(_) => true,
+        Op::Call(_) | Op::Copies(CopyStep::Wait { .. } | CopyStep::WaitForAll) => true,
         _ => false,
     };
     stretches(program, kernel).filter(|stretch| stretch.iter().any(may_store)).flatten().collect()
@@ -177,7 +177,7 @@ pub fn grid_arrivals(program: &Program, function: usize) -> HashSet<usize> {
                 Op::Memory(op) if op.verb() == Verb::Load && op.strength == Strength::Atomic => polls += 1,
                 Op::Memory(op) => has_more |= is_checked(op),
                 Op::Barrier(_) => ends += 1,
-                op => has_more |= matches!(op, Op::Call(_) | Op::Return | Op::Unsupported(_)),
+                op => has_more |= matches!(op, Op::Call(_) | Op::Return | Op::Phase(_) | Op::Unsupported(_)),
             }
         }
         if atomics.len() == 1 && polls > 0 && ends == 1 && !has_more { &mut arrivals } else { &mut others }

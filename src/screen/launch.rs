@@ -6,7 +6,9 @@ use std::time::Duration;
 use bytemuck::Zeroable;
 
 use super::heap::{Arena, Heap};
-use super::layout::{self, BLOCK_BYTES, CALLER_BYTES, Kind, MAX_LISTED, Plan, QUICK_SLOTS, Results, flag};
+use super::layout::{
+    self, BLOCK_BYTES, CALLER_BYTES, COPIES_BYTES, Kind, MAX_LISTED, Plan, QUICK_SLOTS, Results, flag,
+};
 use super::rewrite::{Facts, Variant, rewrite};
 use super::shadows::{Array, Detail, Parts, Screen, Shadows};
 use super::unfit::Unfit;
@@ -52,9 +54,9 @@ pub struct Outcome {
     pub touched: Vec<Touched>,
     /// It made an access that the emulator lacks.
     pub has_run_unknown: bool,
-    /// Those that its `malloc` took, and whether some are not freed.
+    /// Those that its `malloc` took, and whether a block left any, or freed what was not its own.
     pub heap_slots: u64,
-    pub has_kept_heap_block: bool,
+    pub has_unpaired_heap_call: bool,
 }
 
 pub struct Suspects {
@@ -153,7 +155,7 @@ impl Kernel {
             touched: if needs_more { Vec::new() } else { shadows.touched(&fetched)? },
             has_run_unknown: results.flags & flag::RAN_UNKNOWN != 0,
             heap_slots: results.heap_slots,
-            has_kept_heap_block: results.heap_blocks != 0,
+            has_unpaired_heap_call: results.heap_unpaired != 0,
         })
     }
 
@@ -174,19 +176,25 @@ impl Kernel {
         parts.take(BLOCK_BYTES);
         parts.take(if self.facts.has_meetings { 8 * threads } else { 0 });
         plan.callers = if self.facts.has_calls { parts.take(CALLER_BYTES * threads) as u32 } else { 0 };
+        plan.copies = if self.facts.has_copies { parts.take(COPIES_BYTES * threads) as u32 } else { 0 };
         for ((array, &variable), detail) in plan.shared.iter_mut().zip(&self.facts.shared).zip(&self.details) {
             let bytes = match variable {
                 DYNAMIC_SHARED => launch.shape.dynamic_shared_bytes,
                 _ => program.shared[variable].bytes.min(u32::MAX.into()),
             };
+            let is_reserved = program.shared[variable].is_reserved;
+            // It starts as zeros.
+            array.data = if is_reserved { parts.take(bytes) as u32 } else { 0 };
             (array.bytes, array.shift, array.cells) = match detail.kind {
-                _ if !attempt.has_shared_cells => (bytes as u32, layout::NO_CELLS, 0),
+                _ if is_reserved || self.facts.has_phases || !attempt.has_shared_cells => {
+                    (bytes as u32, layout::NO_CELLS, 0)
+                }
                 Kind::Contested => (bytes as u32, detail.shift, parts.take(4 * detail.granules(bytes)) as u32),
                 _ => (bytes as u32, layout::NO_CELLS_YET, 0),
             };
         }
         plan.cleared_shared_bytes = parts.bytes as u32;
-        for array in &mut plan.shared[..self.facts.shared.len()] {
+        for array in plan.shared[..self.facts.shared.len()].iter_mut().filter(|array| array.data == 0) {
             parts.bytes = parts.bytes.next_multiple_of(SHARED_ALIGNMENT);
             array.data = parts.take(array.bytes.into()) as u32;
         }

@@ -11,9 +11,11 @@ const SLOTS: usize = 64;
 /// A cell has so many for a block's number, and a cooperative launch's leaves some of them to count the grid's barriers.
 pub const BLOCK_BITS: u32 = 24;
 pub const COOPERATIVE_BLOCK_BITS: u32 = 13;
-/// The sizes of a `Block`, a `Caller` and a `Frame`.
+/// The sizes of the structs of these names.
 pub const BLOCK_BYTES: u64 = 80;
 pub const CALLER_BYTES: u64 = 12;
+pub const COPIES_BYTES: u64 = 16;
+pub const HEAP_RECORD_BYTES: u64 = 8;
 pub const FRAME_BYTES: u64 = 16;
 pub const HEAP_SLOT_BYTES: u64 = 32;
 /// The bits of an address from here up choose where its search of the plan starts.
@@ -46,7 +48,9 @@ pub mod how {
     pub const NARROW: u32 = 1 << 14;
     pub const ARRIVES: u32 = 1 << 15;
     pub const MAY_IGNORE: u32 = 1 << 16;
-    pub const SITE: u32 = 17;
+    pub const LANDS_LATER: u32 = 1 << 17;
+    pub const BESIDE_COPIES: u32 = 1 << 18;
+    pub const SITE: u32 = 19;
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::FromRepr)]
@@ -103,7 +107,7 @@ pub struct Results {
     pub listed: u32,
     unused: [u32; 2],
     pub heap_slots: u64,
-    pub heap_blocks: u64,
+    pub heap_unpaired: u64,
     pub blocks: [u32; MAX_LISTED],
     pub misses: [u64; SLOTS],
     pub examples: [[u64; 2]; SLOTS],
@@ -126,9 +130,9 @@ pub struct Plan {
     pub cleared_shared_bytes: u32,
     pub callers: u32,
     pub block_bits: u32,
-    pub heap_sizes: u64,
+    pub heap_records: u64,
     pub heap_room: u32,
-    unused: u32,
+    pub copies: u32,
     pub heap: Array,
     pub shared: [SharedArray; MAX_SHARED],
     pub expected: [Array; MAX_EXPECTED],

@@ -55,6 +55,7 @@ mod soak;
 mod source;
 mod structs;
 mod support;
+mod tensor;
 mod threads;
 mod toolchains;
 mod traffic;

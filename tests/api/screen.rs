@@ -20,7 +20,7 @@ pub fn forced() -> &'static str {
     if on_gpu() { "GPUMEM_TEST_SCREEN=gpu" } else { "GPUMEM_TEST_SCREEN=emulator" }
 }
 
-fn built(source: &str, flags: &str) -> Folder {
+pub fn built(source: &str, flags: &str) -> Folder {
     let folder = Folder::with(&[("main.cu", source)]);
     exec(&folder, &format!("nvcc main.cu {flags}")).said(0, &[]);
     folder
@@ -30,7 +30,7 @@ fn line_of(source: &str, mark: &str) -> u64 {
     1 + source.lines().position(|line| line.ends_with(&format!("  // {mark}"))).unwrap() as u64
 }
 
-fn assert_each_marked_line_is_found(folder: &Folder, source: &str, script: impl Fn(&str) -> String) {
+pub fn assert_each_marked_line_is_found(folder: &Folder, source: &str, script: impl Fn(&str) -> String) {
     let marked = (1..).zip(source.lines()).filter_map(|(number, line)| Some((number, line.split_once("  // ")?.1)));
     for (number, mark) in marked {
         let (mistake, kind) = mark.split_once(' ').unwrap();

@@ -75,6 +75,12 @@ impl<'a, 'j> Attempts<'a, 'j> {
     }
 
     pub fn run(mut self) -> Result<End, Unfit> {
+        // Only the emulator knows what an `mbarrier` orders.
+        let (Facts { unknown_access, has_unknown, .. }, whole) = (&self.kernel.facts, self.expected(None));
+        if unknown_access.is_some() && !has_unknown && self.is_affordable(whole, self.costs.certainty) {
+            self.history.emulated_by_choice += whole;
+            return Ok(End::WorthEmulating);
+        }
         for _ in 0..MAX_ATTEMPTS {
             let progress = Progress { blocks: self.job.launch.shape.blocks(), ..Progress::default() };
             if self.job.watch.is_some_and(|watch| watch(progress).is_break()) {
@@ -88,8 +94,8 @@ impl<'a, 'j> Attempts<'a, 'j> {
                 Ok(outcome) if self.learn_from(&outcome) => continue,
                 Ok(outcome) => outcome,
             };
-            if outcome.has_kept_heap_block && !outcome.suspects.as_ref().is_some_and(|it| it.has_halted) {
-                return Err(Unfit::since("it does not free all that it allocates"));
+            if outcome.has_unpaired_heap_call && !outcome.suspects.as_ref().is_some_and(|it| it.has_halted) {
+                return Err(Unfit::since("its blocks do not each free just what they allocate"));
             }
             let Some(suspects) = outcome.suspects.take() else { return Ok(self.keep(outcome, Run::default())) };
             if let Some(end) = self.settle(outcome, &suspects)? {

@@ -531,6 +531,7 @@ fn a_launch_whose_use_of_the_heap_may_be_wrong_or_lasting_gets_the_emulators_ver
         (format!("{first} add.u64 %rd3, %rd3, 4; {}", freed_by(0)), true),
         (format!("mov.u64 %rd3, %rd1; {FREE}"), true),
         (format!("mov.u64 %rd3, 0; {FREE}"), false),
+        (format!("{} {FREE} {FREE}", malloc(8)), true),
         (format!("{} ld.u8 %r4, [%rd3]; {FREE}", malloc(0)), true),
         (format!("{} st.u32 [%rd3 - 4], 1; {FREE}", malloc(32)), true),
         (format!("{} st.u32 [%rd3], 1; bar.sync 0; {FREE}", malloc(256)), true),
@@ -547,4 +548,39 @@ fn a_launch_whose_use_of_the_heap_may_be_wrong_or_lasting_gets_the_emulators_ver
         });
         assert_eq!((&got, got.0.is_empty()), (&wanted, !is_wrong), "{body}");
     }
+}
+
+#[test]
+fn random_asynchronous_copies_get_the_emulators_verdict() {
+    let count = std::env::var("GPUMEM_TEST_KERNELS").map_or(60, |count| count.parse().unwrap());
+    let (mut clean, mut wrong) = (0, 0);
+    for seed in 0..count {
+        let random = &mut StdRng::seed_from_u64(seed);
+        let mut body = "mov.u32 %r4, stages; mad.lo.u32 %r5, %r1, 4, %r4; st.shared.u32 [%r5], 0;
+            st.shared.u32 [%r5 + 256], 0; bar.sync 0;"
+            .to_owned();
+        for _ in 0..random.random_range(3..14) {
+            let (partner, stage) = (*[0, 0, 0, 1, 32].choose(random).unwrap(), 256 * random.random_range(0..2));
+            let place = format!("xor.b32 %r5, %r1, {partner}; mad.lo.u32 %r5, %r5, 4, %r4;");
+            body += &match random.random_range(0..16) {
+                0..3 => format!("{place} cp.async.ca.shared.global [%r5 + {stage}], [%rd1], 4;"),
+                3..5 => format!("{place} ld.shared.u32 %r3, [%r5 + {stage}];"),
+                5 => format!("{place} st.shared.u32 [%r5 + {stage}], %r1;"),
+                6..8 => "cp.async.commit_group;".into(),
+                8..10 => format!("cp.async.wait_group {};", random.random_range(0..2)),
+                10 => "setp.lt.u32 %p1, %r1, 40; @%p1 cp.async.wait_all;".into(),
+                11 | 12 => "cp.async.wait_all;".into(),
+                13 => "bar.warp.sync -1;".into(),
+                _ => "bar.sync 0;".into(),
+            };
+        }
+        let (program, shape) = (kernel_after(".shared .align 4 .b8 stages[512];", &body), Shape::linear(1, 64));
+        let (wanted, _) = Rig::new(512).launch(&program, shape, false);
+        let mut rig = Rig::with(512, Costs::OF_NO_CERTAINTY, u64::MAX);
+        let (run, _) = rig.launch(&program, shape, true);
+        assert_eq!((run.found.is_empty(), &wanted.stop), (wanted.found.is_empty(), &None), "seed {seed}: {body}");
+        let was_suspect = rig.screening.kernels.values().any(|history| history.rehearsed > 0);
+        (clean, wrong) = (clean + u64::from(!was_suspect), wrong + u64::from(wanted.has_error()));
+    }
+    assert!(wrong > count / 6 && clean > count / 3, "{wrong} were wrong, and {clean} were cleared with no rehearsal");
 }

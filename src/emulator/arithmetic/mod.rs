@@ -15,6 +15,7 @@ mod float_mode;
 mod ieee;
 mod instruction;
 mod integer;
+mod matrix;
 mod operation;
 #[cfg(test)]
 mod tests;
@@ -23,4 +24,5 @@ mod vectorised;
 
 pub use atomic::atomic;
 pub use float_mode::DefaultFloatMode;
+pub use matrix::Product;
 pub use operation::{Literal, Operation, copy, decode};

@@ -34,6 +34,7 @@ pub enum Symbol {
 
 /// What all the functions of a module share.
 pub struct Common<'a> {
+    pub architecture: u32,
     pub symbols: HashMap<&'a str, Symbol>,
     pub shared_windows: SharedWindows,
     /// Of the variables that real host code can reach too.

@@ -1,9 +1,9 @@
-//! Decodes one instruction. Memory and synchronisation have files of their own.
+//! Decodes one instruction. Memory, copies and synchronisation have files of their own.
 
 use std::collections::HashMap;
 
 use super::builder::{Builder, Decoded, Role, Symbol, literal_of};
-use super::{memory, sync};
+use super::{copies, memory, sync};
 use crate::emulator::address::Window;
 use crate::emulator::arithmetic;
 use crate::emulator::program::{Call, Callee, Changing, Compute, Op, PointerOrigin, Register, Slot, Source, Spread};
@@ -38,8 +38,12 @@ fn describe(written: &Instruction) -> String {
     let uses = |prefix: &str| {
         written.operands.iter().any(|it| matches!(it, Operand::Name(name, _) if name.starts_with(prefix)))
     };
+    let has = |modifiers: &[&str]| modifiers.iter().any(|it| written.modifiers.contains(it));
     match written.opcode {
-        "wmma" | "mma" | "ldmatrix" | "movmatrix" | "wgmma" => "tensor cores".into(),
+        "wgmma" => "tensor cores for a group of warps (`wgmma`)".into(),
+        "cp" if has(&["tensor"]) => "bulk tensor copies".into(),
+        "cp" if has(&["bulk"]) => "a bulk copy out of shared memory".into(),
+        _ if has(&["cluster", "shared::cluster"]) || uses("%cluster") || uses("%ncluster") => "clusters".into(),
         "tex" | "tld4" | "txq" | "suld" | "sust" | "sured" | "suq" => "textures and surfaces".into(),
         _ if uses("%envreg") => "cooperative launches".into(),
         opcode => format!("the instruction `{}`", [&[opcode], &written.modifiers[..]].concat().join(".")),
@@ -53,11 +57,18 @@ fn op<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>, tables: &Bra
         ("isspacep", [to, address]) => Op::IsInSpace {
             to: builder.output(to)?,
             address: builder.integer(address)?,
-            space: written.modifiers.first()?.parse().ok()?,
+            space: Space::among(&written.modifiers)?,
         },
         ("ld" | "ldu" | "st" | "atom" | "red", _) => Op::Memory(Box::new(memory::decode(builder, written)?)),
         ("membar" | "fence", _) => Op::Fence(memory::scope(&written.modifiers)),
-        ("bar" | "barrier" | "shfl" | "vote" | "match", _) => sync::decode(builder, written)?,
+        ("bar" | "barrier" | "shfl" | "vote" | "match" | "redux", _) => sync::decode(builder, written)?,
+        ("mma" | "ldmatrix" | "movmatrix", _) => sync::tiles(builder, written)?,
+        ("cp" | "mbarrier", _) => copies::decode(builder, written)?,
+        ("createpolicy", [to, ..]) if written.modifiers.contains(&"fractional") => {
+            let (to, none) = (builder.output(to)?, builder.constant(0));
+            builder.copy(to, none)
+        }
+        ("elect", [to, members]) => sync::elect(builder, to, members)?,
         ("activemask", [to]) => Op::ReadSpecial { to: builder.output(to)?, which: Changing::ActiveMask },
         ("bra", [target]) => Op::Branch(label(builder, target)?),
         ("brx", [index, Operand::Name(table, 0)]) => Op::BranchIndexed {
@@ -69,7 +80,7 @@ fn op<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>, tables: &Bra
         ("exit", []) => Op::Exit,
         ("trap" | "brkpt", []) => Op::Trap,
         ("nanosleep", [time]) => Op::Sleep(builder.integer(time)?),
-        ("prefetch" | "prefetchu" | "pmevent", _) => Op::Nothing,
+        ("prefetch" | "prefetchu" | "applypriority" | "pmevent" | "griddepcontrol", _) => Op::Nothing,
         _ => Op::Compute(Box::new(compute(builder, written)?)),
     })
 }

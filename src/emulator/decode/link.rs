@@ -41,10 +41,12 @@ pub fn load(
     files: &[SourceFile],
     place: &mut dyn FnMut(GlobalVariable) -> (AllocationId, Option<u64>),
 ) -> Result<(Program, Initializers), LoadError> {
+    let texts = Vec::from_iter(texts.iter().enumerate().map(|(number, text)| ptx::lower(text, number)));
+    let texts = &Vec::from_iter(texts.iter().map(|text| &**text));
     let module = ptx::parse(texts, &Vec::from_iter(files.iter().map(|file| (file.number, file.name))))?;
     let variables = Vec::from_iter(module.static_variables());
 
-    let mut shared = vec![SharedVariable { name: String::new(), bytes: 0 }];
+    let mut shared = vec![SharedVariable { name: String::new(), bytes: 0, is_reserved: false }];
     let (mut symbols, mut host_addresses, mut constant_variables) = (HashMap::new(), HashMap::new(), Vec::new());
     for variable in &variables {
         let (name, bytes) = (users_name(variable.name), variable.bytes);
@@ -54,7 +56,11 @@ pub fn load(
                 Symbol::Shared(DYNAMIC_SHARED)
             }
             Space::Shared => {
-                shared.push(SharedVariable { name, bytes });
+                shared.push(SharedVariable {
+                    name,
+                    bytes,
+                    is_reserved: variable.name.starts_with(ptx::RESERVED_SHARED),
+                });
                 Symbol::Shared(shared.len() - 1)
             }
             space => {
@@ -77,7 +83,8 @@ pub fn load(
 
     let shared_windows = SharedWindows::for_count(shared.len()).ok_or(LoadError::TooManySharedVariables)?;
     let swapping_functions = atomics::swapping_functions(&module.functions);
-    let mut common = Common { symbols, shared_windows, host_addresses, swapping_functions };
+    let mut common =
+        Common { architecture: module.architecture, symbols, shared_windows, host_addresses, swapping_functions };
     let mut initializers = Vec::new();
     for variable in variables {
         if let Some(&Symbol::Global(id)) = common.symbols.get(variable.name) {
@@ -124,6 +131,9 @@ pub fn load(
 
 fn users_name(symbol: &str) -> String {
     let symbol = ptx::without_suffix(symbol);
+    if symbol.starts_with(ptx::RESERVED_SHARED) {
+        return "block_tile_memory".into();
+    }
     // The compiler may split a small shared array or struct into a variable for each element.
     if let Some((whole, part)) = symbol.split_once("_$_") {
         return format!("{} (part {part})", users_name(whole));
@@ -134,7 +144,10 @@ fn users_name(symbol: &str) -> String {
 }
 
 fn shared_bytes(function: &ptx::Function, symbols: &HashMap<&str, Symbol>, shared: &[SharedVariable]) -> u64 {
-    let bytes = |name| if let Some(&Symbol::Shared(variable)) = symbols.get(name) { shared[variable].bytes } else { 0 };
+    let bytes = |name| match symbols.get(name) {
+        Some(&Symbol::Shared(variable)) if !shared[variable].is_reserved => shared[variable].bytes,
+        _ => 0,
+    };
     function.names().into_iter().map(bytes).fold(0, u64::saturating_add)
 }
 

@@ -18,7 +18,9 @@ pub fn decode<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>) -> D
         single => (elements == 1).then(|| vec![single.clone()]),
     };
 
-    let (action, written_address) = match (written.opcode, &written.operands[..]) {
+    // A hint for the cache comes last, and changes no result.
+    let operands = &written.operands[..written.operands.len().checked_sub(has("L2::cache_hint").into())?];
+    let (action, written_address) = match (written.opcode, operands) {
         ("ld" | "ldu", [to, address]) => {
             (Action::Load(vector(to)?.iter().map(|it| builder.output(it)).collect::<Decoded<_>>()?), address)
         }
@@ -49,6 +51,7 @@ pub fn decode<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>) -> D
     let strength = match action {
         Action::Atomic(_) => Strength::Atomic,
         _ if releases || has("relaxed") || has("acquire") => Strength::Atomic,
+        _ if has("later") => Strength::Plain,
         // Every lane stores to its warp's slot there, ordered only by shuffles, and NVIDIA answers for that.
         _ if may_be_tile_memory => Strength::Atomic,
         // These go past the L1 cache, which is how libraries read what other blocks write.
@@ -66,7 +69,8 @@ pub fn decode<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>) -> D
         is_signed,
         is_float: matches!(dtype, "f32" | "f64"),
         is_read_only: has("nc"),
-        is_async_copy: written.location.is_in_async_copy,
+        is_async_copy: written.location.is_in_async_copy && builder.common.architecture < 80,
+        lands_later: has("later"),
         strength,
         scope,
         releases,
@@ -74,6 +78,17 @@ pub fn decode<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>) -> D
         is_private: matches!(Space::among(&written.modifiers), Some(Space::Local | Space::Param)),
         origin,
     })
+}
+
+/// The access to the eight bytes of an `mbarrier`.
+pub fn of_barrier<'a>(
+    builder: &mut Builder<'a, '_>,
+    written: &Instruction<'a>,
+    place: &Operand<'a>,
+    action: Action,
+) -> Decoded<MemoryOp> {
+    let (address, origin) = address(builder, place, Space::among(&written.modifiers), 8)?;
+    Some(MemoryOp { origin, ..MemoryOp::plain(action, address, 8) })
 }
 
 fn atomic<'a>(
@@ -90,7 +105,7 @@ fn atomic<'a>(
         combine: [arithmetic::atomic(operation, dtype, false)?, arithmetic::atomic(operation, dtype, true)?],
         is_compare_and_swap: operation == "cas",
         is_exchange: operation == "exch",
-        is_float: dtype.starts_with('f'),
+        is_float: dtype.contains('f'),
     })
 }
 

@@ -2,6 +2,7 @@
 
 mod atomics;
 mod builder;
+mod copies;
 mod flow;
 mod fuse;
 mod instructions;

@@ -25,9 +25,9 @@ mod owners;
 mod record;
 mod shadow;
 
-pub use channels::Channels;
+pub use channels::{Channels, Flag};
 pub use clocks::{BlockClock, NamedBarrierClock, Observer, WarpClock, pass_barrier};
 pub use footprint::{Footprint, Line, Overlay};
 pub use owners::{Access, Owners};
-pub use record::{Kind, Records};
+pub use record::{Kind, Place, Places, Records};
 pub use shadow::{Conflict, Request, Shadow};

@@ -1,11 +1,13 @@
-//! One access in eight bytes: its kind, its line, its thread and when it came.
+//! One access in eight bytes: its kind, its place, its thread and when it came.
+
+use rustc_hash::FxHashMap;
 
 use crate::emulator::mistake::Verb;
 
 const KIND_BITS: u32 = 3;
 const SAME_VALUE: u64 = 1 << KIND_BITS;
-const LINE_SHIFT: u32 = KIND_BITS + 1;
-const THREAD_SHIFT: u32 = LINE_SHIFT + 16;
+const PLACE_SHIFT: u32 = KIND_BITS + 1;
+const THREAD_SHIFT: u32 = PLACE_SHIFT + 16;
 const MAX_THREADS: u64 = 1 << 31;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::FromRepr)]
@@ -32,6 +34,35 @@ pub struct Records {
     epoch_shift: u32,
     /// Rounded up to whole warps. A thread's number counts those of all earlier blocks.
     pub block_threads: u32,
+}
+
+/// Where an access is made. A line's code is too large for a record, since it has its file's number too.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub line: u32,
+    /// For the landing of an asynchronous copy, where that began. `line` is then the wait for it.
+    pub copy_line: Option<u32>,
+}
+
+/// They are numbered from 1. Zero is one that there was no number left for.
+#[derive(Default)]
+pub struct Places {
+    numbers: FxHashMap<Place, u16>,
+    all: Vec<Place>,
+}
+
+impl Places {
+    #[inline]
+    pub fn number(&mut self, place: Place) -> u16 {
+        *self.numbers.entry(place).or_insert_with(|| {
+            self.all.push(place);
+            self.all.len().try_into().unwrap_or(0)
+        })
+    }
+
+    pub fn get(&self, number: u16) -> Place {
+        number.checked_sub(1).map_or_else(Place::default, |index| self.all[usize::from(index)])
+    }
 }
 
 impl Kind {
@@ -69,8 +100,9 @@ impl Record {
         Kind::from_repr((self.0 % (1 << KIND_BITS)) as u8).expect("there are as many kinds as the bits can hold")
     }
 
-    pub fn line(self) -> u32 {
-        u32::from((self.0 >> LINE_SHIFT) as u16)
+    /// Its number among the launch's `Places`.
+    pub fn place(self) -> u16 {
+        (self.0 >> PLACE_SHIFT) as u16
     }
 
     /// A store that raced with another, but left the value as it was.
@@ -94,11 +126,13 @@ impl Records {
         MAX_THREADS / u64::from(self.block_threads)
     }
 
-    /// Epochs start at 1. A line too large to record is unknown.
-    pub fn record(self, kind: Kind, line: u32, thread: u32, epoch: u32) -> Record {
-        let line = u64::from(u16::try_from(line).unwrap_or(0));
+    /// Epochs start at 1.
+    pub fn record(self, kind: Kind, place: u16, thread: u32, epoch: u32) -> Record {
         Record(
-            kind as u64 | line << LINE_SHIFT | u64::from(thread) << THREAD_SHIFT | u64::from(epoch) << self.epoch_shift,
+            kind as u64
+                | u64::from(place) << PLACE_SHIFT
+                | u64::from(thread) << THREAD_SHIFT
+                | u64::from(epoch) << self.epoch_shift,
         )
     }
 

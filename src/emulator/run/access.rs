@@ -176,11 +176,12 @@ fn locate(
     if !(addressing.is_shared || (has_no_carry && high.is_uniform(active))) {
         return None;
     }
-    let region = path.open(target).ok()??;
+    let (has_real_copy, region) = (path.grid.has_real_copy, path.open(target).ok()??);
     if !site.pattern.fits(first, region.buffer.len()) || (region.is_constant && op.verb() != Verb::Load) {
         return None;
     }
-    if has_no_carry && op.strength == Strength::Plain && !op.is_async_copy {
+    let may_meet_copy = matches!(target, Target::Shared(_)) && (op.lands_later || has_real_copy);
+    if has_no_carry && op.strength == Strength::Plain && !op.is_async_copy && !may_meet_copy {
         let bytes = i64::from(op.bytes());
         let below = carry_below.min(first + lowest) & !(bytes - 1);
         let above = carry_above.min(region.buffer.len() as i64 - bytes - first - highest);

@@ -1,6 +1,7 @@
 //! A block's state and its warps': shared memory, registers, stacks, and where each lane is in the code.
 
 use super::grid::{Grid, unflatten};
+use super::in_flight::InFlight;
 use super::launch::Stop;
 use crate::emulator::buffer::Buffer;
 use crate::emulator::lanes::{
@@ -36,6 +37,7 @@ pub struct Common {
     pub barriers: Vec<Arrivals>,
     /// Since the last barrier: each line at which threads last branched before they ended, and one such thread.
     pub ended: Vec<(u32, u32)>,
+    pub in_flight: InFlight,
 }
 
 pub struct Arrivals {
@@ -162,6 +164,7 @@ impl Common {
         (self.index, self.clock) = (index, BlockClock::new(first_thread));
         self.barriers.clear();
         self.ended.clear();
+        self.in_flight.clear();
         self.for_each_region(Region::reset);
     }
 

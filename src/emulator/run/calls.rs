@@ -10,7 +10,7 @@ use crate::emulator::address::{Window, has_addresses_for, skip_host_windows};
 use crate::emulator::lanes::{each_lane, first_lane, lanes_where};
 use crate::emulator::memory::Mark;
 use crate::emulator::mistake::{KernelMistake, Use, Verb};
-use crate::emulator::program::{Action, Address, Call, Callee, MemoryOp, Op, PointerOrigin, Scope, Slot, Strength};
+use crate::emulator::program::{Action, Address, Call, Callee, MemoryOp, Op, PointerOrigin, Slot};
 use crate::rules::{self, BadFree, Place, Space, USUAL_STACK_BYTES};
 
 /// Each call takes some of a GPU's stack, so this many overflow the usual one even where their sizes are not known.
@@ -211,22 +211,7 @@ struct Reader<'r, 'p, 'a, 'm> {
 
 impl Reader<'_, '_, '_, '_> {
     fn read(&mut self, address: u64, bytes: usize) -> Option<u64> {
-        let op = MemoryOp {
-            action: Action::Load(Vec::new()),
-            address: Address::Frame(0),
-            element_bytes: bytes as u32,
-            elements: 1,
-            is_signed: false,
-            is_float: false,
-            is_read_only: false,
-            is_async_copy: false,
-            strength: Strength::Plain,
-            scope: Scope::Device,
-            releases: false,
-            may_be_tile_memory: false,
-            is_private: false,
-            origin: PointerOrigin::Unknown,
-        };
+        let op = MemoryOp::plain(Action::Load(Vec::new()), Address::Frame(0), bytes as u32);
         let (path, lane) = (&mut *self.path, self.lane);
         let (value, mark) = match faults::resolve(path, &op, lane, address) {
             Resolved::In(target, offset) => {

@@ -109,7 +109,7 @@ fn resolve_private(path: &mut Path, op: &MemoryOp, lane: usize, address: u64) ->
                 None => Resolved::Parameter(offset as usize),
             }
         }
-        // From sm_80 on, the GPU sets that memory aside. For the emulator's sm_75, the headers leave it null.
+        // From sm_80 on, the GPU sets that memory aside. Below that, the headers leave it null.
         Some((Window::Null, 0..TILE_MEMORY_BYTES)) if op.may_be_tile_memory && op.origin == PointerOrigin::Unknown => {
             let (what, line) = ("a tile of over 32 threads with no `block_tile_memory`".into(), path.line());
             path.grid.halt(Stop::Unsupported { what, line });

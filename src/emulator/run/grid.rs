@@ -13,7 +13,7 @@ use crate::emulator::memory::{Loans, Pager, Saving};
 use crate::emulator::mistake::{Memory, Thread, Verb};
 use crate::emulator::pattern::Pattern;
 use crate::emulator::program::Program;
-use crate::emulator::races::{Channels, Conflict, Records};
+use crate::emulator::races::{Channels, Conflict, Places, Records};
 use crate::emulator::region::{Level, Region, Target};
 use crate::emulator::sparse::Sparse;
 use crate::emulator::traffic::Meter;
@@ -72,6 +72,7 @@ pub struct Grid<'a, 'm> {
     pub without_trial: Arc<[usize]>,
     pub freed_lines: HashMap<AllocationId, u32>,
     pub records: Records,
+    pub places: Places,
     /// Threads are numbered by their block's position in this order.
     pub order: BlockOrder,
     pub channels: Channels,
@@ -86,7 +87,9 @@ pub struct Grid<'a, 'm> {
     pub log: Log,
     pub output: Vec<u8>,
     pub assertions: Vec<u8>,
+    /// These are as `MemoryOp::is_async_copy` and `lands_later`.
     pub has_async_copy: bool,
+    pub has_real_copy: bool,
     /// For the whole device.
     pub has_fenced: bool,
     pub stop: Option<Stop>,
@@ -242,6 +245,8 @@ impl<'a, 'm> Grid<'a, 'm> {
             output: Vec::new(),
             assertions: Vec::new(),
             has_async_copy: false,
+            has_real_copy: false,
+            places: Places::default(),
             has_fenced: false,
             stop: None,
             restart: None,

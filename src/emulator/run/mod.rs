@@ -4,11 +4,14 @@
 mod access;
 mod block;
 mod calls;
+mod copies;
 mod faults;
 mod grid;
+mod in_flight;
 mod launch;
 mod order;
 mod path;
+mod phases;
 mod printf;
 #[cfg(test)]
 pub mod random_tests;
@@ -18,6 +21,7 @@ mod step;
 mod sync;
 #[cfg(test)]
 mod tests;
+mod tiles;
 mod transfer;
 mod waves;
 

@@ -8,10 +8,10 @@ use super::path::{Path, region_in};
 use crate::emulator::address::Window;
 use crate::emulator::lanes::{WARP_THREADS, each_lane, first_lane, has_lane};
 use crate::emulator::memory::Mark;
-use crate::emulator::mistake::{Apart, Found, KernelMistake, Memory, Race, Side, Touch, Verb};
+use crate::emulator::mistake::{Apart, CopyFault, Found, KernelMistake, Memory, Race, Side, Touch, Verb};
 use crate::emulator::pattern::Pattern;
 use crate::emulator::program::{Action, MemoryOp, Scope, Source, Strength};
-use crate::emulator::races::{Access, Conflict, Kind, Observer, Request};
+use crate::emulator::races::{Access, Conflict, Kind, Observer, Place, Request};
 use crate::emulator::region::{Level, Region, Target, Watch};
 use crate::rules::Space;
 
@@ -30,6 +30,8 @@ pub struct Batch<'b> {
     pub pattern: &'b Pattern,
     /// As in `MemorySite`.
     pub logged: &'b OnceCell<Arc<Pattern>>,
+    /// It is the landing of an asynchronous copy that began there.
+    pub copy_line: Option<u32>,
 }
 
 impl Batch<'_> {
@@ -146,8 +148,12 @@ pub fn check_races(path: &mut Path, batch: Batch) -> bool {
 
 #[inline(never)]
 fn check_in_shadow(path: &mut Path, batch: Batch) {
-    let (records, clock) = (path.grid.records, &path.warp.clock);
-    let record = records.record(kind(path, batch), path.line(), clock.first_thread, clock.epoch);
+    let (place, records, clock) = (
+        path.grid.places.number(Place { line: path.line(), copy_line: batch.copy_line }),
+        path.grid.records,
+        &path.warp.clock,
+    );
+    let record = records.record(kind(path, batch), place, clock.first_thread, clock.epoch);
     let may_reset = batch.op.verb() == Verb::Store && depends_on_atomic(path);
     let pattern = batch.logged.get_or_init(|| Arc::new(batch.pattern.clone()));
     let request = Request { record, first: batch.first, pattern, is_read_only: batch.op.is_read_only, may_reset };
@@ -163,7 +169,10 @@ fn check_in_shadow(path: &mut Path, batch: Batch) {
     let before = shadow.bytes();
     shadow.check(&request, &observer, &mut path.grid.conflicts);
     path.grid.device.held_bytes.update(|held| (held + shadow.bytes()).saturating_sub(before));
-    if !path.grid.conflicts.is_empty() {
+    // Whatever a landing meets was reported as the copy began, or while it was in flight.
+    if batch.copy_line.is_some() {
+        path.grid.conflicts.clear();
+    } else if !path.grid.conflicts.is_empty() {
         report_races(path, batch, &request);
     }
 }
@@ -206,7 +215,7 @@ fn report_races(path: &mut Path, batch: Batch, request: &Request) {
         {
             shadow.mark_same_value(request, lane);
         }
-        let detail = (batch.detail(path) << 17 | u64::from(earlier.line()) << 1 | u64::from(is_same_value)) << 4 | 0xf;
+        let detail = (batch.detail(path) << 17 | u64::from(earlier.place()) << 1 | u64::from(is_same_value)) << 4 | 0xf;
         let key = path.key(detail);
         if !path.grid.log.count_again(key) {
             let found = describe_race(path, batch, conflict, is_same_value);
@@ -217,7 +226,7 @@ fn report_races(path: &mut Path, batch: Batch, request: &Request) {
 }
 
 /// Whether the lane stores what is there by then, which an earlier lane of this very instruction may have stored.
-fn changes_nothing(path: &mut Path, batch: Batch, from: &[Source], lane: usize) -> bool {
+pub fn changes_nothing(path: &mut Path, batch: Batch, from: &[Source], lane: usize) -> bool {
     let (at, bytes) = (batch.offset(lane), batch.op.element_bytes as usize);
     let earlier_lane =
         (0..lane).rev().find(|&other| has_lane(batch.pattern.active, other) && batch.offset(other) == at);
@@ -233,7 +242,8 @@ fn changes_nothing(path: &mut Path, batch: Batch, from: &[Source], lane: usize) 
     })
 }
 
-/// It is put at the later of the two lines, which is where a missing barrier belongs. A stale load is its own fault.
+/// It is put at the later of the two lines, which is where a missing barrier belongs. A stale load is its own fault,
+/// and so is whichever of an access and a copy comes second.
 fn describe_race(path: &mut Path, batch: Batch, conflict: Conflict, is_same_value: bool) -> Found {
     let Conflict { lane, earlier, is_stale } = conflict;
     let (ours, theirs) = (path.warp.clock.first_thread + lane as u32, path.grid.records.thread(earlier));
@@ -244,12 +254,19 @@ fn describe_race(path: &mut Path, batch: Batch, conflict: Conflict, is_same_valu
         _ => Apart::Blocks,
     };
     let mut own = Side { thread: path.grid.thread(ours), line: path.line(), verb: batch.op.verb() };
-    let mut other = Side { thread: path.grid.thread(theirs), line: earlier.line(), verb: earlier.kind().verb() };
-    if other.line > own.line && !is_stale {
+    let Place { line, copy_line } = path.grid.places.get(earlier.place());
+    let mut other =
+        Side { thread: path.grid.thread(theirs), line: copy_line.unwrap_or(line), verb: earlier.kind().verb() };
+    let copy = match copy_line {
+        _ if is_same_value => None,
+        Some(_) => Some(CopyFault::NoBarrier { wait_line: line }),
+        None => batch.op.lands_later.then_some(CopyFault::TooSoon),
+    };
+    if other.line > own.line && !is_stale && copy.is_none() {
         std::mem::swap(&mut own, &mut other);
     }
     let touch = Touch { verb: own.verb, ..batch.touch(path, lane) };
-    Found::new(KernelMistake::Race(Race { touch, other, apart, is_same_value, is_stale }), own.line, own.thread)
+    Found::new(KernelMistake::Race(Race { touch, other, apart, is_same_value, is_stale, copy }), own.line, own.thread)
 }
 
 pub fn acquire(path: &mut Path, batch: Batch, lane: usize) {

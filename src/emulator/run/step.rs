@@ -7,13 +7,13 @@ use super::block::{Common, Group, State, Undefined, Warp};
 use super::grid::Grid;
 use super::launch::Stop;
 use super::path::Path;
-use super::{access, calls, order, sync};
+use super::{access, calls, copies, order, phases, sync, tiles};
 use crate::emulator::address::Window;
 use crate::emulator::arithmetic::Operation;
 use crate::emulator::lanes::{ALL_LANES, Row, WARP_THREADS, first_lane, lanes_where, splat, split, with_simd};
 use crate::emulator::mistake::{KernelMistake, Use};
 use crate::emulator::pattern::low_bits;
-use crate::emulator::program::{Changing, Compute, Instruction, Op, Program, Source, Spread};
+use crate::emulator::program::{Changing, Compute, Exchange, Instruction, Op, Program, Source, Spread};
 use crate::ptx::Space;
 
 /// How many instructions a warp runs before the others get a turn.
@@ -314,6 +314,14 @@ fn uncommon(path: &mut Path, op: &Op, active: u32) -> bool {
             let answers = Row::from_fn(|lane| (space_of(path, path.value(*address, lane)) == *space).into());
             path.set(*to, active, &[answers, Row::ZERO], path.undefined(*address));
         }
+        Op::WarpSync(sync)
+            if active == ALL_LANES
+                && let Exchange::Tiles(op) = &sync.exchange =>
+        {
+            tiles::run(path, op)
+        }
+        Op::Copies(step) => copies::step(path, *step, active),
+        Op::Phase(op) => phases::step(path, op, active),
         Op::Fence(scope) => order::fence(path, active, *scope),
         Op::ReadSpecial { to, which } => {
             let value = match *which {

@@ -1,12 +1,13 @@
 //! Where threads meet: a block's barriers, and what the lanes of a warp do together.
 //!
-//! Those are `__syncwarp`, shuffles, votes and matches. Each waits for all the lanes that its mask names, which may be
+//! Those are `__syncwarp`, shuffles, votes, matches, reductions and the work of `tiles`. Each waits for all the lanes that its mask names, which may be
 //! at different instructions.
 
 use super::block::{Arrivals, BARRIERS, Block, Common, Group, Registers, State, Undefined, Warp};
 use super::grid::Grid;
 use super::launch::Stop;
 use super::path::Path;
+use super::tiles;
 use crate::emulator::lanes::{
     Row, WARP_THREADS, each_lane, first_lane, has_lane, join, lane_numbers, lanes_where, mask_of, splat, with_simd,
 };
@@ -140,6 +141,7 @@ pub fn release_ready(grid: &mut Grid, block: &mut Common, warp: &mut Warp, group
                 match op.exchange {
                     Exchange::Barrier => sync_lanes(path, &gathered, &mut synced),
                     Exchange::Shuffle { mode, lane, bounds } => shuffle(path, op, mode, [lane, bounds], &gathered),
+                    Exchange::Tiles(ref op) => tiles::run(path, op),
                     _ => vote_or_match(path, op, &gathered),
                 }
                 group.next += 1;
@@ -252,12 +254,26 @@ fn vote_or_match(path: &mut Path, op: &WarpSync, gathered: &Gathered) {
             predicates = Row::from_fn(|lane| (equals(lane, bits) == all(lane)).into());
             Row::from_fn(|lane| predicates.0[lane] * all(lane))
         }
+        Exchange::Elect => {
+            predicates = Row::from_fn(|lane| (first_lane(all(lane)) == lane).into());
+            Row::from_fn(|lane| first_lane(all(lane)) as u32)
+        }
+        Exchange::Reduce(combine) => {
+            let mut last = (0, 0);
+            Row::from_fn(|lane| {
+                if last.0 != all(lane) {
+                    let values = each_lane(all(lane)).map(|other| u64::from(low.0[other]));
+                    last = (all(lane), values.reduce(|a, b| combine(a, b, 0)).unwrap_or(0) as u32);
+                }
+                last.1
+            })
+        }
         _ => Row::from_fn(ayes),
     };
     // A ballot has a bit from each lane, and those of undefined ones are often masked off afterwards.
     let tainted = lanes_where(if gathered.undefined.lanes == 0 { 0 } else { lanes }, |lane| {
         let inputs = gathered.undefined.lanes & all(lane);
-        inputs != 0 && (inputs == all(lane) || op.exchange != Exchange::Ballot)
+        inputs != 0 && (inputs == all(lane) || !matches!(op.exchange, Exchange::Ballot))
     });
     path.set(op.to[0], lanes, &[results, Row::ZERO], Undefined { lanes: tainted, ..gathered.undefined });
     path.set(op.to[1], lanes, &[predicates, Row::ZERO], Undefined::NONE);

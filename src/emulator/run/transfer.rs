@@ -2,6 +2,7 @@
 //! bytes with their marks.
 
 use super::block::{Undefined, extend};
+use super::copies;
 use super::grid::{DeferredAtomic, MAX_DEFERRED_ATOMICS, MemorySite};
 use super::order::{self, Batch};
 use super::path::{Path, region_in};
@@ -36,7 +37,13 @@ pub fn transfer(
         let space = if matches!(target, Target::Global(_)) { TrafficSpace::Global } else { TrafficSpace::Shared };
         site.meter.count(Counted { line, space, pattern: &site.pattern, first, block, is_new_request });
     }
-    let batch = Batch { op, target, first, pattern: &site.pattern, logged: &site.logged };
+    let batch = Batch { op, target, first, pattern: &site.pattern, logged: &site.logged, copy_line: None };
+    if op.lands_later && !std::mem::replace(&mut path.grid.has_real_copy, true) {
+        path.grid.sites.values_mut().flatten().for_each(|site| site.shortcut = None);
+    }
+    if let (true, Target::Shared(variable)) = (path.grid.has_real_copy, target) {
+        copies::check(path, batch, variable);
+    }
     if op.strength != Strength::Plain || op.is_async_copy {
         order::synchronise(path, batch);
     }
@@ -120,7 +127,7 @@ fn undefined_lanes(path: &mut Path, batch: Batch, index: usize, lanes: u32) -> U
         }
     }
     path.grid.is_inexact |= is_partial;
-    if never_written == 0 {
+    if never_written == 0 || matches!(batch.target, Target::Shared(it) if path.grid.program.shared[it].is_reserved) {
         return undefined;
     }
     let (lane, key) =

@@ -1,13 +1,14 @@
 //! Writes the instructions that have an address: each gets the real one from a hook.
 
-use super::writer::{ADDRESS, CLOCK, OWN, SPARE, TEST, WORD, Writer, number_among};
+use super::writer::{ADDRESS, CLOCK, OWN, ROW, SPARE, TEST, WORD, Writer, number_among};
 use crate::emulator::program::{Action, Address, MemoryOp, Op, Scope, Strength, Verb};
 use crate::emulator::{PointerOrigin, Window};
 use crate::ptx::{Instruction, Operand, Space};
 use crate::screen::hooks::Value::{Narrow, Wide};
 use crate::screen::layout::{MAX_EXPECTED, MAX_SHARED, how, mark};
 
-const SPACES: [&str; 7] = ["global", "const", "local", "param", "shared", "shared::cta", "param::entry"];
+const SPACES: [&str; 8] =
+    ["global", "const", "local", "param", "shared", "shared::cta", "shared::cluster", "param::entry"];
 /// The emulator lacks these, and they cannot run here either. They reach memory through descriptors, which hold the
 /// emulator's addresses, or rely on a launch's clusters, registers or stack.
 const CANNOT_RUN: [&str; 19] = [
@@ -67,13 +68,16 @@ impl<'p> Writer<'p> {
         if self.function.updates.contains_key(&at) {
             self.line(format_args!(".reg .b{bits} {kept}; mov.b{bits} {kept}, {checked};"));
         }
+        if is_shared && op.bytes() == 16 {
+            self.line(format_args!("mov.b32 {ROW}, {WORD};"));
+        }
         let real_space = space.map(|space| match space {
             Space::Shared => "shared",
             Space::Local => "local",
             _ => "global",
         });
         let own = |modifier: &&'p str| if SPACES.contains(modifier) { real_space } else { Some(*modifier) };
-        written.modifiers = written.modifiers.iter().filter_map(own).collect();
+        written.modifiers = written.modifiers.iter().filter(|&&it| it != "later").filter_map(own).collect();
         written.opcode = if written.opcode == "ldu" { "ld" } else { written.opcode };
         written.operands[place] = Operand::Address(vec![Operand::Name(checked, 0)]);
         self.line(written);
@@ -123,7 +127,11 @@ impl<'p> Writer<'p> {
             Some(Space::Shared) => {
                 let is_quiet = self.function.decoded.is_kernel && !self.beside_shared_stores.contains(&at);
                 // What orders shared memory beside such an instruction, and what it writes there, is not known.
-                let unseen = if self.facts.unknown_access.is_some() { mark::USERS << how::MARK } else { 0 };
+                let unseen = if self.facts.unknown_access.is_some() || self.facts.has_phases {
+                    mark::USERS << how::MARK
+                } else {
+                    0
+                };
                 let how = how & !unseen | if is_quiet { how::QUIET } else { 0 };
                 let expected = match op.origin {
                     PointerOrigin::Shared(variable) => number_among(&mut self.facts.shared, variable),
@@ -165,7 +173,11 @@ impl<'p> Writer<'p> {
     /// All but its site.
     fn how(&self, at: usize) -> u32 {
         let decoded = &self.program.code[at];
-        let Op::Memory(op) = &decoded.op else { unreachable!("it is an access") };
+        let op = match &decoded.op {
+            Op::Memory(op) => op,
+            Op::Phase(phase) => &phase.access,
+            _ => unreachable!("it is an access"),
+        };
         let is_atomic = op.strength == Strength::Atomic;
         let (mode, mark) = match op.action {
             Action::Load(_) => (if is_atomic { 0 } else { how::LOAD }, mark::READ | mark::PLAIN),
@@ -179,6 +191,8 @@ impl<'p> Writer<'p> {
             (matches!(op.origin, PointerOrigin::Local(_)), how::OWN_ARRAY),
             (mode == how::ATOMIC && op.scope == Scope::Block, how::NARROW),
             (self.grid_arrivals.contains(&at), how::ARRIVES),
+            (op.lands_later, how::LANDS_LATER),
+            (self.facts.has_copies, how::BESIDE_COPIES),
         ];
         let flags = flags.into_iter().filter(|(holds, _)| *holds).fold(0, |all, (_, flag)| all | flag);
         op.bytes().ilog2() | mode | mark << how::MARK | flags

@@ -10,13 +10,15 @@ mod writer;
 use std::collections::{BTreeSet, HashSet};
 
 use self::calls::{Copy, Recursion, before_name};
-use self::writer::{ADDRESS, CALLER, CLOCK, Function, OUTER_FRAMES, OWN, ROUNDS, SKIPPED, SPARE, TEST, WORD, Writer};
+use self::writer::{
+    ADDRESS, CALLER, CLOCK, Function, OUTER_FRAMES, OWN, ROUNDS, ROW, SKIPPED, SPARE, TEST, WORD, Writer,
+};
 pub use self::writer::{Effort, Facts, Variant};
 use super::hooks::Value::{Narrow, Wide};
 use super::layout::{FRAME_BYTES, MAX_SHARED};
 use super::unfit::Unfit;
 use super::{flow, hooks};
-use crate::emulator::program::{Barrier, Changing, DEPOT, Exchange, Op, Program, WarpSync};
+use crate::emulator::program::{Barrier, Changing, CopyStep, DEPOT, Exchange, Op, Program, TileOp, TileWork, WarpSync};
 use crate::emulator::{Fused, PointerOrigin, fused_sums};
 use crate::ptx::{self, Instruction, Module, Operand, Space, Statement, Variable};
 
@@ -53,7 +55,7 @@ pub fn rewrite(program: &Program, name: &str, variant: Variant) -> Result<(Strin
         facts: Facts {
             is_compact: !variant.effort.is_hot && sites.sum::<usize>() > MAX_PASTED_SITES,
             could_recur_deeper: recursion.could_be_deeper,
-            ..first_facts(program, module, &functions)
+            ..first_facts(program, module, &functions, variant)
         },
         done: format!(".version {major}.{minor}\n.target sm_{architecture}\n{}\n", hooks::declarations()),
         text: String::new(),
@@ -70,7 +72,7 @@ pub fn rewrite(program: &Program, name: &str, variant: Variant) -> Result<(Strin
 }
 
 /// Those that must be known before any of the functions is written.
-fn first_facts(program: &Program, module: &Module, functions: &BTreeSet<usize>) -> Facts {
+fn first_facts(program: &Program, module: &Module, functions: &BTreeSet<usize>, variant: Variant) -> Facts {
     let may_wait_for_blocks = functions.iter().any(|&it| program.functions[it].may_wait_for_blocks);
     let mut facts = Facts { may_wait_for_blocks, ..Facts::default() };
     for (statement, at) in functions.iter().flat_map(|&function| flow::statements_of(program, module, function)) {
@@ -78,6 +80,13 @@ fn first_facts(program: &Program, module: &Module, functions: &BTreeSet<usize>) 
         match &decoded.op {
             Op::WarpSync(_) => facts.has_meetings = true,
             Op::Call(_) => facts.has_calls = true,
+            Op::Memory(op) => facts.has_copies |= op.lands_later,
+            Op::Phase(_) => {
+                facts.has_phases = true;
+                // A library answers for the order of its own accesses.
+                let is_users = !variant.is_of_library || decoded.line != 0;
+                facts.unknown_access = facts.unknown_access.or(is_users.then_some(decoded.line));
+            }
             Op::Unsupported(_) => {
                 facts.has_meetings |= accesses::lanes_of_unknown(written).is_some();
                 facts.has_unknown = true;
@@ -134,7 +143,7 @@ impl<'p> Writer<'p> {
     fn body(&mut self, statements: &'p [Statement<'p>], copy @ (number, _): Copy, recursion: &Recursion) {
         let (program, module) = (self.program, self.module);
         self.line(format_args!(".reg .b64 {ADDRESS}, {OWN}, {SPARE}; .reg .pred {TEST};"));
-        self.line(format_args!(".reg .b32 {WORD}, {CLOCK}, {CALLER}, {OUTER_FRAMES}, {ROUNDS}, {SKIPPED};"));
+        self.line(format_args!(".reg .b32 {WORD}, {ROW}, {CLOCK}, {CALLER}, {OUTER_FRAMES}, {ROUNDS}, {SKIPPED};"));
         let start = self.text.len();
         self.function.updates = flow::updates(program, flow::statements_of(program, module, number));
         self.function.fixed_local_pointers = flow::fixed_local_pointers(statements);
@@ -193,7 +202,7 @@ impl<'p> Writer<'p> {
     }
 
     fn begin(&mut self) {
-        self.line(format_args!("mov.b32 {ROUNDS}, 0;"));
+        self.line(format_args!("mov.b32 {ROUNDS}, 0; mov.b32 {ROW}, 0;"));
         if self.facts.has_calls {
             self.hook("caller", &[], Some(CALLER));
         }
@@ -264,7 +273,7 @@ impl<'p> Writer<'p> {
                 plain.modifiers.insert(0, "rn");
             }
             // It would be given an address that is not a real one.
-            if !plain.opcode.starts_with("prefetch") {
+            if !["prefetch", "prefetchu", "applypriority"].contains(&plain.opcode) {
                 self.line(plain);
             }
             return;
@@ -289,6 +298,9 @@ impl<'p> Writer<'p> {
             Op::Memory(op) => return self.access(&written, op, at),
             Op::IsInSpace { space, .. } => return self.test_space(&written, *space),
             Op::Unsupported(_) => return self.unknown(&written, at),
+            Op::Phase(op) => return self.access(&written, &op.access, at),
+            Op::Copies(step) => return self.copy_step(*step),
+            Op::WarpSync(sync) if let Exchange::Tiles(op) = &sync.exchange => return self.tiles(&written, op, at),
             Op::Barrier(barrier) => return self.barrier(written, barrier, at),
             Op::WarpSync(sync) => self.meeting(&written, sync, at)?,
             Op::Branch(_) => self.tick(at),
@@ -330,6 +342,9 @@ impl<'p> Writer<'p> {
         }
         // Threads that wrongly come to different barriers still meet at this one, and see it.
         let site = self.site(Some(at));
+        if self.facts.has_copies {
+            self.hook("tell_block", &[Narrow(&CLOCK)], None);
+        }
         self.hook("arrive", &[Narrow(&number), Narrow(&CLOCK)], None);
         // As ptxas 13 compiles `barrier.sync`, lanes that a hook has parted can pass it in different turns.
         self.line("bar.sync 0;");
@@ -341,11 +356,42 @@ impl<'p> Writer<'p> {
         Some(())
     }
 
+    fn copy_step(&mut self, step: CopyStep) -> Option<()> {
+        let (commits, left) = step.commits_and_left();
+        if commits && self.facts.has_copies {
+            self.hook("commit", &[Narrow(&CLOCK)], None);
+        }
+        if let Some(left) = left.filter(|_| self.facts.has_copies) {
+            self.hook("wait", &[Narrow(&left), Narrow(&CLOCK)], None);
+        }
+        Some(())
+    }
+
+    fn tiles(&mut self, written: &Instruction<'p>, op: &TileOp, at: usize) -> Option<()> {
+        let site = self.site(Some(at));
+        self.hook("meet_all", &[Narrow(&site), Narrow(&CLOCK)], None);
+        match op.work {
+            TileWork::DealRows { is_transposed } => self.line(format_args!(
+                "ldmatrix.sync.aligned.m8n8.x{}{}.shared.b16 {}, [{ROW}];",
+                op.to.len(),
+                if is_transposed { ".trans" } else { "" },
+                written.operands.first()?
+            )),
+            TileWork::Multiply(_) | TileWork::Transpose => self.line(written),
+        }
+        Some(())
+    }
+
     fn meeting(&mut self, written: &Instruction<'p>, sync: &WarpSync, at: usize) -> Option<()> {
         let site = self.site(Some(at));
         let mut arguments = vec![Narrow(written.operands.last()?), Narrow(&site), Narrow(&CLOCK)];
         match sync.exchange {
-            Exchange::Barrier => self.hook("sync_warp", &arguments, Some(CLOCK)),
+            Exchange::Barrier => {
+                if self.facts.has_copies {
+                    self.hook("tell_warp", &[Narrow(&CLOCK)], None);
+                }
+                self.hook("sync_warp", &arguments, Some(CLOCK));
+            }
             Exchange::Shuffle { mode, .. } => {
                 let mode = mode as u32;
                 arguments.extend([Narrow(&mode), Narrow(&written.operands[2]), Narrow(&written.operands[3])]);

@@ -11,6 +11,8 @@ use crate::screen::hooks::{self, Value};
 /// The registers that each function gains.
 pub const ADDRESS: &str = "%gpumem_address";
 pub const WORD: &str = "%gpumem_word";
+/// The real address of the last row that was loaded for `ldmatrix`.
+pub const ROW: &str = "%gpumem_row";
 pub const OWN: &str = "%gpumem_own";
 pub const SPARE: &str = "%gpumem_spare";
 pub const CLOCK: &str = "%gpumem_clock";
@@ -22,7 +24,7 @@ pub const TEST: &str = "%gpumem_test";
 
 /// A kernel is compiled for blocks of a power of two, and of at least so many threads.
 const LEAST_MAX_THREADS: u64 = 256;
-const LONG_HOOKS: [&str; 6] = ["global", "shared", "generic", "shuffle", "meet", "sync_warp"];
+const LONG_HOOKS: [&str; 7] = ["global", "shared", "generic", "shuffle", "meet", "meet_all", "sync_warp"];
 
 /// All of a launch that its kernel is written for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -64,10 +66,14 @@ pub struct Facts {
     pub has_meetings: bool,
     pub has_calls: bool,
     pub has_heap: bool,
+    /// These are as `MemoryOp::is_async_copy` and `lands_later`.
     pub has_async_copy: bool,
+    pub has_copies: bool,
+    /// It uses an `mbarrier`, whose order the hooks do not know.
+    pub has_phases: bool,
     /// It has an instruction that the emulator lacks.
     pub has_unknown: bool,
-    /// The line of the first such that has an address.
+    /// The line of the first such that has an address, or of the user's first use of an `mbarrier`.
     pub unknown_access: Option<u32>,
     pub may_wait_for_blocks: bool,
     /// It takes the address of a parameter.

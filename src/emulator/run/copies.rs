@@ -1,0 +1,137 @@
+//! Asynchronous copies into shared memory.
+//!
+//! A copy may land at any time from its start to the wait for it. So it counts as a store by its thread at both ends,
+//! which the search for races then holds against other threads, and in between its bytes are *in flight*: any access to
+//! them is a mistake, even its own thread's.
+
+use std::cell::OnceCell;
+
+use super::in_flight::{Copy, InFlight, Word};
+use super::order::{self, Batch};
+use super::path::Path;
+use crate::emulator::lanes::{Row, each_lane, first_lane};
+use crate::emulator::memory::Mark;
+use crate::emulator::mistake::{Apart, CopyFault, Found, KernelMistake, Race, Side, Touch, Verb};
+use crate::emulator::pattern::Pattern;
+use crate::emulator::program::{Action, CopyStep, Op};
+use crate::emulator::races::Flag;
+use crate::emulator::region::Target;
+
+const WORD_BYTES: usize = 4;
+
+/// For every access to shared memory, once the launch has begun a copy.
+#[inline(never)]
+pub fn check(path: &mut Path, batch: Batch, variable: usize) {
+    let words =
+        |lane| batch.offset(lane) / WORD_BYTES..(batch.offset(lane) + batch.op.bytes() as usize).div_ceil(WORD_BYTES);
+    for lane in each_lane(batch.pattern.active) {
+        let Some(own) = path.block.in_flight.words.get(variable).and_then(|all| all.get(words(lane))) else { break };
+        if let Some(&Word::Awaited { thread, line, refill_epoch }) =
+            own.iter().find(|it| matches!(it, Word::Awaited { .. }))
+        {
+            // With no barrier since another thread began to fill it again, it was most likely after the old contents.
+            let is_own = thread == path.warp.clock.first_thread + lane as u32;
+            let is_late = !is_own && refill_epoch == Some(path.block.clock.barrier_epoch);
+            report(path, batch, lane, (thread, line), if is_late { CopyFault::TooSoon } else { CopyFault::NoWait });
+        }
+    }
+    if !batch.op.lands_later {
+        return;
+    }
+    let (first_thread, line, len) =
+        (path.warp.clock.first_thread, path.line(), path.region(batch.target).0.buffer.len());
+    let InFlight { copies, words: all } = &mut path.block.in_flight;
+    all.resize_with(all.len().max(variable + 1), Vec::new);
+    all[variable].resize(len.div_ceil(WORD_BYTES), Word::default());
+    let lanes = batch.pattern.active;
+    for lane in each_lane(lanes) {
+        let own = &mut all[variable][words(lane)];
+        let refill_epoch = matches!(own[0], Word::Landed).then_some(path.block.clock.barrier_epoch);
+        own.fill(Word::Awaited { thread: first_thread + lane as u32, line, refill_epoch });
+    }
+    let (offsets, instruction, room) =
+        (Row::from_fn(|lane| batch.offset(lane) as u32), path.group.next, copies.capacity());
+    copies.push(Copy { first_thread, lanes, instruction, line, variable, offsets, commits: 0, awaited_by: None });
+    path.grid.device.pager().charge((copies.capacity() - room) * size_of::<Copy>());
+}
+
+#[cold]
+fn report(path: &mut Path, batch: Batch, lane: usize, (thread, line): (u32, u32), fault: CopyFault) {
+    // Threads beyond an edge often copy the last element again.
+    if matches!(&batch.op.action, Action::Store(from) if batch.op.lands_later && order::changes_nothing(path, batch, from, lane))
+    {
+        return;
+    }
+    let key = path.key(u64::from(line) << 5 | u64::from(fault == CopyFault::NoWait) << 4 | 0xe);
+    if !path.grid.log.count_again(key) {
+        let access = Side { thread: path.thread(lane), line: path.line(), verb: batch.op.verb() };
+        let copy = Side { thread: path.grid.thread(thread), line, verb: Verb::Store };
+        let [own, other] = if fault == CopyFault::TooSoon { [copy, access] } else { [access, copy] };
+        let race = Race {
+            touch: Touch { verb: own.verb, ..batch.touch(path, lane) },
+            other,
+            apart: if thread / 32 == path.warp.clock.first_thread / 32 { Apart::Lanes } else { Apart::Warps },
+            is_same_value: false,
+            is_stale: false,
+            copy: Some(fault),
+        };
+        path.note(key, 1, Found::new(KernelMistake::Race(race), own.line, own.thread));
+    }
+}
+
+pub fn step(path: &mut Path, step: CopyStep, active: u32) {
+    let (in_flight, first_thread) = (&mut path.block.in_flight, path.warp.clock.first_thread);
+    let (commits, left) = step.commits_and_left();
+    in_flight.of(first_thread, active).for_each(|copy| copy.commits = copy.commits.saturating_add(commits.into()));
+    end(path, |copy| {
+        copy.first_thread == first_thread && copy.lanes & active != 0 && left.is_some_and(|left| copy.commits > left)
+    });
+}
+
+/// All that these lanes have begun are to land before that phase of an `mbarrier` is over.
+pub fn await_at(path: &mut Path, lanes: u32, phase: Flag) {
+    let own = path.block.in_flight.of(path.warp.clock.first_thread, lanes).filter(|copy| copy.awaited_by.is_none());
+    let own = own.map(|copy| {
+        copy.awaited_by = Some(phase);
+        copy.clone()
+    });
+    Vec::from_iter(own).iter().for_each(|copy| record_landing(path, copy));
+}
+
+/// Some thread has seen that phase end.
+pub fn end_phase(path: &mut Path, phase: Flag) {
+    end(path, |copy| copy.awaited_by == Some(phase));
+}
+
+fn end(path: &mut Path, has_landed: impl Fn(&Copy) -> bool) {
+    for copy in Vec::from_iter(path.block.in_flight.copies.extract_if(.., |copy| has_landed(copy))) {
+        let Op::Memory(op) = &path.grid.program.code[copy.instruction].op else { unreachable!("it is a store") };
+        for first in each_lane(copy.lanes).map(|lane| copy.offsets.0[lane] as usize / WORD_BYTES) {
+            path.block.in_flight.words[copy.variable][first..][..op.elements as usize].fill(Word::Landed);
+        }
+        if copy.awaited_by.is_none() {
+            record_landing(path, &copy);
+        }
+    }
+}
+
+/// Its bytes are there already.
+fn record_landing(path: &mut Path, copy: &Copy) {
+    let Op::Memory(op) = &path.grid.program.code[copy.instruction].op else { unreachable!("it is a store") };
+    let (target, first, mut pattern) =
+        (Target::Shared(copy.variable), copy.offsets.0[first_lane(copy.lanes)].into(), Pattern::default());
+    pattern.set(&copy.offsets, copy.lanes, op.bytes());
+    // The record of a store makes its bytes defined.
+    let (region, pager) = path.region(target);
+    let lanes = if region.has_stored_undefined() { copy.lanes } else { 0 };
+    let words =
+        each_lane(lanes).flat_map(|lane| (0..op.elements).map(move |word| (copy.offsets.0[lane] + 4 * word) as usize));
+    let marks =
+        Vec::from_iter(words.map(|at| (at, region.mark(at, WORD_BYTES, pager).0)).filter(|it| it.1 != Mark::DEFINED));
+    order::check_races(
+        path,
+        Batch { op, target, first, pattern: &pattern, logged: &OnceCell::new(), copy_line: Some(copy.line) },
+    );
+    let (region, pager) = path.region(target);
+    marks.into_iter().for_each(|(at, mark)| region.set_mark(at, WORD_BYTES, mark, pager));
+}
