@@ -23,9 +23,7 @@ pub struct Monitor {
 
 impl Monitor {
     pub fn open(gpu: &Attributes) -> Option<Self> {
-        // Containers often have only the versioned name.
-        let nvml = Nvml::builder().lib_path("libnvidia-ml.so.1".as_ref()).init().ok()?;
-        Some(Self { nvml, pci_bus_id: gpu.pci_bus_id.clone() })
+        Some(Self { nvml: crate::backend::cuda::nvml::open()?, pci_bus_id: gpu.pci_bus_id.clone() })
     }
 
     pub fn read(&self) -> Conditions {

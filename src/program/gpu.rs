@@ -1,10 +1,12 @@
-//! What the emulated device says about itself: the real GPU's figures where there is one, and else a large GPU's.
+//! What the emulated device says about itself: the real GPU's figures where there is one, and else those of a large GPU of
+//! the architecture that the program was built for.
 
 use crate::backend::Attributes;
 use crate::rules::{
     HEAP_BYTES, MAX_BLOCK_DEPTH, MAX_BLOCK_THREADS, MAX_GRID_BLOCKS, MAX_GRID_HEIGHT, Platform, USUAL_SHARED_BYTES,
     USUAL_STACK_BYTES, threads_with_registers,
 };
+use crate::toolchain::USUAL_ARCHITECTURE;
 
 pub const NAME: &str = "gpumem emulator";
 pub const PCI_BUS_ID: &str = "0000:00:00.0";
@@ -12,7 +14,18 @@ pub const PCI_BUS_ID: &str = "0000:00:00.0";
 pub const USUAL_REGISTERS: u32 = 32;
 const LEAST_ARCHITECTURE: u32 = 75;
 const MEMORY_BYTES: u64 = 80 << 30;
-const MAX_BLOCKS_PER_MULTIPROCESSOR: u64 = 32;
+/// From each architecture on, what a multiprocessor holds: KiB of shared memory for one block, threads, and blocks.
+const CAPACITIES: [(u32, [u64; 3]); 9] = [
+    (0, [64, 1024, 16]),
+    (80, [163, 2048, 32]),
+    (86, [99, 1536, 16]),
+    (87, [163, 1536, 16]),
+    (88, [99, 1536, 16]),
+    (89, [99, 1536, 24]),
+    (90, [227, 2048, 32]),
+    (110, [227, 1536, 24]),
+    (120, [99, 1536, 24]),
+];
 /// The driver keeps this much shared memory for each block.
 const RESERVED_SHARED_BYTES: u64 = 1024;
 
@@ -97,6 +110,7 @@ pub struct Gpu {
     pub memory_bytes: u64,
     pub multiprocessors: u64,
     threads_per_multiprocessor: u64,
+    blocks_per_multiprocessor: u64,
     /// Each with its `cudaDeviceAttr`, or zero, and its member of `cudaDeviceProp`.
     pub properties: Vec<(u32, &'static str, u64)>,
 }
@@ -105,18 +119,21 @@ impl Gpu {
     /// `architecture` is the one that the program was built for, as in 80 for `sm_80`.
     pub fn new(gpu: Option<&Attributes>, architecture: Option<u32>, memory_bytes: Option<u64>) -> Self {
         let or = |read: fn(&Attributes) -> u32, otherwise: u64| gpu.map_or(otherwise, |gpu| read(gpu).into());
-        let max_shared_bytes = gpu.and_then(|gpu| gpu.max_shared_bytes_per_block).map(u64::from);
+        let own = gpu.and_then(|gpu| gpu.compute_capability.replace('.', "").parse().ok());
+        let capability = own.max(architecture).unwrap_or(USUAL_ARCHITECTURE).max(LEAST_ARCHITECTURE);
+        let capacity = CAPACITIES.into_iter().rfind(|(since, _)| *since <= own.unwrap_or(capability));
+        let [shared_kib, threads, blocks_per_multiprocessor] = capacity.unwrap_or(CAPACITIES[0]).1;
+        let max_shared_bytes =
+            Some(gpu.and_then(|gpu| gpu.max_shared_bytes_per_block).map_or(shared_kib << 10, u64::from));
         let concurrent_managed_access = gpu.is_none_or(|gpu| gpu.concurrent_managed_access);
         // A kernel that reaches pageable memory is never emulated, even where that works. Registered memory has one
         // address here, so a kernel that was given the wrong one of two goes unnoticed.
         let platform =
             Platform { pageable_access: Some(false), concurrent_managed_access, max_shared_bytes, ..Platform::UNKNOWN };
-        let own = gpu.and_then(|gpu| gpu.compute_capability.replace('.', "").parse().ok());
-        let capability = u64::from(own.unwrap_or(LEAST_ARCHITECTURE).max(architecture.unwrap_or(0)));
-        let (major, minor) = (capability / 10, capability % 10);
+        let [major, minor] = [capability / 10, capability % 10].map(u64::from);
         let (multiprocessors, memory_bytes) =
             (or(|gpu| gpu.multiprocessors, 132), memory_bytes.unwrap_or(MEMORY_BYTES));
-        let threads_per_multiprocessor = or(|gpu| gpu.max_threads_per_multiprocessor, 2048);
+        let threads_per_multiprocessor = or(|gpu| gpu.max_threads_per_multiprocessor, threads);
         let mut properties = vec![
             (0, "totalGlobalMem", memory_bytes),
             (1, "maxThreadsPerBlock", MAX_BLOCK_THREADS),
@@ -159,14 +176,21 @@ impl Gpu {
             (95, "cooperativeLaunch", 1),
             (97, "sharedMemPerBlockOptin", platform.shared_limit_bytes()),
             (99, "hostRegisterSupported", 1),
-            (106, "maxBlocksPerMultiProcessor", MAX_BLOCKS_PER_MULTIPROCESSOR),
+            (106, "maxBlocksPerMultiProcessor", blocks_per_multiprocessor),
             (111, "reservedSharedMemPerBlock", RESERVED_SHARED_BYTES),
             (115, "memoryPoolsSupported", 1),
         ];
         for (member, attributes, values) in OF_AN_H100 {
             properties.extend(attributes.iter().zip(*values).map(|(&attribute, &value)| (attribute, *member, value)));
         }
-        Self { platform, memory_bytes, multiprocessors, threads_per_multiprocessor, properties }
+        Self {
+            platform,
+            memory_bytes,
+            multiprocessors,
+            threads_per_multiprocessor,
+            blocks_per_multiprocessor,
+            properties,
+        }
     }
 
     /// How many such blocks one multiprocessor holds.
@@ -178,6 +202,6 @@ impl Gpu {
         let threads = self.threads_per_multiprocessor.min(threads_with_registers(registers));
         let by_threads = threads / block_threads.max(1).next_multiple_of(32);
         let by_shared = (most_shared + RESERVED_SHARED_BYTES) / (shared_bytes + RESERVED_SHARED_BYTES);
-        by_threads.min(by_shared).min(MAX_BLOCKS_PER_MULTIPROCESSOR)
+        by_threads.min(by_shared).min(self.blocks_per_multiprocessor)
     }
 }

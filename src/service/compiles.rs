@@ -10,11 +10,9 @@ use crate::backend::DeviceInfo;
 use crate::engine::Owner;
 use crate::runner::{self, Runners};
 use crate::scenario::SourceReport;
-use crate::toolchain::{Compiled, Target, Unit};
+use crate::toolchain::{Compiled, Target, USUAL_ARCHITECTURE, Unit};
 
 const MAX_CACHED_BYTES: u64 = 64 << 20;
-/// With no GPU to ask: the oldest that NVRTC 13 still has.
-const DEFAULT_ARCHITECTURE: u32 = 75;
 
 pub struct Compiles {
     cache: SizedCache<Unit, Arc<Compiled>>,
@@ -61,7 +59,7 @@ impl Compiles {
 
 /// As in `sm_90`.
 pub fn architecture_of(device: &DeviceInfo) -> String {
-    format!("sm_{}", Target::of(device).map_or(DEFAULT_ARCHITECTURE, |target| target.architecture))
+    format!("sm_{}", Target::of(device).map_or(USUAL_ARCHITECTURE, |target| target.architecture))
 }
 
 fn bytes_of(unit: &Unit, compiled: &Arc<Compiled>) -> usize {

@@ -10,6 +10,7 @@ use super::code::{Include, directive};
 use super::layout::DebugInfo;
 use super::log::{self, FILE_NAME};
 use super::nvrtc::Output;
+use super::program::{EMULATED, architectures_in};
 use super::{Compiled, Diagnostic, Kernel, Nvrtc, Parameter, Rejection, Unit, ValueType, Variable, limits, signature};
 use crate::ptx;
 use crate::units::Bytes;
@@ -17,8 +18,6 @@ use crate::units::Bytes;
 const MAX_DIAGNOSTICS: usize = 20;
 /// So that it fits in one message from a runner, escaped and beside the largest cubin.
 const MAX_PTX_BYTES: u64 = 8 << 20;
-/// The architecture whose instructions the emulator knows.
-const EMULATED: &str = "75";
 
 impl Nvrtc {
     pub fn compile(&self, unit: &Unit) -> Result<Compiled, Rejection> {
@@ -69,7 +68,7 @@ impl Nvrtc {
         DebugInfo::new(&self.compile_with(&unit, &unit.kernels).ptx)
     }
 
-    /// Source that needs a newer GPU still runs on one, so a failure here rejects nothing.
+    /// Source that needs an older GPU still runs on one, so a failure here rejects nothing.
     fn ptx_to_emulate(&self, unit: &Unit, first: &Output) -> Result<String, String> {
         let ptx = if is_emulated(unit) {
             first.ptx.clone()
@@ -137,7 +136,7 @@ impl Nvrtc {
 }
 
 fn is_emulated(unit: &Unit) -> bool {
-    unit.architecture.split_once('_').is_some_and(|(_, number)| number == EMULATED)
+    architectures_in(&unit.architecture).all(|number| number >= EMULATED)
 }
 
 /// The name and value of a `-D` to define after the prelude. As an option, `-DT=float` would rewrite NVRTC's header too.
@@ -244,7 +243,10 @@ mod tests {
             let Compiled { ptx, kernels, variables, warnings, cubin, .. } = compile(source, options, architecture);
             let file = ptx.lines().find(|line| line.contains(".file") && line.contains("source.cu\"")).expect(&ptx);
             let number = file.split_whitespace().nth(1).unwrap();
-            assert!(ptx.contains(".target sm_75") && ptx.contains(&format!(".loc\t{number} 3 ")), "{ptx}");
+            assert!(
+                ptx.contains(&format!(".target {architecture}")) && ptx.contains(&format!(".loc\t{number} 3 ")),
+                "{ptx}"
+            );
             assert!(ptx.contains(&kernels["k"].lowered_name) && kernels["k"].resources.as_ref().unwrap().registers > 0);
             assert_eq!((variables.len(), variables[0].bytes, warnings, cubin.is_empty()), (1, 12, vec![], false));
         }

@@ -22,4 +22,4 @@ pub use layout::{Field, Layout};
 pub use log::FILE_NAME;
 pub use nvrtc::Nvrtc;
 pub use signature::{Parameter, ValueType};
-pub use target::Target;
+pub use target::{ARCHITECTURE_VARIABLE, Target, USUAL_ARCHITECTURE, architecture_under_exec};

@@ -4,6 +4,15 @@ use std::path::PathBuf;
 
 use crate::backend::DeviceInfo;
 
+/// The device's, if no option names one and there is no GPU.
+pub const USUAL_ARCHITECTURE: u32 = 80;
+/// `gpumem exec` gives it that of the machine's GPU, for the builds and the programs that it starts.
+pub const ARCHITECTURE_VARIABLE: &str = "GPUMEM_GPU_ARCHITECTURE";
+
+pub fn architecture_under_exec() -> Option<u32> {
+    std::env::var(ARCHITECTURE_VARIABLE).ok()?.parse().ok()
+}
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Target {
     /// As in 90, for `sm_90`.

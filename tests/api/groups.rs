@@ -60,9 +60,8 @@ fn the_users_own_races_beside_a_collective_are_still_found() {
 
 #[test]
 #[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
-fn a_large_tile_that_needs_sm_80_is_unsupported_and_no_null_pointer() {
+fn a_large_tile_needs_no_memory_of_the_users() {
     let report =
         predict("out[mine] = cg::reduce(cg::tiled_partition<64>(cg::this_thread_block()), mine, cg::plus<int>());");
-    assert_eq!((&report["findings"], &report["checked"]), (&json!([]), &json!("part")));
-    assert!(report["notes"].to_string().contains("block_tile_memory"), "{report}");
+    assert_eq!([&report["checked"], &report["stdout"]], ["all", "2016 6112"], "{report}");
 }

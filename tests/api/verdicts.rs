@@ -25,14 +25,15 @@ fn code_for_another_architecture_is_checked_or_named() {
     let server = start(&[]);
     let program = |condition: &str| {
         format!(
-            "#define AMPERE 800\n__global__ void k(int *a) {{\n#if {condition}\n a[threadIdx.x + 1] = 1;\n#endif\n}}\n\
+            "#define ADA 890\n__global__ void k(int *a) {{\n#if {condition}\n a[threadIdx.x + 1] = 1;\n#endif\n}}\n\
              int main() {{ int *a; cudaMalloc(&a, 4); k<<<1, 1>>>(a); cudaFree(a); }}"
         )
     };
-    let newer = program("__CUDA_ARCH__ >= AMPERE");
+    let newer = program("__CUDA_ARCH__ >= ADA");
     assert_partial(&predict(&server, &newer, &[]), &["Line 4 of main.cu", "-arch=sm_NN"]);
     assert_partial(&predict(&server, &program("__CUDA_ARCH__ == 900"), &[]), &["Line 4 of main.cu"]);
-    assert_eq!(column(&predict(&server, &newer, &["-arch=sm_86"]), "findings", "line"), [4]);
+    assert_eq!(column(&predict(&server, &newer, &["-arch=sm_89"]), "findings", "line"), [4]);
+    assert_eq!(column(&predict(&server, &program("__CUDA_ARCH__ >= 800"), &[]), "findings", "line"), [4]);
     for (source, options) in [(&newer, &["-arch=sm_75"][..]), (&program("__CUDA_ARCH__ < 600"), &[])] {
         let report = predict(&server, source, options);
         assert_eq!((&report["checked"], &report["findings"]), (&json!("all"), &json!([])), "{options:?}");
@@ -52,7 +53,8 @@ fn a_check_that_is_not_made_is_named() {
             a[threadIdx.x] = s[31 - threadIdx.x];
         }
         int main() { int *a; cudaMalloc(&a, 128); cudaMemset(a, 0, 128); k<<<1, 32>>>(a); cudaFree(a); }";
-    assert_partial(&predict(&server, pipelined, &[]), &["`k`", "asynchronous copies"]);
+    assert_partial(&predict(&server, pipelined, &["-arch=sm_75"]), &["`k`", "asynchronous copies"]);
+    assert_eq!(column(&predict(&server, pipelined, &[]), "findings", "line"), [7]);
     assert_partial(&predict(&server, "int main() {}", &[]), &["no CUDA call"]);
     let refused = "#include <cstdio>
         __global__ void k(int *a) { *a = 1; }

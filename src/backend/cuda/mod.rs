@@ -12,6 +12,7 @@ pub mod driver;
 pub mod fenced;
 pub mod kernels;
 pub mod memory;
+pub mod nvml;
 pub mod timeline;
 
 use std::os::fd::OwnedFd;

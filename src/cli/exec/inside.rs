@@ -21,6 +21,8 @@ use crate::http::ProcessReport;
 use crate::program::{
     self, Check, Checked, Ending, Files, Line, Origin, Setup, Update, Verdict, flush_and_exit, note_on_silenced_fault,
 };
+use crate::toolchain::architecture_under_exec;
+use crate::toolchain::program::Kernels;
 
 #[unsafe(link_section = ".init_array")]
 #[used]
@@ -51,7 +53,7 @@ fn set_up() -> Setup {
     let threads =
         settings.threads.map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), |it| it as usize);
     let job = Check {
-        kernels: Default::default(),
+        kernels: Kernels { architecture: architecture_under_exec(), ..Kernels::default() },
         // Until the program registers its kernels, which tell.
         cuda_major: 13,
         cuda_minor: 0,

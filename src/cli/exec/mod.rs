@@ -23,6 +23,8 @@ use super::baseline::Silencing;
 use super::interrupt::{catch_signals, is_interrupted};
 use super::terminal::{self, Exit, Failure};
 use crate::backend::cuda::card::driver_path;
+use crate::backend::cuda::nvml;
+use crate::toolchain::ARCHITECTURE_VARIABLE;
 use crate::toolchain::program::fetch_toolkit;
 use crate::toolchain::project::{self, Wrappers};
 
@@ -87,6 +89,10 @@ pub fn run(options: &Options) -> Result<Exit, Failure> {
 
     let mut command = Command::new(&options.command[0]);
     command.args(&options.command[1..]);
+    match settings.driver.as_ref().and_then(|_| nvml::oldest_architecture()) {
+        Some(architecture) => command.env(ARCHITECTURE_VARIABLE, architecture.to_string()),
+        None => command.env_remove(ARCHITECTURE_VARIABLE),
+    };
     wrappers.apply_to(&mut command);
     log.apply_to(&mut command);
     let mut collector = Collector::default();

@@ -47,6 +47,7 @@ pub fn add(runtime: &mut Runtime, unloaded: Vec<DeviceImages>) -> u64 {
             runtime.job.kernels.architecture = runtime.job.kernels.architecture.max(Some(ptx.architecture()));
         }
         runtime.gpu = Gpu::new(runtime.job.gpu.as_ref(), runtime.job.kernels.architecture, runtime.job.device_bytes);
+        runtime.cuda.platform = runtime.gpu.platform;
     }
     runtime.code.modules.push(Module { unloaded, ..Module::default() });
     runtime.code.modules.len() as u64

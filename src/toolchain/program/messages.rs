@@ -139,9 +139,11 @@ fn unsupported(sources: &Sources, error: &CompilerMessage) -> Option<String> {
         ))
     } else if says("texture is not a template") {
         Some(format!("{place} declares a texture reference, which CUDA 12 removed, and textures are not supported"))
+    } else if says("'wgmma") || says("'tcgen05") {
+        Some(format!("{place} uses tensor cores for a group of warps, which are not supported"))
     } else if says("requires .target sm_") || (says("identifier \"__reduce_") && says("is undefined")) {
         Some(format!(
-            "{place} needs more than compute capability 7.5, which is what is emulated: {}",
+            "{place} needs a newer GPU than it is compiled for, so name one with the option -arch=sm_NN: {}",
             cut_short(&error.message, 200)
         ))
     } else {

@@ -1,8 +1,7 @@
 //! The files that are compiled, with the options and the GPU architecture of each.
 //!
-//! The emulator knows all of `sm_75`, and the toolkit's headers compute the same there as anywhere. So that is used
-//! unless the user's own code differs for the GPU that is wanted, as under `#if __CUDA_ARCH__ >= 800`. The preprocessor
-//! tells whether it does.
+//! That is the one which the options name, or else the GPU's. With neither it is the usual one, and a note says so if the
+//! user's own code differs for a newer GPU, as under `#if __CUDA_ARCH__ >= 900`. The preprocessor tells whether it does.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -12,6 +11,7 @@ use super::options::{self, Applies};
 use super::outcome::BuildError;
 use super::tools::{Tools, WORK, both, each, run};
 use super::{SourceFile, Sources, code, names};
+use crate::toolchain::USUAL_ARCHITECTURE;
 
 /// What older programs call with no `#include`, since nvcc once declared `printf` by itself.
 const PRINTERS: [&str; 5] = ["printf", "fprintf", "sprintf", "snprintf", "puts"];
@@ -117,6 +117,7 @@ fn calls(code: &str, function: &str) -> bool {
     })
 }
 
+/// The oldest whose code is.
 pub const EMULATED: u32 = 75;
 /// Whose figures the emulated device has when no other is wanted. Every supported toolkit knows it.
 pub const H100: u32 = 90;
@@ -144,39 +145,32 @@ pub fn choose_architecture(
     unit: &Unit,
     wanted: Option<u32>,
 ) -> Result<Choice, BuildError> {
-    let usual = Choice { architecture: EMULATED, unchecked: None };
+    let usual = Choice { architecture: USUAL_ARCHITECTURE, unchecked: None };
     let codes = Vec::from_iter(sources.code().map(|file| code::bare(&file.text)));
     let mentions = |code: &String| {
         code::words(code).any(|word| word.starts_with("__CUDA_ARCH") || word.starts_with("NV_PROVIDES_SM"))
     };
-    if unit.ptx().is_none() || wanted == Some(EMULATED) || !codes.iter().any(mentions) {
+    if unit.ptx().is_none() || wanted.map_or(!codes.iter().any(mentions), |it| it == USUAL_ARCHITECTURE) {
         return Ok(usual);
     }
     let listed = listed_architectures(tools)?;
-    let nearest = |wanted| listed.iter().copied().filter(|&it| it <= wanted).max().unwrap_or(EMULATED);
-    let others = match wanted {
-        Some(wanted) => vec![nearest(wanted)],
-        // The newest, and those on either side of each number that could be one, as 800 could.
-        None => {
-            let numbers = codes.iter().flat_map(|code| code::words(code)).filter_map(|word| word.parse::<u32>().ok());
-            let numbers =
-                numbers.filter(|number| (760..1300).contains(number) && number % 10 == 0).map(|number| number / 10);
-            let around = numbers
-                .flat_map(|it| [nearest(it), listed.iter().copied().filter(|&next| next > it).min().unwrap_or(it)]);
-            BTreeSet::from_iter(around.chain([u32::MAX]).map(nearest)).into_iter().collect()
-        }
-    };
+    let nearest = |wanted| listed.iter().copied().filter(|&it| it <= wanted).max().unwrap_or(0).max(EMULATED);
+    if let Some(wanted) = wanted {
+        return Ok(Choice { architecture: nearest(wanted), unchecked: None });
+    }
+    // The newest, and those on either side of each number that could be a newer one, as 900 could.
+    let numbers = codes.iter().flat_map(|code| code::words(code)).filter_map(|word| word.parse::<u32>().ok());
+    let numbers = numbers.filter(|number| (800..1300).contains(number) && number % 10 == 0).map(|number| number / 10);
+    let around = numbers.flat_map(|it| [it, listed.iter().copied().filter(|&next| next > it).min().unwrap_or(it)]);
+    let others = BTreeSet::from_iter(around.chain([u32::MAX]).map(nearest));
+    let others = Vec::from_iter(others.into_iter().filter(|&other| other > USUAL_ARCHITECTURE));
     let own_code = |architecture: &u32| own_code(tools, sources, unit, *architecture);
-    let others = Vec::from_iter(others.into_iter().filter(|&other| other != EMULATED));
-    let (ours, theirs) = both(|| own_code(&EMULATED), || each(&others, &own_code));
+    let (ours, theirs) = both(|| own_code(&USUAL_ARCHITECTURE), || each(&others, &own_code));
     let (ours, theirs) = (ours?, theirs.into_iter().collect::<Result<Vec<_>, _>>()?);
     let mut differences = theirs.iter().flat_map(|theirs| theirs.difference(&ours).chain(ours.difference(theirs)));
     let Some((place, _)) = differences.next() else { return Ok(usual) };
-    if wanted.is_some() {
-        return Ok(Choice { architecture: others[0], unchecked: None });
-    }
     let note = format!(
-        "Line {} of {} depends on __CUDA_ARCH__, and only the code for sm_{EMULATED} was checked. Name your GPU with the option -arch=sm_NN.",
+        "Line {} of {} depends on __CUDA_ARCH__, and only the code for sm_{USUAL_ARCHITECTURE} was checked. Name your GPU with the option -arch=sm_NN.",
         place.1, place.0
     );
     Ok(Choice { unchecked: Some(note), ..usual })
