@@ -22,6 +22,7 @@ pub struct Format {
 }
 
 impl Format {
+    #[inline(always)]
     pub fn of(dtype: Type) -> Self {
         let like_f32 = |fraction_bits: u32| {
             let max = f32::from_bits(f32::MAX.to_bits() >> (23 - fraction_bits) << (23 - fraction_bits));

@@ -5,20 +5,10 @@
 
 use std::array::from_fn;
 
-use super::ieee::{self, Format};
-use super::types::{Modifiers, Rounding, Type};
-use crate::emulator::lanes::{Register, Row, WARP_THREADS};
-
-/// Of a tile, and of B and C.
-const SIDE: usize = 8;
-const ROW_LANES: usize = WARP_THREADS / SIDE;
-/// So many products of floats are summed at once.
-const MAX_TERMS: usize = 16;
-/// Each term is cut to so many bits below the largest one's exponent.
-const KEPT_BITS: i32 = 25;
-/// Of a factor's significand.
-const FRACTION_BITS: i32 = 10;
-const ZERO_EXPONENT: i32 = -10_000;
+use super::ieee;
+use super::matrix_floats::{Factors, ROW_LANES, SIDE, Tile, add_terms};
+use super::types::{Modifiers, Type};
+use crate::emulator::lanes::{Register, Row};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Product {
@@ -31,17 +21,6 @@ pub struct Product {
     /// For single bits: in place of `and`.
     is_xor: bool,
 }
-
-/// Eight lanes' worth of floats, taken apart.
-#[derive(Clone, Copy, Default)]
-struct Factors {
-    /// All ones where it is negative.
-    sign: [i32; SIDE],
-    exponent: [i32; SIDE],
-    significand: [u32; SIDE],
-}
-
-type Tile = [[u64; SIDE]; SIDE];
 
 impl Product {
     /// `None` for what is not supported.
@@ -101,9 +80,9 @@ impl Product {
         }
         let operands = Operands { product: self, rows, a, b };
         match self.factors[0] {
-            Type::F16 => operands.add_floats(sums, [Type::F16; 2]),
-            Type::BF16 => operands.add_floats(sums, [Type::BF16; 2]),
-            Type::TF32 => operands.add_floats(sums, [Type::TF32; 2]),
+            Type::F16 => operands.add_floats(sums, Type::F16),
+            Type::BF16 => operands.add_floats(sums, Type::BF16),
+            Type::TF32 => operands.add_floats(sums, Type::TF32),
             Type::F64 => operands.add_doubles(sums),
             Type::E4M3 | Type::E5M2 => operands.add_byte_floats(sums),
             _ => operands.add_integers(sums),
@@ -172,123 +151,43 @@ impl Operands<'_> {
     }
 
     #[inline(always)]
-    fn add_floats(&self, sums: &mut [Tile], types: [Type; 2]) {
-        self.add_terms(sums, types[0], self.depth(), |tile, k| self.elements(tile, k, types[0]));
+    fn add_floats(&self, sums: &mut [Tile], dtype: Type) {
+        let words = |registers: &[Register], first: usize, step: usize| {
+            let deep = self.product.tiles_deep - 1;
+            [registers[first].low(self.rows), registers[first + deep * step].low(self.rows)]
+        };
+        let (down, deep) = (self.product.tiles_down, self.product.tiles_deep);
+        let columns = Factors::new(&words(self.b, 0, 1)[..deep], dtype);
+        for (index, tile) in sums.iter_mut().enumerate() {
+            add_terms(tile, self.product.sum, &Factors::new(&words(self.a, index, down)[..deep], dtype), &columns);
+        }
     }
 
     /// An H100 makes halves of them, and sums those in two turns. C is added last, as by an ordinary instruction.
     fn add_byte_floats(&self, sums: &mut [Tile]) {
-        let (products, dtype) = (&mut [Tile::default(); 2][..sums.len()], self.product.sum);
-        for turn in 0..2 {
-            self.add_terms(products, Type::F16, self.depth() / 2, |tile, index| {
-                let dtype = self.product.factors[usize::from(tile.is_none())];
-                let bytes = self.elements(tile, index / 2 * 4 + turn * 2 + index % 2, dtype);
-                bytes.map(|byte| ieee::write(&Modifiers::plain(Type::F16), ieee::read(dtype, byte, false)))
-            });
-        }
-        for (sum, product) in
-            sums.as_flattened_mut().as_flattened_mut().iter_mut().zip(products.as_flattened().as_flattened())
-        {
-            *sum = super::float::add(&Modifiers::plain(dtype), [*sum, *product, 0, 0]);
-        }
-    }
-
-    /// The products are exact. They and the sum so far are cut off at one place, which the largest exponent among them
-    /// sets, and then added exactly. An `f32` is cut short again, and an `f16` is rounded.
-    #[inline(always)]
-    fn add_terms(
-        &self,
-        sums: &mut [Tile],
-        dtype: Type,
-        terms: usize,
-        elements: impl Fn(Option<usize>, usize) -> [u64; SIDE],
-    ) {
-        let (mut columns, mut rows) = ([Factors::default(); MAX_TERMS], [Factors::default(); MAX_TERMS]);
-        let (columns, rows, sum_type) = (&mut columns[..terms], &mut rows[..terms], self.product.sum);
-        let mut are_columns_finite = true;
-        for (k, factors) in columns.iter_mut().enumerate() {
-            are_columns_finite &= factors.set(elements(None, k), dtype, FRACTION_BITS);
-        }
+        let Product { factors: [a_type, b_type], sum: dtype, tiles_down, .. } = *self.product;
+        let halves = |registers: &[Register], step, byte_type, turn: u32| {
+            let half =
+                |byte: u32| ieee::write(&Modifiers::plain(Type::F16), ieee::read(byte_type, byte.into(), false)) as u32;
+            let pair = |word: u32| half(word >> (16 * turn)) | half(word >> (16 * turn + 8)) << 16;
+            let rows = Vec::from_iter(registers.iter().step_by(step).map(|it| Row(it.low(self.rows).0.map(pair))));
+            Factors::new(&Vec::from_iter(&rows), Type::F16)
+        };
         for (index, tile) in sums.iter_mut().enumerate() {
-            let mut are_finite = are_columns_finite;
-            for (k, factors) in rows.iter_mut().enumerate() {
-                are_finite &= factors.set(elements(Some(index), k), dtype, KEPT_BITS - FRACTION_BITS);
+            let mut products = Tile::default();
+            for turn in 0..2 {
+                add_terms(
+                    &mut products,
+                    dtype,
+                    &halves(&self.a[index..], tiles_down, a_type, turn),
+                    &halves(self.b, 1, b_type, turn),
+                );
             }
-            for (row, sums) in tile.iter_mut().enumerate() {
-                let (mut added, before) = (Factors::default(), *sums);
-                let is_added_finite = match sum_type {
-                    Type::F32 => added.set(before, Type::F32, KEPT_BITS),
-                    _ => added.set(before, Type::F16, KEPT_BITS),
-                };
-                *sums = round(dot_products(rows, row, columns, &added), sum_type);
-                for column in (0..SIDE).filter(|_| !(are_finite && is_added_finite)) {
-                    let read = |tile, k, at: usize| ieee::read(dtype, elements(tile, k)[at], false);
-                    let products = (0..terms).map(|k| read(Some(index), k, row) * read(None, k, column));
-                    let plain = products.sum::<f64>() + ieee::read(sum_type, before[column], false);
-                    if !plain.is_finite() {
-                        sums[column] = ieee::write(&Modifiers::plain(sum_type), plain);
-                    }
-                }
+            for (sum, product) in tile.as_flattened_mut().iter_mut().zip(products.as_flattened()) {
+                *sum = super::float::add(&Modifiers::plain(dtype), [*sum, *product, 0, 0]);
             }
         }
     }
-}
-
-impl Factors {
-    /// The significands get `fraction_bits`. False if there is an infinity or a NaN.
-    #[inline(always)]
-    fn set(&mut self, elements: [u64; SIDE], dtype: Type, fraction_bits: i32) -> bool {
-        let (own_bits, exponent_bits) = (Format::of(dtype).fraction_bits, if dtype == Type::F16 { 5 } else { 8 });
-        let (unused, all_ones) = (dtype.bits() - 1 - exponent_bits - own_bits, (1 << exponent_bits) - 1);
-        let mut are_finite = true;
-        for (index, element) in elements.into_iter().enumerate() {
-            let bits = element as u32 >> unused;
-            let biased = bits >> own_bits & all_ones;
-            let significand = (bits & ((1 << own_bits) - 1)) | u32::from(biased != 0) << own_bits;
-            self.sign[index] = -((bits >> (own_bits + exponent_bits) & 1) as i32);
-            self.exponent[index] =
-                if significand == 0 { ZERO_EXPONENT } else { biased.max(1) as i32 - (all_ones / 2) as i32 };
-            self.significand[index] = significand << (fraction_bits as u32 - own_bits);
-            are_finite &= biased != all_ones;
-        }
-        are_finite
-    }
-}
-
-/// Of one of A's rows with each column.
-#[inline(always)]
-fn dot_products(rows: &[Factors], row: usize, columns: &[Factors], added: &Factors) -> [f64; SIDE] {
-    let cut =
-        |significand: u32, below: i32, sign: i32| ((significand >> below.min(31)) as i32 ^ sign).wrapping_sub(sign);
-    let (mut largest, mut sums) = (added.exponent, [0_i32; SIDE]);
-    for (a, b) in rows.iter().zip(columns) {
-        largest = from_fn(|column| largest[column].max(a.exponent[row] + b.exponent[column]));
-    }
-    for (a, b) in rows.iter().zip(columns) {
-        sums = from_fn(|column| {
-            let below = largest[column] - a.exponent[row] - b.exponent[column];
-            sums[column] + cut(a.significand[row] * b.significand[column], below, a.sign[row] ^ b.sign[column])
-        });
-    }
-    from_fn(|column| {
-        let added = cut(added.significand[column], largest[column] - added.exponent[column], added.sign[column]);
-        let unit = f64::from_bits(((largest[column] - KEPT_BITS).max(-1000) as i64 + 1023).cast_unsigned() << 52);
-        (f64::from(sums[column]) + f64::from(added)) * unit
-    })
-}
-
-#[inline(always)]
-fn round(sums: [f64; SIDE], dtype: Type) -> [u64; SIDE] {
-    let cut = sums.map(|sum| f64::from_bits(sum.to_bits() >> 29 << 29) as f32);
-    // Beyond the largest `f32` that gives an infinity, as a tensor core does.
-    if dtype == Type::F32 && sums.iter().all(|&sum| sum == 0.0 || sum.abs() >= f32::MIN_POSITIVE.into()) {
-        return cut.map(|sum| sum.to_bits().into());
-    }
-    from_fn(|column| match dtype {
-        Type::F32 if cut[column].is_infinite() => cut[column].to_bits().into(),
-        Type::F32 => ieee::write(&Modifiers { rounding: Rounding::Zero, ..Modifiers::plain(dtype) }, sums[column]),
-        _ => ieee::write(&Modifiers::plain(dtype), sums[column]),
-    })
 }
 
 /// How many elements a register holds.

@@ -16,6 +16,7 @@ mod ieee;
 mod instruction;
 mod integer;
 mod matrix;
+mod matrix_floats;
 mod operation;
 #[cfg(test)]
 mod tests;

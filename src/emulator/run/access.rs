@@ -83,6 +83,9 @@ fn try_again(path: &mut Path, op: &MemoryOp, verb: Verb, line: u32, active: u32)
         return None;
     }
     let first = shortcut.first + i64::from(further);
+    if grid.has_real_copy && block.in_flight.may_meet(shortcut.target, first, pattern) {
+        return None;
+    }
     let region = region_in(&mut grid.regions, &mut block.shared, shortcut.target)?;
     let count = if region.is_constant { &mut 0 } else { meter.repeat(line, first)? };
     let is_clear = match region.watch {
@@ -176,12 +179,11 @@ fn locate(
     if !(addressing.is_shared || (has_no_carry && high.is_uniform(active))) {
         return None;
     }
-    let (has_real_copy, region) = (path.grid.has_real_copy, path.open(target).ok()??);
+    let region = path.open(target).ok()??;
     if !site.pattern.fits(first, region.buffer.len()) || (region.is_constant && op.verb() != Verb::Load) {
         return None;
     }
-    let may_meet_copy = matches!(target, Target::Shared(_)) && (op.lands_later || has_real_copy);
-    if has_no_carry && op.strength == Strength::Plain && !op.is_async_copy && !may_meet_copy {
+    if has_no_carry && op.strength == Strength::Plain && !op.is_async_copy && !op.lands_later {
         let bytes = i64::from(op.bytes());
         let below = carry_below.min(first + lowest) & !(bytes - 1);
         let above = carry_above.min(region.buffer.len() as i64 - bytes - first - highest);

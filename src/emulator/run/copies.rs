@@ -6,7 +6,7 @@
 
 use std::cell::OnceCell;
 
-use super::in_flight::{Copy, InFlight, Word};
+use super::in_flight::{Copy, WORD_BYTES, Word};
 use super::order::{self, Batch};
 use super::path::Path;
 use crate::emulator::lanes::{Row, each_lane, first_lane};
@@ -17,40 +17,35 @@ use crate::emulator::program::{Action, CopyStep, Op};
 use crate::emulator::races::Flag;
 use crate::emulator::region::Target;
 
-const WORD_BYTES: usize = 4;
-
-/// For every access to shared memory, once the launch has begun a copy.
+/// For an access to shared memory, once the launch has begun a copy.
 #[inline(never)]
 pub fn check(path: &mut Path, batch: Batch, variable: usize) {
-    let words =
-        |lane| batch.offset(lane) / WORD_BYTES..(batch.offset(lane) + batch.op.bytes() as usize).div_ceil(WORD_BYTES);
-    for lane in each_lane(batch.pattern.active) {
-        let Some(own) = path.block.in_flight.words.get(variable).and_then(|all| all.get(words(lane))) else { break };
+    let (lanes, bytes, epoch) = (batch.pattern.active, batch.op.bytes(), path.block.clock.barrier_epoch);
+    let first_thread = path.warp.clock.first_thread;
+    for lane in
+        each_lane(if path.block.in_flight.may_meet(batch.target, batch.first, batch.pattern) { lanes } else { 0 })
+    {
+        let words = path.block.in_flight.words(variable, batch.offset(lane), bytes);
         if let Some(&Word::Awaited { thread, line, refill_epoch }) =
-            own.iter().find(|it| matches!(it, Word::Awaited { .. }))
+            words.iter().find(|it| matches!(it, Word::Awaited { .. }))
         {
             // With no barrier since another thread began to fill it again, it was most likely after the old contents.
-            let is_own = thread == path.warp.clock.first_thread + lane as u32;
-            let is_late = !is_own && refill_epoch == Some(path.block.clock.barrier_epoch);
+            let is_late = thread != first_thread + lane as u32 && refill_epoch == Some(epoch);
             report(path, batch, lane, (thread, line), if is_late { CopyFault::TooSoon } else { CopyFault::NoWait });
         }
     }
     if !batch.op.lands_later {
         return;
     }
-    let (first_thread, line, len) =
-        (path.warp.clock.first_thread, path.line(), path.region(batch.target).0.buffer.len());
-    let InFlight { copies, words: all } = &mut path.block.in_flight;
-    all.resize_with(all.len().max(variable + 1), Vec::new);
-    all[variable].resize(len.div_ceil(WORD_BYTES), Word::default());
-    let lanes = batch.pattern.active;
+    let (line, len, in_flight) = (path.line(), path.region(batch.target).0.buffer.len(), &mut path.block.in_flight);
+    in_flight.open(variable, len);
     for lane in each_lane(lanes) {
-        let own = &mut all[variable][words(lane)];
-        let refill_epoch = matches!(own[0], Word::Landed).then_some(path.block.clock.barrier_epoch);
-        own.fill(Word::Awaited { thread: first_thread + lane as u32, line, refill_epoch });
+        let (at, thread) = (batch.offset(lane), first_thread + lane as u32);
+        let refill_epoch = matches!(in_flight.words(variable, at, bytes), [Word::Landed, ..]).then_some(epoch);
+        in_flight.set(variable, at, bytes, Word::Awaited { thread, line, refill_epoch });
     }
-    let (offsets, instruction, room) =
-        (Row::from_fn(|lane| batch.offset(lane) as u32), path.group.next, copies.capacity());
+    let (offsets, instruction) = (Row::from_fn(|lane| batch.offset(lane) as u32), path.group.next);
+    let (room, copies) = (in_flight.copies.capacity(), &mut in_flight.copies);
     copies.push(Copy { first_thread, lanes, instruction, line, variable, offsets, commits: 0, awaited_by: None });
     path.grid.device.pager().charge((copies.capacity() - room) * size_of::<Copy>());
 }
@@ -106,8 +101,8 @@ pub fn end_phase(path: &mut Path, phase: Flag) {
 fn end(path: &mut Path, has_landed: impl Fn(&Copy) -> bool) {
     for copy in Vec::from_iter(path.block.in_flight.copies.extract_if(.., |copy| has_landed(copy))) {
         let Op::Memory(op) = &path.grid.program.code[copy.instruction].op else { unreachable!("it is a store") };
-        for first in each_lane(copy.lanes).map(|lane| copy.offsets.0[lane] as usize / WORD_BYTES) {
-            path.block.in_flight.words[copy.variable][first..][..op.elements as usize].fill(Word::Landed);
+        for lane in each_lane(copy.lanes) {
+            path.block.in_flight.set(copy.variable, copy.offsets.0[lane] as usize, op.bytes(), Word::Landed);
         }
         if copy.awaited_by.is_none() {
             record_landing(path, &copy);

@@ -1,13 +1,24 @@
 //! A block's asynchronous copies, until they are waited for. `copies` checks them.
 
 use crate::emulator::lanes::Row;
+use crate::emulator::pattern::Pattern;
 use crate::emulator::races::Flag;
+use crate::emulator::region::Target;
+
+pub const WORD_BYTES: usize = 4;
 
 #[derive(Default)]
 pub struct InFlight {
     pub copies: Vec<Copy>,
     /// By variable.
-    pub words: Vec<Vec<Word>>,
+    variables: Vec<Words>,
+}
+
+#[derive(Default)]
+struct Words {
+    each: Vec<Word>,
+    /// A bit for each that is awaited.
+    awaited: Vec<u64>,
 }
 
 #[derive(Default, Clone, Copy)]
@@ -41,7 +52,48 @@ pub struct Copy {
 impl InFlight {
     pub fn clear(&mut self) {
         self.copies.clear();
-        self.words.iter_mut().for_each(Vec::clear);
+        for Words { each, awaited } in &mut self.variables {
+            each.clear();
+            awaited.clear();
+        }
+    }
+
+    /// False if no copy is on its way to any byte between the lowest and the highest of an access.
+    #[inline(always)]
+    pub fn may_meet(&self, target: Target, first: i64, pattern: &Pattern) -> bool {
+        let (Target::Shared(variable), (lowest, highest)) = (target, pattern.reach()) else { return false };
+        let Some(Words { awaited, .. }) = self.variables.get(variable) else { return false };
+        let [start, last] =
+            [lowest, highest + i64::from(pattern.bytes) - 1].map(|at| (first + at) as usize / WORD_BYTES);
+        let group = start / 64..=last / 64;
+        awaited.get(group.clone()).into_iter().flatten().zip(group).any(|(&bits, index)| {
+            let above_start = if index == start / 64 { u64::MAX << (start % 64) } else { u64::MAX };
+            bits & above_start & if index == last / 64 { u64::MAX >> (63 - last % 64) } else { u64::MAX } != 0
+        })
+    }
+
+    /// Those that these bytes lie in.
+    pub fn words(&self, variable: usize, at: usize, bytes: u32) -> &[Word] {
+        let range = at / WORD_BYTES..(at + bytes as usize).div_ceil(WORD_BYTES);
+        self.variables.get(variable).and_then(|words| words.each.get(range)).unwrap_or_default()
+    }
+
+    /// For a variable of so many bytes, before the first `set`.
+    pub fn open(&mut self, variable: usize, bytes: usize) {
+        self.variables.resize_with(self.variables.len().max(variable + 1), Words::default);
+        let (Words { each, awaited }, count) = (&mut self.variables[variable], bytes.div_ceil(WORD_BYTES));
+        each.resize(count, Word::default());
+        awaited.resize(count.div_ceil(64), 0);
+    }
+
+    /// For one lane's copy, which is aligned.
+    #[inline(always)]
+    pub fn set(&mut self, variable: usize, at: usize, bytes: u32, word: Word) {
+        let (Words { each, awaited }, first, count) =
+            (&mut self.variables[variable], at / WORD_BYTES, bytes as usize / WORD_BYTES);
+        each[first..first + count].fill(word);
+        let (bits, own) = (&mut awaited[first / 64], ((1 << count) - 1) << (first % 64));
+        *bits = if let Word::Awaited { .. } = word { *bits | own } else { *bits & !own };
     }
 
     /// Those of these lanes. Any that other lanes made too are split.

@@ -38,9 +38,7 @@ pub fn transfer(
         site.meter.count(Counted { line, space, pattern: &site.pattern, first, block, is_new_request });
     }
     let batch = Batch { op, target, first, pattern: &site.pattern, logged: &site.logged, copy_line: None };
-    if op.lands_later && !std::mem::replace(&mut path.grid.has_real_copy, true) {
-        path.grid.sites.values_mut().flatten().for_each(|site| site.shortcut = None);
-    }
+    path.grid.has_real_copy |= op.lands_later;
     if let (true, Target::Shared(variable)) = (path.grid.has_real_copy, target) {
         copies::check(path, batch, variable);
     }
