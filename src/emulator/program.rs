@@ -422,6 +422,8 @@ pub struct PhaseOp {
     /// A count of arrivals, or the phase that is tested.
     pub value: Source,
     pub to: Register,
+    /// It is an arrival whose result may be asked for the pending count.
+    pub tells_pending: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -41,5 +41,11 @@ pub fn decode<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>) -> D
         _ => Action::Load(vec![builder.temporary(true)]),
     };
     let access = memory::of_barrier(builder, written, address, action)?;
-    Some(Op::Phase(Box::new(PhaseOp { step, access, value: builder.integer(value)?, to: builder.output(to)? })))
+    Some(Op::Phase(Box::new(PhaseOp {
+        step,
+        access,
+        value: builder.integer(value)?,
+        to: builder.output(to)?,
+        tells_pending: has("noComplete"),
+    })))
 }

@@ -162,8 +162,7 @@ impl WarpClock {
         self.fenced = self.fenced.max(Some(scope));
         let mut past: Option<Arc<Past>> = None;
         for lane in each_lane(lanes) {
-            let partly = self.between_lanes.as_ref().and_then(|matrix| matrix[lane].into_iter().max());
-            let (warp_epoch, [common, own]) = (self.synced_epoch.max(partly.unwrap_or(0)), self.links(block, lane));
+            let (warp_epoch, [common, own]) = (self.warp_epoch_of(lane), self.links(block, lane));
             past.take_if(|past| past.warp_epoch != warp_epoch || past.links[common.len()..] != *own);
             let past = past.get_or_insert_with(|| {
                 let (block_epoch, links) = (block.barrier_epoch, [common, own].concat());
@@ -227,6 +226,27 @@ impl WarpClock {
         if let Some(link) = channels.acquire(flag, block.first_thread, scope) {
             add_link(&mut self.lane(lane).links, link);
         }
+    }
+
+    /// At an `mbarrier`. Whoever sees the phase end follows all of these lanes, so a whole warp needs one release.
+    pub fn arrive_at_phase(&mut self, block: &BlockClock, channels: &mut Channels, lanes: u32, flag: Flag) {
+        self.epoch += 1;
+        let is_whole = lanes == ALL_LANES;
+        for lane in each_lane(if is_whole { 1 } else { lanes }) {
+            let mut links = block.links.clone();
+            let own = each_lane(if is_whole { lanes } else { 1 << lane }).flat_map(|lane| self.links(block, lane)[1]);
+            own.for_each(|&link| add_link(&mut links, link));
+            let warp_epoch = if is_whole { self.epoch } else { self.warp_epoch_of(lane) };
+            let (block_epoch, thread_epoch) = (block.barrier_epoch, self.epoch);
+            let past = Arc::new(Past { block: block.first_thread, block_epoch, warp_epoch, thread_epoch, links });
+            channels.release(flag, Scope::Block, self.first_thread + lane as u32, &past);
+        }
+    }
+
+    /// The lane follows its warp's accesses before this, or is taken to.
+    fn warp_epoch_of(&self, lane: usize) -> u32 {
+        let partly = self.between_lanes.as_ref().and_then(|matrix| matrix[lane].into_iter().max());
+        self.synced_epoch.max(partly.unwrap_or(0))
     }
 
     pub fn arrive(&mut self, block: &BlockClock, barrier: &mut NamedBarrierClock) {

@@ -1,17 +1,19 @@
 //! `mbarrier`: a barrier in shared memory, at which threads arrive and wait separately, phase after phase.
 //!
-//! Its eight bytes hold its counts. To arrive is to fence and set a flag, and to see the phase end is to read that flag.
+//! Its eight bytes hold its counts. To arrive is to publish the thread's past at a flag, and to see the phase end is to read that flag.
 //! Odd and even phases have a flag each, so a thread that is slow to look learns nothing of the next phase.
 
 use super::block::Undefined;
 use super::faults::target_of;
 use super::launch::Stop;
 use super::path::Path;
-use super::{access, copies, order};
+use super::{access, copies};
 use crate::emulator::address::Window;
-use crate::emulator::lanes::{WARP_THREADS, each_lane, split};
+use crate::emulator::buffer::Buffer;
+use crate::emulator::lanes::{each_lane, first_lane, lanes_where, splat};
 use crate::emulator::mistake::Use;
 use crate::emulator::program::{Action, Address, PhaseOp, PhaseStep, Scope, Source};
+use crate::emulator::races::Flag;
 use crate::emulator::region::Target;
 
 const COUNT_BITS: u32 = PhaseOp::COUNT_MASK.count_ones();
@@ -24,6 +26,24 @@ struct Counts {
     /// Those that it still waits for. Some may have come before they were expected.
     bytes: u64,
     is_odd: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Located {
+    /// Its generic one.
+    address: u64,
+    variable: usize,
+    offset: usize,
+}
+
+impl Located {
+    fn buffer<'p>(self, path: &'p mut Path) -> &'p Buffer {
+        &path.region(Target::Shared(self.variable)).0.buffer
+    }
+
+    fn phase(self, path: &Path, is_odd: bool) -> Flag {
+        (self.address + u64::from(is_odd), path.block.clock.first_thread)
+    }
 }
 
 impl Counts {
@@ -52,76 +72,88 @@ pub fn step(path: &mut Path, op: &PhaseOp, active: u32) {
     if let Action::Load(loaded) = &op.access.action {
         active = path.require_defined(Source::Register(loaded[0]), active, Use::Branch);
     }
-    let (mut results, mut failed_test) = ([0; WARP_THREADS], None);
-    if op.step == PhaseStep::AwaitCopies {
-        for lane in each_lane(active) {
-            if let Some((address, counts)) = read(path, op, lane) {
-                copies::await_at(path, 1 << lane, phase(path, address, counts.is_odd));
-            }
-        }
-    }
-    if matches!(op.step, PhaseStep::Arrive { .. } | PhaseStep::AwaitCopies) && active != 0 {
-        order::fence(path, active, Scope::Block);
-    }
-    for lane in each_lane(active) {
-        let (Some((address, counts)), value) = (read(path, op, lane), path.value(op.value, lane)) else { continue };
-        let new = match op.step {
-            PhaseStep::Init => Counts { pending: value, expected: value, bytes: 0, is_odd: false },
-            PhaseStep::ExpectBytes => counts.after(0, value),
-            PhaseStep::BringBytes => counts.after(0, value.wrapping_neg()),
-            PhaseStep::Invalidate => continue,
-            PhaseStep::Arrive { .. } | PhaseStep::AwaitCopies => {
-                let (flag, value) = (phase(path, address, counts.is_odd), value & PhaseOp::COUNT_MASK);
-                let (count, bytes) =
-                    if let PhaseStep::Arrive { expects_bytes: true, .. } = op.step { (1, value) } else { (value, 0) };
-                path.warp.clock.release(&path.block.clock, &mut path.grid.channels, lane, (flag, 0), Scope::Block);
-                results[lane] = counts.to_bits();
-                let leaving = if let PhaseStep::Arrive { leaves: true, .. } = op.step { count } else { 0 };
-                Counts { expected: counts.expected.wrapping_sub(leaving), ..counts }.after(count, bytes)
-            }
-            PhaseStep::Test { by_parity } => {
-                let is_odd = if by_parity { value & 1 != 0 } else { Counts::from_bits(value).is_odd };
-                if is_odd == counts.is_odd {
-                    failed_test = Some((address, is_odd.into()));
-                    continue;
-                }
-                let flag = phase(path, address, is_odd);
-                path.warp.clock.acquire(&path.block.clock, &path.grid.channels, lane, flag, Scope::Block);
-                copies::end_phase(path, flag);
-                results[lane] = 1;
-                continue;
-            }
+    while active != 0 {
+        // Mostly the lanes all do the same.
+        let lane = first_lane(active);
+        let (address, value) = (address_of(path, op, lane), path.value(op.value, lane));
+        let alike =
+            lanes_where(active, |other| (address_of(path, op, other), path.value(op.value, other)) == (address, value));
+        active &= !match locate(path, address) {
+            Some(barrier) => step_alike(path, op, barrier, value, alike),
+            None => alike,
         };
-        if let Some((target, offset)) = target_of(path, address) {
-            path.region(target).0.buffer.write(offset as usize, 8, new.to_bits());
-            path.grid.changes += 1;
+    }
+}
+
+/// Gives the lanes that it has done. Those that would arrive after the phase has ended are left.
+fn step_alike(path: &mut Path, op: &PhaseOp, barrier: Located, value: u64, mut lanes: u32) -> u32 {
+    let (counts, count) =
+        (Counts::from_bits(barrier.buffer(path).read(barrier.offset, 8)), value & PhaseOp::COUNT_MASK);
+    let (mut result, all) = (0, count * u64::from(lanes.count_ones()));
+    let new = match op.step {
+        PhaseStep::Init => Some(Counts { pending: count, expected: count, bytes: 0, is_odd: false }),
+        PhaseStep::Invalidate => None,
+        PhaseStep::ExpectBytes => Some(counts.after(0, all)),
+        PhaseStep::BringBytes => Some(counts.after(0, all.wrapping_neg())),
+        PhaseStep::Arrive { .. } | PhaseStep::AwaitCopies => {
+            let (each, bytes) =
+                if let PhaseStep::Arrive { expects_bytes: true, .. } = op.step { (1, count) } else { (count, 0) };
+            // Each lane is told how many were pending before it, which few ask.
+            if each * u64::from(lanes.count_ones()) > counts.pending || op.tells_pending {
+                lanes = 1 << first_lane(lanes);
+            }
+            let (flag, times) = (barrier.phase(path, counts.is_odd), u64::from(lanes.count_ones()));
+            if op.step == PhaseStep::AwaitCopies {
+                copies::await_at(path, lanes, flag);
+            }
+            path.grid.note_dependence_on_order();
+            path.warp.clock.arrive_at_phase(&path.block.clock, &mut path.grid.channels, lanes, flag);
+            result = counts.to_bits();
+            let leaving = if let PhaseStep::Arrive { leaves: true, .. } = op.step { each * times } else { 0 };
+            Some(
+                Counts { expected: counts.expected.wrapping_sub(leaving), ..counts }.after(each * times, bytes * times),
+            )
         }
+        PhaseStep::Test { by_parity } => {
+            let is_odd = if by_parity { value & 1 != 0 } else { Counts::from_bits(value).is_odd };
+            let flag = barrier.phase(path, is_odd);
+            if is_odd == counts.is_odd {
+                path.warp.note_poll(path.group.next, (flag.0, 0));
+            } else {
+                each_lane(lanes).for_each(|lane| {
+                    path.warp.clock.acquire(&path.block.clock, &path.grid.channels, lane, flag, Scope::Block)
+                });
+                copies::end_phase(path, flag);
+                result = 1;
+            }
+            None
+        }
+    };
+    if let Some(new) = new {
+        barrier.buffer(path).write(barrier.offset, 8, new.to_bits());
+        path.grid.changes += 1;
     }
-    if let Some(seen) = failed_test {
-        path.warp.note_poll(path.group.next, seen);
-    }
-    path.set(op.to, active, &split(&results), Undefined::NONE);
+    path.set(op.to, lanes, &splat(result), Undefined::NONE);
+    lanes
 }
 
-fn phase(path: &Path, address: u64, is_odd: bool) -> (u64, u32) {
-    (address + u64::from(is_odd), path.block.clock.first_thread)
-}
-
-/// With its generic address. `None` if that is a bad one, which has been reported.
-fn read(path: &mut Path, op: &PhaseOp, lane: usize) -> Option<(u64, Counts)> {
-    let address = match op.access.address {
+fn address_of(path: &Path, op: &PhaseOp, lane: usize) -> u64 {
+    match op.access.address {
         Address::Shared(base, offset) => {
             Window::Shared.address((path.value(base, lane).wrapping_add_signed(offset) as u32).into())
         }
         Address::Generic(base, offset) => path.value(base, lane).wrapping_add_signed(offset),
         Address::Frame(_) | Address::Parameter(_) => 0,
-    };
+    }
+}
+
+/// `None` for a bad address, which has been reported.
+fn locate(path: &mut Path, address: u64) -> Option<Located> {
     let Some((Target::Shared(variable), offset)) = target_of(path, address) else {
         let (what, line) = ("an mbarrier outside shared memory".into(), path.line());
         path.grid.halt(Stop::Unsupported { what, line });
         return None;
     };
-    let buffer = &path.block.opened(variable)?.buffer;
-    let is_inside = (0..=buffer.len() as i64 - 8).contains(&offset);
-    is_inside.then(|| (address, Counts::from_bits(buffer.read(offset as usize, 8))))
+    let is_inside = (0..=path.block.opened(variable)?.buffer.len() as i64 - 8).contains(&offset);
+    is_inside.then_some(Located { address, variable, offset: offset as usize })
 }

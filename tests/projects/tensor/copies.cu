@@ -120,12 +120,12 @@ __global__ void by_pipeline(int *in, int *out, Mistake mistake) {
     for (int step = 0, next = 0; step < STEPS; step++) {
         for (; next < STEPS && next < step + 2; next++) {
             pipeline.producer_acquire();
-            cuda::memcpy_async(&stages[next % 2][own], in + next * THREADS + own, 4, pipeline);
+            cuda::memcpy_async(&stages[next % 2][own], in + next * THREADS + own, 4, pipeline);  // release data_race
             pipeline.producer_commit();
         }
         pipeline.consumer_wait();
         if (mistake == RELEASE) pipeline.consumer_release();
-        sum += stages[step % 2][THREADS - 1 - own];  // release data_race
+        sum += stages[step % 2][THREADS - 1 - own];
         if (mistake != RELEASE) pipeline.consumer_release();
     }
     out[own] += sum;
