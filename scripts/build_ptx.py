@@ -14,9 +14,9 @@ KERNELS = Path(__file__).resolve().parent.parent / "kernels"
 NVRTC_PACKAGE, NVRTC_VERSION = "nvidia-cuda-nvrtc-cu12", "12.0.76"
 # The driver compiles PTX for whatever card it finds, so the oldest target serves the most users.
 OPTIONS = ["--gpu-architecture=compute_60", "--std=c++17", f"--include-path={KERNELS}"]
-# The screen's hooks are called from users' kernels, so they are kept though nothing calls them yet.
-SCREEN = KERNELS / "screen" / "screen.cu"
-SCREEN_OPTIONS = ["--gpu-architecture=compute_75", *OPTIONS[1:], "--relocatable-device-code=true"]
+# Their functions are called from users' kernels, so they are kept though nothing calls them yet.
+LIBRARIES = [KERNELS / "screen" / "screen.cu", KERNELS / "textures.cu"]
+LIBRARY_OPTIONS = ["--gpu-architecture=compute_75", *OPTIONS[1:], "--relocatable-device-code=true"]
 # As a scenario's source is compiled for the emulator, which knows the user's lines by this file's name.
 EXPERIMENT_OPTIONS, EXPERIMENT_FILE = ["--gpu-architecture=compute_75", "-lineinfo"], "source.cu"
 
@@ -52,7 +52,7 @@ def compile_ptx(nvrtc: ctypes.CDLL, origin: Path, text: str, name: str, options:
 def compile_all(nvrtc: ctypes.CDLL) -> dict[Path, str]:
     modules = {}
     # NVRTC numbers calls across all that it compiles, so the order shows in the PTX.
-    for path in sorted(set(KERNELS.rglob("*.cu")) - {SCREEN}, key=lambda path: (len(path.parts), path)):
+    for path in sorted(set(KERNELS.rglob("*.cu")) - set(LIBRARIES), key=lambda path: (len(path.parts), path)):
         modules[KERNELS / "ptx" / f"{path.stem}.ptx"] = compile_ptx(nvrtc, path, path.read_text(), path.name, OPTIONS)
     for path in KERNELS.with_name("experiments").glob("*.yaml"):
         name, experiment = path.stem.partition("-")[2], yaml.safe_load(path.read_text())
@@ -61,9 +61,11 @@ def compile_all(nvrtc: ctypes.CDLL) -> dict[Path, str]:
                 ptx = compile_ptx(nvrtc, path, source, EXPERIMENT_FILE, EXPERIMENT_OPTIONS)
                 # NVRTC puts the working folder before the name.
                 modules[KERNELS / "ptx" / "experiments" / f"{name}.{half}.ptx"] = ptx.replace(f'"{Path.cwd()}/', '"')
-    hooks = compile_ptx(nvrtc, SCREEN, SCREEN.read_text(), SCREEN.name, SCREEN_OPTIONS)
-    # Relocatable code also keeps a variable for each constant, which nothing uses.
-    return modules | {KERNELS / "ptx" / "screen.ptx": re.sub(r"(?m)^\.global .*\n", "", hooks)}
+    for path in LIBRARIES:
+        ptx = compile_ptx(nvrtc, path, path.read_text(), path.name, LIBRARY_OPTIONS)
+        # Relocatable code also keeps a variable for each constant, which nothing uses.
+        modules[KERNELS / "ptx" / f"{path.stem}.ptx"] = re.sub(r"(?m)^\.global .*\n", "", ptx)
+    return modules
 
 
 def main() -> None:

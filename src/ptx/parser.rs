@@ -75,7 +75,7 @@ impl<'a> Parser<'a> {
                 Token::Directive("target") => {
                     self.tokens.take();
                     let digits = self.tokens.word()?.trim_matches(|c: char| !c.is_ascii_digit());
-                    module.architecture = digits.parse().unwrap_or_default();
+                    module.architecture = module.architecture.max(digits.parse().unwrap_or_default());
                 }
                 Token::Directive("version") => {
                     self.tokens.take();

@@ -44,7 +44,6 @@ fn describe(written: &Instruction) -> String {
         "cp" if has(&["tensor"]) => "bulk tensor copies".into(),
         "cp" if has(&["bulk"]) => "a bulk copy out of shared memory".into(),
         _ if has(&["cluster", "shared::cluster"]) || uses("%cluster") || uses("%ncluster") => "clusters".into(),
-        "tex" | "tld4" | "txq" | "suld" | "sust" | "sured" | "suq" => "textures and surfaces".into(),
         _ if uses("%envreg") => "cooperative launches".into(),
         opcode => format!("the instruction `{}`", [&[opcode], &written.modifiers[..]].concat().join(".")),
     }

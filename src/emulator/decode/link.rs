@@ -41,7 +41,7 @@ pub fn load(
     files: &[SourceFile],
     place: &mut dyn FnMut(GlobalVariable) -> (AllocationId, Option<u64>),
 ) -> Result<(Program, Initializers), LoadError> {
-    let texts = Vec::from_iter(texts.iter().enumerate().map(|(number, text)| ptx::lower(text, number)));
+    let texts = ptx::lower(texts);
     let texts = &Vec::from_iter(texts.iter().map(|text| &**text));
     let module = ptx::parse(texts, &Vec::from_iter(files.iter().map(|file| (file.number, file.name))))?;
     let variables = Vec::from_iter(module.static_variables());
@@ -123,8 +123,8 @@ pub fn load(
         shared_windows,
         constant_variables,
         returns,
-        frames: module.frames,
-        library_lines: module.library_lines,
+        frames: module.frames.clone(),
+        library_lines: ptx::texture_lines(&module).chain(module.library_lines.iter().copied()).collect(),
     };
     Ok((program, initializers))
 }

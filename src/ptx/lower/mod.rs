@@ -4,12 +4,14 @@
 //! The result is PTX but for two forms of our own: `st.later`, which `copies` makes, and `ldmatrix.rows`, from `tiles`.
 
 mod copies;
+mod textures;
 mod tiles;
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
+pub use self::textures::lines as texture_lines;
 use super::parser::parse;
 use super::syntax::{Instruction, Operand, Statement};
 
@@ -32,9 +34,20 @@ impl Surroundings<'_> {
     }
 }
 
-/// `number` tells it from the texts that it is linked with. What is not understood stays as it is.
-pub fn lower(text: &str, number: usize) -> Cow<'_, str> {
-    let is_plain = !["wmma.", "ldmatrix.", "cp.async.", RESERVED_REGISTER].iter().any(|word| text.contains(word));
+/// For texts that are linked together. It adds any that they then need. What is not understood stays as it is.
+pub fn lower<'t>(texts: &[&'t str]) -> Vec<Cow<'t, str>> {
+    let mut lowered = Vec::from_iter(texts.iter().enumerate().map(|(number, text)| lower_one(text, number)));
+    let calls = |text: &Cow<str>| textures::FUNCTIONS.iter().any(|name| text.contains(&format!(", {name}, ")));
+    if lowered.iter().any(calls) {
+        lowered.push(textures::LIBRARY.into());
+    }
+    lowered
+}
+
+fn lower_one(text: &str, number: usize) -> Cow<'_, str> {
+    let is_plain = !["wmma.", "ldmatrix.", "cp.async.", "tex.", "tld4.", "suld.", "sust.", RESERVED_REGISTER]
+        .iter()
+        .any(|word| text.contains(word));
     let Some(module) = (!is_plain).then(|| parse(&[text], &[]).ok()).flatten() else { return text.into() };
     let variables = module.static_variables().map(|variable| variable.name).collect();
     let (surroundings, mut lowered, mut done) =
@@ -56,6 +69,8 @@ pub fn lower(text: &str, number: usize) -> Cow<'_, str> {
             "cp" => copies::copy(written, &surroundings, is_predicate),
             "ldmatrix" => tiles::load_matrix(written),
             "wmma" => tiles::warp_matrix(written, &surroundings),
+            "tex" | "tld4" => textures::fetch(written),
+            "suld" | "sust" => textures::access(written),
             _ => None,
         };
         let Some((plain, Range { start, end })) = plain.and_then(|it| Some((it, span(text, written)?))) else {
