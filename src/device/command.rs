@@ -12,7 +12,8 @@ use crate::rules::{Access, Agent, AllocationId, Call, Pointer, Shape, Site, Stre
 #[derive(Clone)]
 pub enum Command {
     Copy(Memcpy),
-    Fill(Memset),
+    /// With the size of an element, each of which gets that many bytes of the value: 1, 2 or 4.
+    Fill(Memset, u64),
     Launch(Launch),
 }
 
@@ -26,7 +27,7 @@ pub struct Memcpy {
 #[derive(Debug, Clone, Copy)]
 pub struct Memset {
     pub to: Rows,
-    /// As it was given. Only its lowest byte is stored.
+    /// As it was given. Only its lowest bytes are stored.
     pub value: i64,
     /// `None` if it is not asynchronous.
     pub stream: Option<StreamId>,
@@ -60,9 +61,34 @@ pub struct Launch {
     pub pointers: Vec<(u32, Pointer)>,
 }
 
+impl Command {
+    /// The same work, for another stream.
+    pub fn on(&self, stream: StreamId) -> Self {
+        match self {
+            Self::Copy(copy) => Self::Copy(Memcpy { first_row: Transfer { stream, ..copy.first_row }, ..*copy }),
+            Self::Fill(fill, element_bytes) => Self::Fill(Memset { stream: Some(stream), ..*fill }, *element_bytes),
+            Self::Launch(launch) => Self::Launch(Launch { stream, ..launch.clone() }),
+        }
+    }
+
+    /// The memory that a copy or a fill is given, with the destination first.
+    pub fn ends(&self) -> Vec<Rows> {
+        match self {
+            Self::Copy(copy) => vec![copy.to, copy.from],
+            Self::Fill(fill, _) => vec![fill.to],
+            Self::Launch(_) => Vec::new(),
+        }
+    }
+}
+
 impl Rows {
     pub fn one(start: Pointer, bytes: u64) -> Self {
         Self { start, pitch: 0, width: bytes.min(OVERFLOWED_BYTES), height: 1 }
+    }
+
+    /// Some bytes in one piece, as `one` makes them.
+    pub fn is_plain(self) -> bool {
+        self.pitch == 0 && !self.is_empty()
     }
 
     pub fn is_empty(self) -> bool {

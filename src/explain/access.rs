@@ -272,6 +272,7 @@ fn unpromised_wait(scene: Scene, (at, waiter): (Site, Waiter)) -> String {
         Waiter::Copy { is_async: true, .. } => "an async copy to pageable memory waits",
         Waiter::Copy { is_async: false, .. } => "a copy from pageable memory has arrived when it returns",
         Waiter::Memset(_) => "a memset of managed memory waits",
+        Waiter::PageableGraph => "the launch of a graph that copies pageable memory waits",
         Waiter::Free => "a free waits for other work",
         Waiter::Unregister => "unregistering waits",
         Waiter::HeapCall | Waiter::DeviceSync | Waiter::DefaultStreamSync | Waiter::StreamSync => "it waits for that",
@@ -284,7 +285,7 @@ fn wait_first(scene: Scene, agent: Agent, work: Ticket) -> String {
     match agent {
         Agent::Host => format!(
             "Wait for {} first, with {}.",
-            scene.site(work.queued_at),
+            scene.site(scene.names.launch_of(work.stream).unwrap_or(work.queued_at)),
             scene.scenario_or_program(
                 "a `sync` (cudaDeviceSynchronize or cudaStreamSynchronize)",
                 "cudaDeviceSynchronize or cudaStreamSynchronize"

@@ -88,6 +88,7 @@ pub enum FindingKind {
     OutOfMemory,
     StaleError,
     InvalidDeclaration,
+    BrokenCapture,
 }
 
 /// A finding's text: what went wrong, and how to fix it.

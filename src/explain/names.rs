@@ -23,6 +23,8 @@ pub struct Names {
     constants: HashSet<AllocationId>,
     operands: Vec<OperandName>,
     streams: HashMap<StreamId, String>,
+    /// The hidden streams of graphs, each with the graph's last launch.
+    lanes: HashMap<StreamId, Site>,
 }
 
 pub struct AllocationName {
@@ -56,8 +58,9 @@ impl Names {
 
     /// For a whole program, whose messages use C++ terms in place of a scenario's.
     pub fn of_program(describe_site: impl Fn(Site) -> String + Send + 'static) -> Self {
-        let (allocations, constants, operands, streams) = Default::default();
-        Self { describe_site: Box::new(describe_site), is_program: true, allocations, constants, operands, streams }
+        let (allocations, constants, operands, streams, lanes) = Default::default();
+        let describe_site = Box::new(describe_site);
+        Self { describe_site, is_program: true, allocations, constants, operands, streams, lanes }
     }
 
     pub fn name_allocation(&mut self, id: AllocationId, name: AllocationName) {
@@ -80,6 +83,15 @@ impl Names {
 
     pub fn name_stream(&mut self, id: StreamId, name: &str) {
         self.streams.insert(id, name.to_owned());
+    }
+
+    pub fn name_lane(&mut self, id: StreamId, launched_at: Site) {
+        self.lanes.insert(id, launched_at);
+    }
+
+    /// For a stream that is a graph's lane.
+    pub(super) fn launch_of(&self, id: StreamId) -> Option<Site> {
+        self.lanes.get(&id).copied()
     }
 
     pub fn add_operand(&mut self, name: OperandName) -> Operand {
@@ -192,6 +204,8 @@ impl<'a> Scene<'a> {
     pub(super) fn stream(self, id: StreamId) -> String {
         if id == StreamId::DEFAULT {
             "the default stream".into()
+        } else if let Some(at) = self.names.launch_of(id) {
+            format!("the graph that {} launches", self.site(at))
         } else {
             format!("stream `{}`", self.names.streams[&id])
         }

@@ -48,6 +48,7 @@ codes! {
     PeerAccessUnsupported = 217, c"peer access is not supported between these two devices";
     FileNotFound = 301, c"file not found";
     InvalidResourceHandle = 400, c"invalid resource handle";
+    IllegalState = 401, c"the operation cannot be performed in the present state";
     SymbolNotFound = 500, c"named symbol not found";
     NotReady = 600, c"device not ready";
     IllegalAddress = 700, c"an illegal memory access was encountered";
@@ -66,6 +67,16 @@ codes! {
     CooperativeLaunchTooLarge = 720, c"too many blocks in cooperative launch";
     NotPermitted = 800, c"operation not permitted";
     NotSupported = 801, c"operation not supported";
+    StreamCaptureUnsupported = 900, c"operation not permitted when stream is capturing";
+    StreamCaptureInvalidated = 901, c"operation failed due to a previous error during capture";
+    StreamCaptureMerge = 902, c"operation would result in a merge of separate capture sequences";
+    StreamCaptureUnmatched = 903, c"capture was not ended in the same stream as it began";
+    StreamCaptureUnjoined = 904, c"capturing stream has unjoined work";
+    StreamCaptureIsolation = 905, c"dependency created on uncaptured work in another stream";
+    StreamCaptureImplicit = 906, c"operation would make the legacy stream depend on a capturing blocking stream";
+    CapturedEvent = 907, c"operation not permitted on an event last recorded in a capturing stream";
+    StreamCaptureWrongThread = 908, c"attempt to terminate a thread-local capture sequence from another thread";
+    GraphExecUpdateFailure = 910, c"the graph update was not performed because it included changes which violated constraints specific to instantiated graph update";
     Unknown = 999, c"unknown error";
 }
 

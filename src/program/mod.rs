@@ -15,6 +15,7 @@ mod driver_words;
 mod files;
 mod findings;
 mod gpu;
+mod graphs;
 mod host;
 mod libraries;
 mod silence;

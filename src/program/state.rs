@@ -15,6 +15,7 @@ use super::driver::Driver;
 use super::files::Files;
 use super::findings::{Findings, Meter, Publisher};
 use super::gpu::{DEFAULT_LIMITS, Gpu, USUAL_REGISTERS};
+use super::graphs::{CapturedEvent, Graphs};
 use super::host::arena::Arena;
 use super::host::blocks::Blocks;
 use super::host::loader;
@@ -74,6 +75,7 @@ pub struct Runtime {
     pub threads: Threads,
     pub code: DeviceCode,
     pub queues: Queues,
+    pub graphs: Graphs,
     pub driver: Driver,
     pub libraries: Libraries,
     pub errors: HashMap<ThreadNumber, LastError>,
@@ -110,6 +112,8 @@ pub struct Record {
     pub element_bytes: u64,
     /// It is a function's parameter, and so never unset.
     pub is_parameter: bool,
+    /// It is a local variable, whose function has returned.
+    pub has_ended: bool,
     /// The sizes of the floating-point numbers that it was last given, or'ed together. Zero if that is not known.
     pub float_sizes: u32,
     /// The copy that gave it those, if the declared types of that differ.
@@ -255,9 +259,12 @@ pub struct Stream {
     pub destroyed_at: Option<Site>,
 }
 
+#[derive(Default)]
 pub struct Event {
     pub is_timed: bool,
     pub recorded: Option<(Clock, Instant)>,
+    /// In place of that, if it was last recorded in a capture.
+    pub captured: Option<CapturedEvent>,
     /// The line that asked for its time before anything had waited for it.
     pub timed_early_at: Option<Site>,
     pub destroyed_at: Option<Site>,
@@ -377,6 +384,7 @@ impl Runtime {
             threads: Threads::default(),
             code: DeviceCode::default(),
             queues: Queues::default(),
+            graphs: Graphs::default(),
             driver: Driver::default(),
             libraries: Libraries::default(),
             errors: HashMap::new(),

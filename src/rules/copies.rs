@@ -66,9 +66,10 @@ impl Transfer {
     }
 
     /// Who reads the source, and after what. The host stages a pageable upload before the call returns, so the
-    /// program may reuse that memory at once.
+    /// program may reuse that memory at once. A graph's node reads it only in its turn.
     pub fn scheduled_load(&self, cuda: &Context) -> (Access, Clock) {
-        let is_staged = cuda.allocations.is_pageable(self.from.place) && self.is_upload(cuda);
+        let is_staged =
+            cuda.allocations.is_pageable(self.from.place) && self.is_upload(cuda) && !cuda.order.is_lane(self.stream);
         let agent = if is_staged { Agent::Host } else { Agent::Driver };
         let after = if is_staged && self.is_async {
             cuda.order.host_in_step_with(self.stream)

@@ -7,6 +7,7 @@
 //! - The legacy default stream waits for every blocking stream, and each of those waits for it. Non-blocking streams
 //!   take no part in that. See "Stream synchronization behavior" in the manual of the CUDA driver API.
 //! - An event stands for all that precedes its place in a stream, and a stream or the host can wait for it.
+//! - A graph's nodes run on *lanes*: streams of its own, which wait for each other as its dependencies say.
 //! - Some calls make the host wait. `waits` has the table.
 //!
 //! Each piece of work gets a `Ticket`: its stream, and its position there. Since a stream is in order, one number for
@@ -78,6 +79,8 @@ struct Stream {
     is_blocking: bool,
     /// What will have ended once this stream is empty.
     tail: Clock,
+    /// For a graph's lane: the stream that the graph was last launched on.
+    launched_on: Option<StreamId>,
 }
 
 impl Ticket {
@@ -134,7 +137,7 @@ impl Clock {
 
 impl Default for Order {
     fn default() -> Self {
-        let default_stream = Stream { is_blocking: true, tail: Clock::default() };
+        let default_stream = Stream { is_blocking: true, tail: Clock::default(), launched_on: None };
         Self {
             streams: vec![default_stream],
             queued: Progress::default(),
@@ -150,8 +153,21 @@ impl Default for Order {
 
 impl Order {
     pub fn add_stream(&mut self, is_blocking: bool) -> StreamId {
-        self.streams.push(Stream { is_blocking, tail: Clock::default() });
+        self.streams.push(Stream { is_blocking, tail: Clock::default(), launched_on: None });
         StreamId(self.streams.len() - 1)
+    }
+
+    /// Makes `lane` part of a graph's launch on `stream`.
+    pub fn launch_lane(&mut self, lane: StreamId, stream: StreamId) {
+        self.streams[lane.0].launched_on = Some(stream);
+    }
+
+    pub fn is_lane(&self, stream: StreamId) -> bool {
+        self.streams[stream.0].launched_on.is_some()
+    }
+
+    pub fn is_blocking(&self, stream: StreamId) -> bool {
+        self.streams[stream.0].is_blocking
     }
 
     /// Its work still runs, but nothing can be queued on it or wait for it alone any more.
@@ -175,6 +191,7 @@ impl Order {
 
     /// Whether work on the two streams never overlaps, whichever is queued first.
     pub fn take_turns(&self, a: StreamId, b: StreamId) -> bool {
+        let [a, b] = [a, b].map(|stream| self.streams[stream.0].launched_on.unwrap_or(stream));
         let are_blocking = self.streams[a.0].is_blocking && self.streams[b.0].is_blocking;
         a == b || (are_blocking && [a, b].contains(&StreamId::DEFAULT))
     }

@@ -22,6 +22,8 @@ pub enum Waiter {
     DeviceSync,
     DefaultStreamSync,
     StreamSync,
+    /// The launch of a graph that copies pageable memory.
+    PageableGraph,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -79,6 +81,7 @@ impl Waiter {
             Self::Free | Self::Unregister                            => (Nothing,       DeviceIsIdle),
             Self::HeapCall | Self::DeviceSync                        => (DeviceIsIdle,  DeviceIsIdle),
             Self::DefaultStreamSync                                  => (EarlierWork,   EarlierWork),
+            Self::PageableGraph                                      => (Nothing,       StreamIsEmpty),
             Self::StreamSync                                         => (StreamIsEmpty, StreamIsEmpty),
         };
         Wait { promised, usual }

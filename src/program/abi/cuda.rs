@@ -9,14 +9,17 @@ use super::host_functions::{self, Waited};
 use super::internal::{Dim3, launch_as};
 use crate::program::calls::allocations::{self, Destination};
 use crate::program::calls::kernels::{self, Configuration};
+use crate::program::calls::streams::HostCall;
 use crate::program::calls::{Caller, call, contexts, copies, queries, streams};
 use crate::program::checks::memory;
 use crate::program::codes::{self, Code};
 use crate::program::driver::PRIMARY;
 use crate::program::gpu::PCI_BUS_ID;
+use crate::program::graphs::Running;
 use crate::program::host::{raw, stack};
 use crate::program::state::Runtime;
-use crate::rules::{Call, Space};
+use crate::program::threads::own_number;
+use crate::rules::{Queued, Space};
 
 /// Each body gets the `Caller`, under the name in bars, and gives an `Outcome`.
 macro_rules! api {
@@ -25,6 +28,7 @@ macro_rules! api {
         per_thread_names!($($name)*);
     };
 }
+pub(super) use api;
 
 /// How long a host function may wait for another thread before the one that queued it goes on.
 const HOST_FUNCTION_PATIENCE: Duration = Duration::from_millis(200);
@@ -103,8 +107,8 @@ api! {
         |c| allocations::advise(c, address, bytes, advice, Destination::location(about));
     cudaStreamAttachMemAsync(stream: u64, address: u64) |c| allocations::attach(c, stream, address);
 
-    cudaDeviceSynchronize() |c| c.make(Call::DeviceSync).map(drop);
-    cudaThreadSynchronize() |c| c.make(Call::DeviceSync).map(drop);
+    cudaDeviceSynchronize() |c| streams::synchronize_device(c);
+    cudaThreadSynchronize() |c| streams::synchronize_device(c);
     cudaThreadExit() |c| contexts::end(c, PRIMARY);
     cudaStreamCreate(out: u64) |c| streams::create(c, out, 0, 0);
     cudaStreamCreateWithFlags(out: u64, flags: u32) |c| streams::create(c, out, flags, 0);
@@ -112,17 +116,16 @@ api! {
     cudaStreamDestroy(stream: u64) |c| streams::destroy(c, stream);
     cudaStreamSynchronize(stream: u64) |c| streams::synchronize(c, stream);
     cudaStreamQuery(stream: u64) |c| streams::query(c, stream);
-    cudaStreamGetFlags(stream: u64, out: u64) |c| streams::properties(c, stream).and_then(|(flags, _)| c.give(out, flags));
-    cudaStreamGetPriority(stream: u64, out: u64) |c| streams::properties(c, stream).and_then(|(_, it)| c.give(out, it));
-    cudaStreamGetDevice(stream: u64, out: u64) |c| streams::resolve(c, stream).and_then(|_| c.give(out, 0_i32));
-    cudaStreamSetAttribute(stream: u64) |c| streams::resolve(c, stream).map(drop);
-    cudaStreamIsCapturing(stream: u64, out: u64) |c| streams::resolve(c, stream).and_then(|_| c.give(out, 0_i32));
+    cudaStreamGetFlags(stream: u64, out: u64) |c| streams::flags(c, stream, out);
+    cudaStreamGetPriority(stream: u64, out: u64) |c| streams::priority(c, stream, out);
+    cudaStreamGetDevice(stream: u64, out: u64) |c| streams::identify(c, stream).and_then(|_| c.give(out, 0_i32));
+    cudaStreamSetAttribute(stream: u64) |c| streams::identify(c, stream).map(drop);
     cudaStreamWaitEvent(stream: u64, event: u64, flags: u32) |c| streams::make_stream_wait(c, stream, event, flags);
     cudaEventCreate(out: u64) |c| streams::create_event(c, out, 0);
     cudaEventCreateWithFlags(out: u64, flags: u32) |c| streams::create_event(c, out, flags);
     cudaEventDestroy(event: u64) |c| streams::destroy_event(c, event);
-    cudaEventRecord(event: u64, stream: u64) |c| streams::record_event(c, event, stream);
-    cudaEventRecordWithFlags(event: u64, stream: u64) |c| streams::record_event(c, event, stream);
+    cudaEventRecord(event: u64, stream: u64) |c| streams::record_event(c, event, stream, 0);
+    cudaEventRecordWithFlags(event: u64, stream: u64, flags: u32) |c| streams::record_event(c, event, stream, flags);
     cudaEventSynchronize(event: u64) |c| streams::synchronize_event(c, event);
     cudaEventQuery(event: u64) |c| streams::query_event(c, event);
     cudaEventElapsedTime(out: u64, start: u64, stop: u64) |c| streams::elapsed_time(c, out, [start, stop]);
@@ -195,36 +198,43 @@ exports! {
     }
 
     fn cudaLaunchHostFunc(stream: u64, function: u64, data: u64) -> u32 {
-        queue_host_function("cudaLaunchHostFunc", stream, function, |status| (status == 0).then_some([data, 0, 0]))
+        queue_host_function("cudaLaunchHostFunc", stream, HostCall::plain(function, data))
     }
 
     fn cudaStreamAddCallback(stream: u64, function: u64, data: u64) -> u32 {
-        queue_host_function("cudaStreamAddCallback", stream, function, |status| Some([stream, status.into(), data]))
+        queue_host_function("cudaStreamAddCallback", stream, HostCall::callback(function, data, stream))
     }
 }
 
 per_thread_names!(cudaLaunchKernelExC cudaLaunchHostFunc cudaStreamAddCallback);
 
-/// `arguments` is given the stream's status, and gives nothing if the function is then left out.
-pub fn queue_host_function(
-    name: &'static str,
-    stream: u64,
-    function: u64,
-    arguments: impl FnOnce(u32) -> Option<[u64; 3]>,
-) -> u32 {
+pub fn queue_host_function(name: &'static str, stream: u64, function: HostCall) -> u32 {
     let mut queued = None;
-    let status = call(name, |c| streams::queue_host_function(c, stream, function != 0).map(|work| queued = Some(work)));
-    let Some(work) = queued else { return status };
+    let status = call(name, |c| streams::launch_host_function(c, stream, function).map(|work| queued = work));
+    if let Some(work) = queued {
+        run_host_function(work, function, None);
+    }
+    status
+}
+
+/// Starts one that has been queued, perhaps as a graph's `node`, and waits for it within reason.
+pub fn run_host_function(work: Queued, call: HostCall, node: Option<Running>) {
     let mut held = runtime();
     let Runtime { cuda, threads, .. } = &mut *held;
     let fault = cuda.errors.sticky_error().filter(|_| cuda.errors.has_struck_by(&work.after)).and_then(Code::of);
-    let Some([first, second, third]) = arguments(codes::number(fault.map_or(Ok(()), Err))) else { return status };
+    let [first, second, third] = match (call.stream_for_callback, fault) {
+        (Some(stream), _) => [stream, codes::number(fault.map_or(Ok(()), Err)).into(), call.data],
+        (None, None) => [call.data, 0, 0],
+        (None, Some(_)) => return,
+    };
     threads.begin_spawn(&cuda.order, &cuda.order.once_empty(work.ticket.stream));
     let run = move || {
         runtime().threads.own().cleared = Some(Vec::new());
+        runtime().graphs.running.extend(node.map(|node| (own_number(), node)));
         memory::deliver(&mut runtime());
         hooks::trace_accesses();
-        stack::call_as_outermost(first, second, third, function);
+        stack::call_as_outermost(first, second, third, call.function);
+        runtime().graphs.running.remove(&own_number());
         runtime().threads.own().cleared.take().unwrap_or_default()
     };
     let ticket = work.ticket;
@@ -244,7 +254,6 @@ pub fn queue_host_function(
             runtime().findings.lapse(why.into());
         }
     }
-    status
 }
 
 /// From a `cudaLaunchConfig_t`.

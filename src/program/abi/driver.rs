@@ -8,7 +8,9 @@ use crate::program::calls::allocations::{self, Destination};
 use crate::program::calls::contexts::{self, give_text};
 use crate::program::calls::copies::{self, DEFAULT_KIND, ON_DEVICE, TO_DEVICE, TO_HOST};
 use crate::program::calls::driver_modules::{self, Input, Options, module_of};
+use crate::program::calls::graphs::capture::{self, InfoOut};
 use crate::program::calls::kernels::Configuration;
+use crate::program::calls::streams::HostCall;
 use crate::program::calls::{Caller, driver_memory, queries, streams};
 use crate::program::checks::host_access::AccessKind;
 use crate::program::codes::{Code, Outcome};
@@ -16,7 +18,7 @@ use crate::program::driver::PRIMARY;
 use crate::program::driver_words;
 use crate::program::gpu::{NAME, PCI_BUS_ID};
 use crate::program::host::raw;
-use crate::rules::{Call, Space};
+use crate::rules::Space;
 
 /// As `api!` for the runtime. A row may have several names, and each call passes `$check` first.
 macro_rules! api {
@@ -77,7 +79,7 @@ api! {
     cuCtxSetCurrent(context: u64) |c| contexts::set_current(c, context);
     cuCtxGetCurrent(out: u64) |c| c.give(out, c.runtime.driver.current().unwrap_or(0));
     cuCtxGetDevice_v2(out: u64, context: u64) |c| contexts::resolve(c, context).map(drop).and_then(|()| c.give(out, 0_i32));
-    cuCtxSynchronize_v2(context: u64) |c| contexts::resolve(c, context).map(drop).and_then(|()| c.make(Call::DeviceSync).map(drop));
+    cuCtxSynchronize_v2(context: u64) |c| contexts::resolve(c, context).map(drop).and_then(|()| streams::synchronize_device(c));
     cuCtxGetApiVersion(context: u64, out: u64) |c| contexts::resolve(c, context).map(drop).and_then(|()| c.give(out, 3020_u32));
     cuCtxGetId(context: u64, out: u64) |c| {
         contexts::resolve(c, context)?;
@@ -164,17 +166,19 @@ api! {
 
     cuStreamDestroy / cuStreamDestroy_v2(stream: u64) |c| streams::destroy(c, stream);
     cuStreamSynchronize(stream: u64) |c| streams::synchronize(c, stream);
-    cuStreamSetAttribute(stream: u64) |c| streams::resolve(c, stream).map(drop);
+    cuStreamSetAttribute(stream: u64) |c| streams::identify(c, stream).map(drop);
     cuStreamQuery(stream: u64) |c| streams::query(c, stream);
-    cuStreamGetFlags(stream: u64, out: u64) |c| streams::properties(c, stream).and_then(|(flags, _)| c.give(out, flags));
-    cuStreamGetPriority(stream: u64, out: u64) |c| streams::properties(c, stream).and_then(|(_, it)| c.give(out, it));
-    cuStreamGetDevice / cuStreamIsCapturing(stream: u64, out: u64) |c| streams::resolve(c, stream).and_then(|_| c.give(out, 0_i32));
-    cuStreamGetCtx(stream: u64, out: u64) |c| streams::resolve(c, stream).and_then(|_| c.give(out, contexts::owner(c)));
+    cuStreamGetFlags(stream: u64, out: u64) |c| streams::flags(c, stream, out);
+    cuStreamGetPriority(stream: u64, out: u64) |c| streams::priority(c, stream, out);
+    cuStreamGetDevice(stream: u64, out: u64) |c| streams::identify(c, stream).and_then(|_| c.give(out, 0_i32));
+    cuStreamIsCapturing(stream: u64, status: u64) |c| capture::info(c, stream, InfoOut { status, ..InfoOut::default() });
+    cuStreamGetCtx(stream: u64, out: u64) |c| streams::identify(c, stream).and_then(|_| c.give(out, contexts::owner(c)));
     cuStreamGetCtx_v2(stream: u64, out: u64, green: u64)
-        |c| streams::resolve(c, stream).and_then(|_| c.give(out, contexts::owner(c))).and_then(|()| c.give_unless_null(green, 0_u64));
+        |c| streams::identify(c, stream).and_then(|_| c.give(out, contexts::owner(c))).and_then(|()| c.give_unless_null(green, 0_u64));
     cuStreamWaitEvent(stream: u64, event: u64, flags: u32) |c| streams::make_stream_wait(c, stream, event, flags);
     cuEventDestroy / cuEventDestroy_v2(event: u64) |c| streams::destroy_event(c, event);
-    cuEventRecord / cuEventRecordWithFlags(event: u64, stream: u64) |c| streams::record_event(c, event, stream);
+    cuEventRecord(event: u64, stream: u64) |c| streams::record_event(c, event, stream, 0);
+    cuEventRecordWithFlags(event: u64, stream: u64, flags: u32) |c| streams::record_event(c, event, stream, flags);
     cuEventSynchronize(event: u64) |c| streams::synchronize_event(c, event);
     cuEventQuery(event: u64) |c| streams::query_event(c, event);
     cuEventElapsedTime / cuEventElapsedTime_v2(out: u64, start: u64, stop: u64) |c| streams::elapsed_time(c, out, [start, stop]);
@@ -184,7 +188,7 @@ api! {
 api! {
     Caller::require_context;
 
-    cuCtxSynchronize() |c| c.make(Call::DeviceSync).map(drop);
+    cuCtxSynchronize() |c| streams::synchronize_device(c);
     cuCtxGetDevice / cuCtxGetCacheConfig(out: u64) |c| c.give(out, 0_i32);
     cuCtxGetSharedMemConfig(out: u64) |c| c.give(out, 1_i32);
     cuCtxSetCacheConfig / cuCtxSetSharedMemConfig / cuCtxResetPersistingL2Cache() |_c| Ok(());
@@ -246,11 +250,11 @@ exports! {
     }
 
     fn cuLaunchHostFunc(stream: u64, function: u64, data: u64) -> u32 {
-        queue_host_function("cuLaunchHostFunc", stream, function, |status| (status == 0).then_some([data, 0, 0]))
+        queue_host_function("cuLaunchHostFunc", stream, HostCall::plain(function, data))
     }
 
     fn cuStreamAddCallback(stream: u64, function: u64, data: u64) -> u32 {
-        queue_host_function("cuStreamAddCallback", stream, function, |status| Some([stream, status.into(), data]))
+        queue_host_function("cuStreamAddCallback", stream, HostCall::callback(function, data, stream))
     }
 
     fn cuOccupancyMaxPotentialBlockSize(grid: u64, block: u64, function: u64, varying: SharedBytesOf, fixed: u64, limit: i32) -> u32 {

@@ -5,6 +5,7 @@ mod atomics;
 mod cuda;
 mod driver;
 mod entry;
+mod graphs;
 mod hooks;
 mod host_functions;
 mod internal;

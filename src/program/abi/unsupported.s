@@ -28,12 +28,11 @@
     unsupported cudaArrayGetPlane, cudaArrayGetSparseProperties, cudaCreateChannelDesc, cudaCreateSurfaceObject
     unsupported cudaCreateTextureObject, cudaDestroyExternalMemory, cudaDestroyExternalSemaphore
     unsupported cudaDestroySurfaceObject, cudaDestroyTextureObject, cudaDeviceDisablePeerAccess
-    unsupported cudaDeviceFlushGPUDirectRDMAWrites, cudaDeviceGetByPCIBusId, cudaDeviceGetGraphMemAttribute
-    unsupported cudaDeviceGetHostAtomicCapabilities, cudaDeviceGetNvSciSyncAttributes
-    unsupported cudaDeviceGetP2PAtomicCapabilities, cudaDeviceGetP2PAttribute, cudaDeviceGetTexture1DLinearMaxWidth
-    unsupported cudaDeviceGraphMemTrim, cudaDeviceRegisterAsyncNotification, cudaDeviceSetGraphMemAttribute
-    unsupported cudaDeviceSetMemPool, cudaDeviceUnregisterAsyncNotification, cudaEGLStreamConsumerAcquireFrame
-    unsupported cudaEGLStreamConsumerConnect, cudaEGLStreamConsumerConnectWithFlags, cudaEGLStreamConsumerDisconnect
+    unsupported cudaDeviceFlushGPUDirectRDMAWrites, cudaDeviceGetByPCIBusId, cudaDeviceGetHostAtomicCapabilities
+    unsupported cudaDeviceGetNvSciSyncAttributes, cudaDeviceGetP2PAtomicCapabilities, cudaDeviceGetP2PAttribute
+    unsupported cudaDeviceGetTexture1DLinearMaxWidth, cudaDeviceRegisterAsyncNotification, cudaDeviceSetMemPool
+    unsupported cudaDeviceUnregisterAsyncNotification, cudaEGLStreamConsumerAcquireFrame, cudaEGLStreamConsumerConnect
+    unsupported cudaEGLStreamConsumerConnectWithFlags, cudaEGLStreamConsumerDisconnect
     unsupported cudaEGLStreamConsumerReleaseFrame, cudaEGLStreamProducerConnect, cudaEGLStreamProducerDisconnect
     unsupported cudaEGLStreamProducerPresentFrame, cudaEGLStreamProducerReturnFrame, cudaEventCreateFromEGLSync
     unsupported cudaExternalMemoryGetMappedBuffer, cudaExternalMemoryGetMappedMipmappedArray, cudaFreeArray
@@ -43,41 +42,20 @@
     unsupported cudaGetDriverEntryPoint, cudaGetDriverEntryPointByVersion, cudaGetExportTable, cudaGetFuncBySymbol
     unsupported cudaGetKernel, cudaGetMipmappedArrayLevel, cudaGetSurfaceObjectResourceDesc
     unsupported cudaGetTextureObjectResourceDesc, cudaGetTextureObjectResourceViewDesc, cudaGetTextureObjectTextureDesc
-    unsupported cudaGraphAddChildGraphNode, cudaGraphAddDependencies, cudaGraphAddEmptyNode, cudaGraphAddEventRecordNode
-    unsupported cudaGraphAddEventWaitNode, cudaGraphAddExternalSemaphoresSignalNode
-    unsupported cudaGraphAddExternalSemaphoresWaitNode, cudaGraphAddHostNode, cudaGraphAddKernelNode
-    unsupported cudaGraphAddMemAllocNode, cudaGraphAddMemFreeNode, cudaGraphAddMemcpyNode, cudaGraphAddMemcpyNode1D
-    unsupported cudaGraphAddMemcpyNodeFromSymbol, cudaGraphAddMemcpyNodeToSymbol, cudaGraphAddMemsetNode
-    unsupported cudaGraphAddNode, cudaGraphChildGraphNodeGetGraph, cudaGraphClone, cudaGraphConditionalHandleCreate
-    unsupported cudaGraphCreate, cudaGraphDebugDotPrint, cudaGraphDestroy, cudaGraphDestroyNode
-    unsupported cudaGraphEventRecordNodeGetEvent, cudaGraphEventRecordNodeSetEvent, cudaGraphEventWaitNodeGetEvent
-    unsupported cudaGraphEventWaitNodeSetEvent, cudaGraphExecChildGraphNodeSetParams, cudaGraphExecDestroy
-    unsupported cudaGraphExecEventRecordNodeSetEvent, cudaGraphExecEventWaitNodeSetEvent
+    unsupported cudaGraphAddExternalSemaphoresSignalNode, cudaGraphAddExternalSemaphoresWaitNode
+    unsupported cudaGraphConditionalHandleCreate, cudaGraphDebugDotPrint
     unsupported cudaGraphExecExternalSemaphoresSignalNodeSetParams, cudaGraphExecExternalSemaphoresWaitNodeSetParams
-    unsupported cudaGraphExecGetFlags, cudaGraphExecHostNodeSetParams, cudaGraphExecKernelNodeSetParams
-    unsupported cudaGraphExecMemcpyNodeSetParams, cudaGraphExecMemcpyNodeSetParams1D
-    unsupported cudaGraphExecMemcpyNodeSetParamsFromSymbol, cudaGraphExecMemcpyNodeSetParamsToSymbol
-    unsupported cudaGraphExecMemsetNodeSetParams, cudaGraphExecNodeSetParams, cudaGraphExecUpdate
     unsupported cudaGraphExternalSemaphoresSignalNodeGetParams, cudaGraphExternalSemaphoresSignalNodeSetParams
     unsupported cudaGraphExternalSemaphoresWaitNodeGetParams, cudaGraphExternalSemaphoresWaitNodeSetParams
-    unsupported cudaGraphGetEdges, cudaGraphGetNodes, cudaGraphGetRootNodes, cudaGraphHostNodeGetParams
-    unsupported cudaGraphHostNodeSetParams, cudaGraphInstantiate, cudaGraphInstantiateWithFlags
-    unsupported cudaGraphInstantiateWithParams, cudaGraphKernelNodeCopyAttributes, cudaGraphKernelNodeGetAttribute
-    unsupported cudaGraphKernelNodeGetParams, cudaGraphKernelNodeSetAttribute, cudaGraphKernelNodeSetParams
-    unsupported cudaGraphLaunch, cudaGraphMemAllocNodeGetParams, cudaGraphMemFreeNodeGetParams
-    unsupported cudaGraphMemcpyNodeGetParams, cudaGraphMemcpyNodeSetParams, cudaGraphMemcpyNodeSetParams1D
-    unsupported cudaGraphMemcpyNodeSetParamsFromSymbol, cudaGraphMemcpyNodeSetParamsToSymbol
-    unsupported cudaGraphMemsetNodeGetParams, cudaGraphMemsetNodeSetParams, cudaGraphNodeFindInClone
-    unsupported cudaGraphNodeGetDependencies, cudaGraphNodeGetDependentNodes, cudaGraphNodeGetEnabled
-    unsupported cudaGraphNodeGetType, cudaGraphNodeSetEnabled, cudaGraphNodeSetParams, cudaGraphReleaseUserObject
-    unsupported cudaGraphRemoveDependencies, cudaGraphRetainUserObject, cudaGraphUpload, cudaGraphicsEGLRegisterImage
-    unsupported cudaGraphicsGLRegisterBuffer, cudaGraphicsGLRegisterImage, cudaGraphicsMapResources
-    unsupported cudaGraphicsResourceGetMappedEglFrame, cudaGraphicsResourceGetMappedMipmappedArray
-    unsupported cudaGraphicsResourceGetMappedPointer, cudaGraphicsResourceSetMapFlags
-    unsupported cudaGraphicsSubResourceGetMappedArray, cudaGraphicsUnmapResources, cudaGraphicsUnregisterResource
-    unsupported cudaGraphicsVDPAURegisterOutputSurface, cudaGraphicsVDPAURegisterVideoSurface, cudaHostGetFlags
-    unsupported cudaImportExternalMemory, cudaImportExternalSemaphore, cudaIpcCloseMemHandle, cudaIpcGetEventHandle
-    unsupported cudaIpcGetMemHandle, cudaIpcOpenEventHandle, cudaIpcOpenMemHandle, cudaKernelSetAttributeForDevice
+    unsupported cudaGraphKernelNodeCopyAttributes, cudaGraphKernelNodeGetAttribute, cudaGraphReleaseUserObject
+    unsupported cudaGraphRetainUserObject, cudaGraphicsEGLRegisterImage, cudaGraphicsGLRegisterBuffer
+    unsupported cudaGraphicsGLRegisterImage, cudaGraphicsMapResources, cudaGraphicsResourceGetMappedEglFrame
+    unsupported cudaGraphicsResourceGetMappedMipmappedArray, cudaGraphicsResourceGetMappedPointer
+    unsupported cudaGraphicsResourceSetMapFlags, cudaGraphicsSubResourceGetMappedArray, cudaGraphicsUnmapResources
+    unsupported cudaGraphicsUnregisterResource, cudaGraphicsVDPAURegisterOutputSurface
+    unsupported cudaGraphicsVDPAURegisterVideoSurface, cudaHostGetFlags, cudaImportExternalMemory
+    unsupported cudaImportExternalSemaphore, cudaIpcCloseMemHandle, cudaIpcGetEventHandle, cudaIpcGetMemHandle
+    unsupported cudaIpcOpenEventHandle, cudaIpcOpenMemHandle, cudaKernelSetAttributeForDevice
     unsupported cudaLaunchCooperativeKernelMultiDevice, cudaLibraryEnumerateKernels, cudaLibraryGetGlobal
     unsupported cudaLibraryGetKernel, cudaLibraryGetKernelCount, cudaLibraryGetManaged, cudaLibraryGetUnifiedFunction
     unsupported cudaLibraryLoadData, cudaLibraryLoadFromFile, cudaLibraryUnload, cudaLogsCurrent, cudaLogsDumpToFile
@@ -94,10 +72,8 @@
     unsupported cudaMipmappedArrayGetMemoryRequirements, cudaMipmappedArrayGetSparseProperties
     unsupported cudaOccupancyAvailableDynamicSMemPerBlock, cudaOccupancyMaxActiveClusters
     unsupported cudaOccupancyMaxPotentialClusterSize, cudaSetDoubleForDevice, cudaSetDoubleForHost, cudaSetValidDevices
-    unsupported cudaSignalExternalSemaphoresAsync, cudaSignalExternalSemaphoresAsync_v2, cudaStreamBeginCapture
-    unsupported cudaStreamBeginCaptureToGraph, cudaStreamCopyAttributes, cudaStreamEndCapture, cudaStreamGetAttribute
-    unsupported cudaStreamGetCaptureInfo, cudaStreamGetCaptureInfo_v2, cudaStreamGetId
-    unsupported cudaStreamUpdateCaptureDependencies, cudaThreadExchangeStreamCaptureMode, cudaThreadGetCacheConfig
-    unsupported cudaThreadGetLimit, cudaThreadSetCacheConfig, cudaThreadSetLimit, cudaUserObjectCreate
-    unsupported cudaUserObjectRelease, cudaUserObjectRetain, cudaVDPAUGetDevice, cudaVDPAUSetVDPAUDevice
-    unsupported cudaWaitExternalSemaphoresAsync, cudaWaitExternalSemaphoresAsync_v2
+    unsupported cudaSignalExternalSemaphoresAsync, cudaSignalExternalSemaphoresAsync_v2, cudaStreamCopyAttributes
+    unsupported cudaStreamGetAttribute, cudaStreamGetId, cudaThreadGetCacheConfig, cudaThreadGetLimit
+    unsupported cudaThreadSetCacheConfig, cudaThreadSetLimit, cudaUserObjectCreate, cudaUserObjectRelease
+    unsupported cudaUserObjectRetain, cudaVDPAUGetDevice, cudaVDPAUSetVDPAUDevice, cudaWaitExternalSemaphoresAsync
+    unsupported cudaWaitExternalSemaphoresAsync_v2

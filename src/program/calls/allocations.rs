@@ -1,15 +1,20 @@
 //! Allocating, freeing and registering memory, and resetting the device. Hints about managed memory move nothing here,
 //! but are checked as the driver checks them.
+//!
+//! A graph's memory is allocated once, with no contents, as its node is added. Each launch then brings it to life.
 
 use super::call::Caller;
 use super::{modules, streams};
 use crate::device::{Cause, Contents};
 use crate::emulator::{self, skip_host_windows};
+use crate::explain::graphs::{InGraph, Need};
 use crate::explain::{AllocationName, InProgram};
+use crate::program::call_site::CallSite;
 use crate::program::checks::host_access::AccessKind;
-use crate::program::checks::{blame, memory, places, pointers, report};
+use crate::program::checks::{blame, graphs, memory, places, pointers, report};
 use crate::program::codes::{Code, Outcome};
 use crate::program::findings::Stopped;
+use crate::program::graphs::{Handle, Work};
 use crate::program::host::{raw, shadow};
 use crate::program::source::{element_in, pointer_text};
 use crate::program::state::Runtime;
@@ -64,16 +69,58 @@ pub fn malloc_3d(caller: &mut Caller, out: u64, [width, height, depth]: [u64; 3]
 
 pub fn malloc_in_stream_order(caller: &mut Caller, out: u64, bytes: u64, stream: u64) -> Outcome {
     caller.sets_pointer = Some(out).filter(|&out| out != 0);
-    let stream = streams::resolve(caller, stream)?;
-    if let Some(id) = allocate(caller, out, Space::Device, bytes)? {
+    let (stream, is_captured) = streams::for_work(caller, stream)?;
+    if is_captured {
+        if let Some(id) = reserve_for_graph(caller, out, bytes)? {
+            caller.capture(stream, Work::Allocate(id));
+        }
+    } else if let Some(id) = allocate(caller, out, Space::Device, bytes)? {
         caller.runtime.record(id).is_from_pool = true;
-        caller.runtime.record(id).allocated_by = caller.make(Call::Mark(stream))?.map(|queued| queued.ticket);
+        caller.runtime.record(id).allocated_by = Some(caller.mark(stream).ticket);
     }
     Ok(())
 }
 
+/// Gives an allocation node its address.
+pub fn reserve_for_graph(caller: &mut Caller, out: u64, bytes: u64) -> Outcome<Option<AllocationId>> {
+    let Some(id) = add_allocation(caller, out, Space::Device, bytes)? else { return Ok(None) };
+    let runtime = &mut *caller.runtime;
+    runtime.record(id).is_from_pool = true;
+    let first_later = runtime.cuda.allocations.next_id();
+    runtime.cuda.allocations[id].life = Life::Freed { at: caller.call_site.at, first_later };
+    release(runtime, id);
+    Ok(Some(id))
+}
+
+/// Runs an allocation node.
+pub fn bring_to_life(caller: &mut Caller, id: AllocationId, lane: StreamId) {
+    let (ticket, Caller { runtime, call_site, .. }) = (caller.mark(lane).ticket, caller);
+    let bytes = runtime.cuda.allocations[id].bytes as u64;
+    runtime.cuda.allocations[id].life = Life::Live;
+    runtime.device.memory.add(id, fresh_contents(call_site, id, bytes));
+    runtime.record(id).allocated_by = Some(ticket);
+    runtime.memory.device_bytes += bytes;
+    runtime.graphs.footprint.add(bytes);
+    runtime.graphs.memory.entry(id).and_modify(|memory| memory.has_been_live = true);
+}
+
+fn fresh_contents(call_site: &CallSite, id: AllocationId, bytes: u64) -> Contents {
+    match call_site.is_in_library {
+        true => Contents::filled(bytes as usize, 0),
+        false => Contents::undefined(bytes as usize, Cause::Unwritten(id)),
+    }
+}
+
 /// `None` for no bytes, which succeeds and gives null.
 fn allocate(caller: &mut Caller, out: u64, space: Space, bytes: u64) -> Outcome<Option<AllocationId>> {
+    if bytes > 0 {
+        caller.sets_pointer = Some(out).filter(|&out| out != 0);
+        caller.require_no_capture()?;
+    }
+    add_allocation(caller, out, space, bytes)
+}
+
+fn add_allocation(caller: &mut Caller, out: u64, space: Space, bytes: u64) -> Outcome<Option<AllocationId>> {
     caller.check_out(out, 8, AccessKind::Allocating)?;
     caller.sets_pointer = Some(out);
     let free_bytes = caller.runtime.gpu.memory_bytes.saturating_sub(caller.runtime.memory.device_bytes);
@@ -96,11 +143,7 @@ fn allocate(caller: &mut Caller, out: u64, space: Space, bytes: u64) -> Outcome<
             skip_host_windows(&mut runtime.cuda.allocations, call_site.at);
             let id = rules::allocate(&mut runtime.cuda, call_site.at, space, bytes, false, &mut Effect::default());
             runtime.names.name_allocation(id, name);
-            let contents = match call_site.is_in_library {
-                true => Contents::filled(bytes as usize, 0),
-                false => Contents::undefined(bytes as usize, Cause::Unwritten(id)),
-            };
-            runtime.device.memory.add(id, contents);
+            runtime.device.memory.add(id, fresh_contents(call_site, id, bytes));
             id
         }
         _ => memory::map_on_host(
@@ -138,6 +181,7 @@ fn name_for(caller: &Caller, out: u64) -> AllocationName {
 
 pub fn free(caller: &mut Caller, address: u64, deallocator: Space) -> Outcome {
     let pointer = freed_pointer(caller, address, deallocator)?;
+    caller.require_no_capture()?;
     let was_live = live(caller.runtime, pointer);
     if let Some(id) = was_live.filter(|&id| caller.runtime.record(id).allocated_by.is_some()) {
         let host = caller.runtime.cuda.order.before(StreamId::DEFAULT);
@@ -151,7 +195,33 @@ pub fn free(caller: &mut Caller, address: u64, deallocator: Space) -> Outcome {
 }
 
 pub fn free_in_stream_order(caller: &mut Caller, address: u64, stream: u64) -> Outcome {
-    let (stream, pointer) = (streams::resolve(caller, stream)?, freed_pointer(caller, address, Space::Device)?);
+    let (stream, _) = streams::for_work(caller, stream)?;
+    let pointer = freed_pointer(caller, address, Space::Device)?;
+    match caller.runtime.graphs.captures.of(stream).map(|capture| capture.graph) {
+        Some(_) if address == 0 => Ok(()),
+        Some(graph) => free_node(caller, graph, pointer).map(|work| caller.capture(stream, work)),
+        None => caller.require_no_capture().and_then(|()| free_on(caller, pointer, stream)),
+    }
+}
+
+/// The work of a node of `graph` that frees the pointer.
+pub fn free_node(caller: &mut Caller, graph: Handle, pointer: Pointer) -> Outcome<Work> {
+    let allocation = pointer.place.allocation().filter(|_| pointer.place.offset == 0);
+    caller.require(allocation.is_some(), Code::InvalidValue, "its pointer is not the start of an allocation")?;
+    let allocation = allocation.ok_or(Code::InvalidValue)?;
+    let mistake = match caller.runtime.graphs.memory.get(&allocation) {
+        None => InGraph::FreeOfOtherMemory(allocation),
+        // Several graphs may free it, unless the one that allocates it does.
+        Some(memory) => match memory.freed_by.iter().find(|(by, _)| [graph, memory.graph].contains(by)) {
+            Some(&(_, first_at)) => InGraph::SecondFreeNode { allocation, first_at },
+            None => return Ok(Work::Free(allocation)),
+        },
+    };
+    report::in_graph(caller.runtime, caller.call_site.at, &mistake);
+    Err(Code::InvalidValue)
+}
+
+pub fn free_on(caller: &mut Caller, pointer: Pointer, stream: StreamId) -> Outcome {
     let was_live = live(caller.runtime, pointer);
     if let Some(id) = was_live {
         let after = caller.runtime.cuda.order.before(stream);
@@ -167,6 +237,7 @@ pub fn free_in_stream_order(caller: &mut Caller, address: u64, stream: u64) -> O
 /// Ends what a context owns, as on an H100: allocations but those from a pool, registrations, streams, events and
 /// limits. The last error and kernels' attributes stay.
 pub fn reset(caller: &mut Caller) -> Outcome {
+    caller.runtime.graphs.captures.active.clear();
     caller.make(Call::DeviceSync)?;
     memory::deliver(caller.runtime);
     pointers::report_leaks(caller.runtime, &caller.call_site);
@@ -197,6 +268,7 @@ pub fn reset(caller: &mut Caller) -> Outcome {
 pub fn register(caller: &mut Caller, address: u64, bytes: u64, flags: u32) -> Outcome {
     caller.require(flags & !REGISTER_FLAGS == 0, Code::InvalidValue, "its flags are not those of cudaHostRegister")?;
     caller.require(bytes > 0, Code::InvalidValue, "its size is zero")?;
+    caller.require_no_capture()?;
     let mut pointer = caller.pointer(0, address);
     if pointer.place.allocation().is_some_and(|id| caller.runtime.is_elsewhere(id)) {
         caller.require(raw::is_mapped(address) && bytes < 1 << 40, Code::InvalidValue, "there is no such memory")?;
@@ -216,6 +288,7 @@ pub fn register(caller: &mut Caller, address: u64, bytes: u64, flags: u32) -> Ou
 }
 
 pub fn unregister(caller: &mut Caller, address: u64) -> Outcome {
+    caller.require_no_capture()?;
     let pointer = caller.pointer(0, address);
     caller.make(Call::Unregister(pointer))?;
     memory::deliver(caller.runtime);
@@ -259,8 +332,13 @@ fn live(runtime: &Runtime, pointer: Pointer) -> Option<AllocationId> {
 
 fn check_users(caller: &mut Caller, allocation: AllocationId, after: &Clock) {
     let late = caller.runtime.cuda.pending.users(allocation).map(|(user, _)| user).find(|&user| !after.has_seen(user));
+    let (at, runtime) = (caller.call_site.at, &mut *caller.runtime);
     if let Some(user) = late {
-        report::in_program(caller.runtime, caller.call_site.at, &InProgram::FreedOutOfOrder { allocation, user });
+        if !graphs::blame_missing_dependency(runtime, at, user, Need::Freed(allocation)) {
+            report::in_program(runtime, at, &InProgram::FreedOutOfOrder { allocation, user });
+        }
+    } else if let Some(made) = runtime.record(allocation).allocated_by.filter(|&made| !after.has_seen(made)) {
+        graphs::blame_missing_dependency(runtime, at, made, Need::Allocated(allocation));
     }
 }
 
@@ -274,6 +352,9 @@ fn release(runtime: &mut Runtime, id: AllocationId) {
         runtime.device.memory.release(bytes as u64);
     }
     runtime.device.memory.remove(id);
+    if runtime.graphs.memory.contains_key(&id) {
+        runtime.graphs.footprint.live_bytes -= bytes as u64;
+    }
     runtime.memory.device_bytes -= if matches!(space, Space::Device | Space::Managed) { bytes as u64 } else { 0 };
 }
 

@@ -7,19 +7,21 @@ use bytemuck::Pod;
 
 use crate::array::{DType, Scalar};
 use crate::device::Cause;
+use crate::explain::graphs::Breach;
 use crate::explain::{Certainty, FindingKind, InProgram, MemoryState, ValueState, target_of};
 use crate::program::call_site::CallSite;
 use crate::program::checks::host_access::{self, AccessKind};
-use crate::program::checks::{blame, memory, places, pointers, report};
+use crate::program::checks::{blame, graphs, memory, places, pointers, report};
 use crate::program::codes::{self, Code, Outcome, require};
-use crate::program::findings::{CallRow, Line, thread_time};
+use crate::program::findings::{CallRow, Line, Stopped, thread_time};
+use crate::program::graphs::{Recording, Task, Work};
 use crate::program::host::stack::{self, Frame};
 use crate::program::host::{machine_code, raw};
 use crate::program::source::{sole_arguments, variables_in};
 use crate::program::state::{LastError, LastWork, Runtime};
 use crate::program::threads::own_number;
 use crate::program::{driver, driver_words};
-use crate::rules::{AllocationId, Call, Effect, Intent, Place, Pointer, Queued, Site, Type};
+use crate::rules::{AllocationId, Call, Effect, Intent, Place, Pointer, Queued, Site, StreamId, Type};
 use crate::toolchain::symbols;
 
 /// Far less than the time that a program must pause for, to expect its work to be over.
@@ -44,6 +46,8 @@ pub struct Caller<'a> {
     pub targets: Vec<AllocationId>,
     /// The address of the pointer that it sets, if it does.
     pub sets_pointer: Option<u64>,
+    /// If this is set, its commands are kept here for a graph's node, and not run.
+    pub recording: Option<Recording>,
 }
 
 impl<'a> Caller<'a> {
@@ -65,6 +69,7 @@ impl<'a> Caller<'a> {
             has_per_thread_stream: false,
             targets: Vec::new(),
             sets_pointer: None,
+            recording: None,
         };
         if !caller.call_site.is_in_library {
             caller.find_arguments(function, first);
@@ -142,6 +147,34 @@ impl<'a> Caller<'a> {
         })
     }
 
+    /// Fails, and breaks those captures, unless there are none.
+    pub fn breach(&mut self, captures: &[u64], why: Breach, code: Code) -> Outcome {
+        if captures.is_empty() {
+            return Ok(());
+        }
+        graphs::break_captures(self.runtime, &self.call_site, captures, why);
+        Err(code)
+    }
+
+    /// For a call that CUDA counts as potentially unsafe during a capture, since it acts at once.
+    pub fn require_no_capture(&mut self) -> Outcome {
+        let captures = &self.runtime.graphs.captures;
+        let forbidding = captures.forbidding(own_number());
+        let is_of_other_thread = forbidding.iter().all(|number| captures.active[number].thread != own_number());
+        self.breach(&forbidding, Breach::Unsafe { is_of_other_thread }, Code::StreamCaptureUnsupported)
+    }
+
+    /// Adds a node to the capture that the stream takes part in.
+    pub fn capture(&mut self, stream: StreamId, work: Work) {
+        self.runtime.graphs.capture_node(stream, Task::new(work, &self.call_site, true));
+    }
+
+    /// Ends the run, for a form of the call that gpumem lacks.
+    pub fn unsupported(&mut self, what: &str) -> ! {
+        let why = format!("{} is given {what}, which is not supported", self.call_site.callee);
+        report::stop(self.runtime, Stopped::Unchecked, self.call_site.at, &why)
+    }
+
     pub fn is_of_driver(&self) -> bool {
         driver::is_of_driver(self.call_site.callee)
     }
@@ -173,6 +206,11 @@ impl<'a> Caller<'a> {
         queued
     }
 
+    /// Queues work that touches nothing.
+    pub fn mark(&mut self, stream: StreamId) -> Queued {
+        self.apply(Call::Mark(stream), &mut Effect::default()).expect("a mark is queued")
+    }
+
     /// Called at its end, since the time that emulating took is none of the program's.
     pub fn note_work_queued(&mut self) {
         let (queued, last) = (Instant::now(), &mut self.runtime.queues.last_work);
@@ -202,6 +240,12 @@ pub fn in_context(caller: &mut Caller, function: impl FnOnce(&mut Caller) -> Out
         .and_then(|()| caller.require(is_initialized, Code::InitializationError, "cuInit has not been called"))
         .and_then(|()| sticky_error(caller).map_or_else(|| function(caller), Err))
         .map_err(|code| if is_of_driver { driver_words::code(code) } else { code });
+    if let Some(recording @ Recording { stream: Some(stream), .. }) = caller.recording.take()
+        && outcome.is_ok()
+        && !recording.commands.is_empty()
+    {
+        caller.capture(stream, Work::Commands(recording));
+    }
     note_use_of_context(caller);
     if caller.has_queued || caller.sets_pointer.is_some() {
         note_what_goes_unseen(caller);

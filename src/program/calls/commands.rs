@@ -1,5 +1,5 @@
 //! Runs a command on its stream, there and then: checks it, orders it against other work, and moves its bytes.
-//! It does not know which function of the runtime made the command.
+//! It does not know which function of the runtime made the command. One that is for a graph's node is kept instead.
 
 use std::sync::atomic::Ordering;
 
@@ -24,13 +24,36 @@ const MAX_OUTPUT_BYTES: usize = 256 << 20;
 
 pub fn run(caller: &mut Caller, command: &Command) -> Outcome {
     let outcome = match command {
-        Command::Copy(Memcpy { to, .. }) | Command::Fill(Memset { to, .. }) if to.is_empty() => Ok(()),
+        Command::Copy(Memcpy { to, .. }) | Command::Fill(Memset { to, .. }, _) if to.is_empty() => Ok(()),
+        _ if caller.recording.is_some() => record(caller, command),
         Command::Copy(memcpy) => copy(caller, memcpy),
-        Command::Fill(memset) => fill(caller, memset, &[memset.value as u8]),
+        Command::Fill(memset, bytes) => fill(caller, memset, &memset.value.to_le_bytes()[..*bytes as usize]),
         Command::Launch(kernel) => launch(caller, kernel),
     };
     stop_after_loss(caller.runtime, caller.call_site.at);
     outcome
+}
+
+/// Checks what the driver checks as it makes a node. That leaves out a captured fill, and all that a kernel does.
+fn record(caller: &mut Caller, command: &Command) -> Outcome {
+    let ends = Vec::from_iter(command.ends().iter().filter_map(|end| end.start.place.allocation()));
+    // A graph's own memory is not live until it is launched.
+    let has_all_memory = !ends.iter().any(|id| caller.runtime.graphs.memory.contains_key(id));
+    let is_by_hand = caller.recording.as_ref().is_some_and(|it| it.stream.is_none());
+    match command {
+        Command::Copy(memcpy) if has_all_memory => check_copy(caller, memcpy)?,
+        Command::Fill(memset, _) if has_all_memory && is_by_hand => check_fill(caller, memset)?,
+        _ => {}
+    }
+    let Caller { runtime, call_site, written, recording, .. } = caller;
+    let recording = recording.get_or_insert_default();
+    for id in ends {
+        let variable = runtime.record(id).address.and_then(|start| call_site.variable_at(&runtime.debug, start));
+        recording.locals.extend(variable.and_then(|it| it.frame).map(|frame| (id, frame.base)));
+    }
+    recording.commands.push(command.clone());
+    recording.written.clone_from(written);
+    Ok(())
 }
 
 fn stop_after_loss(runtime: &mut Runtime, at: Site) {
@@ -120,16 +143,21 @@ fn check_copy(caller: &mut Caller, &Memcpy { first_row, to, from }: &Memcpy) -> 
     Ok(())
 }
 
-/// Repeats `pattern` along each row, which is not empty.
-pub fn fill(caller: &mut Caller, memset: &Memset, pattern: &[u8]) -> Outcome {
-    let (to, stream, at) = (memset.to, memset.stream(), caller.call_site.at);
-    let mut effect = Effect::default();
+fn check_fill(caller: &mut Caller, memset: &Memset) -> Outcome {
+    let (to, mut effect) = (memset.to, Effect::default());
     memset.call(to.span()).check(&caller.runtime.cuda, &mut effect);
     caller.judge(&effect)?;
     caller.require(to.start.place.allocation().is_some(), Code::InvalidValue, "there is no memory at that address")?;
     if to.span() > caller.runtime.job.memory_bytes {
-        report::out_of_room(caller.runtime, at, &format!("it sets {}", Bytes(to.span())));
+        report::out_of_room(caller.runtime, caller.call_site.at, &format!("it sets {}", Bytes(to.span())));
     }
+    Ok(())
+}
+
+/// Repeats `pattern` along each row, which is not empty.
+fn fill(caller: &mut Caller, memset: &Memset, pattern: &[u8]) -> Outcome {
+    check_fill(caller, memset)?;
+    let (to, stream, at) = (memset.to, memset.stream(), caller.call_site.at);
     let (after, mut overwrite) = (caller.runtime.cuda.order.before(stream), None);
     for store in memset.stores() {
         order::check(caller.runtime, at, &store, None, &after, Some(stream));
@@ -148,7 +176,7 @@ pub fn fill(caller: &mut Caller, memset: &Memset, pattern: &[u8]) -> Outcome {
             );
         }
     }
-    let work = caller.apply(memset.call(to.width), &mut effect).expect("a memset is queued");
+    let work = caller.apply(memset.call(to.width), &mut Effect::default()).expect("a memset is queued");
     let Caller { runtime, call_site, .. } = caller;
     order::note_use(runtime, &work, to.start.place.allocation(), overwrite);
     if !runtime.cuda.errors.has_struck_by(&work.after) {

@@ -10,7 +10,7 @@ use crate::explain::{InProgram, OVERFLOWED_BYTES};
 use crate::program::checks::{lints, places, report};
 use crate::program::codes::{Code, Outcome};
 use crate::program::host::raw;
-use crate::rules::{Direction, Place, Pointer, Space, Transfer};
+use crate::rules::{Direction, Place, Pointer, Space, StreamId, Transfer};
 
 /// The values of `cudaMemcpyKind`.
 pub const TO_DEVICE: u32 = 1;
@@ -66,14 +66,6 @@ pub fn memset(caller: &mut Caller, to: u64, value: i32, bytes: u64, stream: Opti
     let memset = fill(caller, Rows::one(to, bytes), value, 1, stream)?;
     if bytes == 0 {
         lints::swapped_memset(caller.runtime, &caller.call_site, &memset);
-    } else if !caller.call_site.is_in_library {
-        lints::memset_is_bytewise(caller.runtime, &caller.call_site, &memset);
-        lints::short_copy(
-            caller.runtime,
-            &caller.call_site,
-            SizedInBytes { to, from: None, bytes },
-            caller.written.get(2),
-        );
     }
     Ok(())
 }
@@ -105,6 +97,8 @@ pub fn memset_elements(
     if height > 1 {
         check_pitch(caller, to, Code::InvalidValue)?;
     }
+    // One row may be given any pitch, but with none it would be taken for a plain memset.
+    let to = Rows { pitch: to.pitch.max(to.width), ..to };
     fill(caller, to, value, element_bytes, stream).map(drop)
 }
 
@@ -124,7 +118,11 @@ pub fn volume(caller: &mut Caller, parameters: u64, stream: Option<u64>) -> Outc
     (0..slices).try_for_each(|index| {
         let ([to, to_pitch], [from, from_pitch]) = (slice(to, index), slice(from, index));
         pitched(caller, [to, to_pitch, from, from_pitch], [width, height], kind as u32, stream)
-    })
+    })?;
+    if let Some(recording) = &mut caller.recording {
+        recording.volume = Some(raw::read(parameters));
+    }
+    Ok(())
 }
 
 pub fn memset_volume(
@@ -166,33 +164,52 @@ fn check_pitch(caller: &mut Caller, Rows { start: pointer, pitch, width, height 
 }
 
 fn linear(caller: &mut Caller, to: Pointer, from: Pointer, bytes: u64, kind: u32, stream: Option<u64>) -> Outcome {
+    copy(caller, Rows::one(to, bytes), Rows::one(from, bytes), kind, stream)
+}
+
+/// Runs a command, and then holds a plain copy or memset against the sizes and types of its arrays.
+pub fn run_and_lint(caller: &mut Caller, command: &Command) -> Outcome {
     let mistakes = caller.runtime.findings.mistakes;
-    copy(caller, Rows::one(to, bytes), Rows::one(from, bytes), kind, stream)?;
-    if caller.runtime.findings.mistakes == mistakes && !caller.call_site.is_in_library && bytes > 0 {
-        lints::copy_between_types(caller.runtime, &caller.call_site, [to, from], bytes, &caller.written);
-        let call = SizedInBytes { to, from: Some(from), bytes };
-        lints::short_copy(caller.runtime, &caller.call_site, call, caller.written.get(2));
-    }
+    commands::run(caller, command)?;
+    let Caller { runtime, call_site, written, recording, .. } = caller;
+    let call = match *command {
+        _ if call_site.is_in_library || recording.is_some() => return Ok(()),
+        Command::Copy(Memcpy { to, from, .. }) if to.is_plain() && runtime.findings.mistakes == mistakes => {
+            lints::copy_between_types(runtime, call_site, [to.start, from.start], to.width, written);
+            SizedInBytes { to: to.start, from: Some(from.start), bytes: to.width }
+        }
+        Command::Fill(memset, 1) if memset.to.is_plain() => {
+            lints::memset_is_bytewise(runtime, call_site, &memset);
+            SizedInBytes { to: memset.to.start, from: None, bytes: memset.to.width }
+        }
+        _ => return Ok(()),
+    };
+    lints::short_copy(runtime, call_site, call, written.get(2));
     Ok(())
 }
 
 fn copy(caller: &mut Caller, to: Rows, from: Rows, kind: u32, stream: Option<u64>) -> Outcome {
     caller.targets.extend(to.start.place.allocation());
-    let (is_async, stream) = (stream.is_some(), streams::resolve(caller, stream.unwrap_or(0))?);
+    let is_async = stream.is_some();
+    let stream = match stream {
+        _ if to.is_empty() && caller.recording.is_none() => streams::identify(caller, stream.unwrap_or(0))?,
+        Some(handle) => streams::for_commands(caller, handle)?,
+        None => streams::resolve(caller, 0)?,
+    };
     let direction = direction(caller, to.start.place, from.start.place, kind)?;
     let first_row = Transfer { to: to.start, from: from.start, bytes: to.width, direction, stream, is_async };
-    commands::run(caller, &Command::Copy(Memcpy { first_row, to, from }))
+    run_and_lint(caller, &Command::Copy(Memcpy { first_row, to, from }))
 }
 
 fn fill(caller: &mut Caller, to: Rows, value: i32, element_bytes: u64, stream: Option<u64>) -> Outcome<Memset> {
     caller.targets.extend(to.start.place.allocation());
     let stream = stream.or(caller.has_per_thread_stream.then_some(0));
-    let stream = stream.map(|handle| streams::resolve(caller, handle)).transpose()?;
-    let memset = Memset { to, value: value.into(), stream };
-    if element_bytes > 1 && !to.is_empty() {
-        return commands::fill(caller, &memset, &value.to_le_bytes()[..element_bytes as usize]).map(|()| memset);
+    let stream = stream.map(|handle| streams::for_commands(caller, handle)).transpose()?;
+    if stream.is_none() && !to.is_empty() {
+        streams::require_usable(caller, StreamId::DEFAULT)?;
     }
-    commands::run(caller, &Command::Fill(memset)).map(|()| memset)
+    let memset = Memset { to, value: value.into(), stream };
+    run_and_lint(caller, &Command::Fill(memset, element_bytes)).map(|()| memset)
 }
 
 /// Pinned memory has an address on the device too, so either side is right for it, unless the other end is wrong.

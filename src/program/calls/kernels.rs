@@ -28,11 +28,19 @@ pub struct Configuration {
 pub fn launch(caller: &mut Caller, stub: u64, configuration: Configuration, arguments: u64) -> Outcome {
     let (kernel, program) = find_kernel(caller, stub)?;
     caller.kernel = Some(kernel.name.clone());
+    let has_parameters = program.parameters(&kernel.symbol).is_some_and(|all| !all.is_empty());
+    caller.require(arguments != 0 || !has_parameters, Code::InvalidValue, "its array of arguments is null")?;
     let (arguments, pointers) = read_arguments(caller, &program, &kernel, arguments);
-    let launchable = streams::resolve(caller, configuration.stream)
+    let launchable = streams::for_commands(caller, configuration.stream)
         .and_then(|stream| Ok((stream, check_shape(caller, stub, &kernel, &program, configuration)?)));
-    let (stream, shape) =
-        launchable.inspect_err(|_| caller.targets = kernel::within_reach(caller.runtime, &program, &pointers))?;
+    let (stream, shape) = launchable.inspect_err(|_| {
+        caller.targets = kernel::within_reach(caller.runtime, &program, &pointers);
+        // A launch that is refused breaks its capture.
+        let captured = caller.recording.as_ref().and_then(|it| it.stream);
+        if let Some(capture) = captured.and_then(|stream| caller.runtime.graphs.captures.of(stream)) {
+            capture.is_broken = true;
+        }
+    })?;
     let (Kernel { name, symbol, resources, is_of_library, .. }, is_cooperative) =
         (kernel, configuration.is_cooperative);
     let stack_bytes = resources.map(|it| it.stack_bytes);

@@ -7,6 +7,7 @@ pub mod contexts;
 pub mod copies;
 pub mod driver_memory;
 pub mod driver_modules;
+pub mod graphs;
 pub mod kernels;
 pub mod libraries;
 pub mod modules;

@@ -147,6 +147,7 @@ pub fn limit(caller: &mut Caller, which: u32) -> Outcome<u64> {
 
 pub fn set_limit(caller: &mut Caller, which: u32, value: u64) -> Outcome {
     limit(caller, which)?;
+    caller.require_no_capture()?;
     if which == HEAP_SIZE_LIMIT {
         let since_reset = caller.runtime.memory.first_since_reset;
         let is_used = caller

@@ -2,7 +2,7 @@
 //! Blame moves only where the run shows the way. It also explains a crash of host code that no check saw coming.
 
 use super::pointers::{self, Why};
-use super::{places, report};
+use super::{graphs, places, report};
 use crate::device::Cause;
 use crate::emulator::{Run, Use, place_at};
 use crate::explain::{FindingKind, InProgram, Undersized};
@@ -12,7 +12,7 @@ use crate::program::host::raw;
 use crate::program::host::stack::{self, Frame};
 use crate::program::source::element_in;
 use crate::program::state::{AllocatedOver, IntoParameter, Runtime};
-use crate::rules::{Access, AllocationId, BadFree, Life, Missing, Mistake, Operand, Pointer, Site, Space, Type};
+use crate::rules::{Access, Agent, AllocationId, BadFree, Life, Missing, Mistake, Operand, Pointer, Site, Space, Type};
 
 /// A variable this large is more likely to have filled the stack than recursion is.
 const LARGE_BYTES: u64 = 1 << 20;
@@ -34,9 +34,9 @@ pub fn mistake(runtime: &mut Runtime, call_site: &CallSite, mistake: &Mistake) {
                 report::mistake(runtime, call_site.at, mistake)
             });
         }
-        UseAfterFree { freed, .. } => blame_destructor(runtime, call_site.at, freed),
+        UseAfterFree { freed, access, .. } => blame_free(runtime, call_site, freed, access.agent == Agent::Driver),
         Mistake::BadFree { why: self::BadFree::Again { .. }, pointer, .. } => {
-            pointer.place.allocation().is_some_and(|id| blame_destructor(runtime, call_site.at, id))
+            pointer.place.allocation().is_some_and(|id| blame_free(runtime, call_site, id, false))
         }
         WrongDirection { wrong_end: pointer, .. }
         | MemsetOfPageableMemory(pointer)
@@ -66,8 +66,13 @@ pub fn null_pointer(
     }
 }
 
-/// True if a use of freed memory at `used_at` needs no finding of its own.
-pub fn blame_destructor(runtime: &mut Runtime, used_at: Site, allocation: AllocationId) -> bool {
+/// True if a use of freed memory needs no finding of its own. `is_given` if a copy, a fill or a kernel was handed it.
+pub fn blame_free(runtime: &mut Runtime, call_site: &CallSite, allocation: AllocationId, is_given: bool) -> bool {
+    graphs::blame_lifetime(runtime, call_site, allocation, is_given)
+        || blame_destructor(runtime, call_site.at, allocation)
+}
+
+fn blame_destructor(runtime: &mut Runtime, used_at: Site, allocation: AllocationId) -> bool {
     if let Some(&first) = runtime.suspects.dangling.get(&allocation) {
         let is_first = |it: &&ProgramFinding| {
             let is_there = it.stack.iter().any(|frame| Some(frame.line) == Line::of(first));

@@ -300,7 +300,7 @@ fn blame_other_cause(
             runtime.record(variable).left_unwritten_by.is_some()
         }
         UseAfterFree { touch: Touch { memory: Memory::Global(id), .. }, freed_line: None } => {
-            blame::blame_destructor(runtime, call_site.at, id)
+            blame::blame_free(runtime, call_site, id, launch.pointer_into(id).is_some())
         }
         HostMemory(Touch { memory: Memory::Global(id), offset, .. }) => {
             let start = places::start_of(runtime, id);

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 
-use super::{places, report};
+use super::{graphs, places, report};
 use crate::explain::InProgram;
+use crate::explain::graphs::Need;
 use crate::program::call_site::CallSite;
 use crate::program::host::shadow::{self, QUEUED_READ, QUEUED_WRITE};
 use crate::program::host::stack;
@@ -46,10 +47,17 @@ pub fn check(
     if let Some(made) = runtime.record(allocation).allocated_by.filter(|&made| !after.has_seen(made)) {
         // Its later uses are the same mistake.
         runtime.record(allocation).allocated_by = None;
-        return report::in_program(runtime, at, &InProgram::UsedBeforeAllocated { allocation, made });
+        if !graphs::blame_missing_dependency(runtime, at, made, Need::Allocated(allocation)) {
+            report::in_program(runtime, at, &InProgram::UsedBeforeAllocated { allocation, made });
+        }
+        return;
     }
     let conflicts = conflicts(runtime, access, only, after);
     let Some(conflict) = conflicts.iter().min_by_key(|conflict| after.has_seen(conflict.with)) else { return };
+    let need = Need::SameBytes { access: *access, theirs: conflict.intent };
+    if graphs::blame_missing_dependency(runtime, at, conflict.with, need) {
+        return report::leave_unwritten(runtime, at, [allocation]);
+    }
     let empty_wait = stream.and_then(|stream| runtime.suspects.empty_waits.get(&stream));
     let is_staged = access.agent == Agent::Host && stream == Some(conflict.with.stream);
     if after.has_seen(conflict.with) {

@@ -166,7 +166,8 @@ pub fn leave_frames(runtime: &mut Runtime, frame_base: u64, main: Option<u64>) {
     let watched = runtime.host.on_stack.entry(own_number()).or_default();
     for (_, range) in watched.extract_if(|(base, _)| *base <= frame_base) {
         shadow::clear(range.clone(), u8::MAX);
-        if runtime.host.variables.remove(&range.start).is_some() {
+        if let Some(id) = runtime.host.variables.remove(&range.start) {
+            runtime.memory.records.entry(id).or_default().has_ended = true;
             runtime.cuda.allocations.on_host.remove(range);
         }
     }

@@ -4,6 +4,7 @@
 //! reported again. That is known only of an allocation as a whole, so it could hide a second mistake, and a note says so.
 
 use crate::document::cut_short;
+use crate::explain::graphs::{self, InGraph};
 use crate::explain::{self, InKernel, InProgram, Severity, Words};
 use crate::program::call_site::NOWHERE;
 use crate::program::findings::{CallFrame, Ending, Line, ProgramFinding, Stopped, finding};
@@ -30,7 +31,7 @@ fn at_most(runtime: &mut Runtime, at: Site, mistake: &Mistake, gravest: Severity
         let related = explain::related(mistake, &runtime.cuda.allocations);
         let found = finding((kind, severity.max(gravest)), at, Words { message, fix }, related);
         let is_provisional = matches!(mistake, Mistake::InvalidLaunch { .. });
-        runtime.findings.add(ProgramFinding { stack: stack_of(runtime, at), is_provisional, ..found });
+        add(runtime, ProgramFinding { stack: stack_of(runtime, at), is_provisional, ..found });
     } else if let Some((kind, first)) = runtime.root_causes.repeated(at, mistake, &runtime.names) {
         runtime.findings.note_repeats((kind, Line::of(first)), Line::of(at));
     }
@@ -49,7 +50,27 @@ fn add_in_program(runtime: &mut Runtime, at: Site, mistake: &InProgram, is_provi
     runtime.findings.mistakes += 1;
     let worded = explain::explain_in_program(runtime.scene(), mistake);
     let found = finding((worded.kind, worded.severity), at, worded.words, worded.related);
-    runtime.findings.add(ProgramFinding { stack: stack_of(runtime, at), is_provisional, ..found });
+    add(runtime, ProgramFinding { stack: stack_of(runtime, at), is_provisional, ..found });
+}
+
+pub fn in_graph(runtime: &mut Runtime, at: Site, mistake: &InGraph) {
+    runtime.findings.mistakes += 1;
+    let worded = graphs::explain(runtime.scene(), mistake);
+    let found = finding((worded.kind, worded.severity), at, worded.words, worded.related);
+    add(runtime, ProgramFinding { stack: stack_of(runtime, at), ..found });
+}
+
+/// A mistake of a graph's node also names the graph's launch, and the call that last changed the node.
+fn add(runtime: &mut Runtime, mut finding: ProgramFinding) {
+    if let Some(running) = runtime.graphs.running_here() {
+        let changed = running.task.changed_at.map(|at| (at, "the node's parameters are set here"));
+        for (at, label) in changed.into_iter().chain([(running.launched_at, "the graph is launched here")]) {
+            if let Some(line) = Line::of(at).filter(|&line| Some(line) != finding.line) {
+                finding.related.push((line, label.into()));
+            }
+        }
+    }
+    runtime.findings.add(finding);
 }
 
 fn stack_of(runtime: &Runtime, at: Site) -> Vec<CallFrame> {
@@ -87,7 +108,7 @@ pub fn in_kernel(runtime: &mut Runtime, launch: Site, mistake: &InKernel, blames
     let related = source.related.into_iter().map(|(line, label)| (Site::at_line(line), label));
     let related = related.chain(explain::related_in_kernel(mistake, &runtime.cuda.allocations)).chain([other]);
     let on_device = if blames_launch { Vec::new() } else { stack_in_kernel(runtime, mistake, source.line) };
-    runtime.findings.add(ProgramFinding {
+    let found = ProgramFinding {
         stack: [on_device, stack_of(runtime, launch)].concat(),
         thread: Some(source.thread),
         block: Some(source.block),
@@ -95,7 +116,8 @@ pub fn in_kernel(runtime: &mut Runtime, launch: Site, mistake: &InKernel, blames
         race: source.race,
         repeated_at: mistake.found.also_at.iter().filter_map(|&line| Line::of(Site::at_line(line))).collect(),
         ..finding((kind, severity), at, Words { message, fix }, related)
-    });
+    };
+    add(runtime, found);
 }
 
 /// Whatever the program did next would rest on results that it does not have, and could lead to false findings.

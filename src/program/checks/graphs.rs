@@ -1,0 +1,64 @@
+//! Tells when a mistake is one about a graph, and so is reported in its terms. It also breaks captures.
+
+use super::report;
+use crate::explain::graphs::{Breach, InGraph, Need};
+use crate::program::call_site::CallSite;
+use crate::program::driver::is_of_driver;
+use crate::program::findings::Stopped;
+use crate::program::state::Runtime;
+use crate::rules::{AllocationId, Life, Site, Ticket};
+
+/// True if the work at `at` and `other`, which nothing orders, are nodes of one graph. That is then the finding.
+pub fn blame_missing_dependency(runtime: &mut Runtime, at: Site, other: Ticket, need: Need) -> bool {
+    let Some(running) = runtime.graphs.running_here().filter(|it| it.has_lane(other.stream)) else { return false };
+    let (earlier, later, is_captured) = (other.queued_at, running.task.at, running.task.is_captured);
+    report::in_graph(runtime, at, &InGraph::MissingDependency { earlier, later, need, is_captured });
+    true
+}
+
+/// True if a use of memory that is not live has been reported as a mistake with a graph. `is_given` if the work was
+/// handed the address, and did not load it from memory.
+pub fn blame_lifetime(runtime: &mut Runtime, call_site: &CallSite, allocation: AllocationId, is_given: bool) -> bool {
+    if runtime.graphs.memory.contains_key(&allocation) && !runtime.graphs.captures.active.is_empty() {
+        stop_if_of_library(runtime, call_site);
+    }
+    let Life::Freed { at: freed_at, .. } = runtime.cuda.allocations[allocation].life else { return false };
+    let (of_graph, running) = (runtime.graphs.memory.get(&allocation), runtime.graphs.running_here());
+    let is_new = of_graph.is_some_and(|memory| !memory.has_been_live);
+    // Nodes of its own graph that come after the free make an ordinary use after free.
+    let is_freed_by_own_graph = of_graph.is_some_and(|it| it.freed_by.contains(&(it.graph, freed_at)));
+    let (at, mistake) = match running {
+        _ if is_new => (call_site.at, InGraph::NotAllocatedYet(allocation)),
+        Some(running) if is_given && !is_freed_by_own_graph => {
+            (running.launched_at, InGraph::FreedBeforeLaunch { allocation, node: running.task.at })
+        }
+        _ => return false,
+    };
+    if runtime.suspects.dangling.contains_key(&allocation) {
+        return false;
+    }
+    runtime.suspects.dangling.insert(allocation, at);
+    report::in_graph(runtime, at, &mistake);
+    true
+}
+
+/// Invalidates these captures. Only the first call to do so is a finding.
+pub fn break_captures(runtime: &mut Runtime, call_site: &CallSite, numbers: &[u64], why: Breach) {
+    runtime.findings.mistakes += 1;
+    for number in numbers {
+        let capture = runtime.graphs.captures.active.get_mut(number).expect("it is going on");
+        if !std::mem::replace(&mut capture.is_broken, true) {
+            let mistake = InGraph::BrokenCapture { function: call_site.callee, why, began_at: capture.began_at };
+            report::in_graph(runtime, call_site.at, &mistake);
+        }
+    }
+}
+
+/// For a call that would take part in a capture. A library such as cuBLAS adds nodes of its own, which are not known,
+/// so that ends the run.
+pub fn stop_if_of_library(runtime: &mut Runtime, call_site: &CallSite) {
+    let name = call_site.callee;
+    if name.starts_with("cu") && !name.starts_with("cuda") && !is_of_driver(name) {
+        report::stop(runtime, Stopped::Unchecked, call_site.at, &format!("capturing {name} is not supported"));
+    }
+}

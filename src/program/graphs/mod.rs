@@ -1,0 +1,15 @@
+//! CUDA graphs, as data. Nothing here checks a call or runs a node: `calls::graphs` does.
+//!
+//! A graph is a set of nodes, each with a `Task` and the nodes that it depends on. A task holds the same commands that
+//! streams run. A program adds nodes by hand, or has a `Capture` add them in place of the work that it queues.
+//! Instantiating copies a graph into a `Plan`, which later changes to the graph do not reach.
+
+mod capture;
+mod plan;
+mod store;
+mod task;
+
+pub use capture::{Capture, CaptureMode, CapturedEvent};
+pub use plan::{Mismatch, Plan, Step, UpdateFailure};
+pub use store::{AUTO_FREE, Executable, Graphs, Handle, Running};
+pub use task::{CopyParameters, NodeType, Recording, Task, Work};

@@ -1,0 +1,266 @@
+//! The graphs, nodes and executable graphs that a program has handles to, and the memory that their nodes allocate.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use super::capture::Captures;
+use super::plan::{Plan, Step, sinks_within};
+use super::task::{Task, Work};
+use crate::program::threads::{ThreadNumber, own_number};
+use crate::rules::{AllocationId, Clock, Site, StreamId};
+
+pub type Handle = u64;
+
+/// The flag of an executable graph that frees what its last launch left allocated.
+pub const AUTO_FREE: u64 = 1;
+/// Handles are far from null and from every address, so that one which was never created is told apart.
+const FIRST_HANDLE: Handle = 0x6a_0000_0000;
+/// An H100 reserves memory for graphs in pieces of this size.
+const RESERVED_PIECE_BYTES: u64 = 32 << 20;
+
+#[derive(Default)]
+pub struct Graphs {
+    pub graphs: HashMap<Handle, Graph>,
+    pub nodes: HashMap<Handle, Node>,
+    pub executables: HashMap<Handle, Executable>,
+    /// Handles of all three kinds, each with the call that ended it.
+    pub destroyed: HashMap<Handle, Site>,
+    pub captures: Captures,
+    pub memory: HashMap<AllocationId, GraphMemory>,
+    pub footprint: Footprint,
+    /// The node that each thread is running: a launch's own thread, or that of a host node's function.
+    pub running: HashMap<ThreadNumber, Running>,
+    /// A capture or an instantiation has failed, and so left a handle unset.
+    pub has_failed: bool,
+    handles: u64,
+}
+
+#[derive(Default)]
+pub struct Graph {
+    /// In the order that they were added.
+    pub nodes: Vec<Handle>,
+    /// A node of another graph owns it.
+    pub is_child: bool,
+}
+
+pub struct Node {
+    pub graph: Handle,
+    pub task: Arc<Task>,
+    pub dependencies: Vec<Handle>,
+    pub cloned_from: Option<Handle>,
+    /// For a kernel whose parameters were asked for: its arguments, and their addresses. The program reads both in place.
+    pub lent_arguments: (Vec<u128>, Vec<u64>),
+}
+
+pub struct Executable {
+    pub graph: Handle,
+    pub flags: u64,
+    pub plan: Arc<Plan>,
+    /// One stream for each lane of the plan, in rising order.
+    pub lanes: Arc<[StreamId]>,
+    /// What will have ended with its last launch, which the next one waits for.
+    pub end: Clock,
+}
+
+/// An allocation of a graph's. It has its address from when its node is added, but is only live from when that node
+/// runs until it is freed, and then again after each launch.
+pub struct GraphMemory {
+    pub graph: Handle,
+    /// The graphs that have a node which frees it, each with that node's line.
+    pub freed_by: Vec<(Handle, Site)>,
+    pub has_been_live: bool,
+}
+
+/// What `cudaDeviceGetGraphMemAttribute` tells.
+#[derive(Default)]
+pub struct Footprint {
+    pub live_bytes: u64,
+    pub reserved_bytes: u64,
+    /// The highest that it has been, as used and as reserved. They differ only in when the program resets them.
+    pub highest_bytes: [u64; 2],
+}
+
+#[derive(Clone)]
+pub struct Running {
+    pub task: Arc<Task>,
+    pub launched_at: Site,
+    pub lanes: Arc<[StreamId]>,
+}
+
+impl Graphs {
+    pub fn new_handle(&mut self) -> Handle {
+        self.handles += 1;
+        FIRST_HANDLE + 16 * self.handles
+    }
+
+    pub fn create(&mut self) -> Handle {
+        let handle = self.new_handle();
+        self.graphs.insert(handle, Graph::default());
+        handle
+    }
+
+    pub fn add_node(&mut self, graph: Handle, task: Task, dependencies: Vec<Handle>) -> Handle {
+        match task.work {
+            Work::Allocate(id) => {
+                self.memory.insert(id, GraphMemory { graph, freed_by: Vec::new(), has_been_live: false });
+            }
+            Work::Free(id) => self.memory.get_mut(&id).expect("it is a graph's").freed_by.push((graph, task.at)),
+            _ => {}
+        }
+        let (handle, task) = (self.new_handle(), Arc::new(task));
+        self.nodes
+            .insert(handle, Node { graph, task, dependencies, cloned_from: None, lent_arguments: Default::default() });
+        self.graph(graph).nodes.push(handle);
+        handle
+    }
+
+    /// Adds a node after the frontier of a stream that is being captured, which then is that node alone.
+    pub fn capture_node(&mut self, stream: StreamId, task: Task) {
+        let capture = self.captures.of(stream).expect("it is being captured");
+        let (graph, frontier) = (capture.graph, capture.frontiers[&stream].clone());
+        let node = self.add_node(graph, task, frontier);
+        self.captures.of(stream).expect("likewise").frontiers.insert(stream, vec![node]);
+    }
+
+    /// For a handle that is known to be live, as are those that the following functions take.
+    pub fn graph(&mut self, handle: Handle) -> &mut Graph {
+        self.graphs.get_mut(&handle).expect("its handle was checked")
+    }
+
+    pub fn node(&mut self, handle: Handle) -> &mut Node {
+        self.nodes.get_mut(&handle).expect("its handle was checked")
+    }
+
+    pub fn executable(&mut self, handle: Handle) -> &mut Executable {
+        self.executables.get_mut(&handle).expect("its handle was checked")
+    }
+
+    pub fn nodes_of(&self, graph: Handle) -> impl Iterator<Item = (Handle, &Node)> {
+        self.graphs[&graph].nodes.iter().map(|handle| (*handle, &self.nodes[handle]))
+    }
+
+    pub fn has_memory_nodes(&self, graph: Handle) -> bool {
+        self.nodes_of(graph).any(|(_, node)| node.task.work.is_of_memory())
+    }
+
+    /// Its child graphs are copied too.
+    pub fn clone_graph(&mut self, original: Handle) -> Handle {
+        let (clone, originals) = (self.create(), self.graphs[&original].nodes.clone());
+        let mut copies = HashMap::new();
+        for &handle in &originals {
+            let mut task = Task::clone(&self.nodes[&handle].task);
+            if let Work::Child(child) = task.work {
+                task.work = self.child(child);
+            }
+            copies.insert(handle, self.add_node(clone, task, Vec::new()));
+        }
+        for handle in originals {
+            let dependencies = self.nodes[&handle].dependencies.iter().map(|earlier| copies[earlier]).collect();
+            let copy = self.node(copies[&handle]);
+            (copy.dependencies, copy.cloned_from) = (dependencies, Some(handle));
+        }
+        clone
+    }
+
+    /// The work of a node that holds a copy of the graph.
+    pub fn child(&mut self, graph: Handle) -> Work {
+        let copy = self.clone_graph(graph);
+        self.graph(copy).is_child = true;
+        Work::Child(copy)
+    }
+
+    pub fn destroy(&mut self, graph: Handle, at: Site) {
+        for node in self.graphs.remove(&graph).unwrap_or_default().nodes {
+            self.forget_node(node, at);
+        }
+        self.destroyed.insert(graph, at);
+    }
+
+    pub fn destroy_node(&mut self, handle: Handle, at: Site) {
+        let graph = self.nodes[&handle].graph;
+        self.forget_node(handle, at);
+        self.graph(graph).nodes.retain(|&node| node != handle);
+        for node in self.graphs[&graph].nodes.clone() {
+            self.node(node).dependencies.retain(|&earlier| earlier != handle);
+        }
+        for frontier in self.captures.active.values_mut().flat_map(|capture| capture.frontiers.values_mut()) {
+            frontier.retain(|&node| node != handle);
+        }
+    }
+
+    fn forget_node(&mut self, handle: Handle, at: Site) {
+        if let Some(Work::Child(child)) = self.nodes.remove(&handle).as_ref().map(|node| &node.task.work) {
+            self.destroy(*child, at);
+        }
+        self.destroyed.insert(handle, at);
+    }
+
+    /// These nodes, and all that they depend on, however indirectly.
+    pub fn with_ancestors(&self, nodes: &[Handle]) -> HashSet<Handle> {
+        let (mut found, mut waiting) = (HashSet::new(), nodes.to_vec());
+        while let Some(node) = waiting.pop() {
+            if found.insert(node) {
+                waiting.extend(&self.nodes[&node].dependencies);
+            }
+        }
+        found
+    }
+
+    /// The graph's nodes, and those of its child graphs, for a `Plan`.
+    pub fn steps(&self, graph: Handle) -> Vec<Step> {
+        let mut steps = Vec::new();
+        self.add_steps(graph, None, &mut steps);
+        steps
+    }
+
+    /// A child graph's roots depend on `entry`, the step of the node that holds it.
+    fn add_steps(&self, graph: Handle, entry: Option<usize>, steps: &mut Vec<Step>) {
+        // Each node's first step and its last.
+        let mut spans = HashMap::new();
+        for (handle, node) in self.nodes_of(graph) {
+            let first = steps.len();
+            steps.push(Step::new(handle, node.task.clone()));
+            if let Work::Child(child) = node.task.work {
+                self.add_steps(child, Some(first), steps);
+                let exit = Step::new(handle, Arc::new(Task { work: Work::Empty, ..*node.task }));
+                steps.push(Step { dependencies: sinks_within(steps, first..steps.len()), ..exit });
+                steps[first].inner_steps = steps.len() - first - 1;
+            }
+            spans.insert(handle, (first, steps.len() - 1));
+        }
+        for (handle, node) in self.nodes_of(graph) {
+            steps[spans[&handle].0].dependencies = match node.dependencies.is_empty() {
+                true => Vec::from_iter(entry),
+                false => node.dependencies.iter().map(|earlier| spans[earlier].1).collect(),
+            };
+        }
+    }
+
+    /// The node that the calling thread is running.
+    pub fn running_here(&self) -> Option<&Running> {
+        self.running.get(&own_number())
+    }
+}
+
+impl Running {
+    /// Whether work on that stream is another node of the same graph.
+    pub fn has_lane(&self, stream: StreamId) -> bool {
+        self.lanes.binary_search(&stream).is_ok()
+    }
+}
+
+impl Footprint {
+    pub fn add(&mut self, bytes: u64) {
+        self.live_bytes += bytes;
+        self.reserved_bytes = self.reserved_bytes.max(self.needed_bytes());
+        self.highest_bytes = self.highest_bytes.map(|highest| highest.max(self.reserved_bytes));
+    }
+
+    pub fn trim(&mut self) {
+        self.reserved_bytes = self.needed_bytes();
+    }
+
+    fn needed_bytes(&self) -> u64 {
+        self.live_bytes.next_multiple_of(RESERVED_PIECE_BYTES)
+    }
+}
