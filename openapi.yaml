@@ -2595,6 +2595,7 @@ components:
       - out_of_memory
       - stale_error
       - invalid_declaration
+      - broken_capture
     FreeStep:
       type: object
       description: Frees with the deallocator of the space `as`; by default the pointer's own. The name stays usable.

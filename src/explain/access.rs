@@ -272,7 +272,6 @@ fn unpromised_wait(scene: Scene, (at, waiter): (Site, Waiter)) -> String {
         Waiter::Copy { is_async: true, .. } => "an async copy to pageable memory waits",
         Waiter::Copy { is_async: false, .. } => "a copy from pageable memory has arrived when it returns",
         Waiter::Memset(_) => "a memset of managed memory waits",
-        Waiter::PageableGraph => "the launch of a graph that copies pageable memory waits",
         Waiter::Free => "a free waits for other work",
         Waiter::Unregister => "unregistering waits",
         Waiter::HeapCall | Waiter::DeviceSync | Waiter::DefaultStreamSync | Waiter::StreamSync => "it waits for that",

@@ -35,6 +35,11 @@ pub enum InGraph {
         allocation: AllocationId,
         first_at: Site,
     },
+    /// The program does not look at the status of `cudaGraphExecUpdate`, and launches the graph as it was.
+    FailedUpdate {
+        why: String,
+        launched_at: Site,
+    },
     BrokenCapture {
         function: &'static str,
         why: Breach,
@@ -104,6 +109,9 @@ pub fn explain(scene: Scene, mistake: &InGraph) -> Explanation {
             second_free_node(scene, allocation, first_at),
             vec![Some((first_at, "first freed here"))],
         ),
+        FailedUpdate { ref why, launched_at } => {
+            (Kind::InvalidArgument, failed_update(scene, why, launched_at), vec![Some((launched_at, "launched here"))])
+        }
         BrokenCapture { function, why, began_at } => {
             let branch = if let Breach::LeavesBranch(at) = why { Some((at, "nothing waits for this")) } else { None };
             let related = vec![branch, Some((began_at, "the capture begins here"))];
@@ -134,6 +142,7 @@ fn missing_dependency(scene: Scene, nodes: [Site; 2], need: Need, is_captured: b
         }
     };
     let fix = match is_captured {
+        false if nodes[0] == nodes[1] => "Make the one depend on the other, or give each memory of its own.".into(),
         true => format!(
             "Capture both on one stream. Or record an event after {}, and have the other stream wait for it before {}.",
             scene.site(nodes[0]),
@@ -212,6 +221,16 @@ fn second_free_node(scene: Scene, id: AllocationId, first_at: Site) -> Words {
     Words::new(
         format!("The node from {} already frees `{}`, so the call fails.", scene.site(first_at), scene.name(id)),
         "Free each allocation once.",
+    )
+}
+
+fn failed_update(scene: Scene, why: &str, launched_at: Site) -> Words {
+    let launch = scene.site(launched_at);
+    Words::new(
+        format!(
+            "This update fails: {why}. The program ignores that, and {launch} launches the graph as it was before."
+        ),
+        "Test what cudaGraphExecUpdate returns. If it fails, destroy the executable graph, and instantiate the new one.",
     )
 }
 

@@ -42,22 +42,28 @@ errors! {
 }
 
 /// A word of the runtime API that some finding uses, and what a user of the driver API would write for it.
-const COUNTERPARTS: [(&str, &str); 26] = [
+const COUNTERPARTS: [(&str, &str); 32] = [
     ("cudaDeviceSynchronize", "cuCtxSynchronize"),
     ("cudaErrorNotReady", "CUDA_ERROR_NOT_READY"),
     ("cudaEventElapsedTime", "cuEventElapsedTime"),
     ("cudaEventRecord", "cuEventRecord"),
     ("cudaEventSynchronize", "cuEventSynchronize"),
+    ("cudaEventWaitExternal", "CU_EVENT_WAIT_EXTERNAL"),
     ("cudaFree", "cuMemFree"),
+    ("cudaFreeAsync", "cuMemFreeAsync"),
     ("cudaFreeHost", "cuMemFreeHost"),
     ("cudaFuncAttributeMaxDynamicSharedMemorySize", "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES"),
     ("cudaFuncSetAttribute", "cuFuncSetAttribute"),
+    ("cudaGraphExecUpdate", "cuGraphExecUpdate"),
+    ("cudaGraphLaunch", "cuGraphLaunch"),
     ("cudaHostAlloc", "cuMemHostAlloc"),
     ("cudaHostGetDevicePointer", "cuMemHostGetDevicePointer"),
     ("cudaHostRegister", "cuMemHostRegister"),
+    ("cudaLaunchHostFunc", "cuLaunchHostFunc"),
     ("cudaLimitMallocHeapSize", "CU_LIMIT_MALLOC_HEAP_SIZE"),
     ("cudaLimitStackSize", "CU_LIMIT_STACK_SIZE"),
     ("cudaMalloc", "cuMemAlloc"),
+    ("cudaMallocAsync", "cuMemAllocAsync"),
     ("cudaMallocHost", "cuMemAllocHost"),
     ("cudaMemAttachGlobal", "CU_MEM_ATTACH_GLOBAL"),
     ("cudaMemAttachHost", "CU_MEM_ATTACH_HOST"),

@@ -54,8 +54,6 @@ pub enum Call {
     Mark(StreamId),
     DeviceSync,
     StreamSync(StreamId),
-    /// The end of the launch of a graph that copies pageable memory, on this stream.
-    PageableGraph(StreamId),
 }
 
 /// The work that a call left on a stream.
@@ -85,7 +83,6 @@ impl Call {
                 }
             }
             Self::SetVariable { .. } | Self::Mark(_) | Self::DeviceSync | Self::StreamSync(_) => {}
-            Self::PageableGraph(_) => {}
         }
     }
 
@@ -98,7 +95,6 @@ impl Call {
             Self::DeviceSync => cuda.wait(at, Waiter::DeviceSync, StreamId::DEFAULT),
             Self::StreamSync(StreamId::DEFAULT) => cuda.wait(at, Waiter::DefaultStreamSync, StreamId::DEFAULT),
             Self::StreamSync(stream) => cuda.wait(at, Waiter::StreamSync, stream),
-            Self::PageableGraph(stream) => cuda.wait(at, Waiter::PageableGraph, stream),
             Self::Prefetch { stream, .. } | Self::Mark(stream) => return Some(Queued::on(stream, at, cuda)),
             Self::FreeAsync { pointer, stream } => {
                 lifetime::free_async(cuda, at, pointer.place);
@@ -119,9 +115,7 @@ impl Call {
                 let queued = Queued::on(transfer.stream, at, cuda);
                 queued.note(cuda, &transfer.store());
                 queued.note(cuda, &load);
-                if !cuda.order.is_lane(transfer.stream) {
-                    cuda.order.wait(at, transfer.waiter(cuda), transfer.stream, &queued.after);
-                }
+                cuda.order.wait(at, transfer.waiter(cuda), transfer.stream, &queued.after);
                 return Some(queued);
             }
             Self::Memset { to, bytes } => {

@@ -66,10 +66,9 @@ impl Transfer {
     }
 
     /// Who reads the source, and after what. The host stages a pageable upload before the call returns, so the
-    /// program may reuse that memory at once. A graph's node reads it only in its turn.
+    /// program may reuse that memory at once.
     pub fn scheduled_load(&self, cuda: &Context) -> (Access, Clock) {
-        let is_staged =
-            cuda.allocations.is_pageable(self.from.place) && self.is_upload(cuda) && !cuda.order.is_lane(self.stream);
+        let is_staged = cuda.allocations.is_pageable(self.from.place) && self.is_upload(cuda);
         let agent = if is_staged { Agent::Host } else { Agent::Driver };
         let after = if is_staged && self.is_async {
             cuda.order.host_in_step_with(self.stream)
@@ -101,7 +100,9 @@ impl Transfer {
     }
 
     pub(super) fn waiter(&self, cuda: &Context) -> Waiter {
-        Waiter::copy(memory_at(cuda, self.from.place), memory_at(cuda, self.to.place), self.bytes, self.is_async)
+        // A graph's launch stages and waits for pageable memory as a call does, but promises no wait within the host.
+        let from = if cuda.order.is_lane(self.stream) { Memory::Device } else { memory_at(cuda, self.from.place) };
+        Waiter::copy(from, memory_at(cuda, self.to.place), self.bytes, self.is_async)
     }
 
     fn is_upload(&self, cuda: &Context) -> bool {

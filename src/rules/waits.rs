@@ -22,8 +22,6 @@ pub enum Waiter {
     DeviceSync,
     DefaultStreamSync,
     StreamSync,
-    /// The launch of a graph that copies pageable memory.
-    PageableGraph,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -81,7 +79,6 @@ impl Waiter {
             Self::Free | Self::Unregister                            => (Nothing,       DeviceIsIdle),
             Self::HeapCall | Self::DeviceSync                        => (DeviceIsIdle,  DeviceIsIdle),
             Self::DefaultStreamSync                                  => (EarlierWork,   EarlierWork),
-            Self::PageableGraph                                      => (Nothing,       StreamIsEmpty),
             Self::StreamSync                                         => (StreamIsEmpty, StreamIsEmpty),
         };
         Wait { promised, usual }

@@ -72,7 +72,7 @@ fn a_pointer_to_a_local_is_the_finding_and_not_what_follows_from_it() {
 fn what_is_unsupported_is_named_and_is_no_finding() {
     let server = start();
     for (source, name) in [
-        ("int main() {\ncudaGraph_t graph;\ncudaGraphCreate(&graph, 0); }", "line 3: cudaGraphCreate"),
+        ("int main() {\nint shared;\ncudaIpcCloseMemHandle(&shared); }", "line 3: cudaIpcCloseMemHandle"),
         ("extern \"C\" int cublasCreate_v2(void *);\nint main() { cublasCreate_v2(0); }", "line 2: cublasCreate_v2"),
     ] {
         let report = server.send("POST", "/programs", source).ok();

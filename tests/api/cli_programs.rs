@@ -146,14 +146,14 @@ fn output_is_held_to_what_is_expected() {
 #[test]
 #[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
 fn a_crash_fails_and_a_part_checked_program_is_inconclusive() {
-    let graph = "#include <cstdio>\nint main() { cudaGraph_t g; cudaGraphCreate(&g, 0); puts(\"made\"); }";
+    let ipc = "#include <cstdio>\nint main() { cudaIpcCloseMemHandle(0); puts(\"made\"); }";
     let abort = "#include <cstdlib>\nint main() { cudaFree(0); abort(); }";
-    let (server, folder) = (start(), Folder::with(&[("graph.cu", graph), ("abort.cu", abort), ("other", "other")]));
-    folder.run_on(&server, "graph.cu").gave(3, &["note: ", "cudaGraphCreate", "only partly checked"]);
-    folder.run_on(&server, "graph.cu --predict --expect other").gave(3, &["warning[unexpected_output]", "not judged"]);
-    let log = folder.run_on(&server, "graph.cu --format sarif").json(3);
+    let (server, folder) = (start(), Folder::with(&[("ipc.cu", ipc), ("abort.cu", abort), ("other", "other")]));
+    folder.run_on(&server, "ipc.cu").gave(3, &["note: ", "cudaIpcCloseMemHandle", "only partly checked"]);
+    folder.run_on(&server, "ipc.cu --predict --expect other").gave(3, &["warning[unexpected_output]", "not judged"]);
+    let log = folder.run_on(&server, "ipc.cu --format sarif").json(3);
     assert_eq!(column(&log["runs"][0], "results", "ruleId"), ["partly_checked"]);
-    assert!(log["runs"][0]["results"][0]["message"]["text"].as_str().unwrap().contains("cudaGraphCreate"));
+    assert!(log["runs"][0]["results"][0]["message"]["text"].as_str().unwrap().contains("cudaIpcCloseMemHandle"));
     folder.run_on(&server, "abort.cu").gave(1, &["ended by SIGABRT"]);
     let log = folder.run_on(&server, "abort.cu --format sarif").json(1);
     assert_eq!(column(&log["runs"][0], "results", "level"), ["error"]);

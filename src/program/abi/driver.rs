@@ -4,11 +4,13 @@
 
 use super::cuda::{queue_host_function, read_configuration, without_version};
 use super::entry::{call, exports, per_thread_names, runtime, unlisted};
+use super::graphs::launch_graph;
 use crate::program::calls::allocations::{self, Destination};
 use crate::program::calls::contexts::{self, give_text};
 use crate::program::calls::copies::{self, DEFAULT_KIND, ON_DEVICE, TO_DEVICE, TO_HOST};
 use crate::program::calls::driver_modules::{self, Input, Options, module_of};
 use crate::program::calls::graphs::capture::{self, InfoOut};
+use crate::program::calls::graphs::{executables, structure};
 use crate::program::calls::kernels::Configuration;
 use crate::program::calls::streams::HostCall;
 use crate::program::calls::{Caller, driver_memory, queries, streams};
@@ -182,6 +184,16 @@ api! {
     cuEventSynchronize(event: u64) |c| streams::synchronize_event(c, event);
     cuEventQuery(event: u64) |c| streams::query_event(c, event);
     cuEventElapsedTime / cuEventElapsedTime_v2(out: u64, start: u64, stop: u64) |c| streams::elapsed_time(c, out, [start, stop]);
+
+    cuStreamBeginCapture_v2(stream: u64, mode: u32) |c| capture::begin(c, stream, mode, None);
+    cuStreamEndCapture(stream: u64, out: u64) |c| capture::end(c, stream, out);
+    cuThreadExchangeStreamCaptureMode(mode: u64) |c| capture::exchange_mode(c, mode);
+    cuGraphGetNodes(graph: u64, out: u64, count: u64) |c| structure::nodes(c, graph, out, count);
+    cuGraphDestroy(graph: u64) |c| structure::destroy(c, graph);
+    cuGraphInstantiateWithFlags(out: u64, graph: u64, flags: u64) |c| executables::instantiate(c, out, graph, flags);
+    cuGraphExecUpdate_v2(executable: u64, graph: u64, out: u64) |c| executables::update(c, executable, graph, out);
+    cuGraphUpload(executable: u64, stream: u64) |c| executables::upload(c, executable, stream);
+    cuGraphExecDestroy(executable: u64) |c| executables::destroy(c, executable);
 }
 
 // These act on the current context.
@@ -249,6 +261,10 @@ exports! {
         give_error_text(number, 1, out)
     }
 
+    fn cuGraphLaunch(executable: u64, stream: u64) -> u32 {
+        launch_graph("cuGraphLaunch", executable, stream)
+    }
+
     fn cuLaunchHostFunc(stream: u64, function: u64, data: u64) -> u32 {
         queue_host_function("cuLaunchHostFunc", stream, HostCall::plain(function, data))
     }
@@ -266,7 +282,7 @@ exports! {
     }
 }
 
-per_thread_names!(cuLaunchHostFunc cuStreamAddCallback);
+per_thread_names!(cuGraphLaunch cuLaunchHostFunc cuStreamAddCallback);
 
 fn configuration(
     grid: [u32; 3],

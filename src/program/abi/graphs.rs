@@ -160,27 +160,31 @@ node_functions! {
 
 exports! {
     fn cudaGraphLaunch(executable: u64, stream: u64) -> u32 {
-        const NAME: &str = "cudaGraphLaunch";
-        let (stack_pointer, mut replay, mut paused_at) = (stack::bounds().start, None, None);
-        let status = call(NAME, |c| {
-            paused_at = replay.insert(launch::begin(c, executable, stream, stack_pointer)?).resume(c);
-            Ok(())
-        });
-        while let Some((launch::HostNode { work, call, node }, replay)) = paused_at.take().zip(replay.as_mut()) {
-            run_host_function(work, call, Some(node));
-            if !replay.is_over() {
-                unlisted(NAME, |c| {
-                    paused_at = replay.resume(c);
-                    memory::deliver(c.runtime);
-                    c.note_work_queued();
-                });
-            }
-        }
-        status
+        launch_graph("cudaGraphLaunch", executable, stream)
     }
 }
 
 per_thread_names!(cudaGraphLaunch);
+
+pub fn launch_graph(name: &'static str, executable: u64, stream: u64) -> u32 {
+    let (stack_pointer, mut replay, mut paused_at) = (stack::bounds().start, None, None);
+    let status = call(name, |c| {
+        paused_at = replay.insert(launch::begin(c, executable, stream, stack_pointer)?).resume(c);
+        Ok(())
+    });
+    while let Some((launch::HostNode { work, call, node }, replay)) = paused_at.take().zip(replay.as_mut()) {
+        run_host_function(work, call, Some(node));
+        if !replay.is_over() {
+            unlisted(name, |c| {
+                c.runtime.threads.begin_call(&mut c.runtime.cuda.order);
+                paused_at = replay.resume(c);
+                memory::deliver(c.runtime);
+                c.note_work_queued();
+            });
+        }
+    }
+    status
+}
 
 fn has_edge_data(caller: &Caller) -> bool {
     caller.runtime.job.cuda_major >= 13

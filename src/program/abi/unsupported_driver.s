@@ -28,27 +28,27 @@
     unsupported cuGraphAddKernelNode, cuGraphAddKernelNode_v2, cuGraphAddMemAllocNode, cuGraphAddMemFreeNode
     unsupported cuGraphAddMemcpyNode, cuGraphAddMemsetNode, cuGraphAddNode, cuGraphAddNode_v2
     unsupported cuGraphBatchMemOpNodeGetParams, cuGraphBatchMemOpNodeSetParams, cuGraphChildGraphNodeGetGraph
-    unsupported cuGraphClone, cuGraphConditionalHandleCreate, cuGraphCreate, cuGraphDebugDotPrint, cuGraphDestroy
+    unsupported cuGraphClone, cuGraphConditionalHandleCreate, cuGraphCreate, cuGraphDebugDotPrint
     unsupported cuGraphDestroyNode, cuGraphEventRecordNodeGetEvent, cuGraphEventRecordNodeSetEvent
     unsupported cuGraphEventWaitNodeGetEvent, cuGraphEventWaitNodeSetEvent, cuGraphExecBatchMemOpNodeSetParams
-    unsupported cuGraphExecChildGraphNodeSetParams, cuGraphExecDestroy, cuGraphExecEventRecordNodeSetEvent
+    unsupported cuGraphExecChildGraphNodeSetParams, cuGraphExecEventRecordNodeSetEvent
     unsupported cuGraphExecEventWaitNodeSetEvent, cuGraphExecExternalSemaphoresSignalNodeSetParams
     unsupported cuGraphExecExternalSemaphoresWaitNodeSetParams, cuGraphExecGetFlags, cuGraphExecHostNodeSetParams
     unsupported cuGraphExecKernelNodeSetParams, cuGraphExecKernelNodeSetParams_v2, cuGraphExecMemcpyNodeSetParams
-    unsupported cuGraphExecMemsetNodeSetParams, cuGraphExecNodeSetParams, cuGraphExecUpdate, cuGraphExecUpdate_v2
+    unsupported cuGraphExecMemsetNodeSetParams, cuGraphExecNodeSetParams, cuGraphExecUpdate
     unsupported cuGraphExternalSemaphoresSignalNodeGetParams, cuGraphExternalSemaphoresSignalNodeSetParams
     unsupported cuGraphExternalSemaphoresWaitNodeGetParams, cuGraphExternalSemaphoresWaitNodeSetParams, cuGraphGetEdges
-    unsupported cuGraphGetEdges_v2, cuGraphGetNodes, cuGraphGetRootNodes, cuGraphHostNodeGetParams
-    unsupported cuGraphHostNodeSetParams, cuGraphInstantiate, cuGraphInstantiateWithFlags, cuGraphInstantiateWithParams
+    unsupported cuGraphGetEdges_v2, cuGraphGetRootNodes, cuGraphHostNodeGetParams
+    unsupported cuGraphHostNodeSetParams, cuGraphInstantiate, cuGraphInstantiateWithParams
     unsupported cuGraphInstantiate_v2, cuGraphKernelNodeCopyAttributes, cuGraphKernelNodeGetAttribute
     unsupported cuGraphKernelNodeGetParams, cuGraphKernelNodeGetParams_v2, cuGraphKernelNodeSetAttribute
-    unsupported cuGraphKernelNodeSetParams, cuGraphKernelNodeSetParams_v2, cuGraphLaunch, cuGraphMemAllocNodeGetParams
+    unsupported cuGraphKernelNodeSetParams, cuGraphKernelNodeSetParams_v2, cuGraphMemAllocNodeGetParams
     unsupported cuGraphMemFreeNodeGetParams, cuGraphMemcpyNodeGetParams, cuGraphMemcpyNodeSetParams
     unsupported cuGraphMemsetNodeGetParams, cuGraphMemsetNodeSetParams, cuGraphNodeFindInClone
     unsupported cuGraphNodeGetDependencies, cuGraphNodeGetDependencies_v2, cuGraphNodeGetDependentNodes
     unsupported cuGraphNodeGetDependentNodes_v2, cuGraphNodeGetEnabled, cuGraphNodeGetType, cuGraphNodeSetEnabled
     unsupported cuGraphNodeSetParams, cuGraphReleaseUserObject, cuGraphRemoveDependencies, cuGraphRemoveDependencies_v2
-    unsupported cuGraphRetainUserObject, cuGraphUpload, cuGraphicsEGLRegisterImage, cuGraphicsGLRegisterBuffer
+    unsupported cuGraphRetainUserObject, cuGraphicsEGLRegisterImage, cuGraphicsGLRegisterBuffer
     unsupported cuGraphicsGLRegisterImage, cuGraphicsMapResources, cuGraphicsResourceGetMappedEglFrame
     unsupported cuGraphicsResourceGetMappedMipmappedArray, cuGraphicsResourceGetMappedPointer
     unsupported cuGraphicsResourceGetMappedPointer_v2, cuGraphicsResourceSetMapFlags, cuGraphicsResourceSetMapFlags_v2
@@ -85,7 +85,7 @@
     unsupported cuOccupancyMaxPotentialClusterSize, cuParamSetSize, cuParamSetTexRef, cuParamSetf, cuParamSeti
     unsupported cuParamSetv, cuPointerSetAttribute, cuProfilerInitialize, cuSignalExternalSemaphoresAsync
     unsupported cuStreamBatchMemOp, cuStreamBatchMemOp_v2, cuStreamBeginCapture, cuStreamBeginCaptureToGraph
-    unsupported cuStreamBeginCapture_v2, cuStreamCopyAttributes, cuStreamEndCapture, cuStreamGetAttribute
+    unsupported cuStreamCopyAttributes, cuStreamGetAttribute
     unsupported cuStreamGetCaptureInfo, cuStreamGetCaptureInfo_v2, cuStreamGetCaptureInfo_v3, cuStreamGetGreenCtx
     unsupported cuStreamGetId, cuStreamUpdateCaptureDependencies, cuStreamUpdateCaptureDependencies_v2
     unsupported cuStreamWaitValue32, cuStreamWaitValue32_v2, cuStreamWaitValue64, cuStreamWaitValue64_v2
@@ -101,6 +101,6 @@
     unsupported cuTexRefSetAddress2D_v2, cuTexRefSetAddress2D_v3, cuTexRefSetAddressMode, cuTexRefSetAddress_v2
     unsupported cuTexRefSetArray, cuTexRefSetBorderColor, cuTexRefSetFilterMode, cuTexRefSetFlags, cuTexRefSetFormat
     unsupported cuTexRefSetMaxAnisotropy, cuTexRefSetMipmapFilterMode, cuTexRefSetMipmapLevelBias
-    unsupported cuTexRefSetMipmapLevelClamp, cuTexRefSetMipmappedArray, cuThreadExchangeStreamCaptureMode
+    unsupported cuTexRefSetMipmapLevelClamp, cuTexRefSetMipmappedArray
     unsupported cuUserObjectCreate, cuUserObjectRelease, cuUserObjectRetain, cuVDPAUCtxCreate, cuVDPAUCtxCreate_v2
     unsupported cuVDPAUGetDevice, cuWGLGetDevice, cuWaitExternalSemaphoresAsync

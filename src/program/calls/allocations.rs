@@ -96,6 +96,9 @@ pub fn reserve_for_graph(caller: &mut Caller, out: u64, bytes: u64) -> Outcome<O
 pub fn bring_to_life(caller: &mut Caller, id: AllocationId, lane: StreamId) {
     let (ticket, Caller { runtime, call_site, .. }) = (caller.mark(lane).ticket, caller);
     let bytes = runtime.cuda.allocations[id].bytes as u64;
+    if runtime.memory.device_bytes + bytes > runtime.gpu.memory_bytes {
+        report::stop(runtime, Stopped::Unchecked, call_site.at, "a graph allocates more than the device has free");
+    }
     runtime.cuda.allocations[id].life = Life::Live;
     runtime.device.memory.add(id, fresh_contents(call_site, id, bytes));
     runtime.record(id).allocated_by = Some(ticket);

@@ -46,6 +46,8 @@ pub struct Caller<'a> {
     pub targets: Vec<AllocationId>,
     /// The address of the pointer that it sets, if it does.
     pub sets_pointer: Option<u64>,
+    /// It also tells of a failure in a struct, so a program may deal with one and never look at the status.
+    pub has_other_result: bool,
     /// If this is set, its commands are kept here for a graph's node, and not run.
     pub recording: Option<Recording>,
 }
@@ -69,6 +71,7 @@ impl<'a> Caller<'a> {
             has_per_thread_stream: false,
             targets: Vec::new(),
             sets_pointer: None,
+            has_other_result: false,
             recording: None,
         };
         if !caller.call_site.is_in_library {
@@ -114,7 +117,13 @@ impl<'a> Caller<'a> {
 
     /// `position` is that of the argument.
     pub fn pointer(&mut self, position: usize, address: u64) -> Pointer {
-        places::pointer(self.runtime, &self.call_site, address, self.written.get(position))
+        let pointer = places::pointer(self.runtime, &self.call_site, address, self.written.get(position));
+        // A node's parameters hold it too, but their name says less than that of its memory.
+        let is_in_parameters = self.written.is_empty() && self.recording.as_ref().is_some_and(|it| it.stream.is_none());
+        match pointer.place.allocation().filter(|&id| is_in_parameters && !self.runtime.is_elsewhere(id)) {
+            Some(id) => Pointer { place: pointer.place, ..places::start_of(self.runtime, id) },
+            None => pointer,
+        }
     }
 
     /// Stores a result where the program asked for it.
@@ -203,6 +212,9 @@ impl<'a> Caller<'a> {
     pub fn apply(&mut self, call: Call, effect: &mut Effect) -> Option<Queued> {
         let queued = call.apply(self.call_site.at, &mut self.runtime.cuda, effect);
         self.has_queued |= queued.is_some();
+        if queued.as_ref().is_some_and(|work| self.runtime.graphs.captures.number_of(work.ticket.stream).is_some()) {
+            graphs::stop_if_of_library(self.runtime, &self.call_site);
+        }
         queued
     }
 
@@ -246,6 +258,7 @@ pub fn in_context(caller: &mut Caller, function: impl FnOnce(&mut Caller) -> Out
     {
         caller.capture(stream, Work::Commands(recording));
     }
+    graphs::note_call(caller.runtime, name);
     note_use_of_context(caller);
     if caller.has_queued || caller.sets_pointer.is_some() {
         note_what_goes_unseen(caller);
@@ -318,7 +331,7 @@ fn note_what_goes_unseen(Caller { runtime, call_site, frame, .. }: &mut Caller) 
 fn note_failure(caller: &mut Caller, code: Code, is_explained: bool) {
     let (function, at) = (caller.call_site.callee, caller.call_site.at);
     let is_out_of_memory = code == Code::MemoryAllocation;
-    let is_known = uses_result(caller);
+    let is_known = caller.has_other_result || uses_result(caller);
     let earlier = caller.runtime.errors.get(&own_number()).filter(|it| it.launched_since.is_none());
     let mut ignored = earlier.map(|it| it.ignored.clone()).unwrap_or_default();
     if !is_known && !is_explained {
@@ -379,7 +392,7 @@ pub fn last_error(caller: &mut Caller, clears: bool) -> Outcome {
 }
 
 /// Whether the user's code does anything with what the call returns. A library is taken to.
-fn uses_result(caller: &Caller) -> bool {
+pub fn uses_result(caller: &Caller) -> bool {
     caller.call_site.users_frame().is_none_or(|frame| machine_code::fate_of_result(frame.resumes_at).is_read)
 }
 

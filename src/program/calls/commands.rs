@@ -254,7 +254,7 @@ fn launch(caller: &mut Caller, launch: &Launch) -> Outcome {
 
 fn excuse(runtime: &Runtime, run: &mut Run) {
     let is_shared_with_host = run.touched.iter().any(|it| runtime.cuda.allocations[it.id].space.is_host_visible());
-    if is_shared_with_host || !runtime.queues.streams.is_empty() {
+    if is_shared_with_host || !runtime.queues.streams.is_empty() || runtime.graphs.running_here().is_some() {
         device::excuse_polling(run);
     }
     if runtime.job.gpu.as_ref().is_some_and(|gpu| gpu.pageable_memory_access) {

@@ -115,12 +115,16 @@ pub fn volume(caller: &mut Caller, parameters: u64, stream: Option<u64>) -> Outc
     };
     caller.written.clear();
     let slices = if width == 0 || height == 0 { 0 } else { depth };
+    // A single row needs no pitch.
+    let is_one_row = (height, depth) == (1, 1);
     (0..slices).try_for_each(|index| {
         let ([to, to_pitch], [from, from_pitch]) = (slice(to, index), slice(from, index));
+        let [to_pitch, from_pitch] = [to_pitch, from_pitch].map(|it| if is_one_row && it == 0 { width } else { it });
         pitched(caller, [to, to_pitch, from, from_pitch], [width, height], kind as u32, stream)
+            .map_err(|code| if is_one_row && code == Code::InvalidPitchValue { Code::InvalidValue } else { code })
     })?;
     if let Some(recording) = &mut caller.recording {
-        recording.volume = Some(raw::read(parameters));
+        recording.volume = Some(Box::new(raw::read(parameters)));
     }
     Ok(())
 }

@@ -286,12 +286,12 @@ fn require_awaitable(caller: &mut Caller, handle: u64) -> Outcome {
 pub fn make_stream_wait(caller: &mut Caller, stream: u64, handle: u64, flags: u32) -> Outcome {
     let (stream, is_captured) = for_event(caller, stream, flags)?;
     let is_recorded = resolve_event(caller, handle)?.recorded.is_some();
-    if flags == EXTERNAL {
-        caller.capture(stream, Work::WaitForEvent(handle));
-        return Ok(());
-    }
     let own = Vec::from_iter(caller.runtime.graphs.captures.number_of(stream));
     match captured_event(caller, handle) {
+        Ok(_) if flags == EXTERNAL => {
+            caller.capture(stream, Work::WaitForEvent(handle));
+            Ok(())
+        }
         Ok(None) if !is_captured => wait_on(caller, stream, handle),
         Ok(None) if !is_recorded => Ok(()),
         Ok(None) => caller.breach(&own, Breach::WaitsForOutsideEvent, Code::StreamCaptureIsolation),

@@ -22,9 +22,12 @@ pub fn blame_lifetime(runtime: &mut Runtime, call_site: &CallSite, allocation: A
     if runtime.graphs.memory.contains_key(&allocation) && !runtime.graphs.captures.active.is_empty() {
         stop_if_of_library(runtime, call_site);
     }
+    let is_new = runtime.graphs.memory.get(&allocation).is_some_and(|memory| !memory.has_been_live);
+    if is_new && excuse_after_failure(runtime) {
+        return true;
+    }
     let Life::Freed { at: freed_at, .. } = runtime.cuda.allocations[allocation].life else { return false };
     let (of_graph, running) = (runtime.graphs.memory.get(&allocation), runtime.graphs.running_here());
-    let is_new = of_graph.is_some_and(|memory| !memory.has_been_live);
     // Nodes of its own graph that come after the free make an ordinary use after free.
     let is_freed_by_own_graph = of_graph.is_some_and(|it| it.freed_by.contains(&(it.graph, freed_at)));
     let (at, mistake) = match running {
@@ -42,6 +45,14 @@ pub fn blame_lifetime(runtime: &mut Runtime, call_site: &CallSite, allocation: A
     true
 }
 
+/// True if a graph could not be built, for a reason that has been reported. A handle that is unset, or memory that was
+/// never allocated, is then put down to that.
+pub fn excuse_after_failure(runtime: &mut Runtime) -> bool {
+    let is_excused = runtime.graphs.has_failed && runtime.findings.has_error();
+    runtime.findings.mistakes += u64::from(is_excused);
+    is_excused
+}
+
 /// Invalidates these captures. Only the first call to do so is a finding.
 pub fn break_captures(runtime: &mut Runtime, call_site: &CallSite, numbers: &[u64], why: Breach) {
     runtime.findings.mistakes += 1;
@@ -57,8 +68,19 @@ pub fn break_captures(runtime: &mut Runtime, call_site: &CallSite, numbers: &[u6
 /// For a call that would take part in a capture. A library such as cuBLAS adds nodes of its own, which are not known,
 /// so that ends the run.
 pub fn stop_if_of_library(runtime: &mut Runtime, call_site: &CallSite) {
-    let name = call_site.callee;
-    if name.starts_with("cu") && !name.starts_with("cuda") && !is_of_driver(name) {
-        report::stop(runtime, Stopped::Unchecked, call_site.at, &format!("capturing {name} is not supported"));
+    if is_of_library(call_site.callee) {
+        let why = format!("capturing {} is not supported", call_site.callee);
+        report::stop(runtime, Stopped::Unchecked, call_site.at, &why);
     }
+}
+
+/// For any call. A library may allocate or wait, unseen, even where it adds no node.
+pub fn note_call(runtime: &mut Runtime, name: &str) {
+    if !runtime.graphs.captures.active.is_empty() && is_of_library(name) {
+        runtime.findings.lapse(format!("{name} is called during a capture. Whether that breaks it was not checked."));
+    }
+}
+
+fn is_of_library(function: &str) -> bool {
+    function.starts_with("cu") && !function.starts_with("cuda") && !is_of_driver(function)
 }

@@ -55,11 +55,16 @@ pub fn check(
     let conflicts = conflicts(runtime, access, only, after);
     let Some(conflict) = conflicts.iter().min_by_key(|conflict| after.has_seen(conflict.with)) else { return };
     let need = Need::SameBytes { access: *access, theirs: conflict.intent };
-    if graphs::blame_missing_dependency(runtime, at, conflict.with, need) {
+    // The host reads a pageable source as the upload is queued, though its stream, or its node, does wait for the other.
+    let is_staged = access.agent == Agent::Host
+        && stream.is_some_and(|stream| match runtime.cuda.order.is_lane(stream) {
+            true => runtime.cuda.order.before(stream).is_sure_of(conflict.with),
+            false => stream == conflict.with.stream,
+        });
+    if !is_staged && graphs::blame_missing_dependency(runtime, at, conflict.with, need) {
         return report::leave_unwritten(runtime, at, [allocation]);
     }
     let empty_wait = stream.and_then(|stream| runtime.suspects.empty_waits.get(&stream));
-    let is_staged = access.agent == Agent::Host && stream == Some(conflict.with.stream);
     if after.has_seen(conflict.with) {
         if let Some(mistake) = runtime.cuda.implicit_sync(access, conflict) {
             report::mistake(runtime, at, &mistake);

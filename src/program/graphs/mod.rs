@@ -10,6 +10,6 @@ mod store;
 mod task;
 
 pub use capture::{Capture, CaptureMode, CapturedEvent};
-pub use plan::{Mismatch, Plan, Step, UpdateFailure};
+pub use plan::{Mismatch, Plan, Step};
 pub use store::{AUTO_FREE, Executable, Graphs, Handle, Running};
 pub use task::{CopyParameters, NodeType, Recording, Task, Work};

@@ -3,6 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use rangemap::RangeMap;
+
 use super::capture::Captures;
 use super::plan::{Plan, Step, sinks_within};
 use super::task::{Task, Work};
@@ -15,6 +17,7 @@ pub type Handle = u64;
 pub const AUTO_FREE: u64 = 1;
 /// Handles are far from null and from every address, so that one which was never created is told apart.
 const FIRST_HANDLE: Handle = 0x6a_0000_0000;
+const HANDLE_STEP: u64 = 16;
 /// An H100 reserves memory for graphs in pieces of this size.
 const RESERVED_PIECE_BYTES: u64 = 32 << 20;
 
@@ -24,7 +27,7 @@ pub struct Graphs {
     pub nodes: HashMap<Handle, Node>,
     pub executables: HashMap<Handle, Executable>,
     /// Handles of all three kinds, each with the call that ended it.
-    pub destroyed: HashMap<Handle, Site>,
+    destroyed: RangeMap<Handle, Site>,
     pub captures: Captures,
     pub memory: HashMap<AllocationId, GraphMemory>,
     pub footprint: Footprint,
@@ -60,6 +63,8 @@ pub struct Executable {
     pub lanes: Arc<[StreamId]>,
     /// What will have ended with its last launch, which the next one waits for.
     pub end: Clock,
+    /// Its last update, if that failed and the program did not look at the status: the line, and why it failed.
+    pub failed_update: Option<(Site, String)>,
 }
 
 /// An allocation of a graph's. It has its address from when its node is added, but is only live from when that node
@@ -90,7 +95,7 @@ pub struct Running {
 impl Graphs {
     pub fn new_handle(&mut self) -> Handle {
         self.handles += 1;
-        FIRST_HANDLE + 16 * self.handles
+        FIRST_HANDLE + HANDLE_STEP * self.handles
     }
 
     pub fn create(&mut self) -> Handle {
@@ -173,7 +178,8 @@ impl Graphs {
         for node in self.graphs.remove(&graph).unwrap_or_default().nodes {
             self.forget_node(node, at);
         }
-        self.destroyed.insert(graph, at);
+        self.captures.active.retain(|_, capture| capture.graph != graph);
+        self.note_destroyed(graph, at);
     }
 
     pub fn destroy_node(&mut self, handle: Handle, at: Site) {
@@ -192,7 +198,15 @@ impl Graphs {
         if let Some(Work::Child(child)) = self.nodes.remove(&handle).as_ref().map(|node| &node.task.work) {
             self.destroy(*child, at);
         }
-        self.destroyed.insert(handle, at);
+        self.note_destroyed(handle, at);
+    }
+
+    pub fn note_destroyed(&mut self, handle: Handle, at: Site) {
+        self.destroyed.insert(handle..handle + HANDLE_STEP, at);
+    }
+
+    pub fn destroyed_at(&self, handle: Handle) -> Option<Site> {
+        self.destroyed.get(&handle).copied()
     }
 
     /// These nodes, and all that they depend on, however indirectly.

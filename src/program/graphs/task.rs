@@ -44,7 +44,7 @@ pub struct Recording {
     /// The stream that is being captured. `None` if the call describes a node by hand.
     pub stream: Option<StreamId>,
     /// What a copy in three dimensions was given.
-    pub volume: Option<CopyParameters>,
+    pub volume: Option<Box<CopyParameters>>,
     /// The arguments as the source has them, for the lints that run after a copy.
     pub written: Vec<String>,
     /// The local variables that it copies, each with the base of its frame.

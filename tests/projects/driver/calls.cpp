@@ -133,6 +133,34 @@ static void launches() {
     print_ends(out);
 }
 
+static void graphs() {
+    CUstream stream;
+    CUgraph graph;
+    CUgraphExec exec;
+    CUgraphExecUpdateResultInfo result;
+    CUstreamCaptureStatus state;
+    size_t nodes;
+    cuStreamCreate(&stream, CU_STREAM_DEFAULT);
+    SHOW(cuStreamEndCapture(stream, &graph));
+    for (unsigned value : {100, 200}) {
+        SHOW(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+        SHOW(cuMemsetD32Async(in, value, LEN, stream));
+        SHOW(launch(add, LEN, stream));
+        SHOW(cuStreamIsCapturing(stream, &state));
+        SHOW(cuStreamEndCapture(stream, &graph));
+        SHOW(cuGraphGetNodes(graph, nullptr, &nodes));
+        printf("  %d %zu\n", state, nodes);
+        SHOW(value == 100 ? cuGraphInstantiate(&exec, graph, 0) : cuGraphExecUpdate(exec, graph, &result));
+        SHOW(cuGraphDestroy(graph));
+        SHOW(cuGraphUpload(exec, stream));
+        SHOW(cuGraphLaunch(exec, stream));
+        print_ends(out);
+    }
+    SHOW(cuGraphExecDestroy(exec));
+    SHOW(cuGraphLaunch(nullptr, stream));
+    cuStreamDestroy(stream);
+}
+
 static void linking() {
     CUlinkState linker;
     CUmodule linked, fat;
@@ -159,6 +187,7 @@ int main() {
     memory();
     launches();
     linking();
+    graphs();
     printf("the runtime shares it: %s\n", cudaGetErrorName(cudaMemset((void *)out, 0, BYTES)));
     print_ends(out);
     SHOW(cuMemFree(in));

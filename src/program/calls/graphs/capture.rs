@@ -4,7 +4,7 @@ use super::handles::{self, Dependencies};
 use super::launch;
 use crate::explain::graphs::Breach;
 use crate::program::calls::{Caller, streams};
-use crate::program::checks::report;
+use crate::program::checks::{graphs, report};
 use crate::program::codes::{Code, Outcome};
 use crate::program::graphs::{Capture, CaptureMode, Handle};
 use crate::program::host::raw;
@@ -48,9 +48,7 @@ pub fn end(caller: &mut Caller, stream: u64, out: u64) -> Outcome {
     let stream = streams::identify(caller, stream)?;
     caller.give_unless_null(out, 0_u64)?;
     let Some(number) = caller.runtime.graphs.captures.number_of(stream) else {
-        if caller.runtime.graphs.has_failed && caller.runtime.findings.has_error() {
-            caller.runtime.findings.mistakes += 1;
-        }
+        graphs::excuse_after_failure(caller.runtime);
         return caller.require(false, Code::IllegalState, "its stream is not being captured");
     };
     if caller.runtime.graphs.captures.active[&number].origin != stream {

@@ -6,10 +6,11 @@ use super::handles::{check_executable, check_graph, check_node};
 use super::launch;
 use super::parameters::Parameters;
 use super::structure::require_no_memory_nodes;
+use crate::program::calls::call::uses_result;
 use crate::program::calls::{Caller, queries, streams};
 use crate::program::checks::host_access::AccessKind;
 use crate::program::codes::{Code, Outcome};
-use crate::program::graphs::{AUTO_FREE, Executable, Handle, Mismatch, NodeType, Plan, UpdateFailure};
+use crate::program::graphs::{AUTO_FREE, Executable, Handle, Mismatch, NodeType, Plan};
 use crate::program::host::raw;
 use crate::rules::Clock;
 
@@ -19,38 +20,30 @@ const DEVICE_LAUNCH: u64 = 4;
 const NODE_PRIORITY: u64 = 8;
 
 pub fn instantiate(caller: &mut Caller, out: u64, graph: Handle, flags: u64) -> Outcome {
-    let outcome = try_to_instantiate(caller, out, graph, flags);
-    caller.runtime.graphs.has_failed |= outcome.is_err();
-    outcome
-}
-
-fn try_to_instantiate(caller: &mut Caller, out: u64, graph: Handle, flags: u64) -> Outcome {
     check_graph(caller, graph)?;
-    if flags & DEVICE_LAUNCH != 0 {
-        caller.unsupported("cudaGraphInstantiateFlagDeviceLaunch");
-    }
-    let steps = caller.runtime.graphs.steps(graph);
-    let is_taken = caller.runtime.graphs.has_memory_nodes(graph)
-        && caller.runtime.graphs.executables.values().any(|it| it.graph == graph);
-    let plan = caller
-        .require_no_capture()
-        .and_then(|()| caller.check_out(out, 8, AccessKind::Bulk))
-        .and_then(|()| {
-            caller.require(flags & !(AUTO_FREE | NODE_PRIORITY) == 0, Code::InvalidValue, "it has no such flag")
-        })
-        .and_then(|()| {
-            caller.require(!is_taken, Code::NotSupported, "a graph that allocates or frees has only one instance")
-        })
-        .and_then(|()| plan(caller, graph))
-        .inspect_err(|_| caller.targets = launch::targets(caller.runtime, &steps))?;
+    caller.check_out(out, 8, AccessKind::Bulk)?;
+    let plan = make_plan(caller, graph, flags).inspect_err(|_| {
+        caller.targets = launch::targets(caller.runtime, &caller.runtime.graphs.steps(graph));
+        caller.runtime.graphs.has_failed = true;
+    })?;
     let lanes = (0..plan.lanes).map(|_| caller.runtime.cuda.order.add_stream(false)).collect();
     let (graphs, plan) = (&mut caller.runtime.graphs, Arc::new(plan));
     let handle = graphs.new_handle();
-    graphs.executables.insert(handle, Executable { graph, flags, plan, lanes, end: Clock::default() });
+    graphs
+        .executables
+        .insert(handle, Executable { graph, flags, plan, lanes, end: Clock::default(), failed_update: None });
     caller.give(out, handle)
 }
 
-fn plan(caller: &mut Caller, graph: Handle) -> Outcome<Plan> {
+fn make_plan(caller: &mut Caller, graph: Handle, flags: u64) -> Outcome<Plan> {
+    if flags & DEVICE_LAUNCH != 0 {
+        caller.unsupported("cudaGraphInstantiateFlagDeviceLaunch");
+    }
+    caller.require(flags & !(AUTO_FREE | NODE_PRIORITY) == 0, Code::InvalidValue, "it takes no such flag")?;
+    caller.require_no_capture()?;
+    let graphs = &caller.runtime.graphs;
+    let is_taken = graphs.has_memory_nodes(graph) && graphs.executables.values().any(|it| it.graph == graph);
+    caller.require(!is_taken, Code::NotSupported, "a graph that allocates or frees can have only one instance")?;
     let plan = Plan::new(caller.runtime.graphs.steps(graph));
     caller.require(plan.is_some(), Code::InvalidValue, "its dependencies form a cycle")?;
     plan.ok_or(Code::InvalidValue)
@@ -61,6 +54,7 @@ pub fn instantiate_with(caller: &mut Caller, out: u64, graph: Handle, parameters
     const FAILED: u32 = 1;
     const INVALID_STRUCTURE: u32 = 2;
     caller.require(parameters != 0, Code::InvalidValue, "its parameters are null")?;
+    caller.has_other_result = true;
     let [flags, stream]: [u64; 2] = raw::read(parameters);
     if flags & UPLOAD != 0 {
         streams::resolve(caller, stream)?;
@@ -81,7 +75,7 @@ pub fn destroy(caller: &mut Caller, handle: Handle) -> Outcome {
     let runtime = &mut *caller.runtime;
     let executable = runtime.graphs.executables.remove(&handle).expect("it was just checked");
     executable.lanes.iter().for_each(|&lane| runtime.cuda.order.destroy_stream(lane));
-    runtime.graphs.destroyed.insert(handle, caller.call_site.at);
+    runtime.graphs.note_destroyed(handle, caller.call_site.at);
     Ok(())
 }
 
@@ -103,14 +97,20 @@ pub fn upload(caller: &mut Caller, handle: Handle, stream: u64) -> Outcome {
 
 /// `out` is the address of a `cudaGraphExecUpdateResultInfo`.
 pub fn update(caller: &mut Caller, handle: Handle, graph: Handle, out: u64) -> Outcome {
+    const FAILED: u64 = 1;
+    caller.give(out, [FAILED, 0, 0])?;
+    caller.has_other_result = true;
     check_executable(caller, handle)?;
-    check_graph(caller, graph)?;
-    caller.check_out(out, 24, AccessKind::Bulk)?;
-    let steps = caller.runtime.graphs.steps(graph);
-    let updated = plan_of(caller, handle).update(&steps);
-    let [result, node] = updated.as_ref().err().map_or([0; 2], |it| [it.why as u64, it.node.unwrap_or(0)]);
-    caller.give(out, [result, node, 0])?;
-    updated.or_else(|failure| refuse(caller, &failure, Code::GraphExecUpdateFailure))
+    let outcome = check_graph(caller, graph).and_then(|()| {
+        let steps = caller.runtime.graphs.steps(graph);
+        let updated = plan_of(caller, handle).update(&steps);
+        caller.give(out, updated.as_ref().err().map_or([0; 2], |it| [it.why as u64, it.node.unwrap_or(0)]))?;
+        updated.or_else(|failure| refuse(caller, failure.why, Code::GraphExecUpdateFailure))
+    });
+    let is_unseen = outcome == Err(Code::GraphExecUpdateFailure) && !uses_result(caller);
+    caller.runtime.graphs.executable(handle).failed_update =
+        is_unseen.then(|| (caller.call_site.at, caller.why.clone().unwrap_or_default()));
+    outcome
 }
 
 pub fn set_node(caller: &mut Caller, handle: Handle, node: Handle, parameters: Parameters) -> Outcome {
@@ -120,11 +120,11 @@ pub fn set_node(caller: &mut Caller, handle: Handle, node: Handle, parameters: P
         require_no_memory_nodes(caller, child)?;
         let steps = caller.runtime.graphs.steps(child);
         let updated = plan_of(caller, handle).update_child(index, &steps);
-        return updated.or_else(|failure| refuse(caller, &failure, Code::InvalidValue));
+        return updated.or_else(|failure| refuse(caller, failure.why, Code::GraphExecUpdateFailure));
     }
     let work = parameters.read_in_place_of(caller, graph, &old.work)?;
     if !old.work.can_become(&work) {
-        return refuse(caller, &UpdateFailure { why: Mismatch::Parameters, node: None }, Code::InvalidValue);
+        return refuse(caller, Mismatch::Parameters, Code::InvalidValue);
     }
     plan_of(caller, handle).steps[index].task = Arc::new(old.changed(work, caller.call_site.at));
     Ok(())
@@ -163,10 +163,10 @@ fn plan_of<'a>(caller: &'a mut Caller, handle: Handle) -> &'a mut Plan {
     Arc::make_mut(&mut caller.runtime.graphs.executable(handle).plan)
 }
 
-fn refuse(caller: &mut Caller, failure: &UpdateFailure, code: Code) -> Outcome {
-    let why = match failure.why {
-        Mismatch::Topology => "the new graph has other nodes or edges, so it has to be instantiated afresh",
-        Mismatch::NodeType => "a node has changed its type, so the graph has to be instantiated afresh",
+fn refuse(caller: &mut Caller, mismatch: Mismatch, code: Code) -> Outcome {
+    let why = match mismatch {
+        Mismatch::Topology => "the new graph has other nodes or edges",
+        Mismatch::NodeType => "a node has changed its type",
         Mismatch::Parameters => "a memset of several rows cannot change its shape",
     };
     caller.require(false, code, why)

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use crate::explain::InProgram;
 use crate::program::calls::Caller;
 use crate::program::checks::host_access::{self, AccessKind};
-use crate::program::checks::report;
+use crate::program::checks::{graphs, report};
 use crate::program::codes::{Code, Outcome};
 use crate::program::graphs::Handle;
 use crate::program::host::raw;
@@ -31,11 +31,10 @@ fn check(caller: &mut Caller, handle: Handle, is_live: bool, what: &'static str)
         return Ok(());
     }
     let runtime = &mut *caller.runtime;
-    if let Some(&destroyed_at) = runtime.graphs.destroyed.get(&handle) {
+    if let Some(destroyed_at) = runtime.graphs.destroyed_at(handle) {
         report::in_program(runtime, caller.call_site.at, &InProgram::DestroyedHandle { what, destroyed_at });
-    } else if runtime.graphs.has_failed && runtime.findings.has_error() {
-        // It follows from the call that should have set the handle.
-        runtime.findings.mistakes += 1;
+    } else {
+        graphs::excuse_after_failure(runtime);
     }
     caller.require(false, Code::InvalidValue, &format!("its {what} was never created"))
 }

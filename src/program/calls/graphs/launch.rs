@@ -42,6 +42,10 @@ pub struct HostNode {
 
 pub fn begin(caller: &mut Caller, handle: Handle, stream: u64, stack_pointer: u64) -> Outcome<Replay> {
     check_executable(caller, handle)?;
+    // A program that had looked at the update's result would have instantiated the new graph.
+    if let Some((at, why)) = caller.runtime.graphs.executable(handle).failed_update.take() {
+        report::in_graph(caller.runtime, at, &InGraph::FailedUpdate { why, launched_at: caller.call_site.at });
+    }
     let executable = &caller.runtime.graphs.executables[&handle];
     let (plan, lanes, last_end) = (executable.plan.clone(), executable.lanes.clone(), executable.end.clone());
     let frees_by_itself = executable.flags & AUTO_FREE != 0;
@@ -135,6 +139,8 @@ impl Replay {
             }
             Work::Child(_) | Work::Empty => {}
             Work::WaitForEvent(event) => drop(streams::wait_on(caller, lane, event)),
+            // The driver lets this pass, though it crashes on a wait for such an event.
+            Work::RecordEvent(event) if caller.runtime.queues.events[&event].destroyed_at.is_some() => {}
             Work::RecordEvent(event) => drop(streams::record_on(caller, event, lane)),
             Work::Allocate(id) => allocations::bring_to_life(caller, id, lane),
             Work::Free(id) => {
@@ -196,9 +202,5 @@ impl Replay {
         self.lanes.iter().for_each(|&lane| end.join(&runtime.cuda.order.once_empty(lane)));
         runtime.cuda.order.stream_waits_for(self.stream, &end);
         runtime.graphs.executables.entry(self.executable).and_modify(|executable| executable.end = end);
-        let mut ends = self.plan.works().flat_map(Work::commands).flat_map(Command::ends);
-        if ends.any(|end| runtime.cuda.allocations.is_pageable(end.start.place)) {
-            caller.apply(Call::PageableGraph(self.stream), &mut Effect::default());
-        }
     }
 }

@@ -9,6 +9,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::structure::require_no_memory_nodes;
 use crate::device::{Command, Launch, Memcpy};
+use crate::explain::AllocationName;
 use crate::program::calls::kernels::{self, Configuration};
 use crate::program::calls::{Caller, allocations, copies, streams};
 use crate::program::checks::places;
@@ -201,7 +202,11 @@ fn read_allocation(caller: &mut Caller, address: u64) -> Outcome<Work> {
     caller.require(is_on_device, Code::InvalidValue, "its poolProps are not those of pinned memory on device 0")?;
     let id = allocations::reserve_for_graph(caller, address + ADDRESS_OFFSET, raw::read(address + BYTES_OFFSET))?;
     caller.require(id.is_some(), Code::InvalidValue, "its size is zero")?;
-    id.map(Work::Allocate).ok_or(Code::InvalidValue)
+    let id = id.ok_or(Code::InvalidValue)?;
+    // So far it has the name of the struct.
+    let name = format!("{}.dptr", caller.runtime.names.allocation(id).name);
+    caller.runtime.names.name_allocation(id, AllocationName { name, dtype: None });
+    Ok(Work::Allocate(id))
 }
 
 fn check_event(caller: &mut Caller, event: u64) -> Outcome {
@@ -219,7 +224,8 @@ pub(super) fn give(caller: &mut Caller, node: Handle, out: u64) -> Outcome {
                 caller.give(out, kernel)
             }
             Command::Copy(copy) => {
-                let parameters = recording.volume.unwrap_or_else(|| describe_copy(caller.runtime, copy));
+                let parameters =
+                    recording.volume.as_deref().copied().unwrap_or_else(|| describe_copy(caller.runtime, copy));
                 caller.give(out, parameters)
             }
             Command::Fill(fill, element_bytes) => {
