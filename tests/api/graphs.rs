@@ -87,8 +87,10 @@ fn only_the_call_that_breaks_a_capture_is_blamed(folder: &Folder) {
 }
 
 fn what_is_unsupported_ends_the_run_by_name(folder: &Folder) {
-    run(folder, "conditional_node").said(1, &["cudaGraphConditionalHandleCreate is not supported", "no findings", "partly checked"]);
-    run(folder, "device_launch").said(1, &["cudaGraphInstantiateFlagDeviceLaunch, which is not supported", "no findings", "partly checked"]);
+    run(folder, "conditional_node")
+        .said(1, &["cudaGraphConditionalHandleCreate is not supported", "no findings", "partly checked"]);
+    run(folder, "device_launch")
+        .said(1, &["cudaGraphInstantiateFlagDeviceLaunch, which is not supported", "no findings", "partly checked"]);
 }
 
 fn build() -> Folder {

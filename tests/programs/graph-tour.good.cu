@@ -3,8 +3,7 @@
 #include <cstdlib>
 #include <vector>
 
-#define CHECK(call) \
-    if (cudaError_t status = (call)) printf("%s\n", cudaGetErrorName(status)), exit(1)
+#define CHECK(call) if (cudaError_t status = (call)) printf("%s\n", cudaGetErrorName(status)), exit(1)
 
 // CUDA 13 gave some functions an argument for the edges' data.
 #if CUDART_VERSION >= 13000

@@ -97,17 +97,15 @@ pub fn upload(caller: &mut Caller, handle: Handle, stream: u64) -> Outcome {
 
 /// `out` is the address of a `cudaGraphExecUpdateResultInfo`.
 pub fn update(caller: &mut Caller, handle: Handle, graph: Handle, out: u64) -> Outcome {
-    const FAILED: u64 = 1;
-    caller.give(out, [FAILED, 0, 0])?;
-    caller.has_other_result = true;
     check_executable(caller, handle)?;
-    let outcome = check_graph(caller, graph).and_then(|()| {
-        let steps = caller.runtime.graphs.steps(graph);
-        let updated = plan_of(caller, handle).update(&steps);
-        caller.give(out, updated.as_ref().err().map_or([0; 2], |it| [it.why as u64, it.node.unwrap_or(0)]))?;
-        updated.or_else(|failure| refuse(caller, failure.why, Code::GraphExecUpdateFailure))
-    });
-    let is_unseen = outcome == Err(Code::GraphExecUpdateFailure) && !uses_result(caller);
+    check_graph(caller, graph)?;
+    caller.check_out(out, 24, AccessKind::Bulk)?;
+    let steps = caller.runtime.graphs.steps(graph);
+    let updated = plan_of(caller, handle).update(&steps);
+    raw::write(out, updated.as_ref().err().map_or([0; 3], |it| [it.why as u64, it.node.unwrap_or(0), 0]));
+    caller.has_other_result = true;
+    let outcome = updated.or_else(|failure| refuse(caller, failure.why, Code::GraphExecUpdateFailure));
+    let is_unseen = outcome.is_err() && !uses_result(caller);
     caller.runtime.graphs.executable(handle).failed_update =
         is_unseen.then(|| (caller.call_site.at, caller.why.clone().unwrap_or_default()));
     outcome
