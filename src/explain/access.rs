@@ -284,7 +284,7 @@ fn wait_first(scene: Scene, agent: Agent, work: Ticket) -> String {
     match agent {
         Agent::Host => format!(
             "Wait for {} first, with {}.",
-            scene.site(work.queued_at),
+            scene.site(scene.names.launch_of(work.stream).unwrap_or(work.queued_at)),
             scene.scenario_or_program(
                 "a `sync` (cudaDeviceSynchronize or cudaStreamSynchronize)",
                 "cudaDeviceSynchronize or cudaStreamSynchronize"

@@ -100,7 +100,9 @@ impl Transfer {
     }
 
     pub(super) fn waiter(&self, cuda: &Context) -> Waiter {
-        Waiter::copy(memory_at(cuda, self.from.place), memory_at(cuda, self.to.place), self.bytes, self.is_async)
+        // A graph's launch stages and waits for pageable memory as a call does, but promises no wait within the host.
+        let from = if cuda.order.is_lane(self.stream) { Memory::Device } else { memory_at(cuda, self.from.place) };
+        Waiter::copy(from, memory_at(cuda, self.to.place), self.bytes, self.is_async)
     }
 
     fn is_upload(&self, cuda: &Context) -> bool {

@@ -7,19 +7,21 @@ use bytemuck::Pod;
 
 use crate::array::{DType, Scalar};
 use crate::device::Cause;
+use crate::explain::graphs::Breach;
 use crate::explain::{Certainty, FindingKind, InProgram, MemoryState, ValueState, target_of};
 use crate::program::call_site::CallSite;
 use crate::program::checks::host_access::{self, AccessKind};
-use crate::program::checks::{blame, memory, places, pointers, report};
+use crate::program::checks::{blame, graphs, memory, places, pointers, report};
 use crate::program::codes::{self, Code, Outcome, require};
-use crate::program::findings::{CallRow, Line, thread_time};
+use crate::program::findings::{CallRow, Line, Stopped, thread_time};
+use crate::program::graphs::{Recording, Task, Work};
 use crate::program::host::stack::{self, Frame};
 use crate::program::host::{machine_code, raw};
 use crate::program::source::{sole_arguments, variables_in};
 use crate::program::state::{LastError, LastWork, Runtime};
 use crate::program::threads::own_number;
 use crate::program::{driver, driver_words};
-use crate::rules::{AllocationId, Call, Effect, Intent, Place, Pointer, Queued, Site, Type};
+use crate::rules::{AllocationId, Call, Effect, Intent, Place, Pointer, Queued, Site, StreamId, Type};
 use crate::toolchain::symbols;
 
 /// Far less than the time that a program must pause for, to expect its work to be over.
@@ -44,6 +46,10 @@ pub struct Caller<'a> {
     pub targets: Vec<AllocationId>,
     /// The address of the pointer that it sets, if it does.
     pub sets_pointer: Option<u64>,
+    /// It also tells of a failure in a struct, so a program may deal with one and never look at the status.
+    pub has_other_result: bool,
+    /// If this is set, its commands are kept here for a graph's node, and not run.
+    pub recording: Option<Recording>,
 }
 
 impl<'a> Caller<'a> {
@@ -65,6 +71,8 @@ impl<'a> Caller<'a> {
             has_per_thread_stream: false,
             targets: Vec::new(),
             sets_pointer: None,
+            has_other_result: false,
+            recording: None,
         };
         if !caller.call_site.is_in_library {
             caller.find_arguments(function, first);
@@ -109,7 +117,13 @@ impl<'a> Caller<'a> {
 
     /// `position` is that of the argument.
     pub fn pointer(&mut self, position: usize, address: u64) -> Pointer {
-        places::pointer(self.runtime, &self.call_site, address, self.written.get(position))
+        let pointer = places::pointer(self.runtime, &self.call_site, address, self.written.get(position));
+        // A node's parameters hold it too, but their name says less than that of its memory.
+        let is_in_parameters = self.written.is_empty() && self.recording.as_ref().is_some_and(|it| it.stream.is_none());
+        match pointer.place.allocation().filter(|&id| is_in_parameters && !self.runtime.is_elsewhere(id)) {
+            Some(id) => Pointer { place: pointer.place, ..places::start_of(self.runtime, id) },
+            None => pointer,
+        }
     }
 
     /// Stores a result where the program asked for it.
@@ -142,6 +156,34 @@ impl<'a> Caller<'a> {
         })
     }
 
+    /// Fails, and breaks those captures, unless there are none.
+    pub fn breach(&mut self, captures: &[u64], why: Breach, code: Code) -> Outcome {
+        if captures.is_empty() {
+            return Ok(());
+        }
+        graphs::break_captures(self.runtime, &self.call_site, captures, why);
+        Err(code)
+    }
+
+    /// For a call that CUDA counts as potentially unsafe during a capture, since it acts at once.
+    pub fn require_no_capture(&mut self) -> Outcome {
+        let captures = &self.runtime.graphs.captures;
+        let forbidding = captures.forbidding(own_number());
+        let is_of_other_thread = forbidding.iter().all(|number| captures.active[number].thread != own_number());
+        self.breach(&forbidding, Breach::Unsafe { is_of_other_thread }, Code::StreamCaptureUnsupported)
+    }
+
+    /// Adds a node to the capture that the stream takes part in.
+    pub fn capture(&mut self, stream: StreamId, work: Work) {
+        self.runtime.graphs.capture_node(stream, Task::new(work, &self.call_site, true));
+    }
+
+    /// Ends the run, for a form of the call that gpumem lacks.
+    pub fn unsupported(&mut self, what: &str) -> ! {
+        let why = format!("{} is given {what}, which is not supported", self.call_site.callee);
+        report::stop(self.runtime, Stopped::Unchecked, self.call_site.at, &why)
+    }
+
     pub fn is_of_driver(&self) -> bool {
         driver::is_of_driver(self.call_site.callee)
     }
@@ -170,7 +212,15 @@ impl<'a> Caller<'a> {
     pub fn apply(&mut self, call: Call, effect: &mut Effect) -> Option<Queued> {
         let queued = call.apply(self.call_site.at, &mut self.runtime.cuda, effect);
         self.has_queued |= queued.is_some();
+        if queued.as_ref().is_some_and(|work| self.runtime.graphs.captures.number_of(work.ticket.stream).is_some()) {
+            graphs::stop_if_of_library(self.runtime, &self.call_site);
+        }
         queued
+    }
+
+    /// Queues work that touches nothing.
+    pub fn mark(&mut self, stream: StreamId) -> Queued {
+        self.apply(Call::Mark(stream), &mut Effect::default()).expect("a mark is queued")
     }
 
     /// Called at its end, since the time that emulating took is none of the program's.
@@ -202,6 +252,13 @@ pub fn in_context(caller: &mut Caller, function: impl FnOnce(&mut Caller) -> Out
         .and_then(|()| caller.require(is_initialized, Code::InitializationError, "cuInit has not been called"))
         .and_then(|()| sticky_error(caller).map_or_else(|| function(caller), Err))
         .map_err(|code| if is_of_driver { driver_words::code(code) } else { code });
+    if let Some(recording @ Recording { stream: Some(stream), .. }) = caller.recording.take()
+        && outcome.is_ok()
+        && !recording.commands.is_empty()
+    {
+        caller.capture(stream, Work::Commands(recording));
+    }
+    graphs::note_call(caller.runtime, name);
     note_use_of_context(caller);
     if caller.has_queued || caller.sets_pointer.is_some() {
         note_what_goes_unseen(caller);
@@ -274,7 +331,7 @@ fn note_what_goes_unseen(Caller { runtime, call_site, frame, .. }: &mut Caller) 
 fn note_failure(caller: &mut Caller, code: Code, is_explained: bool) {
     let (function, at) = (caller.call_site.callee, caller.call_site.at);
     let is_out_of_memory = code == Code::MemoryAllocation;
-    let is_known = uses_result(caller);
+    let is_known = caller.has_other_result || uses_result(caller);
     let earlier = caller.runtime.errors.get(&own_number()).filter(|it| it.launched_since.is_none());
     let mut ignored = earlier.map(|it| it.ignored.clone()).unwrap_or_default();
     if !is_known && !is_explained {
@@ -335,7 +392,7 @@ pub fn last_error(caller: &mut Caller, clears: bool) -> Outcome {
 }
 
 /// Whether the user's code does anything with what the call returns. A library is taken to.
-fn uses_result(caller: &Caller) -> bool {
+pub fn uses_result(caller: &Caller) -> bool {
     caller.call_site.users_frame().is_none_or(|frame| machine_code::fate_of_result(frame.resumes_at).is_read)
 }
 
