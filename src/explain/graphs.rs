@@ -20,7 +20,7 @@ pub enum InGraph {
         allocation: AllocationId,
         node: Site,
     },
-    /// The host variable that a node copies has ended. `None` for stack memory of no known variable.
+    /// The host variable that a node is given has ended. `None` for stack memory of no known variable.
     EndedBeforeLaunch {
         variable: Option<AllocationId>,
         node: Site,
@@ -98,7 +98,7 @@ pub fn explain(scene: Scene, mistake: &InGraph) -> Explanation {
         }
         EndedBeforeLaunch { variable, node } => {
             let declared = variable.and_then(allocated).map(|(at, _)| (at, "declared here"));
-            let related = vec![Some((node, "this node copies it")), declared];
+            let related = vec![Some((node, "this node uses it")), declared];
             (Kind::UseAfterFree, ended_before_launch(scene, variable, node), related)
         }
         NotAllocatedYet(id) => (Kind::UseAfterFree, not_allocated_yet(scene, id), vec![allocated(id)]),
@@ -174,8 +174,8 @@ fn ended_before_launch(scene: Scene, variable: Option<AllocationId>, node: Site)
     let what = variable.map_or("memory on the stack".into(), |id| format!("the local variable `{}`", scene.name(id)));
     Words::new(
         format!(
-            "The graph's node from {} copies to or from {what}, which has gone out of scope. A node keeps only the \
-             address, and copies at each launch, so it now reads or overwrites whatever lies there.",
+            "The graph's node from {} is given {what}, which has gone out of scope. A node keeps only the address, and \
+             uses it at each launch, so it now reads or overwrites whatever lies there.",
             scene.site(node)
         ),
         "Use memory that lasts until the graph's last launch, such as that of cudaMallocHost. Or pass a value that \

@@ -48,6 +48,7 @@ fn what_is_gone_by_a_launch_is_found_there(folder: &Folder) {
     check(folder, "freed_pinned", "use_after_free", &["uses `pinned`", "freed here"]);
     check(folder, "updated_after_free", "use_after_free", &["cudaGraphExecUpdate"]);
     check(folder, "ended_block", "use_after_free", &["the local variable `value`"]);
+    check(folder, "ended_host_data", "use_after_free", &["the local variable `values`"]);
     check(folder, "destroyed_graph", "use_after_free", &["This uses the node that line"]);
 }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::call::Caller;
 use crate::explain::graphs::Breach;
 use crate::explain::{FindingKind, InProgram};
-use crate::program::checks::{graphs, report};
+use crate::program::checks::{graphs, places, report};
 use crate::program::codes::{Code, Outcome};
 use crate::program::findings::thread_time;
 use crate::program::graphs::{CapturedEvent, Recording, Work};
@@ -211,10 +211,17 @@ pub fn launch_host_function(caller: &mut Caller, handle: u64, call: HostCall) ->
         None => for_work(caller, handle)?,
     };
     if is_captured {
-        caller.capture(stream, Work::Host { function, data });
+        let work = host_node(caller, function, data);
+        caller.capture(stream, work);
         return Ok(None);
     }
     Ok(Some(queue_host_function(caller, stream)))
+}
+
+pub fn host_node(caller: &mut Caller, function: u64, data: u64) -> Work {
+    let is_local = caller.call_site.variable_at(&caller.runtime.debug, data).is_some_and(|it| it.frame.is_some());
+    let variable = if is_local { places::place(caller.runtime, &caller.call_site, data).allocation() } else { None };
+    Work::Host { function, data, variable }
 }
 
 /// Its caller then starts the function, on a thread that comes after all that the stream has done.

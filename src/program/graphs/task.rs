@@ -27,7 +27,12 @@ pub enum NodeType {
 #[derive(Clone)]
 pub enum Work {
     Commands(Recording),
-    Host { function: u64, data: u64 },
+    /// `variable` is the local one that `data` points into, if there is one.
+    Host {
+        function: u64,
+        data: u64,
+        variable: Option<AllocationId>,
+    },
     Child(u64),
     Empty,
     WaitForEvent(u64),

@@ -133,7 +133,12 @@ impl Replay {
         // A node that fails has a finding, and the others still run.
         match task.work {
             Work::Commands(ref recording) => self.run_commands(caller, recording, lane),
-            Work::Host { function, data } => {
+            // The function is not called, since gpumem's own frames may lie there by now.
+            Work::Host { variable: Some(id), .. } if caller.runtime.record(id).has_ended => {
+                let mistake = InGraph::EndedBeforeLaunch { variable: Some(id), node: task.at };
+                report::in_graph(caller.runtime, self.launched_at, &mistake);
+            }
+            Work::Host { function, data, .. } => {
                 let (work, call) = (streams::queue_host_function(caller, lane), HostCall::plain(function, data));
                 host_node = Some(HostNode { work, call, node });
             }

@@ -135,7 +135,7 @@ impl Parameters {
             Self::Host(address) => {
                 let [function, data] = read(caller, address)?;
                 caller.require(function != 0, Code::InvalidValue, "its function is null")?;
-                Ok(Work::Host { function, data })
+                Ok(streams::host_node(caller, function, data))
             }
             Self::Child(child) => require_no_memory_nodes(caller, child).map(|()| caller.runtime.graphs.child(child)),
             Self::Empty => Ok(Work::Empty),
@@ -235,7 +235,7 @@ pub(super) fn give(caller: &mut Caller, node: Handle, out: u64) -> Outcome {
                     .give(out, FillParameters { to, pitch, value, element_bytes: element_bytes as u32, width, height })
             }
         },
-        Work::Host { function, data } => caller.give(out, [function, data]),
+        Work::Host { function, data, .. } => caller.give(out, [function, data]),
         Work::Child(handle) | Work::WaitForEvent(handle) | Work::RecordEvent(handle) => caller.give(out, handle),
         Work::Empty => Ok(()),
         Work::Allocate(id) => {
