@@ -17,6 +17,8 @@ pub enum Cause {
     Loaded(LoadId),
     /// A copy or a fill should have written it, but was too short.
     LeftOut(ShortCopyId),
+    /// A library, such as cuBLAS, computed it from an unwritten value. The front end knows that call by this number.
+    ReadByLibrary(usize),
     /// A mistake that has been reported, such as a race, left it so.
     Reported,
     /// It could be anything, and that is nobody's mistake.

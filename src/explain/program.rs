@@ -1,6 +1,7 @@
 //! The mistakes that only a whole program can make: their data, kinds, related lines and messages.
 
 use super::finding::{FindingKind, Severity, Words};
+use super::libraries::InLibrary;
 use super::names::Scene;
 use crate::rules::{AllocationId, Intent, Pointer, Site, Ticket, Type};
 
@@ -100,6 +101,7 @@ pub enum InProgram {
         holder: Option<String>,
     },
     HostStackOverflow,
+    InLibrary(InLibrary),
     /// A function of libc, or the like, crashed on an address in this allocation.
     DevicePointerInLibrary(AllocationId),
     Undersized {
@@ -143,6 +145,7 @@ fn kind(mistake: &InProgram) -> FindingKind {
         WaitForUnrecordedEvent { .. } | UsedBeforeAllocated { .. } | FreedOutOfOrder { .. } => Kind::MissingSync,
         TimedTooEarly | StagedBeforeHostFunction { .. } | SharedByThreads { .. } => Kind::MissingSync,
         Leak { .. } => Kind::Leak,
+        InLibrary(mistake) => mistake.kind(),
         HostStackOverflow | Undersized { .. } => Kind::OutOfBounds,
     }
 }
@@ -165,6 +168,7 @@ fn related(scene: Scene, mistake: &InProgram) -> Vec<(Site, &'static str)> {
         UsedBeforeAllocated { allocation, .. } | Leak { allocation, .. } | DevicePointerInLibrary(allocation) => {
             made(allocation, "allocated here")
         }
+        InLibrary(ref mistake) => mistake.related(scene),
         StagedBeforeHostFunction { function, .. } => vec![(function.queued_at, "this queues the function")],
         SharedByThreads { other, .. } => vec![(other.queued_at, "the other thread uses it here")],
         FreedOutOfOrder { user, .. } => vec![(user.queued_at, "this may still use it")],
@@ -280,6 +284,7 @@ fn words(scene: Scene, mistake: &InProgram) -> Words {
             format!("This uses the {what} that {} destroyed. The call fails, or crashes.", scene.site(destroyed_at)),
             format!("Destroy the {what} once, after its last use."),
         ),
+        InLibrary(ref mistake) => mistake.words(scene),
         IgnoredFailure { function, ref failure, ref why, .. } => Words::new(
             format!(
                 "{function} fails with {failure}{}. The program ignores that, and goes on as if it had worked.",

@@ -153,6 +153,8 @@ pub struct Findings {
     pub mistakes: u64,
     /// The last function that was called, if it is the driver's. Findings then name the driver's functions.
     pub driver_function: Option<&'static str>,
+    /// The library's function whose accesses are being held against other work, if any is.
+    pub library_function: Option<&'static str>,
     /// Of each severity.
     most: usize,
     publisher: Publisher,
@@ -165,7 +167,8 @@ impl Findings {
 
     fn with_most(publisher: Publisher, most: usize) -> Self {
         let report = Checked { is_wholly_checked: true, is_repeatable: true, ..Checked::default() };
-        Self { report, traffic: TrafficByKernel::default(), mistakes: 0, driver_function: None, most, publisher }
+        let (traffic, driver_function, library_function) = Default::default();
+        Self { report, traffic, mistakes: 0, driver_function, library_function, most, publisher }
     }
 
     /// For the child of a fork, whose report is its own.
@@ -176,6 +179,9 @@ impl Findings {
     pub fn add(&mut self, mut finding: ProgramFinding) {
         if let Some(function) = self.driver_function {
             (finding.message, finding.fix) = (reworded(&finding.message, function), reworded(&finding.fix, function));
+        }
+        if let Some(function) = self.library_function {
+            crate::explain::libraries::reword_missing_wait(function, &mut finding.message, &mut finding.fix);
         }
         self.report.is_repeatable = false;
         let findings = &mut self.report.findings;

@@ -335,7 +335,7 @@ pub fn last_error(caller: &mut Caller, clears: bool) -> Outcome {
 }
 
 /// Whether the user's code does anything with what the call returns. A library is taken to.
-fn uses_result(caller: &Caller) -> bool {
+pub fn uses_result(caller: &Caller) -> bool {
     caller.call_site.users_frame().is_none_or(|frame| machine_code::fate_of_result(frame.resumes_at).is_read)
 }
 
