@@ -1,5 +1,6 @@
 //! Users' CUDA C++ to a cubin, with NVRTC. It runs inside a confined runner, since a compiler reads what it is told to.
 
+pub mod closed;
 pub mod code;
 mod compile;
 mod compiled;

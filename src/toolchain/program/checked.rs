@@ -1,6 +1,8 @@
 //! The checked library of a single program: host code as `instrument` makes it, and kernels as PTX, with no CUDA
 //! runtime of its own.
 
+use std::collections::BTreeSet;
+
 use super::instrument::{self, SUPPORT, SUPPORT_FILE, SUPPORT_OPTIONS, WRAPPED_BY_RUNTIME};
 use super::log::Reader;
 use super::objects::{self, Symbols};
@@ -9,6 +11,7 @@ use super::outcome::{BuildError, CompilerMessage, Kernels};
 use super::tools::{Ran, Tools, WORK, both, each, run};
 use super::units::{self, Unit};
 use super::{messages, ptxas};
+use crate::toolchain::closed::{self, ClosedLibrary};
 
 pub const LIBRARY: &str = "gpumem-checked.so";
 
@@ -106,10 +109,15 @@ fn link(tools: Tools, objects: &[String], symbols: &Symbols) -> Result<Ran, Buil
         is_hook || objects::is_of_runtime(name) || objects::library_of(name).is_some()
     };
     let support = Symbols::of(tools.folder, &[support_object()])?;
-    let ours = Vec::from_iter(symbols.needed.difference(&support.defined).map(String::as_str).filter(is_ours));
+    let (closed, others): (BTreeSet<_>, BTreeSet<_>) =
+        symbols.needed.difference(&support.defined).cloned().partition(|name| ClosedLibrary::of(name).is_some());
+    let ours = Vec::from_iter(others.iter().map(String::as_str).filter(is_ours));
     let mut command = tools.linker(LIBRARY);
     command.args(objects).arg(support_object());
     command.arg(tools.write("fallbacks.s", &fallbacks(&ours))?);
+    if !closed.is_empty() {
+        command.arg(tools.write("stubs.s", &closed::stubs(&closed, None))?);
+    }
     // Only these yield to the runner's. A program's own `error` or `y1` must not yield to libc's.
     let yielding = String::from_iter(ours.iter().map(|name| format!("{name}; ")));
     command
@@ -117,7 +125,8 @@ fn link(tools: Tools, objects: &[String], symbols: &Symbols) -> Result<Ran, Buil
     command.args(instrument::wrapping(support.defined.iter()).map(|option| format!("-Wl,{option}")));
     // The runner has these, and is not at hand for the linker to read.
     let in_runner = support.needed.iter().map(String::as_str).filter(|name| name.starts_with("gpumem_"));
-    let in_runner = in_runner.chain(["gpumem_unsupported"]).map(String::from);
+    let in_runner =
+        in_runner.chain(["gpumem_unsupported", "gpumem_call_library", "gpumem_expect_library"]).map(String::from);
     let in_runner = in_runner.chain(WRAPPED_BY_RUNTIME.map(|name| format!("__wrap_{name}")));
     command.args(in_runner.map(|name| format!("-Wl,--ignore-unresolved-symbol={name}")));
     command.args(["-Wl,--no-undefined,-z,noexecstack", "-ldl", "-lrt"]);

@@ -9,9 +9,9 @@ use std::process::ExitStatus;
 use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSymbol, SymbolKind};
 
-use super::closed::{self, ClosedLibrary};
 use super::gcc::{driver, status_of};
 use super::wrappers::{self, RUNTIME};
+use crate::toolchain::closed::{self, ClosedLibrary};
 use crate::toolchain::program::instrument::{
     self, MARK_OF_CHECKED, MARK_OF_PLAIN_INPUT, SUPPORT, SUPPORT_FILE, SUPPORT_OPTIONS,
 };
@@ -108,16 +108,12 @@ fn closed_functions(arguments: &[OsString]) -> BTreeSet<String> {
             }
         }
     }
-    // The project may have a variable such as `cublas_handle` in another of its libraries.
-    let is_theirs = |name: &&String| {
-        ClosedLibrary::of(name).is_some_and(|it| name[it.prefix.len()..].starts_with(char::is_uppercase))
-    };
-    used.difference(&defined).filter(is_theirs).cloned().collect()
+    &used - &defined
 }
 
 fn stubs(functions: &BTreeSet<String>, wrappers: &Path, scratch: &Path) -> io::Result<PathBuf> {
     let (source, object) = (scratch.join("stubs.s"), scratch.join("stubs.o"));
-    std::fs::write(&source, closed::stubs(functions, &wrappers.join("include")))?;
+    std::fs::write(&source, closed::stubs(functions, Some(&wrappers.join("include"))))?;
     let status = driver()?.arg("-c").arg(source).arg("-o").arg(&object).status()?;
     status
         .success()

@@ -3,9 +3,8 @@
 //! A build may name its compilers by any path, and give them any options. But in the end gcc and g++, under nvcc too,
 //! start `cc1` or `cc1plus` for each file and `collect2` to link, and they look for those in `COMPILER_PATH` first. So
 //! that is where gpumem steps in: `compile` and `link` stand in for them. `nvcc` only spares work and tunes the
-//! architectures. `wrappers` makes the folder of scripts that lead to all three, and `closed` what leads to cuBLAS and its like.
+//! architectures. `wrappers` makes the folder of scripts that lead to all three.
 
-mod closed;
 mod compile;
 mod gcc;
 mod link;
@@ -18,7 +17,6 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 
-pub use self::closed::{ClosedLibrary, MAX_PARAMETERS, Parameter, Signature};
 pub use self::wrappers::{STEP_COMMAND, Wrappers};
 
 /// Does what the tool of this name does, for a checked build.

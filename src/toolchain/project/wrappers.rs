@@ -12,6 +12,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::toolchain::closed::ClosedLibrary;
 use crate::toolchain::program::{MATHCALLS, Nvcc, REMOVED_CALLS, WRAPPERS_MARK, on_path};
 use crate::toolchain::target::cache_folder;
 
@@ -24,7 +25,7 @@ pub const REAL_NVCC: &str = "real/nvcc";
 pub const HOST_COMPILER: &str = "bin/nvcc-g++";
 
 /// It changes whenever the folder's layout does.
-const LAYOUT: u32 = 4;
+const LAYOUT: u32 = 5;
 const COMPILERS: [&str; 4] = ["cc", "c++", "gcc", "g++"];
 const STEPS: [&str; 3] = ["cc1", "cc1plus", "collect2"];
 /// What programs ask the loader for, and what builds look for.
@@ -175,6 +176,10 @@ impl<'a> Draft<'a> {
             self.link_all("lib64", libraries)?;
         }
         self.link_all("lib64/stubs", &tools.with_file_name("lib64/stubs"))?;
+        // CMake only has a target for a library that it finds. The link step drops them, and no loader looks here.
+        for name in ClosedLibrary::names() {
+            self.link(&format!("lib64/stubs/lib{name}.so"), self.gpumem)?;
+        }
         entries(tools.parent().unwrap_or(tools)).try_for_each(|(name, path)| self.link(&name, &path))
     }
 

@@ -1,8 +1,9 @@
-//! NVIDIA's closed libraries, which a checked project may call where there is a GPU.
+//! NVIDIA's closed libraries, and the stubs that lead a checked program's calls of them to the runtime.
 //!
-//! They need real addresses and streams, where the program has the emulator's. So each function that the project uses gets
-//! a stub, which leads to the runtime with a `Signature` that is read from the library's header. The library itself is not
-//! linked, since as it loads it would take gpumem for the driver. The runtime loads it after the real one.
+//! The runtime has stand-ins for much of cuBLAS and cuRAND. Where there is a GPU, a project gets the real library instead,
+//! which needs real addresses and streams, where the program has the emulator's. So each stub carries a `Signature` that is
+//! read from the library's header. The library itself is not linked, since as it loads it would take gpumem for the driver.
+//! The runtime loads it after the real one.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -54,11 +55,18 @@ impl ClosedLibrary {
     /// Whether a library of this name, as in `-lcublasLt_static`, is one of these.
     pub fn is_named(name: &str) -> bool {
         let name = name.split_once("_static").map_or(name, |(shared, _)| shared);
-        name == "cublasLt" || CLOSED_LIBRARIES.iter().any(|library| library.prefix == name)
+        Self::names().any(|it| it == name)
     }
 
+    /// Of their files, as `-l` has them.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        CLOSED_LIBRARIES.iter().map(|library| library.prefix).chain(["cublasLt"])
+    }
+
+    /// Not for a name such as `cublas_handle`, which may be the program's own.
     pub fn of(function: &str) -> Option<&'static Self> {
-        CLOSED_LIBRARIES.iter().find(|library| function.starts_with(library.prefix))
+        let rest = |library: &Self| function.strip_prefix(library.prefix);
+        CLOSED_LIBRARIES.iter().find(|library| rest(library).is_some_and(|rest| rest.starts_with(char::is_uppercase)))
     }
 }
 
@@ -72,8 +80,9 @@ impl<'a> Signature<'a> {
     }
 }
 
-/// Assembly that defines these functions. `include` is the folder of the toolkit's headers.
-pub fn stubs(functions: &BTreeSet<String>, include: &Path) -> String {
+/// Assembly that defines these functions. `include` is the folder of the toolkit's headers, which only a call of the
+/// real library needs.
+pub fn stubs(functions: &BTreeSet<String>, include: Option<&Path>) -> String {
     let mut text = String::from(
         "    .section .note.GNU-stack, \"\", @progbits
     .section .init_array, \"aw\"
@@ -85,7 +94,7 @@ pub fn stubs(functions: &BTreeSet<String>, include: &Path) -> String {
         let own = Vec::from_iter(functions.iter().filter(|name| name.starts_with(library.prefix)));
         let headers = library.headers.iter().filter(|_| !own.is_empty());
         let declarations = String::from_iter(
-            headers.flat_map(|it| std::fs::read_to_string(include.join(it))).map(|it| code::bare(&it)),
+            headers.filter_map(|it| std::fs::read_to_string(include?.join(it)).ok()).map(|it| code::bare(&it)),
         );
         for name in own {
             let letters = parameters(name, &declarations)

@@ -1,0 +1,63 @@
+//! What NVIDIA's libraries do, as data, and what the runtime remembers for them. `calls/libraries` acts on it.
+//!
+//! Each function of cuBLAS (`blas`) and cuRAND (`rand`) that does work turns its `Arguments` into a `Statement` of what
+//! it reads, computes and writes. That is all that the checks need, whoever then does the work: the real library on a
+//! GPU, or `compute` on the CPU. Nothing here follows a pointer or knows the runtime.
+
+mod arguments;
+pub mod blas;
+pub mod compute;
+pub mod rand;
+mod statement;
+
+use std::collections::{BTreeMap, HashMap};
+
+pub use self::arguments::Given;
+pub use self::statement::{Items, Operand, Operation, Refusal, Side, Statement};
+use crate::device::Cause;
+use crate::explain::libraries::InLibrary;
+use crate::rules::{AllocationId, Site};
+
+/// Where it is for each library, that is by its prefix.
+#[derive(Default)]
+pub struct Libraries {
+    /// Why the real library is not used, if it is not. That is settled at its first call, since handles do not mix.
+    pub obstacles: HashMap<&'static str, Option<String>>,
+    /// Both by the value that the program has.
+    pub handles: HashMap<u64, Handle<blas::Modes>>,
+    pub generators: HashMap<u64, Handle<rand::Generator>>,
+    pub unwritten_reads: UnwrittenReads,
+    /// The stream of each of a real library's handles, by the handle's low word.
+    pub streams: HashMap<(&'static str, u32), u64>,
+    /// The arrays that a real library's descriptors may point to, each with whether it may write there.
+    pub kept: HashMap<&'static str, BTreeMap<AllocationId, bool>>,
+}
+
+pub struct Handle<Settings> {
+    /// As the program has it.
+    pub stream: u64,
+    pub destroyed_at: Option<Site>,
+    pub settings: Settings,
+}
+
+/// What `Cause::ReadByLibrary` refers to: the calls that have computed with unwritten memory.
+#[derive(Default)]
+pub struct UnwrittenReads {
+    reads: Vec<(Site, AllocationId, InLibrary)>,
+    indices: HashMap<(Site, &'static str, AllocationId), usize>,
+}
+
+impl UnwrittenReads {
+    /// A loop makes only one for each line, parameter and unwritten allocation.
+    pub fn add(&mut self, key @ (at, _, origin): (Site, &'static str, AllocationId), mistake: InLibrary) -> Cause {
+        Cause::ReadByLibrary(*self.indices.entry(key).or_insert_with(|| {
+            self.reads.push((at, origin, mistake));
+            self.reads.len() - 1
+        }))
+    }
+
+    /// The call, the allocation that was never written, and the mistake.
+    pub fn get(&self, index: usize) -> (Site, AllocationId, InLibrary) {
+        self.reads[index].clone()
+    }
+}
