@@ -110,6 +110,12 @@ pub fn undefined(runtime: &mut Runtime, at: Site, cause: Cause, used_by: UsedBy)
             let (copied_at, mistake) = runtime.device.causes.short_copy(id, at);
             report::mistake(runtime, copied_at, &mistake);
         }
+        (Cause::ReadByLibrary(index), _) => {
+            let (read_at, origin, mistake) = runtime.libraries.unwritten_reads.get(index);
+            if !excuse_consequence(runtime, origin) && !blame_earlier_cause(runtime, origin) {
+                report::in_program(runtime, read_at, &InProgram::InLibrary(mistake));
+            }
+        }
         (Cause::Unwritten(origin), UsedBy::Host(access)) => {
             if excuse_consequence(runtime, origin) || blame_earlier_cause(runtime, origin) {
                 return;
