@@ -36,10 +36,11 @@ COPY --from=nvrtc-download /download/nvidia/cuda_runtime/include /download/nvidi
 ENV GPUMEM_NVRTC=/opt/nvrtc
 
 FROM ${PYTHON_IMAGE} AS toolkit-download
-COPY src/toolchain/program/toolkit-requirements.txt /
-# Of cuRAND only the headers are used.
-RUN python3 -m pip install --no-cache-dir --no-deps --target /download -r /toolkit-requirements.txt \
-    && rm /download/nvidia/cu13/lib/libcurand.so.10
+COPY src/toolchain/program/toolkit-requirements.txt src/toolchain/program/library-requirements.txt /
+# Of cuBLAS and its like only the headers are used.
+RUN python3 -m pip install --no-cache-dir --no-deps --target /download \
+        -r /toolkit-requirements.txt -r /library-requirements.txt \
+    && for name in cublas cufft curand cusparse nvblas; do rm /download/nvidia/cu13/lib/lib"$name"*; done
 
 # `--target programs` adds nvcc, NVRTC and g++, which --allow-programs needs.
 FROM base AS programs

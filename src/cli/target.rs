@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Mutex;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -13,7 +14,8 @@ use tokio::sync::oneshot;
 use super::client::{Client, parse_url};
 use super::{Failure, serve};
 use crate::backend::Choice;
-use crate::toolchain::program::fetch_toolkit;
+use crate::parallel::lock;
+use crate::toolchain::program::{fetch_library_headers, fetch_toolkit};
 
 pub const LOCAL: &str = "Without --url";
 
@@ -161,6 +163,16 @@ impl Target {
         match self.url.first().and_then(|urls| urls.0.first()) {
             Some(url) => Ok(Connection { client: Client::new(url.clone(), self.token.clone()), _server: None }),
             None => self.start_server(needs),
+        }
+    }
+
+    /// For a program that is about to be sent. It does nothing without `--fetch-toolkit`, or with `--url`.
+    pub fn fetch_headers(&self, is_included: impl Fn(&str) -> bool) {
+        // Programs are sent at once, and should share one download.
+        static TURN: Mutex<()> = Mutex::new(());
+        if self.fetch_toolkit && self.url.is_empty() {
+            let _turn = lock(&TURN);
+            fetch_library_headers(self.nvcc.as_deref(), is_included);
         }
     }
 

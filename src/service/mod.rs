@@ -27,7 +27,7 @@ pub use scenarios::{ReadScenario, Scenarios};
 
 use crate::runner::{self, Runners};
 use crate::scenario::catalogue::Catalogue;
-use crate::toolchain::program::fetch_toolkit;
+use crate::toolchain::program::{fetch_library_headers, fetch_toolkit};
 use crate::worker::Worker;
 
 #[derive(clap::Args)]
@@ -63,8 +63,13 @@ impl Options {
 
     /// Does nothing without `--fetch-toolkit`. It blocks, and shows its progress on standard error.
     pub fn fetch_toolkit(&self) -> std::result::Result<(), String> {
-        let runner::Options { nvcc, nvrtc, .. } = &self.runners;
-        if self.fetch_toolkit { fetch_toolkit(nvcc.as_deref(), nvrtc.as_deref()) } else { Ok(()) }
+        let runner::Options { nvcc, nvrtc, allow_programs, .. } = &self.runners;
+        if self.fetch_toolkit {
+            fetch_toolkit(nvcc.as_deref(), nvrtc.as_deref())?;
+            // Any program may come, and none should have to wait for a download.
+            fetch_library_headers(nvcc.as_deref(), |_| *allow_programs);
+        }
+        Ok(())
     }
 }
 

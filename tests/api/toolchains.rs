@@ -229,6 +229,7 @@ for pin; do
     mkdir -p "$target/$(echo "$pin" | sed 's/-/_/g; s/==/-/').dist-info" "$target/nvidia/cu13/include" "$target/nvidia/cu13/lib"
     touch "$target/nvidia/cu13/include/${pin%==*}.h"
     case $pin in nvidia-curand*) touch "$target/nvidia/cu13/lib/libcurand.so.10";; esac
+    case $pin in nvidia-cublas*) touch "$target/nvidia/cu13/lib/libcublasLt.so.13";; esac
 done"#;
 
 #[test]
@@ -260,4 +261,19 @@ fn a_fetched_toolkit_gains_the_packages_that_it_lacks() {
     let has = |name: &str| machine.path(&cached(&format!("nvidia/cu13/{name}"))).exists();
     assert!(has("include/nvidia-curand.h") && has("include/nvidia-nvtx.h") && !has("lib/libcurand.so.10"));
     assert_eq!(std::fs::read_dir(machine.path("gpumem")).unwrap().count(), 1);
+
+    // A library's headers come only for code that includes one. This nvcc then builds nothing, which is no matter.
+    let fetched_for = |source: &str, arguments: &[&str]| {
+        machine.write("project/main.cu", source);
+        let mut command = machine.command();
+        command.env_remove("GPUMEM_NVCC").env("XDG_CACHE_HOME", machine.path("")).env("GPUMEM_FETCH_TOOLKIT", "1");
+        run(command.current_dir(machine.path("project")).args(arguments), "");
+        let pins = std::fs::read_to_string(machine.path("fetched")).unwrap();
+        Vec::from_iter(pins.lines().skip(2).map(|pin| pin.split_once("==").unwrap().0.to_owned()))
+    };
+    let (by_exec, by_run) = (["exec", "--", "true"], ["run", "main.cu", "--nvrtc", "unused"]);
+    assert_eq!(fetched_for("// #include <cublas_v2.h>\nint main() {}", &by_exec), [""; 0]);
+    assert_eq!(fetched_for("#include <cublas_v2.h>\nint main() {}", &by_exec), ["nvidia-cublas"]);
+    assert_eq!(fetched_for("#include <cufft.h>\nint main() {}", &by_run), ["nvidia-cublas", "nvidia-cufft"]);
+    assert!(has("include/nvidia-cublas.h") && !has("lib/libcublasLt.so.13"));
 }

@@ -7,6 +7,8 @@ mod collector;
 mod inside;
 mod log;
 
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
@@ -23,7 +25,8 @@ use super::baseline::Silencing;
 use super::interrupt::{catch_signals, is_interrupted};
 use super::terminal::{self, Exit, Failure};
 use crate::backend::cuda::card::driver_path;
-use crate::toolchain::program::fetch_toolkit;
+use crate::toolchain::code::includes;
+use crate::toolchain::program::{fetch_library_headers, fetch_toolkit, is_code};
 use crate::toolchain::project::{self, Wrappers};
 
 const POLL_TIME: Duration = Duration::from_millis(50);
@@ -79,6 +82,8 @@ pub fn run(options: &Options) -> Result<Exit, Failure> {
     if options.fetch_toolkit {
         // NVRTC counts as named, since a build has no use for it.
         fetch_toolkit(options.nvcc.as_deref(), Some("".as_ref()))?;
+        let included = LazyCell::new(included_headers);
+        fetch_library_headers(options.nvcc.as_deref(), |start| included.iter().any(|it| it.starts_with(start)));
     }
     let wrappers = Wrappers::prepare(options.nvcc.as_deref(), options.host_compiler.as_deref())?;
     let (root, driver) = (std::env::current_dir()?, if options.predict { None } else { driver_path() });
@@ -142,4 +147,19 @@ pub fn run_build_step() -> Option<ExitCode> {
             ExitCode::FAILURE
         }
     })
+}
+
+/// What the code in the current folder and below includes. Hidden folders are left out, as are those of Python's packages.
+fn included_headers() -> BTreeSet<String> {
+    const MAX_ENTRIES: usize = 100_000;
+    let is_searched = |entry: &walkdir::DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        entry.depth() == 0 || !(name.starts_with('.') || name == "site-packages")
+    };
+    let entries = walkdir::WalkDir::new(".").into_iter().filter_entry(is_searched).take(MAX_ENTRIES).flatten();
+    let files = entries.filter(|entry| entry.file_type().is_file() && is_code(&entry.file_name().to_string_lossy()));
+    let texts = files.flat_map(|entry| std::fs::read(entry.path()));
+    texts
+        .flat_map(|text| Vec::from_iter(includes(&String::from_utf8_lossy(&text)).into_iter().map(String::from)))
+        .collect()
 }

@@ -27,6 +27,7 @@ use crate::cli::terminal::{BLUE, Exit, Page, YELLOW};
 use crate::document::{Base64, excerpt};
 use crate::explain::FindingKind;
 use crate::program::{Known, Silence};
+use crate::toolchain::code::includes;
 use crate::units::Bytes;
 
 /// With more characters than this that a terminal cannot show, output is taken for data and is only saved.
@@ -98,6 +99,9 @@ impl<'a> Inputs<'a> {
         destination: Destination,
     ) -> Result<Answer, Failure> {
         let Gathered { files, data, options } = self.given.gather(label, path, source)?;
+        let is_included =
+            |start: &str| files.iter().any(|file| includes(&file.text).iter().any(|it| it.starts_with(start)));
+        self.bars.suspend(|| self.options.target.fetch_headers(is_included));
         let code = files[1..].iter().map(|file| (file.name.as_str(), Contents::Text(&file.text)));
         let data = data.iter().map(|(name, bytes)| (name.as_str(), Contents::Bytes { base64: Base64(bytes) }));
         let request = serde_json::to_vec(&Request {

@@ -3,14 +3,18 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use super::nvcc::find_nvcc;
+use super::nvcc::{Nvcc, find_nvcc};
 use crate::toolchain::{Nvrtc, target};
 
 /// The image and CI install from this file too.
 const PACKAGES: &str = include_str!("toolkit-requirements.txt");
 
-/// Only cuRAND's headers are of use, and this library is 127 MiB. The Dockerfile removes it too.
-const UNUSED: &str = "lib/libcurand.so.10";
+/// Each is a download of hundreds of megabytes, so it is only fetched for a program that includes one of its headers.
+/// Those start with the package's name, less `nvidia-`.
+const LIBRARY_PACKAGES: &str = include_str!("library-requirements.txt");
+
+/// Of these libraries only the headers are kept. The Dockerfile removes them too.
+const UNUSED: [&str; 5] = ["libcublas", "libcufft", "libcurand", "libcusparse", "libnvblas"];
 
 /// Fetches into the cache folder, unless nvcc and NVRTC are both found already. A toolkit that is there gains the
 /// packages that it lacks. Progress goes to standard error.
@@ -23,7 +27,7 @@ pub fn fetch_toolkit(nvcc: Option<&Path>, nvrtc: Option<&Path>) -> Result<(), St
     if are_found {
         let in_use = target.filter(|target| target.exists() && nvcc.is_none_or(|nvcc| nvcc.starts_with(target)));
         // Most programs need nothing more, so being offline must not stop them.
-        if let Some(Err(problem)) = in_use.map(|target| install_missing(&target)) {
+        if let Some(Err(problem)) = in_use.map(|target| install_missing(&target, PACKAGES.lines())) {
             eprintln!("warning: {problem}. Going on with the toolkit as it is.");
         }
         return Ok(());
@@ -32,7 +36,22 @@ pub fn fetch_toolkit(nvcc: Option<&Path>, nvrtc: Option<&Path>) -> Result<(), St
     if target.exists() {
         return Err(format!("the toolkit in {} does not work; remove that folder to fetch it again", target.display()));
     }
-    install_missing(&target)
+    install_missing(&target, PACKAGES.lines())
+}
+
+/// Adds the headers of cuBLAS and its like to the fetched toolkit, if that is the one in use. `is_included` says whether
+/// some header is included whose name starts so. A failure is only a warning, since the build will say what it lacks.
+pub fn fetch_library_headers(nvcc: Option<&Path>, is_included: impl Fn(&str) -> bool) {
+    let first_found = Nvcc::places(nvcc).into_iter().find(|place| place.exists());
+    let Some(target) = target::fetched_packages().filter(|it| first_found.is_some_and(|nvcc| nvcc.starts_with(it)))
+    else {
+        return;
+    };
+    let missing = LIBRARY_PACKAGES.lines().filter(|pin| !target.join(record_of(pin)).exists());
+    let wanted = missing.filter(|pin| pin.split(['-', '=']).nth(1).is_some_and(&is_included));
+    if let Err(problem) = install_missing(&target, wanted) {
+        eprintln!("warning: {problem}. Going on with the toolkit as it is.");
+    }
 }
 
 /// The folder in which pip records that a pin, such as `a-b==1.0`, is installed.
@@ -40,8 +59,8 @@ fn record_of(pin: &str) -> String {
     format!("{}.dist-info", pin.replace('-', "_").replace("==", "-"))
 }
 
-fn install_missing(target: &Path) -> Result<(), String> {
-    let missing = Vec::from_iter(PACKAGES.lines().filter(|pin| !target.join(record_of(pin)).exists()));
+fn install_missing(target: &Path, pins: impl Iterator<Item = &'static str>) -> Result<(), String> {
+    let missing = Vec::from_iter(pins.filter(|pin| !target.join(record_of(pin)).exists()));
     if missing.is_empty() {
         return Ok(());
     }
@@ -77,8 +96,11 @@ fn install_missing(target: &Path) -> Result<(), String> {
     if !status.success() || !missing.iter().all(|pin| packages.join(record_of(pin)).exists()) {
         return Err(format!("pip could not fetch the toolkit ({status}); its own message is above"));
     }
-    // It is not there unless cuRAND was among the missing.
-    let _ = std::fs::remove_file(packages.join(target::TOOLKIT).join(UNUSED));
+    for library in std::fs::read_dir(packages.join(target::TOOLKIT).join("lib")).into_iter().flatten().flatten() {
+        if UNUSED.iter().any(|start| library.file_name().to_string_lossy().starts_with(start)) {
+            std::fs::remove_file(library.path()).map_err(cannot_write)?;
+        }
+    }
     move_into(&packages, target).map_err(cannot_write)
 }
 

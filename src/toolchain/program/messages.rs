@@ -17,8 +17,9 @@ const MAX_QUOTED_BYTES: usize = 400;
 
 const OF_SAMPLES: [&str; 2] = ["helper_", "cutil"];
 const OF_WINDOWS: [&str; 6] = ["windows.h", "conio.h", "tchar.h", "intrin.h", "stdafx.h", "pch.h"];
-/// The starts of headers that work with no library, and that some toolkits come without.
-const OPTIONAL_HEADERS: [(&str, &str); 2] = [("curand", "cuRAND"), ("nvtx3/", "NVTX")];
+/// The starts of headers that a program may include, and that some toolkits come without.
+const OPTIONAL_HEADERS: [(&str, &str); 5] =
+    [("cublas", "cuBLAS"), ("cufft", "cuFFT"), ("curand", "cuRAND"), ("cusparse", "cuSPARSE"), ("nvtx3/", "NVTX")];
 const OTHER_LIBRARIES: [(&str, &str); 8] = [
     ("cutlass/", "CUTLASS"),
     ("opencv", "OpenCV"),
@@ -360,7 +361,8 @@ mod tests {
             ("curand_kernel.h", "install cuRAND's headers, as --fetch-toolkit does"),
             ("nvtx3/nvToolsExt.h", "install NVTX's headers"),
             ("nvToolsExt.h", "put `nvtx3/` before"),
-            ("cublas_v2.h", "cuBLAS is not supported"),
+            ("cublas_v2.h", "install cuBLAS's headers"),
+            ("cudnn.h", "cuDNN is not supported"),
         ] {
             let error = CompilerMessage::error("a.cu", Some(1), format!("{header}: No such file or directory"));
             let said = unsupported(&sources(&[("a.cu", "x")]).unwrap(), &error).unwrap();

@@ -21,7 +21,7 @@ mod units;
 
 pub use super::code;
 pub use build::build;
-pub use fetch::fetch_toolkit;
+pub use fetch::{fetch_library_headers, fetch_toolkit};
 pub use names::{HEADERS, SOURCES, is_code};
 pub use nvcc::{Nvcc, WRAPPERS_MARK, on_path};
 pub use outcome::{BuildError, Built, CompilerMessage, Kernels, MemoryMistake, Qualifier, Resources};

@@ -164,7 +164,7 @@ pub enum BuildError {
     /// Errors first.
     #[error("the program does not compile")]
     Rejected(Vec<CompilerMessage>),
-    /// It needs a library that is not supported, such as cuBLAS.
+    /// It needs a library that is not supported, such as cuDNN.
     #[error("{0}")]
     Unsupported(String),
     /// nvcc and g++ cannot build even an empty program. Another g++ might.
