@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
+use super::access::{DROP_THE_AMPERSAND, OVERFLOWED_BYTES};
 use super::finding::{FindingKind, Words};
 use super::names::{Scene, extent, verb};
 use crate::array::DType;
@@ -175,10 +176,11 @@ impl InLibrary {
                 let batch =
                     batch.map(|[count, stride]| format!(", {count} times and {stride} apart")).unwrap_or_default();
                 let name = scene.name(allocation);
+                let is_huge = bytes.end.abs_diff(bytes.start) >= OVERFLOWED_BYTES;
+                let spanned = if is_huge { "over 2^60 bytes".into() } else { extent(bytes.clone(), size) };
                 Words::new(
                     format!(
-                        "{doing} as {dimensions}{batch}. With {element_bytes} bytes each, that spans {} of `{name}`, which has {}.",
-                        extent(bytes.clone(), size),
+                        "{doing} as {dimensions}{batch}. With {element_bytes} bytes each, that spans {spanned} of `{name}`, which has {}.",
                         scene.size(allocation)
                     ),
                     self.fix_for_size(scene, allocation, element_bytes),
@@ -266,7 +268,7 @@ impl InLibrary {
             let (name, declared) = (scene.name(allocation), scene.dtype(declared));
             return format!("`{name}` holds {declared}, which is narrower than this call's type. Make the two agree.");
         } else if scene.is_address_of_pointer(self.pointer) {
-            return super::access::DROP_THE_AMPERSAND.into();
+            return DROP_THE_AMPERSAND.into();
         }
         let column_major = self.column_major();
         match (self.dimensions, &self.problem) {

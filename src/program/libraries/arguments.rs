@@ -32,7 +32,7 @@ impl<'a> Given<'a> {
     }
 
     pub fn has_64_bit_sizes(&self) -> bool {
-        self.symbol.ends_with("_64") || self.prefix() == "curand"
+        self.symbol.ends_with("_64")
     }
 
     pub fn named(self, parameters: &'static str) -> Arguments<'a> {

@@ -239,7 +239,8 @@ fn rotmg(call: &Call) -> Result<Statement, Refusal> {
 
 fn gemv(call: &Call) -> Result<Statement, Refusal> {
     let (is_transposed, dtype) = (call.is_transposed("trans")?, call.named_type());
-    let (m, n, batch) = (call.count("m")?, call.count("n")?, call.batch(EXECUTION_FAILED)?);
+    let (m, n, batch) = (call.arguments.size("m"), call.arguments.size("n"), call.batch(EXECUTION_FAILED)?);
+    // Whatever the manual says, a negative size is not refused here.
     let has_work = m.value > 0 && n.value > 0;
     let a = call.matrix("A", dtype, [m, n], false);
     if has_work {

@@ -2,11 +2,12 @@
 //!
 //! Each function of cuBLAS (`blas`) and cuRAND (`rand`) that does work turns its `Arguments` into a `Statement` of what
 //! it reads, computes and writes. That is all that the checks need, whoever then does the work: the real library on a
-//! GPU, or `compute` on the CPU. Nothing here follows a pointer or knows the runtime.
+//! GPU, or `compute` and `draw` on the CPU. Nothing here follows a pointer or knows the runtime.
 
 mod arguments;
 pub mod blas;
 pub mod compute;
+mod draw;
 pub mod rand;
 mod statement;
 
@@ -18,7 +19,7 @@ use crate::device::Cause;
 use crate::explain::libraries::InLibrary;
 use crate::rules::{AllocationId, Site};
 
-/// Where it is for each library, that is by its prefix.
+/// What is kept for each library is found by its prefix.
 #[derive(Default)]
 pub struct Libraries {
     /// Why the real library is not used, if it is not. That is settled at its first call, since handles do not mix.

@@ -1,19 +1,12 @@
-//! cuRAND's generators: what each kind takes and refuses, as an H100 showed, and the numbers that stand in for theirs.
-//!
-//! Each number depends only on the generator's kind, its seed and its position in the sequence. So offsets work, a
-//! sequence can be fetched in pieces, and a generator on the host agrees with one on the device, as NVIDIA's do.
+//! cuRAND's generators: what each function writes, and what each kind of generator refuses, as an H100 showed.
 
 use std::hash::BuildHasher;
 
-use rand::rngs::Xoshiro256PlusPlus;
-use rand::{Rng, SeedableRng};
-use rand_distr::{Distribution as _, Poisson, StandardNormal};
-
 use super::arguments::Given;
-use super::compute::Values;
+use super::draw::{Distribution, Draw};
 use super::statement::{Operand, Operation, Refusal, Side, Statement};
 use crate::array::DType::{self, F32, F64, U32, U64};
-use crate::explain::libraries::Dimensions;
+use crate::explain::libraries::{Dimensions, Size};
 
 pub const NOT_INITIALIZED: u32 = 101;
 const TYPE_ERROR: u32 = 103;
@@ -52,25 +45,6 @@ pub struct Generator {
     dimensions: u32,
 }
 
-/// What one call takes from a generator.
-pub struct Draw {
-    generator: Generator,
-    distribution: Distribution,
-}
-
-#[derive(Clone, Copy)]
-enum Distribution {
-    Bits,
-    /// Above 0, and up to 1.
-    Uniform,
-    Normal {
-        mean: f64,
-        deviation: f64,
-        is_of_logarithm: bool,
-    },
-    Poisson(f64),
-}
-
 /// One that fills an array.
 pub struct Function(DType, Distribution);
 
@@ -98,9 +72,7 @@ impl Function {
     /// It moves the generator on.
     pub fn state(&self, given: Given, generator: &mut Generator) -> Result<Statement, Refusal> {
         let (&Self(dtype, distribution), arguments) = (self, given.named("generator outputPtr n"));
-        let mut n = arguments.size("n");
-        // It is unsigned.
-        n.value = n.value.try_into().map_or(i64::MAX, |value: u64| value as i64);
+        let n = Size { name: "n", value: arguments.word("n").try_into().unwrap_or(i64::MAX) };
         let mut output = Operand::new(&arguments, "outputPtr", dtype, Dimensions::Dense(n));
         let (len, dimensions) = (output.len(), generator.dimensions.into());
         let is_in_pairs = matches!(distribution, Distribution::Normal { .. })
@@ -114,7 +86,13 @@ impl Function {
         }
         output.alignment *= if is_in_pairs { 2 } else { 1 };
         output.side = if generator.is_on_host { Side::Host } else { Side::Device };
-        let draw = Draw { generator: *generator, distribution };
+        let draw = Draw {
+            sequence: rustc_hash::FxBuildHasher.hash_one((generator.kind, generator.seed)),
+            position: generator.position,
+            dimensions: generator.dimensions,
+            is_quasirandom: generator.is_quasirandom(),
+            distribution,
+        };
         generator.position = generator.position.wrapping_add(len / dimensions);
         Ok(Statement::new(Operation::Random(draw), &[], &[], &[output]).only_if(len > 0))
     }
@@ -209,51 +187,4 @@ impl Generator {
         };
         Refusal::unless(is_taken, OUT_OF_RANGE, "this kind of generator has no such ordering")
     }
-}
-
-impl Draw {
-    /// A quasirandom generator gives all points' first coordinates, then their second ones, and so on.
-    pub fn values(&self, output: &Operand) -> Values {
-        let Generator { kind, seed, position, dimensions, .. } = self.generator;
-        let points = output.len() / u64::from(dimensions);
-        let mut bytes = Vec::with_capacity(output.span() as usize);
-        for (dimension, prime) in (0..dimensions).zip(primes()) {
-            let sequence =
-                Xoshiro256PlusPlus::seed_from_u64(rustc_hash::FxBuildHasher.hash_one((kind, seed, dimension)))
-                    .next_u64();
-            // Multiples of a prime's square root, modulo 1, fill a cube evenly (Richtmyer's sequence), as Sobol's points do.
-            let step = (f64::from(prime).sqrt().fract() * 2_f64.powi(64)) as u64;
-            for index in (0..points).map(|point| position.wrapping_add(point)) {
-                let mut random = Xoshiro256PlusPlus::seed_from_u64(sequence.wrapping_add(index));
-                let bits = if self.generator.is_quasirandom() { step.wrapping_mul(index) } else { random.next_u64() };
-                self.distribution.push(output.dtype, bits, &mut random, &mut bytes);
-            }
-        }
-        Values::defined(output.dtype, bytes)
-    }
-}
-
-impl Distribution {
-    /// The plain ones are made from `bits`, and the others from `random`.
-    fn push(self, dtype: DType, bits: u64, random: &mut Xoshiro256PlusPlus, bytes: &mut Vec<u8>) {
-        let number = match self {
-            Self::Bits => return bytes.extend_from_slice(&bits.to_le_bytes()[8 - dtype.size() as usize..]),
-            Self::Uniform => ((bits >> 11) + 1) as f64 / (1_u64 << 53) as f64,
-            Self::Normal { mean, deviation, is_of_logarithm } => {
-                let standard: f64 = StandardNormal.sample(random);
-                let normal = mean + deviation * standard;
-                if is_of_logarithm { normal.exp() } else { normal }
-            }
-            Self::Poisson(lambda) => Poisson::new(lambda).expect("lambda was checked").sample(random),
-        };
-        match dtype {
-            F32 => bytes.extend_from_slice(&(number as f32).to_le_bytes()),
-            F64 => bytes.extend_from_slice(&number.to_le_bytes()),
-            _ => bytes.extend_from_slice(&(number as u32).to_le_bytes()),
-        }
-    }
-}
-
-fn primes() -> impl Iterator<Item = u32> {
-    (2_u32..).filter(|number| (2..=number.isqrt()).all(|divisor| !number.is_multiple_of(divisor)))
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::arguments::Arguments;
 use super::compute::Arithmetic;
-use super::rand::Draw;
+use super::draw::Draw;
 use crate::array::DType;
 use crate::explain::OVERFLOWED_BYTES;
 use crate::explain::libraries::{Dimensions, Size};

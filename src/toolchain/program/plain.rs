@@ -50,7 +50,7 @@ pub fn build(tools: Tools, reader: Reader, units: &[Unit], architecture: &str) -
     let needed = Symbols::of(tools.folder, &objects)?.needed;
     // Their allocations would be outside the budget.
     if let Some((name, library)) = needed.iter().find_map(|name| Some((name, objects::library_of(name)?))) {
-        return Ok(Plain::Impossible(format!("it calls `{name}`, and NVIDIA's own {library} is not run here")));
+        return Ok(Plain::Impossible(format!("it calls `{name}`, and a run there cannot use {library}")));
     }
     let budgeted = budgeted();
     let returns_status = |name: &&str| name.starts_with("cuda") || name.starts_with("__cudaLaunchKernel");

@@ -44,8 +44,11 @@ pub struct Real<'a> {
     pub library: &'static ClosedLibrary,
     pub parameters: Vec<Parameter>,
     pub given: &'a [u64],
-    pub function: Box<dyn Fn(&[u64]) -> u64 + 'a>,
+    pub function: Box<Function<'a>>,
 }
+
+/// It takes the arguments that are not floats.
+type Function<'a> = dyn Fn(&[u64]) -> u64 + 'a;
 
 /// The error says why there is none to be had.
 pub fn open_gpu(caller: &mut Caller) -> Result<(), String> {
@@ -116,7 +119,8 @@ impl LibraryCall<'_, '_> {
         if self.has(&["Get"]) {
             self.translate_back(&loan, &real.parameters, real.given);
         }
-        if !loan.is_empty() && (is_work || !written.is_empty()) {
+        let has_worked = is_work && result as u32 == 0;
+        if !loan.is_empty() && (has_worked || !written.is_empty()) {
             let stream = stream.unwrap_or(StreamId::DEFAULT);
             self.take_back(written, stream);
         }

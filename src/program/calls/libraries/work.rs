@@ -123,6 +123,9 @@ impl<'s> Work<'s> {
             side => side == Side::Host,
         };
         let (on_host, on_device): (Vec<_>, Vec<_>) = self.operands().partition(is_on_host);
+        if real.is_none() {
+            self.require_room(caller);
+        }
         examine_on_host(caller, &on_host, Intent::Read);
         let mut by = None;
         if !on_device.is_empty() {
@@ -179,7 +182,6 @@ impl<'s> Work<'s> {
     }
 
     fn run_on_cpu(&self, caller: &mut Caller, by: Option<Ticket>, spoiled: &mut Spoiled) -> u64 {
-        self.require_room(caller);
         let dtypes = Vec::from_iter(self.outputs.iter().map(|it| it.operand.dtype));
         for item in 0..self.statement.batch {
             let (results, note) = match self.statement.operation {
@@ -188,7 +190,7 @@ impl<'s> Work<'s> {
                         Vec::from_iter(self.inputs.iter().map(|it| Some(self.load(caller, it.as_ref()?, item))));
                     (arithmetic.apply(Inputs { factors: &self.factor_values, arrays: &arrays }, &dtypes), BLAS_NOTE)
                 }
-                Operation::Random(ref draw) => (vec![draw.values(&self.outputs[0].operand)], RAND_NOTE),
+                Operation::Random(ref draw) => (vec![draw.values(dtypes[0], self.outputs[0].operand.len())], RAND_NOTE),
                 Operation::Transfer { .. } => unreachable!("it is made as a copy"),
             };
             for (output, result) in self.outputs.iter().zip(&results) {
