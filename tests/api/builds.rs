@@ -73,7 +73,7 @@ fn what_is_unsupported_is_named_and_is_no_finding() {
     let server = start();
     for (source, name) in [
         ("int main() {\ncudaGraph_t graph;\ncudaGraphCreate(&graph, 0); }", "line 3: cudaGraphCreate"),
-        ("extern \"C\" int cublasCreate_v2(void *);\nint main() { cublasCreate_v2(0); }", "line 2: cublasCreate_v2"),
+        ("extern \"C\" int cudnnCreate(void *);\nint main() { cudnnCreate(0); }", "line 2: cudnnCreate"),
     ] {
         let report = server.send("POST", "/programs", source).ok();
         assert_eq!((&report["checked"], &report["findings"]), (&json!("part"), &json!([])), "{report}");

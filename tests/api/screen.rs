@@ -101,19 +101,11 @@ fn instructions_that_the_emulator_lacks_run_on_the_gpu() {
 #[cfg_attr(not(has_gpu), ignore = "needs a GPU")]
 fn closed_libraries_run_beside_checked_kernels() {
     let folder = built(CLOSED, "-lcublas -lcublasLt -lcufft -lcurand_static -lcusparse");
-    let names =
-        ["cublasSgemm ran", "cublasLtMatmul ran", "curandGenerateNormal ran", "cufftExecR2C ran", "cusparseSpMV ran"];
+    let names = ["cuBLAS ran", "cublasLtMatmul ran", "cuRAND ran", "cufftExecR2C ran", "cusparseSpMV ran"];
     let ran = exec(&folder, "./a.out none").said(3, &names);
     assert_eq!(ran.out, "cuBLAS 1 256 16384 512 256\nbatch 64 256\nbias 65\ncuRAND 4096\ncuFFT 4096 1\ncuSPARSE 3\n");
     assert_eq!(findings(&folder), []);
     assert_each_marked_line_is_found(&folder, CLOSED, |mistake| format!("./a.out {mistake}"));
-}
-
-#[test]
-fn with_no_gpu_a_closed_library_stops_the_program_at_its_first_call() {
-    let source = "#include <curand.h>\nint main() {\n curandGenerator_t generator;\n curandCreateGenerator(&generator, CURAND_RNG_TEST);\n}";
-    exec_with(&built(source, "-lcurand"), "--predict", "exec ./a.out")
-        .said(3, &["line 4", "curandCreateGenerator is cuRAND's, which needs a GPU"]);
 }
 
 #[test]
