@@ -15,6 +15,8 @@ mod float_mode;
 mod ieee;
 mod instruction;
 mod integer;
+mod matrix;
+mod matrix_floats;
 mod operation;
 #[cfg(test)]
 mod tests;
@@ -23,4 +25,5 @@ mod vectorised;
 
 pub use atomic::atomic;
 pub use float_mode::DefaultFloatMode;
+pub use matrix::Product;
 pub use operation::{Literal, Operation, copy, decode};
