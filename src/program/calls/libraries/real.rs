@@ -1,22 +1,23 @@
-//! Calls of closed libraries, such as cuBLAS. They run on the real GPU, at once, on the arrays that they are given.
+//! Calls of the real libraries. They run on the GPU, at once, on the arrays that they are given.
 //!
-//! What one reads is not known, but for the first byte at each of its inputs. What it wrote shows afterwards. So it takes
-//! its place in the order of streams, and what it writes is defined, but its own kernels are not checked.
+//! Unless a function has a statement, what it reads is not known, but for the first byte at each of its inputs. What it
+//! wrote shows afterwards. So it takes its place in the order of streams, and what it writes is defined, but its own
+//! kernels are not checked.
 
 use std::collections::BTreeMap;
 
-use super::call::Caller;
-use super::streams;
 use crate::backend;
 use crate::device::Loan;
 use crate::emulator::{self, Touched, place_at};
+use crate::program::calls::call::Caller;
+use crate::program::calls::streams;
 use crate::program::checks::{kernel, lints, memory, places, report};
 use crate::program::codes::{Code, Outcome};
 use crate::program::findings::Stopped;
 use crate::program::host::raw;
 use crate::program::state::Runtime;
-use crate::rules::{Access, Agent, AllocationId, Call, Effect, Place, StreamId, check_access};
-use crate::toolchain::project::{ClosedLibrary, Parameter};
+use crate::rules::{Access, Agent, AllocationId, Call, Effect, Place, StreamId, Ticket, check_access};
+use crate::toolchain::closed::{ClosedLibrary, Parameter};
 
 /// Parts of the names of functions that queue no work, unless they are among `COPIES`.
 const SETTING_UP: [&str; 4] = ["Create", "Destroy", "Set", "Get"];
@@ -38,38 +39,36 @@ struct LibraryCall<'c, 'r> {
     attribute: Box<u64>,
 }
 
-/// Ends the run if there is none.
-pub fn open_gpu(caller: &mut Caller, library: &ClosedLibrary) {
-    let Runtime { screening, cuda, .. } = &mut *caller.runtime;
-    let why = match screening.as_mut().map(|screening| screening.loan(cuda)) {
-        Some(Ok(_)) => return,
-        Some(Err(why)) => why.to_string(),
-        None => "there is none, or --predict leaves it out".into(),
-    };
-    let why = format!("{} is {}'s, which needs a GPU, and {why}", caller.call_site.callee, library.name);
-    report::stop(caller.runtime, Stopped::Unchecked, caller.call_site.at, &why)
+/// One of the real library's functions, and the arguments for it.
+pub struct Real<'a> {
+    pub library: &'static ClosedLibrary,
+    pub parameters: Vec<Parameter>,
+    pub given: &'a [u64],
+    pub function: Box<Function<'a>>,
 }
 
-/// `real` calls the library's own function.
-pub fn call(
-    caller: &mut Caller,
-    library: &'static ClosedLibrary,
-    parameters: &[Parameter],
-    given: &[u64],
-    real: impl FnOnce(&[u64]),
-) -> Outcome {
-    let name = caller.call_site.callee;
+/// It takes the arguments that are not floats.
+type Function<'a> = dyn Fn(&[u64]) -> u64 + 'a;
+
+/// The error says why there is none to be had.
+pub fn open_gpu(caller: &mut Caller) -> Result<(), String> {
+    let Runtime { screening, cuda, is_standalone, .. } = &mut *caller.runtime;
+    match screening.as_mut() {
+        _ if !*is_standalone => Err("that runs only under `gpumem exec`, on a GPU".into()),
+        Some(screening) => screening.loan(cuda).map(drop).map_err(|why| format!("that needs a GPU, and {why}")),
+        None => Err("that needs a GPU, and there is none, or --predict leaves it out".into()),
+    }
+}
+
+/// For a function of which only the header is known. Gives what it returns.
+pub fn call(caller: &mut Caller, real: &Real) -> Outcome<u64> {
+    let (name, Real { parameters, given, .. }) = (caller.call_site.callee, real);
     // cuFFT's handles are ints.
-    let handle = (library.prefix, given[0] as u32);
+    let handle = (real.library.prefix, given[0] as u32);
     let named_stream = parameters.iter().position(|it| *it == Parameter::Stream).map(|index| given[index]);
     let own_stream = caller.runtime.libraries.streams.get(&handle).copied();
     let stream = named_stream.or(own_stream).unwrap_or(0);
-
-    let mut screening = caller.runtime.screening.take().expect("the GPU is open");
-    let loan = screening.loan(&caller.runtime.cuda).expect("likewise");
-    let mut call = LibraryCall { caller, library, inputs: Vec::new(), given: BTreeMap::new(), attribute: Box::new(0) };
-    let outcome = call.run(loan, parameters, given, stream, real);
-    caller.runtime.screening = Some(screening);
+    let outcome = with_loan(caller, real, |call, loan| call.run(loan, real, stream));
 
     let libraries = &mut caller.runtime.libraries;
     if name.ends_with("SetStream") {
@@ -79,8 +78,32 @@ pub fn call(
     } else if let Some(index) = parameters.iter().position(|it| *it == Parameter::PointerToStream) {
         caller.give_unless_null(given[index], stream)?;
     }
-    caller.runtime.libraries.has_host_generator |= name == "curandCreateGeneratorHost";
     outcome
+}
+
+/// For one whose statement has been checked already, and queued as `by` unless it stays on the host.
+pub fn call_stated(caller: &mut Caller, real: &Real, by: Option<Ticket>) -> u64 {
+    let Some(by) = by else { return (real.function)(real.given) };
+    let (result, written) = with_loan(caller, real, |call, mut loan| call.run_on_gpu(&mut loan, real, true));
+    let runtime = &mut *caller.runtime;
+    for touched in written.iter().filter(|touched| !touched.written.is_empty()) {
+        runtime.device.memory.commit(touched, |_| None, Some(by));
+    }
+    // The call may have waited for itself already.
+    let host = runtime.cuda.order.host().clone();
+    memory::deliver_stores(runtime, Some(&host));
+    runtime.findings.report.has_used_gpu = true;
+    runtime.findings.note(format!("{} ran on the GPU. Its calls were checked by their arguments.", real.library.name));
+    result
+}
+
+fn with_loan<T>(caller: &mut Caller, real: &Real, work: impl FnOnce(&mut LibraryCall, Loan) -> T) -> T {
+    let mut screening = caller.runtime.screening.take().expect("the GPU is open");
+    let (loan, library) = (screening.loan(&caller.runtime.cuda).expect("likewise"), real.library);
+    let mut call = LibraryCall { caller, library, inputs: Vec::new(), given: BTreeMap::new(), attribute: Box::new(0) };
+    let result = work(&mut call, loan);
+    caller.runtime.screening = Some(screening);
+    result
 }
 
 impl LibraryCall<'_, '_> {
@@ -88,20 +111,33 @@ impl LibraryCall<'_, '_> {
         parts.iter().any(|part| self.caller.call_site.callee.contains(part))
     }
 
-    fn run(
-        &mut self,
-        mut loan: Loan,
-        parameters: &[Parameter],
-        given: &[u64],
-        stream: u64,
-        real: impl FnOnce(&[u64]),
-    ) -> Outcome {
-        let is_work = self.has(&COPIES) || !self.has(&SETTING_UP);
-        self.check_pointers(parameters, given)?;
+    fn run(&mut self, mut loan: Loan, real: &Real, stream: u64) -> Outcome<u64> {
+        let (name, is_work) = (self.caller.call_site.callee, self.has(&COPIES) || !self.has(&SETTING_UP));
+        self.check_pointers(&real.parameters, real.given)?;
         let stream = if is_work { Some(streams::resolve(self.caller, stream)?) } else { None };
-        let written = self.translate(&mut loan, parameters, given, is_work).and_then(|arguments| {
+        let (result, written) = self.run_on_gpu(&mut loan, real, is_work);
+        if self.has(&["Get"]) {
+            self.translate_back(&loan, &real.parameters, real.given);
+        }
+        let has_worked = is_work && result as u32 == 0;
+        if !loan.is_empty() && (has_worked || !written.is_empty()) {
+            let stream = stream.unwrap_or(StreamId::DEFAULT);
+            self.take_back(written, stream);
+        }
+        let waits = WAITING.iter().any(|part| name.to_lowercase().contains(part))
+            || (self.has(&COPIES) && !name.ends_with("Async"));
+        if waits {
+            self.caller.make(stream.map_or(Call::DeviceSync, Call::StreamSync))?;
+        }
+        Ok(result)
+    }
+
+    /// Gives what the function returns, and what it wrote.
+    fn run_on_gpu(&mut self, loan: &mut Loan, real: &Real, is_work: bool) -> (u64, Vec<Touched>) {
+        let mut result = 0;
+        let written = self.translate(loan, &real.parameters, real.given, is_work).and_then(|arguments| {
             let (memory, cuda, mut host) = memory::split(self.caller.runtime);
-            loan.run((memory, cuda, &mut host), || real(&arguments))
+            loan.run((memory, cuda, &mut host), || result = (real.function)(&arguments))
         });
         let (name, at) = (self.caller.call_site.callee, self.caller.call_site.at);
         let written = written.unwrap_or_else(|error| {
@@ -110,21 +146,7 @@ impl LibraryCall<'_, '_> {
             );
             report::stop(self.caller.runtime, Stopped::Unchecked, at, &why)
         });
-        if self.has(&["Get"]) {
-            self.translate_back(&loan, parameters, given);
-        }
-        if !loan.is_empty() && (is_work || !written.is_empty()) {
-            let stream = stream.unwrap_or(StreamId::DEFAULT);
-            self.take_back(written, stream);
-        }
-        let waits = WAITING.iter().any(|part| name.to_lowercase().contains(part))
-            || (self.has(&COPIES) && !name.ends_with("Async"))
-            || self.caller.runtime.libraries.has_host_generator;
-        match stream {
-            _ if !waits => Ok(()),
-            Some(stream) => self.caller.make(Call::StreamSync(stream)).map(drop),
-            None => self.caller.make(Call::DeviceSync).map(drop),
-        }
+        (result, written)
     }
 
     /// The library would be given the emulator's address of memory that has been freed.
