@@ -46,6 +46,15 @@ pub enum InProgram {
         pitch: u64,
         width: u64,
     },
+    /// The handle of a CUDA array is passed where memory is wanted.
+    ArrayAsPointer(Pointer),
+    /// Along `axis`, which counts the bytes of a row, rows or slices, a copy reaches as far as `wanted`.
+    OutsideArray {
+        array: AllocationId,
+        axis: usize,
+        wanted: u64,
+        has: u64,
+    },
     /// `what` is "stream" or "event".
     DestroyedHandle {
         what: &'static str,
@@ -139,14 +148,14 @@ fn kind(mistake: &InProgram) -> FindingKind {
         StandIn { .. } | VariableAsPointer(_) | DevicePointerInLibrary(_) => Kind::HostAccessToDeviceMemory,
         ShallowCopy { .. } | CopiedVirtualObject { .. } => Kind::DeviceAccessToHostMemory,
         IgnoredFailure { is_out_of_memory: true, .. } => Kind::OutOfMemory,
-        NotASymbol { .. } | NarrowPitch { .. } | IgnoredFailure { .. } => Kind::InvalidArgument,
+        NotASymbol { .. } | NarrowPitch { .. } | ArrayAsPointer(_) | IgnoredFailure { .. } => Kind::InvalidArgument,
         DestroyedHandle { .. } | FreedByDestructor { .. } => Kind::UseAfterFree,
         StaleError { .. } => Kind::StaleError,
         WaitForUnrecordedEvent { .. } | UsedBeforeAllocated { .. } | FreedOutOfOrder { .. } => Kind::MissingSync,
         TimedTooEarly | StagedBeforeHostFunction { .. } | SharedByThreads { .. } => Kind::MissingSync,
         Leak { .. } => Kind::Leak,
         InLibrary(mistake) => mistake.kind(),
-        HostStackOverflow | Undersized { .. } => Kind::OutOfBounds,
+        HostStackOverflow | Undersized { .. } | OutsideArray { .. } => Kind::OutOfBounds,
     }
 }
 
@@ -176,6 +185,7 @@ fn related(scene: Scene, mistake: &InProgram) -> Vec<(Site, &'static str)> {
             called_at.map(|at| (at, "the object ends here")).into_iter().chain([(used_at, "used again here")]).collect()
         }
         StandIn { .. } | VariableAsPointer(_) | NotASymbol { .. } | NarrowPitch { .. } => Vec::new(),
+        ArrayAsPointer(_) | OutsideArray { .. } => Vec::new(),
         IgnoredFailure { .. } | HostStackOverflow | SwappedMemset(_) | TimedTooEarly => Vec::new(),
     }
 }
@@ -279,6 +289,21 @@ fn words(scene: Scene, mistake: &InProgram) -> Words {
                 scene.text(pointer)
             ),
             "Give pitches and widths in bytes, not elements. A plain array's pitch is its width in bytes.",
+        ),
+        ArrayAsPointer(pointer) => Words::new(
+            format!(
+                "`{}` is the handle of a CUDA array, and no pointer to its contents. The call fails, and does nothing.",
+                scene.text(pointer)
+            ),
+            "Copy with cudaMemcpy2DToArray, cudaMemcpy2DFromArray or cudaMemcpy3D, and free with cudaFreeArray.",
+        ),
+        OutsideArray { array, axis, wanted, has } => Words::new(
+            format!(
+                "This copy needs {wanted} {}, but the CUDA array `{}` has {has}. The call fails, and does nothing.",
+                ["bytes in a row", "rows", "slices"][axis],
+                scene.names.allocation(array).name
+            ),
+            "A 2D copy counts its width and its x offset in bytes. cudaMemcpy3D counts them in the array's elements.",
         ),
         DestroyedHandle { what, destroyed_at } => Words::new(
             format!("This uses the {what} that {} destroyed. The call fails, or crashes.", scene.site(destroyed_at)),

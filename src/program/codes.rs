@@ -35,7 +35,10 @@ codes! {
     InvalidSymbol = 13, c"invalid device symbol";
     InvalidHostPointer = 16, c"invalid host pointer";
     InvalidDevicePointer = 17, c"invalid device pointer";
+    InvalidChannelDescriptor = 20, c"invalid channel descriptor";
     InvalidMemcpyDirection = 21, c"invalid copy direction for memcpy";
+    InvalidFilterSetting = 26, c"linear filtering not supported for non-float type";
+    InvalidNormSetting = 27, c"read as normalized float not supported for data type";
     InsufficientDriver = 35, c"CUDA driver version is insufficient for CUDA runtime version";
     MissingConfiguration = 52, c"__global__ function call is not configured";
     InvalidDeviceFunction = 98, c"invalid device function";

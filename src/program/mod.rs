@@ -21,6 +21,7 @@ mod libraries;
 mod silence;
 mod source;
 mod state;
+mod textures;
 mod threads;
 
 pub use abi::{CRASHES, INTERRUPT, Setup, expects_closed_library, install, is_inside_runtime, when_first_called};

@@ -23,6 +23,7 @@ use super::host::machine_code::Fate;
 use super::host::stack::Frame;
 use super::libraries::Libraries;
 use super::source::Source;
+use super::textures::Textures;
 use super::threads::{ThreadNumber, Threads};
 use crate::backend::Attributes;
 use crate::device::{Cause, Contents, Device, Screening};
@@ -76,6 +77,7 @@ pub struct Runtime {
     pub code: DeviceCode,
     pub queues: Queues,
     pub graphs: Graphs,
+    pub textures: Textures,
     pub driver: Driver,
     pub libraries: Libraries,
     pub errors: HashMap<ThreadNumber, LastError>,
@@ -385,6 +387,7 @@ impl Runtime {
             code: DeviceCode::default(),
             queues: Queues::default(),
             graphs: Graphs::default(),
+            textures: Textures::default(),
             driver: Driver::default(),
             libraries: Libraries::default(),
             errors: HashMap::new(),

@@ -35,7 +35,7 @@ const HOST_FUNCTION_PATIENCE: Duration = Duration::from_millis(200);
 
 /// A `cudaExtent`.
 #[repr(C)]
-pub struct Extent([u64; 3]);
+pub struct Extent(pub [u64; 3]);
 
 /// A `cudaPitchedPtr`.
 #[repr(C)]

@@ -13,6 +13,7 @@ mod libc_calls;
 mod libraries;
 mod lookup;
 mod process;
+mod textures;
 
 pub use entry::is_inside_runtime;
 pub use libraries::expects_closed_library;

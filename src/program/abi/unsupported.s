@@ -24,24 +24,23 @@
     .endr
     .endm
 
-    unsupported __cudaGetProcAddress, __cudaRegisterUnifiedTable, cudaArrayGetInfo, cudaArrayGetMemoryRequirements
-    unsupported cudaArrayGetPlane, cudaArrayGetSparseProperties, cudaCreateChannelDesc, cudaCreateSurfaceObject
-    unsupported cudaCreateTextureObject, cudaDestroyExternalMemory, cudaDestroyExternalSemaphore
-    unsupported cudaDestroySurfaceObject, cudaDestroyTextureObject, cudaDeviceDisablePeerAccess
-    unsupported cudaDeviceFlushGPUDirectRDMAWrites, cudaDeviceGetByPCIBusId, cudaDeviceGetHostAtomicCapabilities
-    unsupported cudaDeviceGetNvSciSyncAttributes, cudaDeviceGetP2PAtomicCapabilities, cudaDeviceGetP2PAttribute
-    unsupported cudaDeviceGetTexture1DLinearMaxWidth, cudaDeviceRegisterAsyncNotification, cudaDeviceSetMemPool
-    unsupported cudaDeviceUnregisterAsyncNotification, cudaEGLStreamConsumerAcquireFrame, cudaEGLStreamConsumerConnect
-    unsupported cudaEGLStreamConsumerConnectWithFlags, cudaEGLStreamConsumerDisconnect
-    unsupported cudaEGLStreamConsumerReleaseFrame, cudaEGLStreamProducerConnect, cudaEGLStreamProducerDisconnect
-    unsupported cudaEGLStreamProducerPresentFrame, cudaEGLStreamProducerReturnFrame, cudaEventCreateFromEGLSync
-    unsupported cudaExternalMemoryGetMappedBuffer, cudaExternalMemoryGetMappedMipmappedArray, cudaFreeArray
-    unsupported cudaFreeMipmappedArray, cudaFuncGetName, cudaFuncGetParamInfo, cudaGLGetDevices, cudaGLMapBufferObject
-    unsupported cudaGLMapBufferObjectAsync, cudaGLRegisterBufferObject, cudaGLSetBufferObjectMapFlags, cudaGLSetGLDevice
-    unsupported cudaGLUnmapBufferObject, cudaGLUnmapBufferObjectAsync, cudaGLUnregisterBufferObject, cudaGetChannelDesc
-    unsupported cudaGetDriverEntryPoint, cudaGetDriverEntryPointByVersion, cudaGetExportTable, cudaGetFuncBySymbol
-    unsupported cudaGetKernel, cudaGetMipmappedArrayLevel, cudaGetSurfaceObjectResourceDesc
-    unsupported cudaGetTextureObjectResourceDesc, cudaGetTextureObjectResourceViewDesc, cudaGetTextureObjectTextureDesc
+    unsupported __cudaGetProcAddress, __cudaRegisterUnifiedTable, cudaArrayGetMemoryRequirements, cudaArrayGetPlane
+    unsupported cudaArrayGetSparseProperties, cudaDestroyExternalMemory, cudaDestroyExternalSemaphore
+    unsupported cudaDeviceDisablePeerAccess, cudaDeviceFlushGPUDirectRDMAWrites, cudaDeviceGetByPCIBusId
+    unsupported cudaDeviceGetHostAtomicCapabilities, cudaDeviceGetNvSciSyncAttributes
+    unsupported cudaDeviceGetP2PAtomicCapabilities, cudaDeviceGetP2PAttribute, cudaDeviceGetTexture1DLinearMaxWidth
+    unsupported cudaDeviceRegisterAsyncNotification, cudaDeviceSetMemPool, cudaDeviceUnregisterAsyncNotification
+    unsupported cudaEGLStreamConsumerAcquireFrame, cudaEGLStreamConsumerConnect, cudaEGLStreamConsumerConnectWithFlags
+    unsupported cudaEGLStreamConsumerDisconnect, cudaEGLStreamConsumerReleaseFrame, cudaEGLStreamProducerConnect
+    unsupported cudaEGLStreamProducerDisconnect, cudaEGLStreamProducerPresentFrame, cudaEGLStreamProducerReturnFrame
+    unsupported cudaEventCreateFromEGLSync, cudaExternalMemoryGetMappedBuffer
+    unsupported cudaExternalMemoryGetMappedMipmappedArray, cudaFreeMipmappedArray, cudaFuncGetName
+    unsupported cudaFuncGetParamInfo, cudaGLGetDevices, cudaGLMapBufferObject, cudaGLMapBufferObjectAsync
+    unsupported cudaGLRegisterBufferObject, cudaGLSetBufferObjectMapFlags, cudaGLSetGLDevice, cudaGLUnmapBufferObject
+    unsupported cudaGLUnmapBufferObjectAsync, cudaGLUnregisterBufferObject, cudaGetDriverEntryPoint
+    unsupported cudaGetDriverEntryPointByVersion, cudaGetExportTable, cudaGetFuncBySymbol, cudaGetKernel
+    unsupported cudaGetMipmappedArrayLevel, cudaGetSurfaceObjectResourceDesc, cudaGetTextureObjectResourceDesc
+    unsupported cudaGetTextureObjectResourceViewDesc, cudaGetTextureObjectTextureDesc
     unsupported cudaGraphAddExternalSemaphoresSignalNode, cudaGraphAddExternalSemaphoresWaitNode
     unsupported cudaGraphConditionalHandleCreate, cudaGraphDebugDotPrint
     unsupported cudaGraphExecExternalSemaphoresSignalNodeSetParams, cudaGraphExecExternalSemaphoresWaitNodeSetParams
@@ -59,16 +58,13 @@
     unsupported cudaLaunchCooperativeKernelMultiDevice, cudaLibraryEnumerateKernels, cudaLibraryGetGlobal
     unsupported cudaLibraryGetKernel, cudaLibraryGetKernelCount, cudaLibraryGetManaged, cudaLibraryGetUnifiedFunction
     unsupported cudaLibraryLoadData, cudaLibraryLoadFromFile, cudaLibraryUnload, cudaLogsCurrent, cudaLogsDumpToFile
-    unsupported cudaLogsDumpToMemory, cudaLogsRegisterCallback, cudaLogsUnregisterCallback, cudaMalloc3DArray
-    unsupported cudaMallocArray, cudaMallocMipmappedArray, cudaMemDiscardAndPrefetchBatchAsync, cudaMemDiscardBatchAsync
-    unsupported cudaMemGetDefaultMemPool, cudaMemGetMemPool, cudaMemPoolCreate, cudaMemPoolDestroy
-    unsupported cudaMemPoolExportPointer, cudaMemPoolExportToShareableHandle, cudaMemPoolGetAccess
-    unsupported cudaMemPoolGetAttribute, cudaMemPoolImportFromShareableHandle, cudaMemPoolImportPointer
-    unsupported cudaMemPoolSetAccess, cudaMemPrefetchBatchAsync, cudaMemRangeGetAttribute, cudaMemRangeGetAttributes
-    unsupported cudaMemSetMemPool, cudaMemcpy2DArrayToArray, cudaMemcpy2DFromArray, cudaMemcpy2DFromArrayAsync
-    unsupported cudaMemcpy2DToArray, cudaMemcpy2DToArrayAsync, cudaMemcpy3DBatchAsync, cudaMemcpy3DPeer
-    unsupported cudaMemcpy3DPeerAsync, cudaMemcpyArrayToArray, cudaMemcpyBatchAsync, cudaMemcpyFromArray
-    unsupported cudaMemcpyFromArrayAsync, cudaMemcpyToArray, cudaMemcpyToArrayAsync
+    unsupported cudaLogsDumpToMemory, cudaLogsRegisterCallback, cudaLogsUnregisterCallback, cudaMallocMipmappedArray
+    unsupported cudaMemDiscardAndPrefetchBatchAsync, cudaMemDiscardBatchAsync, cudaMemGetDefaultMemPool
+    unsupported cudaMemGetMemPool, cudaMemPoolCreate, cudaMemPoolDestroy, cudaMemPoolExportPointer
+    unsupported cudaMemPoolExportToShareableHandle, cudaMemPoolGetAccess, cudaMemPoolGetAttribute
+    unsupported cudaMemPoolImportFromShareableHandle, cudaMemPoolImportPointer, cudaMemPoolSetAccess
+    unsupported cudaMemPrefetchBatchAsync, cudaMemRangeGetAttribute, cudaMemRangeGetAttributes, cudaMemSetMemPool
+    unsupported cudaMemcpy3DBatchAsync, cudaMemcpy3DPeer, cudaMemcpy3DPeerAsync, cudaMemcpyBatchAsync
     unsupported cudaMipmappedArrayGetMemoryRequirements, cudaMipmappedArrayGetSparseProperties
     unsupported cudaOccupancyAvailableDynamicSMemPerBlock, cudaOccupancyMaxActiveClusters
     unsupported cudaOccupancyMaxPotentialClusterSize, cudaSetDoubleForDevice, cudaSetDoubleForHost, cudaSetValidDevices

@@ -115,7 +115,7 @@ fn fresh_contents(call_site: &CallSite, id: AllocationId, bytes: u64) -> Content
 }
 
 /// `None` for no bytes, which succeeds and gives null.
-fn allocate(caller: &mut Caller, out: u64, space: Space, bytes: u64) -> Outcome<Option<AllocationId>> {
+pub fn allocate(caller: &mut Caller, out: u64, space: Space, bytes: u64) -> Outcome<Option<AllocationId>> {
     if bytes > 0 {
         caller.sets_pointer = Some(out).filter(|&out| out != 0);
         caller.require_no_capture()?;
@@ -123,7 +123,7 @@ fn allocate(caller: &mut Caller, out: u64, space: Space, bytes: u64) -> Outcome<
     add_allocation(caller, out, space, bytes)
 }
 
-fn add_allocation(caller: &mut Caller, out: u64, space: Space, bytes: u64) -> Outcome<Option<AllocationId>> {
+pub fn add_allocation(caller: &mut Caller, out: u64, space: Space, bytes: u64) -> Outcome<Option<AllocationId>> {
     caller.check_out(out, 8, AccessKind::Allocating)?;
     caller.sets_pointer = Some(out);
     let free_bytes = caller.runtime.gpu.memory_bytes.saturating_sub(caller.runtime.memory.device_bytes);
@@ -346,7 +346,7 @@ fn check_users(caller: &mut Caller, allocation: AllocationId, after: &Clock) {
 }
 
 /// Once the rules have it as freed.
-fn release(runtime: &mut Runtime, id: AllocationId) {
+pub fn release(runtime: &mut Runtime, id: AllocationId) {
     memory::deliver(runtime);
     blame::settle_allocated_over(runtime, id);
     let Allocation { space, bytes, .. } = runtime.cuda.allocations[id];

@@ -1,8 +1,8 @@
-//! Copies and memsets: plain, pitched, in three dimensions, and to or from a symbol. Each becomes a command.
-//! A volume is one for each slice. With no `stream`, a call is not asynchronous.
+//! Copies and memsets: plain, pitched, in three dimensions, and to or from a symbol or a CUDA array. Each becomes a
+//! command. A volume is one for each slice. With no `stream`, a call is not asynchronous.
 
 use super::call::Caller;
-use super::{commands, modules, streams};
+use super::{arrays, commands, modules, streams};
 use crate::backend::Location;
 use crate::device::lints::SizedInBytes;
 use crate::device::{Command, Memcpy, Memset, Rows};
@@ -105,10 +105,21 @@ pub fn memset_elements(
 /// `parameters` is the address of a `cudaMemcpy3DParms`.
 pub fn volume(caller: &mut Caller, parameters: u64, stream: Option<u64>) -> Outcome {
     caller.require(parameters != 0, Code::InvalidValue, "its parameters are null")?;
-    let ([from, to], [width, height, depth, kind]): ([[u64; 8]; 2], [u64; 4]) =
+    let (mut ends, [width, height, depth, kind]): ([[u64; 8]; 2], [u64; 4]) =
         (raw::read(parameters), raw::read(parameters + 128));
-    // An end's CUDA array comes first, and no call that makes one is supported.
-    caller.require(from[0] == 0 && to[0] == 0, Code::InvalidValue, "its parameters were not zeroed first")?;
+    let has_both = ends.iter().any(|[array, _, _, _, start, ..]| *array != 0 && *start != 0);
+    caller.require(!has_both, Code::InvalidValue, "an end has both an array and a pointer, as if it was not zeroed")?;
+    // Where an array takes part, the width counts its texels, and so does its own position.
+    let mut texel_bytes = 1;
+    for end in ends.iter_mut().filter(|end| end[0] != 0) {
+        let array = arrays::find(caller, end[0])?;
+        texel_bytes = array.format.texel_bytes();
+        let [x, width] = [end[1], width].map(|texels| texels.saturating_mul(texel_bytes));
+        let start = arrays::corner_of(caller, array, [x, end[2], end[3]], [width, height, depth])?;
+        *end = [end[0], 0, 0, 0, start, array.pitch(), 0, array.size()[1]];
+    }
+    let ([from, to], width) = (ends, width.saturating_mul(texel_bytes));
+    check_kind(caller, [to[0] != 0, from[0] != 0], kind as u32)?;
     let slice = |[_, x, y, z, start, pitch, _, rows]: [u64; 8], index: u64| {
         let row = z.wrapping_add(index).wrapping_mul(rows).wrapping_add(y);
         [start.wrapping_add(row.wrapping_mul(pitch)).wrapping_add(x), pitch]
@@ -127,6 +138,51 @@ pub fn volume(caller: &mut Caller, parameters: u64, stream: Option<u64>) -> Outc
         recording.volume = Some(Box::new(raw::read(parameters)));
     }
     Ok(())
+}
+
+/// One end of a copy that a CUDA array takes part in.
+#[derive(Clone, Copy)]
+pub enum End {
+    /// An address and a pitch.
+    Memory(u64, u64),
+    /// A handle, a byte in a row, and that row.
+    Array(u64, u64, u64),
+}
+
+/// `ends` are to and from. With no `height`, the bytes run on from one row into the next.
+pub fn with_array(
+    caller: &mut Caller,
+    ends: [End; 2],
+    width: u64,
+    height: Option<u64>,
+    kind: u32,
+    stream: Option<u64>,
+) -> Outcome {
+    let mut locate = |end| match end {
+        End::Memory(start, pitch) => Ok([start, pitch]),
+        End::Array(handle, x, y) => {
+            let array = arrays::find(caller, handle)?;
+            let extent = height.map_or([width.min(1), 1, 1], |height| [width, height, 1]);
+            Ok([arrays::corner_of(caller, array, [x, y, 0], extent)?, array.pitch()])
+        }
+    };
+    let ([to, to_pitch], [from, from_pitch]) = (locate(ends[0])?, locate(ends[1])?);
+    let are_arrays = ends.map(|end| matches!(end, End::Array(..)));
+    check_kind(caller, are_arrays, kind)?;
+    // What remains stands where a copy between pointers has it.
+    if are_arrays[0] && caller.written.len() > 3 {
+        caller.written.drain(if height.is_some() { 1..2 } else { 1..3 });
+    }
+    caller.written.truncate(2 + usize::from(height.is_some()));
+    match height {
+        Some(height) => pitched(caller, [to, to_pitch, from, from_pitch], [width, height], kind, stream),
+        None => plain(caller, [to, from, width], kind, stream),
+    }
+}
+
+fn check_kind(caller: &mut Caller, [is_to_array, is_from_array]: [bool; 2], kind: u32) -> Outcome {
+    let is_wrong = (is_to_array && matches!(kind, 0 | TO_HOST)) || (is_from_array && matches!(kind, 0 | TO_DEVICE));
+    caller.require(!is_wrong, Code::InvalidMemcpyDirection, "a CUDA array is on the device")
 }
 
 pub fn memset_volume(

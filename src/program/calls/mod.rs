@@ -1,6 +1,7 @@
 //! The functions of the CUDA runtime. Each turns its arguments into calls on the rules, and does what those allow.
 
 pub mod allocations;
+pub mod arrays;
 pub mod call;
 mod commands;
 pub mod contexts;
@@ -13,5 +14,6 @@ pub mod libraries;
 pub mod modules;
 pub mod queries;
 pub mod streams;
+pub mod textures;
 
 pub use call::Caller;

@@ -28,6 +28,13 @@ pub enum UsedBy {
 pub fn mistake(runtime: &mut Runtime, call_site: &CallSite, mistake: &Mistake) {
     use Mistake::*;
     runtime.findings.mistakes += 1;
+    if let OutOfBounds { access: Access { pointer, .. }, .. }
+    | WrongDirection { wrong_end: pointer, .. }
+    | Mistake::BadFree { pointer, .. } = *mistake
+        && runtime.textures.handled_at(pointer.place).is_some()
+    {
+        return report::in_program(runtime, call_site.at, &InProgram::ArrayAsPointer(pointer));
+    }
     let is_explained = match *mistake {
         NullPointer(Access { pointer, .. }) | NoMemory { pointer, why: Missing::Null } => {
             return null_pointer(runtime, call_site, Some(pointer.operand), |runtime| {

@@ -1,0 +1,137 @@
+//! Texture and surface objects. A handle is the address of a `Descriptor` in device memory, which kernels read.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::call::Caller;
+use super::{allocations, arrays};
+use crate::device::Contents;
+use crate::program::checks::{memory, places};
+use crate::program::codes::{Code, Outcome};
+use crate::program::textures::{Descriptor, FLOAT, Format};
+use crate::rules::{Life, Place, Space};
+
+/// The values of `cudaResourceType`.
+const ARRAY: u32 = 0;
+const MIPMAPS: u32 = 1;
+const LINEAR: u32 = 2;
+const PITCHED: u32 = 3;
+/// Two values of `cudaTextureAddressMode`.
+const CLAMP: u8 = 1;
+const BORDER: u8 = 3;
+const START_ALIGNMENT: u64 = 512;
+const PITCH_ALIGNMENT: u64 = 32;
+
+/// A `cudaResourceDesc`. An array has only `start`, which is its handle, and linear memory has its bytes as `width`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Resource {
+    kind: u32,
+    padding: u32,
+    start: u64,
+    format: Format,
+    more_padding: u32,
+    width: u64,
+    height: u64,
+    pitch: u64,
+}
+
+/// A `cudaTextureDesc`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Sampling {
+    edges: [u32; 3],
+    is_filtered: u32,
+    gives_fractions: u32,
+    is_srgb: u32,
+    border: [u32; 4],
+    has_normalized_coordinates: u32,
+    for_mipmaps: [u32; 6],
+    is_seamless: u32,
+}
+
+pub fn create_texture(caller: &mut Caller, out: u64, [resource, sampling, view]: [u64; 3]) -> Outcome {
+    let resource: Resource = arrays::described(caller, resource)?;
+    let sampling: Sampling = arrays::described(caller, sampling)?;
+    let plain = describe(caller, resource)?;
+    let is_filtered = sampling.is_filtered != 0 && resource.kind != LINEAR;
+    if view != 0 || sampling.is_srgb == 1 || (sampling.is_seamless == 1 && is_filtered) {
+        caller.unsupported("a resource view, sRGB or seamless filtering");
+    }
+    let (is_float, wants_fractions) = (u32::from(plain.kind) == FLOAT, sampling.gives_fractions != 0);
+    let why = "only integers of 8 or 16 bits can be read as fractions";
+    caller.require(!wants_fractions || plain.channel_bytes < 4, Code::InvalidNormSetting, why)?;
+    let why = "only what is read as floats can be filtered";
+    caller.require(!is_filtered || is_float || wants_fractions, Code::InvalidFilterSetting, why)?;
+    let plain = Descriptor { gives_fractions: (wants_fractions && !is_float).into(), ..plain };
+    if resource.kind == LINEAR {
+        return create(caller, out, Descriptor { edges: [BORDER; 3], ..plain });
+    }
+    // Only normalized coordinates wrap or mirror.
+    let is_normalized = sampling.has_normalized_coordinates != 0;
+    let edges = sampling.edges.map(|edge| if is_normalized || edge as u8 == BORDER { edge as u8 & 3 } else { CLAMP });
+    let (is_filtered, has_normalized_coordinates) = (is_filtered.into(), is_normalized.into());
+    let border = sampling.border.map(|bits| if plain.gives_fractions == 0 { bits } else { as_channel(bits, &plain) });
+    create(caller, out, Descriptor { edges, is_filtered, has_normalized_coordinates, border, ..plain })
+}
+
+/// The integer that is read as the fraction with these bits, rounded towards zero.
+fn as_channel(fraction: u32, descriptor: &Descriptor) -> u32 {
+    let is_signed = descriptor.kind == 0;
+    let unit = ((1 << (8 * descriptor.channel_bytes - u8::from(is_signed))) - 1) as f32;
+    (f32::from_bits(fraction).clamp(if is_signed { -1.0 } else { 0.0 }, 1.0) * unit) as i32 as u32
+}
+
+pub fn create_surface(caller: &mut Caller, out: u64, resource: u64) -> Outcome {
+    let resource: Resource = arrays::described(caller, resource)?;
+    caller.require(resource.kind == ARRAY, Code::InvalidValue, "a surface needs a CUDA array")?;
+    describe(caller, resource).and_then(|descriptor| create(caller, out, descriptor))
+}
+
+fn describe(caller: &mut Caller, resource: Resource) -> Outcome<Descriptor> {
+    let Resource { kind, start, format, width, height, pitch, .. } = resource;
+    if kind == ARRAY {
+        return arrays::find(caller, start).map(|it| Descriptor::new(it.start, it.pitch(), it.size(), it.format));
+    } else if kind == MIPMAPS {
+        caller.unsupported("a mipmapped array");
+    }
+    caller.require(matches!(kind, LINEAR | PITCHED), Code::InvalidValue, "its resource has no type")?;
+    arrays::check_format(caller, format)?;
+    let place = places::place(caller.runtime, &caller.call_site, start);
+    let allocations = &caller.runtime.cuda.allocations;
+    let is_in_reach = allocations.of(place).is_some_and(|it| it.is_live()) && !allocations.is_pageable(place);
+    caller.require(is_in_reach, Code::InvalidValue, "its resource is no memory that the device can reach")?;
+    let is_aligned = (place.offset as u64).is_multiple_of(START_ALIGNMENT);
+    caller.require(is_aligned, Code::InvalidValue, "its resource does not start at a multiple of 512 bytes")?;
+    if kind == LINEAR {
+        return Ok(Descriptor::new(start, width, [width / format.texel_bytes(), 1, 1], format));
+    }
+    caller.require(
+        pitch.is_multiple_of(PITCH_ALIGNMENT),
+        Code::InvalidValue,
+        "its pitch is no multiple of 32 bytes",
+    )?;
+    Ok(Descriptor::new(start, pitch, [width, height, 1], format))
+}
+
+fn create(caller: &mut Caller, out: u64, descriptor: Descriptor) -> Outcome {
+    caller.written.truncate(1);
+    let bytes = bytemuck::bytes_of(&descriptor);
+    let id = allocations::add_allocation(caller, out, Space::Device, bytes.len() as u64)?.ok_or(Code::InvalidValue)?;
+    let Caller { runtime, call_site, .. } = caller;
+    memory::store(runtime, call_site, Place::start_of(id), &Contents::defined(bytes.to_vec()), None);
+    runtime.record(id).is_loss_explained = true;
+    let handle = places::address_of(runtime, id);
+    runtime.textures.objects.insert(handle, id);
+    Ok(())
+}
+
+/// It waits for nothing. The driver takes any number for a handle.
+pub fn destroy(caller: &mut Caller, handle: u64) -> Outcome {
+    let Caller { runtime, call_site, .. } = caller;
+    if let Some(id) = runtime.textures.objects.remove(&handle).filter(|&id| runtime.cuda.allocations[id].is_live()) {
+        let first_later = runtime.cuda.allocations.next_id();
+        runtime.cuda.allocations[id].life = Life::Freed { at: call_site.at, first_later };
+        allocations::release(runtime, id);
+    }
+    Ok(())
+}
