@@ -155,6 +155,8 @@ pub enum CopyFault {
     TooSoon,
     /// The other side is, and its thread has waited for it, but nothing tells this thread so.
     NoBarrier { wait_line: u32 },
+    /// The other side is, and only other warps have waited for its `mbarrier`.
+    OthersWait,
     /// The other side is, and is still in flight.
     NoWait,
 }

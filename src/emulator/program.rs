@@ -243,6 +243,8 @@ pub struct MemoryOp {
     pub is_async_copy: bool,
     /// It is the store of a real one.
     pub lands_later: bool,
+    /// That one is a bulk copy, which only its own `mbarrier` waits for.
+    pub is_bulk: bool,
     pub strength: Strength,
     pub scope: Scope,
     /// It has `.release` semantics, as if a fence came first.
@@ -440,7 +442,9 @@ pub enum PhaseStep {
     ExpectBytes,
     BringBytes,
     /// The phase also waits for the thread's asynchronous copies so far.
-    AwaitCopies,
+    AwaitCopies {
+        are_bulk: bool,
+    },
     Test {
         /// If not, it is given what `Arrive` gave.
         by_parity: bool,
@@ -585,6 +589,7 @@ impl MemoryOp {
             is_read_only: false,
             is_async_copy: false,
             lands_later: false,
+            is_bulk: false,
             strength: Strength::Plain,
             scope: Scope::Device,
             releases: false,

@@ -485,7 +485,7 @@ fn race_with_copy(reporter: &mut Reporter, thread: &str, race: &Race, fault: Cop
                     reporter.place(touch),
                     thread_verb(other.verb)
                 ),
-                "Put __syncthreads() between the last use of a stage and the copy that fills it again. With a cuda::pipeline, call consumer_release() after the one and producer_acquire() before the other.",
+                "Put __syncthreads() between the last use of a stage and the copy that fills it again. With a cuda::pipeline, call consumer_release() after the one and producer_acquire() before the other. With mbarriers, wait for one that the readers arrive at when they are done.",
             )
         }
         CopyFault::NoBarrier { wait_line } => {
@@ -497,6 +497,12 @@ fn race_with_copy(reporter: &mut Reporter, thread: &str, race: &Race, fault: Cop
                 "Wait for the copy first, and put __syncthreads() after that wait. A barrier before the wait does not help. If an mbarrier waits for the copy, wait for that phase here.",
             )
         }
+        CopyFault::OthersWait => Words::new(
+            format!(
+                "{thread} {access}, which {copy} fills. Other warps have waited for that copy, but not this one, so {so}, with no error."
+            ),
+            "Have every thread that uses the data wait for the mbarrier's phase, or put __syncthreads() after the wait.",
+        ),
         CopyFault::NoWait => Words::new(
             format!(
                 "{thread} {access} while {copy} to it is still in flight. Nothing has waited for that copy, so {so}, with no error."

@@ -31,13 +31,19 @@ fn line_of(source: &str, mark: &str) -> u64 {
 }
 
 pub fn assert_each_marked_line_is_found(folder: &Folder, source: &str, script: impl Fn(&str) -> String) {
-    let marked = (1..).zip(source.lines()).filter_map(|(number, line)| Some((number, line.split_once("  // ")?.1)));
-    for (number, mark) in marked {
-        let (mistake, kind) = mark.split_once(' ').unwrap();
+    for (number, mistake, kind) in marked_lines(source) {
         let ran = exec(folder, &script(mistake)).said(1, &[]);
         assert_eq!(findings(folder), [found(kind, number)], "{}", ran.err);
         assert_eq!(processes(folder)[0]["checked_on"], if on_gpu() { "gpu" } else { "emulator" }, "{}", ran.err);
     }
+}
+
+/// Each one's number, with the argument that brings its mistake about and the kind of that.
+pub fn marked_lines(source: &str) -> impl Iterator<Item = (u64, &str, &str)> {
+    (1..).zip(source.lines()).filter_map(|(number, line)| {
+        let (mistake, kind) = line.split_once("  // ")?.1.split_once(' ').unwrap();
+        Some((number, mistake, kind))
+    })
 }
 
 #[test]
@@ -90,9 +96,9 @@ fn kernels_that_allocate_are_checked_at_full_size() {
 #[test]
 #[cfg_attr(not(has_gpu), ignore = "needs a GPU")]
 fn instructions_that_the_emulator_lacks_run_on_the_gpu() {
-    let folder = built(NEWER, "-arch=sm_80");
-    assert_eq!(exec(&folder, "./a.out arithmetic").said(0, &[]).out, "15888\n");
-    assert_eq!(exec(&folder, "./a.out tiles").said(3, &["in a way that the checks do not know"]).out, "15888\n16\n");
+    let folder = built(NEWER, "-arch=sm_90");
+    assert_eq!(exec(&folder, "./a.out arithmetic").said(0, &[]).out, "992\n");
+    assert_eq!(exec(&folder, "./a.out access").said(3, &["in a way that the checks do not know"]).out, "992\n7\n");
     exec(&folder, "./a.out index").gave(1, &[]);
     assert_eq!(findings(&folder), [found("out_of_bounds", line_of(NEWER, "index"))]);
 }

@@ -1,7 +1,7 @@
 //! Tensor cores and asynchronous copies, on the emulator and on the screen.
 #![cfg(has_nvcc)]
 
-use crate::screen::{assert_each_marked_line_is_found, built, forced};
+use crate::screen::{assert_each_marked_line_is_found, built, forced, marked_lines};
 use crate::support::exec::{build_plainly, exec, exec_with, findings, found};
 use crate::support::on_gpu;
 
@@ -9,6 +9,7 @@ const FORMS: &str = include_str!("../projects/tensor/forms.cu");
 const FORMS_FLAGS: &str = "-w -extended-lambda -arch=sm_90";
 const FORMS_ON_H100: &str = include_str!("../projects/tensor/h100.txt");
 const COPIES: &str = include_str!("../projects/tensor/copies.cu");
+const PHASES: &str = include_str!("../projects/tensor/phases.cu");
 const COPIES_ON_H100: &str = "0 250 283 409 2617 3089 3153 3403 \n";
 
 #[test]
@@ -35,6 +36,16 @@ fn each_way_to_wait_for_a_copy_is_clean_and_each_missing_wait_is_named() {
         ("warp", "with only 9 of its warp's 32 lanes"),
     ] {
         exec(&folder, &format!("./a.out {mistake} 4")).said(1, &[words]);
+    }
+}
+
+#[test]
+fn an_mbarrier_covers_its_own_copies_for_those_that_wait() {
+    let folder = built(PHASES, "-w -arch=sm_90");
+    assert_eq!(exec(&folder, "./a.out none").said(0, &[]).out, "142\n");
+    for (number, mistake, kind) in marked_lines(PHASES) {
+        let ran = exec(&folder, &format!("./a.out {mistake}")).said(1, &[]);
+        assert_eq!(findings(&folder), [found(kind, number)], "{}", ran.err);
     }
 }
 

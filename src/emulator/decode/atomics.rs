@@ -99,7 +99,10 @@ pub fn mark_swap_loads(code: &mut [Instruction], flow: &Flow, swapping_functions
 fn place_of(memory: &MemoryOp, flow: &Flow) -> Option<Place> {
     let (Address::Generic(base, offset) | Address::Shared(base, offset)) = memory.address else { return None };
     Some(match base {
-        Source::Register(_) => (flow.terms(base, 6), offset),
+        Source::Register(_) => {
+            let (terms, added) = flow.terms(base, 6);
+            (terms, offset.wrapping_add(added))
+        }
         Source::Preset(_) => (vec![Term::Pointer(memory.origin)], offset),
     })
 }

@@ -59,6 +59,8 @@ pub enum Role {
     Copy,
     /// One of its inputs may be a pointer, which it moves.
     Offset,
+    /// The same, where the other input is this number.
+    FixedOffset(i64),
     /// A multiple of two inputs, added to a third that may be a pointer.
     ScaledOffset(Source),
     Pointer(PointerOrigin),

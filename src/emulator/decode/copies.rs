@@ -15,7 +15,8 @@ pub fn decode<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>) -> D
             return Some(Op::Copies(CopyStep::Wait { left: left.try_into().ok()? }));
         }
         (["async", "mbarrier", ..], [address]) => {
-            (PhaseStep::AwaitCopies, &none, address, if has("noinc") { &one } else { &Operand::Integer(0) })
+            let step = PhaseStep::AwaitCopies { are_bulk: has("bulk") };
+            (step, &none, address, if has("noinc") { &one } else { &Operand::Integer(0) })
         }
         (["pending_count", ..], [to, state]) => {
             let (inputs, to) = ([builder.integer(state)?, builder.constant(PhaseOp::COUNT_MASK)], builder.output(to)?);

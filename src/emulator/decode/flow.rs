@@ -105,7 +105,7 @@ impl<'a> Flow<'a> {
         for writer in self.writers_of(register).take(16) {
             let candidates = match writer.role {
                 Role::Pointer(origin) => vec![Traced::From(origin)],
-                Role::Copy | Role::Offset => {
+                Role::Copy | Role::Offset | Role::FixedOffset(_) => {
                     writer.inputs.iter().map(|&input| self.trace(input, seen, hops - 1)).collect()
                 }
                 Role::ScaledOffset(base) => {
@@ -160,21 +160,22 @@ impl<'a> Flow<'a> {
         copies
     }
 
-    /// The values that an address is the sum of, so that two registers that hold one address look alike.
-    pub fn terms(&self, address: Source, hops: u32) -> Vec<Term> {
-        let Source::Register(register) = address else { return vec![Term::Value(address)] };
+    /// The values and the number that an address is the sum of, so that two registers that hold one address look alike.
+    pub fn terms(&self, address: Source, hops: u32) -> (Vec<Term>, i64) {
+        let whole = (vec![Term::Value(address)], 0);
+        let Source::Register(register) = address else { return whole };
         let mut writers = self.writers_of(register);
-        match (writers.next(), writers.next()) {
-            (Some(Facts { role: Role::Pointer(origin), .. }), None) => vec![Term::Pointer(*origin)],
-            (Some(Facts { role, inputs, .. }), None)
-                if hops > 0 && matches!((role, inputs.len()), (Role::Copy, 1) | (Role::Offset, 2)) =>
-            {
-                let mut terms: Vec<Term> =
-                    inputs.iter().flat_map(|&it| self.terms(Source::Register(it), hops - 1)).collect();
-                terms.sort();
-                terms
-            }
-            _ => vec![Term::Value(address)],
+        let (Some(Facts { role, inputs, .. }), None) = (writers.next(), writers.next()) else { return whole };
+        let mut sum = match (*role, inputs.len()) {
+            (Role::Pointer(origin), _) => return (vec![Term::Pointer(origin)], 0),
+            (Role::Copy, 1) | (Role::Offset, 2) if hops > 0 => (Vec::new(), 0),
+            (Role::FixedOffset(offset), 1) if hops > 0 => (Vec::new(), offset),
+            _ => return whole,
+        };
+        for (terms, offset) in inputs.iter().map(|&input| self.terms(Source::Register(input), hops - 1)) {
+            sum = ([sum.0, terms].concat(), sum.1.wrapping_add(offset));
         }
+        sum.0.sort();
+        sum
     }
 }

@@ -217,6 +217,7 @@ fn role<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>, inputs: &[
                 _ => Role::Other,
             }
         }
+        ("add", &[_, _, Operand::Integer(offset)]) => Role::FixedOffset(offset),
         ("add", _) => Role::Offset,
         ("sub", _) => Role::ScaledOffset(inputs[0]),
         ("mad", _) => Role::ScaledOffset(inputs[2]),

@@ -83,7 +83,7 @@ fn try_again(path: &mut Path, op: &MemoryOp, verb: Verb, line: u32, active: u32)
         return None;
     }
     let first = shortcut.first + i64::from(further);
-    if grid.has_real_copy && block.in_flight.may_meet(shortcut.target, first, pattern) {
+    if grid.has_real_copy && block.in_flight.may_meet(warp.clock.first_thread, shortcut.target, first, pattern) {
         return None;
     }
     let region = region_in(&mut grid.regions, &mut block.shared, shortcut.target)?;

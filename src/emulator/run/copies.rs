@@ -3,6 +3,9 @@
 //! A copy may land at any time from its start to the wait for it. So it counts as a store by its thread at both ends,
 //! which the search for races then holds against other threads, and in between its bytes are *in flight*: any access to
 //! them is a mistake, even its own thread's.
+//!
+//! One that an `mbarrier` waits for counts as landed from its thread's arrival, which every waiter follows. A warp that
+//! has waited for nothing at all since the first wait ended cannot know of that, so for it the copy is still in flight.
 
 use std::cell::OnceCell;
 
@@ -22,16 +25,22 @@ use crate::emulator::region::Target;
 pub fn check(path: &mut Path, batch: Batch, variable: usize) {
     let (lanes, bytes, epoch) = (batch.pattern.active, batch.op.bytes(), path.block.clock.barrier_epoch);
     let first_thread = path.warp.clock.first_thread;
-    for lane in
-        each_lane(if path.block.in_flight.may_meet(batch.target, batch.first, batch.pattern) { lanes } else { 0 })
-    {
+    let may_meet = path.block.in_flight.may_meet(first_thread, batch.target, batch.first, batch.pattern);
+    for lane in each_lane(if may_meet { lanes } else { 0 }) {
         let words = path.block.in_flight.words(variable, batch.offset(lane), bytes);
-        if let Some(&Word::Awaited { thread, line, refill_epoch }) =
-            words.iter().find(|it| matches!(it, Word::Awaited { .. }))
-        {
-            // With no barrier since another thread began to fill it again, it was most likely after the old contents.
-            let is_late = thread != first_thread + lane as u32 && refill_epoch == Some(epoch);
-            report(path, batch, lane, (thread, line), if is_late { CopyFault::TooSoon } else { CopyFault::NoWait });
+        let met = words.iter().find_map(|word| match *word {
+            Word::Awaited { thread, line, refill_epoch } => {
+                // With no barrier since another thread began to fill it again, it was most likely after the old contents.
+                let is_late = thread != first_thread + lane as u32 && refill_epoch == Some(epoch);
+                Some(((thread, line), if is_late { CopyFault::TooSoon } else { CopyFault::NoWait }))
+            }
+            Word::Landed { thread, line, number } if !path.block.in_flight.knows_of(first_thread, number, thread) => {
+                Some(((thread, line), CopyFault::OthersWait))
+            }
+            _ => None,
+        });
+        if let Some((copy, fault)) = met {
+            report(path, batch, lane, copy, fault);
         }
     }
     if !batch.op.lands_later {
@@ -41,12 +50,13 @@ pub fn check(path: &mut Path, batch: Batch, variable: usize) {
     in_flight.open(variable, len);
     for lane in each_lane(lanes) {
         let (at, thread) = (batch.offset(lane), first_thread + lane as u32);
-        let refill_epoch = matches!(in_flight.words(variable, at, bytes), [Word::Landed, ..]).then_some(epoch);
+        let refill_epoch = matches!(in_flight.words(variable, at, bytes), [Word::Landed { .. }, ..]).then_some(epoch);
         in_flight.set(variable, at, bytes, Word::Awaited { thread, line, refill_epoch });
     }
     let (offsets, instruction) = (Row::from_fn(|lane| batch.offset(lane) as u32), path.group.next);
     let (room, copies) = (in_flight.copies.capacity(), &mut in_flight.copies);
-    copies.push(Copy { first_thread, lanes, instruction, line, variable, offsets, commits: 0, awaited_by: None });
+    let (is_bulk, awaited_by) = (batch.op.is_bulk, Vec::new());
+    copies.push(Copy { first_thread, lanes, instruction, line, variable, offsets, is_bulk, commits: 0, awaited_by });
     path.grid.device.pager().charge((copies.capacity() - room) * size_of::<Copy>());
 }
 
@@ -79,32 +89,43 @@ pub fn step(path: &mut Path, step: CopyStep, active: u32) {
     let (commits, left) = step.commits_and_left();
     in_flight.of(first_thread, active).for_each(|copy| copy.commits = copy.commits.saturating_add(commits.into()));
     end(path, |copy| {
-        copy.first_thread == first_thread && copy.lanes & active != 0 && left.is_some_and(|left| copy.commits > left)
+        let is_own = copy.first_thread == first_thread && copy.lanes & active != 0;
+        is_own && !copy.is_bulk && left.is_some_and(|left| copy.commits > left)
     });
+    if left.is_some() {
+        path.block.in_flight.note_wait_for_own(first_thread);
+    }
 }
 
-/// All that these lanes have begun are to land before that phase of an `mbarrier` is over.
-pub fn await_at(path: &mut Path, lanes: u32, phase: Flag) {
-    let own = path.block.in_flight.of(path.warp.clock.first_thread, lanes).filter(|copy| copy.awaited_by.is_none());
-    let own = own.map(|copy| {
-        copy.awaited_by = Some(phase);
-        copy.clone()
+/// All of that kind that these lanes have begun are to land before that phase of an `mbarrier` is over.
+pub fn await_at(path: &mut Path, lanes: u32, phase: Flag, are_bulk: bool) {
+    let own = path.block.in_flight.of(path.warp.clock.first_thread, lanes).filter(|copy| copy.is_bulk == are_bulk);
+    let own = own.filter_map(|copy| {
+        let is_first = copy.awaited_by.is_empty();
+        if is_first || !(are_bulk || copy.awaited_by.contains(&phase)) {
+            copy.awaited_by.push(phase);
+        }
+        is_first.then(|| copy.clone())
     });
     Vec::from_iter(own).iter().for_each(|copy| record_landing(path, copy));
 }
 
 /// Some thread has seen that phase end.
 pub fn end_phase(path: &mut Path, phase: Flag) {
-    end(path, |copy| copy.awaited_by == Some(phase));
+    end(path, |copy| copy.awaited_by.contains(&phase));
+    path.block.in_flight.note_wait(path.warp.clock.first_thread);
 }
 
 fn end(path: &mut Path, has_landed: impl Fn(&Copy) -> bool) {
     for copy in Vec::from_iter(path.block.in_flight.copies.extract_if(.., |copy| has_landed(copy))) {
         let Op::Memory(op) = &path.grid.program.code[copy.instruction].op else { unreachable!("it is a store") };
+        let in_flight = &mut path.block.in_flight;
+        let number = if copy.awaited_by.is_empty() { 0 } else { in_flight.add_landing() };
         for lane in each_lane(copy.lanes) {
-            path.block.in_flight.set(copy.variable, copy.offsets.0[lane] as usize, op.bytes(), Word::Landed);
+            let word = Word::Landed { thread: copy.first_thread + lane as u32, line: copy.line, number };
+            in_flight.set(copy.variable, copy.offsets.0[lane] as usize, op.bytes(), word);
         }
-        if copy.awaited_by.is_none() {
+        if copy.awaited_by.is_empty() {
             record_landing(path, &copy);
         }
     }

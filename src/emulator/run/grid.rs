@@ -168,8 +168,10 @@ pub enum Closed {
 /// It runs faster the more it is read, so that a kernel which waits for it is soon done.
 #[derive(Default)]
 pub struct Clock {
-    pub now: u64,
+    now: u64,
     readings: u64,
+    /// How far it has been hurried on since a thread last did anything but spin.
+    skipped: u64,
 }
 
 /// The order in which a grid's blocks start.
@@ -393,10 +395,32 @@ impl MemorySite {
 }
 
 impl Clock {
+    /// Some twenty minutes, in nanoseconds or in cycles. Threads that have spun for so long are not waiting for a time.
+    const MOST_SKIPPED: u64 = 1 << 40;
+
     pub fn read(&mut self) -> u64 {
         self.readings += 1;
-        self.now = self.now.wrapping_add(self.readings);
+        self.pass(self.readings);
         self.now
+    }
+
+    pub fn pass(&mut self, time: u64) {
+        if self.skipped < Self::MOST_SKIPPED {
+            self.now = self.now.wrapping_add(time);
+        }
+    }
+
+    /// Called at each round. While threads only spin it runs ever faster, and in the end it stops, so that a wait which
+    /// backs off by the clock comes to repeat itself, and is known for a deadlock.
+    pub fn hurry(&mut self, stuck_rounds: u64) {
+        const PATIENT_ROUNDS: u64 = 256;
+        let time = self.skipped / 8 + 1;
+        if stuck_rounds < PATIENT_ROUNDS {
+            self.skipped = 0;
+        } else if self.skipped < Self::MOST_SKIPPED {
+            self.pass(time);
+            self.skipped += time;
+        }
     }
 }
 

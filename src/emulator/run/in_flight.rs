@@ -1,6 +1,6 @@
 //! A block's asynchronous copies, until they are waited for. `copies` checks them.
 
-use crate::emulator::lanes::Row;
+use crate::emulator::lanes::{Row, WARP_THREADS};
 use crate::emulator::pattern::Pattern;
 use crate::emulator::races::Flag;
 use crate::emulator::region::Target;
@@ -12,6 +12,12 @@ pub struct InFlight {
     pub copies: Vec<Copy>,
     /// By variable.
     variables: Vec<Words>,
+    /// Of copies that an `mbarrier` waited for.
+    landings: u32,
+    /// For each warp, how many of those there were when it last waited for other warps.
+    known: [u32; WARP_THREADS],
+    /// The same, for its last wait for its own copies.
+    known_of_own: [u32; WARP_THREADS],
 }
 
 #[derive(Default)]
@@ -26,12 +32,9 @@ pub enum Word {
     #[default]
     NeverCopiedTo,
     /// `refill_epoch` is that of the block's last barrier as the copy began, if an earlier one had landed there.
-    Awaited {
-        thread: u32,
-        line: u32,
-        refill_epoch: Option<u32>,
-    },
-    Landed,
+    Awaited { thread: u32, line: u32, refill_epoch: Option<u32> },
+    /// `number` counts from 1 among `landings`, and is 0 for any other copy.
+    Landed { thread: u32, line: u32, number: u32 },
 }
 
 /// One instruction's, in some lanes of a warp.
@@ -43,25 +46,57 @@ pub struct Copy {
     pub line: u32,
     pub variable: usize,
     pub offsets: Row,
+    pub is_bulk: bool,
     /// How many groups its threads have committed since it began.
     pub commits: u32,
-    /// The phase of an `mbarrier` that waits for it. Its landing has then been recorded.
-    pub awaited_by: Option<Flag>,
+    /// The phases of `mbarrier`s that wait for it. With the first, its landing is recorded.
+    pub awaited_by: Vec<Flag>,
+}
+
+/// Of the thread's warp. A block has 32 at most, and they are numbered in a row.
+#[inline(always)]
+fn index_of(thread: u32) -> usize {
+    thread as usize / WARP_THREADS % WARP_THREADS
 }
 
 impl InFlight {
     pub fn clear(&mut self) {
         self.copies.clear();
+        (self.landings, self.known, self.known_of_own) = Default::default();
         for Words { each, awaited } in &mut self.variables {
             each.clear();
             awaited.clear();
         }
     }
 
-    /// False if no copy is on its way to any byte between the lowest and the highest of an access.
+    /// Here and below, a warp goes by its first thread.
+    pub fn note_wait(&mut self, warp: u32) {
+        self.known[index_of(warp)] = self.landings;
+    }
+
+    pub fn note_wait_for_own(&mut self, warp: u32) {
+        self.known_of_own[index_of(warp)] = self.landings;
+    }
+
+    /// Whether the warp can know of that landing, of a copy by that thread.
+    pub fn knows_of(&self, warp: u32, number: u32, thread: u32) -> bool {
+        let warp = index_of(warp);
+        number <= self.known[warp] || (index_of(thread) == warp && number <= self.known_of_own[warp])
+    }
+
+    /// Gives its number.
+    pub fn add_landing(&mut self) -> u32 {
+        self.landings += 1;
+        self.landings
+    }
+
+    /// False if the warp knows that no copy is on its way to any byte between the lowest and the highest of an access.
     #[inline(always)]
-    pub fn may_meet(&self, target: Target, first: i64, pattern: &Pattern) -> bool {
+    pub fn may_meet(&self, warp: u32, target: Target, first: i64, pattern: &Pattern) -> bool {
         let (Target::Shared(variable), (lowest, highest)) = (target, pattern.reach()) else { return false };
+        if self.known[index_of(warp)] < self.landings {
+            return true;
+        }
         let Some(Words { awaited, .. }) = self.variables.get(variable) else { return false };
         let [start, last] =
             [lowest, highest + i64::from(pattern.bytes) - 1].map(|at| (first + at) as usize / WORD_BYTES);

@@ -271,6 +271,7 @@ fn describe_race(path: &mut Path, batch: Batch, conflict: Conflict, is_same_valu
 
 pub fn acquire(path: &mut Path, batch: Batch, lane: usize) {
     let flag = batch.flag(path, lane);
+    path.block.in_flight.note_wait(path.warp.clock.first_thread);
     path.warp.clock.acquire(&path.block.clock, &path.grid.channels, lane, flag, batch.op.scope);
 }
 

@@ -95,7 +95,7 @@ fn step_alike(path: &mut Path, op: &PhaseOp, barrier: Located, value: u64, mut l
         PhaseStep::Invalidate => None,
         PhaseStep::ExpectBytes => Some(counts.after(0, all)),
         PhaseStep::BringBytes => Some(counts.after(0, all.wrapping_neg())),
-        PhaseStep::Arrive { .. } | PhaseStep::AwaitCopies => {
+        PhaseStep::Arrive { .. } | PhaseStep::AwaitCopies { .. } => {
             let (each, bytes) =
                 if let PhaseStep::Arrive { expects_bytes: true, .. } = op.step { (1, count) } else { (count, 0) };
             // Each lane is told how many were pending before it, which few ask.
@@ -103,8 +103,8 @@ fn step_alike(path: &mut Path, op: &PhaseOp, barrier: Located, value: u64, mut l
                 lanes = 1 << first_lane(lanes);
             }
             let (flag, times) = (barrier.phase(path, counts.is_odd), u64::from(lanes.count_ones()));
-            if op.step == PhaseStep::AwaitCopies {
-                copies::await_at(path, lanes, flag);
+            if let PhaseStep::AwaitCopies { are_bulk } = op.step {
+                copies::await_at(path, lanes, flag, are_bulk);
             }
             path.grid.note_dependence_on_order();
             path.warp.clock.arrive_at_phase(&path.block.clock, &mut path.grid.channels, lanes, flag);

@@ -100,6 +100,7 @@ impl Scheduler {
         let is_polling = std::mem::take(&mut grid.is_polling) && self.running.len() == before;
         self.polling_rounds = if is_polling { self.polling_rounds + 1 } else { 0 };
         self.stuck_rounds = if has_progressed { 0 } else { self.stuck_rounds + 1 };
+        grid.clock.hurry(self.stuck_rounds);
         let is_waiting = !has_progressed || self.polling_rounds >= POLLING_ROUNDS;
         if is_waiting {
             grid.note_dependence_on_order();

@@ -338,7 +338,7 @@ fn uncommon(path: &mut Path, op: &Op, active: u32) -> bool {
         Op::Sleep(time) => {
             let nanoseconds = path.low(*time).0[first_lane(active)];
             path.grid.note_dependence_on_order();
-            path.grid.clock.now = path.grid.clock.now.wrapping_add(nanoseconds.into());
+            path.grid.clock.pass(nanoseconds.into());
         }
         _ => {
             // The lanes that a guard leaves out go their own way.

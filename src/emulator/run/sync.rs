@@ -88,6 +88,7 @@ pub fn pass_complete(grid: &mut Grid, block: &mut Block) -> bool {
                 if let Some((_, clock)) = &arrivals.named {
                     warp.clock.pass_named(&mut block.common.clock, clock);
                 }
+                block.common.in_flight.note_wait(warp.clock.first_thread);
                 (group.state, group.next) = (State::Ready, group.next + 1);
             }
         }

@@ -1,6 +1,6 @@
 //! `cp.async`, as a load and then a store that lands *later*: when its thread has waited for it.
 
-use super::{Surroundings, address};
+use super::operands::{Surroundings, address};
 use crate::ptx::syntax::{Instruction, Operand};
 
 pub fn copy(
@@ -52,6 +52,7 @@ pub fn copy(
 }
 
 /// From global memory to the block's own shared memory, as the headers make it from `sm_90` on. Its `mbarrier` waits for it.
+/// It goes from the end, so a size that is no multiple of 16 shows as a misaligned access.
 fn bulk_copy(written: &Instruction, operands: &[Operand], surroundings: &Surroundings) -> Option<String> {
     let [to, from, bytes, barrier] = operands else { return None };
     let ["async", "bulk", "shared::cluster" | "shared::cta", "global", "mbarrier::complete_tx::bytes", ..] =
@@ -62,14 +63,15 @@ fn bulk_copy(written: &Instruction, operands: &[Operand], surroundings: &Surroun
     let ((to, to_offset), (from, from_offset)) = (address(to)?, address(from)?);
     let words = "{%lowered_w0, %lowered_w1, %lowered_w2, %lowered_w3}";
     Some(format!(
-        ".reg .pred %lowered_is; .reg .b32 %lowered_w<4>, %lowered_done; .reg .b64 %lowered_to, %lowered_from;
-        {} mov.u64 %lowered_from, {from}; mov.u32 %lowered_done, 0;
-        $lowered_next: setp.ge.u32 %lowered_is, %lowered_done, {bytes}; @%lowered_is bra $lowered_end;
-        ld.global.v4.b32 {words}, [%lowered_from+{from_offset}]; st.later.shared.v4.b32 [%lowered_to+{to_offset}], {words};
-        add.u64 %lowered_from, %lowered_from, 16; add.u64 %lowered_to, %lowered_to, 16;
-        add.u32 %lowered_done, %lowered_done, 16; bra $lowered_next;
-        $lowered_end: fence.acq_rel.cta; cp.async.mbarrier.arrive.shared.b64 {barrier};
+        ".reg .pred %lowered_is; .reg .b32 %lowered_w<4>, %lowered_left; .reg .b64 %lowered_start<2>, %lowered_to, %lowered_from;
+        {} mov.u64 %lowered_start1, {from}; mov.u32 %lowered_left, {bytes};
+        $lowered_next: setp.le.s32 %lowered_is, %lowered_left, 0; @%lowered_is bra $lowered_end;
+        sub.s32 %lowered_left, %lowered_left, 16;
+        mad.wide.s32 %lowered_to, %lowered_left, 1, %lowered_start0; mad.wide.s32 %lowered_from, %lowered_left, 1, %lowered_start1;
+        ld.global.v4.b32 {words}, [%lowered_from+{from_offset}]; st.later.bulk.shared.v4.b32 [%lowered_to+{to_offset}], {words};
+        bra $lowered_next;
+        $lowered_end: fence.acq_rel.cta; cp.async.mbarrier.arrive.bulk.shared.b64 {barrier};
         mbarrier.complete_tx.relaxed.cta.shared.b64 {barrier}, {bytes};",
-        surroundings.copy_address("%lowered_to", to, true)
+        surroundings.copy_address("%lowered_start0", to, true)
     ))
 }

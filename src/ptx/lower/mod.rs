@@ -1,16 +1,20 @@
 //! Spells compound instructions out as plain ones, so that the emulator and the checks on the GPU both see ordinary loads
 //! and stores in them.
 //!
-//! The result is PTX but for two forms of our own: `st.later`, which `copies` makes, and `ldmatrix.rows`, from `tiles`.
+//! The result is PTX but for forms of our own: `copies` makes `st.later` and gives it and its arrival a `.bulk`, and
+//! `tiles` makes `ldmatrix.rows`.
 
 mod copies;
+mod operands;
 mod textures;
 mod tiles;
+mod wide;
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::ops::Range;
 
+use self::operands::Surroundings;
 pub use self::textures::lines as texture_lines;
 use super::parser::parse;
 use super::syntax::{Instruction, Operand, Statement};
@@ -19,20 +23,6 @@ use super::syntax::{Instruction, Operand, Statement};
 pub const RESERVED_SHARED: &str = "gpumem_reserved_";
 const RESERVED_REGISTER: &str = "%reserved_smem_offset_1";
 const RESERVED_BYTES: u32 = 288;
-
-/// What a lowering needs to know of its module.
-struct Surroundings<'a> {
-    architecture: u32,
-    variables: HashSet<&'a str>,
-}
-
-impl Surroundings<'_> {
-    /// Into a register of 64 bits. A shared address may be in one of 32.
-    fn copy_address(&self, to: &str, base: &str, is_shared: bool) -> String {
-        let instruction = if is_shared && !self.variables.contains(base) { "cvt.u64.u32" } else { "mov.u64" };
-        format!("{instruction} {to}, {base};")
-    }
-}
 
 /// For texts that are linked together. It adds any that they then need. What is not understood stays as it is.
 pub fn lower<'t>(texts: &[&'t str]) -> Vec<Cow<'t, str>> {
@@ -47,6 +37,7 @@ pub fn lower<'t>(texts: &[&'t str]) -> Vec<Cow<'t, str>> {
 fn lower_one(text: &str, number: usize) -> Cow<'_, str> {
     let is_plain = !["wmma.", "ldmatrix.", "cp.async.", "tex.", "tld4.", "suld.", "sust.", RESERVED_REGISTER]
         .iter()
+        .chain(&wide::WORDS)
         .any(|word| text.contains(word));
     let Some(module) = (!is_plain).then(|| parse(&[text], &[]).ok()).flatten() else { return text.into() };
     let variables = module.static_variables().map(|variable| variable.name).collect();
@@ -66,12 +57,12 @@ fn lower_one(text: &str, number: usize) -> Cow<'_, str> {
         };
         let Statement::Instruction(written) = statement else { continue };
         let plain = match written.opcode {
-            "cp" => copies::copy(written, &surroundings, is_predicate),
+            "cp" if !written.modifiers.contains(&"prefetch") => copies::copy(written, &surroundings, is_predicate),
             "ldmatrix" => tiles::load_matrix(written),
             "wmma" => tiles::warp_matrix(written, &surroundings),
             "tex" | "tld4" => textures::fetch(written),
             "suld" | "sust" => textures::access(written),
-            _ => None,
+            _ => wide::lower(written),
         };
         let Some((plain, Range { start, end })) = plain.and_then(|it| Some((it, span(text, written)?))) else {
             continue;
@@ -99,22 +90,4 @@ fn lower_one(text: &str, number: usize) -> Cow<'_, str> {
 fn span(text: &str, written: &Instruction) -> Option<Range<usize>> {
     let start = written.opcode.as_ptr().addr() - text.as_ptr().addr();
     Some(start..start + text[start..].find(';')? + 1)
-}
-
-/// The registers of a vector, or a single one.
-fn registers(operand: &Operand) -> Vec<String> {
-    match operand {
-        Operand::List(items) => items.iter().map(ToString::to_string).collect(),
-        single => vec![single.to_string()],
-    }
-}
-
-fn vector(registers: &[String]) -> String {
-    format!("{{{}}}", registers.join(", "))
-}
-
-/// The base and the offset in square brackets.
-fn address<'a>(operand: &Operand<'a>) -> Option<(&'a str, i64)> {
-    let Operand::Address(parts) = operand else { return None };
-    if let [Operand::Name(base, offset)] = parts[..] { Some((base, offset)) } else { None }
 }

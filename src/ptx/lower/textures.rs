@@ -1,6 +1,6 @@
 //! Fetches from textures and accesses to surfaces, as calls of the functions in `kernels/textures.cu`.
 
-use super::{registers, vector};
+use super::operands::{registers, vector};
 use crate::ptx::syntax::{Instruction, Module, Operand, Statement, type_bytes};
 
 pub const LIBRARY: &str = include_str!("../../../kernels/ptx/textures.ptx");
@@ -25,6 +25,8 @@ struct Place {
 impl Place {
     fn of(written: &Instruction, operand: &Operand) -> Option<Self> {
         let geometry = written.modifiers.iter().find_map(|modifier| match *modifier {
+            // The GPU samples a line as a plane with one row, so a filter may mix the border in.
+            "1d" if written.opcode == "tex" && written.modifiers.last() == Some(&"f32") => Some(2),
             "1d" => Some(1),
             "2d" => Some(2),
             "3d" => Some(3),

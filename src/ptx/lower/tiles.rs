@@ -4,7 +4,7 @@
 //! stores and `mma`. Its fragments are then lists of `mma`'s *tiles*, each of which has 8 *lines* of four lanes: a line
 //! of a factor runs along the depth of the product.
 
-use super::{Surroundings, address, registers, vector};
+use super::operands::{Surroundings, address, registers, vector};
 use crate::ptx::syntax::{Instruction, Operand, Space};
 
 const LINES: u32 = 8;
@@ -228,6 +228,10 @@ fn transfer(
     let (placing, count) =
         (Placing { space: &space, offset, has_lines_as_rows }, fragment.tiles.len() * fragment.tile_registers());
     let (distinct, repeats) = held.split_at_checked(count).filter(|_| has_lines_as_rows || bits >= 8)?;
+    // What is stored rests on what every lane has loaded, so it cannot overtake those loads.
+    if has("store") {
+        text += "bar.warp.sync -1;";
+    }
     // As the assembler has it, so that it needs the same alignment and meets the same bank conflicts.
     text += &match space == ".shared" && bits == 16 && (has("a") || has("b")) {
         true => by_rows(&fragment, &placing, distinct),
