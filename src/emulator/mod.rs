@@ -13,6 +13,7 @@ mod lanes;
 mod log;
 mod memory;
 mod mistake;
+mod offspring;
 mod pattern;
 pub mod program;
 mod races;
@@ -32,6 +33,7 @@ pub use mistake::{
     Apart, CopyFault, Found, KernelMistake, Lapse, Memory, Race, Side, Skip, Thread, Touch, UndefinedValue, Use, Verb,
     Wait,
 };
+pub use offspring::{Child, ChildStream, Moment, ParentAccess, RefusedChild};
 pub use program::{PointerOrigin, Program};
 #[cfg(test)]
 pub use run::random_tests::kernel as random_kernel;

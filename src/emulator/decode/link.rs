@@ -124,6 +124,7 @@ pub fn load(
         constant_variables,
         returns,
         frames: module.frames.clone(),
+        calls_runtime: module.functions.iter().any(|function| function.name.starts_with("__cudaCDP2")),
         library_lines: ptx::texture_lines(&module).chain(module.library_lines.iter().copied()).collect(),
     };
     Ok((program, initializers))

@@ -2,16 +2,16 @@
 
 use super::block::{Frame, Group, Undefined};
 use super::faults::{self, Resolved};
-use super::grid::{Cuda, Restart};
+use super::grid::Restart;
 use super::launch::{MAX_OUTPUT_BYTES, Stop};
 use super::path::Path;
-use super::printf;
-use crate::emulator::address::{Window, has_addresses_for, skip_host_windows};
+use super::{children, heap, printf};
+use crate::emulator::address::Window;
 use crate::emulator::lanes::{each_lane, first_lane, lanes_where};
 use crate::emulator::memory::Mark;
 use crate::emulator::mistake::{KernelMistake, Use, Verb};
 use crate::emulator::program::{Action, Address, Call, Callee, MemoryOp, Op, PointerOrigin, Slot};
-use crate::rules::{self, BadFree, Place, Space, USUAL_STACK_BYTES};
+use crate::rules::USUAL_STACK_BYTES;
 
 /// Each call takes some of a GPU's stack, so this many overflow the usual one even where their sizes are not known.
 const MAX_DEPTH: usize = 1024;
@@ -110,70 +110,33 @@ fn call_driver(path: &mut Path, name: &str, op: &Call, lane: usize) {
         path.report_use(undefined, Use::Address);
         return path.drop_lanes(1 << lane);
     }
+    let is_of_runtime = name.starts_with(children::PREFIX) || name == "gpumem_new_stream";
+    if (is_of_runtime || ["malloc", "free"].contains(&name)) && !path.grid.setup.plan.is_last {
+        return path.grid.start_again(Restart::WatchAll);
+    }
+    let may_launch = is_of_runtime && path.grid.nursery.is_some();
     let result = match (name, &arguments[..]) {
-        ("malloc" | "free", _) if !path.grid.setup.plan.is_last => return path.grid.start_again(Restart::WatchAll),
         ("vprintf", &[format, packed]) => print(path, lane, format, packed),
-        ("malloc", &[bytes]) => malloc(path, bytes),
-        ("free", &[address]) => return free(path, lane, address),
+        ("malloc", &[bytes]) => heap::malloc(path, bytes),
+        ("free", &[address]) => return heap::free(path, lane, address),
         ("__assertfail", &[text, file, line, function, _]) => {
             return fail_assertion(path, lane, [text, file, function], line);
         }
-        _ => {
-            let is_runtime = name.starts_with("cuda") || name.starts_with("__cuda");
-            let what = if is_runtime {
-                "dynamic parallelism".into()
-            } else {
-                format!("the function `{name}`, which has no body")
-            };
-            let line = path.line();
-            return path.grid.halt(Stop::Unsupported { what, line });
-        }
+        _ => match may_launch.then(|| children::call(path, name, op, lane, &arguments)).flatten() {
+            Some(result) => result,
+            None => {
+                let what = match name.strip_prefix(children::PREFIX) {
+                    Some(rest) => format!("`cuda{rest}` in a kernel"),
+                    None => format!("the function `{name}`, which has no body"),
+                };
+                let line = path.line();
+                return path.grid.halt(Stop::Unsupported { what, line });
+            }
+        },
     };
     if let Some((at, bytes @ 1..)) = op.results.first().map(place) {
         path.warp.stack.write(lane, at, bytes, result, Mark::DEFINED);
     }
-}
-
-fn malloc(path: &mut Path, bytes: u64) -> u64 {
-    let (line, at) = (path.line(), path.grid.setup.launch.at);
-    let Cuda::Main(cuda) = &mut path.grid.device.cuda else { unreachable!("a last attempt has no helpers") };
-    skip_host_windows(&mut cuda.allocations, at);
-    if !has_addresses_for(cuda.allocations.next_id()) {
-        path.grid.halt(Stop::Unsupported { what: "over eight million allocations".into(), line });
-        return 0;
-    }
-    let id = rules::malloc_in_kernel(cuda, at, bytes);
-    if id.is_none() {
-        path.grid.failed_malloc = Some((bytes, line));
-        // How much the heap keeps for its own records, and so which calls fail, is not documented.
-        path.grid.is_inexact = true;
-    }
-    path.grid.device.pager().charge(size_of::<rules::Allocation>());
-    id.map_or(0, |id| Window::Allocation(id).address(0))
-}
-
-fn free(path: &mut Path, lane: usize, address: u64) {
-    let (line, at) = (path.line(), path.grid.setup.launch.at);
-    let Cuda::Main(cuda) = &mut path.grid.device.cuda else { unreachable!("a last attempt has no helpers") };
-    let (why, first_line) = match Window::of(address, &cuda.allocations) {
-        Some((Window::Null, 0)) => return,
-        Some((Window::Allocation(id), offset)) => {
-            // To free a block of an earlier launch cannot be undone.
-            let (block, loans) = (&cuda.allocations[id], path.grid.device.loans);
-            if !loans.is_own(id) && block.space == Space::Heap && block.is_live() && offset == 0 {
-                if path.grid.setup.launch.is_rehearsal() {
-                    return path.grid.halt(Stop::Unsupported { what: "the heap".into(), line });
-                }
-                loans.forbid_roll_back();
-            }
-            match rules::free_in_kernel(cuda, at, Place::start_of(id).moved(offset)) {
-                Ok(()) => return path.grid.close(id, line),
-                Err(why) => (why, path.grid.freed_lines.get(&id).copied()),
-            }
-        }
-        _ => (BadFree::NeverAllocated, None),
-    };
-    path.report(1 << lane, KernelMistake::BadFree { why, first_line });
 }
 
 fn fail_assertion(path: &mut Path, lane: usize, strings: [u64; 3], line: u64) {

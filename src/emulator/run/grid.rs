@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::launch::{Extent, Launch, Stop};
+use super::nursery::Nursery;
 use crate::emulator::lanes::Row;
 use crate::emulator::log::Log;
 use crate::emulator::memory::{Loans, Pager, Saving};
@@ -105,6 +106,8 @@ pub struct Grid<'a, 'm> {
     /// A thread has looked at a flag and found it as before.
     pub is_polling: bool,
     pub clock: Clock,
+    /// Only a last attempt has one, since only there does every access get a close look.
+    pub nursery: Option<Box<Nursery>>,
     /// The size and the line of a `malloc` that gave null.
     pub failed_malloc: Option<(u64, u32)>,
     /// For each backward branch, how many instructions were left when it was last taken.
@@ -188,6 +191,10 @@ pub struct BlockOrder {
 }
 
 impl Setup<'_> {
+    pub fn may_launch(&self) -> bool {
+        self.program.calls_runtime && self.launch.max_children.is_some() && !self.launch.is_rehearsal()
+    }
+
     pub fn is_out_of_time(&self) -> bool {
         self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
@@ -259,6 +266,7 @@ impl<'a, 'm> Grid<'a, 'm> {
             changes: 0,
             is_polling: false,
             clock: Clock::default(),
+            nursery: (setup.may_launch() && setup.plan.is_last).then(Box::default),
             failed_malloc: None,
             loops: Sparse::default(),
         }

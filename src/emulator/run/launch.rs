@@ -6,6 +6,7 @@ use std::time::Instant;
 use crate::array::DType;
 use crate::emulator::memory::Mark;
 use crate::emulator::mistake::{Found, Lapse};
+use crate::emulator::offspring::Offspring;
 use crate::emulator::traffic::TrafficByLine;
 use crate::rules::{Access, Agent, AllocationId, ByteSet, Intent, Place, Pointer, Shape, Site};
 
@@ -27,6 +28,8 @@ pub struct Launch<'a> {
     /// A thread's stack on a GPU, where the program's `set_stack_frames` has said what each call takes of it.
     pub stack_bytes: Option<u64>,
     pub max_output_bytes: usize,
+    /// How many kernels it may launch itself, if the front end runs those.
+    pub max_children: Option<u64>,
     pub extent: Extent<'a>,
 }
 
@@ -88,6 +91,7 @@ pub struct Run {
     pub is_inexact: bool,
     /// The size and the line of a `malloc` that gave null.
     pub failed_malloc: Option<(u64, u32)>,
+    pub offspring: Offspring,
 }
 
 /// One for every allocation that was lent or that the launch malloc'ed, unless it freed it. They are in order of id.
@@ -126,7 +130,8 @@ pub enum Stop {
 impl<'a> Launch<'a> {
     pub fn new(kernel: &'a str, shape: Shape, arguments: Vec<u8>, at: Site) -> Self {
         let (max_output_bytes, extent) = (MAX_OUTPUT_BYTES, Extent::Whole);
-        Self { kernel, shape, arguments, at, grid_workspace: None, stack_bytes: None, max_output_bytes, extent }
+        let (grid_workspace, stack_bytes, max_children) = (None, None, None);
+        Self { kernel, shape, arguments, at, grid_workspace, stack_bytes, max_output_bytes, max_children, extent }
     }
 
     /// How many are to run.

@@ -4,11 +4,14 @@
 mod access;
 mod block;
 mod calls;
+mod children;
 mod copies;
 mod faults;
 mod grid;
+mod heap;
 mod in_flight;
 mod launch;
+mod nursery;
 mod order;
 mod path;
 mod phases;

@@ -148,6 +148,11 @@ pub fn check_races(path: &mut Path, batch: Batch) -> bool {
 
 #[inline(never)]
 fn check_in_shadow(path: &mut Path, batch: Batch) {
+    if let (Target::Global(id), true) = (batch.target, path.grid.nursery.is_some()) {
+        let (made, bytes) = (path.moment(), batch.op.bytes() as usize);
+        let ranges = each_lane(batch.pattern.active).map(|lane| batch.offset(lane)..batch.offset(lane) + bytes);
+        path.grid.nursery.get_or_insert_default().note(id, batch.op.verb(), made, ranges);
+    }
     let (place, records, clock) = (
         path.grid.places.number(Place { line: path.line(), copy_line: batch.copy_line }),
         path.grid.records,

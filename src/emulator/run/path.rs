@@ -6,6 +6,7 @@ use crate::emulator::lanes::{Lanes, Row, first_lane};
 use crate::emulator::log::Key;
 use crate::emulator::memory::{Mark, Pager};
 use crate::emulator::mistake::{Found, KernelMistake, Thread, UndefinedValue, Use};
+use crate::emulator::offspring::Moment;
 use crate::emulator::program::{Program, Register, Source};
 use crate::emulator::region::{Region, Target};
 use crate::emulator::sparse::Sparse;
@@ -101,6 +102,12 @@ impl<'m> Path<'_, '_, 'm> {
     #[inline(always)]
     pub fn line(&self) -> u32 {
         line_of(self.grid.program, self.group)
+    }
+
+    pub fn moment(&self) -> Moment {
+        let (clock, accesses) = (&self.block.clock, self.grid.nursery.as_ref().map_or(0, |it| it.accesses.len()));
+        let (line, warp) = (self.line(), self.warp.clock.first_thread);
+        Moment { line, block: clock.first_thread, warp, epoch: clock.barrier_epoch, accesses }
     }
 
     pub fn thread(&self, lane: usize) -> Thread {

@@ -159,12 +159,17 @@ fn finish(mut grid: Grid, progress: Progress, first_own: AllocationId) -> (Run, 
     }
     let lapses = grid.log.lapses().chain(grid.has_async_copy.then_some(Lapse::AsyncCopy)).collect();
     let (found, undefined) = grid.log.finish();
-    let mut touched = BTreeMap::new();
+    let (mut touched, may_launch) = (BTreeMap::new(), grid.setup.may_launch());
+    let mut offspring = grid.nursery.take().map(|nursery| nursery.finish()).unwrap_or_default();
+    offspring.has_own_order = grid.has_fenced || !grid.channels.is_empty();
     for (id, mut region) in regions(grid.regions) {
         region.footprint.sweep();
         let (is_only_atomic, float_sizes) = (!region.usage.has_loads_or_stores, region.usage.float_sizes);
         let read = region.footprint.bytes(|line| line.read | line.atomic);
         let (written, undefined) = (region.footprint.bytes(|line| line.changed()), region.stored_undefined());
+        if may_launch && !is_only_atomic {
+            offspring.atomics.push((id, region.footprint.bytes(|line| line.atomic)));
+        }
         touched.insert(id, Touched { id, data: Vec::new(), read, written, undefined, is_only_atomic, float_sizes });
     }
     let Grid { output, assertions, stop, has_dropped_threads, is_inexact, failed_malloc, .. } = grid;
@@ -181,6 +186,7 @@ fn finish(mut grid: Grid, progress: Progress, first_own: AllocationId) -> (Run, 
         has_dropped_threads,
         is_inexact,
         failed_malloc,
+        offspring,
     };
     (run, touched)
 }

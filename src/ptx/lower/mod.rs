@@ -23,6 +23,7 @@ use super::syntax::{Instruction, Operand, Statement};
 pub const RESERVED_SHARED: &str = "gpumem_reserved_";
 const RESERVED_REGISTER: &str = "%reserved_smem_offset_1";
 const RESERVED_BYTES: u32 = 288;
+const DEVICE_RUNTIME: &str = include_str!("../../../kernels/ptx/device_runtime.ptx");
 
 /// For texts that are linked together. It adds any that they then need. What is not understood stays as it is.
 pub fn lower<'t>(texts: &[&'t str]) -> Vec<Cow<'t, str>> {
@@ -30,6 +31,9 @@ pub fn lower<'t>(texts: &[&'t str]) -> Vec<Cow<'t, str>> {
     let calls = |text: &Cow<str>| textures::FUNCTIONS.iter().any(|name| text.contains(&format!(", {name}, ")));
     if lowered.iter().any(calls) {
         lowered.push(textures::LIBRARY.into());
+    }
+    if texts.iter().any(|text| text.contains("__cudaCDP2")) {
+        lowered.push(DEVICE_RUNTIME.replace("gpumem_runtime_", "__cudaCDP2").into());
     }
     lowered
 }
