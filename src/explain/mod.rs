@@ -8,6 +8,7 @@ mod access;
 pub mod by_name;
 mod calls;
 mod causes;
+pub mod children;
 mod compiler;
 mod contents;
 mod diagram;

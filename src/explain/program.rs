@@ -46,6 +46,7 @@ pub enum InProgram {
         pitch: u64,
         width: u64,
     },
+    InChildren(super::children::InChildren),
     /// The handle of a CUDA array is passed where memory is wanted.
     ArrayAsPointer(Pointer),
     /// Along `axis`, which counts the bytes of a row, rows or slices, a copy reaches as far as `wanted`.
@@ -155,6 +156,7 @@ fn kind(mistake: &InProgram) -> FindingKind {
         TimedTooEarly | StagedBeforeHostFunction { .. } | SharedByThreads { .. } => Kind::MissingSync,
         Leak { .. } => Kind::Leak,
         InLibrary(mistake) => mistake.kind(),
+        InChildren(mistake) => mistake.kind(),
         HostStackOverflow | Undersized { .. } | OutsideArray { .. } => Kind::OutOfBounds,
     }
 }
@@ -186,6 +188,7 @@ fn related(scene: Scene, mistake: &InProgram) -> Vec<(Site, &'static str)> {
         }
         StandIn { .. } | VariableAsPointer(_) | NotASymbol { .. } | NarrowPitch { .. } => Vec::new(),
         ArrayAsPointer(_) | OutsideArray { .. } => Vec::new(),
+        InChildren(ref mistake) => mistake.related(),
         IgnoredFailure { .. } | HostStackOverflow | SwappedMemset(_) | TimedTooEarly => Vec::new(),
     }
 }
@@ -310,6 +313,7 @@ fn words(scene: Scene, mistake: &InProgram) -> Words {
             format!("Destroy the {what} once, after its last use."),
         ),
         InLibrary(ref mistake) => mistake.words(scene),
+        InChildren(ref mistake) => mistake.words(scene),
         IgnoredFailure { function, ref failure, ref why, .. } => Words::new(
             format!(
                 "{function} fails with {failure}{}. The program ignores that, and goes on as if it had worked.",

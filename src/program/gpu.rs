@@ -101,6 +101,7 @@ pub const PROPERTY_MEMBERS: &[(&str, usize, [usize; 2])] = &[
 pub const STACK_SIZE_LIMIT: u32 = 0;
 pub const PRINTF_SIZE_LIMIT: u32 = 1;
 pub const HEAP_SIZE_LIMIT: u32 = 2;
+pub const PENDING_LAUNCH_LIMIT: u32 = 4;
 /// By `cudaLimit`, as on an H100. `None` is one that today's GPUs do not have.
 pub const DEFAULT_LIMITS: [Option<u64>; 7] =
     [Some(USUAL_STACK_BYTES), Some(8_650_752), Some(HEAP_BYTES), None, Some(2048), Some(64), Some(9_830_400)];

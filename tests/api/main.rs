@@ -7,6 +7,7 @@ mod benchmarks;
 mod binary;
 mod buffers;
 mod builds;
+mod children;
 mod cli;
 mod cli_programs;
 mod compare;

@@ -1,9 +1,11 @@
 //! Runs a command on its stream, there and then: checks it, orders it against other work, and moves its bytes.
 //! It does not know which function of the runtime made the command. One that is for a graph's node is kept instead.
 
+use std::mem::take;
 use std::sync::atomic::Ordering;
 
 use super::call::Caller;
+use super::children;
 use crate::device::{self, Command, Contents, Launch, Memcpy, Memset};
 use crate::emulator::{self, KernelMistake, Run, Stop};
 use crate::explain::AllocationName;
@@ -28,7 +30,7 @@ pub fn run(caller: &mut Caller, command: &Command) -> Outcome {
         _ if caller.recording.is_some() => record(caller, command),
         Command::Copy(memcpy) => copy(caller, memcpy),
         Command::Fill(memset, bytes) => fill(caller, memset, &memset.value.to_le_bytes()[..*bytes as usize]),
-        Command::Launch(kernel) => launch(caller, kernel),
+        Command::Launch(kernel) => children::run(caller, kernel, launch),
     };
     stop_after_loss(caller.runtime, caller.call_site.at);
     outcome
@@ -192,13 +194,14 @@ fn fill(caller: &mut Caller, memset: &Memset, pattern: &[u8]) -> Outcome {
     Ok(())
 }
 
-fn launch(caller: &mut Caller, launch: &Launch) -> Outcome {
+/// Of one grid. `None` if an earlier fault keeps it from running.
+fn launch(caller: &mut Caller, launch: &Launch, max_children: u64) -> Outcome<Option<Run>> {
     let (name, mut effect) = (&launch.name, Effect::default());
     caller.runtime.errors.entry(own_number()).and_modify(|error| error.launched_since = Some(caller.call_site.at));
     if caller.runtime.cuda.errors.has_struck_by(&caller.runtime.cuda.order.before(launch.stream)) {
         caller.runtime.findings.report.has_faulted = true;
         caller.apply(launch.call(), &mut effect);
-        return Ok(());
+        return Ok(None);
     }
 
     let grid_workspace = launch.is_cooperative.then(|| grid_workspace(caller.runtime));
@@ -213,6 +216,7 @@ fn launch(caller: &mut Caller, launch: &Launch) -> Outcome {
         grid_workspace,
         stack_bytes,
         max_output_bytes: MAX_OUTPUT_BYTES,
+        max_children: Some(max_children),
         ..launch.for_emulator(caller.call_site.at)
     };
     let mut run = kernel::run(caller.runtime, launch, &emulated, Some(&watch));
@@ -245,11 +249,11 @@ fn launch(caller: &mut Caller, launch: &Launch) -> Outcome {
         }
     }
     if !run.output.is_empty() || !run.assertions.is_empty() {
-        runtime.queues.output.push((work.ticket, run.output, run.assertions));
+        runtime.queues.output.push((work.ticket, take(&mut run.output), take(&mut run.assertions)));
     }
     meter.end(run.progress);
     runtime.meter = meter;
-    Ok(())
+    Ok(Some(run))
 }
 
 fn excuse(runtime: &Runtime, run: &mut Run) {

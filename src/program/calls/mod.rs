@@ -3,6 +3,7 @@
 pub mod allocations;
 pub mod arrays;
 pub mod call;
+mod children;
 mod commands;
 pub mod contexts;
 pub mod copies;

@@ -30,7 +30,14 @@ pub fn register_fat_binary(runtime: &mut Runtime, wrapper: u64) -> u64 {
     let (version, [own, parts]): (u32, [u64; 2]) = (raw::read(wrapper + 4), raw::read(wrapper + 8));
     // What nvlink has made is only machine code, but it lists the files that went into it.
     let parts = (parts..).step_by(8).map(raw::read::<u64>).take_while(|&part| part != 0);
-    add(runtime, if version == LINKED { parts.map(images_at).collect() } else { vec![images_at(own)] })
+    if version != LINKED {
+        return add(runtime, vec![images_at(own)]);
+    }
+    // nvcc links the device's runtime in last, and the emulator has one of its own.
+    let mut parts = Vec::from_iter(parts.map(images_at));
+    parts
+        .pop_if(|last| last.ptx.as_ref().and_then(Image::text).is_some_and(|text| text.contains("__cuda_syscall_cnp")));
+    add(runtime, parts)
 }
 
 pub fn images_at(fat_binary: u64) -> DeviceImages {

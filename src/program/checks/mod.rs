@@ -1,6 +1,7 @@
 //! Follows the program's memory, finds its mistakes with the rules, and decides which line is to blame for each.
 
 pub mod blame;
+pub mod children;
 pub mod graphs;
 pub mod host_access;
 pub mod kernel;

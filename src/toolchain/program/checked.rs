@@ -74,13 +74,21 @@ fn object(unit: &Unit) -> String {
 
 fn compile(tools: Tools, unit: &Unit, architecture: u32) -> Result<Ran, BuildError> {
     let assembly = format!("{}/gpumem-checked.s", unit.folder);
-    let mut command = tools.nvcc();
-    command.args(["-c", "-g", "-lineinfo", "--no-compress"]);
-    command.args(["arch", "code"].map(|option| format!("-{option}=compute_{architecture}")));
-    command.arg("-Xcompiler").arg(Vec::from_iter(instrument::options(tools.nvcc.host_major).chain(["-S"])).join(","));
-    command.args(["--keep", "--keep-dir", &unit.folder, "-o", &assembly]);
-    unit.add_to(&mut command, Applies::Both);
-    let Ran { succeeded, log } = run(command)?;
+    let compile_with = |more: &[&str]| {
+        let mut command = tools.nvcc();
+        command.args(["-c", "-g", "-lineinfo", "--no-compress"]).args(more);
+        command.args(["arch", "code"].map(|option| format!("-{option}=compute_{architecture}")));
+        command
+            .arg("-Xcompiler")
+            .arg(Vec::from_iter(instrument::options(tools.nvcc.host_major).chain(["-S"])).join(","));
+        command.args(["--keep", "--keep-dir", &unit.folder, "-o", &assembly]);
+        unit.add_to(&mut command, Applies::Both);
+        run(command)
+    };
+    let Ran { succeeded, log } = match compile_with(&[])? {
+        ran if unit.is_relocatable() && ran.log.contains(messages::LAUNCHES_CHILDREN) => compile_with(&["-ewp"])?,
+        ran => ran,
+    };
     let log = String::from_iter(log.split_inclusive('\n').filter(|line| !instrument::is_notice(line.as_bytes())));
     if !succeeded {
         return Ok(Ran { succeeded, log });
@@ -111,9 +119,16 @@ fn link(tools: Tools, objects: &[String], symbols: &Symbols) -> Result<Ran, Buil
     let support = Symbols::of(tools.folder, &[support_object()])?;
     let (closed, others): (BTreeSet<_>, BTreeSet<_>) =
         symbols.needed.difference(&support.defined).cloned().partition(|name| ClosedLibrary::of(name).is_some());
-    let ours = Vec::from_iter(others.iter().map(String::as_str).filter(is_ours));
+    let (unlinked, mut others): (BTreeSet<_>, BTreeSet<_>) =
+        others.into_iter().partition(|name| name.starts_with("__cudaRegisterLinkedBinary"));
     let mut command = tools.linker(LIBRARY);
     command.args(objects).arg(support_object());
+    if !unlinked.is_empty() {
+        others.extend(["__cudaRegisterFatBinary", "__cudaRegisterFatBinaryEnd"].map(String::from));
+        let registrars = String::from_iter(unlinked.iter().map(|name| format!("REGISTER_ALONE({name})\n")));
+        command.args(["-fPIC", &tools.write("unlinked.cpp", &[include_str!("unlinked.cpp"), &registrars].concat())?]);
+    }
+    let ours = Vec::from_iter(others.iter().map(String::as_str).filter(is_ours));
     command.arg(tools.write("fallbacks.s", &fallbacks(&ours))?);
     if !closed.is_empty() {
         command.arg(tools.write("stubs.s", &closed::stubs(&closed, None))?);

@@ -9,6 +9,9 @@ use crate::document::{cut_short, excerpt};
 use crate::toolchain::code::directive;
 use crate::toolchain::symbols;
 
+/// What nvcc says of a launch in a kernel, unless its code is to be linked with the device's runtime.
+pub const LAUNCHES_CHILDREN: &str = "requires separate compilation mode";
+
 const MAX_MESSAGES: usize = 20;
 /// Of those that a tool gave, to bound the work of classifying them.
 const MAX_READ: usize = 500;
@@ -130,8 +133,8 @@ fn unsupported(sources: &Sources, error: &CompilerMessage) -> Option<String> {
         return Some(format!("{place} includes {}, and {library} is not supported", excerpt(header)));
     }
     let is_defined_elsewhere = says("Unresolved extern function") && sources.compiled().len() > 1;
-    if says("requires separate compilation mode") {
-        Some(format!("{place} launches a kernel from a kernel, and dynamic parallelism is not supported"))
+    if says(LAUNCHES_CHILDREN) {
+        Some(format!("{place} launches a kernel from a kernel, which needs the option -rdc=true"))
     } else if is_defined_elsewhere {
         Some(format!(
             "{place} uses a __device__ function that the file does not define ({}), and device code is not linked across \
@@ -139,7 +142,7 @@ fn unsupported(sources: &Sources, error: &CompilerMessage) -> Option<String> {
             excerpt(error.message.split('\'').nth(1)?)
         ))
     } else if says("texture is not a template") {
-        Some(format!("{place} declares a texture reference, which CUDA 12 removed, and textures are not supported"))
+        Some(format!("{place} declares a texture reference, which CUDA 12 removed; use a texture object"))
     } else if says("'wgmma") || says("'tcgen05") {
         Some(format!("{place} uses tensor cores for a group of warps, which are not supported"))
     } else if says("requires .target sm_") || (says("identifier \"__reduce_") && says("is undefined")) {

@@ -21,6 +21,8 @@ pub enum Applies {
     PlainOnly,
     /// It chooses the device that is emulated, and reaches no compiler as it is.
     Architecture,
+    /// It lets kernels launch kernels, and reaches no compiler as it is.
+    ChildLaunches,
     Neither,
 }
 
@@ -76,7 +78,7 @@ fn classify(option: &str) -> Option<Applies> {
             "default-stream" => both_if(["legacy", "per-thread"].contains(&value)),
             "maxrregcount" => (is_of(value, "") && value.parse::<u8>().is_ok()).then_some(Applies::PlainOnly),
             _ if SWITCHES.contains(&name) => both_if(["true", "false"].contains(&value)),
-            "rdc" => Some(Applies::Neither),
+            "rdc" => Some(if value == "true" { Applies::ChildLaunches } else { Applies::Neither }),
             _ => ARCHITECTURES.contains(&name).then_some(Applies::Architecture),
         },
     }
@@ -95,7 +97,8 @@ mod tests {
             ),
             (Applies::PlainOnly, "-O3 -G --maxrregcount=32"),
             (Applies::Architecture, "-arch=sm_90 -gencode=arch=compute_80,code=sm_80"),
-            (Applies::Neither, "-g -lineinfo -lm -rdc=true"),
+            (Applies::ChildLaunches, "-rdc=true"),
+            (Applies::Neither, "-g -lineinfo -lm -rdc=false"),
         ] {
             options.split(' ').for_each(|option| assert_eq!(check(option), Ok(applies), "{option}"));
         }

@@ -36,6 +36,8 @@ pub fn build(tools: Tools, reader: Reader, units: &[Unit], architecture: &str) -
         let Ran { succeeded, log } = ran?;
         if lacks_architecture(&log) {
             return Ok(Plain::Impossible(format!("nvcc {} cannot compile for {architecture}", tools.nvcc.version)));
+        } else if log.contains(messages::LAUNCHES_CHILDREN) {
+            return Ok(Plain::Impossible("it launches kernels from kernels".into()));
         } else if !succeeded {
             // Only code for this GPU alone, as under `#if __CUDA_ARCH__ >= 900`, fails here and not in the checked build.
             let mut said = ptxas::read(&log, "", &reader.sources.with_headers(unit.file));

@@ -76,6 +76,10 @@ impl<'a> Unit<'a> {
         command.arg(&self.file.name);
     }
 
+    pub fn is_relocatable(&self) -> bool {
+        self.options.iter().any(|option| options::check(option) == Ok(Applies::ChildLaunches))
+    }
+
     fn add_options(&self, command: &mut Command, library: Applies) {
         let applies = |option: &&String| options::check(option).is_ok_and(|it| it == Applies::Both || it == library);
         command.args(self.options.iter().filter(applies));
