@@ -15,7 +15,7 @@ pub struct Offspring {
     pub accesses: Option<Vec<ParentAccess>>,
     /// The bytes that it used atomically, in allocations that it also used otherwise.
     pub atomics: Vec<(AllocationId, ByteSet)>,
-    /// It has fences or flags, with which it may have ordered itself against other grids.
+    /// It has fences or flags, or uses what atomics return, with which it may have ordered itself against other grids.
     pub has_own_order: bool,
 }
 

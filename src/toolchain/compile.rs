@@ -254,9 +254,10 @@ mod tests {
 
     #[test]
     #[cfg_attr(not(has_nvrtc), ignore = "needs NVRTC: set GPUMEM_TEST_NVRTC")]
-    fn source_for_a_newer_gpu_compiles_and_says_why_it_has_no_ptx() {
-        let compiled = compile("__global__ void k(int *a) { *a = __reduce_add_sync(~0u, *a); }", &[], "sm_90");
-        assert!(compiled.ptx.is_empty() && compiled.why_no_ptx.unwrap().contains("__reduce_add_sync"));
+    fn source_for_an_older_gpu_compiles_and_says_why_it_has_no_ptx() {
+        let compiled =
+            compile("static_assert(__CUDA_ARCH__ < 750, \"too new\"); __global__ void k(int *) {}", &[], "sm_70");
+        assert!(compiled.ptx.is_empty() && compiled.why_no_ptx.unwrap().contains("too new"));
     }
 
     #[test]

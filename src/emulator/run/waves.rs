@@ -161,7 +161,8 @@ fn finish(mut grid: Grid, progress: Progress, first_own: AllocationId) -> (Run, 
     let (found, undefined) = grid.log.finish();
     let (mut touched, may_launch) = (BTreeMap::new(), grid.setup.may_launch());
     let mut offspring = grid.nursery.take().map(|nursery| nursery.finish()).unwrap_or_default();
-    offspring.has_own_order = grid.has_fenced || !grid.channels.is_empty();
+    offspring.has_own_order =
+        grid.has_fenced || !grid.channels.is_empty() || (grid.global_atomics > 0 && grid.depends_on_order);
     for (id, mut region) in regions(grid.regions) {
         region.footprint.sweep();
         let (is_only_atomic, float_sizes) = (!region.usage.has_loads_or_stores, region.usage.float_sizes);

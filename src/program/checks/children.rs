@@ -110,7 +110,7 @@ impl Parent {
 
 fn report_race(runtime: &mut Runtime, line: u32, race: InChildren, may_be_ordered: bool) {
     if may_be_ordered {
-        let why = "Grids that may run at once share memory by fences or flags, and the order that those make between \
+        let why = "Grids that may run at once share memory by fences, flags or counters, and the order that those make between \
                    grids was not checked.";
         return runtime.findings.lapse(why.into());
     }
