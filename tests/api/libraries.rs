@@ -72,7 +72,9 @@ fn each_mistake_is_found_at_its_call_and_nothing_else_is() {
     for way in ways() {
         let notes =
             if way.is_empty() { ["cuBLAS ran on", "cuRAND ran on"] } else { ["cuBLAS did not", "other numbers"] };
-        assert_eq!(exec_with(&folder, way, "./a.out none").said(0, &notes).out, RIGHT_OUTPUT);
+        // The real library also prints a line about the call that it refuses.
+        let out = exec_with(&folder, way, "./a.out none").said(0, &notes).out;
+        assert_eq!(String::from_iter(out.split_inclusive('\n').filter(|line| !line.starts_with(" ** "))), RIGHT_OUTPUT);
         assert_eq!(findings(&folder), []);
         assert_eq!(processes(&folder)[0]["checked_on"], if way.is_empty() { "gpu" } else { "emulator" });
 

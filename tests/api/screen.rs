@@ -41,7 +41,7 @@ pub fn assert_each_marked_line_is_found(folder: &Folder, source: &str, script: i
 /// Each one's number, with the argument that brings its mistake about and the kind of that.
 pub fn marked_lines(source: &str) -> impl Iterator<Item = (u64, &str, &str)> {
     (1..).zip(source.lines()).filter_map(|(number, line)| {
-        let (mistake, kind) = line.split_once("  // ")?.1.split_once(' ').unwrap();
+        let (mistake, kind) = line.trim_start().split_once("  // ")?.1.split_once(' ').unwrap();
         Some((number, mistake, kind))
     })
 }
@@ -98,7 +98,7 @@ fn kernels_that_allocate_are_checked_at_full_size() {
 fn instructions_that_the_emulator_lacks_run_on_the_gpu() {
     let folder = built(NEWER, "-arch=sm_90");
     assert_eq!(exec(&folder, "./a.out arithmetic").said(0, &[]).out, "992\n");
-    assert_eq!(exec(&folder, "./a.out access").said(3, &["in a way that the checks do not know"]).out, "992\n7\n");
+    assert_eq!(exec(&folder, "./a.out access").said(3, &["in a way that the checks do not know"]).out, "992\n992\n");
     exec(&folder, "./a.out index").gave(1, &[]);
     assert_eq!(findings(&folder), [found("out_of_bounds", line_of(NEWER, "index"))]);
 }

@@ -262,6 +262,10 @@ fn a_fetched_toolkit_gains_the_packages_that_it_lacks() {
     assert!(has("include/nvidia-curand.h") && has("include/nvidia-nvtx.h") && !has("lib/libcurand.so.10"));
     assert_eq!(std::fs::read_dir(machine.path("gpumem")).unwrap().count(), 1);
 
+    // A toolkit of the machine's own comes first, and gets nothing added.
+    if std::path::Path::new("/usr/local/cuda/bin/nvcc").exists() {
+        return;
+    }
     // A library's headers come only for code that includes one. This nvcc then builds nothing, which is no matter.
     let fetched_for = |source: &str, arguments: &[&str]| {
         machine.write("project/main.cu", source);

@@ -10,7 +10,7 @@ __global__ void fill(int *sums, int last) {
     atomicAdd(sums, doubled);
 }
 
-__global__ void exchange(int4 *place) { atomicExch(place, make_int4(7, 7, 7, 7)); }
+__global__ void add_zeros(int *place) { asm("red.global.add.noftz.v2.f16x2 [%0], {%1, %1};" ::"l"(place), "r"(0) : "memory"); }
 
 int main(int, char **arguments) {
     int *sums, sum;
@@ -19,7 +19,7 @@ int main(int, char **arguments) {
     cudaMemcpy(&sum, sums, sizeof sum, cudaMemcpyDeviceToHost);
     printf("%d\n", sum);
     if (!strcmp(arguments[1], "access")) {
-        exchange<<<1, 1>>>((int4 *)sums);
+        add_zeros<<<1, 1>>>(sums);
         cudaMemcpy(&sum, sums, sizeof sum, cudaMemcpyDeviceToHost);
         printf("%d\n", sum);
     }
