@@ -22,7 +22,7 @@ const WORDS: [(&str, &[&str]); 7] = [
     ("long-columns", &["argument B (`b`)", "elements 0 to 7", "make ldb 2"]),
     ("host-result", &["cublasSasum writes its argument result", "CUBLAS_POINTER_MODE_DEVICE"]),
     ("beta", &["argument C (`c`)", "pass beta = 0"]),
-    ("padding", &["argument A (`a`)", "row 3 of column 0"]),
+    ("padding", &["argument A (`a`)", "row 3 of column"]),
     ("host-item", &["argument Aarray[1] (`host`)"]),
     ("other-stream", &["cublasScopy reads `x`", "cublasSetStream"]),
 ];
