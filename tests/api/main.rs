@@ -57,6 +57,7 @@ mod source;
 mod structs;
 mod support;
 mod tensor;
+mod textures;
 mod threads;
 mod toolchains;
 mod traffic;
