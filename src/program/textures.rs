@@ -87,9 +87,9 @@ impl Descriptor {
     }
 }
 
-/// Those that have been freed stay, so that a later use is known for what it is.
 #[derive(Default)]
 pub struct Textures {
+    /// Those that have been freed stay, so that a later use is known for what it is.
     pub arrays: HashMap<AllocationId, CudaArray>,
     /// Each descriptor's allocation, by its handle.
     pub objects: HashMap<u64, AllocationId>,

@@ -154,6 +154,13 @@ impl<'a> Module<'a> {
     }
 }
 
+impl<'a> Instruction<'a> {
+    /// Its operands, less a hint for the cache, which comes last and changes no result. `None` if that is missing.
+    pub fn operands_before_hint(&self) -> Option<&[Operand<'a>]> {
+        self.operands.get(..self.operands.len().checked_sub(self.modifiers.contains(&"L2::cache_hint").into())?)
+    }
+}
+
 impl Space {
     /// The one that an instruction's modifiers name. `None` is generic.
     pub fn among(modifiers: &[&str]) -> Option<Self> {

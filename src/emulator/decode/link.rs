@@ -123,9 +123,9 @@ pub fn load(
         shared_windows,
         constant_variables,
         returns,
-        frames: module.frames.clone(),
-        calls_runtime: module.functions.iter().any(|function| function.name.starts_with("__cudaCDP2")),
+        calls_runtime: module.functions.iter().any(|function| function.name.starts_with(ptx::RUNTIME_PREFIX)),
         library_lines: ptx::texture_lines(&module).chain(module.library_lines.iter().copied()).collect(),
+        frames: module.frames,
     };
     Ok((program, initializers))
 }

@@ -18,8 +18,7 @@ pub fn decode<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>) -> D
         single => (elements == 1).then(|| vec![single.clone()]),
     };
 
-    // A hint for the cache comes last, and changes no result.
-    let operands = &written.operands[..written.operands.len().checked_sub(has("L2::cache_hint").into())?];
+    let operands = written.operands_before_hint()?;
     let (action, written_address) = match (written.opcode, operands) {
         ("ld" | "ldu", [to, address]) => {
             (Action::Load(vector(to)?.iter().map(|it| builder.output(it)).collect::<Decoded<_>>()?), address)

@@ -11,6 +11,7 @@ use crate::emulator::lanes::{each_lane, first_lane, lanes_where};
 use crate::emulator::memory::Mark;
 use crate::emulator::mistake::{KernelMistake, Use, Verb};
 use crate::emulator::program::{Action, Address, Call, Callee, MemoryOp, Op, PointerOrigin, Slot};
+use crate::ptx::RUNTIME_PREFIX;
 use crate::rules::USUAL_STACK_BYTES;
 
 /// Each call takes some of a GPU's stack, so this many overflow the usual one even where their sizes are not known.
@@ -110,7 +111,7 @@ fn call_driver(path: &mut Path, name: &str, op: &Call, lane: usize) {
         path.report_use(undefined, Use::Address);
         return path.drop_lanes(1 << lane);
     }
-    let is_of_runtime = name.starts_with(children::PREFIX) || name == "gpumem_new_stream";
+    let is_of_runtime = name.starts_with(RUNTIME_PREFIX) || name == "gpumem_new_stream";
     if (is_of_runtime || ["malloc", "free"].contains(&name)) && !path.grid.setup.plan.is_last {
         return path.grid.start_again(Restart::WatchAll);
     }
@@ -125,7 +126,7 @@ fn call_driver(path: &mut Path, name: &str, op: &Call, lane: usize) {
         _ => match may_launch.then(|| children::call(path, name, op, lane, &arguments)).flatten() {
             Some(result) => result,
             None => {
-                let what = match name.strip_prefix(children::PREFIX) {
+                let what = match name.strip_prefix(RUNTIME_PREFIX) {
                     Some(rest) => format!("`cuda{rest}` in a kernel"),
                     None => format!("the function `{name}`, which has no body"),
                 };

@@ -9,16 +9,15 @@ use super::path::Path;
 use crate::emulator::address::Window;
 use crate::emulator::offspring::{Child, ChildStream, RefusedChild};
 use crate::emulator::program::{Action, Address, Call, MemoryOp, Slot};
+use crate::ptx::RUNTIME_PREFIX;
 use crate::rules::Shape;
-
-pub const PREFIX: &str = "__cudaCDP2";
 
 const INVALID_CONFIGURATION: u64 = 9;
 
 /// Gives the result, or `None` for a function that is not supported. The grid has a nursery.
 pub fn call(path: &mut Path, name: &str, op: &Call, lane: usize, arguments: &[u64]) -> Option<u64> {
     let thread = path.warp.clock.first_thread + lane as u32;
-    Some(match (name.strip_prefix(PREFIX).unwrap_or(name), arguments) {
+    Some(match (name.strip_prefix(RUNTIME_PREFIX).unwrap_or(name), arguments) {
         ("GetParameterBufferV2", &[function, _, _, shared_bytes]) => {
             let [grid, block] = [1, 2].map(|index| dimensions(path, lane, op.arguments[index]));
             let shape = Shape { grid, block, static_shared_bytes: 0, dynamic_shared_bytes: shared_bytes };

@@ -1,7 +1,7 @@
 //! Where threads meet: a block's barriers, and what the lanes of a warp do together.
 //!
-//! Those are `__syncwarp`, shuffles, votes, matches, reductions and the work of `tiles`. Each waits for all the lanes that its mask names, which may be
-//! at different instructions.
+//! Those are `__syncwarp`, shuffles, votes, matches, reductions and the work of `tiles`. Each waits for all the
+//! lanes that its mask names, which may be at different instructions.
 
 use super::block::{Arrivals, BARRIERS, Block, Common, Group, Registers, State, Undefined, Warp};
 use super::grid::Grid;

@@ -84,11 +84,8 @@ pub fn malloc_in_stream_order(caller: &mut Caller, out: u64, bytes: u64, stream:
 /// Gives an allocation node its address.
 pub fn reserve_for_graph(caller: &mut Caller, out: u64, bytes: u64) -> Outcome<Option<AllocationId>> {
     let Some(id) = add_allocation(caller, out, Space::Device, bytes)? else { return Ok(None) };
-    let runtime = &mut *caller.runtime;
-    runtime.record(id).is_from_pool = true;
-    let first_later = runtime.cuda.allocations.next_id();
-    runtime.cuda.allocations[id].life = Life::Freed { at: caller.call_site.at, first_later };
-    release(runtime, id);
+    caller.runtime.record(id).is_from_pool = true;
+    free_at_once(caller, id);
     Ok(Some(id))
 }
 
@@ -210,8 +207,8 @@ pub fn free_in_stream_order(caller: &mut Caller, address: u64, stream: u64) -> O
 /// The work of a node of `graph` that frees the pointer.
 pub fn free_node(caller: &mut Caller, graph: Handle, pointer: Pointer) -> Outcome<Work> {
     let allocation = pointer.place.allocation().filter(|_| pointer.place.offset == 0);
-    caller.require(allocation.is_some(), Code::InvalidValue, "its pointer is not the start of an allocation")?;
-    let allocation = allocation.ok_or(Code::InvalidValue)?;
+    let allocation =
+        caller.require_some(allocation, Code::InvalidValue, "its pointer is not the start of an allocation")?;
     let mistake = match caller.runtime.graphs.memory.get(&allocation) {
         None => InGraph::FreeOfOtherMemory(allocation),
         // Several graphs may free it, unless the one that allocates it does.
@@ -345,8 +342,15 @@ fn check_users(caller: &mut Caller, allocation: AllocationId, after: &Clock) {
     }
 }
 
+/// With no check, and no wait for the work that uses it.
+pub fn free_at_once(Caller { runtime, call_site, .. }: &mut Caller, id: AllocationId) {
+    let first_later = runtime.cuda.allocations.next_id();
+    runtime.cuda.allocations[id].life = Life::Freed { at: call_site.at, first_later };
+    release(runtime, id);
+}
+
 /// Once the rules have it as freed.
-pub fn release(runtime: &mut Runtime, id: AllocationId) {
+fn release(runtime: &mut Runtime, id: AllocationId) {
     memory::deliver(runtime);
     blame::settle_allocated_over(runtime, id);
     let Allocation { space, bytes, .. } = runtime.cuda.allocations[id];

@@ -70,8 +70,7 @@ fn is_possible([width, height, depth]: [u64; 3], flags: u32) -> bool {
 pub fn find(caller: &mut Caller, handle: u64) -> Outcome<CudaArray> {
     let place = places::place(caller.runtime, &caller.call_site, handle);
     let found = caller.runtime.textures.handled_at(place).filter(|it| it.start + HANDLE_OFFSET == handle);
-    caller.require(found.is_some(), Code::InvalidResourceHandle, "its array did not come from cudaMallocArray")?;
-    found.ok_or(Code::InvalidResourceHandle)
+    caller.require_some(found, Code::InvalidResourceHandle, "its array did not come from cudaMallocArray")
 }
 
 pub fn free(caller: &mut Caller, handle: u64) -> Outcome {

@@ -148,6 +148,11 @@ impl<'a> Caller<'a> {
         require(condition, otherwise).inspect_err(|_| self.why = Some(why.into()))
     }
 
+    /// As `require`, for something that has to be there.
+    pub fn require_some<T>(&mut self, value: Option<T>, otherwise: Code, why: &str) -> Outcome<T> {
+        self.require(value.is_some(), otherwise, why).and(value.ok_or(otherwise))
+    }
+
     /// Gives the calling thread's current context. Only a call of the driver can be without one.
     pub fn require_context(&mut self) -> Outcome<u64> {
         self.runtime.driver.usable().map_err(|(code, why)| {

@@ -8,7 +8,7 @@ use crate::device::Contents;
 use crate::program::checks::{memory, places};
 use crate::program::codes::{Code, Outcome};
 use crate::program::textures::{Descriptor, FLOAT, Format};
-use crate::rules::{Life, Place, Space};
+use crate::rules::{Place, Space};
 
 /// The values of `cudaResourceType`.
 const ARRAY: u32 = 0;
@@ -127,11 +127,9 @@ fn create(caller: &mut Caller, out: u64, descriptor: Descriptor) -> Outcome {
 
 /// It waits for nothing. The driver takes any number for a handle.
 pub fn destroy(caller: &mut Caller, handle: u64) -> Outcome {
-    let Caller { runtime, call_site, .. } = caller;
+    let runtime = &mut *caller.runtime;
     if let Some(id) = runtime.textures.objects.remove(&handle).filter(|&id| runtime.cuda.allocations[id].is_live()) {
-        let first_later = runtime.cuda.allocations.next_id();
-        runtime.cuda.allocations[id].life = Life::Freed { at: call_site.at, first_later };
-        allocations::release(runtime, id);
+        allocations::free_at_once(caller, id);
     }
     Ok(())
 }

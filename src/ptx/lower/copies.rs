@@ -9,7 +9,7 @@ pub fn copy(
     is_predicate: impl Fn(&Operand) -> bool,
 ) -> Option<String> {
     let has = |modifier: &str| written.modifiers.contains(&modifier);
-    let operands = &written.operands[..written.operands.len().checked_sub(has("L2::cache_hint").into())?];
+    let operands = written.operands_before_hint()?;
     if has("bulk") {
         return bulk_copy(written, operands, surroundings);
     }

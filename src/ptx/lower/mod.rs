@@ -23,6 +23,8 @@ use super::syntax::{Instruction, Operand, Statement};
 pub const RESERVED_SHARED: &str = "gpumem_reserved_";
 const RESERVED_REGISTER: &str = "%reserved_smem_offset_1";
 const RESERVED_BYTES: u32 = 288;
+/// How the names of the runtime's functions start, where a kernel calls them.
+pub const RUNTIME_PREFIX: &str = "__cudaCDP2";
 const DEVICE_RUNTIME: &str = include_str!("../../../kernels/ptx/device_runtime.ptx");
 
 /// For texts that are linked together. It adds any that they then need. What is not understood stays as it is.
@@ -32,8 +34,8 @@ pub fn lower<'t>(texts: &[&'t str]) -> Vec<Cow<'t, str>> {
     if lowered.iter().any(calls) {
         lowered.push(textures::LIBRARY.into());
     }
-    if texts.iter().any(|text| text.contains("__cudaCDP2")) {
-        lowered.push(DEVICE_RUNTIME.replace("gpumem_runtime_", "__cudaCDP2").into());
+    if texts.iter().any(|text| text.contains(RUNTIME_PREFIX)) {
+        lowered.push(DEVICE_RUNTIME.replace("gpumem_runtime_", RUNTIME_PREFIX).into());
     }
     lowered
 }

@@ -94,8 +94,7 @@ fn in_parts(written: &Instruction, elements: usize) -> Option<String> {
     let [.., _, dtype] = written.modifiers[..] else { return None };
     let name = name_with(written, |it| it != dtype && !["v2", "v4", "v8"].contains(&it) && !it.starts_with("L2::"));
     let form = if elements == 1 { dtype.into() } else { format!("v{elements}.{dtype}") };
-    let operands =
-        &written.operands[..written.operands.len() - usize::from(written.modifiers.contains(&"L2::cache_hint"))];
+    let operands = written.operands_before_hint()?;
     let (count, bytes) = (operands.iter().map(|it| registers(it).len()).max()?, type_bytes(dtype)? as usize);
     let part = |first: usize| {
         let operands = operands.iter().map(|operand| match address(operand) {

@@ -36,7 +36,7 @@ pub fn assemble(
     let ptxas = |options: &[String]| {
         let mut command = tools.command("ptxas");
         command.args([&format!("-arch=sm_{architecture}"), &path, "-o", "/dev/null"]).args(options);
-        command.args(ptx.contains("__cudaCDP2").then_some("--extensible-whole-program"));
+        command.args(ptx.contains(ptx::RUNTIME_PREFIX).then_some("--extensible-whole-program"));
         run(command)
     };
     let mut options = vec!["-v".to_owned()];

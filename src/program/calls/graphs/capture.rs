@@ -133,6 +133,5 @@ pub fn exchange_mode(caller: &mut Caller, mode: u64) -> Outcome {
 
 fn read_mode(caller: &mut Caller, number: u32) -> Outcome<CaptureMode> {
     let mode = CaptureMode::from_repr(number);
-    caller.require(mode.is_some(), Code::InvalidValue, "there is no such mode")?;
-    mode.ok_or(Code::InvalidValue)
+    caller.require_some(mode, Code::InvalidValue, "there is no such mode")
 }

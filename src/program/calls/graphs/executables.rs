@@ -45,8 +45,7 @@ fn make_plan(caller: &mut Caller, graph: Handle, flags: u64) -> Outcome<Plan> {
     let is_taken = graphs.has_memory_nodes(graph) && graphs.executables.values().any(|it| it.graph == graph);
     caller.require(!is_taken, Code::NotSupported, "a graph that allocates or frees can have only one instance")?;
     let plan = Plan::new(caller.runtime.graphs.steps(graph));
-    caller.require(plan.is_some(), Code::InvalidValue, "its dependencies form a cycle")?;
-    plan.ok_or(Code::InvalidValue)
+    caller.require_some(plan, Code::InvalidValue, "its dependencies form a cycle")
 }
 
 /// `parameters` is the address of a `cudaGraphInstantiateParams`: flags, a stream, a node at fault, and a result.
@@ -152,8 +151,7 @@ fn step_of(caller: &mut Caller, handle: Handle, node: Handle) -> Outcome<usize> 
     check_executable(caller, handle)?;
     check_node(caller, node)?;
     let index = plan_of(caller, handle).by_node.get(&node).copied();
-    caller.require(index.is_some(), Code::InvalidValue, "its node was not in the graph that was instantiated")?;
-    index.ok_or(Code::InvalidValue)
+    caller.require_some(index, Code::InvalidValue, "its node was not in the graph that was instantiated")
 }
 
 /// A launch that is under way keeps the plan that it began with.

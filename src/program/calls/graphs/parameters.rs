@@ -201,8 +201,7 @@ fn read_allocation(caller: &mut Caller, address: u64) -> Outcome<Work> {
     let is_on_device = read::<[u32; 4]>(caller, address)? == ON_DEVICE;
     caller.require(is_on_device, Code::InvalidValue, "its poolProps are not those of pinned memory on device 0")?;
     let id = allocations::reserve_for_graph(caller, address + ADDRESS_OFFSET, raw::read(address + BYTES_OFFSET))?;
-    caller.require(id.is_some(), Code::InvalidValue, "its size is zero")?;
-    let id = id.ok_or(Code::InvalidValue)?;
+    let id = caller.require_some(id, Code::InvalidValue, "its size is zero")?;
     // So far it has the name of the struct.
     let name = format!("{}.dptr", caller.runtime.names.allocation(id).name);
     caller.runtime.names.name_allocation(id, AllocationName { name, dtype: None });

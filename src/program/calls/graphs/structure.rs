@@ -42,8 +42,8 @@ pub fn find_in_clone(caller: &mut Caller, out: u64, original: Handle, clone: Han
     check_graph(caller, clone)?;
     let found = caller.runtime.graphs.nodes_of(clone).find(|(_, node)| node.cloned_from == Some(original));
     let found = found.map(|(handle, _)| handle);
-    caller.require(found.is_some(), Code::InvalidValue, "its graph has no copy of that node")?;
-    caller.give(out, found.unwrap_or(0))
+    let found = caller.require_some(found, Code::InvalidValue, "its graph has no copy of that node")?;
+    caller.give(out, found)
 }
 
 pub fn destroy_node(caller: &mut Caller, node: Handle) -> Outcome {

@@ -21,7 +21,7 @@ use crate::program::checks::host_access::{self, AccessKind};
 use crate::program::checks::{kernel, lints, memory, report};
 use crate::program::libraries::compute::{Arithmetic, Inputs, Values};
 use crate::program::libraries::{Items, Operand, Operation, Side, Statement, blas};
-use crate::rules::{Access, Agent, Call, Effect, Intent, Queued, Space, StreamId, Ticket};
+use crate::rules::{Access, Agent, Call, Intent, Queued, Space, StreamId, Ticket};
 use crate::units::Bytes;
 
 const BLAS_NOTE: &str = "cuBLAS did not run. gpumem's stand-in made its results on the CPU, with sums in double \
@@ -56,7 +56,7 @@ pub fn run(caller: &mut Caller, statement: &Statement, stream: u64, real: Option
     };
     match (stop, &statement.operation) {
         (Stop::Launched(mut effect), _) => {
-            let work = mark(caller, queue);
+            let work = caller.mark(queue);
             caller.runtime.cuda.errors.note_kernel(&mut effect, work.ticket);
             Err(Failure::Reported(0))
         }
@@ -65,10 +65,6 @@ pub fn run(caller: &mut Caller, statement: &Statement, stream: u64, real: Option
         // cuRAND looks at no pointer.
         (Stop::Refused, Operation::Random(_)) => Err(Failure::Reported(0)),
     }
-}
-
-fn mark(caller: &mut Caller, stream: StreamId) -> Queued {
-    caller.apply(Call::Mark(stream), &mut Effect::default()).expect("a mark is queued")
 }
 
 /// It is `cudaMemcpy2D`, with a row for each run of the end that has more.
@@ -129,7 +125,7 @@ impl<'s> Work<'s> {
         examine_on_host(caller, &on_host, Intent::Read);
         let mut by = None;
         if !on_device.is_empty() {
-            let work = mark(caller, stream);
+            let work = caller.mark(stream);
             if self.outputs.iter().any(|it| it.operand.side != Side::Device) {
                 caller.make(Call::StreamSync(stream))?;
             }
