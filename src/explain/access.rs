@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::cure::Cure;
 use super::finding::Words;
 use super::names::{Scene, agent_and_verb, extent, verb};
 use crate::rules::{
@@ -38,7 +39,8 @@ pub fn null_pointer(scene: Scene, access: &Access) -> Words {
             "{doing} through the {qualifier} pointer `{variable}`, which is null. It lives on the device, so allocating memory or setting a pointer on the host does not change it. {effect}"
         ),
         format!(
-            "Copy the allocation's address into it before the launch: a `bind` step, or cudaMemcpyToSymbol({variable}, &pointer, sizeof pointer)."
+            "Copy the allocation's address into it before the launch: {}cudaMemcpyToSymbol({variable}, &pointer, sizeof pointer).",
+            scene.scenario_or_program("a `bind` step, or ", "")
         ),
     )
 }
@@ -52,6 +54,7 @@ pub fn use_after_free(scene: Scene, access: &Access, freed_at: Site, then: After
         AfterFree::Refused => "The driver refuses, unless a later allocation has taken the same address.",
         AfterFree::Unknown => "The address may be unmapped by now, or belong to something else.",
     };
+    let cure = Cure::FreeLater { free: freed_at.line() };
     let (text, freed_at) = (scene.text(access.pointer), scene.site(freed_at));
     Words::new(
         format!(
@@ -60,6 +63,7 @@ pub fn use_after_free(scene: Scene, access: &Access, freed_at: Site, then: After
         ),
         format!("Move the free of {freed_at} after the last use of `{text}`."),
     )
+    .cured_by(cure)
 }
 
 pub fn host_access_to_device_memory(scene: Scene, access: &Access, id: AllocationId) -> Words {
@@ -71,6 +75,13 @@ pub fn host_access_to_device_memory(scene: Scene, access: &Access, id: Allocatio
         _ => {
             "Do the work in a kernel, and copy the results to host memory before reading them. Or allocate it as managed memory."
         }
+    };
+    let fix = match (scene.counterpart(id), access.intent) {
+        (Some(own), Intent::Read) => format!(
+            "Read the host's copy, `{own}`, after a cudaMemcpy has brought `{}` back into it. Or allocate it as managed memory.",
+            scene.name(id)
+        ),
+        _ => fix.into(),
     };
     let what = pointing_into(scene, access, id);
     Words::new(
@@ -88,10 +99,26 @@ pub fn device_access_to_host_memory(scene: Scene, access: &Access, id: Allocatio
     } else {
         "The GPU cannot reach ordinary host memory, unless the system has HMM or ATS. The launch succeeds, the kernel faults, and the error surfaces at the next call that waits."
     };
-    Words::new(
-        format!("{} {effect}", pointing_into(scene, access, id)),
-        "Copy the data to device memory and pass that pointer. Or allocate it as managed or pinned memory, or register it.",
-    )
+    with_device_copy(scene, format!("{} {effect}", pointing_into(scene, access, id)), id)
+}
+
+/// For a kernel that is given the host memory `id`.
+pub fn with_device_copy(scene: Scene, message: String, id: AllocationId) -> Words {
+    let Some(new) = scene.counterpart(id) else {
+        return Words::new(
+            message,
+            "Copy the data to device memory and pass that pointer. Or allocate it as managed or pinned memory, or register it.",
+        );
+    };
+    let old = scene.name(id);
+    Words::new(message, format!("Pass `{new}`, its copy on the device, in place of `{old}`."))
+        .cured_by(Cure::Argument { old: old.into(), new: new.into() })
+}
+
+/// For the address of a pointer, where the pointer itself is wanted.
+pub fn without_ampersand(scene: Scene, pointer: Pointer) -> Option<Cure> {
+    let old = scene.text(pointer);
+    scene.is_address_of_pointer(pointer).then(|| Cure::Argument { old: old.into(), new: old[1..].trim().into() })
 }
 
 /// `what` is the opening sentence, which says who accesses the memory.
@@ -126,9 +153,13 @@ pub fn heap_pointer_in_copy(scene: Scene, access: &Access, id: AllocationId) -> 
 
 pub fn out_of_bounds(scene: Scene, access: &Access, id: AllocationId, then: Overrun) -> Words {
     let (allocation, name, Range { start, end }) = (&scene.allocations[id], scene.name(id), access.range());
+    let of_struct = scene.element_bytes(id).filter(|_| access.agent == Agent::Host && access.bytes < OVERFLOWED_BYTES);
+    // An access to a member is one to its element.
+    let of_struct = of_struct.filter(|&size| access.dtype.is_none() && access.bytes <= size).map(|size| size as i64);
     let element_bytes = access.dtype.map(|dtype| dtype.size() as i64);
     let extent = match access.bytes {
         OVERFLOWED_BYTES.. => "over 2^60 bytes".into(),
+        _ if let Some(size) = of_struct => format!("element {}", start.div_euclid(size)),
         _ => extent(start..end, element_bytes.filter(|size| start % size == 0)),
     };
     let effect = match then {
@@ -155,6 +186,8 @@ pub fn out_of_bounds(scene: Scene, access: &Access, id: AllocationId, then: Over
         Overrun::Unknown => "That hits whatever lies there.".into(),
     };
     let declared = scene.names.allocation(id).dtype;
+    let is_one_past = access.agent == Agent::Host
+        && element_bytes.or(of_struct).is_some_and(|size| start.div_euclid(size) * size == allocation.bytes);
     let fix = match (element_bytes, access.agent) {
         _ if access.bytes >= OVERFLOWED_BYTES => "A size this large comes from a negative number. Most likely a product overflowed an int: compute sizes in size_t.".into(),
         _ if scene.is_address_of_pointer(access.pointer) => DROP_THE_AMPERSAND.into(),
@@ -168,13 +201,19 @@ pub fn out_of_bounds(scene: Scene, access: &Access, id: AllocationId, then: Over
             format!("`{name}` was allocated with the number of elements as its size in bytes. Multiply that by {size}.")
         }
         (_, Agent::Kernel) => "Keep every index inside the allocation: test `if (i < len)` in the kernel, and check `len` and the pointer's offset.".into(),
-        (_, Agent::Host) if scene.is_program() => "Check the index against the array's length, and that the allocation's size is in bytes.".into(),
-        _ => scene.scenario_or_program(
-            "Make the size and the offset fit the allocation. Offsets and `bytes` count bytes; `len` counts elements.",
-            "Make the size fit both ends. It counts bytes, and the sizeof a pointer is always 8.",
-        ).into(),
+        _ if !scene.is_program() => "Make the size and the offset fit the allocation. Offsets and `bytes` count bytes; `len` counts elements.".into(),
+        _ if is_one_past => format!("Stop before the end, with < and not <=. If all those elements are meant, allocate more for `{name}`."),
+        (_, Agent::Host) => "Check the index against the array's length, and that the allocation's size is in bytes.".into(),
+        _ if !(0..allocation.bytes).contains(&start) => format!("Check the offset that is added to `{name}`. One that is added to a typed pointer counts elements, not bytes."),
+        _ if start > 0 => format!("Only {} bytes are left from that offset on. Shorten this last piece to what remains.", allocation.bytes - start),
+        _ => format!(
+            "Give at most {} bytes, the size of `{name}`. If all {} are meant, make `{name}` that large.",
+            allocation.bytes, access.bytes
+        ),
     };
+    let cure = without_ampersand(scene, access.pointer).or(is_one_past.then_some(Cure::StrictBound));
     Words::new(format!("{} {extent} of `{name}`, which has {}. {effect}", agent_and_verb(access), scene.size(id)), fix)
+        .cured_by(cure)
 }
 
 pub fn misaligned(scene: Scene, access: &Access, dtype: Type) -> Words {
@@ -245,7 +284,7 @@ pub fn unordered(scene: Scene, access: &Access, with: Ticket, theirs: Intent) ->
         scene.site(with.queued_at),
         scene.stream(with.stream)
     );
-    Words::new(message, wait_first(scene, access.agent, with))
+    wait_first(scene, message, access.agent, with)
 }
 
 pub fn ordered_without_promise(
@@ -264,7 +303,7 @@ pub fn ordered_without_promise(
         scene.stream(with.stream),
         unpromised_wait(scene, wait)
     );
-    Words::new(message, wait_first(scene, access.agent, with))
+    wait_first(scene, message, access.agent, with)
 }
 
 fn unpromised_wait(scene: Scene, (at, waiter): (Site, Waiter)) -> String {
@@ -280,11 +319,12 @@ fn unpromised_wait(scene: Scene, (at, waiter): (Site, Waiter)) -> String {
     format!("That usually works, because {} {reason}, but CUDA does not promise that {promise}.", scene.site(at))
 }
 
-fn wait_first(scene: Scene, agent: Agent, work: Ticket) -> String {
-    match agent {
+fn wait_first(scene: Scene, message: String, agent: Agent, work: Ticket) -> Words {
+    let queued_at = scene.names.launch_of(work.stream).unwrap_or(work.queued_at);
+    let fix = match agent {
         Agent::Host => format!(
             "Wait for {} first, with {}.",
-            scene.site(scene.names.launch_of(work.stream).unwrap_or(work.queued_at)),
+            scene.site(queued_at),
             scene.scenario_or_program(
                 "a `sync` (cudaDeviceSynchronize or cudaStreamSynchronize)",
                 "cudaDeviceSynchronize or cudaStreamSynchronize"
@@ -294,7 +334,8 @@ fn wait_first(scene: Scene, agent: Agent, work: Ticket) -> String {
             let wait = scene.scenario_or_program("`sync`", "use an event to wait for");
             format!("Queue both on the same stream, or {wait} {} first.", scene.stream(work.stream))
         }
-    }
+    };
+    Words::new(message, fix).cured_by(Cure::Wait { work: queued_at.line() })
 }
 
 pub fn managed_while_busy(scene: Scene, access: &Access) -> Words {
@@ -318,10 +359,11 @@ pub fn early_upload(scene: Scene, from: Pointer, writer: Ticket) -> Words {
         scene.site(writer.queued_at),
         scene.stream(writer.stream)
     );
-    Words::new(message, wait_first(scene, Agent::Driver, writer))
+    wait_first(scene, message, Agent::Driver, writer)
 }
 
 pub fn host_free_in_use(scene: Scene, id: AllocationId, user: Ticket, waited: Option<(Site, Waiter)>) -> Words {
+    let cure = Cure::Wait { work: user.queued_at.line() };
     let (name, user) = (scene.name(id), scene.site(user.queued_at));
     let message = match waited {
         Some(wait) => format!("The host frees `{name}`, which {user} uses. {}", unpromised_wait(scene, wait)),
@@ -333,6 +375,7 @@ pub fn host_free_in_use(scene: Scene, id: AllocationId, user: Ticket, waited: Op
         message,
         scene.scenario_or_program("Add a `sync` before the free.", "Call cudaDeviceSynchronize before the free."),
     )
+    .cured_by(cure)
 }
 
 pub fn unregister_in_use(scene: Scene, pointer: Pointer, user: Ticket) -> Words {
@@ -344,4 +387,5 @@ pub fn unregister_in_use(scene: Scene, pointer: Pointer, user: Ticket) -> Words 
         ),
         scene.scenario_or_program("Add a `sync` before this step.", "Call cudaDeviceSynchronize first."),
     )
+    .cured_by(Cure::Wait { work: user.queued_at.line() })
 }

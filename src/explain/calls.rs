@@ -1,9 +1,10 @@
 //! Messages for a bad call: an allocation, a free, a registration or a copy with the wrong arguments, and a launch of
 //! the wrong shape or with clashing arrays.
 
-use super::access::DROP_THE_AMPERSAND;
+use super::access::{DROP_THE_AMPERSAND, without_ampersand};
+use super::cure::Cure;
 use super::finding::Words;
-use super::names::Scene;
+use super::names::{Scene, deallocator};
 use crate::rules::{
     AllocationId, BadFree, BadLaunch, Direction, HEAP_BYTES, MAX_BLOCK_DEPTH, MAX_BLOCK_THREADS, MAX_GRID_BLOCKS,
     MAX_GRID_HEIGHT, Missing, Pointer, Shape, Site, Space, threads_with_registers,
@@ -65,7 +66,8 @@ pub fn bad_free(scene: Scene, pointer: Pointer, used: Space, why: BadFree) -> Wo
         BadFree::WrongDeallocator(_) if scene.is_address_of_pointer(pointer) => Words::new(
             format!("`{text}` is the address of a variable, which no allocator returned."),
             DROP_THE_AMPERSAND,
-        ),
+        )
+        .cured_by(without_ampersand(scene, pointer)),
         BadFree::WrongDeallocator(id) => {
             let space = scene.allocations[id].space;
             Words::new(
@@ -82,6 +84,7 @@ pub fn bad_free(scene: Scene, pointer: Pointer, used: Space, why: BadFree) -> Wo
                     scene.scenario_or_program(&*format!(", which is `as: {space}`"), "")
                 ),
             )
+            .cured_by((space != Space::Heap).then(|| Cure::Callee { name: deallocator(space).into() }))
         }
         BadFree::Interior(id) => Words::new(
             format!(
@@ -154,6 +157,16 @@ pub fn not_managed(scene: Scene, pointer: Pointer, id: AllocationId) -> Words {
 }
 
 pub fn memset_of_pageable_memory(scene: Scene, pointer: Pointer) -> Words {
+    if let Some(new) = pointer.place.allocation().and_then(|id| scene.counterpart(id)) {
+        let old = scene.text(pointer);
+        return Words::new(
+            format!(
+                "`{old}` is the host's copy of `{new}`, and cudaMemset runs on the GPU. The driver refuses, so `{new}` keeps its old values."
+            ),
+            format!("Set the device's copy: pass `{new}` in place of `{old}`. Only if the host's is meant, use plain memset."),
+        )
+        .cured_by(Cure::Argument { old: old.into(), new: new.into() });
+    }
     Words::new(
         format!(
             "cudaMemset runs on the GPU, but `{}` is ordinary host memory. The driver refuses, and nothing is set.",
@@ -161,39 +174,47 @@ pub fn memset_of_pageable_memory(scene: Scene, pointer: Pointer) -> Words {
         ),
         scene.scenario_or_program(
             "Use a `write` with `fill` (plain memset) for host memory.",
-            "Use plain memset for host memory.",
+            "If a kernel is to see the new values, pass the device pointer here. For host memory, use plain memset.",
         ),
     )
 }
 
 pub fn wrong_direction(
     scene: Scene,
+    at: Site,
     [marked, real]: [Direction; 2],
     wrong_end: Pointer,
     is_refused: bool,
     unwritten_source: Option<Pointer>,
+    has_written_destination: bool,
 ) -> Words {
     let effect = if is_refused {
         "The driver refuses, and nothing is copied."
     } else {
         "That is undefined: a driver may refuse, or go by the addresses and copy anyway."
     };
-    let is_reversed = marked != real && marked.ends() == (real.ends().1, real.ends().0);
+    let overwrites_results =
+        [marked, real] == [Direction::DeviceToHost, Direction::HostToDevice] && has_written_destination;
     let [marked, real] =
         [marked, real].map(|it| scene.scenario_or_program(it.to_string(), format!("cudaMemcpy{it:?}")));
     let space = scene.allocations.of(wrong_end.place).map_or(Space::Device, |allocation| allocation.space);
-    let fix = match unwritten_source {
-        _ if scene.is_address_of_pointer(wrong_end) => DROP_THE_AMPERSAND.into(),
-        Some(source) => format!(
-            "Swap the pointers: the destination comes first in cudaMemcpy, and nothing has been written to `{}` yet.",
-            scene.text(source)
+    let swap = Cure::SwapArguments { line: at.line(), positions: [0, 1] };
+    let (fix, cure) = match unwritten_source {
+        _ if let Some(cure) = without_ampersand(scene, wrong_end) => (DROP_THE_AMPERSAND.into(), cure),
+        Some(source) => (
+            format!(
+                "Swap the pointers: the destination comes first in cudaMemcpy, and nothing has been written to `{}` yet.",
+                scene.text(source)
+            ),
+            swap,
         ),
-        None if scene.is_program() && is_reversed => {
-            format!("Swap the pointers, since the destination comes first. If they are as meant, use {real}.")
+        None if scene.is_program() && overwrites_results => {
+            (format!("Swap the pointers, since the destination comes first. If they are as meant, use {real}."), swap)
         }
-        None => format!("Use {real}, or let CUDA infer it (cudaMemcpyDefault)."),
+        None => (format!("Use {real}, or let CUDA infer it (cudaMemcpyDefault)."), Cure::Direction { kind: real }),
     };
     Words::new(format!("The copy is marked {marked}, but `{}` is {space} memory. {effect}", scene.text(wrong_end)), fix)
+        .cured_by(cure)
 }
 
 pub fn overlapping_copy(scene: Scene, to: Pointer, from: Pointer, bytes: u64) -> Words {
@@ -209,7 +230,7 @@ pub fn overlapping_copy(scene: Scene, to: Pointer, from: Pointer, bytes: u64) ->
 
 const ADVISED_BLOCK_THREADS: u64 = 256;
 
-pub fn invalid_launch(shape: Shape, why: BadLaunch) -> Words {
+pub fn invalid_launch(scene: Scene, shape: Shape, why: BadLaunch) -> Words {
     let (grid, block) = (shape.blocks(), shape.block_threads());
     let (what, fix) = match why {
         BadLaunch::LongAxis => (
@@ -221,9 +242,18 @@ pub fn invalid_launch(shape: Shape, why: BadLaunch) -> Words {
         ),
         BadLaunch::TooManyThreads => {
             let blocks = grid.max(1).saturating_mul(block).div_ceil(ADVISED_BLOCK_THREADS).min(MAX_GRID_BLOCKS);
+            let covering = |axis: usize, side: u64| (u64::from(shape.grid[axis]) * u64::from(shape.block[axis])).div_ceil(side);
+            let smaller = match shape.block {
+                [_, 1, 1] => format!("{blocks} of {ADVISED_BLOCK_THREADS} threads"),
+                [_, _, 1] => format!("a grid of ({}, {}) with blocks of (16, 16)", covering(0, 16), covering(1, 16)),
+                _ => format!("a grid of ({}, {}, {}) with blocks of (8, 8, 4)", covering(0, 8), covering(1, 8), covering(2, 4)),
+            };
             (
                 format!("A block holds at most {MAX_BLOCK_THREADS} threads, and this launch asks for {block}"),
-                format!("Use more blocks: {blocks} of {ADVISED_BLOCK_THREADS} threads cover as many."),
+                format!(
+                    "Use more blocks, and smaller ones: {smaller} will cover as much.{}",
+                    scene.scenario_or_program("", " The kernel's index must then include blockIdx * blockDim, and be tested against the length.")
+                ),
             )
         }
         BadLaunch::OverLaunchBounds(most) => (
@@ -276,6 +306,7 @@ pub fn invalid_launch(shape: Shape, why: BadLaunch) -> Words {
         ),
         fix,
     )
+    .cured_by(matches!(why, BadLaunch::NotOptedIn { .. }).then_some(Cure::OptIn { bytes: shape.dynamic_shared_bytes }))
 }
 
 pub fn incomplete_launch(shape: Shape, len: u64) -> Words {

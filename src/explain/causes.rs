@@ -65,14 +65,14 @@ impl Repeat {
 
 impl Retold {
     fn explain(&self, scene: Scene, at: Site) -> Finding {
-        let (kind, Words { message, fix }) = match self {
+        let (kind, Words { message, fix, cure }) = match self {
             Self::InLibrary(mistake) => (mistake.kind(), mistake.words(scene)),
             Self::InGraph(mistake) => {
                 let explanation = graphs::explain(scene, mistake);
                 (explanation.kind, explanation.words)
             }
         };
-        Finding { kind, severity: Severity::Error, at, message, fix, source: None }
+        Finding { kind, severity: Severity::Error, at, message, fix, cure, source: None }
     }
 }
 

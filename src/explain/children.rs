@@ -80,7 +80,7 @@ impl InChildren {
 
     pub fn words(&self, scene: Scene) -> Words {
         match *self {
-            Self::Refused(RefusedChild::Shape(shape, why), _) => calls::invalid_launch(shape, why),
+            Self::Refused(RefusedChild::Shape(shape, why), _) => calls::invalid_launch(scene, shape, why),
             Self::Refused(RefusedChild::TooManyPending, limit) => Words::new(
                 format!(
                     "More child launches are made here than the {limit} that the runtime has room for, and faster than they can be expected to end. Those that find no room fail, and their threads do not look at the error, so their work is never done."

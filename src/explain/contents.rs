@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use super::cure::Cure;
 use super::finding::Words;
 use super::names::{Scene, agent_and_verb};
 use crate::array::{DType, Scalar};
@@ -23,7 +24,11 @@ pub fn uninitialized_read(scene: Scene, access: &Access, bytes: &Range<i64>, ori
             agent_and_verb(access),
             scene.text(access.pointer)
         ),
-        format!("Give `{}` its values first, with a write, a copy, a memset or a kernel.", scene.name(origin)),
+        format!(
+            "Give `{}` its values first, with {}a copy, a memset or a kernel.",
+            scene.name(origin),
+            scene.scenario_or_program("a write, ", "")
+        ),
     )
 }
 
@@ -85,6 +90,7 @@ pub fn elements_for_bytes(scene: Scene, counted: Pointer, dtype: Type, bytes: u6
         ),
         format!("Multiply by the element's size: {bytes} * {size} = {} bytes.", bytes * size),
     )
+    .cured_by(Cure::SizeInBytes { pointer: scene.text(counted).into() })
 }
 
 pub fn partly_filled(scene: Scene, id: AllocationId, bytes: u64, needed_at: Site) -> Words {
@@ -100,6 +106,7 @@ pub fn partly_filled(scene: Scene, id: AllocationId, bytes: u64, needed_at: Site
         ),
         format!("Give the size in bytes: the number of elements times {size}. The sizeof a pointer is always 8."),
     )
+    .cured_by(Cure::SizeOfElement { pointer: scene.name(id).into(), whole: scene.names.details(id).size_text.clone() })
 }
 
 pub fn memset_is_bytewise(scene: Scene, to: Pointer, dtype: DType, value: i64) -> Words {

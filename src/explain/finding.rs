@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::cure::Cure;
 use crate::emulator::Side;
 use crate::rules::Site;
 
@@ -14,6 +15,9 @@ pub struct Finding {
     pub at: Site,
     pub message: String,
     pub fix: String,
+    /// Only whole programs are patched, and their findings travel in another form.
+    #[serde(skip)]
+    pub cure: Option<Cure>,
     /// Only for a mistake inside a kernel.
     pub source: Option<InSource>,
 }
@@ -95,11 +99,16 @@ pub enum FindingKind {
 pub struct Words {
     pub message: String,
     pub fix: String,
+    pub cure: Option<Cure>,
 }
 
 impl Words {
     pub fn new(message: String, fix: impl Into<String>) -> Self {
-        Self { message, fix: fix.into() }
+        Self { message, fix: fix.into(), cure: None }
+    }
+
+    pub fn cured_by(self, cure: impl Into<Option<Cure>>) -> Self {
+        Self { cure: cure.into(), ..self }
     }
 }
 

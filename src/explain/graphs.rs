@@ -1,5 +1,6 @@
 //! The mistakes that are made with graphs: their data, kinds, related lines and messages.
 
+use super::cure::Cure;
 use super::finding::{FindingKind, Severity, Words};
 use super::names::{Scene, verb};
 use super::program::Explanation;
@@ -345,4 +346,5 @@ fn broken_capture(scene: Scene, function: &str, why: Breach, began_at: Site) -> 
     };
     let began = scene.site(began_at);
     Words::new(format!("{function} {what}. It fails, and the capture that {began} began gives no graph."), fix)
+        .cured_by(matches!(why, Breach::Waits).then_some(Cure::Remove))
 }

@@ -79,7 +79,7 @@ pub fn related_in_kernel(mistake: &InKernel, allocations: &Allocations) -> Vec<(
 pub fn explain_in_kernel(scene: Scene, at: Site, mistake: &InKernel) -> Finding {
     let Found { line, thread, count, ref also_at, .. } = mistake.found;
     let mut reporter = Reporter { scene, mistake, related: Vec::new() };
-    let Words { message, fix } = words(&mut reporter);
+    let Words { message, fix, cure } = words(&mut reporter);
     let race = match &mistake.found.mistake {
         KernelMistake::Race(Race { touch, other, .. }) => {
             Some(RaceSides { place: reporter.place(touch), sides: [Side { thread, line, verb: touch.verb }, *other] })
@@ -91,7 +91,7 @@ pub fn explain_in_kernel(scene: Scene, at: Site, mistake: &InKernel) -> Finding 
     related.retain(|(line, _)| *line != 0);
     let (kind, severity) = classify(&mistake.found.mistake);
     let source = InSource { line, related, thread: thread.index, block: thread.block, count, race };
-    Finding { kind, severity, at, message, fix, source: Some(source) }
+    Finding { kind, severity, at, message, fix, cure, source: Some(source) }
 }
 
 fn words(reporter: &mut Reporter) -> Words {

@@ -11,8 +11,8 @@ use crate::rules::{Agent, AllocationId, Allocations, BadFree, Direction, Missing
 
 pub fn explain(scene: Scene, at: Site, mistake: &Mistake) -> Finding {
     let (kind, severity) = classify(mistake);
-    let Words { message, fix } = words(scene, mistake);
-    Finding { kind, severity, at, message, fix, source: None }
+    let Words { message, fix, cure } = words(scene, at, mistake);
+    Finding { kind, severity, at, message, fix, cure, source: None }
 }
 
 pub fn classify(mistake: &Mistake) -> (FindingKind, Severity) {
@@ -66,7 +66,7 @@ pub fn classify(mistake: &Mistake) -> (FindingKind, Severity) {
     }
 }
 
-fn words(scene: Scene, mistake: &Mistake) -> Words {
+fn words(scene: Scene, at: Site, mistake: &Mistake) -> Words {
     use Mistake::*;
     match *mistake {
         NullPointer(access) => access::null_pointer(scene, &access),
@@ -104,13 +104,21 @@ fn words(scene: Scene, mistake: &Mistake) -> Words {
         NotRegistered(pointer) => calls::not_registered(scene, pointer),
         NotManaged { pointer, allocation } => calls::not_managed(scene, pointer, allocation),
         MemsetOfPageableMemory(pointer) => calls::memset_of_pageable_memory(scene, pointer),
-        WrongDirection { marked, real, wrong_end, is_refused, unwritten_source } => {
+        WrongDirection { marked, real, wrong_end, is_refused, unwritten_source, has_written_destination } => {
             let directions = [marked, real].map(|(from, to)| Direction::between(from, to));
-            calls::wrong_direction(scene, directions, wrong_end, is_refused, unwritten_source)
+            calls::wrong_direction(
+                scene,
+                at,
+                directions,
+                wrong_end,
+                is_refused,
+                unwritten_source,
+                has_written_destination,
+            )
         }
         OverlappingCopy { to, from, bytes } => calls::overlapping_copy(scene, to, from, bytes),
 
-        InvalidLaunch { shape, why } => calls::invalid_launch(shape, why),
+        InvalidLaunch { shape, why } => calls::invalid_launch(scene, shape, why),
         IncompleteLaunch { shape, len } => calls::incomplete_launch(shape, len),
         LostUpdates { counter, threads } => calls::lost_updates(scene, counter, threads),
         OverlappingArrays { written, read } => calls::overlapping_arrays(scene, written, read),

@@ -20,6 +20,7 @@ pub struct Names {
     describe_site: Box<dyn Fn(Site) -> String + Send>,
     is_program: bool,
     allocations: HashMap<AllocationId, AllocationName>,
+    details: HashMap<AllocationId, Details>,
     constants: HashSet<AllocationId>,
     operands: Vec<OperandName>,
     streams: HashMap<StreamId, String>,
@@ -31,6 +32,17 @@ pub struct AllocationName {
     pub name: String,
     /// `None` for untyped bytes.
     pub dtype: Option<Type>,
+}
+
+/// What only a whole program tells of an allocation.
+#[derive(Default)]
+pub struct Details {
+    /// Its size as the program wrote it.
+    pub size_text: Option<String>,
+    /// Of one element, structs included. Zero if that is not known.
+    pub element_bytes: u64,
+    /// The other end of its last copy between the host and the device.
+    pub counterpart: Option<AllocationId>,
 }
 
 pub struct OperandName {
@@ -58,9 +70,9 @@ impl Names {
 
     /// For a whole program, whose messages use C++ terms in place of a scenario's.
     pub fn of_program(describe_site: impl Fn(Site) -> String + Send + 'static) -> Self {
-        let (allocations, constants, operands, streams, lanes) = Default::default();
+        let (allocations, details, constants, operands, streams, lanes) = Default::default();
         let describe_site = Box::new(describe_site);
-        Self { describe_site, is_program: true, allocations, constants, operands, streams, lanes }
+        Self { describe_site, is_program: true, allocations, details, constants, operands, streams, lanes }
     }
 
     pub fn name_allocation(&mut self, id: AllocationId, name: AllocationName) {
@@ -101,6 +113,15 @@ impl Names {
 
     pub fn allocation(&self, id: AllocationId) -> &AllocationName {
         &self.allocations[&id]
+    }
+
+    pub fn details(&self, id: AllocationId) -> &Details {
+        static NONE: Details = Details { size_text: None, element_bytes: 0, counterpart: None };
+        self.details.get(&id).unwrap_or(&NONE)
+    }
+
+    pub fn details_mut(&mut self, id: AllocationId) -> &mut Details {
+        self.details.entry(id).or_default()
     }
 
     pub fn operand(&self, operand: Operand) -> &OperandName {
@@ -172,8 +193,23 @@ impl<'a> Scene<'a> {
         let bytes = self.allocations[id].bytes as u64;
         match self.names.allocation(id).dtype {
             Some(dtype) => format!("{} {} ({bytes} bytes)", bytes / dtype.size(), self.dtype(dtype)),
-            None => format!("{bytes} bytes"),
+            None => match self.element_bytes(id) {
+                Some(size) => format!("{} elements ({bytes} bytes)", bytes / size),
+                None => format!("{bytes} bytes"),
+            },
         }
+    }
+
+    /// As it was declared.
+    pub fn element_bytes(self, id: AllocationId) -> Option<u64> {
+        let of_struct = Some(self.names.details(id).element_bytes).filter(|&bytes| bytes > 1);
+        self.names.allocation(id).dtype.map(Type::size).or(of_struct)
+    }
+
+    /// The name of the live memory on the other side that it was last copied to or from, if the source shows one.
+    pub(super) fn counterpart(self, id: AllocationId) -> Option<&'a str> {
+        let other = self.names.details(id).counterpart.filter(|&other| self.allocations[other].is_live())?;
+        Some(self.name(other)).filter(|name| !name.contains(' ') && *name != self.name(id))
     }
 
     /// A scenario's `i32` is a program's `int`.

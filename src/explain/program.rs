@@ -1,8 +1,9 @@
 //! The mistakes that only a whole program can make: their data, kinds, related lines and messages.
 
+use super::cure::Cure;
 use super::finding::{FindingKind, Severity, Words};
 use super::libraries::InLibrary;
-use super::names::Scene;
+use super::names::{Scene, deallocator};
 use super::textures::InTexture;
 use crate::rules::{AllocationId, Intent, Pointer, Site, Ticket, Type};
 
@@ -220,11 +221,46 @@ pub struct Explanation {
     pub related: Vec<(Site, &'static str)>,
 }
 
-pub fn explain_in_program(scene: Scene, mistake: &InProgram) -> Explanation {
+pub fn explain_in_program(scene: Scene, at: Site, mistake: &InProgram) -> Explanation {
+    let mut words = words(scene, mistake);
+    words.cure = words.cure.or_else(|| cure(scene, at, mistake));
     let is_warning =
         matches!(mistake, InProgram::Leak { .. }) || matches!(mistake, InProgram::InChildren(it) if it.is_warning());
     let severity = if is_warning { Severity::Warning } else { Severity::Error };
-    Explanation { kind: kind(mistake), severity, words: words(scene, mistake), related: related(scene, mistake) }
+    Explanation { kind: kind(mistake), severity, words, related: related(scene, mistake) }
+}
+
+fn cure(scene: Scene, at: Site, mistake: &InProgram) -> Option<Cure> {
+    use InProgram::*;
+    let name = |id| scene.name(id).to_owned();
+    Some(match *mistake {
+        AllocatedIntoParameter { ref parameter, .. } => Cure::ByReference { parameter: parameter.clone() },
+        AllocatedIntoNamesake { allocation, .. } => Cure::Undeclare { name: name(allocation) },
+        SwappedMemset(_) => Cure::SwapArguments { line: at.line(), positions: [1, 2] },
+        StandIn { variable, .. } | VariableAsPointer(variable) => Cure::ThroughSymbol { name: name(variable) },
+        NotASymbol { pointer, .. } => {
+            let old = scene.text(pointer);
+            Cure::Argument { old: old.into(), new: old.trim_matches(['&', '"']).into() }
+        }
+        NarrowPitch { pointer, .. } => Cure::SizeInBytes { pointer: scene.text(pointer).into() },
+        WidthInElements { allocation, .. } | Undersized { allocation, why: self::Undersized::Elements, .. } => {
+            Cure::SizeInBytes { pointer: name(allocation) }
+        }
+        Undersized { allocation, .. } => Cure::SizeOfElement { pointer: name(allocation), whole: None },
+        StaleError { failed_at, .. } => Cure::ClearError { failed: failed_at.line() },
+        WaitForUnrecordedEvent { other, .. } => Cure::RecordEvent { work: other.queued_at.line() },
+        TimedTooEarly => Cure::WaitForEvent,
+        StagedBeforeHostFunction { function: work, .. }
+        | UsedBeforeAllocated { made: work, .. }
+        | FreedOutOfOrder { user: work, .. } => Cure::Wait { work: work.queued_at.line() },
+        FreedByDestructor { ref destructor, called_at, .. } => {
+            Cure::ObjectByReference { class: destructor.trim_start_matches('~').into(), call: called_at?.line() }
+        }
+        Leak { allocation, .. } => {
+            Cure::Free { pointer: name(allocation), function: deallocator(scene.allocations[allocation].space).into() }
+        }
+        _ => return None,
+    })
 }
 
 fn words(scene: Scene, mistake: &InProgram) -> Words {

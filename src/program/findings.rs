@@ -14,7 +14,9 @@ use serde::{Deserialize, Serialize};
 
 use super::driver_words::reworded;
 use crate::emulator;
-use crate::explain::{FindingKind, MemoryState, RaceSides, Repeat, Severity, TrafficByKernel, TrafficRow, Words};
+use crate::explain::{
+    Cure, FindingKind, HintKind, MemoryState, RaceSides, Repeat, Severity, TrafficByKernel, TrafficRow, Words,
+};
 use crate::ptx::file_and_line;
 use crate::rules::Site;
 
@@ -54,6 +56,7 @@ pub struct Checked {
     /// It is the last report. If none has this, the last was lost.
     pub has_ended: bool,
     pub findings: Vec<ProgramFinding>,
+    pub hints: Vec<Hint>,
     pub traffic: Vec<TrafficRow>,
     /// The first few.
     pub calls: Vec<CallRow>,
@@ -107,6 +110,7 @@ pub struct ProgramFinding {
     pub line: Option<Line>,
     pub message: String,
     pub fix: String,
+    pub cure: Option<Cure>,
     pub related: Vec<(Line, String)>,
     /// The user's own frames, innermost first. A kernel's are followed by those of its launch.
     pub stack: Vec<CallFrame>,
@@ -120,6 +124,13 @@ pub struct ProgramFinding {
     pub count: Option<u64>,
     /// Its lines are sites.
     pub race: Option<RaceSides>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Hint {
+    pub kind: HintKind,
+    pub line: Option<Line>,
+    pub message: String,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -266,7 +277,7 @@ impl Findings {
 pub fn finding(
     (kind, severity): (FindingKind, Severity),
     at: Site,
-    Words { message, fix }: Words,
+    Words { message, fix, cure }: Words,
     related: impl IntoIterator<Item = (Site, impl Into<String>)>,
 ) -> ProgramFinding {
     let related = related.into_iter().filter(|(site, _)| *site != at);
@@ -277,6 +288,7 @@ pub fn finding(
         line: Line::of(at),
         message,
         fix,
+        cure,
         related,
         stack: Vec::new(),
         repeated_at: Vec::new(),

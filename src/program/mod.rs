@@ -27,7 +27,7 @@ mod threads;
 
 pub use abi::{CRASHES, INTERRUPT, Setup, expects_closed_library, install, is_inside_runtime, when_first_called};
 pub use files::{Files, Origin};
-pub use findings::{CallFrame, CallRow, Checked, Ending, Line, ProgramFinding, Progress, Stopped, Update};
+pub use findings::{CallFrame, CallRow, Checked, Ending, Hint, Line, ProgramFinding, Progress, Stopped, Update};
 pub use host::raw::flush_and_exit;
 pub use host::stack::call_as_outermost;
 pub use silence::{Known, Silence, Verdict, note_on_silenced_fault};

@@ -108,10 +108,6 @@ pub struct Allocated {
 pub struct Record {
     /// Where it starts on the host, if the host can read it.
     pub address: Option<u64>,
-    /// Its size as the program wrote it.
-    pub size_text: Option<String>,
-    /// Of one element, structs included. Zero if that is not known.
-    pub element_bytes: u64,
     /// It is a function's parameter, and so never unset.
     pub is_parameter: bool,
     /// It is a local variable, whose function has returned.

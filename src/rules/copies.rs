@@ -134,6 +134,7 @@ impl Transfer {
             wrong_end,
             is_refused,
             unwritten_source: (wrong.len() == 2 && is_unwritten).then_some(self.from),
+            has_written_destination: allocations.of(self.to.place).is_some_and(|it| it.last_write.is_some()),
         });
     }
 }

@@ -117,6 +117,8 @@ pub enum Mistake {
         is_refused: bool,
         /// The source, if both ends are wrong and nothing has been written to it.
         unwritten_source: Option<Pointer>,
+        /// Something has been written to the destination.
+        has_written_destination: bool,
     },
     OverlappingCopy {
         to: Pointer,

@@ -484,6 +484,7 @@ fn findings_from(warnings: &[CompilerMessage], files: &[SourceFile], of_run: &[P
             line,
             message,
             fix,
+            cure: None,
             related: Vec::new(),
             stack: Vec::from_iter(line.map(|line| {
                 let function = code::function_at(&code::bare(&files[line.file].text), line.number).into();

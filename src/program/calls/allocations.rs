@@ -157,8 +157,8 @@ pub fn add_allocation(caller: &mut Caller, out: u64, space: Space, bytes: u64) -
     // A library knows what it does with its own scratch memory.
     if !call_site.is_in_library {
         runtime.record(id).is_users = call_site.function(&runtime.debug).is_some();
-        runtime.record(id).size_text = written.get(1).cloned();
-        runtime.record(id).element_bytes =
+        runtime.names.details_mut(id).size_text = written.get(1).cloned();
+        runtime.names.details_mut(id).element_bytes =
             call_site.variable_at(&runtime.debug, out).map_or(0, |it| it.variable.shape.pointee_bytes);
         blame::note_allocation(runtime, call_site, out, id);
         if let Some(start) = runtime.record(id).address {

@@ -101,6 +101,12 @@ fn copy(caller: &mut Caller, memcpy: &Memcpy) -> Outcome {
     if let (Some(id), Direction::HostToDevice) = (to.start.place.allocation(), first_row.direction) {
         runtime.record(id).uploaded_at = Some(at);
     }
+    if let (Some(one), Some(other), Direction::HostToDevice | Direction::DeviceToHost) =
+        (to.start.place.allocation(), from.start.place.allocation(), first_row.direction)
+    {
+        runtime.names.details_mut(one).counterpart = Some(other);
+        runtime.names.details_mut(other).counterpart = Some(one);
+    }
     for [load, store] in rows() {
         pointers::note_download(runtime, store.pointer.place, load.pointer.place, to.width);
         let places = [store.pointer.place, load.pointer.place];

@@ -183,7 +183,7 @@ fn blame_earlier_cause(runtime: &mut Runtime, id: AllocationId) -> bool {
 pub fn settle_allocated_over(runtime: &mut Runtime, fresh: AllocationId) {
     let Some(suspect) = runtime.suspects.allocated_over.remove(&fresh) else { return };
     let is_one_value =
-        runtime.cuda.allocations[suspect.old].bytes <= 8 && runtime.record(suspect.old).size_text.is_none();
+        runtime.cuda.allocations[suspect.old].bytes <= 8 && runtime.names.details(suspect.old).size_text.is_none();
     let is_managed = runtime.cuda.allocations[fresh].space == Space::Managed;
     if is_managed && suspect.is_used_by_kernel && (is_one_value || !suspect.is_fetched) {
         report_allocated_over(runtime, fresh, suspect.old);
@@ -251,7 +251,7 @@ pub fn blame_size(runtime: &mut Runtime, allocation: AllocationId, end: i64, use
 
 fn why_undersized(runtime: &Runtime, id: AllocationId, end: i64, used_at: Site) -> Option<Undersized> {
     let (name, bytes) = (runtime.names.allocation(id), runtime.cuda.allocations[id].bytes);
-    let size = runtime.memory.records.get(&id)?.size_text.as_deref().filter(|_| end > bytes)?;
+    let size = runtime.names.details(id).size_text.as_deref().filter(|_| end > bytes)?;
     let element_bytes = name.dtype.map(Type::size).map(|size| size as i64);
     if size == format!("sizeof({})", name.name) && bytes == 8 {
         Some(Undersized::SizeOfPointer)

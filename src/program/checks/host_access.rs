@@ -344,7 +344,7 @@ pub fn output_undefined(runtime: &mut Runtime, caller: Frame, range: Range<u64>,
     let call_site = CallSite::new(&runtime.debug, "", caller);
     let pointer = places::pointer(runtime, &call_site, range.start, None);
     let Some(id) = pointer.place.allocation() else { return };
-    let size = match (runtime.record(id).element_bytes, element_bytes) {
+    let size = match (runtime.names.details(id).element_bytes, element_bytes) {
         (0, given @ 2..=LEAST_OUTPUT_BYTES) | (given @ 1.., _) => given,
         (0, _) => LEAST_OUTPUT_BYTES,
     };

@@ -26,8 +26,8 @@ pub fn short_copy(runtime: &mut Runtime, call_site: &CallSite, call: SizedInByte
     let is_size_of = |end: Pointer| size_text == format!("sizeof({})", runtime.names.operand(end.operand).text);
     let (mistake, is_in_source) = match call.counts_elements(&runtime.cuda, &runtime.names) {
         Some((counted, dtype)) if !has_word(size_text, "sizeof") => {
-            let records = call.ends().filter_map(|end| runtime.memory.records.get(&end.place.allocation()?));
-            let is_count = records.flat_map(|it| &it.size_text).any(|size| is_count_in(size_text, size));
+            let ends = call.ends().filter_map(|end| Some(runtime.names.details(end.place.allocation()?)));
+            let is_count = ends.flat_map(|it| &it.size_text).any(|size| is_count_in(size_text, size));
             let is_memset = from.is_none();
             let mistake = Mistake::ElementsForBytes { counted, dtype, bytes, is_memset, may_be_update: false };
             (mistake, bytes != dtype.size() && is_count)
@@ -59,7 +59,7 @@ pub fn pitched_copy(runtime: &mut Runtime, call_site: &CallSite, [to, from]: [Ro
     let Some(id) = to.start.place.allocation() else { return };
     let array_of = |end: Rows| runtime.textures.arrays.get(&end.start.place.allocation()?);
     let texel_bytes = array_of(to).or(array_of(from)).map(|array| array.format.texel_bytes());
-    let element_bytes = texel_bytes.unwrap_or(runtime.record(id).element_bytes);
+    let element_bytes = texel_bytes.unwrap_or(runtime.names.details(id).element_bytes);
     // These calls do take a number of elements.
     let wants_count =
         ClosedLibrary::of(call_site.callee).is_some() || (texel_bytes.is_some() && call_site.callee.contains("3D"));

@@ -88,8 +88,8 @@ fn block_at(runtime: &mut Runtime, call_site: &CallSite, address: u64) -> Option
     let element_bytes = holder.map_or(0, |it| it.shape.pointee_bytes);
     let name = AllocationName { name: name.unwrap_or("a block from the heap".into()), dtype };
     let id = add_host_allocation(runtime, Allocation::new(Space::Host, bytes, Origin::Allocated(at)), name, start);
-    runtime.record(id).size_text = size_text;
-    runtime.record(id).element_bytes = element_bytes;
+    runtime.names.details_mut(id).size_text = size_text;
+    runtime.names.details_mut(id).element_bytes = element_bytes;
     if let Some(at) = freed_at {
         runtime.cuda.allocations[id].life = Life::Freed { at, first_later: runtime.cuda.allocations.next_id() };
     }
@@ -115,8 +115,8 @@ fn variable_at(runtime: &mut Runtime, call_site: &CallSite, address: u64) -> Opt
     let name = AllocationName { name: variable.name, dtype: variable.shape.element };
     let id = add_host_allocation(runtime, Allocation::new(Space::Host, bytes, origin), name, start);
     runtime.host.variables.insert(start, id);
-    let record = runtime.record(id);
-    (record.element_bytes, record.is_parameter) = (variable.shape.element_bytes, variable.is_parameter);
+    runtime.names.details_mut(id).element_bytes = variable.shape.element_bytes;
+    runtime.record(id).is_parameter = variable.is_parameter;
     if frame.is_some() {
         watch_frame(runtime, call_site, start..start + bytes);
     }

@@ -27,9 +27,10 @@ pub fn warning(runtime: &mut Runtime, at: Site, mistake: &Mistake) {
 fn at_most(runtime: &mut Runtime, at: Site, mistake: &Mistake, gravest: Severity) {
     runtime.findings.mistakes += 1;
     if runtime.root_causes.admit(at, mistake, &runtime.names) {
-        let explain::Finding { kind, severity, message, fix, .. } = explain::explain(runtime.scene(), at, mistake);
+        let explain::Finding { kind, severity, message, fix, cure, .. } =
+            explain::explain(runtime.scene(), at, mistake);
         let related = explain::related(mistake, &runtime.cuda.allocations);
-        let found = finding((kind, severity.max(gravest)), at, Words { message, fix }, related);
+        let found = finding((kind, severity.max(gravest)), at, Words { message, fix, cure }, related);
         let is_provisional = matches!(mistake, Mistake::InvalidLaunch { .. });
         add(runtime, ProgramFinding { stack: stack_of(runtime, at), is_provisional, ..found });
     } else if let Some((kind, first)) = runtime.root_causes.repeated(at, mistake, &runtime.names) {
@@ -38,12 +39,12 @@ fn at_most(runtime: &mut Runtime, at: Site, mistake: &Mistake, gravest: Severity
 }
 
 pub fn in_program(runtime: &mut Runtime, at: Site, mistake: &InProgram) {
-    add_worded(runtime, at, explain::explain_in_program(runtime.scene(), mistake), false);
+    add_worded(runtime, at, explain::explain_in_program(runtime.scene(), at, mistake), false);
 }
 
 /// For one that is withdrawn if the program turns out to deal with it.
 pub fn provisional(runtime: &mut Runtime, at: Site, mistake: &InProgram) {
-    add_worded(runtime, at, explain::explain_in_program(runtime.scene(), mistake), true);
+    add_worded(runtime, at, explain::explain_in_program(runtime.scene(), at, mistake), true);
 }
 
 pub fn in_graph(runtime: &mut Runtime, at: Site, mistake: &InGraph) {
@@ -93,7 +94,7 @@ fn stack_in_kernel(runtime: &Runtime, mistake: &InKernel, line: u32) -> Vec<Call
 /// It is reported at the kernel's own line, unless the launch is to blame or the kernel is a library's.
 pub fn in_kernel(runtime: &mut Runtime, launch: Site, mistake: &InKernel, blames_launch: bool) {
     runtime.findings.mistakes += 1;
-    let explain::Finding { kind, severity, message, fix, source, .. } =
+    let explain::Finding { kind, severity, message, fix, cure, source, .. } =
         explain::explain_in_kernel(runtime.scene(), launch, mistake);
     let Some(source) = source else { return };
     let own = Site::at_line(source.line);
@@ -111,7 +112,7 @@ pub fn in_kernel(runtime: &mut Runtime, launch: Site, mistake: &InKernel, blames
         count: Some(source.count),
         race: source.race,
         repeated_at: mistake.found.also_at.iter().filter_map(|&line| Line::of(Site::at_line(line))).collect(),
-        ..finding((kind, severity), at, Words { message, fix }, related)
+        ..finding((kind, severity), at, Words { message, fix, cure }, related)
     };
     add(runtime, found);
 }

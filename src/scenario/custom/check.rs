@@ -251,9 +251,9 @@ impl TypedPointer<'_> {
             return None;
         }
         let may_be_meant = self.is_to_vectors || declared.size() == 1;
-        let Words { message, fix } = reinterpreted_argument(self.index, &self.array.handle, declared, used_as);
+        let Words { message, fix, cure } = reinterpreted_argument(self.index, &self.array.handle, declared, used_as);
         let severity = if may_be_meant { Severity::Warning } else { Severity::Error };
-        Some(Finding { kind: FindingKind::TypeMismatch, severity, at: CALLER, message, fix, source: None })
+        Some(Finding { kind: FindingKind::TypeMismatch, severity, at: CALLER, message, fix, cure, source: None })
     }
 }
 
