@@ -68,6 +68,9 @@ HOOK void gpumem_too_deep(u32 site) {
     asm volatile("exit;");
 }
 
+// For a division by zero, whose result may never be used.
+HOOK void gpumem_doubt(u32 site) { suspect(site); }
+
 // The emulator prints it, when it runs this block.
 HOOK void gpumem_print(u32 site) { suspect(site, PRINTS); }
 

@@ -8,7 +8,8 @@ use super::memory::Mark;
 use super::mistake::{Found, KernelMistake, Lapse, Memory, Thread, Use, Verb};
 
 /// Of errors, and again of warnings, so that no number of warnings hides an error.
-const MAX_ENTRIES: usize = 256;
+const MAX_ENTRIES: usize = 512;
+const MAX_CLASHES: usize = 32;
 
 #[derive(Default)]
 pub struct Log {
@@ -105,7 +106,7 @@ impl Log {
 
 impl Found {
     pub fn new(mistake: KernelMistake, line: u32, thread: Thread) -> Self {
-        Self { mistake, line, thread, count: 0, also_at: Vec::new(), stack: Vec::new() }
+        Self { mistake, line, thread, count: 0, also_at: Vec::new(), stack: Vec::new(), instruction: None }
     }
 
     /// Whether one of these errors is the reason for it.
@@ -120,7 +121,19 @@ impl Found {
             let copy = if let KernelMistake::Race(race) = &found.mistake { race.copy } else { None };
             (found.mistake.is_error(), is_stray_store, copy)
         };
-        if weight(&other) > weight(self) {
+        // Of one race, the pair that is furthest apart is shown, since a cure for that is one for all.
+        let is_wider = match (&mut self.mistake, &mut other.mistake) {
+            (KernelMistake::Race(own), KernelMistake::Race(theirs))
+                if (self.line, own.other.line, &own.touch.memory)
+                    == (other.line, theirs.other.line, &theirs.touch.memory) =>
+            {
+                own.clashes.extend(theirs.clashes.iter().take(MAX_CLASHES.saturating_sub(own.clashes.len())));
+                theirs.clashes.clone_from(&own.clashes);
+                theirs.apart > own.apart
+            }
+            _ => false,
+        };
+        if weight(&other) > weight(self) || (weight(&other) == weight(self) && is_wider) {
             std::mem::swap(self, &mut other);
         }
         // An unrolled loop makes one access from several instructions.
@@ -187,6 +200,15 @@ fn follows_from(found: &Found, cause: &Found) -> bool {
         (Undefined { .. }, Race(_)) => memory(found) == memory(cause),
         (Undefined { .. }, OutOfBounds { touch, .. } | Misaligned(touch)) => {
             touch.verb != Verb::Load && memory(found) == memory(cause)
+        }
+        // Threads that run past the end of a row land in the next.
+        (Race(race), OutOfBounds { .. }) => {
+            memory(found) == memory(cause)
+                && race.clashes.iter().all(|clash| clash.instructions.map(Some) == [cause.instruction; 2])
+                && race
+                    .clashes
+                    .iter()
+                    .any(|clash| clash.sides.iter().any(|it| it.thread.index[1] + it.thread.block[1] > 0))
         }
         (Undefined { .. } | Race(_), DivergentBarrier(_)) => is_shared,
         _ => false,

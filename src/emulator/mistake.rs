@@ -20,6 +20,8 @@ pub struct Found {
     pub also_at: Vec<u32>,
     /// The user's frames when it showed, innermost first. It may have been caused elsewhere.
     pub stack: Vec<crate::ptx::Frame>,
+    /// Where it showed, if that is one place.
+    pub instruction: Option<usize>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -128,9 +130,10 @@ pub enum Memory {
         name: String,
         bytes: u64,
     },
-    /// A local array. The PTX does not name it, and may round its size up.
     Local {
         bytes: u64,
+        /// Its name, and for an array the size of an element. Optimised code does not tell, and may round its size up.
+        variable: Option<(String, Option<u64>)>,
     },
     Parameters {
         bytes: u64,
@@ -156,6 +159,10 @@ pub enum UndefinedValue {
     Shuffled {
         from_lane: u32,
     },
+    /// Of an integer division by zero, or its remainder.
+    Quotient,
+    /// A local variable that is kept in a register.
+    Unset,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -181,6 +188,16 @@ pub struct Race {
     pub is_stale: bool,
     /// One side is an asynchronous copy.
     pub copy: Option<CopyFault>,
+    /// The first few ways in which these two lines have met.
+    pub clashes: Vec<Clash>,
+}
+
+/// Two accesses that race, in the order in which they happened to run.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Clash {
+    pub instructions: [usize; 2],
+    pub sides: [Side; 2],
+    pub apart: Apart,
 }
 
 /// From the least telling to the most.
@@ -316,6 +333,12 @@ impl KernelMistake {
 
     pub fn undefined_value(&self) -> Option<&UndefinedValue> {
         if let Self::Undefined { value, .. } = self { Some(value) } else { None }
+    }
+
+    /// Whether it is about a thread's own variable.
+    pub fn is_of_local(&self) -> bool {
+        self.undefined_value() == Some(&UndefinedValue::Unset)
+            || matches!(self.touch(), Some(Touch { memory: Memory::Local { .. }, .. }))
     }
 
     /// The allocation and the offset that an undefined value was loaded from, if that is global memory.

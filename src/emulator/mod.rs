@@ -27,17 +27,19 @@ pub use address::{
     MAX_GPU_HEAP_SLOTS, NULL_REACH_BYTES, Window, address_of, gpu_heap_start, has_addresses_for, note_gpu_heap_use,
     place_at, place_of, skip_host_windows,
 };
-pub use decode::{Fused, GlobalVariable, fused_sums, load, successors};
+pub use decode::{Fused, GlobalVariable, Index, Slices, fused_sums, load, successors};
 pub use memory::{GlobalMemory, Mark, PAGE_BYTES, PageMarks};
 pub use mistake::{
-    Apart, CopyFault, Found, KernelMistake, Lapse, Memory, Misuse, Race, Side, Skip, Thread, Touch, UndefinedValue,
-    Use, Verb, Wait,
+    Apart, Clash, CopyFault, Found, KernelMistake, Lapse, Memory, Misuse, Race, Side, Skip, Thread, Touch,
+    UndefinedValue, Use, Verb, Wait,
 };
 pub use offspring::{Child, DeviceFigures, Moment, ParentAccess, RefusedChild, Role, Stretch, Uses};
 pub use program::{PointerOrigin, Program};
 pub use races::Channels;
 #[cfg(test)]
 pub use run::random_tests::kernel as random_kernel;
-pub use run::{EmulatorBudget, Extent, Launch, MAX_OUTPUT_BYTES, Progress, Run, Stop, Touched, Watch, run};
+pub use run::{
+    EmulatorBudget, Extent, Launch, MAX_OUTPUT_BYTES, Progress, Run, Scrutiny, Stop, Touched, Watch, Wrap, run,
+};
 pub use source::SourceFile;
 pub use traffic::{Layout, Request, Traffic, TrafficByLine, TrafficSpace};

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::address::SharedWindows;
 use super::arithmetic::{Operation, Product};
 pub use super::lanes::Register;
-use super::source::Returns;
+use super::source::{Returns, Signatures};
 use crate::rules::{AllocationId, BadLaunch, Shape};
 
 pub struct Program {
@@ -16,6 +16,8 @@ pub struct Program {
     pub symbols: std::collections::HashMap<String, Static>,
     pub functions: Vec<Function>,
     pub code: Vec<Instruction>,
+    /// One for each instruction.
+    pub facts: Vec<Facts>,
     /// The arithmetic that has no guard, again, packed for running many in a row.
     pub operations: Vec<Operation>,
     /// The first stands for dynamic shared memory, which every `extern` array shares.
@@ -23,6 +25,7 @@ pub struct Program {
     pub shared_windows: SharedWindows,
     pub constant_variables: Vec<AllocationId>,
     pub returns: Returns,
+    pub signatures: Signatures,
     /// These two are as in `ptx::Module`.
     pub frames: Vec<crate::ptx::Frame>,
     pub library_lines: std::collections::HashSet<u32>,
@@ -62,6 +65,8 @@ pub struct Function {
     pub statement_ends: Vec<u32>,
     /// Where the compiler keeps its local arrays, in its frame.
     pub depot: Option<Slot>,
+    /// The variables there, which only code that was compiled with `-G` names.
+    pub locals: Vec<Local>,
     /// How many rows its registers take.
     pub rows: usize,
     /// The registers that are set as it is entered.
@@ -81,6 +86,14 @@ pub struct Function {
     pub gpu_frame_bytes: u32,
     /// It has a loop that may be waiting for another block.
     pub may_wait_for_blocks: bool,
+}
+
+#[derive(Clone)]
+pub struct Local {
+    pub name: String,
+    pub slot: Slot,
+    /// For an array.
+    pub element_bytes: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -181,10 +194,70 @@ pub enum Op {
     Unsupported(String),
 }
 
+/// How an instruction's results follow from its inputs, for following values through the code. Its registers
+/// keep the numbers that they had before any shared a row.
+#[derive(Debug, Clone, Default)]
+pub struct Facts {
+    pub outputs: Vec<Register>,
+    pub inputs: Vec<Register>,
+    pub role: Role,
+    pub special: Option<Special>,
+    pub arithmetic: Arithmetic,
+    /// It divides or widens a 32-bit number as a signed one.
+    pub takes_sign: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Role {
+    #[default]
+    Other,
+    /// The same value, perhaps in another space or width.
+    Copy,
+    /// One of its inputs may be a pointer, which it moves.
+    Offset,
+    /// The same, where the other input is this number.
+    FixedOffset(i64),
+    /// A multiple of two inputs, added to a third that may be a pointer.
+    ScaledOffset(Source),
+    Pointer(PointerOrigin),
+    /// It picks bits out, or puts them together.
+    Extract,
+    Compare,
+    /// With no rounding mode, so that the assembler may fuse the one into the other.
+    FloatProduct,
+    FloatSum,
+}
+
+/// What an instruction does to an index.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Arithmetic {
+    #[default]
+    Other,
+    /// Or a copy.
+    Sum,
+    Product,
+    Quotient,
+    /// A remainder, a mask or a hash.
+    Bits,
+}
+
 pub struct Compute {
     pub operation: Operation,
     pub from: [Source; 4],
     pub undefined: Spread,
+    pub hazard: Option<Hazard>,
+}
+
+/// How integer arithmetic can go wrong.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Hazard {
+    /// Its second operand may be zero.
+    Divisor {
+        bits: u8,
+    },
+    /// These two have 32 bits, and may wrap.
+    Product,
+    Shift,
 }
 
 /// When an undefined operand makes the result undefined. Each errs toward "defined", as a false finding costs most.
@@ -533,6 +606,13 @@ impl Instruction {
     }
 }
 
+impl Compute {
+    /// It needs no look at its operands, so it can run among many in a row, or ahead of its turn.
+    pub fn is_plain(&self) -> bool {
+        !matches!(self.hazard, Some(Hazard::Divisor { .. }))
+    }
+}
+
 impl Preset {
     /// Or is changed by the block.
     pub fn differs_by_block(self) -> bool {
@@ -642,6 +722,15 @@ impl Program {
     /// The offset and size of each parameter of a kernel, by its lowered name.
     pub fn parameters(&self, kernel: &str) -> Option<&[Slot]> {
         self.kernel(kernel).map(|index| self.functions[index].parameters.as_slice())
+    }
+
+    pub fn has_indirect_call(&self) -> bool {
+        self.code.iter().any(|it| matches!(&it.op, Op::Call(call) if matches!(call.callee, Callee::Pointer(_))))
+    }
+
+    /// Whether some blocks of a launch can be run by themselves, and then be taken back.
+    pub fn can_rehearse(&self) -> bool {
+        !self.calls_runtime && !self.functions.iter().any(|function| ["malloc", "free"].contains(&&*function.name))
     }
 
     /// Of the `__shared__` variables that a kernel declares or uses itself. Those of functions that it calls are left out.

@@ -1,9 +1,10 @@
-//! The user's own files, and the one thing that only their text can tell.
+//! The user's own files, and what only their text can tell: where threads return, and the names of kernels' parameters.
 
 use std::collections::HashSet;
 
 use crate::ptx::{file_and_line, line_code};
 use crate::toolchain::code::{self, Token};
+use crate::toolchain::symbols;
 
 #[derive(Clone, Copy)]
 pub struct SourceFile<'a> {
@@ -77,5 +78,23 @@ impl Returns {
             is_in_time && next.function_line <= branch_line && (barrier_line != branch_line || next.line == branch_line)
         };
         branch_line == 0 || self.unread.contains(&file_and_line(branch_line).0) || later.first().is_some_and(explains)
+    }
+}
+
+/// Each kernel's name, with those of its parameters.
+pub struct Signatures(Vec<(String, Vec<String>)>);
+
+impl Signatures {
+    pub fn find(files: &[SourceFile]) -> Self {
+        let texts = files.iter().filter_map(|file| file.text).filter(|text| text.contains("__global__"));
+        Self(texts.flat_map(|text| code::kernel_parameters(&code::bare(text))).collect())
+    }
+
+    /// `None` unless just one kernel of that name has so many.
+    pub fn parameters(&self, symbol: &str, count: usize) -> Option<&[String]> {
+        let name = symbols::own_name(symbol);
+        let mut fitting =
+            self.0.iter().filter(|(own, all)| *own == name && all.len() == count).map(|(_, all)| &all[..]);
+        fitting.next().filter(|first| fitting.all(|other| other == *first))
     }
 }

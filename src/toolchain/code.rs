@@ -150,6 +150,39 @@ pub fn function_at(code: &str, line: u32) -> &str {
         .map_or("", |it| it.text)
 }
 
+/// The name of each kernel that bare code defines, with those of its parameters. One that has no name gives its type.
+pub fn kernel_parameters(code: &str) -> Vec<(String, Vec<String>)> {
+    let (mut kernels, mut is_kernel) = (Vec::new(), false);
+    // Of the last list in parentheses since the statement began.
+    let (mut name, mut parameters, mut depth, mut is_named) = ("", Vec::<String>::new(), 0, false);
+    let mut previous = "";
+    for Token { text, .. } in tokens(code) {
+        match (text, depth) {
+            ("__global__", _) => (is_kernel, depth) = (true, 0),
+            _ if !is_kernel => {}
+            (";" | "{", 0) => {
+                kernels.extend((text == "{").then(|| (name.into(), std::mem::take(&mut parameters))));
+                is_kernel = false;
+            }
+            ("(", 0) => (name, parameters, depth, is_named) = (previous, Vec::new(), 1, false),
+            ("(" | "[" | "<", 1..) => depth += 1,
+            (")", 1..) | ("]" | ">", 2..) => depth -= 1,
+            (",", 1) => {
+                parameters.push(String::new());
+                is_named = false;
+            }
+            ("=", 1) => is_named = true,
+            (_, 1) if !is_named && text.starts_with(is_in_word) => {
+                parameters.pop();
+                parameters.push(text.into());
+            }
+            _ => {}
+        }
+        previous = text;
+    }
+    kernels
+}
+
 pub struct Include<'a> {
     pub name: &'a str,
     /// Else it is in angle brackets.
@@ -234,6 +267,13 @@ mod tests {
             includes("#include <a.h>\n// #include <b.h>\n/* é */ # include\"c/d.cu\" // e\n"),
             ["a.h", "c/d.cu"]
         );
+    }
+
+    #[test]
+    fn kernels_name_their_parameters() {
+        let code = "__global__ void a(int *p); void b(int q) {}
+            template <int N> __global__ void __launch_bounds__(64) c(const P<N, 2> *__restrict__ in, float m[][N], int n = N) {}";
+        assert_eq!(kernel_parameters(code), [("c".into(), ["in", "m", "n"].map(String::from).into())]);
     }
 
     #[test]

@@ -1,4 +1,5 @@
-//! The fields of the structs that a kernel takes by value, read from the debugging information of a `-G` compile.
+//! The fields of the structs that a kernel takes by value, and each function's local variables, read from the debugging
+//! information of a `-G` compile.
 //!
 //! Only that gives true offsets, whatever `alignas`, packing, base classes and constructors a struct has.
 
@@ -25,6 +26,16 @@ pub struct Field {
     pub path: String,
     pub offset: u64,
     pub kind: Parameter,
+}
+
+/// One that is kept in memory.
+pub struct LocalVariable {
+    pub name: String,
+    /// In its function's depot.
+    pub offset: u64,
+    pub bytes: u64,
+    /// For an array.
+    pub element_bytes: Option<u64>,
 }
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
@@ -73,10 +84,29 @@ impl DebugInfo {
         layouts
     }
 
-    fn layout(&self, kernel: &str, count: usize, index: usize, bytes: u64, room: usize) -> Result<Vec<Field>, Unknown> {
+    /// By each function's lowered name. Those that cannot be read are left out.
+    pub fn locals(&self) -> BTreeMap<String, Vec<LocalVariable>> {
+        let (mut locals, mut function) = (BTreeMap::<_, Vec<_>>::new(), None);
+        let Ok(types) = self.types() else { return locals };
+        let mut entries = types.header.entries(&types.abbreviations);
+        while let Ok(Some(entry)) = entries.next_dfs() {
+            if entry.tag() == gimli::DW_TAG_subprogram {
+                function = symbol(&types.declaration(entry));
+            } else if let Some((function, local)) = function.zip(types.local(entry)) {
+                locals.entry(function.into()).or_default().push(local);
+            }
+        }
+        locals
+    }
+
+    fn types(&self) -> Result<Types<'_>, Unknown> {
         let header = gimli::DebugInfo::new(&self.entries, LittleEndian).units().next()?.ok_or(Unknown::Undescribed)?;
         let abbreviations = header.abbreviations(&gimli::DebugAbbrev::new(&self.abbreviations, LittleEndian))?;
-        let types = Types { header, abbreviations };
+        Ok(Types { header, abbreviations })
+    }
+
+    fn layout(&self, kernel: &str, count: usize, index: usize, bytes: u64, room: usize) -> Result<Vec<Field>, Unknown> {
+        let types = self.types()?;
         let parameters = types.children(&types.function(kernel)?, &[gimli::DW_TAG_formal_parameter])?;
         let parameter = parameters.get(index).filter(|_| parameters.len() == count).ok_or(Unknown::Undescribed)?;
         let whole = types.type_of(parameter)?.entry.filter(|whole| size(whole) == Some(bytes));
@@ -105,12 +135,35 @@ impl<'a> Types<'a> {
     fn function(&self, lowered_name: &str) -> Result<Entry<'a>, Unknown> {
         let mut entries = self.header.entries(&self.abbreviations);
         while let Some(entry) = entries.next_dfs()? {
-            let symbol = text(entry, gimli::DW_AT_MIPS_linkage_name).or(text(entry, gimli::DW_AT_linkage_name));
-            if entry.tag() == gimli::DW_TAG_subprogram && symbol == Some(lowered_name) {
+            if entry.tag() == gimli::DW_TAG_subprogram && symbol(entry) == Some(lowered_name) {
                 return Ok(entry.clone());
             }
         }
         Err(Unknown::Undescribed)
+    }
+
+    /// What a method's definition, or an inlined variable, takes its name from. Any other entry is its own.
+    fn declaration(&self, entry: &Entry<'a>) -> Entry<'a> {
+        let links = [gimli::DW_AT_specification, gimli::DW_AT_abstract_origin];
+        let link = links.into_iter().find_map(|name| self.reference(entry, name));
+        link.and_then(|offset| self.header.entry(&self.abbreviations, offset).ok()).unwrap_or_else(|| entry.clone())
+    }
+
+    /// Its place is given as the depot's address plus a number.
+    fn local(&self, entry: &Entry<'a>) -> Option<LocalVariable> {
+        let place = entry.attr_value(gimli::DW_AT_location).filter(|_| entry.tag() == gimli::DW_TAG_variable)?;
+        let mut operations = place.exprloc_value()?.operations(self.header.encoding());
+        let (gimli::Operation::Address { .. }, gimli::Operation::PlusConstant { value: offset }) =
+            (operations.next().ok()??, operations.next().ok()??)
+        else {
+            return None;
+        };
+        let declared = self.declaration(entry);
+        let of = self.type_of(&declared).ok()?.entry?;
+        let element = self.type_of(&of).ok()?.entry.filter(|_| of.tag() == gimli::DW_TAG_array_type);
+        let element_bytes = element.and_then(|element| self.bytes(&element).ok()).filter(|&bytes| bytes > 0);
+        let name = cut_short(text(&declared, gimli::DW_AT_name)?, MAX_NAME_CHARS);
+        Some(LocalVariable { name, offset, bytes: self.bytes(&of).ok()?, element_bytes })
     }
 
     /// With paths and offsets that start from `of`.
@@ -226,7 +279,7 @@ impl<'a> Types<'a> {
     }
 
     fn type_of(&self, of: &Entry<'a>) -> Result<Bare<'a>, Unknown> {
-        let (mut next, mut is_const) = (self.reference(of), false);
+        let (mut next, mut is_const) = (self.reference(of, gimli::DW_AT_type), false);
         while let Some(offset) = next {
             let entry = self.header.entry(&self.abbreviations, offset)?;
             match entry.tag() {
@@ -234,13 +287,13 @@ impl<'a> Types<'a> {
                 gimli::DW_TAG_typedef | gimli::DW_TAG_volatile_type | gimli::DW_TAG_restrict_type => {}
                 _ => return Ok(Bare { entry: Some(entry), is_const }),
             }
-            next = self.reference(&entry);
+            next = self.reference(&entry, gimli::DW_AT_type);
         }
         Ok(Bare { entry: None, is_const })
     }
 
-    fn reference(&self, of: &Entry<'a>) -> Option<UnitOffset> {
-        match of.attr_value(gimli::DW_AT_type)? {
+    fn reference(&self, of: &Entry<'a>, name: gimli::DwAt) -> Option<UnitOffset> {
+        match of.attr_value(name)? {
             AttributeValue::UnitRef(offset) => Some(offset),
             AttributeValue::DebugInfoRef(offset) => offset.to_unit_offset(&self.header),
             _ => None,
@@ -267,6 +320,10 @@ impl Field {
         let dot = if outer.is_empty() || self.path.is_empty() || self.path.starts_with('[') { "" } else { "." };
         Self { path: format!("{outer}{dot}{}", self.path), offset: start + self.offset, kind: self.kind }
     }
+}
+
+fn symbol<'a>(function: &Entry<'a>) -> Option<&'a str> {
+    text(function, gimli::DW_AT_MIPS_linkage_name).or(text(function, gimli::DW_AT_linkage_name))
 }
 
 fn text<'a>(entry: &Entry<'a>, name: gimli::DwAt) -> Option<&'a str> {

@@ -19,7 +19,7 @@ mod toolkit;
 
 pub use code::Include;
 pub use compiled::{Compiled, Diagnostic, Kernel, Rejection, Resources, Unit, Variable, check_option};
-pub use layout::{Field, Layout};
+pub use layout::{DebugInfo, Field, Layout, LocalVariable};
 pub use log::FILE_NAME;
 pub use nvrtc::Nvrtc;
 pub use signature::{Parameter, ValueType};

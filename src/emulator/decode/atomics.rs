@@ -15,7 +15,7 @@ use crate::emulator::program::{
 use crate::ptx::{self, Operand, Statement};
 
 /// What an address is the sum of.
-type Place = (Vec<Term>, i64);
+pub type Place = (Vec<Term>, i64);
 
 /// By number: the functions that make a compare-and-swap, or call one that does.
 pub fn swapping_functions(functions: &[ptx::Function]) -> HashSet<usize> {
@@ -68,13 +68,16 @@ pub fn mark_swap_loads(code: &mut [Instruction], flow: &Flow, swapping_functions
     }
     let is_checked = |at: usize| {
         let Op::Memory(memory) = &code[at].op else { return false };
-        let (Action::Load(to), Some((terms, offset))) = (&memory.action, place_of(memory, flow)) else { return false };
+        let (Action::Load(to), Some((terms, offset))) = (&memory.action, place_of(memory, base_of(memory), flow))
+        else {
+            return false;
+        };
         let copies = Vec::from_iter(to.iter().flat_map(|&part| flow.copies_of(part)));
         let is_tested = to.iter().any(|&part| flow.is_tested(part, 3));
         // A word may be loaded a member at a time.
         let is_within = |swap: &MemoryOp| {
             let room = i64::from(swap.bytes()) - i64::from(memory.bytes());
-            place_of(swap, flow)
+            place_of(swap, base_of(swap), flow)
                 .is_some_and(|place| place.0 == terms && (0..=room.max(0)).contains(&(offset - place.1)))
         };
         let comes_before = |swap: usize| at < swap && !code[at..swap].iter().any(|it| matches!(it.op, Op::Barrier(_)));
@@ -96,15 +99,21 @@ pub fn mark_swap_loads(code: &mut [Instruction], flow: &Flow, swapping_functions
     }
 }
 
-fn place_of(memory: &MemoryOp, flow: &Flow) -> Option<Place> {
-    let (Address::Generic(base, offset) | Address::Shared(base, offset)) = memory.address else { return None };
+/// `base` is the register of its address, if that is no constant.
+pub fn place_of(memory: &MemoryOp, base: Option<Register>, flow: &Flow) -> Option<Place> {
+    let (Address::Generic(_, offset) | Address::Shared(_, offset)) = memory.address else { return None };
     Some(match base {
-        Source::Register(_) => {
-            let (terms, added) = flow.terms(base, 6);
+        Some(base) => {
+            let (terms, added) = flow.terms(Source::Register(base), 6);
             (terms, offset.wrapping_add(added))
         }
-        Source::Preset(_) => (vec![Term::Pointer(memory.origin)], offset),
+        None => (vec![Term::Pointer(memory.origin)], offset),
     })
+}
+
+fn base_of(memory: &MemoryOp) -> Option<Register> {
+    let (Address::Generic(base, _) | Address::Shared(base, _)) = memory.address else { return None };
+    register_of(base)
 }
 
 /// Sets `depends_on_atomic`. An atomic's result is followed through registers, through the branches that it decides,

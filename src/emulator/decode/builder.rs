@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use crate::emulator::address::{SharedWindows, Window};
 use crate::emulator::arithmetic::{self, Literal};
 use crate::emulator::program::{
-    Changing, Compute, DEPOT, Instruction, Op, PointerOrigin, Preset, Register, Slot, Source, Special, Spread,
+    Changing, Compute, DEPOT, Facts, Instruction, Local, Op, Preset, Register, Slot, Source, Special, Spread,
 };
 use crate::ptx::{Operand, Space, Variable};
 use crate::rules::AllocationId;
@@ -43,35 +43,6 @@ pub struct Common<'a> {
     pub swapping_functions: HashSet<usize>,
 }
 
-/// How an instruction's results follow from its inputs, for `flow`.
-#[derive(Debug, Clone, Default)]
-pub struct Facts {
-    pub outputs: Vec<Register>,
-    pub inputs: Vec<Register>,
-    pub role: Role,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum Role {
-    #[default]
-    Other,
-    /// The same value, perhaps in another space or width.
-    Copy,
-    /// One of its inputs may be a pointer, which it moves.
-    Offset,
-    /// The same, where the other input is this number.
-    FixedOffset(i64),
-    /// A multiple of two inputs, added to a third that may be a pointer.
-    ScaledOffset(Source),
-    Pointer(PointerOrigin),
-    /// It picks bits out, or puts them together.
-    Extract,
-    Compare,
-    /// With no rounding mode, so that the assembler may fuse the one into the other.
-    FloatProduct,
-    FloatSum,
-}
-
 pub struct Builder<'a, 'c> {
     pub common: &'c mut Common<'a>,
     pub scopes: Vec<HashMap<&'a str, Symbol>>,
@@ -81,6 +52,8 @@ pub struct Builder<'a, 'c> {
     pub presets: Vec<(Register, Preset)>,
     preset_registers: HashMap<Preset, Register>,
     pub frame_bytes: u64,
+    /// With their offsets in the depot.
+    pub locals: Vec<Local>,
     pub location: crate::ptx::Location,
     /// Those of the instruction being decoded.
     pub current: Facts,
@@ -118,6 +91,7 @@ impl<'a, 'c> Builder<'a, 'c> {
             presets: vec![(Self::CARRY, Preset::Cleared)],
             preset_registers: HashMap::new(),
             frame_bytes: 0,
+            locals: Vec::new(),
             location: Default::default(),
             current: Facts::default(),
             numbered: HashMap::new(),
@@ -157,6 +131,13 @@ impl<'a, 'c> Builder<'a, 'c> {
             Symbol::Frame(slot) if name.starts_with(DEPOT) => Some(*slot),
             _ => None,
         })
+    }
+
+    /// Its `locals`, with their offsets in the frame.
+    pub fn placed_locals(&self) -> impl Iterator<Item = Local> {
+        let depot = self.depot().unwrap_or(Slot { offset: 0, bytes: 0 });
+        let inside = self.locals.iter().filter(move |local| local.slot.end() <= depot.bytes);
+        inside.map(move |it| Local { slot: Slot { offset: depot.offset + it.slot.offset, ..it.slot }, ..it.clone() })
     }
 
     pub fn temporary(&mut self, is_wide: bool) -> Register {
@@ -224,7 +205,7 @@ impl<'a, 'c> Builder<'a, 'c> {
                 let (from, to) = (self.named_input(name, 0)?, self.temporary(false));
                 let op = self.compute("not", "pred", to, &[from]);
                 let inputs = Vec::from_iter(register_of(from));
-                self.emit(op, Facts { outputs: vec![to], inputs, role: Role::Other });
+                self.emit(op, Facts { outputs: vec![to], inputs, ..Facts::default() });
                 Source::Register(to)
             }
             _ => self.constant(immediate(operand, literal)?),
@@ -236,6 +217,7 @@ impl<'a, 'c> Builder<'a, 'c> {
     fn named_input(&mut self, name: &'a str, offset: i64) -> Decoded<Source> {
         let Some(symbol) = self.symbol(name) else {
             if let Some(special) = special(name) {
+                self.current.special = Some(special);
                 return Some(self.preset(Preset::Special(special)));
             }
             let (which, to) = (changing(name)?, self.temporary(true));
@@ -246,7 +228,7 @@ impl<'a, 'c> Builder<'a, 'c> {
             Symbol::Register(register) => (offset == 0).then_some(Source::Register(register)),
             Symbol::Frame(slot) => {
                 let to = self.temporary(true);
-                let facts = Facts { outputs: vec![to], inputs: Vec::new(), role: Role::Other };
+                let facts = Facts { outputs: vec![to], ..Facts::default() };
                 self.emit(Op::FrameAddress { to, offset: i64::from(slot.offset).wrapping_add(offset) }, facts);
                 Some(Source::Register(to))
             }
@@ -262,12 +244,12 @@ impl<'a, 'c> Builder<'a, 'c> {
         let decoded = arithmetic::decode(opcode, &[dtype]).expect("the emulator only makes up plain instructions");
         let from = self.padded(inputs);
         let operation = decoded.bind(to, None, from.map(Source::register));
-        Op::Compute(Box::new(Compute { operation, from, undefined: Spread::IfAny }))
+        Op::Compute(Box::new(Compute { operation, from, undefined: Spread::IfAny, hazard: None }))
     }
 
     pub fn copy(&mut self, to: Register, from: Source) -> Op {
         let (operation, from) = (arithmetic::copy(to, from.register()), self.padded(&[from]));
-        Op::Compute(Box::new(Compute { operation, from, undefined: Spread::IfAny }))
+        Op::Compute(Box::new(Compute { operation, from, undefined: Spread::IfAny, hazard: None }))
     }
 
     pub fn padded(&mut self, inputs: &[Source]) -> [Source; 4] {

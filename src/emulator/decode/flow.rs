@@ -3,8 +3,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::builder::{Facts, Role, register_of};
-use crate::emulator::program::{Action, Address, Instruction, Op, PointerOrigin, Register, Slot, Source, Strength};
+use super::builder::register_of;
+use crate::emulator::program::{
+    Action, Address, Facts, Instruction, Op, PointerOrigin, Register, Role, Slot, Source, Strength,
+};
 
 /// How many instructions back or forward a value is followed.
 const MAX_HOPS: u32 = 24;
@@ -66,7 +68,7 @@ pub fn annotate(code: &mut [Instruction], flow: &Flow, loop_depths: &[u32]) {
 impl<'a> Flow<'a> {
     pub fn new(facts: &'a [Facts]) -> Self {
         let mut flow = Self { facts, writers: HashMap::new(), readers: HashMap::new(), array_starts: BTreeSet::new() };
-        for (at, Facts { outputs, inputs, role }) in facts.iter().enumerate() {
+        for (at, Facts { outputs, inputs, role, .. }) in facts.iter().enumerate() {
             outputs.iter().for_each(|&output| flow.writers.entry(output).or_default().push(at));
             inputs.iter().for_each(|&input| flow.readers.entry(input).or_default().push(at));
             if let Role::Pointer(PointerOrigin::Local(array)) = role {
@@ -77,13 +79,18 @@ impl<'a> Flow<'a> {
     }
 
     fn writers_of(&self, register: Register) -> impl Iterator<Item = &'a Facts> {
-        self.writers.get(&register).into_iter().flatten().map(|&at| &self.facts[at])
+        self.writers_at(register).map(|at| &self.facts[at])
+    }
+
+    pub fn writers_at(&self, register: Register) -> impl Iterator<Item = usize> {
+        self.writers.get(&register).into_iter().flatten().copied()
     }
 
     pub fn origin(&self, register: Register) -> PointerOrigin {
         match self.trace(register, &mut HashMap::new(), MAX_HOPS) {
             Traced::From(PointerOrigin::Local(array)) => {
-                let end = self.array_starts.range(array.offset + 1..).next().map_or(array.end(), |&next| next);
+                let end =
+                    self.array_starts.range(array.offset + 1..array.end()).next().map_or(array.end(), |&next| next);
                 PointerOrigin::Local(Slot { bytes: end - array.offset, ..array })
             }
             Traced::From(origin) => origin,

@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 
-use super::builder::{Builder, Decoded, Role, Symbol, literal_of};
+use super::builder::{Builder, Decoded, Symbol, literal_of};
 use super::{copies, memory, sync};
 use crate::emulator::address::Window;
 use crate::emulator::arithmetic;
-use crate::emulator::program::{Call, Callee, Changing, Compute, Op, PointerOrigin, Register, Slot, Source, Spread};
+use crate::emulator::program::{
+    Arithmetic, Call, Callee, Changing, Compute, Facts, Hazard, Op, PointerOrigin, Register, Role, Slot, Source, Spread,
+};
 use crate::ptx::{Instruction, Operand, Space, type_bytes};
 
 /// The labels of each `.branchtargets`.
@@ -22,7 +24,9 @@ pub fn decode<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>, tabl
     };
     builder.location = written.location;
     let op = guard.and_then(|_| op(builder, written, tables)).unwrap_or_else(|| Op::Unsupported(describe(written)));
-    let facts = std::mem::take(&mut builder.current);
+    let takes_sign = written.modifiers.last() == Some(&"s32")
+        && (["div", "cvt"].contains(&written.opcode) || written.modifiers.contains(&"wide"));
+    let facts = Facts { arithmetic: arithmetic_of(written), takes_sign, ..std::mem::take(&mut builder.current) };
     builder.emit(op, facts);
     builder.code.last_mut().expect("one was just emitted").guard = guard.flatten();
 }
@@ -184,7 +188,33 @@ fn compute<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>) -> Deco
     let other = if decoded.writes_carry { Builder::CARRY } else { other };
     let from = builder.padded(&inputs);
     let operation = decoded.bind(to, (other != Builder::DISCARD).then_some(other), from.map(Source::register));
-    Some(Compute { operation, from, undefined })
+    Some(Compute { operation, from, undefined, hazard: hazard(written) })
+}
+
+fn hazard(written: &Instruction) -> Option<Hazard> {
+    /// A hash or a random generator multiplies by a large odd number, and means to wrap.
+    const LEAST_MIXER: u64 = 1 << 14;
+    let constant = if let Some(&Operand::Integer(value)) = written.operands.get(2) { Some(value) } else { None };
+    let is_mixer = constant.is_some_and(|value| value % 2 != 0 && value.unsigned_abs() >= LEAST_MIXER);
+    match (written.opcode, &written.modifiers[..]) {
+        ("div" | "rem", &[dtype]) if dtype.starts_with(['s', 'u']) && constant.is_none_or(|it| it == 0) => {
+            Some(Hazard::Divisor { bits: type_bytes(dtype)? as u8 * 8 })
+        }
+        ("mul" | "mad", ["lo", "s32" | "u32"]) if !is_mixer => Some(Hazard::Product),
+        ("shl", ["b32"]) if constant.is_some() => Some(Hazard::Shift),
+        _ => None,
+    }
+}
+
+fn arithmetic_of(written: &Instruction) -> Arithmetic {
+    match written.opcode {
+        "add" | "sub" | "fma" | "mov" | "cvt" | "cvta" | "neg" => Arithmetic::Sum,
+        "mul" if written.modifiers.contains(&"hi") => Arithmetic::Quotient,
+        "mul" | "mad" | "shl" => Arithmetic::Product,
+        "div" | "shr" => Arithmetic::Quotient,
+        "rem" | "and" | "xor" | "bfe" | "min" | "max" => Arithmetic::Bits,
+        _ => Arithmetic::Other,
+    }
 }
 
 fn spread(written: &Instruction, inputs: &[Source]) -> Spread {
@@ -207,6 +237,11 @@ fn role<'a>(builder: &mut Builder<'a, '_>, written: &Instruction<'a>, inputs: &[
         ("add" | "sub", _) if is_float && !is_rounded => Role::FloatSum,
         ("setp", _) => Role::Compare,
         _ if is_float => Role::Other,
+        ("add", &[_, Operand::Name("%SP", 0), Operand::Integer(offset)]) if !builder.locals.is_empty() => {
+            let start = offset + builder.depot().map_or(0, |depot| i64::from(depot.offset));
+            let local = builder.placed_locals().find(|local| i64::from(local.slot.offset) == start);
+            local.map_or(Role::Other, |local| Role::Pointer(PointerOrigin::Local(local.slot)))
+        }
         // Each local array's address is made like this, which is all that shows where one ends and the next begins.
         ("add", [_, Operand::Name("%SPL", 0), Operand::Integer(offset)]) => {
             match (builder.depot(), u32::try_from(*offset)) {

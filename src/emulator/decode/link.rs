@@ -2,14 +2,17 @@
 
 use std::collections::HashMap;
 
-use super::builder::{Builder, Common, Facts, MAX_FRAME_BYTES, Symbol, immediate, literal_of};
+use super::builder::{Builder, Common, MAX_FRAME_BYTES, Symbol, immediate, literal_of};
 use super::instructions::{self, BranchTables};
 use super::{atomics, flow, fuse, optimise, rank};
 use crate::emulator::address::SharedWindows;
-use crate::emulator::program::{DYNAMIC_SHARED, Function, Instruction, Op, Program, SharedVariable, Static};
-use crate::emulator::source::{Returns, SourceFile};
+use crate::emulator::program::{
+    DYNAMIC_SHARED, Facts, Function, Instruction, Local, Op, Program, SharedVariable, Slot, Static,
+};
+use crate::emulator::source::{Returns, Signatures, SourceFile};
 use crate::ptx::{self, Operand, Space, Statement, SyntaxError, Variable, type_bytes};
 use crate::rules::AllocationId;
+use crate::toolchain::{DebugInfo, LocalVariable};
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
@@ -93,10 +96,13 @@ pub fn load(
             initializers.push((id, bytes));
         }
     }
-    let mut code = Vec::new();
-    let decode = |written| {
+    let (mut code, mut facts) = (Vec::new(), Vec::new());
+    let described = texts.iter().filter(|text| text.contains(".debug_abbrev"));
+    let mut locals = HashMap::<_, _>::from_iter(described.flat_map(|text| DebugInfo::new(text).locals()));
+    let decode = |written: &_| {
         let shared_bytes = shared_bytes(written, &common.symbols, &shared);
-        Function { shared_bytes, ..function(&mut common, written, &mut code) }
+        let locals = written.body.as_ref().and_then(|_| locals.remove(written.name)).unwrap_or_default();
+        Function { shared_bytes, ..function(&mut common, written, locals, (&mut code, &mut facts)) }
     };
     let mut functions: Vec<Function> = module.functions.iter().map(decode).collect();
     if functions.iter().any(|function| !function.is_kernel && function.may_wait_for_blocks) {
@@ -119,6 +125,8 @@ pub fn load(
         symbols: common.symbols.iter().filter_map(named).collect(),
         functions,
         code,
+        facts,
+        signatures: Signatures::find(files),
         operations,
         shared,
         shared_windows,
@@ -171,9 +179,23 @@ fn initial_bytes(common: &Common, variable: &Variable) -> Option<Vec<u8>> {
     (bytes.len() as u64 <= variable.bytes).then_some(bytes)
 }
 
-/// Appends the function's code to `code`.
-fn function<'a>(common: &mut Common<'a>, written: &ptx::Function<'a>, code: &mut Vec<Instruction>) -> Function {
+/// Appends the function's code, and its facts, to the program's.
+fn function<'a>(
+    common: &mut Common<'a>,
+    written: &ptx::Function<'a>,
+    locals: Vec<LocalVariable>,
+    (code, facts): (&mut Vec<Instruction>, &mut Vec<Facts>),
+) -> Function {
     let mut builder = Builder::new(common);
+    for LocalVariable { name, offset, bytes, element_bytes } in locals {
+        if bytes > 0 && offset.saturating_add(bytes) <= MAX_FRAME_BYTES {
+            builder.locals.push(Local {
+                name,
+                slot: Slot { offset: offset as u32, bytes: bytes as u32 },
+                element_bytes,
+            });
+        }
+    }
     let mut bind = |variable: &Variable<'a>| {
         let slot = builder.reserve(variable);
         builder.define(variable.name, if written.is_kernel { Symbol::Parameter(slot) } else { Symbol::Frame(slot) });
@@ -204,6 +226,7 @@ fn function<'a>(common: &mut Common<'a>, written: &ptx::Function<'a>, code: &mut
         hoisted = optimise::prepare(&mut builder, written.is_kernel);
         retarget(&mut builder.code, |at| entry + at);
         code.append(&mut builder.code);
+        facts.append(&mut builder.facts);
     }
     Function {
         name: written.name.to_owned(),
@@ -211,6 +234,7 @@ fn function<'a>(common: &mut Common<'a>, written: &ptx::Function<'a>, code: &mut
         entry: written.body.as_ref().map(|_| entry),
         statement_ends,
         depot: builder.depot(),
+        locals: builder.placed_locals().collect(),
         rows: builder.rows as usize,
         fixed_presets: builder.presets.partition_point(|(_, preset)| !preset.differs_by_block()),
         presets: builder.presets,

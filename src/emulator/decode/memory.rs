@@ -1,8 +1,8 @@
 //! Decodes loads, stores and atomics.
 
-use super::builder::{Builder, Decoded, Role, Symbol, literal_of};
+use super::builder::{Builder, Decoded, Symbol, literal_of};
 use crate::emulator::arithmetic;
-use crate::emulator::program::{Action, Address, Atomic, MemoryOp, PointerOrigin, Scope, Slot, Strength};
+use crate::emulator::program::{Action, Address, Atomic, MemoryOp, PointerOrigin, Role, Scope, Slot, Strength};
 use crate::ptx::{Instruction, Operand, Space, type_bytes};
 
 const ATOMIC_OPERATIONS: [&str; 10] = ["add", "inc", "dec", "min", "max", "and", "or", "xor", "exch", "cas"];

@@ -10,8 +10,10 @@ mod link;
 mod memory;
 mod optimise;
 mod rank;
+mod slices;
 mod sync;
 
 pub use fuse::{Fused, find as fused_sums};
 pub use link::{GlobalVariable, load};
 pub use rank::successors;
+pub use slices::{Index, Slices};

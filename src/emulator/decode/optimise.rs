@@ -31,16 +31,19 @@ pub fn pack(code: &mut [Instruction]) -> Vec<Operation> {
     let mut operations = Vec::new();
     for instruction in code.iter_mut() {
         instruction.first_operation = operations.len() as u32;
-        if let (Op::Compute(compute), None) = (&instruction.op, instruction.guard) {
+        if let (Op::Compute(compute), None) = (&instruction.op, instruction.guard)
+            && compute.is_plain()
+        {
             operations.push(compute.operation.clone());
         }
     }
     for at in (0..code.len()).rev() {
-        if matches!(code[at].op, Op::Compute(_) | Op::Nothing) && code[at].guard.is_none() {
+        let is_plain = matches!(&code[at].op, Op::Compute(compute) if compute.is_plain());
+        if (is_plain || matches!(code[at].op, Op::Nothing)) && code[at].guard.is_none() {
             let next = code.get(at + 1).filter(|next| next.rank == code[at].rank + 1 && next.straight < u16::MAX);
             let (straight, operations) = next.map_or((0, 0), |next| (next.straight, next.operations));
             code[at].straight = straight + 1;
-            code[at].operations = operations + u16::from(matches!(code[at].op, Op::Compute(_)));
+            code[at].operations = operations + u16::from(is_plain);
         } else if let Op::Branch(target) = code[at].op {
             code[at].is_loop = code[target].rank <= code[at].rank;
         }
@@ -150,6 +153,7 @@ fn hoist(builder: &mut Builder) -> Vec<Operation> {
         if let (Op::Compute(compute), None) = (&instruction.op, instruction.guard)
             && let Compute { operation, from, .. } = &**compute
             && writes.get(&operation.to()) == Some(&1)
+            && compute.is_plain()
             && operation.second.is_none()
             && !operation.is_inexact
             && from.iter().all(|source| fixed.contains(&source.register()))

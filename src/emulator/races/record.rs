@@ -40,6 +40,7 @@ pub struct Records {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Place {
     pub line: u32,
+    pub instruction: usize,
     /// For the landing of an asynchronous copy, where that began. `line` is then the wait for it.
     pub copy_line: Option<u32>,
 }

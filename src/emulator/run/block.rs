@@ -2,14 +2,14 @@
 
 use super::grid::{Grid, unflatten};
 use super::in_flight::InFlight;
-use super::launch::Stop;
+use super::launch::{Scrutiny, Stop};
 use crate::emulator::buffer::Buffer;
 use crate::emulator::lanes::{
     ALL_LANES, Register, Row, WARP_THREADS, each_lane, first_lane, has_lane, join, mask_of, splat,
 };
 use crate::emulator::memory::Mark;
 use crate::emulator::mistake::Memory;
-use crate::emulator::program::{DYNAMIC_SHARED, Preset, Special};
+use crate::emulator::program::{DYNAMIC_SHARED, Function, Preset, Special};
 use crate::emulator::races::{BlockClock, NamedBarrierClock, WarpClock};
 use crate::emulator::region::{Region, Target};
 
@@ -142,7 +142,7 @@ impl Block {
             warp.registers.undefined.clear();
             warp.stack.marks.clear();
             warp.stack.words.fill(Row::ZERO);
-            if is_new {
+            if is_new || grid.is_careful {
                 warp.enter(grid, &self.common, frame, ALL_LANES);
                 continue;
             }
@@ -233,6 +233,23 @@ impl Warp {
         }
         for operation in &function.hoisted {
             operation.run(&mut self.registers.rows[frame.first_row..], lanes);
+        }
+        if grid.setup.launch.scrutiny == Scrutiny::Locals {
+            self.unset_locals(function, frame, lanes);
+        }
+    }
+
+    fn unset_locals(&mut self, function: &Function, frame: Frame, lanes: u32) {
+        for &(register, _) in function.presets.iter().filter(|(_, preset)| *preset == Preset::Cleared) {
+            self.registers.set_undefined(frame, register, lanes, Undefined { lanes, mark: Mark::NEVER_WRITTEN });
+        }
+        // An earlier call may have left marks where this one has its temporaries.
+        let start = frame.stack_start;
+        if let Some(depot) = function.depot {
+            self.stack.set_marks(lanes, start + depot.offset..start + depot.end(), Mark::DEFINED);
+        }
+        for local in &function.locals {
+            self.stack.set_marks(lanes, start + local.slot.offset..start + local.slot.end(), Mark::NEVER_WRITTEN);
         }
     }
 
@@ -370,6 +387,14 @@ impl Stack {
         if mark != Mark::DEFINED || !self.is_all_defined() {
             self.marks.resize(self.words.len(), Row::ZERO);
             write_in(&mut self.marks, lane, at, bytes, u64::from_le_bytes([mark.0; 8]));
+        }
+    }
+
+    fn set_marks(&mut self, lanes: u32, bytes: std::ops::Range<u32>, mark: Mark) {
+        self.marks.resize(self.words.len(), Row::ZERO);
+        for at in bytes.map(|at| at as usize) {
+            let (row, shift) = (&mut self.marks[at / 4], 8 * (at % 4));
+            row.set(&Row::from_fn(|lane| row.0[lane] & !(0xff << shift) | u32::from(mark.0) << shift), lanes);
         }
     }
 

@@ -117,6 +117,7 @@ fn report(path: &mut Path, batch: Batch, lane: usize, (thread, line): (u32, u32)
         let copy = Side { thread: path.grid.thread(thread), line, verb: Verb::Store };
         let [own, other] = if fault == CopyFault::TooSoon { [copy, access] } else { [access, copy] };
         let race = Race {
+            clashes: Vec::new(),
             touch: Touch { verb: own.verb, ..batch.touch(path, lane) },
             other,
             apart: if thread / 32 == path.warp.clock.first_thread / 32 { Apart::Lanes } else { Apart::Warps },

@@ -5,7 +5,7 @@ use super::block::Undefined;
 use super::grid::Closed;
 use super::launch::Stop;
 use super::path::Path;
-use super::{stack, textures};
+use super::{locals, stack, textures};
 use crate::emulator::address::{NULL_REACH_BYTES, Window};
 use crate::emulator::lanes::splat;
 use crate::emulator::memory::Mark;
@@ -101,7 +101,9 @@ fn resolve_private(path: &mut Path, op: &MemoryOp, lane: usize, address: u64) ->
                 true => Fault::Misaligned,
                 false => Fault::OutOfBounds,
             };
-            refuse(path, op, lane, fault, (0, Memory::Local { bytes: len.into() }), within)
+            let named = locals::memory_at(path, start.into()).filter(|_| matches!(op.origin, PointerOrigin::Local(_)));
+            let memory = named.map_or(Memory::Local { bytes: len.into(), variable: None }, |(memory, _)| memory);
+            refuse(path, op, lane, fault, (0, memory), within)
         }
         Some((Window::Parameters, _)) if try_store_argument(path, op, lane, address) => Resolved::Stored,
         Some((Window::Parameters, offset)) => {

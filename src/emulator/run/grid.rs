@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::child_log::ChildLog;
-use super::launch::{Extent, Launch, Stop};
+use super::launch::{Extent, Launch, Scrutiny, Stop, Wrap};
 use super::nursery::Nursery;
 use crate::emulator::lanes::Row;
 use crate::emulator::log::Log;
@@ -87,6 +87,9 @@ pub struct Grid<'a, 'm> {
     /// How many the blocks have made, each of a warp.
     pub global_atomics: u64,
     pub log: Log,
+    pub wraps: Vec<Wrap>,
+    /// Its launch has more than the usual scrutiny.
+    pub is_careful: bool,
     pub output: Vec<u8>,
     pub assertions: Vec<u8>,
     /// These are as `MemoryOp::is_async_copy` and `lands_later`.
@@ -252,6 +255,8 @@ impl<'a, 'm> Grid<'a, 'm> {
             deferred: Vec::new(),
             global_atomics: 0,
             log: Log::default(),
+            wraps: Vec::new(),
+            is_careful: setup.launch.scrutiny != Scrutiny::Usual,
             output: Vec::new(),
             assertions: Vec::new(),
             has_async_copy: false,

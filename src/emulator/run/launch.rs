@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use crate::array::DType;
 use crate::emulator::memory::Mark;
-use crate::emulator::mistake::{Found, Lapse};
+use crate::emulator::mistake::{Found, Lapse, Thread};
 use crate::emulator::offspring::{DeviceFigures, Offspring};
 use crate::emulator::traffic::TrafficByLine;
 use crate::rules::{Access, Agent, AllocationId, ByteSet, Intent, Place, Pointer, Shape, Site};
@@ -39,6 +39,27 @@ pub struct Launch<'a> {
     /// It tells the streams and events that this grid creates from those of others.
     pub number: u64,
     pub extent: Extent<'a>,
+    pub scrutiny: Scrutiny,
+}
+
+/// Further checks, which are too slow for more than a few blocks. They need a budget of one thread.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Scrutiny {
+    Usual,
+    /// Local variables start unset. It is only for code that was compiled with `-G`.
+    Locals,
+    /// Products that wrap are noted.
+    Products,
+}
+
+/// A product of two 32-bit numbers that does not fit an `int`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Wrap {
+    pub instruction: usize,
+    pub line: u32,
+    pub thread: Thread,
+    pub factors: [i32; 2],
+    pub fits_unsigned: bool,
 }
 
 /// How much of a launch is run.
@@ -100,6 +121,7 @@ pub struct Run {
     /// The size and the line of a `malloc` that gave null.
     pub failed_malloc: Option<(u64, u32)>,
     pub offspring: Offspring,
+    pub wraps: Vec<Wrap>,
 }
 
 /// One for every allocation that was lent or that the launch malloc'ed, unless it freed it. They are in order of id.
@@ -153,6 +175,7 @@ impl<'a> Launch<'a> {
             is_child: false,
             number: 0,
             extent,
+            scrutiny: Scrutiny::Usual,
         }
     }
 

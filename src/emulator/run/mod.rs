@@ -10,9 +10,11 @@ mod children;
 mod copies;
 mod faults;
 mod grid;
+mod hazards;
 mod heap;
 mod in_flight;
 mod launch;
+mod locals;
 mod nursery;
 mod order;
 mod path;
@@ -31,5 +33,7 @@ mod tiles;
 mod transfer;
 mod waves;
 
-pub use launch::{EmulatorBudget, Extent, Launch, MAX_OUTPUT_BYTES, Progress, Run, Stop, Touched, Watch};
+pub use launch::{
+    EmulatorBudget, Extent, Launch, MAX_OUTPUT_BYTES, Progress, Run, Scrutiny, Stop, Touched, Watch, Wrap,
+};
 pub use waves::run;

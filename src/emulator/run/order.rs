@@ -1,8 +1,11 @@
 //! What an access means for the order of threads: the races that it is in, and the flags that it reads or sets.
 
 use std::cell::{Cell, OnceCell};
+use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::Arc;
+
+use rustc_hash::FxBuildHasher;
 
 use super::grid::Restart;
 use super::launch::Stop;
@@ -10,7 +13,7 @@ use super::path::{Path, region_in};
 use crate::emulator::address::Window;
 use crate::emulator::lanes::{WARP_THREADS, each_lane, first_lane, has_lane};
 use crate::emulator::memory::Mark;
-use crate::emulator::mistake::{Apart, CopyFault, Found, KernelMistake, Memory, Race, Side, Touch, Verb};
+use crate::emulator::mistake::{Apart, Clash, CopyFault, Found, KernelMistake, Memory, Race, Side, Touch, Verb};
 use crate::emulator::offspring::Role;
 use crate::emulator::pattern::Pattern;
 use crate::emulator::program::{Action, MemoryOp, Scope, Source, Strength};
@@ -172,7 +175,7 @@ fn check_in_shadow(path: &mut Path, batch: Batch) {
         path.grid.nursery.get_or_insert_default().note(id, role, made, batch.ranges());
     }
     let (place, records, clock) = (
-        path.grid.places.number(Place { line: path.line(), copy_line: batch.copy_line }),
+        path.grid.places.number(Place { line: path.line(), instruction: path.group.next, copy_line: batch.copy_line }),
         path.grid.records,
         &path.warp.clock,
     );
@@ -238,8 +241,9 @@ fn report_races(path: &mut Path, batch: Batch, request: &Request) {
         {
             shadow.mark_same_value(request, lane);
         }
-        let detail = (batch.detail(path) << 17 | u64::from(earlier.place()) << 1 | u64::from(is_same_value)) << 4 | 0xf;
-        let key = path.key(detail);
+        let Place { line, copy_line, .. } = path.grid.places.get(earlier.place());
+        let sort = if is_same_value { None } else { Some(apart(path, conflict) as u8) };
+        let key = path.key(FxBuildHasher.hash_one((batch.detail(path), line, copy_line, sort)) | 0xf);
         if !path.grid.log.count_again(key) {
             let found = describe_race(path, batch, conflict, is_same_value);
             path.note(key, 1, found);
@@ -270,14 +274,9 @@ pub fn changes_nothing(path: &mut Path, batch: Batch, from: &[Source], lane: usi
 fn describe_race(path: &mut Path, batch: Batch, conflict: Conflict, is_same_value: bool) -> Found {
     let Conflict { lane, earlier, is_stale } = conflict;
     let (ours, theirs) = (path.warp.clock.first_thread + lane as u32, path.grid.records.thread(earlier));
-    let shares = |threads: u32| ours / threads == theirs / threads;
-    let apart = match (shares(WARP_THREADS as u32), shares(path.grid.records.block_threads)) {
-        (true, _) => Apart::Lanes,
-        (_, true) => Apart::Warps,
-        _ => Apart::Blocks,
-    };
+    let apart = apart(path, conflict);
     let mut own = Side { thread: path.grid.thread(ours), line: path.line(), verb: batch.op.verb() };
-    let Place { line, copy_line } = path.grid.places.get(earlier.place());
+    let Place { line, instruction, copy_line } = path.grid.places.get(earlier.place());
     let mut other =
         Side { thread: path.grid.thread(theirs), line: copy_line.unwrap_or(line), verb: earlier.kind().verb() };
     let copy = match copy_line {
@@ -285,11 +284,26 @@ fn describe_race(path: &mut Path, batch: Batch, conflict: Conflict, is_same_valu
         Some(_) => Some(CopyFault::NoBarrier { wait_line: line }),
         None => batch.op.lands_later.then_some(CopyFault::TooSoon),
     };
+    let clashes = vec![Clash { instructions: [instruction, path.group.next], sides: [other, own], apart }];
     if other.line > own.line && !is_stale && copy.is_none() {
         std::mem::swap(&mut own, &mut other);
     }
     let touch = Touch { verb: own.verb, ..batch.touch(path, lane) };
-    Found::new(KernelMistake::Race(Race { touch, other, apart, is_same_value, is_stale, copy }), own.line, own.thread)
+    Found::new(
+        KernelMistake::Race(Race { touch, other, apart, is_same_value, is_stale, copy, clashes }),
+        own.line,
+        own.thread,
+    )
+}
+
+fn apart(path: &Path, Conflict { lane, earlier, .. }: Conflict) -> Apart {
+    let (ours, theirs) = (path.warp.clock.first_thread + lane as u32, path.grid.records.thread(earlier));
+    let shares = |threads: u32| ours / threads == theirs / threads;
+    match (shares(WARP_THREADS as u32), shares(path.grid.records.block_threads)) {
+        (true, _) => Apart::Lanes,
+        (_, true) => Apart::Warps,
+        _ => Apart::Blocks,
+    }
 }
 
 pub fn acquire(path: &mut Path, batch: Batch, lane: usize) {

@@ -125,16 +125,20 @@ impl<'m> Path<'_, '_, 'm> {
 
     /// As `Log::note`, with these lanes' stack.
     pub fn note(&mut self, key: Key, times: u32, found: Found) -> Option<&mut Found> {
-        self.grid.log.note(key, times, || Found { stack: stack_of(self.grid.program, self.group), ..found })
+        self.grid.log.note(key, times, || placed(self.grid.program, self.group, found))
     }
 
     /// Gives the mark that follows the value from here on.
     pub fn note_undefined(&mut self, key: Key, lanes: u32, value: UndefinedValue) -> Mark {
         let mistake = KernelMistake::Undefined { value, used_as: Use::Later, used_line: 0 };
         let found = Found::new(mistake, self.line(), self.thread(first_lane(lanes)));
-        let describe = || Found { stack: stack_of(self.grid.program, self.group), ..found };
+        let describe = || placed(self.grid.program, self.group, found);
         self.grid.log.note_undefined(key, lanes.count_ones(), describe)
     }
+}
+
+fn placed(program: &Program, group: &Group, found: Found) -> Found {
+    Found { stack: stack_of(program, group), instruction: Some(group.next), ..found }
 }
 
 /// The user's frames, those that were inlined too, innermost first.

@@ -1,8 +1,10 @@
 //! Loads and stores of what only one thread sees: its local memory, and the kernel's parameters.
 
 use super::block::{Undefined, Warp, extend};
+use super::locals;
 use super::path::Path;
 use crate::emulator::lanes::{Row, WARP_THREADS, each_lane, first_lane, splat, split};
+use crate::emulator::memory::Mark;
 use crate::emulator::program::{Action, MemoryOp, PointerOrigin, Register, Source};
 
 /// The same in every lane, and never undefined.
@@ -64,13 +66,17 @@ pub fn access(path: &mut Path, op: &MemoryOp, offsets: &Row, active: u32) {
 
 #[inline(never)]
 fn load_each_lane(path: &mut Path, op: &MemoryOp, (offsets, further): (&Row, usize), to: Register, active: u32) {
-    let (stack, bytes) = (&path.warp.stack, op.element_bytes as usize);
+    let bytes = op.element_bytes as usize;
     let (mut values, mut undefined) = ([0; WARP_THREADS], Undefined::NONE);
     for lane in each_lane(active) {
-        let at = offsets.0[lane] as usize + further;
+        let (stack, at) = (&path.warp.stack, offsets.0[lane] as usize + further);
         values[lane] = extend(stack.read(lane, at, bytes), op.element_bytes, op.is_signed);
         if !stack.is_all_defined() {
-            undefined = undefined.or(Undefined::of_lane(lane, stack.mark(lane, at, bytes)));
+            let mark = match stack.mark(lane, at, bytes) {
+                Mark::NEVER_WRITTEN => locals::mark_of_load(path, op, lane, at),
+                mark => mark,
+            };
+            undefined = undefined.or(Undefined::of_lane(lane, mark));
         }
     }
     path.set(to, active, &split(&values), undefined);

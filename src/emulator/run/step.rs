@@ -5,9 +5,9 @@
 
 use super::block::{Common, Group, State, Undefined, Warp};
 use super::grid::Grid;
-use super::launch::Stop;
+use super::launch::{Scrutiny, Stop};
 use super::path::Path;
-use super::{access, calls, copies, order, phases, sync, tiles};
+use super::{access, calls, copies, hazards, locals, order, phases, sync, tiles};
 use crate::emulator::address::Window;
 use crate::emulator::arithmetic::Operation;
 use crate::emulator::lanes::{ALL_LANES, Row, WARP_THREADS, first_lane, lanes_where, splat, split, with_simd};
@@ -149,6 +149,7 @@ fn run_group(mut path: Path, limit: u32, mut fuel: u64) -> u64 {
         if straight > 0
             && straight <= (limit - instruction.rank).min(fuel as u32)
             && path.warp.registers.are_all_defined()
+            && !path.grid.is_careful
         {
             compute_straight(
                 path,
@@ -164,6 +165,9 @@ fn run_group(mut path: Path, limit: u32, mut fuel: u64) -> u64 {
             let predicate = Source::Register(predicate);
             active = path.require_defined(predicate, active, Use::Branch);
             active &= path.low(predicate).true_lanes() ^ if wanted { 0 } else { ALL_LANES };
+        }
+        if path.grid.is_careful && path.grid.setup.launch.scrutiny == Scrutiny::Locals {
+            locals::check_inputs(path, &instruction.op, active);
         }
         next += 1;
         if let Op::Memory(op) = &instruction.op {
@@ -230,7 +234,10 @@ fn other(path: &mut Path, op: &Op, active: u32) -> bool {
 
 #[inline(never)]
 fn compute(path: &mut Path, op: &Compute, active: u32) {
-    let undefined = if path.warp.registers.are_all_defined() { Undefined::NONE } else { spread(path, op) };
+    let mut undefined = if path.warp.registers.are_all_defined() { Undefined::NONE } else { spread(path, op) };
+    if let Some(hazard) = op.hazard {
+        undefined = undefined.or(hazards::check(path, op, hazard, active));
+    }
     let (registers, frame) = (&mut path.warp.registers, path.group.frame);
     op.operation.run(&mut registers.rows[frame.first_row..], active);
     registers.set_undefined(frame, op.operation.to(), active, undefined);

@@ -179,7 +179,7 @@ fn finish(mut grid: Grid, progress: Progress, first_own: AllocationId) -> (Run, 
     }
     (offspring.channels, offspring.used_parents_memory) = (Arc::new(grid.channels), grid.child_log.used_parents_memory);
     offspring.uses = is_child.then_some(grid.child_log.into_uses());
-    let Grid { output, assertions, stop, has_dropped_threads, is_inexact, failed_malloc, .. } = grid;
+    let Grid { output, assertions, stop, has_dropped_threads, is_inexact, failed_malloc, wraps, .. } = grid;
     let run = Run {
         found,
         undefined,
@@ -194,6 +194,7 @@ fn finish(mut grid: Grid, progress: Progress, first_own: AllocationId) -> (Run, 
         is_inexact,
         failed_malloc,
         offspring,
+        wraps,
     };
     (run, touched)
 }

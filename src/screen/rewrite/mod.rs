@@ -19,7 +19,9 @@ use super::hooks::Value::{Narrow, Wide};
 use super::layout::{FRAME_BYTES, MAX_SHARED};
 use super::unfit::Unfit;
 use super::{flow, hooks};
-use crate::emulator::program::{Barrier, Changing, CopyStep, DEPOT, Exchange, Op, Program, TileOp, TileWork, WarpSync};
+use crate::emulator::program::{
+    Barrier, Changing, CopyStep, DEPOT, Exchange, Hazard, Op, Program, TileOp, TileWork, WarpSync,
+};
 use crate::emulator::{Fused, PointerOrigin, fused_sums};
 use crate::ptx::{self, Instruction, Module, Operand, Space, Statement, Variable};
 
@@ -264,7 +266,7 @@ impl<'p> Writer<'p> {
         let is_hooked = match &decoded.op {
             Op::Branch(target) => *target <= at,
             Op::Memory(op) => flow::is_checked(op),
-            Op::Compute(_) => written.opcode == "mbarrier",
+            Op::Compute(compute) => written.opcode == "mbarrier" || !compute.is_plain(),
             Op::Nothing | Op::Pack { .. } | Op::Unpack { .. } | Op::Fence(_) | Op::Sleep(_) => false,
             _ => true,
         };
@@ -304,6 +306,9 @@ impl<'p> Writer<'p> {
             Op::IsInSpace { space, .. } => return self.test_space(&written, *space),
             Op::Unsupported(_) => return self.unknown(&written, at),
             Op::Phase(op) => return self.phase(&written, op, at),
+            Op::Compute(compute) if let Some(Hazard::Divisor { bits }) = compute.hazard => {
+                self.divisor(&written, bits, at)
+            }
             Op::Compute(_) => return self.pending_count(&written),
             Op::Copies(step) => return self.copy_step(*step, at),
             Op::WarpSync(sync) if let Exchange::Tiles(op) = &sync.exchange => return self.tiles(&written, op, at),
@@ -329,6 +334,13 @@ impl<'p> Writer<'p> {
         }
         self.line(written);
         Some(())
+    }
+
+    fn divisor(&mut self, written: &Instruction<'p>, bits: u8, at: usize) {
+        self.line(format_args!("setp.ne.b{bits} {TEST}, {}, 0; @{TEST} bra $gpumem_divide_{at};", written.operands[2]));
+        let site = self.site(Some(at));
+        self.hook("doubt", &[Narrow(&site)], None);
+        self.line(format_args!("$gpumem_divide_{at}:"));
     }
 
     fn tick(&mut self, at: usize) {

@@ -9,7 +9,7 @@ use super::log::{self, Reader};
 use super::outcome::{BuildError, Built, CompilerMessage};
 use super::plain::{self, Plain};
 use super::tools::{Tools, WORK, both, each, run};
-use super::units::Unit;
+use super::units::{TEMPLATE_LIBRARIES, Unit};
 use super::{Nvcc, SourceFile, Sources, checked, code};
 use crate::document::cut_short;
 use crate::toolchain::code::directive;
@@ -62,8 +62,7 @@ const STANDARD_HEADERS: &str = "algorithm array atomic chrono cmath complex cond
     regex set sstream stdexcept string thread tuple type_traits unordered_map unordered_set utility valarray vector \
     bits/stdc++.h";
 
-/// The folders of Thrust, CUB and libcu++, and the standard headers that those bring in.
-const TEMPLATE_LIBRARIES: [&str; 3] = ["thrust/", "cub/", "cuda/"];
+/// The standard headers that Thrust, CUB and libcu++ bring in.
 const USED_BY_TEMPLATE_LIBRARIES: [&str; 5] = ["algorithm", "functional", "iterator", "memory", "tuple"];
 
 /// An ordinary mistake is on a line of the program's own code, and should not have to wait for a second build.

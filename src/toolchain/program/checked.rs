@@ -9,11 +9,14 @@ use super::objects::{self, Symbols};
 use super::options::Applies;
 use super::outcome::{BuildError, CompilerMessage, Kernels};
 use super::tools::{Ran, Tools, WORK, both, each, run};
-use super::units::{self, Unit};
-use super::{messages, ptxas};
+use super::units::{self, TEMPLATE_LIBRARIES, Unit};
+use super::{Sources, code, messages, ptxas};
 use crate::toolchain::closed::{self, ClosedLibrary};
 
 pub const LIBRARY: &str = "gpumem-checked.so";
+
+/// Of all files together. It has to fit in a message from the builder.
+const MAX_UNOPTIMISED_BYTES: usize = 6 << 20;
 
 pub struct Checked {
     pub warnings: Vec<CompilerMessage>,
@@ -41,11 +44,17 @@ pub fn build(tools: Tools, reader: Reader, units: &[Unit], gpu: Option<&str>) ->
     let compile_all = || {
         each(units, &|unit| {
             let choice = choose(unit)?;
-            Ok::<_, BuildError>((read(compile(tools, unit, choice.architecture)?, &unit.file.name)?, choice))
+            let architecture = choice.architecture;
+            let (unoptimised, compiled) = both(
+                || compile_unoptimised(tools, reader.sources, unit, architecture),
+                || compile(tools, unit, architecture),
+            );
+            Ok::<_, BuildError>((read(compiled?, &unit.file.name)?, (choice, unoptimised)))
         })
     };
     let (support, compiled) = both(|| compile_support(tools), compile_all);
-    let (said, choices): (Vec<_>, Vec<_>) = compiled.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().unzip();
+    let (said, (choices, unoptimised)): (Vec<_>, (Vec<_>, Vec<_>)) =
+        compiled.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().unzip();
     let mut said = unless_refused(said.concat())?;
     reader.require(support?)?;
 
@@ -55,6 +64,9 @@ pub fn build(tools: Tools, reader: Reader, units: &[Unit], gpu: Option<&str>) ->
         both(|| each(units, &|unit| ptxas::assemble(tools, reader, unit, wanted)), || link(tools, &objects, &symbols));
     let unchecked = choices.into_iter().filter_map(|choice| choice.unchecked).collect();
     let mut kernels = Kernels { architecture: wanted, unchecked, ..Kernels::default() };
+    let mut room = MAX_UNOPTIMISED_BYTES;
+    let fits = |text: &String| room.checked_sub(text.len()).map(|left| room = left).is_some();
+    kernels.unoptimised = unoptimised.into_iter().flatten().filter(fits).collect();
     for assembled in assembled {
         let (errors, resources) = assembled?;
         said.extend(errors);
@@ -100,6 +112,21 @@ fn compile(tools: Tools, unit: &Unit, architecture: u32) -> Result<Ran, BuildErr
     run(command).map(|assembled| Ran { log: log + &assembled.log, ..assembled })
 }
 
+/// `None` if it has no kernels of its own, or takes in templates that would make this take long.
+fn compile_unoptimised(tools: Tools, sources: &Sources, unit: &Unit, architecture: u32) -> Option<String> {
+    let files = sources.with_headers(unit.file);
+    let mut included = files.iter().flat_map(|file| code::includes(&file.text));
+    let has_templates = included.any(|header| TEMPLATE_LIBRARIES.iter().any(|folder| header.starts_with(folder)));
+    if unit.ptx().is_none() || has_templates || !files.iter().any(|file| file.text.contains("__global__")) {
+        return None;
+    }
+    let (path, mut command) = (format!("{}/gpumem-unoptimised.ptx", unit.folder), tools.nvcc());
+    command.args(["-ptx", "-G", "-w", &format!("-arch=compute_{architecture}"), "-o", &path]);
+    unit.add_to(&mut command, Applies::Both);
+    run(command).ok().filter(|ran| ran.succeeded)?;
+    Some(String::from_utf8_lossy(&std::fs::read(tools.folder.join(path)).ok()?).into_owned())
+}
+
 fn support_object() -> String {
     format!("{WORK}/support.o")
 }
@@ -113,7 +140,7 @@ fn compile_support(tools: Tools) -> Result<Ran, BuildError> {
 
 fn link(tools: Tools, objects: &[String], symbols: &Symbols) -> Result<Ran, BuildError> {
     let is_ours = |name: &&str| {
-        let is_hook = name.starts_with("__tsan_") || name.starts_with("__asan_");
+        let is_hook = ["__tsan_", "__asan_", "__ubsan_"].iter().any(|start| name.starts_with(start));
         is_hook || objects::is_of_runtime(name) || objects::library_of(name).is_some()
     };
     let support = Symbols::of(tools.folder, &[support_object()])?;

@@ -14,7 +14,7 @@ pub const MARK_OF_CHECKED: &str = "-fsanitize=kernel-address";
 pub const MARK_OF_PLAIN_INPUT: &str = "plain input ";
 
 /// Each with the first g++ that has it. The runtime follows values through the machine code, so none is optimised.
-const OPTIONS: [(&str, u32); 15] = [
+const OPTIONS: [(&str, u32); 16] = [
     ("-O0", 0),
     ("-g2", 0),
     ("-grecord-gcc-switches", 0),
@@ -23,6 +23,8 @@ const OPTIONS: [(&str, u32); 15] = [
     ("--param=asan-stack=0", 0),
     ("--param=asan-globals=0", 0),
     ("-U__SANITIZE_ADDRESS__", 0),
+    // A local or a global array has no forbidden bytes around it, so its subscripts are tested.
+    ("-fsanitize=bounds", 0),
     ("-fenable-tree-tsan0", 0),
     ("--param=tsan-distinguish-volatile=1", 11),
     ("-fPIC", 0),

@@ -25,6 +25,8 @@ pub struct Kernels {
     pub resources: BTreeMap<String, Resources>,
     /// A note for each file with device code that the PTX leaves out.
     pub unchecked: Vec<String>,
+    /// Each file's PTX again, as `-G` makes it, which keeps its local variables.
+    pub unoptimised: Vec<String>,
 }
 
 /// What a function needs once it is machine code.

@@ -16,6 +16,9 @@ use crate::toolchain::USUAL_ARCHITECTURE;
 /// What older programs call with no `#include`, since nvcc once declared `printf` by itself.
 const PRINTERS: [&str; 5] = ["printf", "fprintf", "sprintf", "snprintf", "puts"];
 
+/// The folders of Thrust, CUB and libcu++.
+pub const TEMPLATE_LIBRARIES: [&str; 3] = ["thrust/", "cub/", "cuda/"];
+
 /// What removed.h supplies.
 const REMOVED: [&str; 4] = ["cudaThreadSynchronize", "cudaThreadExit", "cudaMemPrefetchAsync", "cudaMemAdvise"];
 pub const REMOVED_CALLS: &str = include_str!("removed.h");
