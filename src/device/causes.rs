@@ -5,9 +5,9 @@
 
 use std::collections::HashMap;
 
-use crate::emulator::{Found, KernelMistake, Use};
+use crate::emulator::{KernelMistake, Use};
 use crate::explain::InKernel;
-use crate::rules::{AllocationId, Mistake, Shape, Site};
+use crate::rules::{AllocationId, Mistake, Site};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Cause {
@@ -69,18 +69,18 @@ impl Causes {
     pub(super) fn trace(
         &mut self,
         at: Site,
-        shape: Shape,
         index: usize,
-        value: &Found,
+        line: u32,
         loaded: Option<Cause>,
+        describe: impl FnOnce() -> InKernel,
     ) -> Cause {
         let unwritten = match loaded {
             Some(Cause::Unwritten(origin)) => Some(origin),
             Some(earlier) => return earlier,
             None => None,
         };
-        Cause::Loaded(*self.known_loads.entry((at, index, value.line, loaded)).or_insert_with(|| {
-            self.loads.push((at, InKernel { unwritten, ..InKernel::new(value.clone(), shape) }));
+        Cause::Loaded(*self.known_loads.entry((at, index, line, loaded)).or_insert_with(|| {
+            self.loads.push((at, InKernel { unwritten, ..describe() }));
             LoadId(self.loads.len() - 1)
         }))
     }

@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use crate::emulator::{self, Found, Program};
-use crate::explain::{InKernel, OVERFLOWED_BYTES};
+use crate::emulator::{self, Found, Program, Run};
+use crate::explain::{InKernel, Launched, OVERFLOWED_BYTES};
 use crate::rules::{Access, Agent, AllocationId, Call, Pointer, Shape, Site, StreamId, Transfer};
 
 #[derive(Clone)]
@@ -138,11 +138,13 @@ impl Launch {
         self.pointers.iter().map(|(_, pointer)| *pointer).find(|pointer| pointer.place.allocation() == Some(id))
     }
 
-    /// Adds to a kernel's mistake the argument that its bad address came from, if it came from one.
-    pub fn describe(&self, found: &Found) -> InKernel {
-        let offset = found.mistake.parameter_offset();
-        let argument = self.pointers.iter().find(|(at, _)| Some(*at) == offset).map(|(_, pointer)| *pointer);
-        let is_at_texture = self.program.texture_lines.contains(&found.line);
-        InKernel { argument, is_at_texture, ..InKernel::new(found.clone(), self.shape) }
+    pub fn as_launched(&self) -> Launched<'_> {
+        let Self { program, symbol, shape, arguments, pointers, .. } = self;
+        Launched { program, symbol, shape: *shape, arguments, pointers }
+    }
+
+    /// Adds to a kernel's mistake what its launch and its code say of it.
+    pub fn describe(&self, run: &Run, found: &Found) -> InKernel {
+        InKernel::new(self.as_launched(), run, found)
     }
 }

@@ -1,9 +1,10 @@
 //! What a launch's results mean, whichever front end made it: its faults, its excuses and its undefined values.
 
 use super::causes::{Cause, Causes};
+use super::command::Launch;
 use super::memory::DeviceMemory;
 use crate::emulator::{KernelMistake, Memory, Misuse, Run, Stop, Touch, Wait};
-use crate::rules::{AllocationId, Context, Effect, Odds, Operand, Place, Pointer, Shape, Site, Status};
+use crate::rules::{AllocationId, Context, Effect, Odds, Operand, Place, Pointer, Site, Status};
 
 pub struct Device {
     pub memory: DeviceMemory,
@@ -16,7 +17,7 @@ impl Device {
     }
 
     /// The cause of each of a launch's undefined values. Call it before the launch's stores are committed.
-    pub fn trace_undefined(&mut self, at: Site, shape: Shape, run: &Run) -> Vec<Cause> {
+    pub fn trace_undefined(&mut self, at: Site, launch: &Launch, run: &Run) -> Vec<Cause> {
         let mut causes = Vec::new();
         for (index, value) in run.undefined.iter().enumerate() {
             let loaded = value.mistake.undefined_at().map(|(id, offset)| {
@@ -25,7 +26,7 @@ impl Device {
             });
             causes.push(match value.is_explained_by(&run.found) {
                 true => Cause::Reported,
-                false => self.causes.trace(at, shape, index, value, loaded),
+                false => self.causes.trace(at, index, value.line, loaded, || launch.describe(run, value)),
             });
         }
         causes

@@ -99,12 +99,12 @@ pub fn device_access_to_host_memory(scene: Scene, access: &Access, id: Allocatio
     } else {
         "The GPU cannot reach ordinary host memory, unless the system has HMM or ATS. The launch succeeds, the kernel faults, and the error surfaces at the next call that waits."
     };
-    with_device_copy(scene, format!("{} {effect}", pointing_into(scene, access, id)), id)
+    with_device_copy(scene, format!("{} {effect}", pointing_into(scene, access, id)), Some(id))
 }
 
 /// For a kernel that is given the host memory `id`.
-pub fn with_device_copy(scene: Scene, message: String, id: AllocationId) -> Words {
-    let Some(new) = scene.counterpart(id) else {
+pub fn with_device_copy(scene: Scene, message: String, id: Option<AllocationId>) -> Words {
+    let Some((id, new)) = id.and_then(|id| Some((id, scene.counterpart(id)?))) else {
         return Words::new(
             message,
             "Copy the data to device memory and pass that pointer. Or allocate it as managed or pinned memory, or register it.",

@@ -311,13 +311,19 @@ pub fn invalid_launch(scene: Scene, shape: Shape, why: BadLaunch) -> Words {
 
 pub fn incomplete_launch(shape: Shape, len: u64) -> Words {
     let (grid, block, threads) = (shape.blocks(), shape.block_threads(), shape.threads());
+    let is_flat = [shape.grid, shape.block].iter().all(|extents| extents[1..] == [1, 1]);
+    let fix = match is_flat {
+        true => format!("Use a grid of {}, which is (len + block - 1) / block, with an index that includes blockIdx and is tested against the length. Or let each thread loop.", len.div_ceil(block)),
+        false => "Round each dimension of the grid up by its own size, as in (width + block.x - 1) / block.x, and test each coordinate in the kernel.".into(),
+    };
     Words::new(
         format!(
             "A grid of {grid} with blocks of {block} is {threads} threads, and each handles one element, but there are {len}. Elements {threads} to {} are left as they were, with no error.",
             len - 1
         ),
-        format!("Use a grid of {}, which is (len + block - 1) / block. Or let each thread loop.", len.div_ceil(block)),
+        fix,
     )
+    .cured_by(is_flat.then_some(Cure::Grid { blocks: [len.div_ceil(block).try_into().unwrap_or(u32::MAX), 1, 1] }))
 }
 
 pub fn lost_updates(scene: Scene, counter: Pointer, threads: u64) -> Words {

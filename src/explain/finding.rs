@@ -93,6 +93,7 @@ pub enum FindingKind {
     StaleError,
     InvalidDeclaration,
     BrokenCapture,
+    DivisionByZero,
 }
 
 /// A finding's text: what went wrong, and how to fix it.

@@ -16,7 +16,9 @@ mod diagram;
 mod finding;
 pub mod graphs;
 mod hint;
+mod host;
 mod kernel;
+pub mod launches;
 pub mod libraries;
 mod mistake;
 mod names;
@@ -31,8 +33,13 @@ pub use contents::reinterpreted_argument;
 pub use cure::Cure;
 pub use diagram::{AllocationState, Certainty, Diagram, MemoryState, Target, ValueState, target_of};
 pub use finding::{Finding, FindingKind, RaceSides, Severity, Words};
-pub use hint::HintKind;
-pub use kernel::{InKernel, explain_in_kernel, related_in_kernel};
+pub use hint::{HintKind, Unusual, WhyUnread};
+pub use host::OnHost;
+pub use kernel::{
+    InKernel, Launched, Overrun, RaceCause, cause_of_overrun, classify as classify_in_kernel, explain_in_kernel,
+    is_launchs_size, related_in_kernel,
+};
+pub use launches::ShortGrid;
 pub use mistake::{explain, related};
 pub use names::{AllocationName, Lineage, Names, OTHER_HOST_MEMORY, OperandName, Scene, deallocator};
 pub use program::{Explanation, InProgram, Undersized, explain_in_program};

@@ -5,8 +5,9 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use crate::array::DType;
+use crate::emulator::Thread;
 use crate::rules::{
-    Access, Agent, AllocationId, Allocations, Intent, Operand, Origin, Pointer, Site, Space, StreamId, Type,
+    Access, Agent, AllocationId, Allocations, Intent, Operand, Origin, Pointer, Shape, Site, Space, StreamId, Type,
 };
 
 /// The name of each block that a kernel takes from the device heap. No variable can have it.
@@ -15,10 +16,14 @@ pub(super) const HEAP_BLOCK_NAME: &str = "device heap block";
 /// The name of the host memory that a program's front end knows nothing about.
 pub const OTHER_HOST_MEMORY: &str = "ordinary host memory";
 
+pub(super) const AXES: [&str; 3] = ["x", "y", "z"];
+
 pub struct Names {
     /// As in "step 3".
     describe_site: Box<dyn Fn(Site) -> String + Send>,
     is_program: bool,
+    /// The allocations are buffers, whose names mean nothing to a kernel's author.
+    pub has_handles: bool,
     allocations: HashMap<AllocationId, AllocationName>,
     details: HashMap<AllocationId, Details>,
     constants: HashSet<AllocationId>,
@@ -72,7 +77,17 @@ impl Names {
     pub fn of_program(describe_site: impl Fn(Site) -> String + Send + 'static) -> Self {
         let (allocations, details, constants, operands, streams, lanes) = Default::default();
         let describe_site = Box::new(describe_site);
-        Self { describe_site, is_program: true, allocations, details, constants, operands, streams, lanes }
+        Self {
+            describe_site,
+            is_program: true,
+            has_handles: false,
+            allocations,
+            details,
+            constants,
+            operands,
+            streams,
+            lanes,
+        }
     }
 
     pub fn name_allocation(&mut self, id: AllocationId, name: AllocationName) {
@@ -154,7 +169,7 @@ impl<'a> Scene<'a> {
         capitalized(self.site(site))
     }
 
-    pub(super) fn text(self, pointer: Pointer) -> &'a str {
+    pub fn text(self, pointer: Pointer) -> &'a str {
         &self.names.operand(pointer.operand).text
     }
 
@@ -254,6 +269,21 @@ pub fn extent(Range { start, end }: Range<i64>, element_bytes: Option<i64>) -> S
         Some(size) if end - start == size => format!("element {}", start / size),
         Some(size) => format!("elements {} to {}", start / size, end / size - 1),
         None => format!("bytes {start} to {}", end - 1),
+    }
+}
+
+/// As in "thread 10", or "thread (1, 2) of block 3".
+pub fn thread(thread: Thread, shape: Shape) -> String {
+    let block = (shape.blocks() > 1).then(|| format!(" of block {}", coordinates(thread.block, shape.grid)));
+    format!("thread {}{}", coordinates(thread.index, shape.block), block.unwrap_or_default())
+}
+
+/// As many of them as `extents` has dimensions.
+pub fn coordinates(index: [u32; 3], extents: [u32; 3]) -> String {
+    match (index, extents) {
+        ([x, ..], [_, 1, 1]) => x.to_string(),
+        ([x, y, _], [.., 1]) => format!("({x}, {y})"),
+        ([x, y, z], _) => format!("({x}, {y}, {z})"),
     }
 }
 

@@ -49,6 +49,8 @@ pub enum InProgram {
         width: u64,
     },
     InChildren(super::children::InChildren),
+    InLaunch(super::launches::InLaunch),
+    OnHost(super::host::OnHost),
     InTexture(InTexture),
     /// A copy in rows into the allocation gives as its width the number of elements, which have this size.
     WidthInElements {
@@ -175,6 +177,8 @@ fn kind(mistake: &InProgram) -> FindingKind {
         Leak { .. } => Kind::Leak,
         InLibrary(mistake) => mistake.kind(),
         InChildren(mistake) => mistake.kind(),
+        InLaunch(mistake) => mistake.grade().0,
+        OnHost(mistake) => mistake.kind(),
         HostStackOverflow | Undersized { .. } | OutsideArray { .. } => Kind::OutOfBounds,
     }
 }
@@ -209,6 +213,8 @@ fn related(scene: Scene, mistake: &InProgram) -> Vec<(Site, &'static str)> {
         WidthInElements { allocation, .. } => made(allocation, "allocated here"),
         InTexture(ref mistake) => mistake.related(scene),
         InChildren(ref mistake) => mistake.related(),
+        InLaunch(ref mistake) => mistake.related(),
+        OnHost(ref mistake) => mistake.related(scene),
         IgnoredFailure { .. } | HostStackOverflow | SwappedMemset(_) | TimedTooEarly => Vec::new(),
     }
 }
@@ -222,11 +228,14 @@ pub struct Explanation {
 }
 
 pub fn explain_in_program(scene: Scene, at: Site, mistake: &InProgram) -> Explanation {
-    let mut words = words(scene, mistake);
+    let mut words = words(scene, at, mistake);
     words.cure = words.cure.or_else(|| cure(scene, at, mistake));
-    let is_warning =
-        matches!(mistake, InProgram::Leak { .. }) || matches!(mistake, InProgram::InChildren(it) if it.is_warning());
-    let severity = if is_warning { Severity::Warning } else { Severity::Error };
+    let severity = match mistake {
+        InProgram::Leak { .. } => Severity::Warning,
+        InProgram::InChildren(it) if it.is_warning() => Severity::Warning,
+        InProgram::InLaunch(it) => it.grade().1,
+        _ => Severity::Error,
+    };
     Explanation { kind: kind(mistake), severity, words, related: related(scene, mistake) }
 }
 
@@ -263,7 +272,7 @@ fn cure(scene: Scene, at: Site, mistake: &InProgram) -> Option<Cure> {
     })
 }
 
-fn words(scene: Scene, mistake: &InProgram) -> Words {
+fn words(scene: Scene, at: Site, mistake: &InProgram) -> Words {
     use InProgram::*;
     match *mistake {
         AllocatedOver { fresh, old } => {
@@ -393,6 +402,8 @@ fn words(scene: Scene, mistake: &InProgram) -> Words {
         ),
         InLibrary(ref mistake) => mistake.words(scene),
         InChildren(ref mistake) => mistake.words(scene),
+        InLaunch(ref mistake) => mistake.words(scene, at),
+        OnHost(ref mistake) => mistake.words(scene),
         IgnoredFailure { function, ref failure, ref why, .. } => Words::new(
             format!(
                 "{function} fails with {failure}{}. The program ignores that, and goes on as if it had worked.",

@@ -83,12 +83,16 @@ impl CallSite {
 
     /// A pointer, or a small object such as a `std::vector`, that points to `start` or up to `bytes` after it.
     pub fn holder<'a>(&'a self, debug: &'a DebugInfo, start: u64, bytes: u64) -> Option<&'a Variable> {
-        let holds = |(address, variable, _): &(u64, &Variable, _)| {
+        self.holders(debug, start, bytes).next()
+    }
+
+    pub fn holders<'a>(&'a self, debug: &'a DebugInfo, start: u64, bytes: u64) -> impl Iterator<Item = &'a Variable> {
+        let holds = move |(address, variable, _): &(u64, &Variable, _)| {
             let words = if variable.shape.bytes <= MAX_HOLDER_BYTES { variable.shape.bytes / 8 } else { 0 };
             let points_in = |word: u64| raw::read::<u64>(address + 8 * word).wrapping_sub(start) < bytes.max(1);
             !variable.name.starts_with("__") && (0..words).any(points_in)
         };
-        self.variables(debug).find(holds).map(|(_, variable, _)| variable)
+        self.variables(debug).filter(holds).map(|(_, variable, _)| variable)
     }
 }
 

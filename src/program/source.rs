@@ -143,6 +143,68 @@ impl Source {
         (statement.start.saturating_sub(MAX_LOOP_TOKENS)..statement.end).any(|index| file.starts_with(index, &head))
     }
 
+    /// The grid and the block of the launch, as they are written. Empty if that does not show.
+    pub fn launch_shape(&self, site: Site) -> [String; 2] {
+        let text = self.statement_text(site);
+        let inside = text.split_once("<<<").and_then(|(_, rest)| rest.split_once(">>>")).unwrap_or_default().0;
+        let mut depth = 0;
+        let mut parts = inside.split(|c| {
+            depth += i32::from(c == '(') - i32::from(c == ')');
+            c == ',' && depth == 0
+        });
+        [(); 2].map(|()| parts.next().unwrap_or_default().trim().into())
+    }
+
+    /// Whether the launch's grid or block is written as `(a, b)`, there or where its variable is set.
+    pub fn has_comma_in_shape(&self, site: Site) -> bool {
+        let Some((file, _, statement)) = self.statement(site) else { return false };
+        let is_set_so = |name: &str| {
+            let set = (0..statement.start).rev().find(|&index| file.starts_with(index, &[name, "="]));
+            set.and_then(|index| file.arguments(index + 2)).is_some_and(|values| values.len() > 1)
+        };
+        let is_pair =
+            |text: &str| text.starts_with('(') && text.split(['(', ')']).nth(1).is_some_and(|it| it.contains(','));
+        self.launch_shape(site).iter().any(|text| is_pair(text) || is_set_so(text))
+    }
+
+    /// The variable in the statement that its function declares with no value, if there is just one, or one sum.
+    pub fn unset_variable(&self, site: Site) -> Option<String> {
+        let (file, _, statement) = self.statement(site)?;
+        let start = (0..statement.start).rev().find(|&it| ["__global__", "__device__"].contains(&file.token(it)))?;
+        let (text, mut unset, mut depth, mut has_value) = (file.text_of(statement.clone()), Vec::new(), 0, false);
+        for index in start + 1..statement.end {
+            let [before, token, after] = [index - 1, index, index + 1].map(|it| file.token(it));
+            depth += i32::from("([".contains(token)) - i32::from(")]".contains(token));
+            has_value = token == "=" || token == "return" || (has_value && !(depth == 0 && ",;{}".contains(token)));
+            let follows_type = before == "," || before == "*" || (before.starts_with(is_in_word) && before != "else");
+            if depth == 0
+                && !has_value
+                && follows_type
+                && [",", ";"].contains(&after)
+                && variables_in(&text).contains(&token)
+            {
+                unset.push(token);
+            }
+        }
+        if unset.len() > 1 {
+            unset.retain(|name| self.adds_to(site, name));
+        }
+        unset.pop().filter(|_| unset.is_empty()).map(String::from)
+    }
+
+    /// Whether the statement adds to the variable, or to one of its elements or members.
+    pub fn adds_to(&self, site: Site, name: &str) -> bool {
+        let text = self.statement_text(site).replace(' ', "");
+        let mut targets =
+            ["+=", "-=", "++"].into_iter().flat_map(|mark| text.match_indices(mark)).map(|(at, _)| &text[..at]);
+        let is_it = |target: &str| {
+            let after = target.rmatch_indices(name).next().map(|(at, _)| &target[at + name.len()..]);
+            after
+                .is_some_and(|after| after.is_empty() || (after.starts_with(['[', '.']) && !after.contains([';', '='])))
+        };
+        targets.any(is_it) || text.contains(&format!("{name}={name}+"))
+    }
+
     pub fn prints_addresses(&self) -> bool {
         (0..).map_while(|number| self.file(number)).any(|file| file.text.contains("%p"))
     }

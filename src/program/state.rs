@@ -1,6 +1,6 @@
 //! All that the runtime is given about a program, and all that it remembers. `checks` and `calls` act on it.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -27,8 +27,11 @@ use super::textures::Textures;
 use super::threads::{ThreadNumber, Threads};
 use crate::backend::Attributes;
 use crate::device::{Cause, Contents, Device, Screening};
-use crate::emulator::{EmulatorBudget, Program, skip_host_windows};
-use crate::explain::{AllocationName, Diagram, FindingKind, Names, OTHER_HOST_MEMORY, RootCauses, Scene};
+use crate::emulator::{EmulatorBudget, PointerOrigin, Program, Wrap, skip_host_windows};
+use crate::explain::launches::InLaunch;
+use crate::explain::{
+    AllocationName, Diagram, FindingKind, Names, OTHER_HOST_MEMORY, RootCauses, Scene, ShortGrid, WhyUnread,
+};
 use crate::rules::{
     Allocation, AllocationId, ByteSet, Clock, Context, HOST_ADDRESSES, Mistake, Operand, Origin, Shape, Site, Space,
     StreamId, Ticket, USUAL_SHARED_BYTES,
@@ -143,6 +146,9 @@ pub struct Record {
     pub repointed_at: Option<Site>,
     /// The last launch whose threads each wrote one element, of this size, and were too few for all.
     pub partly_written_by: Option<(Site, Shape, u64)>,
+    /// A launch's mistake, which is the finding if an unwritten part of it is used.
+    pub left_out_by: Option<(Site, InLaunch)>,
+    pub has_had_upload: bool,
     /// The last copy in rows into it, if its width looks like a count of elements: that width, and their size.
     pub narrow_copy: Option<(Site, u64, u64)>,
 }
@@ -168,6 +174,8 @@ pub struct Host {
     pub polled: (u64, u32),
     /// The accesses, by their code and their line, that have been reported as outside any allocation.
     pub reported: HashSet<(u64, Site)>,
+    /// By their code, the subscripts that have left their array, each with the indices that the run may go on with.
+    pub overrun_arrays: HashMap<u64, Range<i64>>,
     /// Of the loads that have met undefined bytes, by their code.
     pub fates: HashMap<u64, Arc<Fate>>,
     /// For each thread, a store of a call's result that would be too early, unless that call waits.
@@ -198,6 +206,8 @@ pub struct Module {
     pub unloaded: Vec<DeviceImages>,
     /// After that: the program, or why there is none.
     pub program: Option<Result<Arc<Program>, String>>,
+    /// Once it has been looked for: the same code, compiled with `-G`.
+    pub unoptimised: Option<Option<Arc<Program>>>,
     /// By symbol. A library's own kernels may have none.
     pub resources: BTreeMap<String, Resources>,
     pub variables: HashMap<String, AllocationId>,
@@ -302,6 +312,65 @@ pub struct Suspects {
     pub fetched_nulls: BTreeMap<u64, (u64, u32)>,
     /// Freed memory whose later uses have been explained.
     pub dangling: HashMap<AllocationId, Site>,
+    pub left_behind: BTreeMap<AllocationId, LeftBehind>,
+    /// Those that may yet turn out to be mostly unread.
+    pub uploads: BTreeMap<AllocationId, Upload>,
+    /// By each kernel's name.
+    pub results: BTreeMap<String, Results>,
+    /// The program has asked for the time between two events.
+    pub is_timed: bool,
+    /// By a program's address, and a kernel's number in it.
+    pub probed: HashMap<(usize, Option<usize>), Probed>,
+    pub probed_instructions: u64,
+}
+
+/// Values that a launch's grid was too small to reach.
+pub struct LeftBehind {
+    pub at: Site,
+    pub grid: ShortGrid,
+    /// The first few of them, and what they hold.
+    pub watched: Range<usize>,
+    pub old: Vec<u8>,
+    pub is_used: bool,
+    /// Where the host has them, or its last copy of them.
+    pub on_host: Option<u64>,
+}
+
+/// The first copy from the host to an allocation's start.
+pub struct Upload {
+    pub at: Site,
+    pub bytes: u64,
+    /// What kernels have read or written since.
+    pub used: ByteSet,
+    pub why: Option<(Site, WhyUnread)>,
+    /// How many there had been before it.
+    pub launches: u64,
+}
+
+/// Of all the launches of one kernel.
+pub struct Results {
+    pub launched_at: Site,
+    pub written: BTreeSet<AllocationId>,
+    pub is_used: bool,
+}
+
+/// What has been learnt of one kernel, beside its launches.
+#[derive(Default)]
+pub struct Probed {
+    pub shapes: Vec<Shape>,
+    /// Each with the accesses whose addresses it gives.
+    pub wraps: Vec<(Shape, Wrap, Vec<usize>)>,
+    /// It loads an unset variable, so each of its launches is probed.
+    pub has_unset_local: bool,
+    pub loads: Option<Loads>,
+}
+
+/// The pointers that a kernel loads through with an index that is data, and with one that has an unscaled `blockIdx`.
+#[derive(Clone, Default)]
+pub struct Loads {
+    pub by_data: Vec<PointerOrigin>,
+    /// Each with the axis and the line.
+    pub unscaled: Vec<(PointerOrigin, usize, u32)>,
 }
 
 /// A variable that an expression names. A member that is named without its `this` has no address.
@@ -378,6 +447,7 @@ impl Runtime {
                 causes,
                 polled,
                 reported,
+                overrun_arrays: HashMap::new(),
                 fates,
                 early_results,
             },

@@ -1,39 +1,27 @@
 //! Explains a mistake that the emulator found inside a kernel, in the user's own names and thread numbers.
 //!
-//! `explain_in_kernel` classifies it and picks its message. The messages follow: first bad accesses and frees, then
-//! races, barriers and deadlocks.
+//! `explain_in_kernel` classifies it and picks its message. Races and overruns have many causes, and files of their own.
 
-use super::access::host_address_of_registered_memory;
+mod evidence;
+mod overruns;
+mod race_causes;
+mod races;
+mod reporter;
+
+pub use self::evidence::{InKernel, Launched};
+pub use self::overruns::{Overrun, cause as cause_of_overrun, is_launchs_size};
+pub use self::race_causes::RaceCause;
+use self::reporter::{Reporter, thread_verb};
+use super::access::{host_address_of_registered_memory, with_device_copy};
+use super::cure::Cure;
 use super::finding::{FAULTS, Finding, FindingKind, InSource, RaceSides, Severity, Words};
-use super::names::{HEAP_BLOCK_NAME, OTHER_HOST_MEMORY, Scene, capitalized, extent};
+use super::names::{OTHER_HOST_MEMORY, Scene, capitalized};
 use super::textures;
 use crate::emulator::{
-    Apart, CopyFault, Found, KernelMistake, Memory, PointerOrigin, Race, Side, Skip, Thread, Touch, UndefinedValue,
-    Use, Verb, Wait,
+    Found, KernelMistake, Memory, PointerOrigin, Race, Side, Skip, Touch, UndefinedValue, Use, Verb, Wait,
 };
-use crate::rules::{AllocationId, Allocations, BadFree, Life, Pointer, Shape, Site, Space};
+use crate::rules::{Allocations, BadFree, Life, Site, Space};
 use crate::units::Bytes;
-
-/// A mistake that the emulator found, with what the front end knows about it.
-#[derive(Debug, Clone)]
-pub struct InKernel {
-    pub found: Found,
-    pub shape: Shape,
-    /// The argument that the address came from.
-    pub argument: Option<Pointer>,
-    /// For an undefined value: the allocation in which nothing was ever written, if it was copied from there.
-    pub unwritten: Option<AllocationId>,
-    /// Where the front end saw an undefined value used.
-    pub used_at: Option<Site>,
-    /// Its line uses a texture or a surface.
-    pub is_at_texture: bool,
-}
-
-impl InKernel {
-    pub fn new(found: Found, shape: Shape) -> Self {
-        Self { found, shape, argument: None, unwritten: None, used_at: None, is_at_texture: false }
-    }
-}
 
 pub fn classify(mistake: &KernelMistake) -> (FindingKind, Severity) {
     use FindingKind as Kind;
@@ -49,6 +37,7 @@ pub fn classify(mistake: &KernelMistake) -> (FindingKind, Severity) {
         KernelMistake::StoreToConstant(_) => Kind::ReadOnlyMemory,
         KernelMistake::BadFree { why: BadFree::Again { .. }, .. } => Kind::DoubleFree,
         KernelMistake::BadFree { .. } => Kind::InvalidFree,
+        KernelMistake::Undefined { value: UndefinedValue::Quotient, .. } => Kind::DivisionByZero,
         KernelMistake::Undefined { .. } => Kind::UninitializedRead,
         KernelMistake::Race(_) => Kind::DataRace,
         KernelMistake::Texture(misuse) => textures::kind_of_misuse(*misuse),
@@ -78,7 +67,7 @@ pub fn related_in_kernel(mistake: &InKernel, allocations: &Allocations) -> Vec<(
 
 pub fn explain_in_kernel(scene: Scene, at: Site, mistake: &InKernel) -> Finding {
     let Found { line, thread, count, ref also_at, .. } = mistake.found;
-    let mut reporter = Reporter { scene, mistake, related: Vec::new() };
+    let mut reporter = Reporter { scene, launch: at, mistake, related: Vec::new() };
     let Words { message, fix, cure } = words(&mut reporter);
     let race = match &mistake.found.mistake {
         KernelMistake::Race(Race { touch, other, .. }) => {
@@ -99,7 +88,7 @@ fn words(reporter: &mut Reporter) -> Words {
     let found = &reporter.mistake.found;
     let thread = capitalized(reporter.thread(found.thread));
     match &found.mistake {
-        OutOfBounds { touch, furthest } => out_of_bounds(reporter, &thread, touch, *furthest),
+        OutOfBounds { touch, furthest } => overruns::words(reporter, &thread, touch, *furthest),
         Wild { verb, origin, shared_name } => wild(reporter, &thread, *verb, *origin, shared_name),
         Misaligned(touch) => misaligned(reporter, &thread, touch),
         NullPointer { verb, origin } => null_pointer(reporter, &thread, *verb, *origin),
@@ -112,7 +101,7 @@ fn words(reporter: &mut Reporter) -> Words {
         ),
         BadFree { why, first_line } => bad_free(reporter, &thread, *why, *first_line),
         Undefined { value, used_as, used_line } => undefined(reporter, &thread, value, *used_as, *used_line),
-        Race(race) => data_race(reporter, &thread, race),
+        Race(race) => races::words(reporter, &thread, race),
         Texture(misuse) => textures::misuse(&thread, *misuse),
         DivergentBarrier(skip) => divergent_barrier(reporter, &thread, *skip),
         Deadlock { wait, other_lines } => deadlock(reporter, &thread, *wait, other_lines),
@@ -138,122 +127,6 @@ fn words(reporter: &mut Reporter) -> Words {
             "Check that the loop's condition can become false: an unsigned index is never below 0, and a flag that another thread sets must be volatile or atomic.",
         ),
     }
-}
-
-/// Holds what one finding's message is built from, and collects the other lines that it points to.
-struct Reporter<'a> {
-    scene: Scene<'a>,
-    mistake: &'a InKernel,
-    related: Vec<(u32, String)>,
-}
-
-impl Reporter<'_> {
-    /// A line of 0 is unknown, and is dropped later.
-    fn add_related(&mut self, line: u32, label: &str) {
-        self.related.push((line, label.to_owned()));
-    }
-
-    /// As in "thread 10", or "thread (1, 2) of block 3".
-    fn thread(&self, thread: Thread) -> String {
-        let coordinates = |index: [u32; 3], extents: [u32; 3]| match (index, extents) {
-            ([x, ..], [_, 1, 1]) => x.to_string(),
-            ([x, y, _], [.., 1]) => format!("({x}, {y})"),
-            ([x, y, z], _) => format!("({x}, {y}, {z})"),
-        };
-        let shape = self.mistake.shape;
-        let block = (shape.blocks() > 1).then(|| format!(" of block {}", coordinates(thread.block, shape.grid)));
-        format!("thread {}{}", coordinates(thread.index, shape.block), block.unwrap_or_default())
-    }
-
-    /// As in "stores element 10 of `d`".
-    fn access(&self, touch: &Touch) -> String {
-        format!("{} {}", thread_verb(touch.verb), self.place(touch))
-    }
-
-    fn place(&self, touch: &Touch) -> String {
-        let part = extent(touch.offset..touch.offset + i64::from(touch.bytes), self.element_bytes(touch));
-        format!("{part} of {}", self.memory(&touch.memory))
-    }
-
-    /// `None` if the access is not of whole elements.
-    fn element_bytes(&self, touch: &Touch) -> Option<i64> {
-        let declared = if let Memory::Global(id) = touch.memory { self.scene.names.allocation(id).dtype } else { None };
-        let size = declared.map_or(touch.element_bytes.into(), |dtype| dtype.size() as i64);
-        (touch.offset % size == 0 && i64::from(touch.bytes) % size == 0).then_some(size)
-    }
-
-    fn memory(&self, memory: &Memory) -> String {
-        match memory {
-            Memory::Global(id) if self.scene.name(*id) == HEAP_BLOCK_NAME => "a block from the device heap".into(),
-            Memory::Global(id) => format!("`{}`", self.scene.name(*id)),
-            Memory::Shared { name, .. } | Memory::DynamicShared { name, .. } => format!("`{name}`"),
-            Memory::Local { .. } => "a local array".into(),
-            Memory::Parameters { .. } => "the kernel's parameters".into(),
-        }
-    }
-
-    fn pointer_name(&self, origin: PointerOrigin) -> Option<String> {
-        match origin {
-            PointerOrigin::Parameter(_) => self.mistake.argument.map(|pointer| self.scene.text(pointer).to_owned()),
-            PointerOrigin::Variable(id) | PointerOrigin::StoredIn(id) => Some(self.scene.name(id).to_owned()),
-            PointerOrigin::Unknown | PointerOrigin::Shared(_) | PointerOrigin::Local(_) => None,
-        }
-    }
-}
-
-fn thread_verb(verb: Verb) -> &'static str {
-    match verb {
-        Verb::Load => "loads",
-        Verb::Store => "stores",
-        Verb::Atomic => "atomically updates",
-    }
-}
-
-const TEST_THE_INDEX: &str = "Check the index against the array's length. The usual slips are <= for <, and no `if (i < n)` for the last block's spare threads.";
-
-fn out_of_bounds(reporter: &Reporter, thread: &str, touch: &Touch, furthest: i64) -> Words {
-    if let Memory::DynamicShared { name, bytes } = &touch.memory
-        && touch.offset >= 0
-    {
-        let given = if *bytes == 0 { "none".into() } else { format!("only {bytes} bytes") };
-        let size = u64::from(touch.element_bytes);
-        let hint = if size > 1 && bytes * size >= furthest as u64 { " It counts bytes, not elements." } else { "" };
-        return Words::new(
-            format!(
-                "`{name}` is an extern __shared__ array, whose size comes from the launch, and this launch gives it {given}. {thread} {}.",
-                reporter.access(touch)
-            ),
-            format!(
-                "Give the launch at least {furthest} {}, the third value in <<<…>>>.{hint} If that is more than was meant, check the index.",
-                reporter.scene.scenario_or_program("`shared_bytes`", "bytes of shared memory")
-            ),
-        );
-    }
-    let bytes = match touch.memory {
-        Memory::Global(id) => reporter.scene.allocations[id].bytes as u64,
-        Memory::Shared { bytes, .. }
-        | Memory::DynamicShared { bytes, .. }
-        | Memory::Local { bytes }
-        | Memory::Parameters { bytes } => bytes,
-    };
-    let size = match reporter.element_bytes(touch) {
-        _ if matches!(touch.memory, Memory::Local { .. }) => {
-            format!("at most {}", bytes / u64::from(touch.element_bytes))
-        }
-        Some(size) => (bytes / size as u64).to_string(),
-        None => format!("{bytes} bytes"),
-    };
-    let effect = match touch.verb {
-        Verb::Load => "it gets whatever lies there",
-        Verb::Store | Verb::Atomic => "it changes whatever lies there",
-    };
-    Words::new(
-        format!(
-            "{thread} {}, which has {size}. A GPU seldom notices: {effect}, and faults only if nothing does.",
-            reporter.access(touch)
-        ),
-        TEST_THE_INDEX,
-    )
 }
 
 fn wild(reporter: &Reporter, thread: &str, verb: Verb, origin: PointerOrigin, shared_name: &Option<String>) -> Words {
@@ -314,16 +187,14 @@ fn host_memory(reporter: &Reporter, thread: &str, touch: &Touch) -> Words {
     if matches!(touch.memory, Memory::Global(id) if reporter.scene.allocations[id].has_device_alias) {
         return host_address_of_registered_memory(&format!("{thread} {}.", reporter.access(touch)));
     }
-    Words::new(
-        format!(
-            "{thread} {} ordinary host memory. The GPU cannot reach that, unless the system has HMM or ATS. {FAULTS}",
-            match touch.memory {
-                Memory::Global(id) if reporter.scene.name(id) == OTHER_HOST_MEMORY => thread_verb(touch.verb).into(),
-                _ => format!("{}, which is", reporter.access(touch)),
-            }
-        ),
-        "Copy the data to device memory and pass that pointer. Or allocate it as managed or pinned memory, or register it.",
-    )
+    let what = match touch.memory {
+        Memory::Global(id) if reporter.scene.name(id) == OTHER_HOST_MEMORY => thread_verb(touch.verb).into(),
+        _ => format!("{}, which is", reporter.access(touch)),
+    };
+    let message = format!(
+        "{thread} {what} ordinary host memory. The GPU cannot reach that, unless the system has HMM or ATS. {FAULTS}"
+    );
+    with_device_copy(reporter.scene, message, if let Memory::Global(id) = touch.memory { Some(id) } else { None })
 }
 
 fn null_pointer(reporter: &Reporter, thread: &str, verb: Verb, origin: PointerOrigin) -> Words {
@@ -389,6 +260,23 @@ fn undefined(reporter: &mut Reporter, thread: &str, value: &UndefinedValue, used
     }
     let touch = match value {
         UndefinedValue::Loaded(touch) => touch,
+        UndefinedValue::Quotient => {
+            return Words::new(
+                format!(
+                    "{thread} divides an integer by zero. A GPU does not fault: the result is undefined, and {then}."
+                ),
+                "Find why the divisor is 0. If it rightly can be, as the count of an empty group is, test it before dividing.",
+            );
+        }
+        UndefinedValue::Unset => {
+            let name = reporter.mistake.own_name.clone();
+            let variable = name.as_ref().map_or("a local variable".into(), |name| format!("`{name}`"));
+            return Words::new(
+                format!("{thread} uses {variable} before anything has set it. A local variable is not zero, and the value {then}."),
+                format!("Give {variable} a value where it is declared, such as 0 for a sum."),
+            )
+            .cured_by(name.filter(|_| reporter.mistake.is_sum).map(|name| Cure::ZeroLocal { name }));
+        }
         UndefinedValue::Shuffled { from_lane } => {
             return Words::new(
                 format!(
@@ -398,145 +286,39 @@ fn undefined(reporter: &mut Reporter, thread: &str, value: &UndefinedValue, used
             );
         }
     };
-    let (history, fix) = match (&touch.memory, reporter.mistake.unwritten) {
-            (&Memory::Global(id), Some(origin)) if origin != id => (
-                format!("which came from {}, where nothing had been written. Fresh memory", reporter.scene.memory(origin)),
-                format!("Give `{}` its values first.", reporter.scene.name(origin)),
-            ),
-            (Memory::Global(_), _) => {
-                ("which nothing has written. Fresh memory".into(), "Give it its values first, with a copy, a memset or a kernel.".into())
-            }
-            _ => (
-                "which no thread of its block has written. Shared memory".into(),
-                "Store to every element that will be loaded, even in a block with spare threads, and then call __syncthreads().".to_owned(),
-            ),
-        };
+    let (scene, is_sum, array) = (reporter.scene, reporter.mistake.is_sum, reporter.array(&touch.memory));
+    let (history, fix, cure) = match (&touch.memory, reporter.mistake.unwritten) {
+        (&Memory::Global(id), Some(origin)) if origin != id => (
+            format!("which came from {}, where nothing had been written. Fresh memory", scene.memory(origin)),
+            format!("Give `{}` its values first.", scene.name(origin)),
+            None,
+        ),
+        (&Memory::Global(id), _) => {
+            let (pointer, bytes) = (scene.name(id).to_owned(), scene.allocations[id].bytes as u64);
+            let fix = match is_sum {
+                _ if !scene.is_program() => "Give it its values first, with a copy, a memset or a kernel.".into(),
+                true => format!("The kernel adds to what is there. Zero `{pointer}` before the launch, with cudaMemset."),
+                false => format!("Give all of `{pointer}` its values before the launch. A cudaMemcpy to it may be missing, or too short."),
+            };
+            let (size, launch) = (scene.names.details(id).size_text.clone(), reporter.launch.line());
+            ("which nothing has written. Fresh memory".into(), fix, is_sum.then_some(Cure::Zero { pointer, size, bytes, launch }))
+        }
+        (Memory::Local { .. }, _) => (
+            "which nothing has set. A local variable".into(),
+            format!("Set every part of {array} before it is read. For sums that start at zero, declare it with `= {{}}`."),
+            reporter.name(&touch.memory).filter(|_| is_sum).map(|name| Cure::ZeroLocal { name }),
+        ),
+        _ => (
+            "which no thread of its block has written. Shared memory".into(),
+            match is_sum {
+                true => format!("The kernel adds to what is there. Have the block zero all of {array} first, and then call __syncthreads()."),
+                false => "Store to every element that will be loaded, even in a block with spare threads, which can store a neutral value. Then call __syncthreads().".into(),
+            },
+            reporter.name(&touch.memory).filter(|_| is_sum).map(|name| Cure::ZeroShared { name }),
+        ),
+    };
     Words::new(format!("{thread} {}, {history} is not zero, and the value {then}.", reporter.access(touch)), fix)
-}
-
-fn data_race(reporter: &mut Reporter, thread: &str, race: &Race) -> Words {
-    let Race { touch, other, apart, is_same_value, is_stale, copy } = race;
-    if let Some(fault) = copy {
-        return race_with_copy(reporter, thread, race, *fault);
-    }
-    let other_thread = reporter.thread(other.thread);
-    reporter.add_related(other.line, &format!("{other_thread} {} it here", thread_verb(other.verb)));
-    if *is_stale && reporter.mistake.is_at_texture {
-        return Words::new(
-            format!(
-                "{thread} {}, and {other_thread} {} it. Textures and surfaces are read through a cache, and no barrier makes that cache see this launch's stores. It may give the old value, with no error.",
-                reporter.access(touch),
-                thread_verb(other.verb)
-            ),
-            "Read it in a later launch, or write to a second array and swap the two between launches.",
-        );
-    } else if *is_stale {
-        return Words::new(
-            format!(
-                "{thread} {}, and {other_thread} {} it. The load goes through the read-only cache, as with __ldg or a const __restrict__ pointer, and no barrier makes that cache see this launch's stores. It may give the old value, with no error.",
-                reporter.access(touch),
-                thread_verb(other.verb)
-            ),
-            "Use a plain load, with no __ldg or __restrict__, for memory that the same launch writes.",
-        );
-    }
-    let what = format!(
-        "{thread} {}, and {other_thread} {} it, with nothing to order the two.",
-        reporter.access(touch),
-        thread_verb(other.verb)
-    );
-    if *is_same_value {
-        return Words::new(
-            format!(
-                "{what} Every store writes the same value, so this is harmless on today's GPUs, but it is still a race."
-            ),
-            "Let one thread store it, or use an atomic.",
-        );
-    }
-    let (why, order) = match apart {
-        Apart::Lanes => (
-            "Threads of one warp need not run in lockstep",
-            "Put __syncthreads(), or within one warp __syncwarp(), between the two accesses.",
-        ),
-        Apart::Warps => (
-            "Warps run in no set order",
-            "Put __syncthreads() between the two accesses, where every thread reaches it.",
-        ),
-        Apart::Blocks => (
-            "Blocks run in no set order, and __syncthreads() does not reach between them",
-            "Write to a separate array, or split the work into two launches. A flag or a lock needs __threadfence() and atomics of the whole device.",
-        ),
-    };
-    let is_update = other.line == reporter.mistake.found.line && ![touch.verb, other.verb].contains(&Verb::Atomic);
-    let atomics = match (is_update, touch.memory.is_shared() || *apart == Apart::Blocks) {
-        (false, _) => "",
-        (true, true) => " If many threads update one place, use an atomic, such as atomicAdd.",
-        (true, false) => {
-            " If many threads update one place, use an atomic, such as atomicAdd. If they read each other's elements, write to a separate array."
-        }
-    };
-    Words::new(
-        format!("{what} {why}, so the result may change from run to run, with no error."),
-        format!("{order}{atomics}"),
-    )
-}
-
-fn race_with_copy(reporter: &mut Reporter, thread: &str, race: &Race, fault: CopyFault) -> Words {
-    let (Race { touch, other, .. }, is_own) = (race, race.other.thread == reporter.mistake.found.thread);
-    let (other_thread, access) = (reporter.thread(other.thread), reporter.access(touch));
-    let copy =
-        if is_own { "its own asynchronous copy".into() } else { format!("an asynchronous copy by {other_thread}") };
-    let so = if touch.verb == Verb::Load { "it may get the old value" } else { "either may land last" };
-    if fault != CopyFault::TooSoon {
-        reporter.add_related(other.line, "the copy begins here");
-    }
-    match fault {
-        CopyFault::TooSoon => {
-            reporter.add_related(other.line, &format!("{other_thread} {} it here", thread_verb(other.verb)));
-            Words::new(
-                format!(
-                    "{thread} begins an asynchronous copy to {}, and {other_thread} {} it, with nothing to order the two. The copy may land at once, while that stage is still in use.",
-                    reporter.place(touch),
-                    thread_verb(other.verb)
-                ),
-                "Put __syncthreads() between the last use of a stage and the copy that fills it again. With a cuda::pipeline, call consumer_release() after the one and producer_acquire() before the other. With mbarriers, wait for one that the readers arrive at when they are done.",
-            )
-        }
-        CopyFault::NoBarrier { wait_line } => {
-            reporter.add_related(wait_line, &format!("{other_thread} waits for it here"));
-            Words::new(
-                format!(
-                    "{thread} {access}, which {copy} fills. A thread's wait covers only its own copies, and no barrier comes between that wait and this access, so {so}, with no error."
-                ),
-                "Wait for the copy first, and put __syncthreads() after that wait. A barrier before the wait does not help. If an mbarrier waits for the copy, wait for that phase here.",
-            )
-        }
-        CopyFault::SourceChanged => Words::new(
-            format!(
-                "{thread} {access} while {copy} from it may still be in flight. A copy may read at any time until its wait, so it may get the new value, with no error."
-            ),
-            "Have the thread that copies wait for the copy before anything changes its source, with __syncthreads() after that wait if another thread does.",
-        ),
-        CopyFault::OthersWait => Words::new(
-            format!(
-                "{thread} {access}, which {copy} fills. Other warps have waited for that copy, but not this one, so {so}, with no error."
-            ),
-            "Have every thread that uses the data wait for the mbarrier's phase, or put __syncthreads() after the wait.",
-        ),
-        CopyFault::NoWait => Words::new(
-            format!(
-                "{thread} {access} while {copy} to it is still in flight. Nothing has waited for that copy, so {so}, with no error."
-            ),
-            format!(
-                "Have the thread that copies wait first: with cp.async.wait_all, or by committing the copy and then a wait that leaves only later groups pending (__pipeline_wait_prior, cp.async.wait_group, consumer_wait).{}",
-                if is_own {
-                    ""
-                } else {
-                    " Then put __syncthreads() after that wait, since a barrier alone does not wait for copies."
-                }
-            ),
-        ),
-    }
+        .cured_by(cure)
 }
 
 fn divergent_barrier(reporter: &mut Reporter, thread: &str, skip: Skip) -> Words {
@@ -572,8 +354,9 @@ fn divergent_barrier(reporter: &mut Reporter, thread: &str, skip: Skip) -> Words
     };
     Words::new(
         format!("{what} That is undefined: the block may hang, or go on before all its threads are ready."),
-        "Move __syncthreads() out of the branch or loop, so that every thread of the block reaches it as often as the others.",
+        "Move __syncthreads() out of the branch or loop, so that every thread of the block reaches it as often as the others. Keep the branch's test around the work before it and after it.",
     )
+    .cured_by(Cure::BarrierForAll)
 }
 
 fn deadlock(reporter: &mut Reporter, thread: &str, wait: Wait, other_lines: &[u32]) -> Words {

@@ -13,9 +13,9 @@ use super::entry::{RUNTIME, caller, exports, runtime, runtime_unless_interrupted
 use super::host_functions;
 use crate::program::call_site::CallSite;
 use crate::program::checks::host_access::{self, AccessKind, InTransit, LastStore};
-use crate::program::checks::{places, pointers};
-use crate::program::host::shadow;
+use crate::program::checks::{host_causes, launches, places, pointers};
 use crate::program::host::stack::{self, Frame, LOWEST_WATCHED_FRAME, LayoutSlot};
+use crate::program::host::{raw, shadow};
 use crate::program::state::Runtime;
 use crate::program::threads::{IS_THREADED, OWN_NUMBER};
 use crate::rules::{Clock, Intent};
@@ -183,6 +183,7 @@ fn leave_watched(frame: Frame) {
 pub fn look_for_leaks(caller: Frame) {
     let Some(mut runtime) = runtime_unless_interrupted() else { return };
     let call_site = CallSite::new(&runtime.debug, "", caller);
+    launches::settle_all(&mut runtime);
     pointers::report_leaks(&mut runtime, &call_site);
 }
 
@@ -290,6 +291,17 @@ exports! {
         }
         (settings.load_alarms, settings.store_alarms) = ([!shadow::HARMLESS_TO_LOAD; 8], [!shadow::OF_VALUE; 8]);
         (settings.code_start, settings.functions) = (module.loaded.code.start, LayoutSlot::table(&module.loaded.code).as_ptr());
+    }
+
+    // `data` has the place in the source, and then the types of the array and of the index. Each type is its kind, its
+    // width and sign, and its name.
+    fn __ubsan_handle_out_of_bounds(data: u64, index: u64) {
+        let Some(mut runtime) = runtime_unless_interrupted() else { return };
+        let [array_type, index_type]: [u64; 2] = raw::read(data + 16);
+        let info: u16 = raw::read(index_type + 2);
+        let unused = 64_u32.saturating_sub(1 << (info >> 1).min(6));
+        let index = if info & 1 == 1 { (index << unused) as i64 >> unused } else { index as i64 };
+        host_causes::index_outside_array(&mut runtime, caller(), array_type + 4, index);
     }
 
     fn __tsan_read_range(address: u64, bytes: u64) {

@@ -11,7 +11,7 @@ use super::hooks::look_for_leaks;
 use crate::device::Screening;
 use crate::program::call_site::NOWHERE;
 use crate::program::checks::blame::{self, Crash};
-use crate::program::checks::{host_access, report};
+use crate::program::checks::{hints, host_access, launches, report};
 use crate::program::files::Files;
 use crate::program::findings::{Ending, IS_INTERRUPTED, Publisher, Stopped, Update};
 use crate::program::host::arena::Arena;
@@ -131,6 +131,8 @@ extern "C" fn on_exit(status: i32) {
         ));
         runtime.findings.report.is_repeatable = false;
     }
+    launches::settle_all(&mut runtime);
+    hints::give(&mut runtime);
     finish(&mut runtime, Ending::Exit(status & 0xff));
 }
 
@@ -182,9 +184,11 @@ extern "C" fn on_interrupt(_: i32) {
 }
 
 /// What it does is not safe in a handler, but the process is dying anyway, and its findings have been sent.
-extern "C" fn on_crash(signal: i32, _: *mut libc::siginfo_t, context: &libc::ucontext_t) {
+extern "C" fn on_crash(signal: i32, info: &libc::siginfo_t, context: &libc::ucontext_t) {
     if let Some(mut runtime) = RUNTIME.get().and_then(|runtime| runtime.try_lock().ok()) {
-        blame::explain_crash(&mut runtime, &describe(signal, context));
+        const FPE_INTDIV: i32 = 1;
+        let is_division = (signal, info.si_code) == (libc::SIGFPE, FPE_INTDIV);
+        blame::explain_crash(&mut runtime, &Crash { is_division, ..describe(signal, context) });
         finish(&mut runtime, Ending::Signal(signal));
     }
     raw::crash(signal)
@@ -196,6 +200,7 @@ fn describe(signal: i32, context: &libc::ucontext_t) -> Crash {
     let register = |which: i32| context.uc_mcontext.gregs[which as usize] as u64;
     Crash {
         is_segfault: signal == libc::SIGSEGV,
+        is_division: false,
         frame: Frame { resumes_at: register(REG_RIP) + 1, base: register(REG_RBP) },
         stack_pointer: register(REG_RSP),
         registers: [REG_RDI, REG_RSI, REG_RAX, REG_RDX, REG_RCX].map(register).into(),
@@ -204,5 +209,11 @@ fn describe(signal: i32, context: &libc::ucontext_t) -> Crash {
 
 #[cfg(not(target_arch = "x86_64"))]
 fn describe(_: i32, _: &libc::ucontext_t) -> Crash {
-    Crash { is_segfault: false, frame: Frame { resumes_at: 0, base: 0 }, stack_pointer: 0, registers: Vec::new() }
+    Crash {
+        is_segfault: false,
+        is_division: false,
+        frame: Frame { resumes_at: 0, base: 0 },
+        stack_pointer: 0,
+        registers: Vec::new(),
+    }
 }

@@ -11,7 +11,7 @@ use crate::explain::graphs::{InGraph, Need};
 use crate::explain::{AllocationName, InProgram};
 use crate::program::call_site::CallSite;
 use crate::program::checks::host_access::AccessKind;
-use crate::program::checks::{blame, graphs, memory, places, pointers, report};
+use crate::program::checks::{blame, graphs, launches, memory, places, pointers, report};
 use crate::program::codes::{Code, Outcome};
 use crate::program::findings::Stopped;
 use crate::program::graphs::{Handle, Work};
@@ -174,7 +174,7 @@ pub fn name_for(caller: &Caller, out: u64) -> AllocationName {
     let variable = caller.call_site.variable_at(&caller.runtime.debug, out).map(|found| found.variable);
     let written = caller.written.first().and_then(|text| pointer_text(text));
     let name = written.and_then(|text| text.strip_prefix('&')).map(|text| text.trim_matches([' ', '(', ')']));
-    let name = name.or(variable.as_ref().map(|it| &*it.name)).or(written).unwrap_or("an allocation");
+    let name = name.or(variable.as_ref().map(|it| &*it.name)).or(written).unwrap_or(places::UNNAMED_ALLOCATION);
     let dtype = variable.as_ref().and_then(|it| it.shape.pointee).or_else(|| element_in(caller.written.get(1)?));
     AllocationName { name: name.to_owned(), dtype }
 }
@@ -360,6 +360,7 @@ pub fn free_at_once(Caller { runtime, call_site, .. }: &mut Caller, id: Allocati
 fn release(runtime: &mut Runtime, id: AllocationId) {
     memory::deliver(runtime);
     blame::settle_allocated_over(runtime, id);
+    launches::settle_with_copies(runtime, id);
     let Allocation { space, bytes, .. } = runtime.cuda.allocations[id];
     if let Some(start) = runtime.record(id).address {
         runtime.host.arena.unmap(start, bytes as u64);

@@ -5,11 +5,11 @@ use std::mem::take;
 use std::sync::atomic::Ordering;
 
 use super::call::Caller;
-use super::children;
+use super::{children, modules};
 use crate::device::{self, Command, Contents, Launch, Memcpy, Memset};
 use crate::emulator::{self, KernelMistake, Run, Stop};
 use crate::explain::AllocationName;
-use crate::program::checks::{blame, kernel, memory, order, places, pointers, report};
+use crate::program::checks::{blame, hints, kernel, launches, memory, order, places, pointers, probes, report};
 use crate::program::codes::{Code, Outcome};
 use crate::program::findings::Stopped;
 use crate::program::gpu::{PRINTF_SIZE_LIMIT, STACK_SIZE_LIMIT};
@@ -109,6 +109,8 @@ fn copy(caller: &mut Caller, memcpy: &Memcpy) -> Outcome {
     }
     for [load, store] in rows() {
         pointers::note_download(runtime, store.pointer.place, load.pointer.place, to.width);
+        launches::note_copy(runtime, store.pointer.place, Some(load.pointer.place), to.width);
+        hints::note_copy(runtime, call_site, store.pointer.place, load.pointer.place, to.width);
         let places = [store.pointer.place, load.pointer.place];
         if let Some(cause) = memory::copy(runtime, call_site, places, to.width, work.ticket) {
             blame::undefined(runtime, at, cause, blame::UsedBy::Host(load));
@@ -193,6 +195,7 @@ fn fill(caller: &mut Caller, memset: &Memset, pattern: &[u8]) -> Outcome {
             false => Contents::defined(pattern.repeat(to.width as usize / pattern.len())),
         };
         for store in memset.stores() {
+            launches::note_copy(runtime, store.pointer.place, None, to.width);
             memory::store(runtime, call_site, store.pointer.place, &row, Some(work.ticket));
             order::note(runtime, call_site, &work, &store);
         }
@@ -230,10 +233,15 @@ fn launch(caller: &mut Caller, launch: &Launch, max_children: u64, is_child: boo
         number: caller.runtime.meter.launches(),
         ..launch.for_emulator(caller.call_site.at)
     };
+    let is_probed = !is_child && probes::is_due(caller.runtime, launch);
+    let locals = probe_before(caller, launch, &emulated, is_probed);
     let mut run = kernel::run(caller.runtime, launch, &emulated, Some(&watch));
+    if let Some(locals) = locals {
+        probes::add_locals(&mut run, locals);
+    }
     stop_after_loss(caller.runtime, caller.call_site.at);
     excuse(caller.runtime, &mut run);
-    let loaded = kernel::report_mistakes(caller.runtime, &caller.call_site, launch, &run, &mut effect);
+    let loaded = kernel::report_mistakes(caller.runtime, &caller.call_site, launch, &caller.written, &run, &mut effect);
     note_run(caller.runtime, caller.call_site.at, launch, &run);
 
     let printf_bytes = caller.runtime.limit(PRINTF_SIZE_LIMIT)?;
@@ -247,6 +255,15 @@ fn launch(caller: &mut Caller, launch: &Launch, max_children: u64, is_child: boo
     let work = caller.apply(launch.call(), &mut effect).expect("a launch is queued");
     let Caller { runtime, call_site, .. } = caller;
     kernel::take_back(runtime, call_site, &work, launch, &run, &loaded);
+    hints::note_launch(runtime, call_site.at, launch, &run);
+    if is_probed && let Some(beyond) = probes::look_beyond(runtime, launch, &emulated, &run) {
+        launches::note_short_grid(runtime, call_site.at, beyond);
+    }
+    // What the optimiser has made of the code around such a mistake is anyone's guess.
+    if run.found.iter().any(|found| found.mistake.is_of_local()) {
+        let targets = kernel::within_reach(runtime, &launch.program, &launch.pointers);
+        report::leave_unwritten(runtime, call_site.at, targets);
+    }
     if run.has_dropped_threads {
         let targets = kernel::within_reach(runtime, &launch.program, &launch.pointers);
         report::leave_unwritten(runtime, call_site.at, targets);
@@ -265,6 +282,20 @@ fn launch(caller: &mut Caller, launch: &Launch, max_children: u64, is_child: boo
     meter.end(run.progress);
     runtime.meter = meter;
     Ok(Some(run))
+}
+
+/// The probes that need the launch's own inputs. Gives what the unoptimised code shows of local variables, if anything.
+fn probe_before(caller: &mut Caller, launch: &Launch, emulated: &emulator::Launch, is_due: bool) -> Option<Run> {
+    let Caller { runtime, call_site, .. } = caller;
+    if is_due {
+        probes::find_wraps(runtime, launch, emulated);
+    } else if launch.is_of_library || !probes::probed(runtime, launch).has_unset_local {
+        return None;
+    }
+    let unoptimised = modules::unoptimised(runtime, call_site, launch)?;
+    let run = probes::follow_locals(runtime, &unoptimised, emulated)?;
+    probes::probed(runtime, launch).has_unset_local = run.found.is_empty();
+    Some(run)
 }
 
 fn excuse(runtime: &Runtime, run: &mut Run) {

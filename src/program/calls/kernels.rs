@@ -6,9 +6,10 @@ use super::call::Caller;
 use super::{commands, modules, streams};
 use crate::device::{Command, Launch};
 use crate::emulator::Program;
+use crate::explain::launches::InLaunch;
 use crate::explain::{FindingKind, InProgram};
 use crate::program::checks::host_access::{self, AccessKind};
-use crate::program::checks::{kernel, report};
+use crate::program::checks::{kernel, launches, report};
 use crate::program::codes::{Code, Outcome};
 use crate::program::findings::Stopped;
 use crate::program::host::raw;
@@ -103,7 +104,12 @@ fn check_shape(
             .require(!asked.is_cooperative || shape.blocks() <= resident, Code::CooperativeLaunchTooLarge, &why)
             .map(|()| shape);
     };
-    report::mistake(runtime, caller.call_site.at, &Mistake::InvalidLaunch { shape, why });
+    let at = caller.call_site.at;
+    if why == BadLaunch::TooManyThreads && launches::is_swapped(runtime, at, shape) {
+        report::provisional(runtime, at, &InProgram::InLaunch(InLaunch::SwappedShape { shape, used_at: None }));
+    } else {
+        report::mistake(runtime, at, &Mistake::InvalidLaunch { shape, why });
+    }
     runtime.suspects.refused_launches.insert(stub, (caller.call_site.at, false));
     if let BadLaunch::TooManyRegisters(_) = why {
         return Err(Code::LaunchOutOfResources);

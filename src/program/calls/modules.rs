@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::call::Caller;
-use crate::device::Contents;
+use crate::device::{Contents, Launch};
 use crate::document::cut_short;
 use crate::emulator::{self, GlobalVariable, Program, SourceFile};
 use crate::explain::AllocationName;
@@ -88,18 +88,7 @@ fn decode(runtime: &mut Runtime, module: usize) -> Result<Program, String> {
     if texts.is_empty() {
         return Err(NO_PTX.into());
     }
-    let mut texts = ptx::with_distinct_names(texts);
-    texts.extend(error_texts::needed_by(&texts));
-    let texts = Vec::from_iter(texts.iter().map(String::as_str));
-    let (files, names) = (runtime.files, users_files(runtime.files, &texts));
-    let text_of = |number| files.get(number).and_then(|file| file.text());
-    let files =
-        Vec::from_iter(names.iter().map(|(number, name)| SourceFile { number: *number, name, text: text_of(*number) }));
-    let loaded = emulator::load(&texts, &files, &mut |variable| {
-        let id = variable_of(runtime, module, &variable);
-        (id, runtime.record(id).address)
-    });
-    let (mut program, initializers) = loaded.map_err(|error| format!("the emulator cannot load its PTX ({error})"))?;
+    let (mut program, initializers) = link(runtime, texts, |runtime, variable| variable_of(runtime, module, variable))?;
 
     let mut resources = runtime.job.kernels.resources.clone();
     resources.extend(parts.iter().flat_map(DeviceImages::resources));
@@ -111,6 +100,62 @@ fn decode(runtime: &mut Runtime, module: usize) -> Result<Program, String> {
     program.set_stack_frames(|function| resources.get(function).map_or(0, |it| it.frame_bytes));
     (runtime.code.modules[module].resources, runtime.code.modules[module].initializers) = (resources, initializers);
     Ok(program)
+}
+
+fn link(
+    runtime: &mut Runtime,
+    texts: Vec<String>,
+    mut place: impl FnMut(&mut Runtime, &GlobalVariable) -> AllocationId,
+) -> Result<(Program, Vec<(AllocationId, Vec<u8>)>), String> {
+    let mut texts = ptx::with_distinct_names(texts);
+    texts.extend(error_texts::needed_by(&texts));
+    let texts = Vec::from_iter(texts.iter().map(String::as_str));
+    let (files, names) = (runtime.files, users_files(runtime.files, &texts));
+    let text_of = |number| files.get(number).and_then(|file| file.text());
+    let files =
+        Vec::from_iter(names.iter().map(|(number, name)| SourceFile { number: *number, name, text: text_of(*number) }));
+    let loaded = emulator::load(&texts, &files, &mut |variable| {
+        let id = place(runtime, &variable);
+        (id, runtime.record(id).address)
+    });
+    loaded.map_err(|error| format!("the emulator cannot load its PTX ({error})"))
+}
+
+/// The launch's module as `-G` compiles it, if that was done and can stand in for it.
+pub fn unoptimised(runtime: &mut Runtime, call_site: &CallSite, launch: &Launch) -> Option<Arc<Program>> {
+    let is_own = |it: &Module| matches!(&it.program, Some(Ok(it)) if Arc::ptr_eq(it, &launch.program));
+    let module = runtime.code.modules.iter().position(is_own)?;
+    if runtime.code.modules[module].unoptimised.is_none() {
+        runtime.code.modules[module].unoptimised =
+            Some(decode_unoptimised(runtime, call_site, module, launch).map(Arc::new));
+    }
+    runtime.code.modules[module].unoptimised.clone().flatten()
+}
+
+fn decode_unoptimised(runtime: &mut Runtime, call_site: &CallSite, module: usize, launch: &Launch) -> Option<Program> {
+    let entry = format!(".entry {}(", launch.symbol);
+    let texts = Vec::from_iter(runtime.job.kernels.unoptimised.iter().filter(|text| text.contains(&entry)).cloned());
+    // A pointer to a function, in memory, is one to the optimised code.
+    if texts.len() != 1 || launch.program.has_indirect_call() {
+        return None;
+    }
+    // It shares the user's variables, and has its own strings and tables, which the optimiser may have done without.
+    let mut own = Vec::new();
+    let place = |runtime: &mut Runtime, variable: &GlobalVariable| {
+        let shared = runtime.code.modules[module].variables.get(variable.symbol).copied();
+        shared.filter(|_| !variable.symbol.starts_with('$') && !variable.symbol.starts_with("__")).unwrap_or_else(
+            || {
+                let id = add_variable(runtime, variable);
+                runtime.diagram.hidden.insert(id);
+                own.push(id);
+                id
+            },
+        )
+    };
+    let (program, mut initializers) = link(runtime, texts, place).ok()?;
+    initializers.retain(|(id, _)| own.contains(id));
+    initialize(runtime, call_site, initializers);
+    Some(program).filter(|program| program.can_rehearse() && !program.has_indirect_call())
 }
 
 /// Each with its name in the PTX. Where that has no lines, each of the user's functions stands for a file.

@@ -351,6 +351,7 @@ fn captured_event(caller: &mut Caller, handle: u64) -> Outcome<Option<CapturedEv
 }
 
 pub fn elapsed_time(caller: &mut Caller, out: u64, handles: [u64; 2]) -> Outcome {
+    caller.runtime.suspects.is_timed = true;
     let mut moments = Vec::new();
     for handle in handles {
         let is_captured = captured_event(caller, handle)?.is_some();

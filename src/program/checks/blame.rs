@@ -2,10 +2,10 @@
 //! Blame moves only where the run shows the way. It also explains a crash of host code that no check saw coming.
 
 use super::pointers::{self, Why};
-use super::{graphs, places, report};
+use super::{graphs, host_causes, places, report};
 use crate::device::Cause;
 use crate::emulator::{Run, Use, place_at};
-use crate::explain::{FindingKind, InProgram, Undersized};
+use crate::explain::{FindingKind, InProgram, OnHost, Undersized};
 use crate::program::call_site::{CallSite, NOWHERE, site_of};
 use crate::program::findings::{Line, ProgramFinding};
 use crate::program::host::raw;
@@ -48,7 +48,10 @@ pub fn mistake(runtime: &mut Runtime, call_site: &CallSite, mistake: &Mistake) {
         WrongDirection { wrong_end: pointer, .. }
         | MemsetOfPageableMemory(pointer)
         | Mistake::BadFree { pointer, .. } => stand_in(runtime, call_site.at, pointer),
-        OutOfBounds { allocation, access, .. } => blame_size(runtime, allocation, access.range().end, call_site.at),
+        OutOfBounds { allocation, access, .. } => {
+            blame_size(runtime, allocation, access.range().end, call_site.at)
+                || host_causes::blame_copy(runtime, call_site, &access, allocation)
+        }
         _ => false,
     };
     if !is_explained {
@@ -167,6 +170,9 @@ fn blame_earlier_cause(runtime: &mut Runtime, id: AllocationId) -> bool {
     if let Some(suspect) = runtime.suspects.allocated_over.get(&id) {
         let old = suspect.old;
         report_allocated_over(runtime, id, old);
+        return true;
+    } else if let Some((at, mistake)) = runtime.record(id).left_out_by.clone() {
+        report::in_program(runtime, at, &InProgram::InLaunch(mistake));
         return true;
     } else if let Some((at, width, element_bytes)) = runtime.record(id).narrow_copy {
         report::in_program(runtime, at, &InProgram::WidthInElements { allocation: id, width, element_bytes });
@@ -293,6 +299,7 @@ pub fn blame_shallow_copy(runtime: &mut Runtime, run: &Run, target: AllocationId
 
 pub struct Crash {
     pub is_segfault: bool,
+    pub is_division: bool,
     pub frame: Frame,
     pub stack_pointer: u64,
     /// Those that hold a function's arguments, or its own pointers.
@@ -309,6 +316,8 @@ pub fn explain_crash(runtime: &mut Runtime, crash: &Crash) {
     let at = stack::return_addresses().into_iter().find_map(|address| runtime.debug.site(address)).unwrap_or(NOWHERE);
     if at == NOWHERE || runtime.findings.has_error() {
         return;
+    } else if crash.is_division {
+        return report::in_program(runtime, at, &InProgram::OnHost(OnHost::DivisionByZero));
     }
     let allocations = &runtime.cuda.allocations;
     let on_device = |&address: &u64| {

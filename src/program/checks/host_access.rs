@@ -7,9 +7,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::blame::{self, UsedBy};
-use super::{memory, order, places, pointers, report};
+use super::{host_causes, memory, order, places, pointers, report};
 use crate::device::{Cause, pieces};
-use crate::explain::{InProgram, OVERFLOWED_BYTES};
+use crate::emulator::place_of;
+use crate::explain::{InProgram, OVERFLOWED_BYTES, OnHost};
 use crate::program::call_site::{CallSite, site_of};
 use crate::program::findings::Stopped;
 use crate::program::host::shadow::{
@@ -139,7 +140,13 @@ fn forbidden(runtime: &mut Runtime, caller: Frame, range: Range<u64>, intent: In
     let dtype = declared.filter(|dtype| dtype.size() == bytes && (pointer.place.offset as u64).is_multiple_of(bytes));
     let mut effect = Effect::default();
     check_access(&runtime.cuda, &Access { intent, dtype, ..Access::read(Agent::Host, pointer, bytes) }, &mut effect);
-    effect.mistakes.iter().for_each(|mistake| blame::mistake(runtime, &call_site, mistake));
+    for mistake in &effect.mistakes {
+        match *mistake {
+            Mistake::HostAccessToDeviceMemory { allocation, .. }
+                if host_causes::blame_algorithm(runtime, call_site.at, caller, allocation) => {}
+            _ => blame::mistake(runtime, &call_site, mistake),
+        }
+    }
     if would_corrupt {
         report::stop(runtime, Stopped::Unchecked, call_site.at, "the overrun would go on into other memory");
     }
@@ -166,7 +173,19 @@ fn stand_in(runtime: &mut Runtime, call_site: &CallSite, access: &Access, kind: 
     }
     let offset = access.pointer.place.offset;
     if memory::differ(runtime, [own, variable].map(|id| Place::start_of(id).moved(offset)), access.bytes) {
-        report::in_program(runtime, call_site.at, &InProgram::StandIn { variable, intent: Intent::Read });
+        let is_pointer = runtime.cuda.allocations[variable].bytes == 8;
+        let value = is_pointer.then(|| memory::words(runtime, variable).next()).flatten();
+        let target = value.and_then(|value| place_of(value, &runtime.cuda.allocations)).filter(|it| it.offset == 0);
+        let is_in_scope = |id: &AllocationId| {
+            call_site
+                .variables(&runtime.debug)
+                .any(|(_, it, _)| runtime.memory.records.contains_key(id) && it.name == runtime.scene().name(*id))
+        };
+        let mistake = match target.and_then(Place::allocation).filter(is_in_scope) {
+            Some(target) => InProgram::OnHost(OnHost::ReadsDevicePointer { variable, target }),
+            None => InProgram::StandIn { variable, intent: Intent::Read },
+        };
+        report::in_program(runtime, call_site.at, &mistake);
     }
 }
 

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::blame::{self, UsedBy};
-use super::{graphs, lints, memory, order, places, pointers, report, textures};
+use super::{graphs, hints, launches, lints, memory, order, places, pointers, report, textures};
 use crate::device::{self, Cause, Job, Launch, Way};
 use crate::emulator::{
     self, Found, KernelMistake, Lapse, Memory, PointerOrigin, Program, Run, Touch, Touched, Use, Verb, place_of,
 };
 use crate::explain::children::InChildren;
-use crate::explain::{InKernel, InProgram};
+use crate::explain::{InKernel, InProgram, OnHost, is_launchs_size};
 use crate::program::call_site::CallSite;
 use crate::program::host::raw;
 use crate::program::state::{Runtime, WholeUse};
@@ -65,18 +65,19 @@ pub fn take_back(
         if Some(touched.id) == runtime.code.grid_workspace {
             continue;
         } else if !run.lapses.contains(&Lapse::OnlyBounds) {
-            note_accesses(runtime, call_site, work, launch.pointer_into(touched.id), touched);
+            note_order(runtime, call_site, work, launch.pointer_into(touched.id), touched);
         } else if !touched.written.is_empty() {
             runtime.cuda.allocations[touched.id].last_write = Some(call_site.at);
         }
         runtime.device.memory.commit(touched, |mark| loaded[mark.value()?], Some(work.ticket));
         lints::note_kernel_use(runtime, touched);
+        launches::note_kernel_use(runtime, touched.id, &touched.read, &touched.written);
         graphs::note_if_condition(runtime, call_site.at, touched.id);
         note_coverage(runtime, call_site, launch.shape, touched);
     }
 }
 
-/// Holds what `work` touched against other work, and records it. `named` is the argument that points there, if any does.
+/// For what a library's function touches.
 pub fn note_accesses(
     runtime: &mut Runtime,
     call_site: &CallSite,
@@ -84,6 +85,13 @@ pub fn note_accesses(
     named: Option<Pointer>,
     touched: &Touched,
 ) {
+    hints::note_use(runtime, touched.id, None);
+    launches::note_kernel_use(runtime, touched.id, &touched.read, &touched.written);
+    note_order(runtime, call_site, work, named, touched);
+}
+
+/// Holds what `work` touched against other work, and records it. `named` is the argument that points there, if any does.
+fn note_order(runtime: &mut Runtime, call_site: &CallSite, work: &Queued, named: Option<Pointer>, touched: &Touched) {
     let named = named.unwrap_or_else(|| places::start_of(runtime, touched.id));
     let mut accesses = Vec::new();
     for (bytes, intent) in [(&touched.written, Intent::Write), (&touched.read, Intent::Read)] {
@@ -136,11 +144,12 @@ fn note_coverage(
     runtime.record(id).partly_written_by = is_short.then_some((call_site.at, shape, size));
 }
 
-/// Gives the cause of each of the run's undefined values.
+/// Gives the cause of each of the run's undefined values. `written` has the launch's arguments as the source does.
 pub fn report_mistakes(
     runtime: &mut Runtime,
     call_site: &CallSite,
     launch: &Launch,
+    written: &[String],
     run: &Run,
     effect: &mut Effect,
 ) -> Vec<Option<Cause>> {
@@ -170,6 +179,8 @@ pub fn report_mistakes(
         };
         match mistake.found.mistake {
             _ if blame_other_cause(runtime, call_site, launch, run, &mistake) => {}
+            KernelMistake::OutOfBounds { .. } | KernelMistake::Wild { .. } | KernelMistake::Race(_)
+                if launches::blame_cause(runtime, call_site.at, launch, written, &mistake) => {}
             KernelMistake::NullPointer { .. } => {
                 let before = runtime.findings.report.findings.len();
                 blame::null_pointer(runtime, call_site, mistake.argument.map(|pointer| pointer.operand), report);
@@ -230,7 +241,7 @@ fn note_first_uses(runtime: &mut Runtime, run: &Run) {
 
 fn trace(runtime: &mut Runtime, call_site: &CallSite, launch: &Launch, run: &Run) -> Vec<Option<Cause>> {
     let mut causes = Vec::new();
-    for (value, cause) in run.undefined.iter().zip(runtime.device.trace_undefined(call_site.at, launch.shape, run)) {
+    for (value, cause) in run.undefined.iter().zip(runtime.device.trace_undefined(call_site.at, launch, run)) {
         // The size looked wrong already, so a load of what it left out is proof enough.
         if let Cause::LeftOut(_) = cause {
             blame::undefined(runtime, call_site.at, cause, UsedBy::Kernel(Use::Later, value.line));
@@ -245,7 +256,8 @@ fn trace(runtime: &mut Runtime, call_site: &CallSite, launch: &Launch, run: &Run
 /// Adds what the emulator cannot know: which host variable an address is in, and what a pointer was never set to.
 fn describe(runtime: &mut Runtime, call_site: &CallSite, launch: &Launch, run: &Run, found: &Found) -> InKernel {
     use KernelMistake::*;
-    let InKernel { mut found, argument, is_at_texture, .. } = launch.describe(found);
+    let mut mistake = launch.describe(run, found);
+    let (found, argument) = (&mut mistake.found, mistake.argument);
     if let Wild { verb, origin, .. } = found.mistake
         && argument.is_some_and(|pointer| pointer.place.base == Base::Null)
     {
@@ -274,7 +286,7 @@ fn describe(runtime: &mut Runtime, call_site: &CallSite, launch: &Launch, run: &
         }
         _ => {}
     }
-    InKernel { argument, is_at_texture, ..InKernel::new(found, launch.shape) }
+    mistake
 }
 
 /// True if the mistake has been put down to something else, which is then the finding.
@@ -310,8 +322,20 @@ fn blame_other_cause(
         }
         HostMemory(Touch { memory: Memory::Global(id), offset, .. }) => {
             let start = places::start_of(runtime, id);
-            blame::stand_in(runtime, call_site.at, start)
+            if blame::stand_in(runtime, call_site.at, start)
                 || (!is_launchs_fault(launch, mistake) && blame::blame_shallow_copy(runtime, run, id, offset, used_at))
+            {
+                return true;
+            }
+            let is_virtual_call = runtime.is_elsewhere(id) && runtime.debug.is_in_virtual_table(offset as u64);
+            if is_virtual_call {
+                report::in_program(
+                    runtime,
+                    used_at,
+                    &InProgram::OnHost(OnHost::HostBuiltObject { launched_at: call_site.at }),
+                );
+            }
+            is_virtual_call
         }
         OutOfBounds { touch: Touch { memory: Memory::Global(id), .. }, furthest } => {
             blame::blame_size(runtime, id, furthest, used_at) || textures::blame_resource(runtime, id, mistake, used_at)
@@ -326,15 +350,7 @@ fn blame_other_cause(
 fn is_launchs_fault(launch: &Launch, mistake: &InKernel) -> bool {
     use KernelMistake::*;
     match mistake.found.mistake {
-        OutOfBounds {
-            touch: Touch { memory: Memory::DynamicShared { bytes, .. }, offset: 0.., element_bytes, .. },
-            furthest,
-        } => {
-            // Falling short by half or more is a wrong size, and by less most likely a wrong index.
-            bytes * u64::from(element_bytes.min(2)) <= furthest as u64
-                && bytes < furthest as u64 - u64::from(element_bytes)
-                || bytes == 0
-        }
+        OutOfBounds { ref touch, furthest } => is_launchs_size(touch, furthest),
         NullPointer { .. } => mistake.argument.is_some(),
         HostMemory(Touch { memory: Memory::Global(id), .. })
         | UseAfterFree { touch: Touch { memory: Memory::Global(id), .. }, freed_line: None } => {

@@ -14,6 +14,8 @@ use crate::program::state::Runtime;
 use crate::program::threads::own_number;
 use crate::rules::{Allocation, AllocationId, Base, Life, Operand, Origin, Place, Pointer, Space};
 
+const UNNAMED_BLOCK: &str = "a block from the heap";
+pub const UNNAMED_ALLOCATION: &str = "an allocation";
 /// Linux maps nothing below it.
 const LOWEST_MAPPING: u64 = 1 << 16;
 
@@ -26,6 +28,16 @@ pub fn pointer(runtime: &mut Runtime, call_site: &CallSite, address: u64, writte
         None => (address, 1),
     };
     let text = written.and_then(|text| pointer_text(text));
+    if let Some(id) = allocation.filter(|&id| [UNNAMED_BLOCK, UNNAMED_ALLOCATION].contains(&runtime.scene().name(id))) {
+        // A container, such as Thrust's, allocates before it holds the pointer. It says more than a pointer into it does.
+        let holder =
+            call_site.holders(&runtime.debug, start, 1).filter(|it| it.shape.bytes > 8 && !it.shape.is_array).last();
+        let name = holder.map(|it| &*it.name).or(text.filter(|_| place.offset == 0));
+        if let Some(name) = name {
+            let dtype = runtime.names.allocation(id).dtype;
+            runtime.names.name_allocation(id, AllocationName { name: name.into(), dtype });
+        }
+    }
     // Many variables may be null, so only the source can tell which one this is.
     let holder = || call_site.holder(&runtime.debug, start, bytes).filter(|_| place.base != Base::Null);
     let text = text.or_else(|| holder().map(|variable| &*variable.name));
@@ -86,7 +98,7 @@ fn block_at(runtime: &mut Runtime, call_site: &CallSite, address: u64) -> Option
     let name = runtime.source.assigned(at).filter(|_| size_text.is_some()).or(holder.map(|it| it.name.clone()));
     let dtype = holder.and_then(|it| it.shape.pointee).or(size_text.as_deref().and_then(element_in));
     let element_bytes = holder.map_or(0, |it| it.shape.pointee_bytes);
-    let name = AllocationName { name: name.unwrap_or("a block from the heap".into()), dtype };
+    let name = AllocationName { name: name.unwrap_or(UNNAMED_BLOCK.into()), dtype };
     let id = add_host_allocation(runtime, Allocation::new(Space::Host, bytes, Origin::Allocated(at)), name, start);
     runtime.names.details_mut(id).size_text = size_text;
     runtime.names.details_mut(id).element_bytes = element_bytes;

@@ -4,10 +4,11 @@
 //! reported again. That is known only of an allocation as a whole, so it could hide a second mistake, and a note says so.
 
 use crate::document::cut_short;
+use crate::emulator::{Memory, Touch, UndefinedValue};
 use crate::explain::graphs::{self, InGraph};
-use crate::explain::{self, Explanation, InKernel, InProgram, Severity, Words};
+use crate::explain::{self, Explanation, InKernel, InProgram, Severity, Unusual, Words};
 use crate::program::call_site::NOWHERE;
-use crate::program::findings::{CallFrame, Ending, Line, ProgramFinding, Stopped, finding};
+use crate::program::findings::{CallFrame, Ending, Hint, Line, ProgramFinding, Stopped, finding};
 use crate::program::host::raw;
 use crate::program::state::Runtime;
 use crate::ptx;
@@ -45,6 +46,16 @@ pub fn in_program(runtime: &mut Runtime, at: Site, mistake: &InProgram) {
 /// For one that is withdrawn if the program turns out to deal with it.
 pub fn provisional(runtime: &mut Runtime, at: Site, mistake: &InProgram) {
     add_worded(runtime, at, explain::explain_in_program(runtime.scene(), at, mistake), true);
+}
+
+/// One kind at one line is one hint.
+pub fn hint(runtime: &mut Runtime, at: Site, unusual: &Unusual) {
+    const MAX_HINTS: usize = 32;
+    let (kind, line, message) = (unusual.kind(), Line::of(at), unusual.message(runtime.scene()));
+    let hints = &mut runtime.findings.report.hints;
+    if hints.len() < MAX_HINTS && !hints.iter().any(|old| (old.kind, old.line) == (kind, line)) {
+        hints.push(Hint { kind, line, message });
+    }
 }
 
 pub fn in_graph(runtime: &mut Runtime, at: Site, mistake: &InGraph) {
@@ -94,6 +105,7 @@ fn stack_in_kernel(runtime: &Runtime, mistake: &InKernel, line: u32) -> Vec<Call
 /// It is reported at the kernel's own line, unless the launch is to blame or the kernel is a library's.
 pub fn in_kernel(runtime: &mut Runtime, launch: Site, mistake: &InKernel, blames_launch: bool) {
     runtime.findings.mistakes += 1;
+    let mistake = &with_local_from_source(runtime, mistake.clone());
     let explain::Finding { kind, severity, message, fix, cure, source, .. } =
         explain::explain_in_kernel(runtime.scene(), launch, mistake);
     let Some(source) = source else { return };
@@ -115,6 +127,20 @@ pub fn in_kernel(runtime: &mut Runtime, launch: Site, mistake: &InKernel, blames
         ..finding((kind, severity), at, Words { message, fix, cure }, related)
     };
     add(runtime, found);
+}
+
+/// The code does not name a variable that is kept in a register, and what `-G` makes of a sum is hard to follow.
+fn with_local_from_source(runtime: &Runtime, mut mistake: InKernel) -> InKernel {
+    let at = Site::at_line(mistake.found.line);
+    let name = match mistake.found.mistake.undefined_value() {
+        Some(UndefinedValue::Unset) => runtime.source.unset_variable(at),
+        Some(UndefinedValue::Loaded(Touch { memory: Memory::Local { variable: Some((name, _)), .. }, .. })) => {
+            Some(name.clone())
+        }
+        _ => return mistake,
+    };
+    mistake.is_sum = name.as_ref().is_some_and(|name| runtime.source.adds_to(at, name));
+    InKernel { own_name: name, ..mistake }
 }
 
 /// Whatever the program did next would rest on results that it does not have, and could lead to false findings.

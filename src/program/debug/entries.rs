@@ -253,23 +253,33 @@ pub struct Shape {
     /// Of one element of an array, and of what a pointer points to, structs included. Zero if that is not known.
     pub element_bytes: u64,
     pub pointee_bytes: u64,
+    pub is_array: bool,
 }
 
 /// `None` if its size is not fixed.
 fn shape_of<'a>(unit: Unit<'a>, variable: &Entry<'a>) -> Option<Shape> {
     let of = type_of(unit, variable)?;
-    let plain = |bytes, element| Some(Shape { bytes, element, pointee: None, element_bytes: bytes, pointee_bytes: 0 });
+    let plain = |bytes, element| {
+        Some(Shape { bytes, element, pointee: None, element_bytes: bytes, pointee_bytes: 0, is_array: false })
+    };
     match of.tag() {
         gimli::DW_TAG_pointer_type => {
             let pointee = type_of(unit, &of).and_then(|it| element_of(unit, &it));
             let pointee_bytes = shape_of(unit, &of).map_or(0, |it| it.element_bytes);
-            Some(Shape { bytes: 8, element: Some(Type::Ptr), pointee, element_bytes: 8, pointee_bytes })
+            Some(Shape {
+                bytes: 8,
+                element: Some(Type::Ptr),
+                pointee,
+                element_bytes: 8,
+                pointee_bytes,
+                is_array: false,
+            })
         }
         gimli::DW_TAG_array_type => {
             let element = shape_of(unit, &of)?;
             let extent = |range: Entry| number(&range, gimli::DW_AT_upper_bound)?.checked_add(1);
             let len = children(unit, &of).into_iter().try_fold(1_u64, |len, range| len.checked_mul(extent(range)?))?;
-            Some(Shape { bytes: element.bytes.checked_mul(len)?, ..element })
+            Some(Shape { bytes: element.bytes.checked_mul(len)?, is_array: true, ..element })
         }
         _ => plain(number(&of, gimli::DW_AT_byte_size)?, element_of(unit, &of)),
     }

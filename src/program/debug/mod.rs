@@ -68,13 +68,18 @@ impl DebugInfo {
     pub fn stack_site(&self, return_addresses: impl Iterator<Item = u64>) -> Site {
         self.stacks.borrow_mut().intern(return_addresses, |resumes_at| {
             let function = self.function(resumes_at).map(|function| function.name.clone());
-            let full_name = self.module(resumes_at).and_then(|module| module.function_name(resumes_at - 1));
+            let full_name = self.function_name(resumes_at);
             StackFrame {
                 full_name: full_name.clone().or(function.clone()).unwrap_or_default(),
                 function: function.or(full_name).unwrap_or_default(),
                 line: self.site(resumes_at).map_or(0, Site::line),
             }
         })
+    }
+
+    /// With its namespaces and its class.
+    pub fn function_name(&self, resumes_at: u64) -> Option<String> {
+        self.module(resumes_at)?.function_name(resumes_at - 1)
     }
 
     pub fn stack(&self, site: Site) -> Ref<'_, [StackFrame]> {

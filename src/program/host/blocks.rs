@@ -79,6 +79,11 @@ impl Blocks {
         (address < start + block.bytes + BYTES_AFTER).then_some((start, block))
     }
 
+    /// The live ones of this size from this line.
+    pub fn count_alike(&self, at: Site, bytes: u64) -> usize {
+        self.by_start.values().filter(|it| (it.allocated_at, it.bytes, it.freed_at) == (at, bytes, None)).count()
+    }
+
     pub fn live(&self) -> impl Iterator<Item = Range<u64>> {
         let live = self.by_start.iter().filter(|(_, block)| block.freed_at.is_none());
         live.map(|(&start, block)| start..start + block.bytes)

@@ -47,6 +47,7 @@ impl<'a> Buffers<'a> {
     pub fn new(custom: &'a CustomLaunch, files: &'a [File], platform: Platform, memory_bytes: u64) -> Self {
         let mut memory = DeviceMemory::new(memory_bytes);
         let (mut cuda, mut names) = (Context::new(platform), Names::new(|_| "the caller".into()));
+        names.has_handles = true;
         let (mut ids, mut given, mut files) = (Vec::new(), HashMap::new(), files.iter());
         for array in &custom.arrays {
             let space = match array.kind {

@@ -142,7 +142,7 @@ impl<'a> Check<'a> {
         let stored = left.iter().flat_map(|touched| self.undefined_in(touched)).map(|index| &run.undefined[index]);
         let stored = Vec::from_iter(stored.filter(|found| !found.is_explained_by(&run.found)));
         for found in run.found.iter().chain(stored.iter().copied()) {
-            self.causes.record_in_kernel(CALLER, launch.describe(found));
+            self.causes.record_in_kernel(CALLER, launch.describe(run, found));
         }
         self.verdict.emulated.hangs |= run.found.iter().any(|it| matches!(it.mistake, KernelMistake::Deadlock { .. }));
         !stored.is_empty() || run.has_error()

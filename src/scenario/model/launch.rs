@@ -235,7 +235,7 @@ fn wait_for_fetch(step: &mut Step, fetched: Pointer, stream: StreamId) {
 
 /// Gives the cause of each of the run's undefined values.
 fn report_mistakes(step: &mut Step, launch: &Launch, run: &Run) -> Vec<Cause> {
-    let undefined = step.machine.device.trace_undefined(step.at, launch.shape, run);
+    let undefined = step.machine.device.trace_undefined(step.at, launch, run);
     for found in &run.found {
         if let KernelMistake::Undefined { used_as, used_line, .. } = found.mistake {
             if let Some(index) = run.undefined_behind(found) {
@@ -245,7 +245,7 @@ fn report_mistakes(step: &mut Step, launch: &Launch, run: &Run) -> Vec<Cause> {
         }
         // The runner is confined, so a launch need not be withheld for what it does wrong.
         device::add_fault(&mut step.machine.cuda, &found.mistake, &mut step.effect);
-        let mistake = launch.describe(found);
+        let mistake = launch.describe(run, found);
         if !blame_earlier_cause(step, &mistake) {
             step.machine.causes.record_in_kernel(step.at, mistake);
         }
