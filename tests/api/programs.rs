@@ -34,16 +34,27 @@ fn a_broken_program_is_blamed_on_its_marked_lines_only() {
     for_each(&start(), names_ending(".bad.cu"), |trial| {
         let source = text_of(trial.name);
         let report = trial.run(source)?;
-        let marks = Vec::from_iter(source.lines().map(mark));
-        let findings = report["findings"].as_array().unwrap();
+        let marks = Vec::from_iter(source.lines().map(marked_kinds));
+        let [findings, hints] = ["findings", "hints"].map(|field| report[field].as_array().unwrap());
+        let is_marked = |remark: &Value| {
+            let kinds = remark["line"].as_u64().and_then(|line| marks.get(line as usize - 1));
+            remark["file"] == trial.name && kinds.is_some_and(|kinds| kinds.iter().any(|kind| remark["kind"] == *kind))
+        };
         for kind in marks.iter().flatten() {
-            trial.require(kinds(&report).contains(*kind), || format!("no {kind}; notes: {}", report["notes"]));
+            let is_found = findings.iter().chain(hints).any(|remark| remark["kind"] == *kind && is_marked(remark));
+            trial.require(is_found, || format!("no {kind}; notes: {}", report["notes"]));
         }
         for finding in findings {
-            let mark = finding["line"].as_u64().and_then(|line| *marks.get(line as usize - 1)?);
-            let fits = finding["file"] == trial.name && mark.is_some_and(|kind| finding["kind"] == kind);
-            trial.require(fits, || format!("on a line marked {mark:?}: {}", describe(finding)));
+            trial.require(is_marked(finding), || format!("on a line that is not marked for it: {}", describe(finding)));
         }
+        let texts = findings.iter().chain(hints).flat_map(|remark| [&remark["message"], &remark["fix"]]);
+        let said = Vec::from_iter(texts.filter_map(Value::as_str)).join(" ");
+        for wanted in source.lines().filter_map(|line| line.strip_prefix("// SAYS ")) {
+            trial.require(said.contains(wanted), || format!("{wanted:?} is not in {said:?}"));
+        }
+        trial.require(!said.contains("_ZN") && !said.contains("` step"), || {
+            format!("{said:?} is not in a program's terms")
+        });
         if let Some(&(_, outcome, stdout)) = SYMPTOMS.iter().find(|(name, ..)| *name == trial.name) {
             trial.field(&report, "outcome", outcome);
             trial.field(&report, "stdout", stdout);
@@ -65,6 +76,7 @@ fn a_correct_program_has_no_finding_and_prints_what_an_h100_printed() {
         for finding in report["findings"].as_array().unwrap() {
             trial.misses.push(format!("a false finding: {}", describe(finding)));
         }
+        trial.field(&report, "hints", json!([]));
         trial.field(&report, "checked", "all");
         trial.field(&report, "matches_model", on_gpu().then_some(true));
         trial.prints_as_an_h100(&report)
@@ -194,7 +206,10 @@ fn halves_of_experiments(client: &Client) -> Vec<String> {
 fn only_broken_programs_are_marked_and_each_has_a_fixed_form() {
     for name in names_ending(".cu") {
         assert_eq!(text_of(&name).contains("// BUG"), name.ends_with(".bad.cu"), "{name}");
-        assert!(!text_of(&name).lines().any(|line| mark(line) == Some("")), "a mark in {name} has no kind");
+        assert!(
+            !text_of(&name).lines().any(|line| line.contains("// BUG") && marked_kinds(line).is_empty()),
+            "a mark in {name} has no kind"
+        );
         assert!(PROGRAMS.contains(name.replace(".bad.", ".good.")), "{name}");
     }
     for name in H100.as_object().unwrap().keys().map(String::as_str).chain(SYMPTOMS.map(|(name, ..)| name)) {
@@ -320,9 +335,9 @@ fn options_of(name: &str) -> Vec<&'static str> {
     first_line.and_then(|line| line.strip_prefix("// nvcc:")).unwrap_or("").split_whitespace().collect()
 }
 
-/// The kind of finding that the line may be blamed for.
-fn mark(line: &str) -> Option<&str> {
-    Some(line.split_once("// BUG")?.1.trim())
+/// The kinds of finding, or of hint, that the line may be blamed for.
+fn marked_kinds(line: &str) -> Vec<&str> {
+    line.split_once("// BUG").unwrap_or_default().1.split_whitespace().collect()
 }
 
 fn kinds(report: &Value) -> BTreeSet<String> {

@@ -1,0 +1,14 @@
+#include <cstdio>
+
+__global__ void cubes(int *out) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    out[i] = i * i * i;
+}
+
+int main() {
+    int h[128], *d;
+    cudaMalloc(&d, sizeof h);
+    cubes<<<4, 32>>>(d);
+    cudaMemcpy(h, d, sizeof h, cudaMemcpyDeviceToHost);
+    printf("%d %d\n", h[3], h[100]);
+}

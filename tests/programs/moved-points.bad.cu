@@ -1,0 +1,17 @@
+#include <cstdio>
+// SAYS element 10 of `points` (the host's `p`), which has 10
+
+struct Point { float x, y, z; };
+
+__global__ void lift(Point *points, int n) {
+    int i = threadIdx.x;
+    if (i <= n) points[i].y = i; // BUG out_of_bounds
+}
+
+int main() {
+    Point *p;
+    cudaMallocManaged(&p, 10 * sizeof(Point));
+    lift<<<1, 32>>>(p, 10);
+    cudaDeviceSynchronize();
+    printf("%g\n", p[9].y);
+}
