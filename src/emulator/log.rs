@@ -5,7 +5,7 @@ use std::mem::discriminant;
 use rustc_hash::FxHashMap;
 
 use super::memory::Mark;
-use super::mistake::{Found, KernelMistake, Lapse, Memory, Thread, Use, Verb};
+use super::mistake::{Found, KernelMistake, Lapse, Memory, Race, Thread, Use, Verb};
 
 /// Of errors, and again of warnings, so that no number of warnings hides an error.
 const MAX_ENTRIES: usize = 512;
@@ -121,15 +121,15 @@ impl Found {
             let copy = if let KernelMistake::Race(race) = &found.mistake { race.copy } else { None };
             (found.mistake.is_error(), is_stray_store, copy)
         };
-        // Of one race, the pair that is furthest apart is shown, since a cure for that is one for all.
+        // The pair that is furthest apart is shown, and then the one whose lines are nearest. A cure for it is one for all.
         let is_wider = match (&mut self.mistake, &mut other.mistake) {
-            (KernelMistake::Race(own), KernelMistake::Race(theirs))
-                if (self.line, own.other.line, &own.touch.memory)
-                    == (other.line, theirs.other.line, &theirs.touch.memory) =>
-            {
-                own.clashes.extend(theirs.clashes.iter().take(MAX_CLASHES.saturating_sub(own.clashes.len())));
-                theirs.clashes.clone_from(&own.clashes);
-                theirs.apart > own.apart
+            (KernelMistake::Race(own), KernelMistake::Race(theirs)) if self.line == other.line => {
+                if (own.other.line, &own.touch.memory) == (theirs.other.line, &theirs.touch.memory) {
+                    own.clashes.extend(theirs.clashes.iter().take(MAX_CLASHES.saturating_sub(own.clashes.len())));
+                    theirs.clashes.clone_from(&own.clashes);
+                }
+                let line = |race: &Race| if race.other.line < self.line { race.other.line } else { 0 };
+                (theirs.apart, line(theirs)) > (own.apart, line(own))
             }
             _ => false,
         };
@@ -197,7 +197,9 @@ fn follows_from(found: &Found, cause: &Found) -> bool {
     let is_shared = memory(found).is_some_and(Memory::is_shared);
     match (&found.mistake, &cause.mistake) {
         // The load came before the store that it races with, or the store that was meant for it went astray.
-        (Undefined { .. }, Race(_)) => memory(found) == memory(cause),
+        (Undefined { .. }, Race(_)) => {
+            memory(found) == memory(cause) || (is_shared && cause.lines().any(|line| line == found.line))
+        }
         (Undefined { .. }, OutOfBounds { touch, .. } | Misaligned(touch)) => {
             touch.verb != Verb::Load && memory(found) == memory(cause)
         }

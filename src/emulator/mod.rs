@@ -27,7 +27,7 @@ pub use address::{
     MAX_GPU_HEAP_SLOTS, NULL_REACH_BYTES, Window, address_of, gpu_heap_start, has_addresses_for, note_gpu_heap_use,
     place_at, place_of, skip_host_windows,
 };
-pub use decode::{Fused, GlobalVariable, Index, Slices, fused_sums, load, successors};
+pub use decode::{Fused, GlobalVariable, Index, Initializers, Slices, fused_sums, load, successors};
 pub use memory::{GlobalMemory, Mark, PAGE_BYTES, PageMarks};
 pub use mistake::{
     Apart, Clash, CopyFault, Found, KernelMistake, Lapse, Memory, Misuse, Race, Side, Skip, Thread, Touch,

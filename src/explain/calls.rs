@@ -245,13 +245,13 @@ pub fn invalid_launch(scene: Scene, shape: Shape, why: BadLaunch) -> Words {
             let covering = |axis: usize, side: u64| (u64::from(shape.grid[axis]) * u64::from(shape.block[axis])).div_ceil(side);
             let smaller = match shape.block {
                 [_, 1, 1] => format!("{blocks} of {ADVISED_BLOCK_THREADS} threads"),
-                [_, _, 1] => format!("a grid of ({}, {}) with blocks of (16, 16)", covering(0, 16), covering(1, 16)),
-                _ => format!("a grid of ({}, {}, {}) with blocks of (8, 8, 4)", covering(0, 8), covering(1, 8), covering(2, 4)),
+                [_, _, 1] => format!("({}, {}) of (16, 16) threads", covering(0, 16), covering(1, 16)),
+                _ => format!("({}, {}, {}) of (8, 8, 4) threads", covering(0, 8), covering(1, 8), covering(2, 4)),
             };
             (
                 format!("A block holds at most {MAX_BLOCK_THREADS} threads, and this launch asks for {block}"),
                 format!(
-                    "Use more blocks, and smaller ones: {smaller} will cover as much.{}",
+                    "Use more blocks: {smaller} cover as many.{}",
                     scene.scenario_or_program("", " The kernel's index must then include blockIdx * blockDim, and be tested against the length.")
                 ),
             )
@@ -309,11 +309,11 @@ pub fn invalid_launch(scene: Scene, shape: Shape, why: BadLaunch) -> Words {
     .cured_by(matches!(why, BadLaunch::NotOptedIn { .. }).then_some(Cure::OptIn { bytes: shape.dynamic_shared_bytes }))
 }
 
-pub fn incomplete_launch(shape: Shape, len: u64) -> Words {
+pub fn incomplete_launch(scene: Scene, shape: Shape, len: u64) -> Words {
     let (grid, block, threads) = (shape.blocks(), shape.block_threads(), shape.threads());
     let is_flat = [shape.grid, shape.block].iter().all(|extents| extents[1..] == [1, 1]);
     let fix = match is_flat {
-        true => format!("Use a grid of {}, which is (len + block - 1) / block, with an index that includes blockIdx and is tested against the length. Or let each thread loop.", len.div_ceil(block)),
+        true => format!("Use a grid of {}, which is (len + block - 1) / block{}. Or let each thread loop.", len.div_ceil(block), scene.scenario_or_program("", ", with an index that includes blockIdx and is tested against the length")),
         false => "Round each dimension of the grid up by its own size, as in (width + block.x - 1) / block.x, and test each coordinate in the kernel.".into(),
     };
     Words::new(

@@ -43,10 +43,10 @@ pub fn reinterpreted(scene: Scene, pointer: Pointer, id: AllocationId, declared:
 }
 
 /// A buffer that is passed to a custom kernel whose parameter has another element type.
-pub fn reinterpreted_argument(index: usize, handle: &str, declared: DType, used_as: DType) -> Words {
+pub fn reinterpreted_argument(index: usize, declared: DType, used_as: DType) -> Words {
     Words::new(
         format!(
-            "`args[{index}]`, `{handle}`, holds {declared}, but the kernel takes it as {used_as}. Nothing converts the values: the same bytes are read another way."
+            "`args[{index}]` holds {declared}, but the kernel takes it as {used_as}. Nothing converts the values: the same bytes are read another way."
         ),
         format!(
             "Change the parameter's type, or copy the buffer into one of {used_as} with `convert: true`. To use its bits on purpose, take a `void *` and cast that."

@@ -119,7 +119,7 @@ fn words(scene: Scene, at: Site, mistake: &Mistake) -> Words {
         OverlappingCopy { to, from, bytes } => calls::overlapping_copy(scene, to, from, bytes),
 
         InvalidLaunch { shape, why } => calls::invalid_launch(scene, shape, why),
-        IncompleteLaunch { shape, len } => calls::incomplete_launch(shape, len),
+        IncompleteLaunch { shape, len } => calls::incomplete_launch(scene, shape, len),
         LostUpdates { counter, threads } => calls::lost_updates(scene, counter, threads),
         OverlappingArrays { written, read } => calls::overlapping_arrays(scene, written, read),
         OverwritesFollowedPointer(written) => calls::overwrites_followed_pointer(scene, written),

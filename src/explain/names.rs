@@ -22,8 +22,6 @@ pub struct Names {
     /// As in "step 3".
     describe_site: Box<dyn Fn(Site) -> String + Send>,
     is_program: bool,
-    /// The allocations are buffers, whose names mean nothing to a kernel's author.
-    pub has_handles: bool,
     allocations: HashMap<AllocationId, AllocationName>,
     details: HashMap<AllocationId, Details>,
     constants: HashSet<AllocationId>,
@@ -77,17 +75,7 @@ impl Names {
     pub fn of_program(describe_site: impl Fn(Site) -> String + Send + 'static) -> Self {
         let (allocations, details, constants, operands, streams, lanes) = Default::default();
         let describe_site = Box::new(describe_site);
-        Self {
-            describe_site,
-            is_program: true,
-            has_handles: false,
-            allocations,
-            details,
-            constants,
-            operands,
-            streams,
-            lanes,
-        }
+        Self { describe_site, is_program: true, allocations, details, constants, operands, streams, lanes }
     }
 
     pub fn name_allocation(&mut self, id: AllocationId, name: AllocationName) {

@@ -197,6 +197,8 @@ pub struct DeviceCode {
     /// By the address that host code knows it by.
     pub symbols: HashMap<u64, AllocationId>,
     pub grid_workspace: Option<AllocationId>,
+    /// Once a finding has needed it: by the name and the size of each array of structs, the size of one.
+    pub struct_arrays: Option<BTreeMap<(String, u64), u64>>,
 }
 
 /// The kernels of one source file, or of several that were linked together.

@@ -99,6 +99,17 @@ impl DebugInfo {
         locals
     }
 
+    /// The name and the size of each array of structs, with the size of one.
+    pub fn struct_arrays(&self) -> BTreeMap<(String, u64), u64> {
+        let mut arrays = BTreeMap::new();
+        let Ok(types) = self.types() else { return arrays };
+        let mut entries = types.header.entries(&types.abbreviations);
+        while let Ok(Some(entry)) = entries.next_dfs() {
+            arrays.extend(types.struct_array(entry));
+        }
+        arrays
+    }
+
     fn types(&self) -> Result<Types<'_>, Unknown> {
         let header = gimli::DebugInfo::new(&self.entries, LittleEndian).units().next()?.ok_or(Unknown::Undescribed)?;
         let abbreviations = header.abbreviations(&gimli::DebugAbbrev::new(&self.abbreviations, LittleEndian))?;
@@ -147,6 +158,14 @@ impl<'a> Types<'a> {
         let links = [gimli::DW_AT_specification, gimli::DW_AT_abstract_origin];
         let link = links.into_iter().find_map(|name| self.reference(entry, name));
         link.and_then(|offset| self.header.entry(&self.abbreviations, offset).ok()).unwrap_or_else(|| entry.clone())
+    }
+
+    fn struct_array(&self, entry: &Entry<'a>) -> Option<((String, u64), u64)> {
+        let name = text(entry, gimli::DW_AT_name).filter(|_| entry.tag() == gimli::DW_TAG_variable)?;
+        let array = self.type_of(entry).ok()?.entry.filter(|of| of.tag() == gimli::DW_TAG_array_type)?;
+        let is_struct = |it: &Entry| [gimli::DW_TAG_structure_type, gimli::DW_TAG_class_type].contains(&it.tag());
+        let element_bytes = size(&self.type_of(&array).ok()?.entry.filter(is_struct)?).filter(|&bytes| bytes > 0)?;
+        Some(((name.into(), self.bytes(&array).ok()?), element_bytes))
     }
 
     /// Its place is given as the depot's address plus a number.

@@ -122,7 +122,15 @@ const CASES: &[Case] = &[
         wrong: "a[0] += 1",
         right: "atomicAdd(a, 1)",
         finding: ("data_race", 3),
-        says: "Thread 0 of block 1 loads element 0 of `a`, and thread 0 of block 0 stores it, with nothing to order the two.",
+        says: "Thread 0 of block 1 loads element 0 of `a`, and thread 0 of block 0 stores it. Each loads the old value",
+    },
+    Case {
+        launch: "block: 64",
+        body: "a[t] = 640 % (t @ a[t]);",
+        wrong: "-",
+        right: "+",
+        finding: ("division_by_zero", 3),
+        says: "Thread 1 divides an integer by zero.",
     },
     Case {
         launch: "grid: 3",

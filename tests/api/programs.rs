@@ -36,9 +36,10 @@ fn a_broken_program_is_blamed_on_its_marked_lines_only() {
         let report = trial.run(source)?;
         let marks = Vec::from_iter(source.lines().map(marked_kinds));
         let [findings, hints] = ["findings", "hints"].map(|field| report[field].as_array().unwrap());
+        let name = trial.name;
         let is_marked = |remark: &Value| {
             let kinds = remark["line"].as_u64().and_then(|line| marks.get(line as usize - 1));
-            remark["file"] == trial.name && kinds.is_some_and(|kinds| kinds.iter().any(|kind| remark["kind"] == *kind))
+            remark["file"] == name && kinds.is_some_and(|kinds| kinds.iter().any(|kind| remark["kind"] == *kind))
         };
         for kind in marks.iter().flatten() {
             let is_found = findings.iter().chain(hints).any(|remark| remark["kind"] == *kind && is_marked(remark));

@@ -14,6 +14,6 @@ mod slices;
 mod sync;
 
 pub use fuse::{Fused, find as fused_sums};
-pub use link::{GlobalVariable, load};
+pub use link::{GlobalVariable, Initializers, load};
 pub use rank::successors;
 pub use slices::{Index, Slices};

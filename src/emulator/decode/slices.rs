@@ -94,7 +94,7 @@ impl<'a> Slices<'a> {
 
     /// Whether what the one gives goes into the other.
     pub fn feeds(&self, from: usize, to: usize) -> bool {
-        self.all().contains(&to) && self.forward(from, |_| true).contains(&to)
+        self.all().contains(&from) && self.forward(from, |_| true).contains(&to)
     }
 
     /// As `feeds`, by sums alone.

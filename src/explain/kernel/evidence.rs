@@ -19,12 +19,18 @@ pub struct InKernel {
     pub is_at_texture: bool,
     /// What the kernel calls the array or the variable, where its memory has no name or another.
     pub own_name: Option<String>,
+    /// For a `__shared__` array of structs, if the front end knows.
+    pub shared_element_bytes: Option<u64>,
     /// For a race: the parameters that its load and its store go through, if those differ.
     pub aliases: Option<[String; 2]>,
     /// The kernel's parameters that may be sizes, with their values.
     pub numbers: Vec<(String, i64)>,
     pub index: Index,
     pub race: Option<RaceCause>,
+    /// For a race: its code is meant for one warp.
+    pub is_in_lockstep: bool,
+    /// Its index comes from a load that is in another race.
+    pub follows_race: bool,
     /// For an undefined value: it is a running sum, which should have started at zero.
     pub is_sum: bool,
     /// For an overrun of global memory: the most bytes in a row that the launch left alone.
@@ -53,24 +59,33 @@ impl InKernel {
             used_at: None,
             is_at_texture: launch.program.texture_lines.contains(&found.line),
             own_name: None,
+            shared_element_bytes: None,
             aliases: None,
             numbers: launch.numbers(),
             index: Index::default(),
             race: None,
+            is_in_lockstep: false,
+            follows_race: false,
             is_sum: false,
             longest_gap: None,
         };
-        let parameter = launch.parameters().find(|(_, slot)| Some(slot.offset) == offset);
-        mistake.own_name = parameter.map(|(name, _)| name.clone());
         let (Some(at), Some(touch)) = (found.instruction, found.mistake.touch()) else { return mistake };
         let code = Slices::around(launch.program, at);
         mistake.index = code.index(at);
+        let others = run.found.iter().filter(|other| other.line != found.line && other.mistake.is_error());
+        let clashes = others
+            .flat_map(|other| if let KernelMistake::Race(race) = &other.mistake { &race.clashes[..] } else { &[] });
+        mistake.follows_race = mistake.index.has_data
+            && clashes
+                .flat_map(|clash| clash.instructions)
+                .any(|load| code.update(load).is_some() && code.feeds(load, at));
         if let Memory::Global(id) = touch.memory {
             mistake.own_name = launch.parameter_for(id, code.access(at).map(|op| op.origin));
         }
         match (&found.mistake, &touch.memory) {
             (KernelMistake::Race(race), _) => {
                 mistake.race = race_causes::find(&code, race, launch.shape);
+                mistake.is_in_lockstep = race_causes::is_in_lockstep(&code, race, at);
                 mistake.aliases = race.clashes.first().and_then(|clash| launch.aliases(&code, clash));
             }
             (KernelMistake::Undefined { .. }, memory) => mistake.is_sum = is_sum(&code, at, memory),

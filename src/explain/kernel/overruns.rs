@@ -7,6 +7,7 @@ use crate::emulator::{KernelMistake, Memory, Touch, Verb};
 use crate::explain::cure::Cure;
 use crate::explain::finding::Words;
 use crate::explain::names::Scene;
+use crate::rules::Site;
 
 const TEST_THE_INDEX: &str = "Check the index against the array's length. The usual slips are <= for <, and no `if (i < n)` for the last block's spare threads.";
 
@@ -24,11 +25,15 @@ pub enum Overrun {
     NoGuard {
         threads: u64,
     },
+    /// The last block's threads go on past the size in this parameter.
+    NoGuardFor(String),
     /// Likewise in two or three dimensions.
     NoGuardInRows,
     /// The array has an element for each thread of a smaller block, or for each block of a smaller grid.
     FewerThanThreads(u64),
     FewerThanBlocks(u64),
+    /// A block's shared array is given the thread's number in the whole grid.
+    SharedByGrid,
     OnePast,
     /// The last threads reach for an element after their own.
     Neighbour,
@@ -48,7 +53,7 @@ struct Extent {
 
 /// For an `OutOfBounds`.
 pub fn cause(scene: Scene, mistake: &InKernel) -> Overrun {
-    let reporter = Reporter { scene, launch: crate::rules::Site(0), mistake, related: Vec::new() };
+    let reporter = Reporter { scene, launch: Site(0), mistake, related: Vec::new() };
     let KernelMistake::OutOfBounds { touch, furthest } = &mistake.found.mistake else { return Overrun::Unknown };
     extent_of(&reporter, touch, *furthest).map_or(Overrun::Unknown, |extent| classify(mistake, touch, &extent))
 }
@@ -85,12 +90,13 @@ fn classify(mistake: &InKernel, touch: &Touch, &Extent { len, element_bytes, fir
     } else if let Some((told, wanted)) = told.cloned() {
         return Overrun::TooSmall { told, wanted };
     }
-    match axes[..] {
+    let cause = match axes[..] {
         [axis] if index.is_by_thread() && !index.has_loop => {
             let own = place_along(mistake.found.thread, axis, index, shape);
             let count = |is_used: bool, extents: [u32; 3]| if is_used { u64::from(extents[axis]) } else { 1 };
             let threads = count(index.threads[axis], shape.block) * count(index.blocks[axis], shape.grid);
             match (first as u64).checked_sub(own) {
+                _ if touch.memory.is_shared() && index.blocks[axis] && index.threads[axis] => Overrun::SharedByGrid,
                 Some(0) if needed == threads && !index.threads[axis] => Overrun::FewerThanBlocks(threads),
                 Some(0) if needed == threads && !is_global => Overrun::FewerThanThreads(threads),
                 Some(0) if needed == threads => Overrun::NoGuard { threads },
@@ -103,6 +109,17 @@ fn classify(mistake: &InKernel, touch: &Touch, &Extent { len, element_bytes, fir
         [_, _, ..] if index.is_by_thread() && has_no_gap && !index.has_loop => Overrun::NoGuardInRows,
         [_, _, ..] if index.is_by_thread() && is_global => Overrun::RowLength,
         _ => Overrun::Unknown,
+    };
+    let is_spare = |&&(_, size): &&(String, i64)| {
+        axes.iter().any(|&axis| {
+            let last_block = i64::from(shape.grid[axis] - 1) * i64::from(shape.block[axis]);
+            (last_block + 1..=place_along(mistake.found.thread, axis, index, shape) as i64).contains(&size)
+        })
+    };
+    match mistake.numbers.iter().find(is_spare).filter(|_| cause == Overrun::Unknown && is_global && has_no_gap) {
+        Some((name, _)) if shape.grid[1] * shape.block[1] == 1 => Overrun::NoGuardFor(name.clone()),
+        Some(_) => Overrun::NoGuardInRows,
+        None => cause,
     }
 }
 
@@ -140,8 +157,8 @@ fn advice(reporter: &Reporter, touch: &Touch, extent: &Extent) -> (String, Optio
     let (mistake, array, &Extent { len, needed, .. }) = (reporter.mistake, reporter.array(&touch.memory), extent);
     let guard =
         reporter.name(&touch.memory).map(|array| Cure::Guard { array, len, parameters: mistake.numbers.clone() });
-    let limit =
-        mistake.numbers.iter().find(|(_, value)| *value as u64 == len).map_or(len.to_string(), |it| it.0.clone());
+    let parameter = mistake.numbers.iter().find(|(_, value)| *value as u64 == len);
+    let limit = parameter.map_or(len.to_string(), |(name, _)| name.clone());
     if matches!(touch.memory, Memory::Local { .. }) && extent.first >= 0 {
         let fix = format!(
             "Declare {array} with as many elements as its index reaches, or keep the index below {len}. Compare its size with the bounds of the loops here."
@@ -149,7 +166,7 @@ fn advice(reporter: &Reporter, touch: &Touch, extent: &Extent) -> (String, Optio
         return (fix, (needed == len + 1).then_some(Cure::StrictBound));
     }
     let fix = match classify(mistake, touch, extent) {
-        Overrun::NoGuard { threads } if threads - len < mistake.shape.block_threads() || limit.parse::<u64>().is_err() => {
+        Overrun::NoGuard { threads } if threads - len < mistake.shape.block_threads() || parameter.is_some() => {
             let spare = threads - len;
             let fix = format!("The launch has {threads} threads for {len} elements. Keep the other {spare} away from {array} with a test such as `if (i < {limit})`, and leave any __syncthreads() outside it.");
             return (fix, guard);
@@ -157,12 +174,17 @@ fn advice(reporter: &Reporter, touch: &Touch, extent: &Extent) -> (String, Optio
         Overrun::NoGuard { threads } => format!(
             "The launch has {threads} threads, which is whole blocks more than {array} has elements. If each is meant to have one, allocate {threads}. If not, launch fewer blocks, and test `if (i < {len})`."
         ),
+        Overrun::NoGuardFor(size) => {
+            let fix = format!("The last block has threads to spare. Keep them away from {array} with a test such as `if (i < {size})`, and leave any __syncthreads() outside it.");
+            return (fix, guard);
+        }
+        Overrun::SharedByGrid => format!("Each block has its own {array}. Index it with threadIdx, and not with the thread's number in the whole grid."),
         Overrun::NoGuardInRows => {
             let fix = "The grid reaches past the matrix's edges. Test each coordinate against its own size, as in `if (x < width && y < height)`, with < and not <=.";
             return (fix.into(), guard);
         }
         Overrun::OnePast => {
-            let fix = format!("This goes just one past the end. Make the test or the loop that leads here stop before {limit}, as with < for <=.");
+            let fix = format!("This goes just one past the end. Make the test or the loop that leads here stop before `{limit}`, as with < for <=.");
             return (fix, Some(Cure::StrictBound));
         }
         Overrun::BeforeStart => "The index is negative. If it is a neighbour's, such as `i - 1`, treat the threads at the edge apart: skip them, or clamp the index.".into(),
@@ -178,7 +200,7 @@ fn advice(reporter: &Reporter, touch: &Touch, extent: &Extent) -> (String, Optio
         }
         Overrun::FewerThanBlocks(blocks) => format!("Each of the grid's {blocks} blocks uses an element. Give {array} that many."),
         Overrun::Neighbour => format!(
-            "The index is ahead of the thread's own, so the last threads leave {array}. If that is a neighbour's element, test that very index against {limit}, or give {array} room for it. If not, drop the offset."
+            "The index is ahead of the thread's own, so the last threads leave {array}. If that is a neighbour's element, test that very index against `{limit}`, or give {array} room for it. If not, drop the offset."
         ),
         Overrun::RowLength => "In `row * width + column`, the factor must be the length of this array's own rows, and each coordinate must be tested against its own size. Check whether two sizes have changed places.".into(),
         Overrun::Unknown => format!("The index reaches {}, and must stay below {len}. Check its formula, and the tests and loop bounds that lead here. If it is right, make {array} that large.", needed - 1),

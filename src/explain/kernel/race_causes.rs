@@ -4,6 +4,10 @@
 //! computed, and what lies between them. An update that is lost needs an atomic, and a barrier there would only add a
 //! second mistake. Two threads that were meant to have an element each need neither.
 
+use std::cmp::Ordering;
+use std::ops::Range;
+
+use crate::emulator::program::{Special, Strength};
 use crate::emulator::{Apart, Clash, Index, Race, Slices, Thread, Verb};
 use crate::rules::Shape;
 
@@ -28,6 +32,8 @@ pub enum RaceCause {
     InPlace {
         line: u32,
     },
+    /// A reduction through `volatile` memory counts on the lanes of a warp running in step.
+    Lockstep,
     /// A flag, a lock or a ticket is meant to order the two.
     Handshake,
     /// A plain access meets another block's atomics.
@@ -65,6 +71,9 @@ pub fn find(code: &Slices, race: &Race, shape: Shape) -> Option<RaceCause> {
         [Verb::Load, Verb::Atomic] if code.checks(first, second) => RaceCause::CheckThenAct,
         _ if let Some(slip) = slip(code, &clash, updates, race.is_same_value, shape) => RaceCause::SameIndex(slip),
         _ if code.has_handshake() && (is_between_blocks || updates[0].is_some()) => RaceCause::Handshake,
+        _ if is_in_lockstep(code, race, first) && updates.iter().flatten().any(|&it| reads_others(code, &[it])) => {
+            RaceCause::Lockstep
+        }
         _ if is_one_update(code, &clash, updates) => RaceCause::Update { line: other.line },
         [Verb::Store, Verb::Store] if one.line == other.line && !is_next_round(code, first, second) => {
             RaceCause::OnePlace
@@ -76,23 +85,27 @@ pub fn find(code: &Slices, race: &Race, shape: Shape) -> Option<RaceCause> {
     })
 }
 
+/// Code that is meant for one warp says so with `volatile`.
+pub fn is_in_lockstep(code: &Slices, race: &Race, access: usize) -> bool {
+    race.apart == Apart::Lanes && code.access(access).is_some_and(|op| op.strength == Strength::Volatile)
+}
+
 fn in_code_order(clash: &Clash) -> Clash {
     let ([a, b], [one, other]) = (clash.instructions, clash.sides);
     if a <= b { *clash } else { Clash { instructions: [b, a], sides: [other, one], ..*clash } }
 }
 
-/// Both sides add to the place, or the like, and no barrier would make them take turns. `updates` has their stores.
+/// Both sides update the place, and no barrier would make them take turns. `updates` has their stores.
 fn is_one_update(code: &Slices, clash: &Clash, updates: [Option<usize>; 2]) -> bool {
     let [Some(one), Some(other)] = updates else { return false };
-    // Two statements on a thread's own element and on a neighbour's are a scatter. With no common index, they are two steps.
-    one == other
-        || clash.apart == Apart::Blocks
-        || !code.index(one).is_by_thread()
-        || code.index(one) == code.index(other) && !reads_others(code, [one, other])
+    let is_place_shared = one == other || clash.apart == Apart::Blocks || !code.index(one).is_by_thread();
+    // As where each thread adds to its own element and to a neighbour's.
+    let is_scatter = || code.index(one) == code.index(other) && !reads_others(code, &[one, other]);
+    is_place_shared || is_scatter()
 }
 
-/// Whether either store takes in a load of the same array at another place, as a reduction's does.
-fn reads_others(code: &Slices, stores: [usize; 2]) -> bool {
+/// Whether one of the stores takes in a load of the same array at another place, as a reduction's does.
+fn reads_others(code: &Slices, stores: &[usize]) -> bool {
     let origin = |at| code.access(at).map(|op| op.origin);
     let is_other_load = |load: usize, store| {
         code.access(load).is_some_and(|op| op.verb() == Verb::Load)
@@ -100,45 +113,40 @@ fn reads_others(code: &Slices, stores: [usize; 2]) -> bool {
             && !code.checks(load, store)
             && code.feeds(load, store)
     };
-    stores.into_iter().any(|store| (code.all().start..store).any(|load| is_other_load(load, store)))
+    stores.iter().any(|&store| (code.all().start..store).any(|load| is_other_load(load, store)))
 }
 
-/// Two copies of one store, in a loop that was unrolled, with a barrier or a use between them.
+/// Whether the first is the update of an earlier round, in a loop that was unrolled.
 fn is_next_round(code: &Slices, first: usize, second: usize) -> bool {
     first != second && code.index(first).is_by_thread() && code.update(first).is_some()
 }
 
+/// Only for one store, or one update, whose index is meant to give each thread an element of its own.
 fn slip(code: &Slices, clash: &Clash, updates: [Option<usize>; 2], is_same_value: bool, shape: Shape) -> Option<Slip> {
-    let [first, second] = clash.instructions;
+    let ([first, second], [one, other]) = (clash.instructions, clash.sides);
+    let (index, threads @ [a, b]) = (code.index(second), [one.thread, other.thread]);
     let is_update = updates[0].is_some() && updates[0] == updates[1];
-    let is_one_store = clash.sides.iter().all(|side| side.verb == Verb::Store && side.line == clash.sides[0].line);
-    let index = code.index(second);
-    if !(is_update || (is_one_store && (first == second || updates[0].is_none()))) || !index.is_by_thread() {
+    let are_stores = [one.verb, other.verb] == [Verb::Store; 2] && one.line == other.line && updates[0].is_none();
+    if !(is_update || are_stores) || !index.is_by_thread() {
+        return None;
+    } else if let Some((axis, line)) = index.unscaled_block.filter(|&(axis, _)| a.block[axis] != b.block[axis]) {
+        return Some(Slip::BlocksOverlap { axis, step: 1, line: Some(line) });
+    } else if let Some(slip) = ignored_axis(code, index, threads, is_update || is_same_value) {
+        return Some(slip);
+    } else if is_update && index.has_loop {
+        // As in a convolution that scatters.
         return None;
     }
-    let [a, b] = clash.sides.map(|side| side.thread);
     let differs = |axis: usize| a.index[axis] != b.index[axis] || a.block[axis] != b.block[axis];
-    let used = Vec::from_iter((0..3).filter(|&axis| differs(axis) && index.uses(axis)));
-    if let Some((axis, line)) = index.unscaled_block.filter(|&(axis, _)| a.block[axis] != b.block[axis]) {
-        return Some(Slip::BlocksOverlap { axis, step: 1, line: Some(line) });
-    }
-    // A loop that moves an update on, or stores that all agree, may share their places by design.
-    let may_be_meant = is_update || is_same_value;
-    match used[..] {
-        _ if let Some(slip) = ignored_axis(code, index, [a, b], may_be_meant) => Some(slip),
-        _ if is_update && index.has_loop => None,
-        [axis]
-            if index.threads[axis] && index.blocks[axis] && a.block[axis] != b.block[axis] && first == second
-                || is_update && [axis] == used[..] && index.threads[axis] && index.blocks[axis] =>
-        {
-            let [blocks, threads] =
-                [(a.block, b.block), (b.index, a.index)].map(|(a, b)| i64::from(a[axis]) - i64::from(b[axis]));
-            let step = threads.checked_div(blocks).filter(|step| (0..i64::from(shape.block[axis])).contains(step))?;
-            Some(Slip::BlocksOverlap { axis, step, line: None })
+    match Vec::from_iter((0..3).filter(|&axis| differs(axis) && index.uses(axis)))[..] {
+        [axis] if index.threads[axis] && index.blocks[axis] && (is_update || first == second) => {
+            let blocks = i64::from(a.block[axis]) - i64::from(b.block[axis]);
+            let step = (i64::from(b.index[axis]) - i64::from(a.index[axis])).checked_div(blocks)?;
+            (0..shape.block[axis].into()).contains(&step).then_some(Slip::BlocksOverlap { axis, step, line: None })
         }
         [x, y] => {
             let [x, y] =
-                [x, y].map(|axis| place_along(a, axis, index, shape).abs_diff(place_along(b, axis, index, shape)));
+                [x, y].map(|axis| threads.map(|it| place_along(it, axis, index, shape))).map(|[a, b]| a.abs_diff(b));
             // A sum such as `row + column` is no matrix.
             x.max(y).checked_div(x.min(y)).filter(|&length| length > 1 || !is_update).map(Slip::RowsOverlap)
         }
@@ -148,7 +156,6 @@ fn slip(code: &Slices, clash: &Clash, updates: [Option<usize>; 2], is_same_value
 
 /// The two differ only in what the index leaves out. If that `may_be_meant`, the whole kernel has to leave it out.
 fn ignored_axis(code: &Slices, index: Index, [a, b]: [Thread; 2], may_be_meant: bool) -> Option<Slip> {
-    use crate::emulator::program::Special;
     let agree = |axis: usize| {
         (!index.threads[axis] || a.index[axis] == b.index[axis])
             && (!index.blocks[axis] || a.block[axis] == b.block[axis])
@@ -175,7 +182,7 @@ pub fn place_along(thread: Thread, axis: usize, index: Index, shape: Shape) -> u
 /// In a loop the same two instructions also meet when one round runs into the next, as in a reduction with no barrier.
 /// A warp's lanes run in step here, so a load that they make before the store shows that one round is enough.
 fn is_in_place(code: &Slices, race: &Race, load: usize, store: usize) -> bool {
-    let is_within_round = |round: std::ops::Range<usize>| {
+    let is_within_round = |round: Range<usize>| {
         code.has_barrier(round)
             || race.apart == Apart::Blocks
             || race.clashes.iter().any(|clash| clash.apart == Apart::Lanes && clash.instructions == [load, store])
@@ -193,10 +200,12 @@ fn missing_barrier(code: &Slices, race: &Race, lines: [u32; 2]) -> RaceCause {
         let Clash { instructions: [first, second], sides: [one, other], .. } = in_code_order(clash);
         let round = code.loop_around(first..second);
         // In a loop that was unrolled, a later line comes before the next round's earlier one.
-        let goes_round = one.line > other.line
-            || (one.line == other.line
-                && (round.is_some() || one.verb != Verb::Load && is_next_round(code, first, second)));
-        if goes_round || (round.is_some() && code.has_barrier(first..second)) {
+        let goes_round = match one.line.cmp(&other.line) {
+            Ordering::Greater => true,
+            Ordering::Equal => round.is_some() || (one.verb != Verb::Load && is_next_round(code, first, second)),
+            Ordering::Less => round.is_some() && code.has_barrier(first..second),
+        };
+        if goes_round {
             at_loop_end = true;
         } else {
             between = true;

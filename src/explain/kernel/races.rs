@@ -46,13 +46,12 @@ pub fn words(reporter: &mut Reporter, thread: &str, race: &Race) -> Words {
             "Let one thread store it, or use an atomic.",
         );
     }
-    let (why, barrier) = match apart {
-        Apart::Lanes => ("Threads of one warp need not run in lockstep", "__syncwarp()"),
-        Apart::Warps => ("Warps run in no set order", "__syncthreads()"),
-        Apart::Blocks => ("Blocks run in no set order, and __syncthreads() does not reach between them", ""),
+    let why = match apart {
+        Apart::Lanes => "Threads of one warp need not run in lockstep",
+        Apart::Warps => "Warps run in no set order",
+        Apart::Blocks => "Blocks run in no set order, and __syncthreads() does not reach between them",
     };
-    // A block of one warp may grow.
-    let barrier = if reporter.mistake.shape.block_threads() <= 32 { "__syncthreads()" } else { barrier };
+    let barrier = if reporter.mistake.is_in_lockstep { "__syncwarp()" } else { "__syncthreads()" };
     let unordered = format!(
         "{what}, with nothing to order the two. {why}, so the result may change from run to run, with no error."
     );
@@ -99,6 +98,10 @@ pub fn words(reporter: &mut Reporter, thread: &str, race: &Race) -> Words {
             Words::new(unordered, format!("Put {barrier} {place}. It must be outside any branch that only some of these threads take."))
                 .cured_by(Cure::Barrier { lines })
         }
+        RaceCause::Lockstep => Words::new(
+            unordered,
+            "Keep each lane's sum in a variable, and add the others' with __shfl_down_sync. Or split every step: load into the variable, call __syncwarp(), store it, and call __syncwarp() again.",
+        ),
         RaceCause::Handshake => Words::new(
             unordered,
             "A flag, a lock or a ticket only orders other memory with fences. Call __threadfence() after writing the data and before the atomic that sets the flag or unlocks, and again after the atomic that sees the flag or locks. If other threads of the block write the data, call __syncthreads() before that atomic too.",

@@ -54,7 +54,7 @@ impl Reporter<'_> {
         let (declared, is_number) = match touch.memory {
             Memory::Global(id) => (self.scene.element_bytes(id), self.scene.names.allocation(id).dtype.is_some()),
             Memory::Local { variable: Some((_, element_bytes)), .. } => (element_bytes, false),
-            _ => (None, false),
+            _ => (self.mistake.shared_element_bytes, false),
         };
         let (size, bytes) = (declared.unwrap_or(touch.element_bytes.into()) as i64, i64::from(touch.bytes));
         (declared.is_some() && !is_number || touch.offset % size == 0 && bytes % size == 0).then_some(size)
@@ -79,7 +79,7 @@ impl Reporter<'_> {
     pub fn memory(&self, memory: &Memory) -> String {
         match (memory, self.name(memory)) {
             (&Memory::Global(id), Some(own)) => match self.scene.name(id) {
-                outer if outer == own || outer.contains(' ') || self.scene.names.has_handles => format!("`{own}`"),
+                outer if outer == own || outer.contains(' ') => format!("`{own}`"),
                 outer if self.scene.is_program() => format!("`{own}` (the host's `{outer}`)"),
                 outer => format!("`{outer}`"),
             },
@@ -94,7 +94,6 @@ impl Reporter<'_> {
 
     pub fn pointer_name(&self, origin: PointerOrigin) -> Option<String> {
         match origin {
-            PointerOrigin::Parameter(_) if self.scene.names.has_handles => self.mistake.own_name.clone(),
             PointerOrigin::Parameter(_) => self.mistake.argument.map(|pointer| self.scene.text(pointer).to_owned()),
             PointerOrigin::Variable(id) | PointerOrigin::StoredIn(id) => Some(self.scene.name(id).to_owned()),
             PointerOrigin::Unknown | PointerOrigin::Shared(_) | PointerOrigin::Local(_) => None,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::call::Caller;
 use crate::device::{Contents, Launch};
 use crate::document::cut_short;
-use crate::emulator::{self, GlobalVariable, Program, SourceFile};
+use crate::emulator::{self, GlobalVariable, Initializers, Program, SourceFile};
 use crate::explain::AllocationName;
 use crate::program::call_site::{CallSite, NOWHERE};
 use crate::program::checks::{memory, places};
@@ -106,7 +106,7 @@ fn link(
     runtime: &mut Runtime,
     texts: Vec<String>,
     mut place: impl FnMut(&mut Runtime, &GlobalVariable) -> AllocationId,
-) -> Result<(Program, Vec<(AllocationId, Vec<u8>)>), String> {
+) -> Result<(Program, Initializers), String> {
     let mut texts = ptx::with_distinct_names(texts);
     texts.extend(error_texts::needed_by(&texts));
     let texts = Vec::from_iter(texts.iter().map(String::as_str));

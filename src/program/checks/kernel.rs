@@ -14,6 +14,7 @@ use crate::program::call_site::CallSite;
 use crate::program::host::raw;
 use crate::program::state::{Runtime, WholeUse};
 use crate::rules::{AllocationId, Base, ByteSet, Effect, Intent, Place, Pointer, Queued, Shape, Site};
+use crate::toolchain::DebugInfo;
 
 /// A launch that uses an allocation in more pieces than this has them kept as a bit for each byte.
 const MAX_RANGES: usize = 1024;
@@ -257,6 +258,12 @@ fn trace(runtime: &mut Runtime, call_site: &CallSite, launch: &Launch, run: &Run
 fn describe(runtime: &mut Runtime, call_site: &CallSite, launch: &Launch, run: &Run, found: &Found) -> InKernel {
     use KernelMistake::*;
     let mut mistake = launch.describe(run, found);
+    if let Some(Touch { memory: Memory::Shared { name, bytes }, .. }) = found.mistake.touch() {
+        let described = runtime.job.kernels.unoptimised.iter();
+        let read = || described.flat_map(|text| DebugInfo::new(text).struct_arrays()).collect();
+        mistake.shared_element_bytes =
+            runtime.code.struct_arrays.get_or_insert_with(read).get(&(name.clone(), *bytes)).copied();
+    }
     let (found, argument) = (&mut mistake.found, mistake.argument);
     if let Wild { verb, origin, .. } = found.mistake
         && argument.is_some_and(|pointer| pointer.place.base == Base::Null)

@@ -21,6 +21,9 @@ fn blame(runtime: &mut Runtime, at: Site, mistake: InLaunch) {
 /// For an overrun or a race. True if it has been put down to something else, which is then the finding.
 pub fn blame_cause(runtime: &mut Runtime, at: Site, launch: &Launch, written: &[String], mistake: &InKernel) -> bool {
     let (found, grade) = (&mistake.found, explain::classify_in_kernel(&mistake.found.mistake));
+    if mistake.follows_race && mistake.race.is_some() {
+        return true;
+    }
     let used_at = if found.line == 0 { at } else { Site::at_line(found.line) };
     let stored = match found.mistake.touch() {
         Some(&Touch { memory: Memory::Global(id), verb, .. }) if verb != Verb::Load || mistake.race.is_some() => {

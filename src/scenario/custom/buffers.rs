@@ -17,7 +17,7 @@ use crate::rules::{
 };
 use crate::scenario::model::launch_command;
 use crate::scenario::plan::{self, Argument};
-use crate::toolchain::{Compiled, FILE_NAME};
+use crate::toolchain::{Compiled, FILE_NAME, Kernel};
 
 /// There is only one place to be.
 pub const CALLER: Site = Site(0);
@@ -47,7 +47,6 @@ impl<'a> Buffers<'a> {
     pub fn new(custom: &'a CustomLaunch, files: &'a [File], platform: Platform, memory_bytes: u64) -> Self {
         let mut memory = DeviceMemory::new(memory_bytes);
         let (mut cuda, mut names) = (Context::new(platform), Names::new(|_| "the caller".into()));
-        names.has_handles = true;
         let (mut ids, mut given, mut files) = (Vec::new(), HashMap::new(), files.iter());
         for array in &custom.arrays {
             let space = match array.kind {
@@ -118,17 +117,31 @@ impl<'a> Buffers<'a> {
         Scene { names: &self.names, allocations: &self.cuda.allocations }
     }
 
-    fn pointer(&mut self, written: &plan::Pointer) -> Pointer {
-        let lineage = Lineage(self.custom.index_of(written).unwrap_or(usize::MAX));
-        let name = OperandName { text: written.to_string(), lineage, held_by_variable: None };
+    /// A handle means nothing to a kernel's author, so a buffer takes the name of the first pointer to it.
+    fn pointer(&mut self, written: &plan::Pointer, text: String) -> Pointer {
+        let index = self.custom.index_of(written);
+        if let Some((id, array)) = index.map(|index| (self.ids[index], &self.custom.arrays[index]))
+            && self.names.allocation(id).name == array.handle
+        {
+            self.names
+                .name_allocation(id, AllocationName { name: text.clone(), dtype: Some(Type::Number(array.dtype)) });
+        }
+        let name = OperandName { text, lineage: Lineage(index.unwrap_or(usize::MAX)), held_by_variable: None };
         Pointer { place: self.place(written), operand: self.names.add_operand(name) }
     }
 
-    pub fn command(&mut self, program: &Arc<Program>) -> Option<Launch> {
-        let mut pointers = Vec::new();
-        for (_, field) in self.custom.launch.arguments.iter().flat_map(Argument::scalars) {
-            if let Argument::Pointer { pointer, .. } = field {
-                pointers.push(self.pointer(pointer));
+    pub fn command(&mut self, program: &Arc<Program>, kernel: &Kernel) -> Option<Launch> {
+        let (arguments, mut pointers) = (&self.custom.launch.arguments, Vec::new());
+        let parameters = program.signatures.parameters(&kernel.lowered_name, arguments.len());
+        for (index, argument) in arguments.iter().enumerate() {
+            let whole = parameters.map_or(format!("args[{index}]"), |names| names[index].clone());
+            let fields = kernel.layouts.get(&index).into_iter().flatten().flatten();
+            for (offset, field) in argument.scalars() {
+                let member = fields.clone().find(|field| field.offset == offset);
+                if let Argument::Pointer { pointer, .. } = field {
+                    pointers
+                        .push(self.pointer(pointer, member.map_or(whole.clone(), |it| format!("{whole}.{}", it.path))));
+                }
             }
         }
         launch_command(&self.custom.launch, program, StreamId::DEFAULT, pointers.into_iter(), &self.cuda.allocations)

@@ -58,11 +58,12 @@ pub fn check(
     }
     let program = buffers.load(compiled, source);
     let (causes, traffic, output, notes, verdict) = Default::default();
-    let pointers = typed_pointers(custom, &compiled.kernels[&custom.launch.kernel]);
+    let kernel = &compiled.kernels[&custom.launch.kernel];
+    let pointers = typed_pointers(custom, kernel);
     let mut check = Check { checker, custom, pointers, buffers, causes, traffic, output, notes, verdict };
     check.review_shape(platform, program.as_ref().ok());
     let no_parameters = || "its PTX has other parameters than its source".to_owned();
-    match program.and_then(|program| check.buffers.command(&Arc::new(program)).ok_or_else(no_parameters)) {
+    match program.and_then(|program| check.buffers.command(&Arc::new(program), kernel).ok_or_else(no_parameters)) {
         _ if check.verdict.is_refused => check.verdict.emulated.is_wholly_checked = true,
         Ok(launch) => check.launch_all(&launch, &mut budget),
         Err(why) => drop(check.notes.insert(format!("The kernel was not checked: {why}."))),
@@ -251,7 +252,7 @@ impl TypedPointer<'_> {
             return None;
         }
         let may_be_meant = self.is_to_vectors || declared.size() == 1;
-        let Words { message, fix, cure } = reinterpreted_argument(self.index, &self.array.handle, declared, used_as);
+        let Words { message, fix, cure } = reinterpreted_argument(self.index, declared, used_as);
         let severity = if may_be_meant { Severity::Warning } else { Severity::Error };
         Some(Finding { kind: FindingKind::TypeMismatch, severity, at: CALLER, message, fix, cure, source: None })
     }
