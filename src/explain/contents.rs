@@ -24,12 +24,27 @@ pub fn uninitialized_read(scene: Scene, access: &Access, bytes: &Range<i64>, ori
             agent_and_verb(access),
             scene.text(access.pointer)
         ),
-        format!(
-            "Give `{}` its values first, with {}a copy, a memset or a kernel.",
-            scene.name(origin),
-            scene.scenario_or_program("a write, ", "")
-        ),
+        match scene.is_program() {
+            true => give_values(scene, origin),
+            false => {
+                format!("Give `{}` its values first, with a write, a copy, a memset or a kernel.", scene.name(origin))
+            }
+        },
     )
+}
+
+/// The fix for a program that uses an unwritten part of the allocation.
+pub fn give_values(scene: Scene, id: AllocationId) -> String {
+    let (name, allocation) = (scene.name(id), &scene.allocations[id]);
+    match allocation.last_write.filter(|&at| at.line() != 0 && Some(at) != allocation.allocated_at()) {
+        Some(at) => format!(
+            "{} writes only part of `{name}`. If it is meant to write all, check its size, or its kernel's grid, index and tests. If not, give the rest values first, or use only what was written.",
+            scene.site_capitalized(at)
+        ),
+        None => format!(
+            "Give `{name}` its values before this. A cudaMemcpy to it may be missing, or the kernel that should write it may be given another pointer."
+        ),
+    }
 }
 
 pub fn reinterpreted(scene: Scene, pointer: Pointer, id: AllocationId, declared: Type, used_as: Type) -> Words {

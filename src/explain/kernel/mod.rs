@@ -16,7 +16,7 @@ use super::access::{host_address_of_registered_memory, with_device_copy};
 use super::cure::Cure;
 use super::finding::{FAULTS, Finding, FindingKind, InSource, RaceSides, Severity, Words};
 use super::names::{OTHER_HOST_MEMORY, Scene, capitalized};
-use super::textures;
+use super::{contents, textures};
 use crate::emulator::{
     Found, KernelMistake, Memory, PointerOrigin, Race, Side, Skip, Touch, UndefinedValue, Use, Verb, Wait,
 };
@@ -298,7 +298,7 @@ fn undefined(reporter: &mut Reporter, thread: &str, value: &UndefinedValue, used
             let fix = match is_sum {
                 _ if !scene.is_program() => "Give it its values first, with a copy, a memset or a kernel.".into(),
                 true => format!("The kernel adds to what is there. Zero `{pointer}` before the launch, with cudaMemset."),
-                false => format!("Give all of `{pointer}` its values before the launch. A cudaMemcpy to it may be missing, or too short."),
+                false => contents::give_values(scene, id),
             };
             let (size, launch) = (scene.names.details(id).size_text.clone(), reporter.launch.line());
             ("which nothing has written. Fresh memory".into(), fix, is_sum.then_some(Cure::Zero { pointer, size, bytes, launch }))
