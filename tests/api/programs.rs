@@ -203,9 +203,9 @@ fn only_broken_programs_are_marked_and_each_has_a_fixed_form() {
 }
 
 /// One program's checks. A miss does not end them, so that one run shows all that is wrong.
-struct Trial<'a> {
+pub struct Trial<'a> {
     client: &'a Client,
-    name: &'a str,
+    pub name: &'a str,
     misses: Vec<String>,
 }
 
@@ -222,7 +222,7 @@ impl Trial<'_> {
         Some(report)
     }
 
-    fn post(&mut self, path: &str, source: &str) -> Option<Value> {
+    pub fn post(&mut self, path: &str, source: &str) -> Option<Value> {
         let options = options_of(self.name);
         let mut request = json!({"source": source, "name": self.name, "options": options});
         if source.contains("<cublas_v2.h>") {
@@ -234,11 +234,11 @@ impl Trial<'_> {
         (reply.status == 200).then(|| reply.ok())
     }
 
-    fn require(&mut self, holds: bool, miss: impl FnOnce() -> String) {
+    pub fn require(&mut self, holds: bool, miss: impl FnOnce() -> String) {
         self.misses.extend((!holds).then(miss));
     }
 
-    fn field(&mut self, report: &Value, name: &str, wanted: impl Into<Value>) {
+    pub fn field(&mut self, report: &Value, name: &str, wanted: impl Into<Value>) {
         let (found, wanted, notes) = (&report[name], wanted.into(), &report["notes"]);
         self.require(*found == wanted, || format!("{name} is {found}, not {wanted}; notes: {notes}"));
     }
@@ -272,7 +272,7 @@ impl Trial<'_> {
 }
 
 /// A check gives `None` once it has noted a miss that it cannot go on from.
-fn for_each(client: &Client, mut names: Vec<String>, check: impl Fn(&mut Trial) -> Option<()> + Sync) {
+pub fn for_each(client: &Client, mut names: Vec<String>, check: impl Fn(&mut Trial) -> Option<()> + Sync) {
     // The tests take turns, or together they would run more compilers than there are cores.
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
@@ -296,7 +296,7 @@ fn for_each(client: &Client, mut names: Vec<String>, check: impl Fn(&mut Trial) 
     assert!(misses.is_empty(), "{} misses in {} programs:\n{}", misses.len(), names.len(), misses.join("\n"));
 }
 
-fn start() -> Server {
+pub fn start() -> Server {
     // On a GPU, a program has two runners.
     let runners = (2 * at_once()).to_string();
     // The driver makes contexts one by one, so a program that resets the device can queue long behind other tests.
@@ -307,11 +307,11 @@ fn at_once() -> usize {
     std::thread::available_parallelism().unwrap().get().min(8)
 }
 
-fn names_ending(end: &str) -> Vec<String> {
+pub fn names_ending(end: &str) -> Vec<String> {
     PROGRAMS.files().map(|file| file.path().display().to_string()).filter(|name| name.ends_with(end)).collect()
 }
 
-fn text_of(name: &str) -> &'static str {
+pub fn text_of(name: &str) -> &'static str {
     PROGRAMS.get_file(name).unwrap().contents_utf8().unwrap()
 }
 
