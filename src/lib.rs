@@ -14,6 +14,7 @@ mod explain;
 mod http;
 mod libraries;
 mod parallel;
+mod patch;
 mod program;
 mod ptx;
 mod rules;

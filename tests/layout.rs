@@ -8,12 +8,13 @@ use std::path::Path;
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// A module may import from its own row and from those below.
-const LAYERS: [&[&str]; 14] = [
+const LAYERS: [&[&str]; 15] = [
     &["cli", "http"],
     &["service"],
     &["runner"],
     &["worker", "engine"],
     &["bench"],
+    &["patch"],
     &["scenario", "program"],
     &["libraries"],
     &["device"],
