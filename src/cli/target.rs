@@ -78,12 +78,13 @@ pub struct Needs {
 #[derive(Default, Clone)]
 pub struct Limits(Vec<OsString>);
 
-const LIMITS: [&str; 11] = [
+const LIMITS: [&str; 12] = [
     "scenario_timeout",
     "emulator_instructions",
     "threads",
     "program_memory",
     "build_timeout",
+    "patch_timeout",
     "compile_timeout",
     "max_memory",
     "max_device_memory",

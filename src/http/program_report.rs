@@ -1,12 +1,14 @@
 //! A program's report on the wire.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::report_parts::{Checked, CheckedOn, CompilerMessage, Evidence, Lines, MemoryState, Race, Related, Traffic};
 use crate::backend::BackendName;
 use crate::document::Base64;
-use crate::explain::{FindingKind, Severity, TrafficRow};
+use crate::explain::{FindingKind, HintKind, Severity, TrafficRow};
 use crate::program::{self, CallFrame, Ending, Line, Stopped, Verdict};
 use crate::rules::Site;
 use crate::runner::{Printed, signal_name};
@@ -52,6 +54,12 @@ pub struct ProgramReport {
     #[schema(required)]
     signal: Option<String>,
     findings: Vec<ProgramFinding>,
+    /// With `?patch=true`: the findings' patches as one unified diff, verified together. `notes` says if some are left
+    /// out of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<String>,
+    /// What is legal, but seldom meant. These are no findings.
+    hints: Vec<Hint>,
     /// How many further findings were silenced, by `ignore`, by `baseline` or by a comment.
     suppressed: usize,
     /// What each line asked of global and shared memory. Of a launch that was checked on the GPU, it is only a sample.
@@ -84,6 +92,9 @@ struct ProgramFinding {
     severity: Severity,
     message: String,
     fix: String,
+    /// With `?patch=true`: a unified diff of the files as they were sent, from `a/NAME` to `b/NAME`. It is given only if
+    /// the patched program was built and run, and had neither this finding nor anything new.
+    patch: Option<String>,
     /// One of the program's own. Absent, with `line`, if the place is not known.
     file: Option<String>,
     /// The line that caused it, from 1, which is often not where it surfaced.
@@ -109,6 +120,15 @@ struct ProgramFinding {
     count: Option<u64>,
     /// Only for a `data_race`.
     race: Option<Race>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Hint {
+    kind: HintKind,
+    message: String,
+    /// Null, with `line`, if the place is not known.
+    file: Option<String>,
+    line: Option<u32>,
 }
 
 #[serde_with::skip_serializing_none]
@@ -146,7 +166,7 @@ struct ProgramCompiler {
 impl From<service::ProgramReport> for ProgramReport {
     fn from(report: service::ProgramReport) -> Self {
         let files = Files(report.files.iter().map(|file| Some(Lines::new(&file.name, &file.text))).collect());
-        let (findings, suppressed) = files.findings(report.findings);
+        let (findings, suppressed) = files.findings(report.findings, report.patches);
         let [(stdout, stdout_base64), (stderr, stderr_base64)] = [report.stdout, report.stderr].map(text_and_bytes);
         let written = |DataFile { name, bytes }| WrittenFile { name, bytes: bytes.len() as u64, base64: Base64(bytes) };
         Self {
@@ -164,6 +184,8 @@ impl From<service::ProgramReport> for ProgramReport {
             exit_code: report.exit_code,
             signal: report.signal,
             findings,
+            patch: report.patch,
+            hints: files.hints(report.hints),
             suppressed,
             traffic: report.traffic.into_iter().filter_map(|row| files.traffic(row)).collect(),
             checked: Checked::new(report.is_wholly_checked),
@@ -196,6 +218,7 @@ pub struct ProcessReport {
     exit_code: Option<i32>,
     signal: Option<String>,
     findings: Vec<ProgramFinding>,
+    hints: Vec<Hint>,
     suppressed: usize,
     traffic: Vec<Traffic>,
     checked: Checked,
@@ -214,7 +237,8 @@ impl ProcessReport {
         files: &[Option<(&str, &str)>],
     ) -> Self {
         let files = Files(files.iter().map(|file| file.map(|(name, text)| Lines::new(name, text))).collect());
-        let (findings, suppressed) = files.findings(report.findings.into_iter().zip(verdicts).collect());
+        let (findings, suppressed) =
+            files.findings(report.findings.into_iter().zip(verdicts).collect(), BTreeMap::new());
         let (ending, mut notes) = (report.ending.filter(|_| report.stopped.is_none()), report.notes);
         if !report.has_ended {
             notes.push(
@@ -236,6 +260,7 @@ impl ProcessReport {
             exit_code: if let Some(Ending::Exit(code)) = ending { Some(code) } else { None },
             signal: if let Some(Ending::Signal(signal)) = ending { Some(signal_name(signal)) } else { None },
             findings,
+            hints: files.hints(report.hints),
             suppressed,
             traffic: report.traffic.into_iter().filter_map(|row| files.traffic(row)).collect(),
             checked: Checked::new(report.is_wholly_checked && report.has_ended),
@@ -259,12 +284,27 @@ impl Files<'_> {
     }
 
     /// Those that are shown, and the number of the others.
-    fn findings(&self, all: Vec<(program::ProgramFinding, Verdict)>) -> (Vec<ProgramFinding>, usize) {
-        let (silenced, shown): (Vec<_>, Vec<_>) = all.into_iter().partition(|(_, verdict)| verdict.is_silenced);
-        (shown.into_iter().map(|(finding, verdict)| self.finding(finding, verdict)).collect(), silenced.len())
+    fn findings(
+        &self,
+        all: Vec<(program::ProgramFinding, Verdict)>,
+        mut patches: BTreeMap<usize, String>,
+    ) -> (Vec<ProgramFinding>, usize) {
+        let (silenced, shown): (Vec<_>, Vec<_>) =
+            all.into_iter().enumerate().partition(|(_, (_, verdict))| verdict.is_silenced);
+        let shown =
+            shown.into_iter().map(|(index, (finding, verdict))| self.finding(finding, verdict, patches.remove(&index)));
+        (shown.collect(), silenced.len())
     }
 
-    fn finding(&self, mut finding: program::ProgramFinding, verdict: Verdict) -> ProgramFinding {
+    fn hints(&self, hints: Vec<program::Hint>) -> Vec<Hint> {
+        let hint = |program::Hint { kind, line, message }| {
+            let (file, line) = self.place(line);
+            Hint { kind, message, file, line }
+        };
+        hints.into_iter().map(hint).collect()
+    }
+
+    fn finding(&self, mut finding: program::ProgramFinding, verdict: Verdict, patch: Option<String>) -> ProgramFinding {
         let Verdict { fingerprint, fingerprints_of_repeats, unsilenced_repeats, .. } = verdict;
         finding.related.retain(|(line, _)| !unsilenced_repeats.contains(line));
         finding.related.extend(
@@ -281,6 +321,7 @@ impl Files<'_> {
             severity: finding.severity,
             message: finding.message,
             fix: finding.fix,
+            patch,
             file,
             line,
             text: self.lines(finding.line).and_then(|(lines, number)| lines.quote(number)),

@@ -26,7 +26,7 @@ use crate::document::{self, Error, Object, Raw, Text};
 use crate::explain::FindingKind;
 use crate::program::{Known, Silence};
 use crate::runner::{Input, Stage};
-use crate::service::{Admitted, Charge, RunOptions};
+use crate::service::{self, Admitted, Charge, RunOptions};
 use crate::toolchain::program::{DataFile, MAX_DATA_BYTES, SourceFile, Sources, is_code};
 use crate::units::Bytes;
 
@@ -48,6 +48,8 @@ struct ProgramQuery {
     state: Option<bool>,
     /// Answer at once, with lines of JSON: the run's id, then its progress, and last its report or a problem.
     progress: Option<bool>,
+    /// Try edits that may cure the findings, and give as diffs those that do. Each costs a build and a run.
+    patch: Option<bool>,
 }
 
 #[derive(Default, Deserialize, ToSchema)]
@@ -125,14 +127,27 @@ async fn run_program(
     Query(query): Query<ProgramQuery>,
     ProgramText(body): ProgramText,
 ) -> Result<Response> {
-    let options = RunOptions { predict: query.predict.unwrap_or(false), with_state: query.state.unwrap_or(false) };
     let admitted = app.service.programs.admit(&charge, Box::new(move || read(body))).await?;
     if query.progress == Some(true) {
-        return Ok(reply_in_lines(app.0, charge.0, admitted, options));
+        return Ok(reply_in_lines(app.0, charge.0, admitted, query));
     }
-    let report = app.service.programs.run(&charge, admitted, options).await?;
+    let report = report(&app, &charge, admitted, query).await?;
     // Only formatting it shows how long it is.
     long_json((&app, &charge), usize::MAX, || ProgramReport::from(report)).await
+}
+
+async fn report(
+    app: &Shared,
+    charge: &Charge,
+    admitted: Admitted,
+    query: ProgramQuery,
+) -> Result<service::ProgramReport> {
+    let options = RunOptions { predict: query.predict.unwrap_or(false), with_state: query.state.unwrap_or(false) };
+    let mut report = app.service.programs.run(charge, &admitted, options).await?;
+    if query.patch == Some(true) {
+        app.service.programs.add_patches(charge, &admitted, options, &mut report).await;
+    }
+    Ok(report)
 }
 
 /// Stop a run of your own
@@ -185,10 +200,12 @@ fn read(body: Whole) -> Result<Input, Error> {
         let why = format!("with `stdin` they come to {bytes} bytes, over the limit of {}", Bytes(MAX_DATA_BYTES));
         return Err(Error::invalid("files", why));
     }
+    let source = program.source.as_str().into();
     let main = SourceFile { name: program.name.unwrap_or_else(|| DEFAULT_NAME.into()), text: program.source };
     let sources = Sources::among(main, &files, program.options.unwrap_or_default())?;
     let baseline = program.baseline.into_iter().flatten().collect();
-    Ok(Input { sources, files, args, stdin, silence: Silence { kinds: program.ignore.unwrap_or_default(), baseline } })
+    let silence = Silence { kinds: program.ignore.unwrap_or_default(), baseline };
+    Ok(Input { sources, source, files: files.into(), args, stdin: stdin.into(), silence })
 }
 
 fn bytes_of(contents: Raw) -> Result<Vec<u8>, Error> {
@@ -227,7 +244,7 @@ pub enum ProgramEvent {
 #[serde_with::skip_serializing_none]
 #[derive(Default, Serialize, ToSchema)]
 pub struct ProgramProgress {
-    /// `building`, `waiting` or `running`.
+    /// `building`, `waiting`, `running`, or with `?patch=true` at last `patching`.
     stage: &'static str,
     /// That of the latest launch.
     kernel: Option<String>,
@@ -251,10 +268,10 @@ impl Drop for Running {
     }
 }
 
-fn reply_in_lines(app: Shared, charge: Charge, admitted: Admitted, options: RunOptions) -> Response {
+fn reply_in_lines(app: Shared, charge: Charge, admitted: Admitted, query: ProgramQuery) -> Response {
     let (first, control) = (line(ProgramEvent::Run(admitted.id.clone())), admitted.control.clone());
     let own_charge = charge.clone();
-    let work = async move { run(&app, &own_charge, admitted, options).await.unwrap_or_else(problem) };
+    let work = async move { run(&app, &own_charge, admitted, query).await.unwrap_or_else(problem) };
     let running = Running { last_line: tokio::spawn(work.in_current_span()), _charge: charge };
     let rest = stream::unfold((running, control, false), async |(mut running, control, has_ended)| {
         if has_ended {
@@ -273,8 +290,8 @@ fn reply_in_lines(app: Shared, charge: Charge, admitted: Admitted, options: RunO
     response
 }
 
-async fn run(app: &Shared, charge: &Charge, admitted: Admitted, options: RunOptions) -> Result<Vec<u8>> {
-    let report = app.service.programs.run(charge, admitted, options).await?;
+async fn run(app: &Shared, charge: &Charge, admitted: Admitted, query: ProgramQuery) -> Result<Vec<u8>> {
+    let report = report(app, charge, admitted, query).await?;
     // Only formatting it shows how long it is.
     let last = compute((app, charge), usize::MAX, || line(ProgramEvent::Report(Box::new(report.into())))).await?;
     charge.keep_only_reply(last.len() as u64)?;
@@ -293,6 +310,7 @@ impl From<Stage> for ProgramProgress {
     fn from(stage: Stage) -> Self {
         match stage {
             Stage::Building => Self { stage: "building", ..Self::default() },
+            Stage::Patching => Self { stage: "patching", ..Self::default() },
             Stage::Waiting => Self { stage: "waiting", ..Self::default() },
             Stage::Running(None) => Self { stage: "running", ..Self::default() },
             Stage::Running(Some(progress)) => Self {

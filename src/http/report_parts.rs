@@ -7,12 +7,13 @@ use utoipa::ToSchema;
 use crate::document::{Outline, Span};
 use crate::emulator::{Request, Side};
 use crate::explain::by_name::schema_by_name;
-use crate::explain::{self, Certainty, FindingKind, RaceSides, Severity, TrafficRow, explain_compiled};
+use crate::explain::{self, Certainty, FindingKind, HintKind, RaceSides, Severity, TrafficRow, explain_compiled};
 use crate::rules::{Space, Type};
 use crate::scenario::Outcome;
 use crate::toolchain::{self, program};
 
 schema_by_name!(FindingKind, "FindingKind");
+schema_by_name!(HintKind, "HintKind");
 schema_by_name!(Severity, "Severity");
 schema_by_name!(Outcome, "Outcome");
 

@@ -54,6 +54,9 @@ pub struct Options {
     /// Seconds that building a program may take
     #[arg(long, env = "GPUMEM_BUILD_TIMEOUT", default_value = "120", value_parser = parse_seconds, value_name = "SECONDS")]
     pub build_timeout: Duration,
+    /// Seconds that trying patches may add to one program
+    #[arg(long, env = "GPUMEM_PATCH_TIMEOUT", default_value = "180", value_parser = parse_seconds, value_name = "SECONDS")]
+    pub patch_timeout: Duration,
     /// Host memory that one run of a program may use, with what checking it takes
     /// [default: 75% of what is available, divided among the runs that there can be at once]
     #[arg(long, env = "GPUMEM_PROGRAM_MEMORY", value_parser = parse_size, value_name = "SIZE")]

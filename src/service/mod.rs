@@ -10,8 +10,10 @@ mod footprint;
 mod jobs;
 mod obstacles;
 mod outcomes;
+mod patches;
 mod programs;
 mod scenarios;
+mod verification;
 
 use std::path::PathBuf;
 use std::sync::Arc;

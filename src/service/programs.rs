@@ -2,13 +2,14 @@
 //! is a GPU on that too. The report is the emulated run alone, or what the GPU did held against it, with the compiler's
 //! warnings about memory among its findings.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
 
 use tokio::sync::OnceCell;
 
-use super::admission::{Admission, RunOptions};
+use super::admission::{Admission, Computer, RunOptions};
 use super::compiles::{SizedCache, architecture_of, sized_cache};
 use super::{Charge, Error, Outcomes, Result, obstacles};
 use crate::backend::BackendName;
@@ -16,7 +17,7 @@ use crate::document;
 use crate::engine::{Headcount, Owner};
 use crate::explain::{FindingKind, TrafficRow, explain_compiled};
 use crate::program::{
-    CRASHES, CallFrame, CallRow, Checked, Line, ProgramFinding, Stopped, Verdict, note_on_silenced_fault,
+    CRASHES, CallFrame, CallRow, Checked, Hint, Line, ProgramFinding, Stopped, Verdict, note_on_silenced_fault,
 };
 use crate::runner::Error::NotBuilt;
 use crate::runner::{
@@ -30,11 +31,12 @@ use crate::worker::Worker;
 /// Reads a program. It is called off the async threads, once the request is admitted.
 pub type ReadProgram = Box<dyn FnOnce() -> std::result::Result<Input, document::Error> + Send>;
 
-/// Of a program's code, in the jobs that wait for their runners.
-const WAITING_COPIES: usize = 3;
+/// Of a program's code: as it was sent, and in the jobs that wait for their runners.
+const WAITING_COPIES: usize = 4;
 
 pub struct Programs {
     is_allowed: bool,
+    pub(super) patch_time: Duration,
     admission: Arc<Admission>,
     worker: Worker,
     builds: Builds,
@@ -48,7 +50,7 @@ pub struct Programs {
 pub struct Admitted {
     pub id: String,
     pub control: Arc<Control>,
-    input: Arc<Input>,
+    pub(super) input: Arc<Input>,
     _turn: Turn,
 }
 
@@ -63,6 +65,7 @@ impl Programs {
         let builds = Builds::new(options, worker.ledger.users(), runners.clone(), outcomes.clone());
         Self {
             is_allowed: options.allow_programs,
+            patch_time: options.patch_timeout,
             admission,
             worker,
             builds,
@@ -101,12 +104,10 @@ impl Programs {
         }
     }
 
-    pub async fn run(&self, charge: &Charge, admitted: Admitted, options: RunOptions) -> Result<ProgramReport> {
-        let (owner, Admitted { input, control, .. }) = (charge.owner(), &admitted);
+    pub async fn run(&self, charge: &Charge, admitted: &Admitted, options: RunOptions) -> Result<ProgramReport> {
+        let (owner, Admitted { input, control, .. }) = (charge.owner(), admitted);
         let device = &self.worker.device;
-        let gpu = device.attributes.as_ref().filter(|_| !options.predict);
-        let obstacle = gpu.and_then(obstacles::to_any_kernel);
-        let wants_gpu = gpu.is_some() && obstacle.is_none();
+        let (wants_gpu, obstacle) = self.gpu_use(options);
         if wants_gpu {
             self.runners.check_admitted_by_gpu()?;
         }
@@ -138,6 +139,37 @@ impl Programs {
         });
         self.outcomes.count("program", report.as_ref().map_or("failed", |report| report.outcome.into()));
         Ok(report?)
+    }
+
+    /// A patched program's checked run alone, for the same architecture as its original's.
+    pub(super) async fn try_out(
+        &self,
+        owner: Owner,
+        input: &Arc<Input>,
+        options: RunOptions,
+        control: &Control,
+    ) -> runner::Result<ProgramReport> {
+        let (device, (may_use_gpu, _)) = (&self.worker.device, self.gpu_use(options));
+        // Most candidates are never sent again, and would only push others' programs out of the cache.
+        let libraries = self
+            .builds
+            .build_uncached(owner, &(input.sources.clone(), may_use_gpu.then(|| architecture_of(device))))
+            .await?;
+        control.hold(2 * (libraries.checked.len() + libraries.plain.len()) as i64)?;
+        let checking = Checking { with_state: false, may_use_gpu };
+        let emulated = self.runners.check(owner, &libraries, input, &self.worker, checking, control).await?;
+        Ok(ProgramReport::new(device.backend, input, Build { libraries, was_cached: false }, emulated, None))
+    }
+
+    /// Whether a GPU is used, and why not if there is one that was wanted.
+    fn gpu_use(&self, options: RunOptions) -> (bool, Option<String>) {
+        let gpu = self.worker.device.attributes.as_ref().filter(|_| !options.predict);
+        let obstacle = gpu.and_then(obstacles::to_any_kernel);
+        (gpu.is_some() && obstacle.is_none(), obstacle)
+    }
+
+    pub(super) fn computer(&self) -> &Computer {
+        &self.admission.computer
     }
 
     fn controls(&self) -> MutexGuard<'_, HashMap<(Owner, String), Weak<Control>>> {
@@ -185,12 +217,16 @@ impl Builds {
             }
             Err(place) => place,
         };
-        let _turn = self.turns.wait(owner).await;
-        let outcome = self.build_with_any_host_compiler(owner, self.nvcc().await?, &key).await;
-        self.outcomes.count("build", if outcome.is_ok() { "done" } else { "refused" });
-        let libraries = Arc::new(outcome?);
+        let libraries = self.build_uncached(owner, &key).await?;
         let _ = place.insert(libraries.clone());
         Ok(Build { libraries, was_cached: false })
+    }
+
+    async fn build_uncached(&self, owner: Owner, key: &Key) -> runner::Result<Arc<Libraries>> {
+        let _turn = self.turns.wait(owner).await;
+        let outcome = self.build_with_any_host_compiler(owner, self.nvcc().await?, key).await;
+        self.outcomes.count("build", if outcome.is_ok() { "done" } else { "refused" });
+        outcome.map(Arc::new)
     }
 
     /// A g++ that works is not remembered. One program's headers would then choose the compiler for everyone's.
@@ -252,6 +288,11 @@ pub struct ProgramReport {
     pub signal: Option<String>,
     /// Those that are silenced too.
     pub findings: Vec<(ProgramFinding, Verdict)>,
+    /// Unified diffs, by the index of their findings.
+    pub patches: BTreeMap<usize, String>,
+    /// Those together.
+    pub patch: Option<String>,
+    pub hints: Vec<Hint>,
     pub traffic: Vec<TrafficRow>,
     pub is_wholly_checked: bool,
     /// For its checks.
@@ -284,6 +325,7 @@ impl ProgramReport {
         let (cut_short, is_own_end) = (why_not_wholly_checked(&emulated), is_own_end(&emulated));
         let Checked {
             mut findings,
+            hints,
             traffic,
             calls,
             notes: of_runtime,
@@ -347,6 +389,9 @@ impl ProgramReport {
             exit_code: end.exit_code,
             signal: end.signal,
             findings,
+            patches: BTreeMap::new(),
+            patch: None,
+            hints,
             traffic,
             is_wholly_checked,
             has_used_gpu,

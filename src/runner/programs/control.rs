@@ -35,6 +35,8 @@ pub enum Stage {
     Waiting,
     /// With the latest word of its kernels, once there is one.
     Running(Option<Progress>),
+    /// Its own runs are over, and each trial of a patch has a `Control` of its own.
+    Patching,
 }
 
 impl Control {
@@ -60,6 +62,10 @@ impl Control {
 
     pub fn stage(&self) -> Stage {
         self.stage.borrow().clone()
+    }
+
+    pub fn begin_patching(&self) {
+        self.set_stage(Stage::Patching);
     }
 
     /// A run that has begun then reports what it has found so far.
@@ -88,7 +94,7 @@ impl Control {
         self.stage.send_replace(stage);
     }
 
-    pub(super) fn hold(&self, bytes: i64) -> Result<()> {
+    pub fn hold(&self, bytes: i64) -> Result<()> {
         (self.charge)(bytes)
     }
 }

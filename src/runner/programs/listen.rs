@@ -13,7 +13,7 @@ use super::control::{Control, Stage};
 use crate::backend::Kind;
 use crate::document::{self, cut_short};
 use crate::emulator::Side;
-use crate::explain::MemoryState;
+use crate::explain::{Cure, MemoryState};
 use crate::program::{Checked, Line};
 use crate::rules::Site;
 use crate::runner::grants::Grants;
@@ -104,6 +104,7 @@ async fn answer(channel: &mut BufReader<UnixStream>, granted: Granted) {
 }
 
 const MAX_FINDINGS: usize = 500;
+const MAX_HINTS: usize = 64;
 const MAX_FRAMES: usize = 32;
 const MAX_RELATED: usize = 16;
 const MAX_TRAFFIC_ROWS: usize = 4000;
@@ -129,7 +130,8 @@ impl Validator {
         let findings = report.findings.iter().flat_map(|it| it.line.iter().chain(it.related.iter().map(|it| &it.0)));
         let calls = report.calls.iter().flat_map(|call| &call.line);
         let traffic = report.traffic.iter().filter_map(|row| Line::of(Site(row.line as usize)));
-        let mut lines = findings.chain(calls).copied().chain(traffic);
+        let hints = report.hints.iter().flat_map(|hint| &hint.line);
+        let mut lines = findings.chain(calls).chain(hints).copied().chain(traffic);
         if let Some(line) = lines.find(|line| line.file >= self.line_counts.len()) {
             return Err(format!("it names file {}, and the program has {}", line.file, self.line_counts.len()));
         }
@@ -146,14 +148,20 @@ impl Validator {
         let exists = |line: &Line| {
             self.line_counts.get(line.file).is_some_and(|&count| (1..=count).contains(&(line.number as usize)))
         };
-        let Checked { findings, traffic, calls, notes, .. } = report;
+        let Checked { findings, hints, traffic, calls, notes, .. } = report;
         notes.truncate(MAX_NOTES);
         notes.iter_mut().for_each(|note| shorten(note, MAX_CHARS));
         notes.extend(keep_first(findings, MAX_FINDINGS, "findings"));
         notes.extend(keep_first(traffic, MAX_TRAFFIC_ROWS, "rows of traffic"));
         calls.truncate(MAX_CALLS);
+        hints.truncate(MAX_HINTS);
+        for hint in hints {
+            hint.line = hint.line.filter(exists);
+            shorten(&mut hint.message, MAX_CHARS);
+        }
         for finding in findings {
             finding.line = finding.line.filter(exists);
+            finding.cure.take_if(|cure| !is_fit_for_source(cure));
             finding.related.retain(|(line, _)| exists(line));
             finding.related.truncate(MAX_RELATED);
             finding.repeated_at.retain(exists);
@@ -180,6 +188,14 @@ impl Validator {
             call.state.iter_mut().for_each(trim_state);
         }
     }
+}
+
+/// A cure's texts may be written into the user's source, so one that is long or holds a control character is dropped
+/// whole. Its lines are only ever searched for.
+fn is_fit_for_source(cure: &Cure) -> bool {
+    // In JSON a quotation mark is the only escaped character that an argument has a use for.
+    let is_plain = |json: &str| !json.replace("\\\"", "").contains(|c: char| c == '\\' || c.is_control());
+    serde_json::to_string(cure).is_ok_and(|json| json.len() <= MAX_CHARS && is_plain(&json))
 }
 
 fn trim_state(MemoryState { variables, allocations }: &mut MemoryState) {

@@ -17,6 +17,7 @@ use super::control::{Clock, Control, Stage};
 use super::listen::{Heard, Listener, Validator};
 use super::output::{self, Printed, Written};
 use crate::backend::Needs;
+use crate::document;
 use crate::engine::{Owner, Pool};
 use crate::program::{Check, Checked, INTERRUPT, Origin, Silence};
 use crate::runner::allowance::{Allowance, Excess, Files, FolderLimit, PROGRAM_FILE_BYTES};
@@ -25,7 +26,7 @@ use crate::runner::protocol::{Job, Message, Run, Screen};
 use crate::runner::scratch::{MEASURED_FOLDER, REFUSALS_FILE, WORKING_FOLDER};
 use crate::runner::shares::THREAD_BYTES;
 use crate::runner::{Error, Result, Runners};
-use crate::toolchain::program::{DataFile, Nvcc, Sources};
+use crate::toolchain::program::{DataFile, Nvcc, SourceFile, Sources};
 use crate::worker::Worker;
 
 /// Past the deadline: for our runtime to tell of its time, or for the real one to make its context.
@@ -46,16 +47,29 @@ pub struct Checking {
     pub may_use_gpu: bool,
 }
 
+#[derive(Clone)]
 pub struct Input {
     pub sources: Sources,
+    /// The main source as it was sent, before what pasting does to code was mended.
+    pub source: Arc<str>,
     /// All that was sent beside the main source, code included, as it was sent.
-    pub files: Vec<DataFile>,
+    pub files: Arc<[DataFile]>,
     pub args: Vec<String>,
-    pub stdin: Vec<u8>,
+    pub stdin: Arc<Vec<u8>>,
     pub silence: Silence,
 }
 
 impl Input {
+    /// The files of `sources`, with the line endings and the spaces that they were sent with.
+    pub fn code_as_sent(&self) -> Vec<SourceFile> {
+        let as_sent = |file: &SourceFile| {
+            let sent = self.files.iter().find(|sent| sent.name == file.name);
+            let text = sent.map_or(Ok((*self.source).into()), |sent| document::decode_source(&sent.bytes));
+            SourceFile { name: file.name.clone(), text: text.map_or_else(|_| file.text.clone(), String::from) }
+        };
+        self.sources.files.iter().map(as_sent).collect()
+    }
+
     /// What a run finds in its working folder.
     fn working_files(&self) -> Vec<(&str, &[u8])> {
         let main = &self.sources.files[0];
