@@ -11,6 +11,8 @@ pub struct Checks {
     checked: String,
     findings: Vec<Finding>,
     #[serde(default)]
+    hints: Vec<Hint>,
+    #[serde(default)]
     pub suppressed: usize,
     traffic: Vec<Traffic>,
     #[serde(default)]
@@ -23,6 +25,7 @@ struct Finding {
     severity: String,
     message: String,
     fix: String,
+    patch: Option<String>,
     file: Option<String>,
     line: Option<u32>,
     related: Option<Vec<Related>>,
@@ -32,6 +35,14 @@ struct Finding {
     fingerprint: Option<String>,
     #[serde(default)]
     fingerprints_of_repeats: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Hint {
+    kind: String,
+    message: String,
+    file: Option<String>,
+    line: Option<u32>,
 }
 
 #[derive(Deserialize)]
@@ -65,6 +76,7 @@ impl Checks {
                 locations,
                 note: None,
                 fix: Some(finding.fix.clone()),
+                patch: finding.patch.clone(),
                 stack: finding.stack.iter().map(relabelled).collect(),
                 fingerprint: finding.fingerprint.clone(),
                 fingerprints_of_repeats: finding.fingerprints_of_repeats.clone(),
@@ -73,7 +85,15 @@ impl Checks {
         self.findings.iter().map(remark).collect()
     }
 
+    /// What changes no verdict: the hints, and then the advice on traffic.
     pub fn advice(&self, files: &[File]) -> Vec<Remark> {
+        let hint = |hint: &Hint| Remark {
+            severity: "hint".into(),
+            kind: hint.kind.clone(),
+            message: hint.message.clone(),
+            locations: vec![locate(files, &hint.file, hint.line, None)],
+            ..Remark::default()
+        };
         let remark = |row: &Traffic| {
             Some(Remark {
                 severity: "advice".into(),
@@ -83,7 +103,7 @@ impl Checks {
                 ..Remark::default()
             })
         };
-        self.traffic.iter().filter_map(remark).collect()
+        self.hints.iter().map(hint).chain(self.traffic.iter().filter_map(remark)).collect()
     }
 }
 

@@ -14,7 +14,7 @@ pub struct File {
 
 #[derive(Default)]
 pub struct Remark {
-    /// `error`, `warning` or `advice`.
+    /// `error`, `warning`, `hint` or `advice`.
     pub severity: String,
     pub kind: String,
     pub message: String,
@@ -22,7 +22,8 @@ pub struct Remark {
     pub locations: Vec<Location>,
     pub note: Option<String>,
     pub fix: Option<String>,
-    /// These two are only for a program's finding.
+    /// These are only for a program's finding.
+    pub patch: Option<String>,
     pub stack: Vec<Frame>,
     pub fingerprint: Option<String>,
     pub fingerprints_of_repeats: Vec<String>,

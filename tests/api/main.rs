@@ -37,6 +37,7 @@ mod numbers;
 mod observer;
 mod operators;
 mod overload;
+mod patches;
 mod program_data;
 mod program_requests;
 mod program_runs;

@@ -127,7 +127,9 @@ impl Collector {
 
 fn identity(remark: &Remark) -> Identity {
     let (file, line) = remark.locations.first().map(|it| (it.file.clone(), it.line)).unwrap_or_default();
-    (file, remark.fingerprint.clone().unwrap_or_else(|| format!("{line:?} {}", remark.message)))
+    // A hint's figures differ from one test's input to the next.
+    let words = if remark.severity == "hint" { &remark.kind } else { &remark.message };
+    (file, remark.fingerprint.clone().unwrap_or_else(|| format!("{line:?} {words}")))
 }
 
 impl Summary {

@@ -4,6 +4,7 @@ mod answer;
 mod expect;
 mod options;
 mod output;
+mod patch_file;
 mod program;
 mod program_report;
 mod save;
@@ -16,6 +17,7 @@ pub use options::Options;
 use self::answer::Answer;
 use self::options::Format;
 use self::output::Output;
+use self::patch_file::PatchFile;
 use self::program::Inputs;
 use self::save::Destination;
 use self::subject::{Content, Subject};
@@ -28,6 +30,7 @@ use super::{Failure, batch};
 pub fn run(options: Options) -> Result<Exit, Failure> {
     let options = &options.settle();
     let subjects = subject::find_all(&options.subjects, &options.with);
+    let patch_file = options.patch.as_deref().map(|path| PatchFile::create(path, options.inputs())).transpose()?;
     let is_alone = options.subjects.len() == 1 && !subject::is_folder(&options.subjects[0]);
     if let (true, Content::Unreadable(why)) = (is_alone, &subjects[0].content) {
         if options.format() == Format::Json {
@@ -36,7 +39,7 @@ pub fn run(options: Options) -> Result<Exit, Failure> {
         return Err(why.as_str().into());
     }
     options.check_usage(&subjects, is_alone).unwrap_or_else(|error| error.exit());
-    let inputs = Inputs::read(options, is_alone)?;
+    let inputs = Inputs::read(options, is_alone, patch_file)?;
     let needs = Needs {
         programs: subjects.iter().any(Subject::is_program),
         runners: options.jobs,
@@ -61,6 +64,7 @@ pub fn run(options: Options) -> Result<Exit, Failure> {
     };
     batch::in_order(&work, options.jobs(), ask, |answer| inputs.bars.suspend(|| output.add(answer)))?;
     let exit = output.finish()?;
+    inputs.patch_file.as_ref().map(PatchFile::finish).transpose()?;
     options.silencing.write(output.remarks())?;
     Ok(if is_interrupted() { Exit::Interrupted } else { exit })
 }

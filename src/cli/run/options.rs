@@ -53,6 +53,9 @@ pub struct Options {
     /// Where the files that a program writes go; each of several programs gets a subfolder [default: gpumem-out]
     #[arg(long, value_name = "DIR", help_heading = PROGRAMS, value_hint = clap::ValueHint::DirPath)]
     pub output_dir: Option<PathBuf>,
+    /// Try edits that may cure the findings, and write those that do as one diff, for `patch -p1`
+    #[arg(long, value_name = "FILE", help_heading = PROGRAMS)]
+    pub patch: Option<PathBuf>,
     /// Do not fail a program for an exit code other than 0
     #[arg(long, help_heading = PROGRAMS)]
     pub any_exit_code: bool,
@@ -90,11 +93,15 @@ impl Options {
         self.jobs.map_or(cores.min(MAX_DEFAULT_JOBS), |jobs| jobs as usize)
     }
 
+    /// The files and folders that are named to be read.
+    pub fn inputs(&self) -> impl Iterator<Item = &PathBuf> {
+        self.subjects.iter().chain(&self.stdin).chain(&self.expect).chain(&self.with)
+    }
+
     /// What clap cannot know before the files are read.
     pub fn check_usage(&self, subjects: &[Subject], is_alone: bool) -> Result<(), clap::Error> {
         let conflict = |message: &str| Err(clap::Error::raw(ErrorKind::ArgumentConflict, format!("{message}\n")));
-        let inputs = self.subjects.iter().chain(&self.stdin).chain(&self.expect);
-        if inputs.filter(|path| *path == Path::new("-")).count() > 1 {
+        if self.inputs().filter(|path| *path == Path::new("-")).count() > 1 {
             return conflict("standard input (-) can be read only once");
         }
         if self.cuda && (!is_alone || subjects[0].is_program()) {
@@ -123,6 +130,7 @@ impl Options {
             ("--stdin", self.stdin.is_some()),
             ("--expect", self.expect.is_some()),
             ("--output-dir", self.output_dir.is_some()),
+            ("--patch", self.patch.is_some()),
             ("--any-exit-code", self.any_exit_code),
             ("--nvcc-option", !self.nvcc_option.is_empty()),
             ("what follows --", !self.args.is_empty()),

@@ -14,6 +14,7 @@ use serde_json::value::RawValue;
 use super::answer::{Answer, Comparison, Ending, Ran};
 use super::expect;
 use super::options::{Format, Options};
+use super::patch_file::PatchFile;
 use super::program_report::{Report, Stream, compiler_remark};
 use super::save::Destination;
 use super::sources::{self, Gathered, Given};
@@ -23,9 +24,10 @@ use crate::cli::client::{self, Client, REPLY_TIME, Refusal};
 use crate::cli::diagnostic::inert;
 use crate::cli::interrupt::is_interrupted;
 use crate::cli::remark::{File, Remark, Tally};
-use crate::cli::terminal::{BLUE, Exit, Page, YELLOW};
+use crate::cli::terminal::{BLUE, Exit, GREEN, Page, RED, YELLOW};
 use crate::document::{Base64, excerpt};
 use crate::explain::FindingKind;
+use crate::patch;
 use crate::program::{Known, Silence};
 use crate::toolchain::code::includes;
 use crate::units::Bytes;
@@ -45,6 +47,7 @@ pub struct Inputs<'a> {
     indent: &'static str,
     /// A line of progress for each program that is under way.
     pub bars: MultiProgress,
+    pub patch_file: Option<PatchFile>,
 }
 
 #[derive(Serialize)]
@@ -78,7 +81,7 @@ struct Saving {
 }
 
 impl<'a> Inputs<'a> {
-    pub fn read(options: &'a Options, is_alone: bool) -> Result<Self, String> {
+    pub fn read(options: &'a Options, is_alone: bool, patch_file: Option<PatchFile>) -> Result<Self, String> {
         Ok(Self {
             options,
             given: Given::read(&options.with, &options.nvcc_option)?,
@@ -87,6 +90,7 @@ impl<'a> Inputs<'a> {
             silence: options.silencing.read()?,
             indent: if is_alone { "" } else { "    " },
             bars: MultiProgress::new(),
+            patch_file,
         })
     }
 
@@ -114,7 +118,7 @@ impl<'a> Inputs<'a> {
             ignore: &self.silence.kinds,
             baseline: self.baseline_of(&files),
         })?;
-        match run(client, request, self.options.predict, label, &self.bars) {
+        match run(client, request, self.options, label, &self.bars) {
             Ok(json) => Ok(self.answer(&files, client::parse(&json)?, json, destination)),
             Err(failure) => rejected(&files, *failure.downcast()?),
         }
@@ -154,7 +158,10 @@ impl<'a> Inputs<'a> {
             });
         }
         remarks.extend(report.checks.advice(files));
-        let Saving { saved, complaints, has_failed } = save(&report, destination);
+        let Saving { saved, mut complaints, has_failed } = save(&report, destination);
+        if let Some((file, diff)) = self.patch_file.as_ref().zip(report.patch.as_ref()) {
+            complaints.extend(file.add(files, diff).err());
+        }
         if has_failed {
             exit = exit.max(Exit::CouldNotRun);
         }
@@ -162,7 +169,11 @@ impl<'a> Inputs<'a> {
         let mut page = Page::default();
         self.write_output(&mut page, &report);
         for remark in &remarks {
-            page.diagnostic(&remark.diagnostic(files)).line("");
+            page.diagnostic(&remark.diagnostic(files));
+            if let Some(diff) = &remark.patch {
+                write_patch(&mut page, diff, files);
+            }
+            page.line("");
         }
         for (colour, heading, lines) in
             [(BLUE, "note: ", &notes), (BLUE, "saved: ", &saved), (YELLOW, "warning: ", &complaints)]
@@ -202,6 +213,20 @@ impl<'a> Inputs<'a> {
                 }
             }
             page.line("");
+        }
+    }
+}
+
+fn write_patch(page: &mut Page, diff: &str, files: &[File]) {
+    for (name, diff) in patch::by_file(diff) {
+        let label = files.iter().find(|file| file.name == name).map_or(name, |file| &file.label);
+        page.styled(BLUE, "verified patch: ").line(label);
+        for line in diff.lines().skip(2) {
+            match line.chars().next() {
+                Some('+') => page.styled(GREEN, line).line(""),
+                Some('-') => page.styled(RED, line).line(""),
+                _ => page.line(line),
+            };
         }
     }
 }
@@ -296,11 +321,13 @@ struct Progress {
 pub fn run(
     client: &Client,
     request: Vec<u8>,
-    predict: bool,
+    options: &Options,
     label: &str,
     bars: &MultiProgress,
 ) -> Result<String, Failure> {
-    let lines = client.post_for_lines(format!("/programs?predict={predict}&progress=true"), request);
+    // An older server knows no `patch`.
+    let (predict, patch) = (options.predict, if options.patch.is_some() { "&patch=true" } else { "" });
+    let lines = client.post_for_lines(format!("/programs?predict={predict}&progress=true{patch}"), request);
     // It draws on standard error, and only if that is a terminal.
     let style = ProgressStyle::with_template("{elapsed:>4} {wide_msg}")?;
     let bar = bars.add(ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear));

@@ -24,6 +24,7 @@ pub struct Report {
     signal: Option<String>,
     #[serde(flatten)]
     pub checks: Checks,
+    pub patch: Option<String>,
     compiler: Compiler,
 }
 
