@@ -27,7 +27,19 @@ export function codeInput(attributes) {
     // On a touch screen, the keyboard would cover the line.
     if (!matchMedia('(pointer: coarse)').matches) area.focus({ preventScroll: true });
   }
-  return { root, area, view: { ...view, point } };
+
+  /** Replaces only the part that differs, as one edit that the browser can undo. @param {string} text */
+  function rewrite(text) {
+    const [old, next] = [[...area.value], [...text]];
+    const most = Math.min(old.length, next.length);
+    let [head, tail] = [0, 0];
+    while (head < most && old[head] === next[head]) head += 1;
+    while (head + tail < most && old.at(-1 - tail) === next.at(-1 - tail)) tail += 1;
+    area.focus({ preventScroll: true });
+    area.setSelectionRange(old.slice(0, head).join('').length, old.slice(0, old.length - tail).join('').length);
+    type(next.slice(head, next.length - tail).join(''));
+  }
+  return { root, area, rewrite, view: { ...view, point } };
 }
 
 /** Enter keeps the indent. Tab indents, except after Escape or while one is only tabbing past. @param {HTMLTextAreaElement} area */

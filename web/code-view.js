@@ -7,7 +7,7 @@ import { scrollWithin } from './scroll.js';
 /**
  * @typedef {{line: number, columns?: [number, number]}} Span a line from 1, and the part of it that is meant
  * @typedef {Span & {tone: Tone, label?: string, pick?: () => void}} LineMark
- * @typedef {'error' | 'warning' | 'traffic' | 'related' | 'value' | 'failed' | 'changed' | 'quiet'} Tone
+ * @typedef {'error' | 'warning' | 'traffic' | 'hint' | 'related' | 'value' | 'failed' | 'changed' | 'quiet'} Tone
  * @typedef {object} Line
  * @property {string} text
  * @property {HTMLElement} node
@@ -18,7 +18,7 @@ import { scrollWithin } from './scroll.js';
  */
 
 /** A line takes the first of these that it has. */
-const TONES = ['error', 'warning', 'traffic', 'related', 'changed'];
+const TONES = ['error', 'warning', 'traffic', 'hint', 'related', 'changed'];
 const LINES_BEYOND_WINDOW = 80;
 const LONGEST_COLOURED_LINE = 5000;
 const MAX_LABELS = 4;

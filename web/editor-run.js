@@ -5,6 +5,7 @@ import { el, fill } from './dom.js';
 import { isSameWork } from './drafts.js';
 import { codeListing } from './listing.js';
 import { output } from './output.js';
+import { offerPatches } from './patches.js';
 import { refusal } from './refusal.js';
 import { result } from './result.js';
 import { shellWords } from './shell-words.js';
@@ -20,14 +21,15 @@ const SOURCE_NAME = 'source.cu';
  * @param {ReturnType<import('./code-input.js').codeInput>['view']} view
  * @param {object} editor
  * @param {() => Work} editor.work what it has now
+ * @param {(text: string) => void} editor.rewrite
  * @param {() => void} editor.tryScenario
  */
-export function editorRun(view, { work, tryScenario }) {
+export function editorRun(view, { work, rewrite, tryScenario }) {
   const badges = el('div.verdict', { role: 'status' });
   const pane = el('div.pane', { tabindex: 0, role: 'group', 'aria-label': 'Details' });
   const root = el('section.card.result', { 'aria-label': 'Result' }, badges, pane);
   const controls = el('div');
-  /** @type {{ran: Work, shown: import('./result.js').Result, isStale: boolean} | null} */
+  /** @type {{ran: Work, shown: import('./result.js').Result, isStale: boolean, updatePatches?: () => void} | null} */
   let last = null;
   let running = new AbortController();
 
@@ -55,9 +57,10 @@ export function editorRun(view, { work, tryScenario }) {
     empty('running', el('p', { role: 'status' }, isScenario ? 'Running…' : 'Compiling and running…'));
     running = new AbortController();
     const { signal } = running;
+    let report;
     let shown;
     try {
-      const report = await send(ran, isScenario, signal);
+      report = await send(ran, isScenario, signal);
       shown = result(report, listingOf(spansOf(report.source_spans), report.steps ?? report.calls), { output });
     } catch (error) {
       if (signal.aborted) return;
@@ -66,6 +69,11 @@ export function editorRun(view, { work, tryScenario }) {
     }
     if (signal.aborted) return;
     last = { ran, shown, isStale: false };
+    // A program that ran out of time would only do so again.
+    if (!isScenario && shown.findings?.length && report.outcome !== 'timeout') {
+      const reply = post('/programs?patch=true', programRequest(ran), { signal, background: true });
+      last.updatePatches = offerPatches(shown.findings, reply, { original: ran.text, text: () => work().text, rewrite });
+    }
     fill(pane, shown.body);
     fill(controls, shown.player?.controls);
     pane.scrollTop = 0;
@@ -87,6 +95,7 @@ export function editorRun(view, { work, tryScenario }) {
   /** A verdict is about the text that ran. Its marks stay after an edit, for mending the next mistake. */
   function edited() {
     if (!last) return;
+    last.updatePatches?.();
     const isStale = !isSameWork(last.ran, work());
     if (isStale === last.isStale) return;
     showVerdict(isStale);
@@ -114,8 +123,12 @@ function inUtf16(span, text) {
 }
 
 /** @param {Work} work @param {boolean} isScenario @param {AbortSignal} signal @returns {Promise<import('./report.js').Report>} */
-function send({ text, args, stdin }, isScenario, signal) {
+function send(work, isScenario, signal) {
+  const { text } = work;
   if (!text.trim()) throw new Error('The editor is empty. Paste a program, or choose one with “Start from…”.');
   if (isScenario) return post('/scenarios?state=true', text, { signal });
-  return post('/programs?state=true', { source: text, name: PROGRAM_NAME, args: shellWords(args), stdin }, { signal });
+  return post('/programs?state=true', programRequest(work), { signal });
 }
+
+/** @param {Work} work */
+const programRequest = ({ text, args, stdin }) => ({ source: text, name: PROGRAM_NAME, args: shellWords(args), stdin });

@@ -38,7 +38,7 @@ export function editorView() {
 
   /** @returns {Work} */
   const work = () => ({ text: code.area.value, args: args.value, stdin: stdin.value, name });
-  const running = editorRun(code.view, { work, tryScenario: () => replace(STARTERS.find(({ needsNoFlag }) => needsNoFlag)) });
+  const running = editorRun(code.view, { work, rewrite: code.rewrite, tryScenario: () => replace(STARTERS.find(({ needsNoFlag }) => needsNoFlag)) });
   const runButton = button('Run', running.run, { class: 'primary', title: 'Ctrl+Enter' });
   const starts = startFrom({
     drafts: () => drafts.all().filter((draft) => !isSameWork(draft.work, work())),

@@ -1,4 +1,4 @@
-// Cards for findings and for what a compiler said, and the marks that go with them.
+// Cards for findings, for hints and for what a compiler said, and the marks that go with them.
 
 import { el } from './dom.js';
 import { counted } from './format.js';
@@ -32,6 +32,16 @@ export function findingCard(finding, places) {
       { at, tone: severity, label: kindName(kind) },
       ...related.map((other) => ({ at: other, tone: 'related', label: other.label.replaceAll('`', '') })),
     ],
+  };
+}
+
+/** @param {import('./report.js').Hint} hint @param {Places} places @returns {Card} */
+export function hintCard({ kind, message, file, line }, places) {
+  return {
+    root: el('article.finding.tone-hint', {},
+      heading(capitalised(kindName(kind)), places.link({ file, line }), ['hint']),
+      el('p', {}, places.words(message))),
+    marks: [{ at: { file, line }, tone: 'hint', label: kindName(kind) }],
   };
 }
 

@@ -4,8 +4,10 @@
  * @typedef {{file?: string, line?: number, text?: string, label?: string}} Quote a line of the user's source
  * @typedef {Quote & {access: string, thread: number[], block: number[]}} Access
  * @typedef {Quote & {kind: string, severity: string, step?: number, message: string, fix: string, related?: Quote[],
+ *   fingerprint?: string, patch?: string,
  *   thread?: number[], block?: number[], count?: number, race?: {place: string, accesses: Access[]}}} Finding
  * @typedef {Quote & {severity: string, message: string, kind?: string, explanation?: string, fix?: string}} CompilerMessage
+ * @typedef {Quote & {kind: string, message: string}} Hint
  * @typedef {{element_bytes: number, offsets: (number | null)[], transactions: number, ideal: number}} Warp
  * @typedef {Quote & {kernel: string, space: string, access: string, requests: number, transactions: number,
  *   ideal: number, advice?: string, warp?: Warp}} Traffic
@@ -29,7 +31,7 @@
  * @property {import('./diagram.js').State} [state]
  *
  * @typedef {{evidence: 'observed' | 'predicted', outcome: string, matches_model?: boolean, checked?: 'all' | 'part',
- *   findings: Finding[], traffic?: Traffic[], notes?: string[],
+ *   findings: Finding[], patch?: string, hints?: Hint[], traffic?: Traffic[], notes?: string[],
  *   written?: {name: string, bytes: number, base64: string}[],
  *   steps?: Step[], output?: string, source?: {warnings: CompilerMessage[]}, source_spans?: import('./code-view.js').Span[],
  *   calls?: Step[], stdout?: string, stderr?: string, exit_code?: number | null, signal?: string | null,

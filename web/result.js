@@ -1,7 +1,7 @@
 // Puts a report beside a listing, and ties the two together: cards to marks, and the player to the lit line.
 
 import { el } from './dom.js';
-import { compilerCard, findingCard } from './findings.js';
+import { compilerCard, findingCard, hintCard } from './findings.js';
 import { places } from './places.js';
 import { player } from './player.js';
 import { compilerWarnings, hasFailed, launchOf, stepOf, stepsOf, wastefulTraffic } from './report.js';
@@ -18,6 +18,7 @@ import { capitalised, statusName } from './wording.js';
  * @typedef {object} Result
  * @property {import('./dom.js').Child} badges
  * @property {HTMLElement} body
+ * @property {{finding: import('./report.js').Finding, root: HTMLElement}[]} [findings] each with its card
  * @property {ReturnType<typeof player>} [player]
  * @property {() => void} mark puts its marks on the listing
  * @property {() => void} focus scrolls the listing to what matters most, once both are in the page
@@ -42,7 +43,8 @@ export function result(report, listing, { output, featured = [], step }) {
     listing.light(playing.current());
   });
   const pictured = [...wastefulTraffic(report), ...featured];
-  const cards = [...report.findings.map((each) => findingCard(each, links)), ...pictured.map((row) => trafficCard(row, links))];
+  const findings = report.findings.map((finding) => ({ finding, ...findingCard(finding, links) }));
+  const cards = [...findings, ...(report.hints ?? []).map((hint) => hintCard(hint, links)), ...pictured.map((row) => trafficCard(row, links))];
   const warnings = compilerWarnings(report).map((each) => compilerCard(each, links));
   const rows = (report.traffic ?? []).filter((row) => !pictured.includes(row)).map((row) => trafficRow(row, links));
   const first = report.findings.length ? stepOf(report, report.findings[0]) : pictured.length ? launchOf(report, pictured[0]) : -1;
@@ -83,7 +85,7 @@ export function result(report, listing, { output, featured = [], step }) {
       rows.map(({ root }) => root)),
     warnings.map(({ root }) => root),
     !isInDoubt && notes);
-  return { badges: verdict(report), body, player: playing, mark, focus };
+  return { badges: verdict(report), body, findings, player: playing, mark, focus };
 }
 
 /** Their marks, each of which leads back to its card. @param {import('./findings.js').Card[]} cards @returns {Mark[]} */

@@ -13,6 +13,7 @@ export function verdict(report) {
   const { evidence, outcome, checked, matches_model: matchesModel, exit_code: exitCode } = report;
   return [
     findingsBadge(report),
+    report.hints?.length > 0 && el('span.badge.plain', {}, counted(report.hints.length, 'hint')),
     trafficBadge(report),
     el(`span.badge.${outcome === 'ok' ? 'plain' : 'bad'}`, {}, OUTCOMES[outcome] ?? outcome),
     Boolean(exitCode) && el('span.badge.bad', {}, `Exit code ${exitCode}`),
