@@ -123,7 +123,7 @@ impl InLaunch {
             }
             Self::Wrapped { grade, wraps, shape, used_at } => Words::new(
                 format!("{} At {}, {}.", wrapped(&wraps[0], *shape), scene.site(*used_at), effect(grade.0)),
-                format!("{WIDEN}{}", if wraps.len() > 1 { " Do so on each line that is marked." } else { "" }),
+                WIDEN,
             )
             .cured_by(Cure::Widen),
             Self::LeftOut { allocation, fix, cure } => Words::new(
@@ -176,7 +176,7 @@ impl ShortGrid {
     }
 }
 
-pub(super) const WIDEN: &str = "Compute the product in 64 bits, by casting its first factor to size_t or long long.";
+pub(super) const WIDEN: &str = "Compute the product in 64 bits, by casting its first factor to size_t or long long. Do so on every line that has such a product.";
 
 /// A sentence.
 pub(super) fn wrapped(&Wrap { thread: by, factors: [a, b], .. }: &Wrap, shape: Shape) -> String {

@@ -67,10 +67,6 @@ pub fn find_wraps(runtime: &mut Runtime, command: &Launch, launch: &emulator::La
             wraps.push((wrap, accesses));
         }
     }
-    // A product that is only compared may be a random number.
-    if wraps.iter().all(|(_, accesses)| accesses.is_empty()) {
-        return;
-    }
     for &(wrap, _) in &wraps {
         report::hint(runtime, Site::at_line(wrap.line), &Unusual::IndexOverflow { wrap, shape: command.shape });
     }
