@@ -12,16 +12,33 @@ mod code;
 #[path = "../../src/emulator/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "no front end is here")]
 mod emulator;
+#[path = "../../src/toolchain/layout.rs"]
+#[allow(dead_code, reason = "no front end is here")]
+mod layout;
 #[path = "../../src/ptx/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "no front end is here")]
 mod ptx;
 #[path = "../../src/rules/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "no front end is here")]
 mod rules;
+#[path = "../../src/toolchain/signature.rs"]
+#[allow(dead_code, reason = "no front end is here")]
+mod signature;
+#[path = "../../src/toolchain/symbols.rs"]
+#[allow(dead_code, reason = "no front end is here")]
+mod symbols;
 
 /// The little that those need of the modules that would bring in CUDA.
 mod toolchain {
-    pub(crate) use crate::code;
+    pub(crate) use crate::layout::{DebugInfo, LocalVariable};
+    pub(crate) use crate::{code, symbols};
+}
+mod compiled {
+    #[allow(dead_code, reason = "no front end is here")]
+    pub struct Position {
+        pub line: u32,
+        pub column: u32,
+    }
 }
 mod backend {
     #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,6 +50,7 @@ mod backend {
 
 use emulator::{EmulatorBudget, GlobalMemory, Launch, Mark, PageMarks};
 use rules::{Allocation, AllocationId, Context, Origin, Place, Platform, Shape, Site, Space};
+use signature::{Parameter, ValueType};
 
 const ARRAY_BYTES: u64 = 10_000;
 

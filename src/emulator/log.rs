@@ -30,6 +30,14 @@ pub struct Key {
     pub detail: u64,
 }
 
+/// Each `detail` that is no number of the instruction's own.
+impl Key {
+    pub const NULL: u64 = u64::MAX - 1;
+    pub const QUOTIENT: u64 = u64::MAX - 2;
+    pub const UNSET_REGISTER: u64 = u64::MAX - 3;
+    pub const UNSET_STACK: u64 = u64::MAX - 4;
+}
+
 impl Log {
     /// Counts a mistake, and only describes it the first time.
     pub fn note(&mut self, key: Key, times: u32, describe: impl FnOnce() -> Found) -> Option<&mut Found> {

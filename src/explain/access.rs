@@ -6,7 +6,7 @@ use super::cure::Cure;
 use super::finding::Words;
 use super::names::{Scene, agent_and_verb, extent, verb};
 use crate::rules::{
-    Access, AfterFree, Agent, AllocationId, Intent, Overrun, Pointer, Site, Space, Ticket, Type, Waiter,
+    Access, AfterFree, Agent, AllocationId, Intent, Overrun, Pointer, Site, Space, StreamId, Ticket, Type, Waiter,
 };
 
 const CHECK_INDICES: &str = "Check the kernel's indices against the allocation's length. The usual slips are <= for <, and no bounds test in the last block.";
@@ -70,7 +70,7 @@ pub fn host_access_to_device_memory(scene: Scene, access: &Access, id: Allocatio
     let fix = match scene.allocations[id].space {
         Space::Heap => "Have a kernel store the values in ordinary device memory, and copy that to the host.",
         _ if scene.is_program() && access.intent == Intent::Write => {
-            "Set it in a kernel, or with cudaMemset, or prepare the values in host memory and cudaMemcpy them. Or allocate it as managed memory."
+            "Prepare the values in host memory and cudaMemcpy them, or set them in a kernel, or clear them with cudaMemset. Or allocate it as managed memory."
         }
         _ => {
             "Do the work in a kernel, and copy the results to host memory before reading them. Or allocate it as managed memory."
@@ -322,6 +322,13 @@ fn unpromised_wait(scene: Scene, (at, waiter): (Site, Waiter)) -> String {
 fn wait_first(scene: Scene, message: String, agent: Agent, work: Ticket) -> Words {
     let queued_at = scene.names.launch_of(work.stream).unwrap_or(work.queued_at);
     let fix = match agent {
+        Agent::Host if scene.is_program() && work.stream != StreamId::DEFAULT && queued_at == work.queued_at => {
+            format!(
+                "Wait for {} before this access, with cudaStreamSynchronize on {}, or with cudaDeviceSynchronize. A wait for another stream does not cover it.",
+                scene.site(queued_at),
+                scene.stream(work.stream)
+            )
+        }
         Agent::Host => format!(
             "Wait for {} first, with {}.",
             scene.site(queued_at),

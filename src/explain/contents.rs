@@ -33,10 +33,16 @@ pub fn uninitialized_read(scene: Scene, access: &Access, bytes: &Range<i64>, ori
     )
 }
 
+pub(super) const PITCHED_ROW: &str = "For elements of type T, row `y` starts at `(T *)((char *)array + y * pitch)`.";
+
 /// The fix for a program that uses an unwritten part of the allocation.
 pub fn give_values(scene: Scene, id: AllocationId) -> String {
     let (name, allocation) = (scene.name(id), &scene.allocations[id]);
     match allocation.last_write.filter(|&at| at.line() != 0 && Some(at) != allocation.allocated_at()) {
+        Some(at) if let Some(pitch) = scene.names.details(id).pitch => format!(
+            "{} writes only part of `{name}`. Its rows start {pitch} bytes apart, whatever their width, so every copy and kernel must use that pitch. {PITCHED_ROW} If they do, check the grid and the sizes.",
+            scene.site_capitalized(at)
+        ),
         Some(at) => format!(
             "{} writes only part of `{name}`. If it is meant to write all, check its size, or its kernel's grid, index and tests. If not, give the rest values first, or use only what was written.",
             scene.site_capitalized(at)

@@ -28,6 +28,8 @@ pub enum Unusual {
     UnusedResult {
         kernel: String,
         allocation: AllocationId,
+        /// An upload replaces it.
+        is_overwritten: bool,
     },
     IndexOverflow {
         wrap: Wrap,
@@ -80,7 +82,11 @@ impl Unusual {
                 };
                 format!("{what} {why}")
             }
-            Self::UnusedResult { kernel, allocation } => {
+            Self::UnusedResult { kernel, allocation, is_overwritten: true } => format!(
+                "This copies to the device, over what `{kernel}` wrote to `{}`, and nothing ever reads that. To fetch the results, put the host's pointer first, and use cudaMemcpyDeviceToHost.",
+                scene.name(*allocation)
+            ),
+            Self::UnusedResult { kernel, allocation, .. } => {
                 let name = scene.name(*allocation);
                 let to = scene.counterpart(*allocation).map_or("the host".into(), |own| format!("`{own}`"));
                 format!(

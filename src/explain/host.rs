@@ -34,7 +34,8 @@ pub enum OnHost {
     },
     /// `len` is not known of an array of variable length.
     IndexOutsideArray {
-        name: String,
+        /// Those in the statement that it may be.
+        names: Vec<String>,
         index: i64,
         len: Option<u64>,
         declared_at: Option<Site>,
@@ -118,7 +119,8 @@ impl OnHost {
                 )
                 .cured_by(Cure::Argument { old: old.into(), new: new.into() })
             }
-            Self::IndexOutsideArray { name, index, len, .. } => {
+            Self::IndexOutsideArray { names, index, len, .. } => {
+                let name = names.join("` or `");
                 let is_one_past = *len == Some(*index as u64);
                 let has = len.map_or("is outside it".into(), |len| format!("has {len}"));
                 Words::new(

@@ -9,6 +9,8 @@ use crate::rules::{AllocationId, Shape, Site};
 #[derive(Debug, Clone)]
 pub enum InLaunch {
     ShortGrid(ShortGrid),
+    /// A `dim3` of the launch is given `(a, b)`, and so part of this allocation is left out.
+    CommaInShape(AllocationId),
     /// The grid and the block have changed places. `used_at` is the kernel's line, unless the launch was refused.
     SwappedShape {
         shape: Shape,
@@ -52,14 +54,12 @@ pub struct ShortGrid {
     pub allocation: AllocationId,
     /// The first that it leaves out.
     pub first_byte: u64,
-    /// A `dim3` of the launch is given `(a, b)`.
-    pub has_comma: bool,
 }
 
 impl InLaunch {
     pub fn grade(&self) -> (FindingKind, Severity) {
         let kind = match *self {
-            Self::ShortGrid(_) => FindingKind::IncompleteLaunch,
+            Self::ShortGrid(_) | Self::CommaInShape(_) => FindingKind::IncompleteLaunch,
             Self::SwappedShape { used_at: None, .. } => FindingKind::InvalidLaunch,
             Self::SwappedShape { .. } | Self::TooSmall { .. } => FindingKind::OutOfBounds,
             Self::SwappedArguments { kind, .. } => kind,
@@ -71,7 +71,7 @@ impl InLaunch {
 
     pub fn related(&self) -> Vec<(Site, &'static str)> {
         match *self {
-            Self::ShortGrid(_) | Self::LeftOut { .. } => Vec::new(),
+            Self::ShortGrid(_) | Self::CommaInShape(_) | Self::LeftOut { .. } => Vec::new(),
             Self::SwappedShape { used_at, .. } => Vec::from_iter(used_at.map(|at| (at, "this goes past the end"))),
             Self::SwappedArguments { used_at, .. } => vec![(used_at, "the kernel goes wrong here")],
             Self::TooSmall { launched_at, used_at, .. } => {
@@ -88,6 +88,14 @@ impl InLaunch {
     pub fn words(&self, scene: Scene, at: Site) -> Words {
         match self {
             Self::ShortGrid(short) => short.words(scene),
+            Self::CommaInShape(allocation) => Words::new(
+                format!(
+                    "The grid or the block is given as `(a, b)`, which in C++ is just `b`. So the launch lacks a dimension, and part of `{}` is left as it was, with no error.",
+                    scene.name(*allocation)
+                ),
+                "Write `dim3 block(a, b)`, or `dim3(a, b)`, for both the grid and the block.",
+            )
+            .cured_by(Cure::CommaInShape),
             Self::SwappedShape { shape, used_at } => {
                 let [grid, block] = [shape.grid, shape.block].map(|extents| coordinates(extents, extents));
                 let so = match used_at {
@@ -151,17 +159,13 @@ impl ShortGrid {
             coordinates(grid, dimensions),
             coordinates(block, dimensions)
         );
-        if self.has_comma {
-            let fix = "In C++, `(a, b)` is just `b`. Write `dim3 block(a, b)`, or `dim3(a, b)`, for both the grid and the block.";
-            return Words::new(message, fix).cured_by(Cure::CommaInShape);
-        }
         Words::new(message, self.advice()).cured_by(Cure::Grid { blocks: self.needed })
     }
 
     pub fn advice(&self) -> String {
         let Shape { grid, block, .. } = self.shape;
         let needed = coordinates(self.needed, self.needed);
-        match (1..3).find(|&axis| self.needed[axis] > 1 && grid[axis] * block[axis] == 1) {
+        match (1..3).find(|&axis| self.needed[axis] > 1 && grid[axis].max(block[axis]) == 1) {
             Some(axis) => format!(
                 "The kernel also uses {}, but the launch has no such dimension. Give the grid and the block as dim3, such as a grid of {needed} for these blocks.",
                 AXES[axis]

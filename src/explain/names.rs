@@ -46,6 +46,10 @@ pub struct Details {
     pub element_bytes: u64,
     /// The other end of its last copy between the host and the device.
     pub counterpart: Option<AllocationId>,
+    /// Its first copy to the host went over values that the host had set, and that were not zeros.
+    pub has_replaced_values: bool,
+    /// The bytes from one row to the next, if CUDA chose them.
+    pub pitch: Option<u64>,
 }
 
 pub struct OperandName {
@@ -119,7 +123,8 @@ impl Names {
     }
 
     pub fn details(&self, id: AllocationId) -> &Details {
-        static NONE: Details = Details { size_text: None, element_bytes: 0, counterpart: None };
+        static NONE: Details =
+            Details { size_text: None, element_bytes: 0, counterpart: None, has_replaced_values: false, pitch: None };
         self.details.get(&id).unwrap_or(&NONE)
     }
 

@@ -5,7 +5,7 @@ use super::finding::{FindingKind, Severity, Words};
 use super::libraries::InLibrary;
 use super::names::{Scene, deallocator};
 use super::textures::InTexture;
-use crate::rules::{AllocationId, Intent, Pointer, Site, Ticket, Type};
+use crate::rules::{AllocationId, Intent, Pointer, Site, StreamId, Ticket, Type};
 
 #[derive(Debug, Clone)]
 pub enum InProgram {
@@ -92,9 +92,11 @@ pub enum InProgram {
         failed_at: Site,
         launched_at: Site,
     },
-    WaitForUnrecordedEvent {
+    /// A wait for an event that has no record, or whose `record` does not come after the `other` work.
+    IdleWait {
         used_at: Site,
         other: Ticket,
+        record: Option<(Site, StreamId)>,
     },
     /// `cudaEventElapsedTime` comes before anything has waited for the event.
     TimedTooEarly,
@@ -172,7 +174,7 @@ fn kind(mistake: &InProgram) -> FindingKind {
         NotASymbol { .. } | NarrowPitch { .. } | ArrayAsPointer(_) | IgnoredFailure { .. } => Kind::InvalidArgument,
         DestroyedHandle { .. } | FreedByDestructor { .. } => Kind::UseAfterFree,
         StaleError { .. } => Kind::StaleError,
-        WaitForUnrecordedEvent { .. } | UsedBeforeAllocated { .. } | FreedOutOfOrder { .. } => Kind::MissingSync,
+        IdleWait { .. } | UsedBeforeAllocated { .. } | FreedOutOfOrder { .. } => Kind::MissingSync,
         TimedTooEarly | StagedBeforeHostFunction { .. } | SharedByThreads { .. } => Kind::MissingSync,
         Leak { .. } => Kind::Leak,
         InLibrary(mistake) => mistake.kind(),
@@ -193,8 +195,9 @@ fn related(scene: Scene, mistake: &InProgram) -> Vec<(Site, &'static str)> {
         AllocatedIntoNamesake { used_at, .. } => vec![(used_at, "the other is used here")],
         DestroyedHandle { destroyed_at, .. } => vec![(destroyed_at, "destroyed here")],
         StaleError { failed_at, .. } => vec![(failed_at, "the error comes from here")],
-        WaitForUnrecordedEvent { used_at, other } => {
-            vec![(other.queued_at, "this is not waited for"), (used_at, "this may come too early")]
+        IdleWait { used_at, other, record } => {
+            let sides = [(other.queued_at, "this is not waited for"), (used_at, "this may come too early")];
+            sides.into_iter().chain(record.map(|(at, _)| (at, "the event is recorded here"))).collect()
         }
         Undersized { used_at, .. } => vec![(used_at, "this goes past its end")],
         ShallowCopy { used_at, .. } | CopiedVirtualObject { used_at, .. } => vec![(used_at, "the kernel faults here")],
@@ -257,7 +260,7 @@ fn cure(scene: Scene, at: Site, mistake: &InProgram) -> Option<Cure> {
         }
         Undersized { allocation, .. } => Cure::SizeOfElement { pointer: name(allocation), whole: None },
         StaleError { failed_at, .. } => Cure::ClearError { failed: failed_at.line() },
-        WaitForUnrecordedEvent { other, .. } => Cure::RecordEvent { work: other.queued_at.line() },
+        IdleWait { other, .. } => Cure::RecordEvent { work: other.queued_at.line() },
         TimedTooEarly => Cure::WaitForEvent,
         StagedBeforeHostFunction { function: work, .. }
         | UsedBeforeAllocated { made: work, .. }
@@ -340,7 +343,7 @@ fn words(scene: Scene, at: Site, mistake: &InProgram) -> Words {
                     "`{name}` lives on the device, but in host code its address is that of a stand-in in host memory. So this does not reach the real `{name}`."
                 ),
                 format!(
-                    "Use cudaMemcpyToSymbol or cudaMemcpyFromSymbol, or get its real address from cudaGetSymbolAddress(&pointer, {name}). Kernels can name it directly."
+                    "To copy its values, use cudaMemcpyToSymbol or cudaMemcpyFromSymbol. For a pointer to it, use cudaGetSymbolAddress((void **)&pointer, {name}). Kernels can name it directly."
                 ),
             )
         }
@@ -419,7 +422,21 @@ fn words(scene: Scene, at: Site, mistake: &InProgram) -> Words {
             ),
             "After handling a failed call, clear its error with cudaGetLastError().",
         ),
-        WaitForUnrecordedEvent { used_at, other } => Words::new(
+        IdleWait { used_at, other, record: Some((recorded_at, on)) } => Words::new(
+            format!(
+                "An event only stands for the work that is already queued on its stream, and this one is recorded {}. So {} can run before {} has ended, and they use the same memory.",
+                if on == other.stream { "too early".into() } else { format!("on {} itself", scene.stream(on)) },
+                scene.site(used_at),
+                scene.site(other.queued_at)
+            ),
+            format!(
+                "Make the cudaEventRecord of {} on {}, after {} and before this wait.",
+                scene.site(recorded_at),
+                scene.stream(other.stream),
+                scene.site(other.queued_at)
+            ),
+        ),
+        IdleWait { used_at, other, record: None } => Words::new(
             format!(
                 "The event has not been recorded yet, so this waits for nothing, with no error. {} can then run before {} has ended, and they use the same memory.",
                 scene.site_capitalized(used_at),

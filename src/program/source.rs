@@ -205,6 +205,27 @@ impl Source {
         targets.any(is_it) || text.contains(&format!("{name}={name}+"))
     }
 
+    /// Whether the statement indexes a row or a member, as `m[0][i]`, `(*m)[i]` and `s.v[i]` do.
+    pub fn has_inner_subscript(&self, site: Site) -> bool {
+        let Some((file, _, statement)) = self.statement(site) else { return false };
+        statement.skip(2).filter(|&it| file.token(it) == "[").any(|it| {
+            let is_member = file.token(it - 2) == "." || (it > 2 && file.starts_with(it - 3, &["-", ">"]));
+            is_member || ["]", ")"].contains(&file.token(it - 1))
+        })
+    }
+
+    /// Whether the statement may only want an address in the array, as with `&m[n][0]`, or `a[n].v` where `v` is an array.
+    pub fn may_take_address(&self, site: Site, array: &str) -> bool {
+        let Some((file, _, statement)) = self.statement(site) else { return false };
+        let is_array = |name: &str| (0..file.tokens.len()).any(|it| file.starts_with(it, &[name, "["]));
+        statement.into_iter().any(|it| {
+            let is_after_sign = file.token(it) == "&" && file.token(it.wrapping_sub(1)) != "&";
+            let is_bare_member = file.starts_with(it, &["]", "."]) && file.token(it + 3) != "[";
+            (is_after_sign && (file.token(it + 1) == array || file.starts_with(it + 1, &["(", array])))
+                || (is_bare_member && is_array(file.token(it + 2)))
+        })
+    }
+
     pub fn prints_addresses(&self) -> bool {
         (0..).map_while(|number| self.file(number)).any(|file| file.text.contains("%p"))
     }

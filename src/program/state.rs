@@ -275,6 +275,7 @@ pub struct Stream {
 pub struct Event {
     pub is_timed: bool,
     pub recorded: Option<(Clock, Instant)>,
+    pub recorded_on: Option<(Site, StreamId)>,
     /// In place of that, if it was last recorded in a capture.
     pub captured: Option<CapturedEvent>,
     /// The line that asked for its time before anything had waited for it.
@@ -303,8 +304,8 @@ pub struct Suspects {
     pub failed_allocations: Vec<FailedAllocation>,
     /// For each `__device__` variable, the last line that wrote its stand-in, and whether that was an allocator.
     pub stand_in_writes: HashMap<AllocationId, (Site, bool)>,
-    /// For each stream, its last wait for an event that had not been recorded.
-    pub empty_waits: HashMap<StreamId, Site>,
+    /// For each stream, its last wait for an event.
+    pub event_waits: HashMap<StreamId, EventWait>,
     /// Each launch that was refused, by its kernel, and whether the program has fetched that error.
     pub refused_launches: HashMap<u64, (Site, bool)>,
     /// For each allocation where a launch stored nulls after its `malloc` failed: those bytes, and that call's size
@@ -315,6 +316,7 @@ pub struct Suspects {
     /// Freed memory whose later uses have been explained.
     pub dangling: HashMap<AllocationId, Site>,
     pub left_behind: BTreeMap<AllocationId, LeftBehind>,
+    pub reaches: HashMap<AllocationId, Vec<Reach>>,
     /// Those that may yet turn out to be mostly unread.
     pub uploads: BTreeMap<AllocationId, Upload>,
     /// By each kernel's name.
@@ -326,16 +328,34 @@ pub struct Suspects {
     pub probed_instructions: u64,
 }
 
+pub struct EventWait {
+    pub at: Site,
+    /// Unless the event had no record: its line, its stream, and all that was queued there by the time of the wait.
+    pub record: Option<(Site, StreamId, Clock)>,
+}
+
 /// Values that a launch's grid was too small to reach.
 pub struct LeftBehind {
     pub at: Site,
+    pub kernel: String,
     pub grid: ShortGrid,
-    /// The first few of them, and what they hold.
-    pub watched: Range<usize>,
-    pub old: Vec<u8>,
+    /// The first and the last of them, and a byte that the launch did reach.
+    pub watched: [Range<usize>; 2],
+    pub done_at: usize,
+    pub has_values: bool,
+    /// The allocation still holds them.
+    pub is_on_device: bool,
     pub is_used: bool,
-    /// Where the host has them, or its last copy of them.
-    pub on_host: Option<u64>,
+    /// Where the host has the watched ones, and which of those it has loaded but not yet stored.
+    pub on_host: Vec<Range<u64>>,
+    pub loaded: Vec<Range<u64>>,
+}
+
+/// A launch that stored to an allocation, from the byte `start` on.
+pub struct Reach {
+    pub kernel: String,
+    pub grid: [u32; 3],
+    pub start: usize,
 }
 
 /// The first copy from the host to an allocation's start.
@@ -354,6 +374,11 @@ pub struct Results {
     pub launched_at: Site,
     pub written: BTreeSet<AllocationId>,
     pub is_used: bool,
+    /// The number of its last launch, and whether any has read global memory.
+    pub last_launch: u64,
+    pub has_input: bool,
+    /// An upload over one of them, since the last launch.
+    pub overwritten: Option<(Site, AllocationId)>,
 }
 
 /// What has been learnt of one kernel, beside its launches.
@@ -362,15 +387,17 @@ pub struct Probed {
     pub shapes: Vec<Shape>,
     /// Each with the accesses whose addresses it gives.
     pub wraps: Vec<(Shape, Wrap, Vec<usize>)>,
-    /// It loads an unset variable, so each of its launches is probed.
-    pub has_unset_local: bool,
-    pub loads: Option<Loads>,
+    /// If it loads an unset variable, its later launches are probed too, for so many instructions in all.
+    pub later_instructions: u64,
+    pub loads: Option<Arc<Loads>>,
 }
 
-/// The pointers that a kernel loads through with an index that is data, and with one that has an unscaled `blockIdx`.
-#[derive(Clone, Default)]
+/// The pointers that a kernel loads through with an index that is data or in a search, and with one that has an unscaled `blockIdx`.
+#[derive(Default)]
 pub struct Loads {
     pub by_data: Vec<PointerOrigin>,
+    /// It calls a function, which may load anything.
+    pub has_call: bool,
     /// Each with the axis and the line.
     pub unscaled: Vec<(PointerOrigin, usize, u32)>,
 }

@@ -41,6 +41,8 @@ pub struct Common<'a> {
     pub host_addresses: HashMap<AllocationId, u64>,
     /// Those that make a compare-and-swap, or call one that does, by number.
     pub swapping_functions: HashSet<usize>,
+    /// It was compiled with `-G`.
+    pub is_unoptimised: bool,
 }
 
 pub struct Builder<'a, 'c> {

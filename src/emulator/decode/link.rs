@@ -85,9 +85,16 @@ pub fn load(
     );
 
     let shared_windows = SharedWindows::for_count(shared.len()).ok_or(LoadError::TooManySharedVariables)?;
+    let described = Vec::from_iter(texts.iter().filter(|text| text.contains(".debug_abbrev")));
     let swapping_functions = atomics::swapping_functions(&module.functions);
-    let mut common =
-        Common { architecture: module.architecture, symbols, shared_windows, host_addresses, swapping_functions };
+    let mut common = Common {
+        architecture: module.architecture,
+        symbols,
+        shared_windows,
+        host_addresses,
+        swapping_functions,
+        is_unoptimised: !described.is_empty(),
+    };
     let mut initializers = Vec::new();
     for variable in variables {
         if let Some(&Symbol::Global(id)) = common.symbols.get(variable.name) {
@@ -97,8 +104,7 @@ pub fn load(
         }
     }
     let (mut code, mut facts) = (Vec::new(), Vec::new());
-    let described = texts.iter().filter(|text| text.contains(".debug_abbrev"));
-    let mut locals = HashMap::<_, _>::from_iter(described.flat_map(|text| DebugInfo::new(text).locals()));
+    let mut locals = HashMap::<_, _>::from_iter(described.iter().flat_map(|text| DebugInfo::new(text).locals()));
     let decode = |written: &_| {
         let shared_bytes = shared_bytes(written, &common.symbols, &shared);
         let locals = written.body.as_ref().and_then(|_| locals.remove(written.name)).unwrap_or_default();

@@ -11,7 +11,8 @@ use crate::emulator::program::{Action, Address, Compute, Instruction, Op, Preset
 pub fn prepare(builder: &mut Builder, is_kernel: bool) -> Vec<Operation> {
     preset_arguments(builder);
     let lives = lives(builder);
-    let mut hoisted = if is_kernel { hoist(builder) } else { Vec::new() };
+    // Hoisting would set a variable that only some paths set, and unoptimised code is run to find those.
+    let mut hoisted = if is_kernel && !builder.common.is_unoptimised { hoist(builder) } else { Vec::new() };
     let fixed = HashSet::<Register>::from_iter(hoisted.iter().map(Operation::to));
     let unset = lives.iter().filter(|(register, life)| life.may_be_unset && !fixed.contains(register));
     builder.presets.extend(unset.map(|(&register, _)| (register, Preset::Cleared)));

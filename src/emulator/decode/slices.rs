@@ -85,11 +85,23 @@ impl<'a> Slices<'a> {
 
     /// Whether a load is of the place that `change` then changes, and gives its value or decides whether it happens.
     pub fn checks(&self, load: usize, change: usize) -> bool {
-        let is_tested = || self.facts(load).outputs.iter().any(|&output| self.flow.is_tested(output, 3));
         load < change
             && self.place(load).is_some_and(|it| Some(it) == self.place(change))
             && !self.has_barrier(load..change)
-            && (is_tested() || self.feeds(load, change))
+            && (self.is_tested(load) || self.feeds(load, change))
+    }
+
+    /// Whether a load is of the place that `change` has just changed.
+    pub fn rereads(&self, change: usize, load: usize) -> bool {
+        self.place(load).is_some_and(|it| Some(it) == self.place(change)) && !self.has_barrier(change..load)
+    }
+
+    /// Whether what it loads goes into the address of a store.
+    pub fn gives_index(&self, load: usize) -> bool {
+        let reached = self.forward(load, |_| true);
+        let is_made = |register| self.flow.writers_at(register).any(|at| reached.contains(&(self.entry + at)));
+        let is_store = |at| self.access(at).is_some_and(|op| op.verb() == Verb::Store);
+        reached.iter().any(|&at| is_store(at) && self.address(at).is_some_and(is_made))
     }
 
     /// Whether what the one gives goes into the other.
@@ -124,10 +136,14 @@ impl<'a> Slices<'a> {
         })
     }
 
+    /// Whether what it loads is tested in a loop, as in a search.
+    pub fn may_end_loop(&self, load: usize) -> bool {
+        self.is_tested(load) && self.loop_around(load..load).is_some()
+    }
+
     /// Whether it waits for a flag, takes a lock, or acts on a ticket.
     pub fn has_handshake(&self) -> bool {
-        let is_tested = |at| self.facts(at).outputs.iter().any(|&output| self.flow.is_tested(output, 3));
-        self.all().any(|at| self.access(at).is_some_and(|op| op.strength != Strength::Plain) && is_tested(at))
+        self.all().any(|at| self.access(at).is_some_and(|op| op.strength != Strength::Plain) && self.is_tested(at))
     }
 
     pub fn has_call(&self) -> bool {
@@ -147,6 +163,10 @@ impl<'a> Slices<'a> {
         let is_of_thread = !sources.has_data && (0..3).any(|axis| sources.uses(axis)) && !reached.contains(&product);
         let wraps = !needs_sign || any_reached(|it| it.takes_sign);
         (is_of_thread && wraps && (is_bound || !accesses.is_empty())).then_some(accesses)
+    }
+
+    fn is_tested(&self, at: usize) -> bool {
+        self.facts(at).outputs.iter().any(|&output| self.flow.is_tested(output, 3))
     }
 
     fn facts(&self, at: usize) -> &'a Facts {

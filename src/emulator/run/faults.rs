@@ -8,6 +8,7 @@ use super::path::Path;
 use super::{locals, stack, textures};
 use crate::emulator::address::{NULL_REACH_BYTES, Window};
 use crate::emulator::lanes::splat;
+use crate::emulator::log::Key;
 use crate::emulator::memory::Mark;
 use crate::emulator::mistake::{Found, KernelMistake, Memory, Misuse, Touch, Verb};
 use crate::emulator::program::{Action, MemoryOp, PointerOrigin};
@@ -145,7 +146,7 @@ fn resolve_private(path: &mut Path, op: &MemoryOp, lane: usize, address: u64) ->
                 }
                 _ => Found::new(KernelMistake::NullPointer { verb: op.verb(), origin: op.origin }, used_line, thread),
             };
-            path.note(path.key(u64::MAX - 1), 1, found);
+            path.note(path.key(Key::NULL), 1, found);
             path.drop_lanes(1 << lane);
             Resolved::Refused
         }

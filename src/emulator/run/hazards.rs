@@ -16,7 +16,7 @@ pub fn check(path: &mut Path, op: &Compute, hazard: Hazard, active: u32) -> Unde
             let defined = active & !path.undefined(op.from[1]).lanes;
             let lanes = lanes_where(defined, |lane| path.value(op.from[1], lane) << (64 - bits) == 0);
             if lanes != 0 {
-                let key = Key { instruction: path.line() as usize, detail: u64::MAX - 2 };
+                let key = Key { instruction: path.line() as usize, detail: Key::QUOTIENT };
                 return Undefined { lanes, mark: path.note_undefined(key, lanes, UndefinedValue::Quotient) };
             }
         }

@@ -82,6 +82,6 @@ fn mark_for(path: &mut Path, lanes: u32, value: UndefinedValue) -> Mark {
     if line == 0 || program.library_lines.contains(&line) {
         return Mark::UNKNOWN;
     }
-    let detail = u64::MAX - if value == UndefinedValue::Unset { 3 } else { 4 };
+    let detail = if value == UndefinedValue::Unset { Key::UNSET_REGISTER } else { Key::UNSET_STACK };
     path.note_undefined(Key { instruction: line as usize, detail }, lanes, value)
 }

@@ -235,7 +235,9 @@ fn other(path: &mut Path, op: &Op, active: u32) -> bool {
 #[inline(never)]
 fn compute(path: &mut Path, op: &Compute, active: u32) {
     let mut undefined = if path.warp.registers.are_all_defined() { Undefined::NONE } else { spread(path, op) };
-    if let Some(hazard) = op.hazard {
+    if let Some(hazard) = op.hazard
+        && (path.grid.is_careful || !op.is_plain())
+    {
         undefined = undefined.or(hazards::check(path, op, hazard, active));
     }
     let (registers, frame) = (&mut path.warp.registers, path.group.frame);

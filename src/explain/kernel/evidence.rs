@@ -29,8 +29,10 @@ pub struct InKernel {
     pub race: Option<RaceCause>,
     /// For a race: its code is meant for one warp.
     pub is_in_lockstep: bool,
-    /// Its index comes from a load that is in another race.
+    /// Its index comes from a load that is in an earlier race.
     pub follows_race: bool,
+    /// For a race: the value that it loads is a store's index, so some elements get no store.
+    pub gives_index: bool,
     /// For an undefined value: it is a running sum, which should have started at zero.
     pub is_sum: bool,
     /// For an overrun of global memory: the most bytes in a row that the launch left alone.
@@ -66,13 +68,15 @@ impl InKernel {
             race: None,
             is_in_lockstep: false,
             follows_race: false,
+            gives_index: false,
             is_sum: false,
             longest_gap: None,
         };
         let (Some(at), Some(touch)) = (found.instruction, found.mistake.touch()) else { return mistake };
         let code = Slices::around(launch.program, at);
         mistake.index = code.index(at);
-        let others = run.found.iter().filter(|other| other.line != found.line && other.mistake.is_error());
+        // Only an earlier line's, so that of two races that feed each other one stands.
+        let others = run.found.iter().filter(|other| other.line < found.line && other.mistake.is_error());
         let clashes = others
             .flat_map(|other| if let KernelMistake::Race(race) = &other.mistake { &race.clashes[..] } else { &[] });
         mistake.follows_race = mistake.index.has_data
@@ -86,6 +90,9 @@ impl InKernel {
             (KernelMistake::Race(race), _) => {
                 mistake.race = race_causes::find(&code, race, launch.shape);
                 mistake.is_in_lockstep = race_causes::is_in_lockstep(&code, race, at);
+                let is_load = |&at: &usize| code.access(at).is_some_and(|op| op.verb() == Verb::Load);
+                let mut loads = race.clashes.iter().flat_map(|clash| clash.instructions).filter(is_load);
+                mistake.gives_index = loads.any(|load| code.gives_index(load));
                 mistake.aliases = race.clashes.first().and_then(|clash| launch.aliases(&code, clash));
             }
             (KernelMistake::Undefined { .. }, memory) => mistake.is_sum = is_sum(&code, at, memory),

@@ -273,7 +273,10 @@ fn undefined(reporter: &mut Reporter, thread: &str, value: &UndefinedValue, used
             let variable = name.as_ref().map_or("a local variable".into(), |name| format!("`{name}`"));
             return Words::new(
                 format!("{thread} uses {variable} before anything has set it. A local variable is not zero, and the value {then}."),
-                format!("Give {variable} a value where it is declared, such as 0 for a sum."),
+                match reporter.mistake.is_sum {
+                    true => format!("Set {variable} to 0 where its sum starts."),
+                    false => format!("Set {variable} on every path that leads here. Each thread has its own, so if one thread sets it for the whole block, declare it __shared__."),
+                },
             )
             .cured_by(name.filter(|_| reporter.mistake.is_sum).map(|name| Cure::ZeroLocal { name }));
         }
@@ -295,13 +298,15 @@ fn undefined(reporter: &mut Reporter, thread: &str, value: &UndefinedValue, used
         ),
         (&Memory::Global(id), _) => {
             let (pointer, bytes) = (scene.name(id).to_owned(), scene.allocations[id].bytes as u64);
+            let lacks_upload = scene.names.details(id).has_replaced_values;
             let fix = match is_sum {
                 _ if !scene.is_program() => "Give it its values first, with a copy, a memset or a kernel.".into(),
+                true if lacks_upload => format!("The kernel adds to what is there. Copy the host's values to `{pointer}` before the launch, or zero it with cudaMemset if the sums start at 0."),
                 true => format!("The kernel adds to what is there. Zero `{pointer}` before the launch, with cudaMemset."),
                 false => contents::give_values(scene, id),
             };
             let (size, launch) = (scene.names.details(id).size_text.clone(), reporter.launch.line());
-            ("which nothing has written. Fresh memory".into(), fix, is_sum.then_some(Cure::Zero { pointer, size, bytes, launch }))
+            ("which nothing has written. Fresh memory".into(), fix, (is_sum && !lacks_upload).then_some(Cure::Zero { pointer, size, bytes, launch }))
         }
         (Memory::Local { .. }, _) => (
             "which nothing has set. A local variable".into(),

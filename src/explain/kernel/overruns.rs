@@ -4,6 +4,7 @@ use super::evidence::InKernel;
 use super::race_causes::place_along;
 use super::reporter::Reporter;
 use crate::emulator::{KernelMistake, Memory, Touch, Verb};
+use crate::explain::contents::PITCHED_ROW;
 use crate::explain::cure::Cure;
 use crate::explain::finding::Words;
 use crate::explain::names::Scene;
@@ -37,6 +38,8 @@ pub enum Overrun {
     OnePast,
     /// The last threads reach for an element after their own.
     Neighbour,
+    /// A pitch, which counts bytes, is used as a count of elements.
+    PitchAsElements,
     /// It skips elements, and so runs out of them.
     RowLength,
     Unknown,
@@ -49,6 +52,7 @@ struct Extent {
     /// The element that the finding's thread is at, and the number that the furthest needs.
     first: i64,
     needed: u64,
+    pitch: Option<u64>,
 }
 
 /// For an `OutOfBounds`.
@@ -72,12 +76,14 @@ fn extent_of(reporter: &Reporter, touch: &Touch, furthest: i64) -> Option<Extent
     let size = reporter.element_bytes(touch)?;
     let (len, needed) =
         (bytes_of(reporter, &touch.memory) / size as u64, (furthest.max(0) as u64).div_ceil(size as u64));
-    Some(Extent { len, element_bytes: size as u64, first: touch.offset.div_euclid(size), needed })
+    let pitch = if let Memory::Global(id) = touch.memory { reporter.scene.names.details(id).pitch } else { None };
+    Some(Extent { len, element_bytes: size as u64, first: touch.offset.div_euclid(size), needed, pitch })
 }
 
-fn classify(mistake: &InKernel, touch: &Touch, &Extent { len, element_bytes, first, needed }: &Extent) -> Overrun {
+fn classify(mistake: &InKernel, touch: &Touch, extent: &Extent) -> Overrun {
+    let &Extent { len, element_bytes, first, needed, pitch } = extent;
     let InKernel { index, shape, .. } = *mistake;
-    let axes = Vec::from_iter((0..3).filter(|&axis| index.uses(axis) && shape.grid[axis] * shape.block[axis] > 1));
+    let axes = Vec::from_iter((0..3).filter(|&axis| index.uses(axis) && shape.grid[axis].max(shape.block[axis]) > 1));
     let has_no_gap = mistake.longest_gap.is_some_and(|gap| gap < element_bytes);
     let is_global = matches!(touch.memory, Memory::Global(_));
     let sizes = sizes(&mistake.numbers);
@@ -87,6 +93,9 @@ fn classify(mistake: &InKernel, touch: &Touch, &Extent { len, element_bytes, fir
         return Overrun::BeforeStart;
     } else if index.has_data {
         return Overrun::ByData;
+    } else if element_bytes > 1 && pitch.is_some_and(|pitch| needed + pitch > len * element_bytes) {
+        // The index has come as far as the last row's first byte.
+        return Overrun::PitchAsElements;
     } else if let Some((told, wanted)) = told.cloned() {
         return Overrun::TooSmall { told, wanted };
     }
@@ -117,7 +126,7 @@ fn classify(mistake: &InKernel, touch: &Touch, &Extent { len, element_bytes, fir
         })
     };
     match mistake.numbers.iter().find(is_spare).filter(|_| cause == Overrun::Unknown && is_global && has_no_gap) {
-        Some((name, _)) if shape.grid[1] * shape.block[1] == 1 => Overrun::NoGuardFor(name.clone()),
+        Some((name, _)) if shape.grid[1].max(shape.block[1]) == 1 => Overrun::NoGuardFor(name.clone()),
         Some(_) => Overrun::NoGuardInRows,
         None => cause,
     }
@@ -200,8 +209,9 @@ fn advice(reporter: &Reporter, touch: &Touch, extent: &Extent) -> (String, Optio
         }
         Overrun::FewerThanBlocks(blocks) => format!("Each of the grid's {blocks} blocks uses an element. Give {array} that many."),
         Overrun::Neighbour => format!(
-            "The index is ahead of the thread's own, so the last threads leave {array}. If that is a neighbour's element, test that very index against `{limit}`, or give {array} room for it. If not, drop the offset."
+            "The index is ahead of the thread's own, so the last threads leave {array}. If they too need that element, as with a table of offsets, give {array} {needed} elements, and fill them all. If they have no neighbour, test that very index against `{limit}`. If no neighbour is meant, use the thread's own index."
         ),
+        Overrun::PitchAsElements => format!("The pitch of {array} counts bytes, and this takes it for elements. {PITCHED_ROW}"),
         Overrun::RowLength => "In `row * width + column`, the factor must be the length of this array's own rows, and each coordinate must be tested against its own size. Check whether two sizes have changed places.".into(),
         Overrun::Unknown => format!("The index reaches {}, and must stay below {len}. Check its formula, and the tests and loop bounds that lead here. If it is right, make {array} that large.", needed - 1),
     };

@@ -19,6 +19,8 @@ pub enum RaceCause {
     },
     /// A plain load decides or feeds an atomic on the same place.
     CheckThenAct,
+    /// A thread loads the counter that it has just changed atomically, to take that for its slot.
+    Reread,
     SameIndex(Slip),
     /// Many threads store to a place that they share by design.
     OnePlace,
@@ -53,8 +55,11 @@ pub enum Slip {
     },
     IgnoresBlock(usize),
     IgnoresThread(usize),
-    /// Rows that are so far apart run into each other.
-    RowsOverlap(u64),
+    /// Rows that are only `length` apart run into each other. Their columns lie along `axis`.
+    RowsOverlap {
+        length: u64,
+        axis: usize,
+    },
 }
 
 pub fn find(code: &Slices, race: &Race, shape: Shape) -> Option<RaceCause> {
@@ -69,6 +74,7 @@ pub fn find(code: &Slices, race: &Race, shape: Shape) -> Option<RaceCause> {
     let verbs = [one.verb, other.verb];
     Some(match verbs {
         [Verb::Load, Verb::Atomic] if code.checks(first, second) => RaceCause::CheckThenAct,
+        [Verb::Atomic, Verb::Load] if code.rereads(first, second) && code.gives_index(second) => RaceCause::Reread,
         _ if let Some(slip) = slip(code, &clash, updates, race.is_same_value, shape) => RaceCause::SameIndex(slip),
         _ if code.has_handshake() && (is_between_blocks || updates[0].is_some()) => RaceCause::Handshake,
         _ if is_in_lockstep(code, race, first) && updates.iter().flatten().any(|&it| reads_others(code, &[it])) => {
@@ -145,10 +151,11 @@ fn slip(code: &Slices, clash: &Clash, updates: [Option<usize>; 2], is_same_value
             (0..shape.block[axis].into()).contains(&step).then_some(Slip::BlocksOverlap { axis, step, line: None })
         }
         [x, y] => {
-            let [x, y] =
-                [x, y].map(|axis| threads.map(|it| place_along(it, axis, index, shape))).map(|[a, b]| a.abs_diff(b));
+            let apart = |axis| (place_along(a, axis, index, shape).abs_diff(place_along(b, axis, index, shape)), axis);
+            let ((columns, axis), (rows, _)) = (apart(x).max(apart(y)), apart(x).min(apart(y)));
             // A sum such as `row + column` is no matrix.
-            x.max(y).checked_div(x.min(y)).filter(|&length| length > 1 || !is_update).map(Slip::RowsOverlap)
+            let length = columns.checked_div(rows).filter(|&length| length > 1 || !is_update)?;
+            Some(Slip::RowsOverlap { length, axis })
         }
         _ => None,
     }

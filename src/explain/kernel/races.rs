@@ -70,6 +70,10 @@ pub fn words(reporter: &mut Reporter, thread: &str, race: &Race) -> Words {
             format!("{what}. The plain load and the atomic are two steps, and other threads can come between them, with no error."),
             "Decide from the value that the atomic returns, with no load before it. Or repeat an atomicCAS until it finds the value that was loaded.",
         ),
+        RaceCause::Reread => Words::new(
+            format!("{what}. Other threads can change it between the atomic and this load, so several get the same slot, with no error."),
+            "Take the index from the value that the atomic returns, as in `int slot = atomicAdd(counter, 1)`. That is the count from before, and no other thread gets it.",
+        ),
         RaceCause::OnePlace | RaceCause::SameIndex(_) => Words::new(
             format!("{what}. They store different values, and whichever comes last stays, with no error."),
             "Give each thread an element of its own. If their values are meant to be combined, use an atomic such as atomicAdd, or reduce them first and let one thread store the result.",
@@ -84,7 +88,7 @@ pub fn words(reporter: &mut Reporter, thread: &str, race: &Race) -> Words {
         ),
         RaceCause::InPlace { line } => Words::new(
             format!("{what}. The statement changes {array} in place, while other threads still need its old values. {why}, so they may get either, with no error."),
-            format!("Split the statement: load into a local variable, call {barrier}, store, and call {barrier} again before the next load. Keep those calls outside any branch that only some threads take. Or write to a second array."),
+            format!("Split the statement: load into a local variable, call {barrier}, store, and call {barrier} again before the next load. Keep those calls outside any branch that only some threads take.{} Or write to a second array.", if *apart == Apart::Lanes && !reporter.mistake.is_in_lockstep { " If a single warp does this work, use __syncwarp() for both, inside that warp's branch." } else { "" }),
         )
         .cured_by(Cure::SplitUpdate { line }),
         RaceCause::NoBarrier { lines, between, at_loop_end } => {
@@ -146,7 +150,12 @@ fn same_index(reporter: &mut Reporter, what: &str, slip: Slip, is_same_value: bo
             format!("Use threadIdx.{} in the index too, or launch blocks that are 1 in that dimension.", AXES[axis]),
             None,
         ),
-        Slip::RowsOverlap(length) => (
+        Slip::RowsOverlap { length, axis } if let Some(width) = untested_width(reporter, length, axis) => (
+            format!("rows are `{width}` long, but threads past that go on into the next row"),
+            format!("Let a thread go on only if each of its coordinates is inside, as in `if (x >= {width} || y >= height) return;`. With && there, or with only the whole index tested, these get through."),
+            None,
+        ),
+        Slip::RowsOverlap { length, .. } => (
             format!("its rows start only {length} apart, and run into each other"),
             "In `row * width + column`, the factor must be the length of this array's own rows, and the column must be tested against that length. In a transpose, the result's rows are as long as the input has rows.".into(),
             None,
@@ -158,6 +167,15 @@ fn same_index(reporter: &mut Reporter, what: &str, slip: Slip, is_same_value: bo
         "One result is lost, with no error"
     };
     Words::new(format!("{what}. The two compute the same index: {why}. {so}."), fix).cured_by(cure)
+}
+
+/// The parameter that is the rows' length, if the grid was rounded up from it. Then the factor is right.
+fn untested_width<'a>(reporter: &Reporter<'a>, length: u64, axis: usize) -> Option<&'a str> {
+    let (shape, numbers) = (reporter.mistake.shape, &reporter.mistake.numbers);
+    let threads = u64::from(shape.grid[axis]) * u64::from(shape.block[axis]);
+    let fits_grid = |size: u64| size.next_multiple_of(shape.block[axis].into()) == threads;
+    let (name, size) = numbers.iter().filter(|it| fits_grid(it.1 as u64)).max_by_key(|it| it.1)?;
+    (*size as u64 == length).then_some(name)
 }
 
 fn race_with_copy(reporter: &mut Reporter, thread: &str, race: &Race, fault: CopyFault) -> Words {

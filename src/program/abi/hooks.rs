@@ -13,7 +13,7 @@ use super::entry::{RUNTIME, caller, exports, runtime, runtime_unless_interrupted
 use super::host_functions;
 use crate::program::call_site::CallSite;
 use crate::program::checks::host_access::{self, AccessKind, InTransit, LastStore};
-use crate::program::checks::{host_causes, launches, places, pointers};
+use crate::program::checks::{host_causes, places, pointers, short_grids};
 use crate::program::host::stack::{self, Frame, LOWEST_WATCHED_FRAME, LayoutSlot};
 use crate::program::host::{raw, shadow};
 use crate::program::state::Runtime;
@@ -183,7 +183,7 @@ fn leave_watched(frame: Frame) {
 pub fn look_for_leaks(caller: Frame) {
     let Some(mut runtime) = runtime_unless_interrupted() else { return };
     let call_site = CallSite::new(&runtime.debug, "", caller);
-    launches::settle_all(&mut runtime);
+    short_grids::settle_all(&mut runtime);
     pointers::report_leaks(&mut runtime, &call_site);
 }
 

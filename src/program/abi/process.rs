@@ -11,7 +11,7 @@ use super::hooks::look_for_leaks;
 use crate::device::Screening;
 use crate::program::call_site::NOWHERE;
 use crate::program::checks::blame::{self, Crash};
-use crate::program::checks::{hints, host_access, launches, report};
+use crate::program::checks::{hints, host_access, report, short_grids};
 use crate::program::files::Files;
 use crate::program::findings::{Ending, IS_INTERRUPTED, Publisher, Stopped, Update};
 use crate::program::host::arena::Arena;
@@ -131,7 +131,7 @@ extern "C" fn on_exit(status: i32) {
         ));
         runtime.findings.report.is_repeatable = false;
     }
-    launches::settle_all(&mut runtime);
+    short_grids::settle_all(&mut runtime);
     hints::give(&mut runtime);
     finish(&mut runtime, Ending::Exit(status & 0xff));
 }
@@ -189,6 +189,8 @@ extern "C" fn on_crash(signal: i32, info: &libc::siginfo_t, context: &libc::ucon
         const FPE_INTDIV: i32 = 1;
         let is_division = (signal, info.si_code) == (libc::SIGFPE, FPE_INTDIV);
         blame::explain_crash(&mut runtime, &Crash { is_division, ..describe(signal, context) });
+        // A failed assertion may be the program's own test of those values.
+        short_grids::settle_all(&mut runtime);
         finish(&mut runtime, Ending::Signal(signal));
     }
     raw::crash(signal)

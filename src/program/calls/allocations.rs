@@ -11,7 +11,7 @@ use crate::explain::graphs::{InGraph, Need};
 use crate::explain::{AllocationName, InProgram};
 use crate::program::call_site::CallSite;
 use crate::program::checks::host_access::AccessKind;
-use crate::program::checks::{blame, graphs, launches, memory, places, pointers, report};
+use crate::program::checks::{blame, graphs, memory, places, pointers, report, short_grids};
 use crate::program::codes::{Code, Outcome};
 use crate::program::findings::Stopped;
 use crate::program::graphs::{Handle, Work};
@@ -57,7 +57,10 @@ pub fn malloc_pitch(caller: &mut Caller, out: u64, pitch_out: u64, width: u64, h
     let pitch = width.checked_next_multiple_of(GRANULE_BYTES).unwrap_or(u64::MAX);
     caller.give(pitch_out, pitch)?;
     caller.written.truncate(1);
-    allocate(caller, out, Space::Device, pitch.saturating_mul(height)).map(drop)
+    if let Some(id) = allocate(caller, out, Space::Device, pitch.saturating_mul(height))? {
+        caller.runtime.names.details_mut(id).pitch = Some(pitch).filter(|_| height > 1);
+    }
+    Ok(())
 }
 
 /// `out` is a `cudaPitchedPtr`.
@@ -360,7 +363,7 @@ pub fn free_at_once(Caller { runtime, call_site, .. }: &mut Caller, id: Allocati
 fn release(runtime: &mut Runtime, id: AllocationId) {
     memory::deliver(runtime);
     blame::settle_allocated_over(runtime, id);
-    launches::settle_with_copies(runtime, id);
+    short_grids::leave_device(runtime, id);
     let Allocation { space, bytes, .. } = runtime.cuda.allocations[id];
     if let Some(start) = runtime.record(id).address {
         runtime.host.arena.unmap(start, bytes as u64);

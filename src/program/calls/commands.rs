@@ -9,7 +9,7 @@ use super::{children, modules};
 use crate::device::{self, Command, Contents, Launch, Memcpy, Memset};
 use crate::emulator::{self, KernelMistake, Run, Stop};
 use crate::explain::AllocationName;
-use crate::program::checks::{blame, hints, kernel, launches, memory, order, places, pointers, probes, report};
+use crate::program::checks::{blame, hints, kernel, memory, order, places, pointers, probes, report, short_grids};
 use crate::program::codes::{Code, Outcome};
 use crate::program::findings::Stopped;
 use crate::program::gpu::{PRINTF_SIZE_LIMIT, STACK_SIZE_LIMIT};
@@ -104,12 +104,16 @@ fn copy(caller: &mut Caller, memcpy: &Memcpy) -> Outcome {
     if let (Some(one), Some(other), Direction::HostToDevice | Direction::DeviceToHost) =
         (to.start.place.allocation(), from.start.place.allocation(), first_row.direction)
     {
+        if first_row.direction == Direction::DeviceToHost && runtime.names.details(other).counterpart.is_none() {
+            runtime.names.details_mut(other).has_replaced_values =
+                memory::has_nonzero_values(runtime, to.start.place, to.width);
+        }
         runtime.names.details_mut(one).counterpart = Some(other);
         runtime.names.details_mut(other).counterpart = Some(one);
     }
     for [load, store] in rows() {
         pointers::note_download(runtime, store.pointer.place, load.pointer.place, to.width);
-        launches::note_copy(runtime, store.pointer.place, Some(load.pointer.place), to.width);
+        short_grids::note_copy(runtime, call_site, store.pointer.place, Some(load.pointer.place), to.width);
         hints::note_copy(runtime, call_site, store.pointer.place, load.pointer.place, to.width);
         let places = [store.pointer.place, load.pointer.place];
         if let Some(cause) = memory::copy(runtime, call_site, places, to.width, work.ticket) {
@@ -195,7 +199,7 @@ fn fill(caller: &mut Caller, memset: &Memset, pattern: &[u8]) -> Outcome {
             false => Contents::defined(pattern.repeat(to.width as usize / pattern.len())),
         };
         for store in memset.stores() {
-            launches::note_copy(runtime, store.pointer.place, None, to.width);
+            short_grids::note_copy(runtime, call_site, store.pointer.place, None, to.width);
             memory::store(runtime, call_site, store.pointer.place, &row, Some(work.ticket));
             order::note(runtime, call_site, &work, &store);
         }
@@ -233,11 +237,11 @@ fn launch(caller: &mut Caller, launch: &Launch, max_children: u64, is_child: boo
         number: caller.runtime.meter.launches(),
         ..launch.for_emulator(caller.call_site.at)
     };
-    let is_probed = !is_child && probes::is_due(caller.runtime, launch);
+    let is_probed = !is_child && probes::admit(caller.runtime, launch);
     let locals = probe_before(caller, launch, &emulated, is_probed);
     let mut run = kernel::run(caller.runtime, launch, &emulated, Some(&watch));
     if let Some(locals) = locals {
-        probes::add_locals(&mut run, locals);
+        probes::add_locals(&mut run, locals, launch.shape);
     }
     stop_after_loss(caller.runtime, caller.call_site.at);
     excuse(caller.runtime, &mut run);
@@ -256,8 +260,11 @@ fn launch(caller: &mut Caller, launch: &Launch, max_children: u64, is_child: boo
     let Caller { runtime, call_site, .. } = caller;
     kernel::take_back(runtime, call_site, &work, launch, &run, &loaded);
     hints::note_launch(runtime, call_site.at, launch, &run);
-    if is_probed && let Some(beyond) = probes::look_beyond(runtime, launch, &emulated, &run) {
-        launches::note_short_grid(runtime, call_site.at, beyond);
+    if is_probed {
+        if let Some(beyond) = probes::look_beyond(runtime, launch, &emulated, &run) {
+            short_grids::suspect(runtime, call_site, launch, beyond);
+        }
+        short_grids::note_reach(runtime, launch, &run);
     }
     // What the optimiser has made of the code around such a mistake is anyone's guess.
     if run.found.iter().any(|found| found.mistake.is_of_local()) {
@@ -289,13 +296,11 @@ fn probe_before(caller: &mut Caller, launch: &Launch, emulated: &emulator::Launc
     let Caller { runtime, call_site, .. } = caller;
     if is_due {
         probes::find_wraps(runtime, launch, emulated);
-    } else if launch.is_of_library || !probes::probed(runtime, launch).has_unset_local {
+    } else if launch.is_of_library || probes::probed(runtime, launch).later_instructions == 0 {
         return None;
     }
     let unoptimised = modules::unoptimised(runtime, call_site, launch)?;
-    let run = probes::follow_locals(runtime, &unoptimised, emulated)?;
-    probes::probed(runtime, launch).has_unset_local = run.found.is_empty();
-    Some(run)
+    probes::follow_locals(runtime, launch, &unoptimised, emulated, is_due)
 }
 
 fn excuse(runtime: &Runtime, run: &mut Run) {

@@ -235,7 +235,7 @@ pub fn register_variable(caller: &mut Caller, module: u64, stand_in: u64, symbol
         runtime.names.name_allocation(id, AllocationName { name: name.clone(), dtype: *dtype });
         runtime.record(own).stands_in_for = Some(id);
         runtime.diagram.hidden.insert(own);
-        shadow::set(stand_in..stand_in + bytes, shadow::STAND_IN);
+        shadow::set(stand_in..stand_in + bytes, shadow::WATCHED);
     }
 }
 

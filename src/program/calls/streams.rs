@@ -14,7 +14,7 @@ use crate::program::findings::thread_time;
 use crate::program::graphs::{CapturedEvent, Recording, Work};
 use crate::program::host::stack;
 use crate::program::source::pointer_text;
-use crate::program::state::{Event, Stream};
+use crate::program::state::{Event, EventWait, Stream};
 use crate::program::threads::own_number;
 use crate::rules::{Call, Clock, Queued, StreamId};
 
@@ -267,8 +267,9 @@ pub fn record_on(caller: &mut Caller, handle: u64, stream: StreamId) -> Outcome 
     caller.mark(stream);
     let end = caller.runtime.cuda.order.once_empty(stream);
     caller.runtime.threads.release(&caller.runtime.cuda.order, handle);
-    let event = resolve_event(caller, handle)?;
+    let (at, event) = (caller.call_site.at, resolve_event(caller, handle)?);
     (event.recorded, event.captured, event.timed_early_at) = (Some((end, Instant::now())), None, None);
+    event.recorded_on = Some((at, stream));
     Ok(())
 }
 
@@ -319,13 +320,11 @@ pub fn make_stream_wait(caller: &mut Caller, stream: u64, handle: u64, flags: u3
 }
 
 pub fn wait_on(caller: &mut Caller, stream: StreamId, handle: u64) -> Outcome {
-    match end_of(caller, handle)? {
-        Some(end) => {
-            caller.runtime.cuda.order.stream_waits_for(stream, &end);
-            caller.runtime.suspects.empty_waits.remove(&stream)
-        }
-        None => caller.runtime.suspects.empty_waits.insert(stream, caller.call_site.at),
-    };
+    let (end, recorded_on) = (end_of(caller, handle)?, resolve_event(caller, handle)?.recorded_on);
+    let order = &mut caller.runtime.cuda.order;
+    let record = recorded_on.filter(|_| end.is_some()).map(|(at, on)| (at, on, order.once_empty(on)));
+    end.iter().for_each(|end| order.stream_waits_for(stream, end));
+    caller.runtime.suspects.event_waits.insert(stream, EventWait { at: caller.call_site.at, record });
     Ok(())
 }
 

@@ -5,6 +5,7 @@ use super::pointers::{self, Why};
 use super::{graphs, host_causes, places, report};
 use crate::device::Cause;
 use crate::emulator::{Run, Use, place_at};
+use crate::explain::launches::InLaunch;
 use crate::explain::{FindingKind, InProgram, OnHost, Undersized};
 use crate::program::call_site::{CallSite, NOWHERE, site_of};
 use crate::program::findings::{Line, ProgramFinding};
@@ -170,6 +171,10 @@ fn blame_earlier_cause(runtime: &mut Runtime, id: AllocationId) -> bool {
     if let Some(suspect) = runtime.suspects.allocated_over.get(&id) {
         let old = suspect.old;
         report_allocated_over(runtime, id, old);
+        return true;
+    } else if let Some(at) = runtime.cuda.allocations[id].last_write.filter(|&at| runtime.source.has_comma_in_shape(at))
+    {
+        report::in_program(runtime, at, &InProgram::InLaunch(InLaunch::CommaInShape(id)));
         return true;
     } else if let Some((at, mistake)) = runtime.record(id).left_out_by.clone() {
         report::in_program(runtime, at, &InProgram::InLaunch(mistake));

@@ -7,14 +7,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::blame::{self, UsedBy};
-use super::{host_causes, memory, order, places, pointers, report};
+use super::{host_causes, memory, order, places, pointers, report, short_grids};
 use crate::device::{Cause, pieces};
 use crate::emulator::place_of;
 use crate::explain::{InProgram, OVERFLOWED_BYTES, OnHost};
 use crate::program::call_site::{CallSite, site_of};
 use crate::program::findings::Stopped;
 use crate::program::host::shadow::{
-    self, FORBIDDEN, FRESH, OF_VALUE, QUEUED_READ, QUEUED_WRITE, STAND_IN, UNDEFINED, UNSET, UNTESTED,
+    self, FORBIDDEN, FRESH, OF_VALUE, QUEUED_READ, QUEUED_WRITE, UNDEFINED, UNSET, UNTESTED, WATCHED,
 };
 use crate::program::host::stack::{self, Frame};
 use crate::program::host::{arena, blocks, machine_code, raw};
@@ -68,12 +68,13 @@ pub fn examine(
     if flags & FORBIDDEN != 0 {
         forbidden(runtime, caller, range, intent, kind);
         return in_transit;
-    } else if flags & (queued | STAND_IN) != 0 || loads_undefined {
+    } else if flags & (queued | WATCHED) != 0 || loads_undefined {
         let call_site = CallSite::new(&runtime.debug, "", caller);
         let access =
             Access { intent, ..Access::read(Agent::Host, places::pointer(runtime, &call_site, address, None), bytes) };
-        if flags & STAND_IN != 0 {
+        if flags & WATCHED != 0 {
             stand_in(runtime, &call_site, &access, kind);
+            short_grids::note_host_access(runtime, range.clone(), intent);
         }
         let resumes_at =
             matches!(kind, AccessKind::OfResult).then(|| machine_code::after_next_call(caller.resumes_at)).flatten();
@@ -169,7 +170,7 @@ fn stand_in(runtime: &mut Runtime, call_site: &CallSite, access: &Access, kind: 
     if access.intent == Intent::Write {
         runtime.suspects.stand_in_writes.insert(variable, (call_site.at, matches!(kind, AccessKind::Allocating)));
         let start = places::address_of(runtime, own).wrapping_add_signed(access.pointer.place.offset);
-        return shadow::clear(start..start + access.bytes, STAND_IN);
+        return shadow::clear(start..start + access.bytes, WATCHED);
     }
     let offset = access.pointer.place.offset;
     if memory::differ(runtime, [own, variable].map(|id| Place::start_of(id).moved(offset)), access.bytes) {
@@ -300,8 +301,7 @@ impl Carried {
 
 /// Only memory whose end will be seen, or that has none, can hold flags.
 fn can_flag(runtime: &mut Runtime, caller: Frame, range: Range<u64>) -> bool {
-    let is_static = runtime.debug.writable().any(|data| data.contains(&range.start));
-    if is_static || runtime.host.arena.contains(range.start) || runtime.host.blocks.around(range.start).is_some() {
+    if places::is_static_or_allocated(runtime, range.start) {
         return true;
     }
     let call_site = CallSite::new(&runtime.debug, "", caller);

@@ -4,6 +4,7 @@
 use super::report;
 use crate::explain::{InProgram, OnHost};
 use crate::program::call_site::CallSite;
+use crate::program::debug::Variable;
 use crate::program::findings::Stopped;
 use crate::program::host::raw;
 use crate::program::host::stack::Frame;
@@ -94,18 +95,26 @@ fn whole_array(
         Vec::from_iter(variables_in(&statement).into_iter().filter(|name| statement.contains(&format!("{name}["))));
     let extents = Vec::from_iter(array_type.split('[').skip(1).filter_map(|part| part.split(']').next()));
     let declared = |name: &str| call_site.variables(&runtime.debug).map(|(_, it, _)| it).find(|it| it.name == name);
-    if extents == ["*"] && !statement.contains("][") {
-        let name = indexed.into_iter().find(|name| declared(name).is_none())?.into();
-        return Some((OnHost::IndexOutsideArray { name, index, len: None, declared_at: None }, index..index + 1));
+    if extents == ["*"] && !runtime.source.has_inner_subscript(call_site.at) {
+        let names = vec![indexed.into_iter().find(|name| declared(name).is_none())?.into()];
+        return Some((OnHost::IndexOutsideArray { names, index, len: None, declared_at: None }, index..index + 1));
     }
     let extents = extents.iter().map(|extent| extent.parse::<u64>().ok()).collect::<Option<Vec<_>>>()?;
     let (len, elements) = (*extents.first().filter(|&&len| len > 0)?, extents.iter().product::<u64>());
-    let array = indexed
-        .into_iter()
-        .filter_map(declared)
-        .find(|it| it.shape.is_array && it.shape.bytes == elements * it.shape.element_bytes)?;
+    let fits = |it: &&Variable| it.shape.is_array && it.shape.bytes == elements * it.shape.element_bytes;
+    let mut arrays = Vec::from_iter(indexed.into_iter().filter_map(declared).filter(fits));
+    arrays.sort_by_key(|it| &it.name);
+    arrays.dedup_by_key(|it| &it.name);
+    let array = *arrays.first()?;
+    // g++ gives only the type, which a row or a member elsewhere in the statement may have too.
+    let has_other_array = extents.len() == 1 && runtime.source.has_inner_subscript(call_site.at);
+    let may_be_end =
+        index == len as i64 && arrays.iter().any(|it| runtime.source.may_take_address(call_site.at, &it.name));
+    if has_other_array || may_be_end {
+        return None;
+    }
     let stray = (MAX_STRAY_BYTES * len / array.shape.bytes) as i64;
-    let mistake =
-        OnHost::IndexOutsideArray { name: array.name.clone(), index, len: Some(len), declared_at: array.declared_at };
+    let (names, declared_at) = (arrays.iter().map(|it| it.name.clone()).collect(), array.declared_at);
+    let mistake = OnHost::IndexOutsideArray { names, index, len: Some(len), declared_at };
     Some((mistake, -stray..len as i64 + stray))
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::blame::{self, UsedBy};
-use super::{graphs, hints, launches, lints, memory, order, places, pointers, report, textures};
+use super::{graphs, hints, launches, lints, memory, order, places, pointers, report, short_grids, textures};
 use crate::device::{self, Cause, Job, Launch, Way};
 use crate::emulator::{
     self, Found, KernelMistake, Lapse, Memory, PointerOrigin, Program, Run, Touch, Touched, Use, Verb, place_of,
@@ -72,7 +72,7 @@ pub fn take_back(
         }
         runtime.device.memory.commit(touched, |mark| loaded[mark.value()?], Some(work.ticket));
         lints::note_kernel_use(runtime, touched);
-        launches::note_kernel_use(runtime, touched.id, &touched.read, &touched.written);
+        short_grids::note_kernel_use(runtime, Some(launch), touched);
         graphs::note_if_condition(runtime, call_site.at, touched.id);
         note_coverage(runtime, call_site, launch.shape, touched);
     }
@@ -87,7 +87,7 @@ pub fn note_accesses(
     touched: &Touched,
 ) {
     hints::note_use(runtime, touched.id, None);
-    launches::note_kernel_use(runtime, touched.id, &touched.read, &touched.written);
+    short_grids::note_kernel_use(runtime, None, touched);
     note_order(runtime, call_site, work, named, touched);
 }
 
@@ -174,6 +174,10 @@ pub fn report_mistakes(
         {
             // What the kernel meant to store there is missing.
             report::leave_unwritten(runtime, call_site.at, [id]);
+        }
+        if mistake.gives_index && found.mistake.is_error() {
+            let stored = run.touched.iter().filter(|touched| !touched.written.is_empty());
+            report::leave_unwritten(runtime, call_site.at, stored.map(|touched| touched.id));
         }
         let report = |runtime: &mut Runtime| {
             report::in_kernel(runtime, call_site.at, &mistake, is_launchs_fault(launch, &mistake))

@@ -1,18 +1,12 @@
-//! Puts a kernel's mistake on its launch, or on an earlier line, where that is its cause. Also keeps what a short grid
-//! left out under watch: more launches or the host may yet do the rest, so it is only a finding once none has.
+//! Puts a kernel's mistake on its launch, or on an earlier line, where that is its cause.
 
-use super::probes::{self, Beyond};
-use super::{memory, places, report};
+use super::{probes, report};
 use crate::device::Launch;
 use crate::emulator::{KernelMistake, Memory, Touch, Verb};
 use crate::explain::launches::InLaunch;
-use crate::explain::{self, FindingKind, InKernel, InProgram, Overrun, RaceCause, Severity, WhyUnread};
-use crate::program::host::raw;
-use crate::program::state::{LeftBehind, Runtime};
-use crate::rules::{AllocationId, ByteSet, MAX_BLOCK_THREADS, Place, Shape, Site};
-
-/// So much of what was left behind is compared, to see whether the host has done it.
-const MAX_WATCHED_BYTES: usize = 64;
+use crate::explain::{self, FindingKind, InKernel, InProgram, Overrun, RaceCause, Severity};
+use crate::program::state::Runtime;
+use crate::rules::{MAX_BLOCK_THREADS, Shape, Site};
 
 fn blame(runtime: &mut Runtime, at: Site, mistake: InLaunch) {
     report::in_program(runtime, at, &InProgram::InLaunch(mistake));
@@ -102,82 +96,4 @@ pub fn is_swapped(runtime: &Runtime, at: Site, shape: Shape) -> bool {
         && !names_grid(&first)
         && !names_block(&second)
         && (by_numbers || names_grid(&second) || names_block(&first))
-}
-
-pub fn note_short_grid(runtime: &mut Runtime, at: Site, Beyond { mut grid, bytes, is_store }: Beyond) {
-    let id = grid.allocation;
-    grid.has_comma = runtime.source.has_comma_in_shape(at);
-    if !is_store {
-        if let Some(upload) = runtime.suspects.uploads.get_mut(&id) {
-            upload.why = Some((at, WhyUnread::ShortGrid(grid)));
-        }
-        return;
-    }
-    runtime.record(id).left_out_by = Some((at, InLaunch::ShortGrid(grid.clone())));
-    let Some(first) = bytes.ranges().next() else { return };
-    let watched = first.start..first.end.min(first.start + MAX_WATCHED_BYTES);
-    let old = memory::load(runtime, Place::start_of(id).moved(watched.start as i64), watched.len() as u64);
-    // What has no values yet is blamed as it is used.
-    if old.undefined.is_empty() {
-        let on_host = runtime.record(id).address.map(|start| start + watched.start as u64);
-        let left = LeftBehind { at, grid, watched, old: old.to_vec(), is_used: on_host.is_some(), on_host };
-        runtime.suspects.left_behind.entry(id).or_insert(left);
-    }
-}
-
-/// For a kernel's or a library's accesses.
-pub fn note_kernel_use(runtime: &mut Runtime, id: AllocationId, read: &ByteSet, written: &ByteSet) {
-    let Some(left) = runtime.suspects.left_behind.get_mut(&id) else { return };
-    left.is_used |= read.first_in(left.watched.clone()).is_some();
-    if written.first_in(left.watched.clone()).is_some() {
-        runtime.suspects.left_behind.remove(&id);
-    }
-}
-
-/// For a copy, or with no `from` a fill.
-pub fn note_copy(runtime: &mut Runtime, to: Place, from: Option<Place>, bytes: u64) {
-    let offset_in = |runtime: &Runtime, end: Place| {
-        let offset = runtime.suspects.left_behind.get(&end.allocation()?)?.watched.start as i64 - end.offset;
-        (0..bytes as i64).contains(&offset).then_some((end.allocation()?, offset))
-    };
-    if let Some((id, _)) = offset_in(runtime, to) {
-        settle(runtime, id);
-    }
-    if let Some((id, offset)) = from.and_then(|from| offset_in(runtime, from)) {
-        let copy = to.allocation().filter(|&id| runtime.cuda.allocations[id].space.is_host_visible());
-        let on_host = copy.map(|id| places::address_of(runtime, id).wrapping_add_signed(to.offset + offset));
-        let left = runtime.suspects.left_behind.get_mut(&id).expect("it was just seen");
-        (left.is_used, left.on_host) = (true, on_host.or(left.on_host));
-    }
-}
-
-/// For an allocation whose values are at their end.
-pub fn settle(runtime: &mut Runtime, id: AllocationId) {
-    let Some(LeftBehind { at, grid, old, is_used, on_host, .. }) = runtime.suspects.left_behind.remove(&id) else {
-        return;
-    };
-    let is_as_it_was = |start: u64| {
-        let end = start + old.len() as u64;
-        raw::is_mapped(start) && raw::is_mapped(end - 1) && raw::bytes(start..end) == old
-    };
-    if is_used && on_host.is_none_or(is_as_it_was) {
-        blame(runtime, at, InLaunch::ShortGrid(grid));
-    }
-}
-
-/// For one of CUDA's allocations that is being freed. It may hold the host's copy of what was left behind in another.
-pub fn settle_with_copies(runtime: &mut Runtime, id: AllocationId) {
-    let bytes = runtime.cuda.allocations[id].bytes as u64;
-    let addresses = runtime.record(id).address.map_or(0..0, |start| start..start + bytes);
-    let copied =
-        runtime.suspects.left_behind.iter().filter(|(_, it)| it.on_host.is_some_and(|at| addresses.contains(&at)));
-    for id in Vec::from_iter(copied.map(|(&id, _)| id).chain([id])) {
-        settle(runtime, id);
-    }
-}
-
-pub fn settle_all(runtime: &mut Runtime) {
-    for id in Vec::from_iter(runtime.suspects.left_behind.keys().copied()) {
-        settle(runtime, id);
-    }
 }

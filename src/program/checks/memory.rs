@@ -296,3 +296,9 @@ pub fn map_on_host(runtime: &mut Runtime, at: Site, allocation: Allocation, name
     runtime.cuda.allocations[id].last_write = Some(at);
     id
 }
+
+/// Whether the first few of these bytes are defined, and not all zeros.
+pub fn has_nonzero_values(runtime: &mut Runtime, start: Place, bytes: u64) -> bool {
+    let first = load(runtime, start, bytes.min(64));
+    first.undefined.is_empty() && first.to_vec().iter().any(|&byte| byte != 0)
+}

@@ -15,4 +15,5 @@ pub mod places;
 pub mod pointers;
 pub mod probes;
 pub mod report;
+pub mod short_grids;
 pub mod textures;

@@ -12,7 +12,8 @@ use crate::program::host::stack;
 use crate::program::state::{Runtime, WholeUse};
 use crate::program::threads::IS_THREADED;
 use crate::rules::{
-    Access, Agent, AllocationId, ByteSet, Clock, Conflict, Intent, Mistake, Queued, Site, StreamId, intersection,
+    Access, Agent, AllocationId, ByteSet, Clock, Conflict, Intent, Mistake, Queued, Site, StreamId, Ticket,
+    intersection,
 };
 
 /// The queued work that the access is not sure to come after. It may touch `only` some of the bytes in its range.
@@ -65,18 +66,13 @@ pub fn check(
     if !is_staged && graphs::blame_missing_dependency(runtime, at, conflict.with, need) {
         return report::leave_unwritten(runtime, at, [allocation]);
     }
-    let empty_wait = stream.and_then(|stream| runtime.suspects.empty_waits.get(&stream));
     if after.has_seen(conflict.with) {
         if let Some(mistake) = runtime.cuda.implicit_sync(access, conflict) {
             report::mistake(runtime, at, &mistake);
         }
         return;
-    } else if let Some(&waited_at) = empty_wait {
-        report::in_program(
-            runtime,
-            waited_at,
-            &InProgram::WaitForUnrecordedEvent { used_at: at, other: conflict.with },
-        );
+    } else if let Some((waited_at, record)) = stream.and_then(|stream| idle_wait(runtime, stream, conflict.with)) {
+        report::in_program(runtime, waited_at, &InProgram::IdleWait { used_at: at, other: conflict.with, record });
     } else if is_staged && runtime.queues.host_functions.contains(&conflict.with) {
         report::in_program(
             runtime,
@@ -91,6 +87,18 @@ pub fn check(
         );
     }
     report::leave_unwritten(runtime, at, [allocation]);
+}
+
+/// The stream's last wait for an event, with that event's record, if it looks meant for `work` but does not cover it.
+fn idle_wait(runtime: &Runtime, stream: StreamId, work: Ticket) -> Option<(Site, Option<(Site, StreamId)>)> {
+    let wait = runtime.suspects.event_waits.get(&stream)?;
+    match wait.record {
+        None => Some((wait.at, None)),
+        Some((at, on, ref queued)) => {
+            let is_too_early = on == work.stream && queued.has_seen(work);
+            (is_too_early || on == stream).then_some((wait.at, Some((at, on))))
+        }
+    }
 }
 
 /// Where a call's work runs, and what has ended by then.

@@ -95,7 +95,13 @@ fn block_at(runtime: &mut Runtime, call_site: &CallSite, address: u64) -> Option
     }
     let (bytes, at, freed_at) = (block.bytes, block.allocated_at, block.freed_at);
     let (holder, size_text) = (call_site.holder(&runtime.debug, start, 1), runtime.source.host_size(at));
-    let name = runtime.source.assigned(at).filter(|_| size_text.is_some()).or(holder.map(|it| it.name.clone()));
+    // A struct may only borrow it. A container that owns it knows its end too.
+    let owner = call_site.holders(&runtime.debug, start, 1).find(|variable| {
+        holder.is_some_and(|it| it.shape.bytes > 8)
+            && call_site.holders(&runtime.debug, start + bytes, 1).any(|it| std::ptr::eq(it, *variable))
+    });
+    let name = runtime.source.assigned(at).filter(|_| size_text.is_some());
+    let name = name.or(owner.or(holder).map(|it| it.name.clone()));
     let dtype = holder.and_then(|it| it.shape.pointee).or(size_text.as_deref().and_then(element_in));
     let element_bytes = holder.map_or(0, |it| it.shape.pointee_bytes);
     let name = AllocationName { name: name.unwrap_or(UNNAMED_BLOCK.into()), dtype };
@@ -151,6 +157,11 @@ fn operand(runtime: &mut Runtime, text: String) -> Operand {
     let lineage = Lineage(runtime.operands.len());
     let name = |text: &String| OperandName { text: text.clone(), lineage, held_by_variable: None };
     *runtime.operands.entry(text).or_insert_with_key(|text| runtime.names.add_operand(name(text)))
+}
+
+pub fn is_static_or_allocated(runtime: &mut Runtime, address: u64) -> bool {
+    let is_static = runtime.debug.writable().any(|data| data.contains(&address));
+    is_static || runtime.host.arena.contains(address) || runtime.host.blocks.around(address).is_some()
 }
 
 /// False for memory that is on no frame of this thread, or on a library's.

@@ -5,8 +5,9 @@
 //! - To test every product would slow every kernel, and an index is largest in the last block. So only that is tested.
 //! - A grid that is too small does nothing wrong. So the blocks that it lacks are run, to see if they would have work.
 //!
-//! Each is done for a kernel's first few shapes, so that a loop of launches pays nothing.
+//! Each is done for a kernel's first few shapes, so that a loop of launches pays for just one.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::{memory, report};
@@ -15,18 +16,20 @@ use crate::emulator::program::Special;
 use crate::emulator::{self, EmulatorBudget, Extent, KernelMistake, Mark, Program, Run, Scrutiny, Slices, Wrap};
 use crate::explain::{ShortGrid, Unusual};
 use crate::program::state::{Probed, Runtime};
-use crate::rules::{AllocationId, ByteSet, Shape, Site};
+use crate::rules::{AllocationId, Shape, Site};
 
 const MAX_SHAPES: usize = 4;
 /// For one rehearsal, and for one of a kernel that is known to load an unset variable.
 const INSTRUCTIONS: u64 = 100_000;
 const INSTRUCTIONS_OF_SUSPECT: u64 = 20_000_000;
+/// For all the later launches of such a kernel, whose results may replace those of the first.
+const INSTRUCTIONS_OF_LATER: u64 = 2_000_000;
 /// For all of a program's together.
 const MAX_INSTRUCTIONS: u64 = 200_000_000;
 const MAX_BLOCKS_ALONG_AXIS: [u32; 3] = [1 << 22, 65_535, 65_535];
 
-/// Whether this launch is among those that are probed. It is asked once.
-pub fn is_due(runtime: &mut Runtime, launch: &Launch) -> bool {
+/// Counts the launch among those that are probed, if it has a shape that is new and there is room for one.
+pub fn admit(runtime: &mut Runtime, launch: &Launch) -> bool {
     if launch.is_of_library || launch.is_cooperative {
         return false;
     }
@@ -74,7 +77,14 @@ pub fn find_wraps(runtime: &mut Runtime, command: &Launch, launch: &emulator::La
 }
 
 /// A rehearsal of the unoptimised code, if that meets a mistake of a local variable, or loads an unset one.
-pub fn follow_locals(runtime: &mut Runtime, unoptimised: &Program, launch: &emulator::Launch) -> Option<Run> {
+pub fn follow_locals(
+    runtime: &mut Runtime,
+    command: &Launch,
+    unoptimised: &Program,
+    launch: &emulator::Launch,
+    is_first: bool,
+) -> Option<Run> {
+    let later_instructions = std::mem::take(&mut probed(runtime, command).later_instructions);
     let mut run_on = |blocks: &[u64], instructions| {
         let (extent, scrutiny) = (Extent::Rehearsal(blocks), Scrutiny::Locals);
         rehearse(
@@ -86,11 +96,15 @@ pub fn follow_locals(runtime: &mut Runtime, unoptimised: &Program, launch: &emul
     };
     let blocks = launch.shape.blocks();
     let ends = &[0, blocks - 1][..blocks.min(2) as usize];
-    let mut run = run_on(ends, INSTRUCTIONS);
+    let mut run = run_on(ends, if is_first { INSTRUCTIONS } else { later_instructions });
     if run.found.iter().any(|found| found.mistake.is_of_local()) {
         return Some(run);
     } else if !run.undefined.iter().any(|value| value.mistake.is_of_local()) {
         return None;
+    } else if !is_first {
+        probed(runtime, command).later_instructions =
+            later_instructions.saturating_sub(run.progress.instructions.max(1));
+        return Some(run);
     }
     // It is a mistake only where the value ends up being used, which may be in any block's results.
     if run.stop.is_some() {
@@ -102,16 +116,22 @@ pub fn follow_locals(runtime: &mut Runtime, unoptimised: &Program, launch: &emul
             .filter(|all| all.stop.is_none())
             .unwrap_or(run);
     }
+    probed(runtime, command).later_instructions = INSTRUCTIONS_OF_LATER;
     Some(run)
 }
 
 /// Adds to the launch what the unoptimised code showed of local variables.
-pub fn add_locals(run: &mut Run, locals: Run) {
+pub fn add_locals(run: &mut Run, locals: Run, shape: Shape) {
     let detached = |found: emulator::Found| emulator::Found { instruction: None, ..found };
     let found = Vec::from_iter(locals.found.into_iter().filter(|found| found.mistake.is_of_local()).map(detached));
     if !found.is_empty() {
         // The optimiser may have put a trap in the place of the mistake, and does not know the variable's name.
-        run.found.retain(|own| !own.mistake.is_of_local() && own.mistake != KernelMistake::Trap);
+        let is_same = |own: &emulator::Found| {
+            let is_rehearsed = [[0; 3], shape.grid.map(|blocks| blocks - 1)].contains(&own.thread.block);
+            (own.mistake.is_of_local() || own.mistake == KernelMistake::Trap)
+                && (is_rehearsed || found.iter().any(|it| it.line == own.line))
+        };
+        run.found.retain(|own| !is_same(own));
         run.found.splice(0..0, found);
     }
     let mut marks = Vec::new();
@@ -131,8 +151,10 @@ pub fn add_locals(run: &mut Run, locals: Run) {
 /// What the blocks beyond a launch's grid would do that it has left undone.
 pub struct Beyond {
     pub grid: ShortGrid,
-    /// Of the first of them.
-    pub bytes: ByteSet,
+    /// The first bytes of the first of them, the last of the last, and the first byte that the launch did reach.
+    pub first: Range<usize>,
+    pub last: Range<usize>,
+    pub done_at: usize,
     /// If not, they would only read, and perhaps add to a sum.
     pub is_store: bool,
 }
@@ -152,55 +174,73 @@ pub fn look_beyond(runtime: &mut Runtime, command: &Launch, launch: &emulator::L
     }
     let (mut needed, mut beyond) = (launch.shape.grid, None);
     for axis in (0..3).filter(|&axis| code.reads(Special::Block(axis))) {
-        let mut work_of = |block| work_of(runtime, program, launch, run, axis, block);
-        let Some(Some(first)) = work_of(needed[axis]) else { continue };
+        let Further::Busy(first) = try_block(runtime, program, launch, run, axis, needed[axis]) else { continue };
         // The first block with no work lies after `busy`, and not after `idle`.
-        let (mut busy, mut idle, mut step) = (needed[axis], None, 1);
+        let (mut busy, mut idle, mut step, mut last) = (needed[axis], None, 1, first.last.clone());
         while idle != Some(busy + 1) {
             let block = idle.map_or(busy + step, |idle| busy.midpoint(idle));
-            match work_of(block).filter(|_| block < MAX_BLOCKS_ALONG_AXIS[axis])? {
-                Some(_) => (busy, step) = (block, 2 * step),
-                None => idle = Some(block),
+            match try_block(runtime, program, launch, run, axis, block) {
+                Further::Busy(work) if work.allocation == first.allocation => {
+                    (busy, step, last) = (block, 2 * step, work.last)
+                }
+                Further::Busy(_) => (busy, step) = (block, 2 * step),
+                Further::Idle => idle = Some(block),
+                Further::Unknown => return None,
             }
         }
         needed[axis] = busy + 1;
-        beyond.get_or_insert(first);
+        beyond.get_or_insert(Work { last, ..first });
     }
-    let (allocation, bytes, is_store) = beyond?;
-    let first_byte = bytes.hull().start as u64;
-    Some(Beyond {
-        grid: ShortGrid { shape: launch.shape, needed, allocation, first_byte, has_comma: false },
-        bytes,
-        is_store,
-    })
+    let Work { allocation, first, last, done_at, is_store } = beyond?;
+    let grid = ShortGrid { shape: launch.shape, needed, allocation, first_byte: first.start as u64 };
+    Some(Beyond { grid, first, last, done_at, is_store })
 }
 
-/// The bytes that a block further along `axis` would be the first to store to, or else to load, and whether it stores.
-/// The outer `None` is for a block that goes wrong, or that rests on values that nobody has given.
-fn work_of(
+/// What a block beyond the grid does.
+enum Further {
+    Busy(Work),
+    Idle,
+    /// It goes wrong, rests on values that nobody has given, or lies past any grid.
+    Unknown,
+}
+
+/// The bytes that a block would be the first to store to, or else to load. Its fields are as `Beyond`'s.
+struct Work {
+    allocation: AllocationId,
+    first: Range<usize>,
+    last: Range<usize>,
+    done_at: usize,
+    is_store: bool,
+}
+
+fn try_block(
     runtime: &mut Runtime,
     program: &Program,
     launch: &emulator::Launch,
     run: &Run,
     axis: usize,
     block: u32,
-) -> Option<Option<(AllocationId, ByteSet, bool)>> {
+) -> Further {
+    if block >= MAX_BLOCKS_ALONG_AXIS[axis] {
+        return Further::Unknown;
+    }
     let mut grid = [1; 3];
     grid[axis] = block + 1;
     let (shape, blocks) = (Shape { grid, ..launch.shape }, [block.into()]);
     let launch = emulator::Launch { shape, extent: Extent::Rehearsal(&blocks), ..launch.clone() };
     let further = rehearse(runtime, program, launch, 10 * INSTRUCTIONS);
     if !further.is_complete() || !further.found.is_empty() || !further.undefined.is_empty() {
-        return None;
+        return Further::Unknown;
     }
     let new_bytes = |is_store: bool| {
-        further.touched.iter().find_map(|touched| {
-            let own = run.touched.iter().find(|own| own.id == touched.id).filter(|_| !touched.is_only_atomic)?;
+        further.touched.iter().filter(|touched| !touched.is_only_atomic).find_map(|touched| {
+            let own = run.touched.iter().find(|own| own.id == touched.id)?;
             let (theirs, own) = if is_store { (&touched.written, &own.written) } else { (&touched.read, &own.read) };
             let mut bytes = theirs.clone();
             bytes.remove_all(own);
-            (!bytes.is_empty() && !own.is_empty()).then_some((touched.id, bytes, is_store))
+            let (first, last, done_at) = (bytes.ranges().next()?, bytes.ranges().last()?, own.ranges().next()?.start);
+            Some(Work { allocation: touched.id, first, last, done_at, is_store })
         })
     };
-    Some(new_bytes(true).or_else(|| new_bytes(false)))
+    new_bytes(true).or_else(|| new_bytes(false)).map_or(Further::Idle, Further::Busy)
 }

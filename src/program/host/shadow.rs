@@ -29,8 +29,8 @@ pub const UNDEFINED: u8 = 4;
 /// Queued work may still write it, or read it. These two are only cleared once an access finds that the work is over.
 pub const QUEUED_WRITE: u8 = 8;
 pub const QUEUED_READ: u8 = 16;
-/// Part of the host's stand-in for a `__device__` variable.
-pub const STAND_IN: u8 = 32;
+/// Each access is looked into: it is part of the host's stand-in for a `__device__` variable, or a short grid left it out.
+pub const WATCHED: u8 = 32;
 /// Part of a local variable that no checked code has written. It only matters once CUDA is given the bytes.
 pub const UNSET: u8 = 64;
 /// A pointer that a failed allocation left null, and that the program may yet test.
