@@ -1,5 +1,5 @@
 #include <cstdio>
-// SAYS `(a, b)` is just `b`
+// SAYS `(a, b)`, which in C++ is just `b`
 
 const int N = 64;
 

@@ -1,0 +1,12 @@
+#include <cstdio>
+__global__ void negate(int *values) { values[threadIdx.x] = -values[threadIdx.x]; }
+
+int main() {
+    int host[4] = {1, 2, 3, 4}, *values;
+    cudaMalloc(&values, sizeof host);
+    cudaMemcpy(values, host, sizeof host, cudaMemcpyHostToDevice);
+    negate<<<1, 4>>>(values);
+    cudaMemcpy(host, values, sizeof host, cudaMemcpyDeviceToHost);
+    printf("%d\n", host[3]);
+    cudaFree(values);
+}
