@@ -205,6 +205,22 @@ impl Source {
         targets.any(is_it) || text.contains(&format!("{name}={name}+"))
     }
 
+    /// Whether its function has an earlier loop that starts part of the way along, as `for (int i = done; i < n; i++)` does.
+    pub fn follows_partial_loop(&self, site: Site) -> bool {
+        let Some((file, _, statement)) = self.statement(site) else { return false };
+        let (mut depth, mut has_loop) = (0, false);
+        for index in 0..statement.start {
+            depth += i32::from(file.token(index) == "{") - i32::from(file.token(index) == "}");
+            let is_partial = || {
+                let end = (index..statement.start).find(|&it| [";", ":"].contains(&file.token(it)))?;
+                let is_from_start = ["0", "1"].iter().any(|first| file.starts_with(end - 2, &["=", first]));
+                Some(file.token(end) == ";" && file.token(end + 2) == "<" && !is_from_start)
+            };
+            has_loop = depth > 0 && (has_loop || (file.token(index) == "for" && is_partial() == Some(true)));
+        }
+        has_loop
+    }
+
     /// Whether the statement indexes a row or a member, as `m[0][i]`, `(*m)[i]` and `s.v[i]` do.
     pub fn has_inner_subscript(&self, site: Site) -> bool {
         let Some((file, _, statement)) = self.statement(site) else { return false };

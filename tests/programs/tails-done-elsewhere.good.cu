@@ -1,6 +1,5 @@
 // Each grid stops short on purpose. A kernel's first launches are the ones that are probed, so each case has its own.
 #include <cstdio>
-#include <cstring>
 #include <vector>
 
 const int n = 1000, bulk = 768;
@@ -28,45 +27,78 @@ struct Arrays {
     }
 };
 
-int main() {
-    Arrays byHost;
-    twice<0><<<3, 256>>>(byHost.device, 0, n);
-    byHost.fetch();
-    for (int i = bulk; i < n; i++) byHost.host[i] *= 2;
-    byHost.print();
+void host_goes_first() {
+    float *values;
+    cudaMallocManaged(&values, n * sizeof(float));
+    for (int i = 0; i < n; i++) values[i] = 1;
+    for (int i = bulk; i < n; i++) values[i] *= 2;
+    twice<8><<<3, 256>>>(values, 0, n);
+    cudaDeviceSynchronize();
+    printf("%g\n", values[n - 1]);
+    cudaFree(values);
+}
 
-    Arrays unchanged;
-    twice<1><<<3, 256>>>(unchanged.device, 0, n);
-    unchanged.fetch();
-    for (int i = bulk; i < n; i++) unchanged.host[i] = 1;
-    unchanged.print();
+void host_goes_last() {
+    Arrays arrays;
+    twice<0><<<3, 256>>>(arrays.device, 0, n);
+    arrays.fetch();
+    for (int i = bulk; i < n; i++) arrays.host[i] *= 2;
+    arrays.print();
+}
 
-    Arrays tailFirst;
-    twice<2><<<1, 256>>>(tailFirst.device, bulk, n);
-    twice<3><<<3, 256>>>(tailFirst.device, 0, n);
-    tailFirst.fetch();
-    tailFirst.print();
+void host_stores_the_same() {
+    Arrays arrays;
+    twice<1><<<3, 256>>>(arrays.device, 0, n);
+    arrays.fetch();
+    for (int i = bulk; i < n; i++) arrays.host[i] = 1;
+    arrays.print();
+}
 
-    Arrays shrinking;
-    for (int blocks = 3; blocks > 0; blocks--) twice<4><<<blocks, 256>>>(shrinking.device, 0, n);
-    shrinking.fetch();
-    shrinking.print();
+void tail_goes_first() {
+    Arrays arrays;
+    twice<2><<<1, 256>>>(arrays.device, bulk, n);
+    twice<3><<<3, 256>>>(arrays.device, 0, n);
+    arrays.fetch();
+    arrays.print();
+}
 
-    Arrays window;
-    twice<5><<<1, 100>>>(window.device, 300, n);
-    window.fetch();
-    window.print();
+void grid_shrinks() {
+    Arrays arrays;
+    for (int blocks = 3; blocks > 0; blocks--) twice<4><<<blocks, 256>>>(arrays.device, 0, n);
+    arrays.fetch();
+    arrays.print();
+}
 
-    Arrays unread;
-    twice<6><<<3, 256>>>(unread.device, 0, n);
-    unread.fetch();
-    printf("%g\n", unread.host[bulk - 1]);
+void just_a_window() {
+    Arrays arrays;
+    twice<5><<<1, 100>>>(arrays.device, 300, n);
+    arrays.fetch();
+    arrays.print();
+}
 
+void tail_is_not_read() {
+    Arrays arrays;
+    twice<6><<<3, 256>>>(arrays.device, 0, n);
+    arrays.fetch();
+    printf("%g\n", arrays.host[bulk - 1]);
+}
+
+void warm_up() {
     float *scratch;
     cudaMallocManaged(&scratch, n * sizeof(float));
-    memcpy(scratch, unread.host.data(), bulk * sizeof(float));
-    for (int i = bulk; i < n; i++) scratch[i] = 0;
+    for (int i = 0; i < n; i++) scratch[i] = 0;
     twice<7><<<1, 32>>>(scratch, 0, n);
     cudaDeviceSynchronize();
     cudaFree(scratch);
+}
+
+int main() {
+    host_goes_first();
+    host_goes_last();
+    host_stores_the_same();
+    tail_goes_first();
+    grid_shrinks();
+    just_a_window();
+    tail_is_not_read();
+    warm_up();
 }

@@ -154,7 +154,8 @@ fn settle(runtime: &mut Runtime, id: AllocationId) {
     let Some(mut left) = runtime.suspects.left_behind.remove(&id) else { return };
     stop_watching_host(&mut left);
     // What has no values is blamed as it is used.
-    if left.is_used && left.has_values {
+    // Nothing watched the host before the launch, so only the source shows whether it may have done its share first.
+    if left.is_used && left.has_values && !runtime.source.follows_partial_loop(left.at) {
         let has_comma = runtime.source.has_comma_in_shape(left.at);
         let mistake = if has_comma { InLaunch::CommaInShape(id) } else { InLaunch::ShortGrid(left.grid) };
         report::in_program(runtime, left.at, &InProgram::InLaunch(mistake));
