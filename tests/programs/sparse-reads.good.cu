@@ -30,7 +30,8 @@ int main() {
         cudaMalloc(&input, host.size() * sizeof(float));
         cudaMemcpy(input, host.data(), host.size() * sizeof(float), cudaMemcpyHostToDevice);
     }
-    cudaMalloc(&scratch, 32 * sizeof(float));
+    cudaMalloc(&scratch, host.size() * sizeof(float));
+    cudaMemcpy(scratch, host.data(), host.size() * sizeof(float), cudaMemcpyHostToDevice);
     cudaMalloc(&tested, 32 * sizeof(int));
     cudaMalloc(&out, side * sizeof(float));
     cudaMemset(out, 0, side * sizeof(float));

@@ -78,6 +78,7 @@ pub fn note_launch(runtime: &mut Runtime, at: Site, launch: &Launch, run: &Run) 
     }
 }
 
+/// `used` is what the launch has read of the allocation, and what it has written.
 fn note_input(runtime: &mut Runtime, launch: &Launch, id: AllocationId, used: [&ByteSet; 2]) {
     let loads = loads_of(runtime, launch);
     let is_its = |origin: PointerOrigin| match origin {
@@ -87,7 +88,9 @@ fn note_input(runtime: &mut Runtime, launch: &Launch, id: AllocationId, used: [&
         _ => true,
     };
     let upload = runtime.suspects.uploads.get_mut(&id).expect("the caller has seen it");
-    if upload.why.is_none() && 2 * upload.used.hull().end as u64 >= upload.bytes {
+    // What a kernel only writes is no input: the upload has just cleared it.
+    let is_output = used[0].is_empty();
+    if is_output || (upload.why.is_none() && 2 * upload.used.hull().end as u64 >= upload.bytes) {
         runtime.suspects.uploads.remove(&id);
         return;
     }
