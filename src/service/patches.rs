@@ -25,6 +25,9 @@ const MAX_TRIALS: usize = 8;
 /// Of the program's code: each finding's patch, each trial that is gone on from, and the candidates.
 const HELD_COPIES: usize = MAX_FINDINGS + MAX_TRIALS + 8;
 
+const NOT_TOGETHER: &str =
+    "Some patches do not go together, so the one for the whole program leaves them out. Apply it, and run again.";
+
 struct Search<'a> {
     programs: &'a Programs,
     charge: &'a Charge,
@@ -86,52 +89,50 @@ impl Search<'_> {
             found.note = Some(format!("Patches were tried for only {MAX_FINDINGS} of the findings."));
         }
         for &index in wanted.iter().take(MAX_FINDINGS) {
-            if let Some(changes) = self.patch_for(index).await? {
+            let candidates = self.candidates(self.files.clone(), &self.original.findings[index].0).await?;
+            if let Some(changes) = self.first_to_pass(candidates, &[index]).await? {
                 found.together.get_or_insert_with(|| changes.clone());
                 found.patches.push((index, changes));
             }
         }
         let Some(first) = found.together.clone() else { return Ok(()) };
         let mut joined = first.clone();
-        let cured =
-            Vec::from_iter(found.patches.iter().filter(|(_, changes)| joined.join(changes)).map(|(index, _)| *index));
-        let is_verified = joined == first || {
-            let trial = self.trial(&joined.apply(&self.files)).await?;
-            trial
-                .is_some_and(|it| matches!(verification::judge(self.original, &it, &joined, &cured), Judgement::Passed))
+        let cured = found.patches.iter().filter(|(_, changes)| joined.join(changes));
+        let cured = Vec::from_iter(cured.map(|(index, _)| *index));
+        let together = match joined == first {
+            true => Some(joined),
+            false => self.first_to_pass(vec![joined.apply(&self.files)], &cured).await?,
         };
-        if !is_verified || cured.len() < found.patches.len() {
-            let note = "Some patches do not go together, so the one for the whole program leaves them out. Apply it, and run again.";
-            found.note = Some(note.into());
+        if together.is_none() || cured.len() < found.patches.len() {
+            found.note = Some(NOT_TOGETHER.into());
         }
-        found.together = Some(if is_verified { joined } else { first });
+        found.together = together.or(Some(first));
         Ok(())
     }
 
-    /// Breadth first, so that a patch has no edit that it can do without.
-    async fn patch_for(&self, index: usize) -> Result<Option<Changes>> {
-        let mut waiting = VecDeque::from([(self.files.clone(), self.original.findings[index].0.clone(), 1)]);
-        let mut trials = 0;
-        while let Some((files, finding, edits)) = waiting.pop_front() {
-            for edited in self.candidates(files, &finding).await? {
+    /// Breadth first, so that further edits are made only if no candidate passes as it is.
+    async fn first_to_pass(&self, mut candidates: Vec<Vec<SourceFile>>, cured: &[usize]) -> Result<Option<Changes>> {
+        let (mut unfinished, mut edits, mut trials) = (VecDeque::new(), 1, 0);
+        loop {
+            for edited in candidates.into_iter().take(MAX_TRIALS - trials) {
                 trials += 1;
-                if trials > MAX_TRIALS {
-                    return Ok(None);
-                }
                 let Some(report) = self.trial(&edited).await? else { continue };
                 let changes = Changes::between(&self.files, &edited);
-                match verification::judge(self.original, &report, &changes, &[index]) {
+                match verification::judge(self.original, &report, &changes, cured) {
                     Judgement::Passed => return Ok(Some(changes)),
                     Judgement::Failed { why, next } => {
                         tracing::debug!(why, "a candidate patch was refused");
-                        waiting.extend(
-                            next.filter(|_| edits < MAX_EDITS).map(|next| (Arc::new(edited), next.clone(), edits + 1)),
-                        );
+                        if let Some(next) = next.filter(|_| edits < MAX_EDITS) {
+                            unfinished.push_back((edited, next.clone(), edits));
+                        }
                     }
                 }
             }
+            let Some((files, finding, made)) = unfinished.pop_front().filter(|_| trials < MAX_TRIALS) else {
+                return Ok(None);
+            };
+            (candidates, edits) = (self.candidates(Arc::new(files), &finding).await?, made + 1);
         }
-        Ok(None)
     }
 
     async fn candidates(&self, files: Arc<Vec<SourceFile>>, finding: &ProgramFinding) -> Result<Vec<Vec<SourceFile>>> {

@@ -4,7 +4,7 @@
 use std::mem::discriminant;
 
 use super::programs::ProgramReport;
-use crate::explain::{Cure, Severity};
+use crate::explain::{Cure, HintKind, Severity};
 use crate::patch::Changes;
 use crate::program::{CallRow, Hint, Line, ProgramFinding, Verdict};
 use crate::rules::Site;
@@ -51,9 +51,10 @@ pub fn judge<'a>(
         return Judgement::Passed;
     };
     let is_more_of_it = |finding: &ProgramFinding| {
-        let cures = finding.cure.as_ref().zip(targets.first().and_then(|it| it.cure.as_ref()));
+        let Some(next) = &finding.cure else { return false };
+        let is_of_sort = targets.iter().flat_map(|it| &it.cure).any(|cure| is_same_sort(cure, next));
         // Only barriers are needed twice between the same lines. Any other edit that left its finding did nothing.
-        cures.is_some_and(|(next, first)| is_same_sort(first, next) && (is_barrier(next) || !has_stayed(finding)))
+        is_of_sort && (is_barrier(next) || !has_stayed(finding))
     };
     // An old finding of the sort may be what keeps the run from being checked to its end.
     let left = if new.is_empty() { old } else { new };
@@ -71,6 +72,10 @@ fn is_barrier(cure: &Cure) -> bool {
     matches!(cure, Cure::Barrier { .. } | Cure::SplitUpdate { .. })
 }
 
+fn changes_pointers(cure: &Cure) -> bool {
+    matches!(cure, Cure::SwapArguments { .. } | Cure::Argument { .. } | Cure::ThroughSymbol { .. } | Cure::Remove)
+}
+
 impl Runs<'_, '_> {
     fn is_same(&self, old: &ProgramFinding, new: &ProgramFinding) -> bool {
         let mut lines = [old.line].into_iter().chain(old.repeated_at.iter().copied().map(Some));
@@ -83,8 +88,12 @@ impl Runs<'_, '_> {
         // With no error left to explain it, a program that still fails, as by its own test, has not been mended.
         let has_error = after.findings.iter().any(|(it, _)| it.severity == Severity::Error);
         let has_ended_as_before = (&after.exit_code, &after.signal) == (&before.exit_code, &before.signal);
-        let is_old_hint =
-            |new: &Hint| before.hints.iter().any(|old| old.kind == new.kind && changes.leads_to(old.line, new.line));
+        // An error holds back the hint that nothing reads a result. Only an edit of a call's pointers can be its cause.
+        let may_lose_result = targets.iter().flat_map(|it| &it.cure).any(changes_pointers);
+        let is_old_hint = |new: &Hint| {
+            (new.kind == HintKind::UnusedResult && !may_lose_result)
+                || before.hints.iter().any(|old| old.kind == new.kind && changes.leads_to(old.line, new.line))
+        };
         let failed_before =
             |new: &CallRow| before.calls.iter().any(|old| has_failed(old) && changes.leads_to(old.line, new.line));
         // It only hands over another call's failure.

@@ -28,6 +28,7 @@ mod groups;
 mod growth;
 mod guards;
 mod headers;
+mod hints;
 mod kernels;
 mod lessons;
 mod libraries;

@@ -128,6 +128,43 @@ fn an_edit_that_only_ends_its_finding_is_refused() {
 
 #[test]
 #[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
+fn a_bound_that_would_keep_every_thread_from_its_line_is_refused() {
+    let program = |first: u32| {
+        format!(
+            "__global__ void mark(int *a, int first, int n) {{\n int i = first + threadIdx.x;\n a[threadIdx.x] = 0;\n \
+             if (i <= n)\n  a[i] = 1;\n}}\n\
+             int main() {{ int *a; cudaMalloc(&a, 64 * sizeof(int)); mark<<<1, 8>>>(a, {first}, 64); cudaFree(a); }}\n"
+        )
+    };
+    let server = start();
+    assert_eq!(added_lines(&report(&server, &program(60))["patch"]), ["if (i < n)"]);
+    let report = report(&server, &program(64));
+    assert_eq!((column(&report, "findings", "kind"), report.get("patch")), (vec![json!("out_of_bounds")], None));
+}
+
+#[test]
+#[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
+fn patches_that_together_uncover_more_of_their_mistake_take_that_in() {
+    let source = "#include <cstdio>
+__global__ void add(const float *a, const float *b, float *c) { c[threadIdx.x] = a[threadIdx.x] + b[threadIdx.x]; }
+int main() {
+    const int n = 64;
+    float in[n], out[n] = {}, *a, *b, *c;
+    for (int i = 0; i < n; i++) in[i] = i;
+    cudaMalloc(&a, sizeof in), cudaMalloc(&b, sizeof in), cudaMalloc(&c, sizeof in);
+    cudaMemcpy(a, in, n, cudaMemcpyHostToDevice);
+    cudaMemcpy(b, in, n, cudaMemcpyHostToDevice);
+    add<<<1, n>>>(a, b, c);
+    cudaMemcpy(out, c, n, cudaMemcpyDeviceToHost);
+    printf(\"%g\", out[n - 1]);
+}
+";
+    let mended = patched("main.cu", source, &report(&start(), source)["patch"]);
+    assert_eq!(mended, source.replace(", n, cuda", ", n * sizeof(float), cuda"));
+}
+
+#[test]
+#[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
 fn a_mistake_that_needs_two_barriers_gets_both_in_one_patch() {
     let source = text_of("rank-scores.bad.cu").replace("__syncthreads();", "");
     assert_eq!(added_lines(&report(&start(), &source)["findings"][0]["patch"]), ["__syncthreads();"; 2]);

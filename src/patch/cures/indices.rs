@@ -6,6 +6,9 @@ use crate::patch::names::{self, AXES, Variable, variables_in};
 use crate::patch::syntax::{Node, Program, is_same_code};
 use crate::program::Line;
 
+/// Of those that go into one line.
+const MAX_PRODUCTS: usize = 16;
+
 pub fn block_offset<'a>(program: &'a Program<'a>, here: Line, axis: usize) -> Option<Vec<Vec<Edit>>> {
     let axis = AXES.get(axis)?;
     let [thread, block, width, grid] =
@@ -65,23 +68,36 @@ pub fn plain_load<'a>(program: &'a Program<'a>, here: Line) -> Vec<Vec<Edit>> {
 }
 
 pub fn widen<'a>(program: &'a Program<'a>, here: Line) -> Vec<Vec<Edit>> {
-    let is_product = |node: &Node| node.is("binary_expression") && ["*", "<<"].contains(&node.operator());
-    let widened = |product: Node| {
-        let first = product
-            .field("left")
-            .filter(|it| !is_product(&it.bare()) && !it.is("cast_expression") && !it.is("sizeof_expression"))?;
-        let mut edits = vec![edit::prefix(first, "(size_t)")];
-        let holder = product
-            .ancestors()
-            .find(|it| it.is("init_declarator"))
-            .and_then(|it| Variable::declared_by(it.field("declarator")?));
-        if let Some(holder) = holder
-            .filter(|it| !it.is_marked("define") && matches!(it.base_type(), Some("int" | "unsigned" | "unsigned int")))
-        {
-            edits.push(edit::replace(holder.declaration.field("type").filter(|_| holder.is_alone())?, "size_t"));
-        }
-        Some(edits)
-    };
     let parts = program.statements_at(here).into_iter().filter(|it| !it.is_loop()).flat_map(names::parts_of_origins);
-    parts.filter(is_product).filter_map(widened).collect()
+    let mut candidates = Vec::new();
+    for product in parts.filter(|&it| is_product(it)).take(MAX_PRODUCTS) {
+        let Some(alone) = widened(product) else { continue };
+        // A range's end is computed as its start is, and wraps as that does.
+        let has_same_factor =
+            |other: &Node| other.field("right").zip(product.field("right")).is_some_and(|(a, b)| names::is_same(a, b));
+        let others = product.function().into_iter().flat_map(Node::descendants).filter(|&it| is_product(it));
+        candidates.extend([alone, others.filter(has_same_factor).filter_map(widened).flatten().collect()]);
+    }
+    candidates
+}
+
+fn is_product(node: Node) -> bool {
+    node.is("binary_expression") && ["*", "<<"].contains(&node.operator())
+}
+
+/// Casts its first factor. A variable that holds it grows too, unless a division makes it small again first.
+fn widened(product: Node) -> Option<Vec<Edit>> {
+    let is_narrow = |it: &Node| !is_product(it.bare()) && !it.is("cast_expression") && !it.is("sizeof_expression");
+    let first = product.field("left").filter(is_narrow)?;
+    let declarator = product.ancestors().find(|it| it.is("init_declarator"));
+    let holder = declarator.and_then(|it| Variable::declared_by(it.field("declarator")?));
+    let own_type = holder.and_then(Variable::base_type).unwrap_or_default();
+    // An unsigned type would change what a test such as `i >= 0` means.
+    let wide = if own_type.ends_with("size_t") || own_type.starts_with("unsigned") { "size_t" } else { "long long" };
+    let mut edits = vec![edit::prefix(first, format!("({wide})"))];
+    let is_divided = product.ancestors().any(|it| ["/", "%", ">>"].contains(&it.operator()));
+    if ["int", "unsigned", "unsigned int"].contains(&own_type) && !is_divided {
+        edits.push(edit::replace(holder.filter(|it| it.is_alone())?.declaration.field("type")?, wide));
+    }
+    Some(edits)
 }

@@ -162,7 +162,15 @@ fn an_index_gets_its_blocks_offset_and_its_width() {
     check_in(KERNEL, |_| BlockOffset { axis: 0 }, &bodies);
     check_in(KERNEL, |_| PlainLoad, &["v = «__ldg(&a[n])→a[n]» + «__ldg(a + 1)→*(a + 1)»; // here"]);
     check(PlainLoad, &["__global__ void k(const int *«__restrict__ →»a) { v = a[0]; } // here"]);
-    check_in(MAIN, |_| Widen, &["«int→size_t» bytes = «→(size_t)»w * h * 4;\ncudaMalloc(&d, bytes); // here"]);
+    check_in(
+        MAIN,
+        |_| Widen,
+        &[
+            "«int→long long» bytes = «→(long long)»w * h * 4;\ncudaMalloc(&d, bytes); // here",
+            "size_t bytes = «→(size_t)»w * h; // here",
+            "int begin = «→(long long)»block * n / blocks; // here",
+        ],
+    );
 }
 
 #[test]

@@ -224,3 +224,31 @@ fn shorten(text: &mut String, most_chars: usize) {
         *text = cut_short(text, most_chars);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::explain::HintKind;
+    use crate::program::Hint;
+
+    #[test]
+    fn a_cure_that_is_long_or_has_a_line_break_is_dropped() {
+        let is_fit = |new: &str| is_fit_for_source(&Cure::Argument { old: "\"offset\"".into(), new: new.into() });
+        assert!(is_fit("m->data"));
+        assert!(!is_fit("a\n#include") && !is_fit("\x1b[2J") && !is_fit("\u{9b}") && !is_fit(&"a".repeat(MAX_CHARS)));
+    }
+
+    #[test]
+    fn hints_are_held_to_the_programs_files_and_to_a_size() {
+        let validator = Validator::new(&[SourceFile { name: "main.cu".into(), text: "one line".into() }], false);
+        let report = |file| {
+            let (line, message) = (Some(Line { file, number: 2 }), "a".repeat(3 * MAX_CHARS));
+            Checked { hints: vec![Hint { kind: HintKind::UnusedResult, line, message }; 1000], ..Checked::default() }
+        };
+        assert!(validator.check(&report(1)).is_err());
+        let mut report = report(0);
+        validator.trim(&mut report);
+        assert_eq!((report.hints.len(), report.hints[0].line), (MAX_HINTS, None));
+        assert!(report.hints[0].message.len() < 2 * MAX_CHARS);
+    }
+}
