@@ -133,7 +133,7 @@ fn a_bound_that_would_keep_every_thread_from_its_line_is_refused() {
         format!(
             "__global__ void mark(int *a, int first, int n) {{\n int i = first + threadIdx.x;\n a[threadIdx.x] = 0;\n \
              if (i <= n)\n  a[i] = 1;\n}}\n\
-             int main() {{ int *a; cudaMalloc(&a, 64 * sizeof(int)); mark<<<1, 8>>>(a, {first}, 64); cudaFree(a); }}\n"
+             int main() {{ int *a; cudaMalloc(&a, 64 * sizeof(int)); mark<<<1, 65 - {first}>>>(a, {first}, 64); cudaFree(a); }}\n"
         )
     };
     let server = start();
@@ -144,7 +144,7 @@ fn a_bound_that_would_keep_every_thread_from_its_line_is_refused() {
 
 #[test]
 #[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
-fn patches_that_together_uncover_more_of_their_mistake_take_that_in() {
+fn a_size_is_mended_in_every_call_that_has_it() {
     let source = "#include <cstdio>
 __global__ void add(const float *a, const float *b, float *c) { c[threadIdx.x] = a[threadIdx.x] + b[threadIdx.x]; }
 int main() {

@@ -22,7 +22,8 @@ pub fn in_bytes<'a>(program: &'a Program<'a>, here: Line, pointer: &str) -> Opti
         Some(vec![edit::replace(value, if it.is_marked("define") { format!("({text})") } else { text })])
     });
 
-    // Whoever left it out once has left it out of the same array's other calls, and of other arrays'.
+    // Whoever left it out once has left it out of the same array's other calls, and of other arrays'. All are
+    // mended if they can be, since a short download may give no finding of its own.
     let calls = Vec::from_iter(Call::within(call.node.function()?));
     let alike = |is_any_array: bool| {
         let mut edits = Vec::from_iter(counts.iter().map(|&count| scaled(count, &size)));
@@ -39,7 +40,7 @@ pub fn in_bytes<'a>(program: &'a Program<'a>, here: Line, pointer: &str) -> Opti
         edits
     };
     let singly = counts.iter().map(|&count| vec![scaled(count, &size)]);
-    Some(at_definition.into_iter().chain([alike(false), alike(true)]).chain(singly).collect())
+    Some(at_definition.into_iter().chain([alike(true), alike(false)]).chain(singly).collect())
 }
 
 pub fn of_element<'a>(
