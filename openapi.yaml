@@ -1119,6 +1119,12 @@ paths:
         required: false
         schema:
           type: boolean
+      - name: patch
+        in: query
+        description: Try edits that may cure the findings, and give as diffs those that do. Each costs a build and a run.
+        required: false
+        schema:
+          type: boolean
       requestBody:
         content:
           application/json:
@@ -2596,6 +2602,7 @@ components:
       - stale_error
       - invalid_declaration
       - broken_capture
+      - division_by_zero
     FreeStep:
       type: object
       description: Frees with the deallocator of the space `as`; by default the pointer's own. The name stays usable.
@@ -2702,6 +2709,33 @@ components:
           type: string
         backend:
           $ref: '#/components/schemas/BackendName'
+    Hint:
+      type: object
+      required:
+      - kind
+      - message
+      properties:
+        kind:
+          $ref: '#/components/schemas/HintKind'
+        message:
+          type: string
+        file:
+          type:
+          - string
+          - 'null'
+          description: Null, with `line`, if the place is not known.
+        line:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          minimum: 0
+    HintKind:
+      type: string
+      enum:
+      - unread_input
+      - unused_result
+      - index_overflow
     Holdings:
       type: object
       required:
@@ -3753,6 +3787,13 @@ components:
           type: string
         fix:
           type: string
+        patch:
+          type:
+          - string
+          - 'null'
+          description: |-
+            With `?patch=true`: a unified diff of the files as they were sent, from `a/NAME` to `b/NAME`. It is given only if
+            the patched program was built and run, and had neither this finding nor anything new.
         file:
           type:
           - string
@@ -3828,7 +3869,7 @@ components:
       properties:
         stage:
           type: string
-          description: '`building`, `waiting` or `running`.'
+          description: '`building`, `waiting`, `running`, or with `?patch=true` at last `patching`.'
         kernel:
           type:
           - string
@@ -3874,6 +3915,7 @@ components:
       - exit_code
       - signal
       - findings
+      - hints
       - suppressed
       - traffic
       - checked
@@ -3944,6 +3986,18 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/ProgramFinding'
+        patch:
+          type:
+          - string
+          - 'null'
+          description: |-
+            With `?patch=true`: the findings' patches as one unified diff, verified together. `notes` says if some are left
+            out of it.
+        hints:
+          type: array
+          items:
+            $ref: '#/components/schemas/Hint'
+          description: What is legal, but seldom meant. These are no findings.
         suppressed:
           type: integer
           description: How many further findings were silenced, by `ignore`, by `baseline` or by a comment.

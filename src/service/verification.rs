@@ -122,8 +122,9 @@ impl Runs<'_, '_> {
         let is_still_made = |must_store: bool| {
             new.iter().any(|&(line, stores)| self.changes.leads_to(finding.line, line) && (stores || !must_store))
         };
-        // An access that faulted may never have been counted.
-        let needs_any = matches!(finding.cure, Some(Cure::Guard { .. }));
+        // An access that is out of bounds is not counted, so a line may have had no traffic to compare with.
+        let needs_any =
+            finding.thread.is_some() && matches!(finding.cure, Some(Cure::Guard { .. } | Cure::StrictBound));
         old.iter().filter(|(line, _)| *line == finding.line).all(|&(_, stores)| is_still_made(stores))
             && (!needs_any || is_still_made(false))
     }

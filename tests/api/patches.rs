@@ -129,16 +129,16 @@ fn an_edit_that_only_ends_its_finding_is_refused() {
 #[test]
 #[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
 fn a_bound_that_would_keep_every_thread_from_its_line_is_refused() {
-    let program = |first: u32| {
+    let program = |first: u32, threads: u32| {
         format!(
-            "__global__ void mark(int *a, int first, int n) {{\n int i = first + threadIdx.x;\n a[threadIdx.x] = 0;\n \
+            "__global__ void mark(int *a, int first, int n) {{\n int i = first + threadIdx.x;\n if (i == first) a[0] = 0;\n \
              if (i <= n)\n  a[i] = 1;\n}}\n\
-             int main() {{ int *a; cudaMalloc(&a, 64 * sizeof(int)); mark<<<1, 65 - {first}>>>(a, {first}, 64); cudaFree(a); }}\n"
+             int main() {{ int *a; cudaMalloc(&a, 64 * sizeof(int)); mark<<<1, {threads}>>>(a, {first}, 64); cudaFree(a); }}\n"
         )
     };
     let server = start();
-    assert_eq!(added_lines(&report(&server, &program(60))["patch"]), ["if (i < n)"]);
-    let report = report(&server, &program(64));
+    assert_eq!(added_lines(&report(&server, &program(0, 128))["patch"]), ["if (i < n)"]);
+    let report = report(&server, &program(64, 1));
     assert_eq!((column(&report, "findings", "kind"), report.get("patch")), (vec![json!("out_of_bounds")], None));
 }
 
