@@ -58,8 +58,8 @@ pub fn of_element<'a>(
     let mut candidates = vec![vec![edit::replace(wrong, element)]];
     // Where the `sizeof` is the whole size, a pointer was taken for its array. That array's size is written elsewhere.
     let others = Call::within(call.node.function()?).filter(|it| it.node != call.node && it.node.mentions(pointer));
-    let written = others.filter_map(|it| it.sizes().pop()).filter(|&it| !is_same(it, size)).map(Node::text);
-    let whole = whole.or(written.filter(|_| call.is_allocation()).next());
+    let mut written = others.filter_map(|it| it.sizes().pop()).filter(|&it| !is_same(it, size)).map(Node::text);
+    let whole = if call.is_allocation() { whole.or(written.next()) } else { whole };
     if let Some(whole) = whole {
         let position = usize::from(names::definition(size) != wrong);
         candidates.insert(position, vec![edit::replace(size, whole)]);
