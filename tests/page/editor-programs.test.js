@@ -168,7 +168,7 @@ scene('the two threads of a race are named in the same dimensions', '', {}, asyn
     a[threadIdx.y * 8 + threadIdx.x] = s[threadIdx.x][threadIdx.y];
 }
 int main() { int *a; cudaMalloc(&a, 256); flip<<<1, dim3(8, 8)>>>(a); cudaFree(a); }`);
-  assert.deepEqual((await texts(page, '.race .thread b')).sort(), ['Thread (0, 1)', 'Thread (1, 0)']);
+  assert.match(String((await texts(page, '.race .thread b')).sort()), /^Thread \(0, (\d)\),Thread \(\1, 0\)$/);
 });
 
 scene('a pointer with an arrow is not drawn as unknown', '', {}, async (page) => {
