@@ -40,7 +40,7 @@ pub struct Target {
     /// NVRTC 12 or 13, or its folder [default: the library path, then /usr/local/cuda]
     #[arg(long, env = "GPUMEM_NVRTC", value_name = "PATH", help_heading = LOCAL)]
     nvrtc: Option<PathBuf>,
-    /// nvcc 12 or 13 [default: on PATH, in /usr/local/cuda, then in the user's cache folder]
+    /// nvcc 12 or 13 [default: on PATH, in /usr/local/cuda, in gpumem's Python environment, then in the user's cache folder]
     #[arg(long, env = "GPUMEM_NVCC", value_name = "PATH", help_heading = LOCAL)]
     nvcc: Option<PathBuf>,
     /// The g++ that nvcc uses [default: one that the toolkit supports]

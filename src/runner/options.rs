@@ -45,7 +45,7 @@ pub struct Options {
     /// Take whole CUDA programs, to be built and run confined; implies --allow-kernel-source
     #[arg(long, env = "GPUMEM_ALLOW_PROGRAMS", value_parser = clap::builder::BoolishValueParser::new())]
     pub allow_programs: bool,
-    /// nvcc 12 or 13 [default: on PATH, in /usr/local/cuda, then in the user's cache folder]
+    /// nvcc 12 or 13 [default: on PATH, in /usr/local/cuda, in gpumem's Python environment, then in the user's cache folder]
     #[arg(long, env = "GPUMEM_NVCC", value_name = "PATH")]
     pub nvcc: Option<PathBuf>,
     /// The g++ that nvcc uses [default: one that the toolkit supports]

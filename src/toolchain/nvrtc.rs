@@ -47,8 +47,8 @@ impl Nvrtc {
             Some(folder) if folder.is_dir() => USUAL_PLACES[..2].iter().map(|name| folder.join(name)).collect(),
             Some(file) => vec![file.into()],
             None => {
-                let fetched = target::fetched_toolkit().map(|toolkit| toolkit.join("lib/libnvrtc.so.13"));
-                USUAL_PLACES.iter().map(PathBuf::from).chain(fetched).collect()
+                let from_pip = target::pip_toolkits().into_iter().map(|toolkit| toolkit.join("lib/libnvrtc.so.13"));
+                USUAL_PLACES.iter().map(PathBuf::from).chain(from_pip).collect()
             }
         };
         let with_misfit = |nvrtc: Self| {

@@ -1,6 +1,6 @@
-//! Choosing a compiler: whether one suits this machine's GPU and driver, and where `--fetch-toolkit` keeps its own.
+//! Choosing a compiler: whether one suits this machine's GPU and driver, and where pip keeps its own.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::backend::DeviceInfo;
 
@@ -93,8 +93,23 @@ pub fn cache_folder() -> Option<PathBuf> {
 /// Within `packages`, the folder that holds bin, include and lib.
 pub const TOOLKIT: &str = "nvidia/cu13";
 
-pub fn fetched_toolkit() -> Option<PathBuf> {
-    Some(fetched_packages()?.join(TOOLKIT))
+/// The toolkits that pip may have installed: the one in the same environment as this command, which the wheel's `toolkit`
+/// extra brings, and the one that `--fetch-toolkit` keeps.
+pub fn pip_toolkits() -> Vec<PathBuf> {
+    let command = std::env::current_exe().unwrap_or_default();
+    let beside = command.ancestors().nth(2).map(packages_under).unwrap_or_default();
+    beside.into_iter().chain(fetched_packages()).map(|packages| packages.join(TOOLKIT)).collect()
+}
+
+/// Those of a Python environment's folders of packages that have a toolkit.
+fn packages_under(prefix: &Path) -> Vec<PathBuf> {
+    let pythons = std::fs::read_dir(prefix.join("lib")).into_iter().flatten().flatten();
+    let pythons = pythons.filter(|entry| entry.file_name().to_string_lossy().starts_with("python3"));
+    let usual = pythons.flat_map(|python| ["site-packages", "dist-packages"].map(|name| python.path().join(name)));
+    // `pip install --target` puts them in the prefix itself.
+    let mut found = Vec::from_iter(usual.chain([prefix.into()]).filter(|packages| packages.join(TOOLKIT).is_dir()));
+    found.sort();
+    found
 }
 
 #[cfg(test)]
@@ -110,6 +125,17 @@ mod tests {
     const V12_9: Compiler =
         ("12.9", 12, &[50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90, 100, 101, 103, 120, 121]);
     const V13: Compiler = ("13.0", 13, &[75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121]);
+
+    #[test]
+    fn a_toolkit_is_found_in_each_layout_of_an_environment() {
+        for packages in ["lib/python3.12/site-packages", "lib/python3.10/dist-packages", ""] {
+            let prefix = tempfile::tempdir().unwrap();
+            std::fs::create_dir_all(prefix.path().join("lib/python3.9/site-packages/nvidia/cublas")).unwrap();
+            assert_eq!(packages_under(prefix.path()), [] as [PathBuf; 0]);
+            std::fs::create_dir_all(prefix.path().join(packages).join(TOOLKIT)).unwrap();
+            assert_eq!(packages_under(prefix.path()), [prefix.path().join(packages)]);
+        }
+    }
 
     #[test]
     fn the_compiler_is_chosen_for_the_card_and_the_driver() {

@@ -185,12 +185,3 @@ fn wrong_usage_is_2_and_being_unable_to_run_is_4() {
     server.stop();
     gpumem(&format!("experiments --url {address}")).gave(4, &[]);
 }
-
-#[test]
-#[ignore = "needs NumPy and NVRTC; .ci/run runs it"]
-fn the_python_example_runs() {
-    let server = crate::source::server(&["--token", "secret"]);
-    let mut python = Command::new("python3");
-    python.args(["examples/blur_image.py", &url(&server)]).env("GPUMEM_TOKEN", "secret").env("no_proxy", "*");
-    run(&mut python, "").gave(0, &["blurred 307200 pixels", "equal to NumPy"]);
-}

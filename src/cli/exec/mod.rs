@@ -53,7 +53,7 @@ pub struct Options {
     /// How many threads each process emulates kernels on; no result depends on it [default: one for each core]
     #[arg(long, env = "GPUMEM_THREADS", value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1024))]
     threads: Option<u32>,
-    /// nvcc 12 or 13 [default: on PATH, in /usr/local/cuda, then in the user's cache folder]
+    /// nvcc 12 or 13 [default: on PATH, in /usr/local/cuda, in gpumem's Python environment, then in the user's cache folder]
     #[arg(long, env = "GPUMEM_NVCC", value_name = "PATH")]
     nvcc: Option<PathBuf>,
     /// The g++ that nvcc uses, unless the build names one [default: one that the toolkit supports]

@@ -120,7 +120,7 @@ fn unsupported(sources: &Sources, error: &CompilerMessage) -> Option<String> {
         if let Some((_, library)) = OPTIONAL_HEADERS.iter().find(|(start, _)| header.starts_with(start)) {
             return Some(format!(
                 "{place} includes {}, which this toolkit lacks; check its spelling, or install {library}'s headers, as \
-                 --fetch-toolkit does for the toolkit that it fetched",
+                 --fetch-toolkit does for the toolkit that it fetched, and the wheel's `libraries` extra for its own",
                 excerpt(header)
             ));
         }

@@ -113,7 +113,7 @@ impl Nvcc {
             }
             Some(file) => vec![file.into()],
             None => (on_path("nvcc").chain(["/usr/local/cuda/bin/nvcc".into()]))
-                .chain(target::fetched_toolkit().map(|toolkit| toolkit.join("bin/nvcc")))
+                .chain(target::pip_toolkits().into_iter().map(|toolkit| toolkit.join("bin/nvcc")))
                 .collect(),
         }
     }
