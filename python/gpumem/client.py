@@ -138,7 +138,7 @@ class Client:
         headers = {"Accept": accept}
         if body:
             headers |= {"Content-Type": media_type, "Content-Length": str(sum(map(len, body)))}
-        request = urllib.request.Request(self.url + path, body or None, headers, method=method)
+        request = urllib.request.Request(self.url + path, body or None, headers, method=method)  # type: ignore[arg-type]
         if self._token:
             request.add_unredirected_header("Authorization", f"Bearer {self._token}")
         try:

@@ -58,7 +58,7 @@ def test_leaving_with_deletes_only_its_own_buffers(client, url):
     ("array", "words"),
     [
         (np.ones(2, bool), "bool"),
-        (np.ones(2, complex), "complex"),
+        (np.ones(2, complex), "not an integer or float"),
         ([None], "objects"),
         (np.ones(80 << 20, "u1"), "--max-memory"),
     ],
