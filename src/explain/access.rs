@@ -284,7 +284,11 @@ pub fn unordered(scene: Scene, access: &Access, with: Ticket, theirs: Intent) ->
         scene.site(with.queued_at),
         scene.stream(with.stream)
     );
-    wait_first(scene, message, access.agent, with)
+    let mut words = wait_first(scene, message, access.agent, with);
+    if scene.is_program() && (access.agent, access.intent, theirs) == (Agent::Kernel, Intent::Write, Intent::Write) {
+        words.fix += " But if each is meant to have a part or an array of its own, mend its pointer, offset or size.";
+    }
+    words
 }
 
 pub fn ordered_without_promise(

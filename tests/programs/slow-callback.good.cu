@@ -1,27 +1,15 @@
-// Several threads each queue host functions, and wait for their own.
+// However long a host function takes, a wait for its stream covers it.
 #include <cstdio>
-#include <thread>
 #include <unistd.h>
 
-void CUDART_CB count(void *total) {
-    usleep(2000);
-    *(int *)total += 1;
-}
-
-void work(int *result) {
-    int total = 0;
-    for (int round = 0; round < 10; round++) {
-        cudaLaunchHostFunc(cudaStreamPerThread, count, &total);
-        cudaStreamSynchronize(cudaStreamPerThread);
-    }
-    *result = total;
+void CUDART_CB answer(void *to) {
+    usleep(300 * 1000);
+    *(int *)to = 42;
 }
 
 int main() {
-    int results[3];
-    std::thread a(work, results), b(work, results + 1), c(work, results + 2);
-    a.join();
-    b.join();
-    c.join();
-    printf("%d %d %d\n", results[0], results[1], results[2]);
+    int result = 0;
+    cudaLaunchHostFunc(0, answer, &result);
+    cudaDeviceSynchronize();
+    printf("%d\n", result);
 }

@@ -34,7 +34,7 @@ impl PatchFile {
             let bytes = sources::read_bytes(path)?;
             if inputs.any(|input| identity(input) == identity(path)) {
                 return refuse("it is one of this command's inputs");
-            } else if !bytes.is_empty() && !bytes.starts_with(b"--- ") {
+            } else if !bytes.is_empty() && ![&b"--- a/"[..], b"--- \"a/"].iter().any(|start| bytes.starts_with(start)) {
                 return refuse("it exists, and is not a diff that an earlier run wrote");
             }
         }

@@ -10,6 +10,8 @@ use crate::program::Line;
 
 /// Of the names that could be a bound.
 const MAX_BOUNDS: usize = 64;
+/// Of the variables that a loaded value is followed through.
+const MAX_COPIES: u32 = 3;
 
 /// Each index, and what it must stay under.
 type Limits<'a> = Vec<(Node<'a>, String)>;
@@ -135,17 +137,62 @@ fn load_or_zero(access: Node, limits: &Limits) -> Option<Vec<Edit>> {
     let is_kept_in_block = holder
         .field("left")
         .is_none_or(|target| variables_in(target).next().is_some_and(|it| !it.is_parameter() && !it.is_global()));
-    (is_sum && is_kept_in_block && !value.is("conditional_expression")).then(|| {
+    let target = holder
+        .field("left")
+        .or(holder.field("declarator"))
+        .and_then(|it| Variable::named(it.descendants().find(|it| it.is("identifier"))?.text(), access));
+    let stays_zero = holder.operator() == "+=" || target.is_some_and(|it| zero_adds_nothing(it, MAX_COPIES));
+    (is_sum && is_kept_in_block && stays_zero && !value.is("conditional_expression")).then(|| {
         vec![edit::prefix(value, format!("{} ? ", condition(limits, "<", " && "))), edit::suffix(value, " : 0")]
+    })
+}
+
+/// Whether every use of the variable leaves a zero as one, up to the sum. `x * y` does, but `x - mean` and `expf(x)` do not.
+fn zero_adds_nothing(variable: Variable, copies: u32) -> bool {
+    variable.uses().all(|name| {
+        let mut value = name;
+        while let Some(outer) = value.parent() {
+            let is_own = |it: Node| it.mentions(variable.name.text());
+            let passes_on = match (outer.kind(), outer.operator()) {
+                // The first slot ends up with the whole sum, which any formula may then take.
+                ("subscript_expression", _) if outer.field("indices").is_some_and(|it| it.text() == "[0]") => {
+                    return true;
+                }
+                ("subscript_expression", _) => value.role() == "argument",
+                ("parenthesized_expression" | "cast_expression" | "argument_list", _) | ("binary_expression", "*") => {
+                    true
+                }
+                ("binary_expression", "+" | "-") => outer.children().all(is_own),
+                ("call_expression", _) => match Call::of(outer).map(|call| call.name()) {
+                    Some("atomicAdd") => return true,
+                    name => name.is_some_and(|it| it.starts_with("__shfl") || ["abs", "fabs", "fabsf"].contains(&it)),
+                },
+                ("assignment_expression", operator) if operator == "+=" || value.role() == "left" => return true,
+                ("assignment_expression" | "init_declarator", _) => {
+                    let name = outer.descendants().find(|it| it.is("identifier"));
+                    return name.and_then(|it| Variable::named(it.text(), value)).is_some_and(|copy| {
+                        copy == variable || copy.is_parameter() || (copies > 0 && zero_adds_nothing(copy, copies - 1))
+                    });
+                }
+                _ => false,
+            };
+            if !passes_on {
+                return false;
+            }
+            value = outer;
+        }
+        false
     })
 }
 
 fn guard_statement(access: Node, limits: &Limits) -> Option<Vec<Edit>> {
     let statement = access.statement().filter(|&it| !it.is("declaration") && !it.is_loop() && !has_meeting(it))?;
     let guard = condition(limits, "<", " && ");
-    if let Some(test) = statement.field("condition").filter(|_| statement.field("alternative").is_none()) {
-        let test = test.children().last()?;
-        let (open, close) = if test.operator() == "||" { ("(", ")") } else { ("", "") };
+    if statement.is("if_statement") && statement.field("alternative").is_none() {
+        let test = statement.field("condition")?.children().last()?;
+        let is_loose = test.operator() == "||"
+            || ["conditional_expression", "assignment_expression", "comma_expression"].contains(&test.kind());
+        let (open, close) = if is_loose { ("(", ")") } else { ("", "") };
         return Some(vec![edit::prefix(test, format!("{guard} && {open}")), edit::suffix(test, close)]);
     }
     let statement = Some(statement).filter(|it| it.is("expression_statement"))?;

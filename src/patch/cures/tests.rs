@@ -71,6 +71,11 @@ fn a_guard_uses_the_kernels_own_length_and_skips_no_barrier() {
         "  int i = threadIdx.x;\n  if («→i + 1 < n && »a[i + 1] > 0) atomicAdd(count, 1); // here",
         "  __shared__ float s[64];\n  int i = threadIdx.x;\n  s[i] = «→i < n ? »a[i]«→ : 0»; // here\n  __syncthreads();\n  s[0] += s[i];",
         "  __shared__ float s[64];\n  int i = threadIdx.x;\n  «→if (i < n) »s[i] = a[i]; // here\n  __syncthreads();\n  s[0] = max(s[0], s[i]);",
+        "  __shared__ float s[64];\n  int i = threadIdx.x;\n  float v = «→i < n ? »a[i]«→ : 0»; // here\n  s[i] = v * v;\n  __syncthreads();\n  s[i] += s[i + 1];\n  a[0] = sqrtf(s[0]);",
+        "  __shared__ float s[64];\n  int i = threadIdx.x;\n  float v = a[i]; // here\n  s[i] = (v - 2) * (v - 2);\n  __syncthreads();\n  s[0] += s[i];",
+        "  __shared__ float s[64];\n  int i = threadIdx.x;\n  float v = a[i]; // here\n  float w = v;\n  s[i] = expf(w);\n  __syncthreads();\n  s[0] += s[i];",
+        "  int i = threadIdx.x;\n  __syncthreads();\n  switch (a[i]) { case 2: *count = 1; } // here",
+        "  int i = threadIdx.x;\n  __syncthreads();\n  if («→i < n && (»n ? a[i] : 1«→)») *count = 1; // here",
     ];
     check_in(KERNEL, guard, &bodies);
     check(
@@ -179,12 +184,15 @@ fn only_a_sum_is_zeroed() {
         "  __shared__ int s;«→\n  if (threadIdx.x == 0) s = 0;\n  __syncthreads();»\n  atomicAdd(&s, 1); // here",
         "  __shared__ int s[BINS];«→\n  for (int i = threadIdx.x; i < BINS; i += blockDim.x) s[i] = 0;\n  __syncthreads();»\n  atomicAdd(&s[n], 1); // here",
         "  __shared__ int s;\n  atomicMin(&s, n); // here",
+        "  __shared__ int s;\n  for (;;) {\n    atomicAdd(&s, 1); // here\n    __syncthreads();\n    a[n] = s;\n  }",
     ];
     check_in(KERNEL, |_| ZeroShared { name: "s".into() }, &bodies);
     let bodies = [
         "float x, s«→ = 0»;\ns += a[0]; // here",
         "int s[4]«→ = {}»;\ns[n]++; // here",
         "float s;\nif (a[0] > s) s = a[0]; // here",
+        "float s«→ = 0»;\nfor (;;) {\n  s += a[0]; // here\n  s = s + a[1];\n}\na[2] = s;",
+        "float s;\nfor (;;) {\n  for (;;) s += a[0]; // here\n  a[n] = s;\n}",
     ];
     check_in(KERNEL, |_| ZeroLocal { name: "s".into() }, &bodies);
     let bodies = [
@@ -279,6 +287,7 @@ fn a_wait_is_outside_the_loops_that_its_work_is_outside() {
         "  for (int i = 0; i < 2; i++) k<<<1, 1, 0, s[i]>>>(d); // there\n«→  cudaDeviceSynchronize();\n»  sum += d[0]; // here",
         "  k<<<1, 1, 0, a>>>(d); // there\n  cudaEventRecord(done, a);\n«→  cudaStreamWaitEvent(b, done, 0);\n»  k<<<1, 1, 0, b>>>(d); // here",
         "  k<<<1, 1>>>(d); «→cudaDeviceSynchronize(); »sum += d[0]; // here",
+        "  int *d;\n  k<<<1, 1, 0, a>>>(d, 0); // there\n  k<<<1, 1, 0, b>>>(d, 8); // here",
     ];
     check_in(MAIN, |work| Wait { work }, &bodies);
     check_in(

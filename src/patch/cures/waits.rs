@@ -17,6 +17,9 @@ pub fn wait<'a>(program: &'a Program<'a>, here: Line, stack: &[Line], work: Line
     let launch = Call::at(program, work).find(|call| call.is_launch() || call.is_of_runtime());
     statements.sort_by_key(|&it| here == work && launch.as_ref().is_some_and(|call| !call.node.precedes(it)));
     let statement = *statements.first()?;
+    if launch.as_ref().is_some_and(|first| Call::within(statement).any(|second| share_work(first, &second))) {
+        return None;
+    }
 
     let name = function.and_then(names::function_name);
     let queues = |code: Node| {
@@ -34,6 +37,16 @@ pub fn wait<'a>(program: &'a Program<'a>, here: Line, stack: &[Line], work: Line
         Some("cudaDeviceSynchronize()".into()),
     ];
     Some(waits.into_iter().flatten().map(|wait| edit::before(anchor, checked(wait, anchor))).collect())
+}
+
+/// Two launches of one kernel on one array, with other sizes or offsets, are meant to keep apart and not to take turns.
+fn share_work(first: &Call, second: &Call) -> bool {
+    let pairs = || first.arguments.iter().copied().zip(second.arguments.iter().copied());
+    let is_same_array = |(one, other)| is_same(one, other) && Variable::of(one).is_some_and(|it| it.depth() > 0);
+    first.is_launch()
+        && first.name() == second.name()
+        && pairs().any(is_same_array)
+        && pairs().any(|(one, other)| !is_same(one, other))
 }
 
 /// If the program records an event after the work, the other stream can wait for that, and the host need not.

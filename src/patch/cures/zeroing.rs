@@ -32,7 +32,7 @@ pub fn has_other_reduction(code: Node) -> bool {
 
 pub fn shared<'a>(program: &'a Program<'a>, here: Line, name: &str) -> Option<Vec<Edit>> {
     let place = *program.at(here).last()?;
-    let variable = Variable::named(name, place)?;
+    let variable = Variable::named(name, place).filter(|&it| !is_read_each_round(it, place))?;
     let kernel = variable.declaration.function()?;
     let axes =
         Vec::from_iter(AXES.iter().filter(|&&axis| axis == "x" || kernel.mentions(&format!("threadIdx.{axis}"))));
@@ -62,10 +62,23 @@ pub fn shared<'a>(program: &'a Program<'a>, here: Line, name: &str) -> Option<Ve
 }
 
 pub fn local<'a>(program: &'a Program<'a>, here: Line, name: &str) -> Option<Vec<Edit>> {
-    let variable = Variable::named(name, *program.at(here).last()?).filter(|it| it.initial_value().is_none())?;
+    let place = *program.at(here).last()?;
+    let variable =
+        Variable::named(name, place).filter(|&it| it.initial_value().is_none() && !is_read_each_round(it, place))?;
     let zero = if variable.layers("array_declarator").next().is_some() { "{}" } else { zero_of(variable) };
     let is_plain = !variable.is_parameter() && variable.layers("pointer_declarator").next().is_none();
     is_plain.then(|| vec![edit::suffix(variable.declarator, format!(" = {zero}"))])
+}
+
+/// A sum that a loop hands on in each round may be meant to start again, or to go on. `place` is where it is added to.
+fn is_read_each_round(sum: Variable, place: Node) -> bool {
+    let outermost = place.enclosing().filter(|it| it.is_loop() && !it.contains(sum.declaration)).last();
+    let is_handed_on = |name: Node| {
+        let assignment = name.ancestors().find(|it| it.is("assignment_expression") || it.is("init_declarator"));
+        let target = assignment.and_then(|it| it.field("left").or(it.field("declarator")));
+        name.statement() != place.statement() && target.is_none_or(|it| !it.mentions(sum.name.text()))
+    };
+    outermost.is_some_and(|round| sum.uses().any(|name| round.contains(name) && is_handed_on(name)))
 }
 
 fn zero_of(variable: Variable) -> &'static str {
