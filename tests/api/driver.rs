@@ -48,7 +48,8 @@ fn arrays_textures_and_graphs_give_what_they_gave_on_an_h100() {
 fn mistakes_are_found_at_their_lines_and_told_in_the_drivers_words() {
     let folder = built("mistakes");
     exec(&folder, "./mistakes none").said(0, &["no findings"]).gave(0, &["8\n"]);
-    exec(&folder, "./mistakes out_of_bounds").said(1, &["kernels.cu:5: error: out_of_bounds", "launched here"]);
+    let places = ["mistakes.cpp:20: error: out_of_bounds", "kernels.cu:5", "launched here"];
+    exec(&folder, "./mistakes out_of_bounds").said(1, &places);
     for (kind, words) in [
         ("missing_sync", "cuCtxSynchronize"),
         ("double_free", "cuMemFree"),

@@ -286,7 +286,7 @@ fn only_what_checked_programs_call_is_exported() {
     let bytes = std::fs::read(command().get_program()).unwrap();
     let file = object::File::parse(bytes.as_slice()).unwrap();
     let exported = Vec::from_iter(file.dynamic_symbols().filter(|it| !it.is_undefined()).map(|it| it.name().unwrap()));
-    let starts = ["cu", "__cuda", "__tsan_", "__asan_", "__wrap_", "gpumem_", "tmpfile", "libcudart.so."];
+    let starts = ["cu", "__cuda", "__tsan_", "__asan_", "__ubsan_", "__wrap_", "gpumem_", "tmpfile", "libcudart.so."];
     let strays = Vec::from_iter(exported.iter().filter(|name| !starts.iter().any(|start| name.starts_with(start))));
     assert!(
         strays.is_empty() && exported.contains(&"cudaGraphCreate") && exported.contains(&"cudaMemcpy_ptds"),

@@ -187,7 +187,7 @@ fn a_forged_report_ends_only_its_own_request() {
     let report = |file: usize, number: u32, message: &str| {
         let finding = json!({"kind": "leak", "severity": "warning", "line": {"file": file, "number": number},
             "message": message, "fix": "", "related": [], "stack": [], "repeated_at": [], "is_provisional": false});
-        let report = json!({"findings": [finding], "traffic": [], "calls": [], "notes": [],
+        let report = json!({"findings": [finding], "hints": [], "traffic": [], "calls": [], "notes": [],
             "has_ended": true, "is_wholly_checked": true, "has_failed_call": false, "has_faulted": false, "has_used_gpu": false, "is_repeatable": false});
         json!({"Checked": report}).to_string()
     };

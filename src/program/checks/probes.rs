@@ -13,7 +13,9 @@ use std::sync::Arc;
 use super::{memory, report};
 use crate::device::Launch;
 use crate::emulator::program::Special;
-use crate::emulator::{self, EmulatorBudget, Extent, KernelMistake, Mark, Program, Run, Scrutiny, Slices, Wrap};
+use crate::emulator::{
+    self, EmulatorBudget, Extent, KernelMistake, Mark, Memory, Program, Run, Scrutiny, Slices, Touch, Wrap,
+};
 use crate::explain::{ShortGrid, Unusual};
 use crate::program::state::{Probed, Runtime};
 use crate::rules::{AllocationId, Shape, Site};
@@ -87,12 +89,12 @@ pub fn follow_locals(
     let later_instructions = std::mem::take(&mut probed(runtime, command).later_instructions);
     let mut run_on = |blocks: &[u64], instructions| {
         let (extent, scrutiny) = (Extent::Rehearsal(blocks), Scrutiny::Locals);
-        rehearse(
-            runtime,
-            unoptimised,
-            emulator::Launch { extent, scrutiny, stack_bytes: None, ..launch.clone() },
-            instructions,
-        )
+        let launch = emulator::Launch { extent, scrutiny, stack_bytes: None, ..launch.clone() };
+        let mut run = rehearse(runtime, unoptimised, launch, instructions);
+        // This code names all its variables, so one with no name is in a frame that has ended, and is no overrun.
+        let is_unnamed = |touch: &Touch| matches!(touch.memory, Memory::Local { variable: None, .. });
+        run.found.retain(|found| !found.mistake.touch().is_some_and(is_unnamed));
+        run
     };
     let blocks = launch.shape.blocks();
     let ends = &[0, blocks - 1][..blocks.min(2) as usize];
@@ -174,24 +176,29 @@ pub fn look_beyond(runtime: &mut Runtime, command: &Launch, launch: &emulator::L
     }
     let (mut needed, mut beyond) = (launch.shape.grid, None);
     for axis in (0..3).filter(|&axis| code.reads(Special::Block(axis))) {
-        let Further::Busy(first) = try_block(runtime, program, launch, run, axis, needed[axis]) else { continue };
+        let mut try_along = |block: u32| {
+            let grid = std::array::from_fn(|it| if it == axis { block + 1 } else { 1 });
+            try_last_block(runtime, program, launch, run, grid)
+        };
+        let Further::Busy(first) = try_along(needed[axis]) else { continue };
         // The first block with no work lies after `busy`, and not after `idle`.
-        let (mut busy, mut idle, mut step, mut last) = (needed[axis], None, 1, first.last.clone());
+        let (mut busy, mut idle, mut step) = (needed[axis], None, 1);
         while idle != Some(busy + 1) {
             let block = idle.map_or(busy + step, |idle| busy.midpoint(idle));
-            match try_block(runtime, program, launch, run, axis, block) {
-                Further::Busy(work) if work.allocation == first.allocation => {
-                    (busy, step, last) = (block, 2 * step, work.last)
-                }
+            match try_along(block) {
                 Further::Busy(_) => (busy, step) = (block, 2 * step),
                 Further::Idle => idle = Some(block),
                 Further::Unknown => return None,
             }
         }
         needed[axis] = busy + 1;
-        beyond.get_or_insert(Work { last, ..first });
+        beyond.get_or_insert(first);
     }
     let Work { allocation, first, last, done_at, is_store } = beyond?;
+    let last = match try_last_block(runtime, program, launch, run, needed) {
+        Further::Busy(corner) if (corner.allocation, corner.is_store) == (allocation, is_store) => corner.last,
+        _ => last,
+    };
     let grid = ShortGrid { shape: launch.shape, needed, allocation, first_byte: first.start as u64 };
     Some(Beyond { grid, first, last, done_at, is_store })
 }
@@ -213,20 +220,18 @@ struct Work {
     is_store: bool,
 }
 
-fn try_block(
+fn try_last_block(
     runtime: &mut Runtime,
     program: &Program,
     launch: &emulator::Launch,
     run: &Run,
-    axis: usize,
-    block: u32,
+    grid: [u32; 3],
 ) -> Further {
-    if block >= MAX_BLOCKS_ALONG_AXIS[axis] {
+    if (0..3).any(|axis| grid[axis] > MAX_BLOCKS_ALONG_AXIS[axis]) {
         return Further::Unknown;
     }
-    let mut grid = [1; 3];
-    grid[axis] = block + 1;
-    let (shape, blocks) = (Shape { grid, ..launch.shape }, [block.into()]);
+    let shape = Shape { grid, ..launch.shape };
+    let blocks = [shape.blocks() - 1];
     let launch = emulator::Launch { shape, extent: Extent::Rehearsal(&blocks), ..launch.clone() };
     let further = rehearse(runtime, program, launch, 10 * INSTRUCTIONS);
     if !further.is_complete() || !further.found.is_empty() || !further.undefined.is_empty() {
