@@ -1,6 +1,6 @@
 title: A kernel cannot reach ordinary host memory
 topic: Copies
-symptoms: [array unchanged, illegal memory access, cudaErrorIllegalAddress, works on another machine]
+symptoms: [array unchanged, illegal memory access, cudaErrorIllegalAddress, works on another machine, host pointer in a kernel]
 question: >-
   I passed my malloc'ed array straight to a kernel that doubles it. The launch succeeded. Why has nothing changed?
 explanation: >-

@@ -1,6 +1,6 @@
 title: A row is as long as the width
 topic: Inside kernels
-symptoms: [partly wrong, wrong result, zeros, works for some sizes, no error]
+symptoms: [partly wrong, wrong result, zeros, skewed image, works for some sizes, no error]
 question: >-
   My kernel numbers the cells of a matrix by row and column: 11, 12, 13, then 21, and so on. Square matrices come out
   right. Why does one of 4 rows and 3 columns have gaps, and no last row?

@@ -1,9 +1,9 @@
 //! The catalogue of experiments.
 
 use axum::extract::Path;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::extract::{Charged, Query};
@@ -69,9 +69,20 @@ struct ExperimentRun {
     fixed: Report,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct ListQuery {
+    /// A symptom, an error or a function, in your own words. Only the experiments that fit are listed, best first.
+    search: Option<String>,
+}
+
 /// List the experiments
-#[utoipa::path(get, path = "/experiments", tag = "scenarios", responses((status = 200, description = "The catalogue.", body = ExperimentList)))]
-async fn list_experiments(app: State) -> Json<ExperimentList> {
+#[utoipa::path(get, path = "/experiments", tag = "scenarios", params(ListQuery), responses(
+    (status = 200, description = "The catalogue.", body = ExperimentList)
+))]
+async fn list_experiments(app: State, Query(query): Query<ListQuery>) -> Json<ExperimentList> {
+    let catalogue = &app.service.catalogue;
+    let found = query.search.map_or_else(|| catalogue.experiments().into(), |words| catalogue.search(&words));
     let summary = |it: &&'static catalogue::Experiment| ExperimentSummary {
         name: &it.name,
         title: &it.title,
@@ -79,7 +90,7 @@ async fn list_experiments(app: State) -> Json<ExperimentList> {
         topic: it.topic.as_deref(),
         symptoms: &it.symptoms,
     };
-    Json(ExperimentList { experiments: app.service.catalogue.experiments().iter().map(summary).collect() })
+    Json(ExperimentList { experiments: found.iter().map(summary).collect() })
 }
 
 /// Read an experiment

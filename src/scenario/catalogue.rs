@@ -5,7 +5,7 @@
 //! server's start, and not a class.
 
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use include_dir::{Dir, include_dir};
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,7 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::format::Format;
+use super::search::{Entry, Index};
 use super::syntax::Scenario;
 use super::{analyze, platform_of};
 use crate::document::{self, Object, Raw, Text, unknown_name};
@@ -21,21 +22,32 @@ use crate::toolchain::Compiled;
 
 /// The built-in experiments, and then a teacher's. They are read once, and last as long as the process.
 #[derive(Clone)]
-pub struct Catalogue(Vec<&'static Experiment>);
+pub struct Catalogue {
+    experiments: Vec<&'static Experiment>,
+    /// Made by the first search, so that no command waits for it.
+    index: OnceLock<Index>,
+}
 
 impl Catalogue {
     pub fn new(folder: Option<&std::path::Path>) -> Result<Self, String> {
         let own = folder.map(read_folder).transpose()?.unwrap_or_default();
-        Ok(Self(built_in().iter().chain(&*own.leak()).collect()))
+        Ok(Self { experiments: built_in().iter().chain(&*own.leak()).collect(), index: OnceLock::new() })
     }
 
     pub fn experiments(&self) -> &[&'static Experiment] {
-        &self.0
+        &self.experiments
+    }
+
+    /// Best first.
+    pub fn search(&self, words: &str) -> Vec<&'static Experiment> {
+        let index =
+            self.index.get_or_init(|| Index::new(&Vec::from_iter(self.experiments.iter().map(|it| it.entry()))));
+        index.search(words).into_iter().map(|position| self.experiments[position]).collect()
     }
 
     pub fn find(&self, name: &str) -> Result<&'static Experiment, String> {
-        let names = Vec::from_iter(self.0.iter().map(|experiment| experiment.name.as_str()));
-        let found = self.0.iter().find(|experiment| experiment.name == name);
+        let names = Vec::from_iter(self.experiments.iter().map(|experiment| experiment.name.as_str()));
+        let found = self.experiments.iter().find(|experiment| experiment.name == name);
         found.copied().ok_or_else(|| unknown_name("experiment", name, &names))
     }
 }
@@ -76,6 +88,16 @@ struct Written<'a> {
 }
 
 impl Experiment {
+    fn entry(&self) -> Entry<'_> {
+        Entry {
+            symptoms: &self.symptoms,
+            headings: format!("{} {} {}", self.name, self.title, self.topic.as_deref().unwrap_or_default()),
+            question: &self.question,
+            explanation: &self.explanation,
+            code: self.programs.iter().flat_map(|both| [&*both.broken.text, &*both.fixed.text]).collect(),
+        }
+    }
+
     /// Whether the file was meant as an experiment, however wrong the rest of it is.
     pub fn is_in(file: &[u8]) -> bool {
         // Most files are spared a second reading. UTF-16 has NULs between the letters.

@@ -18,6 +18,7 @@ mod parameters;
 pub mod plan;
 mod pointer;
 mod report;
+mod search;
 mod self_contained;
 mod syntax;
 

@@ -144,14 +144,18 @@ scene('lessons are found by symptom, under their topics', '#experiments', {}, as
   await press(page, 'Find by symptom');
   const finder = page.getByRole('dialog', { name: 'Find a lesson' });
   assert.equal(await finder.getByRole('link').count(), (await shared.get('/experiments')).experiments.length);
+  const answered = () => finder.locator('[aria-busy]').waitFor({ state: 'detached' });
   await press(finder, 'slow');
+  await answered();
   assert.deepEqual(await texts(finder, 'h3'), ['Memory traffic']);
   const query = finder.getByLabel('What do you see?');
   await query.fill('zzz');
   await finder.getByText('No lesson has those words').waitFor();
   await query.fill('CUDA error: an illegal memory access was encountered');
+  await answered();
   assert.ok(await finder.locator('[href$=global-device-pointer]').count());
   await query.fill('my program hangs');
+  await answered();
   assert.ok(await finder.locator('[href$=barrier-in-a-branch]').count());
   await query.fill('Segmentation fault (core dumped)');
   await query.press('Enter');
@@ -167,6 +171,9 @@ scene('lessons are found by a learner’s own words, and by the telling ones', '
     ['my kernel is slow', ['strided-access', 'array-of-structs', 'transpose-bank-conflicts'], 'host-memory-in-a-kernel'],
     ['different every time', ['lost-updates', 'missing-barrier'], 'memset-takes-bytes'],
     ['all zeros', ['elements-for-bytes', 'too-many-threads'], 'double-free'],
+    ['much slower than I expected', ['strided-access'], 'double-free'],
+    ['nan in my output', ['fresh-memory-is-not-zero'], 'double-free'],
+    ['forgot to synchronize', ['managed-read-too-early'], 'double-free'],
     ['it freezes', ['barrier-in-a-branch'], 'use-after-free'],
     ['out of memory', ['wrong-deallocator'], 'array-of-structs'],
     ['cp.async', ['async-copy-needs-a-wait'], 'double-free'],
@@ -175,6 +182,7 @@ scene('lessons are found by a learner’s own words, and by the telling ones', '
   ];
   for (const [query, wanted, unwanted] of cases) {
     await finder.getByLabel('What do you see?').fill(query);
+    await finder.locator('[aria-busy]').waitFor({ state: 'detached' });
     const found = await finder.locator('a.option').evaluateAll((links) => links.map(({ hash }) => hash.split('/')[1]));
     assert.deepEqual([...wanted, unwanted].filter((name) => found.includes(name)), wanted, `${query}: ${found}`);
   }
