@@ -484,6 +484,13 @@ paths:
       - scenarios
       summary: List the experiments
       operationId: list_experiments
+      parameters:
+      - name: search
+        in: query
+        description: A symptom, an error or a function, in your own words. Only the experiments that fit are listed, best first.
+        required: false
+        schema:
+          type: string
       responses:
         '200':
           description: The catalogue.
