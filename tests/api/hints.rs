@@ -1,4 +1,5 @@
 //! How hints are shown: in a report, on the terminal and in SARIF. They change no verdict.
+#![cfg(has_nvcc)]
 
 use serde_json::json;
 
@@ -15,7 +16,6 @@ int main() {
 ";
 
 #[test]
-#[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
 fn run_shows_a_hint_in_each_format_and_passes() {
     let (server, folder) = (start(), Folder::with(&[("a.cu", NEVER_FETCHED)]));
     folder.run_on(&server, "a.cu").gave(0, &["hint[unused_result]", "a.cu:5", "a.cu: no findings"]);
@@ -26,7 +26,6 @@ fn run_shows_a_hint_in_each_format_and_passes() {
 }
 
 #[test]
-#[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
 fn exec_reports_a_hint_for_each_process_and_prints_it_once() {
     let folder = Folder::with(&[("a.cu", NEVER_FETCHED)]);
     let ran = exec(&folder, "nvcc a.cu && ./a.out && ./a.out").said(0, &["no findings in 2 processes"]);
