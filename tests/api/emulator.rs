@@ -182,11 +182,6 @@ const CASES: &[Case] = &[
     },
 ];
 
-/// A `timeout` has a test of its own, since it needs a small budget.
-pub fn has_case_of(kind: &str) -> bool {
-    kind == "timeout" || CASES.iter().any(|case| case.finding.0 == kind)
-}
-
 fn scenario(body: &str, launch: &str) -> String {
     let source = format!(
         "__constant__ int table[4] = {{1, 2, 3, 4}}; __device__ int *unset;\n\

@@ -33,6 +33,7 @@ mod kernels;
 mod lessons;
 mod libraries;
 mod limits;
+mod manual;
 mod metrics;
 mod numbers;
 mod observer;

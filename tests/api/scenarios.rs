@@ -36,29 +36,19 @@ pub const M: &str = "alloc name: m, space: managed, dtype: i32, len: 4";
 pub const D: &str = "alloc name: d, space: device, dtype: i32, len: 4";
 pub const H: &str = "alloc name: h, space: host, dtype: i32, len: 4";
 
-/// Each with the kind of finding that it stands under.
-pub fn examples_in_the_manual() -> Vec<(Option<&'static str>, &'static str)> {
-    let mut examples = Vec::new();
-    for section in include_str!("../../docs/scenarios.md").split("\n#") {
-        let kind = section.strip_prefix("## `").map(|rest| rest.split('`').next().unwrap());
-        examples.extend(section.split("```yaml\n").skip(1).map(|rest| (kind, rest.split("```").next().unwrap())));
-    }
-    examples
+/// Each with the kind of finding that it shows. Those in the manual itself have none.
+pub fn examples() -> Vec<(Option<&'static str>, &'static str)> {
+    let correct = include_str!("../../docs/scenarios.md").split("```yaml\n").skip(1);
+    let broken = include_str!("../fixtures/findings.yaml").split("--- # ").skip(1);
+    let correct = correct.map(|rest| (None, rest.split("```").next().unwrap()));
+    correct.chain(broken.map(|text| text.split_once('\n').unwrap()).map(|(kind, steps)| (Some(kind), steps))).collect()
 }
 
 #[test]
-fn every_example_in_the_manual_shows_the_finding_that_it_stands_under() {
+fn every_example_shows_just_its_own_finding() {
     let server = Server::start();
-    let mut shown = Vec::new();
-    for (kind, example) in examples_in_the_manual() {
+    for (kind, example) in examples() {
         assert_eq!(column(&h100::run(&server, example), "findings", "kind"), Vec::from_iter(kind), "{example}");
-        shown.extend(kind);
-    }
-    let spec: Value = serde_saphyr::from_str(include_str!("../../openapi.yaml")).unwrap();
-    for kind in spec["components"]["schemas"]["FindingKind"]["enum"].as_array().unwrap() {
-        let kind = kind.as_str().unwrap();
-        let is_of_programs = include_str!("../../docs/programs.md").contains(&format!("| `{kind}` |"));
-        assert!(shown.contains(&kind) || crate::emulator::has_case_of(kind) || is_of_programs, "{kind} has no example");
     }
 }
 

@@ -41,7 +41,7 @@ fn predictions_are_as_recorded() {
             write!(text, "experiment {name}, {half}\n{}", in_full(&both[half])).unwrap();
         }
     }
-    for (kind, example) in scenarios::examples_in_the_manual() {
+    for (kind, example) in scenarios::examples() {
         let report = server.send("POST", "/scenarios", example).ok();
         write!(text, "example of {}\n{}", kind.unwrap_or("a correct scenario"), in_full(&report)).unwrap();
     }
