@@ -25,6 +25,8 @@ int main() {
     cudaMalloc(&out, 32 * sizeof(float));
     ones<<<1, 32>>>(out);
     puts(cudaGetErrorName(cudaDeviceSynchronize()));
+    float first;
+    cudaMemcpy(&first, out, sizeof first, cudaMemcpyDeviceToHost);
     cudaFree(out);
     cudaFree(found);
 }

@@ -20,5 +20,7 @@ int main() {
     cudaFuncGetAttributes(&attributes, mix);
     mix<<<1, attributes.maxThreadsPerBlock>>>(cells, 1);
     puts(cudaGetErrorName(cudaGetLastError()));
+    double first;
+    cudaMemcpy(&first, cells, sizeof first, cudaMemcpyDeviceToHost);
     cudaFree(cells);
 }

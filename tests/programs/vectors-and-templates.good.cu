@@ -64,6 +64,7 @@ template <typename T, typename F> std::vector<T> mapped(const std::vector<T> &va
     arrays.emplace_back(values);
     apply<<<2, 64>>>(arrays[0].data(), arrays[0].size(), f);
     check(cudaGetLastError());
+    if (arrays[1].download().size() != values.size()) throw std::logic_error("the spare copy has changed");
     return arrays[0].download();
 }
 
