@@ -66,7 +66,10 @@ class Client:
         self.url = (url or os.environ.get("GPUMEM_URL") or "http://localhost:8080").rstrip("/")
         if urllib.parse.urlsplit(self.url).scheme not in ("http", "https"):
             raise Error(f"{self.url!r} is not a server's URL, such as http://localhost:8080")
-        self._token = token or os.environ.get("GPUMEM_TOKEN")
+        self._token = (token or os.environ.get("GPUMEM_TOKEN", "")).strip()
+        # The standard library's own refusal would quote it.
+        if not (self._token.isascii() and self._token.isprintable()):
+            raise Error("a token is one line of printable ASCII")
         self._held: set[Buffer] = set()
         # As with the command, proxy variables are not read: they would send the token for localhost elsewhere.
         self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))

@@ -430,7 +430,7 @@ fn words(scene: Scene, at: Site, mistake: &InProgram) -> Words {
                 scene.site(other.queued_at)
             ),
             format!(
-                "Make the cudaEventRecord of {} on {}, after {} and before this wait.",
+                "Move the cudaEventRecord of {}, so that it is on {}, after {} and before this wait.",
                 scene.site(recorded_at),
                 scene.stream(other.stream),
                 scene.site(other.queued_at)

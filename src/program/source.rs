@@ -208,17 +208,21 @@ impl Source {
     /// Whether its function has an earlier loop that starts part of the way along, as `for (int i = done; i < n; i++)` does.
     pub fn follows_partial_loop(&self, site: Site) -> bool {
         let Some((file, _, statement)) = self.statement(site) else { return false };
-        let (mut depth, mut has_loop) = (0, false);
-        for index in 0..statement.start {
-            depth += i32::from(file.token(index) == "{") - i32::from(file.token(index) == "}");
-            let is_partial = || {
-                let end = (index..statement.start).find(|&it| [";", ":"].contains(&file.token(it)))?;
-                let is_from_start = ["0", "1"].iter().any(|first| file.starts_with(end - 2, &["=", first]));
-                Some(file.token(end) == ";" && file.token(end + 2) == "<" && !is_from_start)
+        let body =
+            file.enclosing_braces(statement.start).filter(|&it| [")", "const"].contains(&file.token(it - 1))).last();
+        let before = body.unwrap_or(statement.start)..statement.start;
+        let is_counter = |name: &str| before.clone().any(|it| file.starts_with(it, &[";", name, "<"]));
+        before.clone().filter(|&it| file.token(it) == "for").any(|start| {
+            let find = |token: &str| (start..before.end).find(|&it| file.token(it) == token);
+            let Some((equals, end)) = find("=").zip(find(";")).filter(|(equals, end)| equals < end) else {
+                return false;
             };
-            has_loop = depth > 0 && (has_loop || (file.token(index) == "for" && is_partial() == Some(true)));
-        }
-        has_loop
+            let first = file.text_of(equals + 1..end);
+            file.starts_with(end + 1, &[file.token(equals - 1), "<"])
+                && !["0", "1"].contains(&first.trim_end_matches(['u', 'U', 'l', 'L']))
+                && !first.starts_with('-')
+                && !variables_in(&first).into_iter().any(is_counter)
+        })
     }
 
     /// Whether the statement indexes a row or a member, as `m[0][i]`, `(*m)[i]` and `s.v[i]` do.
@@ -233,7 +237,12 @@ impl Source {
     /// Whether the statement may only want an address in the array, as with `&m[n][0]`, or `a[n].v` where `v` is an array.
     pub fn may_take_address(&self, site: Site, array: &str) -> bool {
         let Some((file, _, statement)) = self.statement(site) else { return false };
-        let is_array = |name: &str| (0..file.tokens.len()).any(|it| file.starts_with(it, &[name, "["]));
+        let is_in_struct = |index: usize| {
+            let is_struct = |word: usize| ["struct", "class", "union"].contains(&file.token(word));
+            file.enclosing_braces(index).next().is_some_and(|brace| (brace.saturating_sub(6)..brace).any(is_struct))
+        };
+        let is_array =
+            |name: &str| (0..file.tokens.len()).any(|it| file.starts_with(it, &[name, "["]) && is_in_struct(it));
         statement.into_iter().any(|it| {
             let is_after_sign = file.token(it) == "&" && file.token(it.wrapping_sub(1)) != "&";
             let is_bare_member = file.starts_with(it, &["]", "."]) && file.token(it + 3) != "[";
@@ -267,6 +276,17 @@ impl File {
     /// Empty past the end.
     fn token(&self, index: usize) -> &str {
         self.tokens.get(index).map_or("", |(place, _)| &self.text[place.clone()])
+    }
+
+    /// Each `{` that is still open at this token, the innermost first. None is the file's first token.
+    fn enclosing_braces(&self, index: usize) -> impl Iterator<Item = usize> {
+        let mut closed = 0;
+        (1..index).rev().filter(move |&it| {
+            closed += i32::from(self.token(it) == "}") - i32::from(self.token(it) == "{");
+            let is_open = closed < 0;
+            closed = closed.max(0);
+            is_open
+        })
     }
 
     fn starts_with(&self, index: usize, tokens: &[&str]) -> bool {

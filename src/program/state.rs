@@ -176,6 +176,8 @@ pub struct Host {
     pub reported: HashSet<(u64, Site)>,
     /// By their code, the subscripts that have left their array, each with the indices that the run may go on with.
     pub overrun_arrays: HashMap<u64, Range<i64>>,
+    /// For each subscript that may only give the address of an array's end, that index.
+    pub array_ends: HashMap<u64, i64>,
     /// Of the loads that have met undefined bytes, by their code.
     pub fates: HashMap<u64, Arc<Fate>>,
     /// For each thread, a store of a call's result that would be too early, unless that call waits.
@@ -477,6 +479,7 @@ impl Runtime {
                 polled,
                 reported,
                 overrun_arrays: HashMap::new(),
+                array_ends: HashMap::new(),
                 fates,
                 early_results,
             },

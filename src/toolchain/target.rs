@@ -1,5 +1,6 @@
 //! Choosing a compiler: whether one suits this machine's GPU and driver, and where pip keeps its own.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::backend::DeviceInfo;
@@ -97,12 +98,17 @@ pub const TOOLKIT: &str = "nvidia/cu13";
 /// extra brings, and the one that `--fetch-toolkit` keeps.
 pub fn pip_toolkits() -> Vec<PathBuf> {
     let command = std::env::current_exe().unwrap_or_default();
-    let beside = command.ancestors().nth(2).map(packages_under).unwrap_or_default();
+    let prefix = command.parent().filter(|folder| folder.ends_with("bin")).and_then(Path::parent);
+    let beside = prefix.map(packages_under).unwrap_or_default();
     beside.into_iter().chain(fetched_packages()).map(|packages| packages.join(TOOLKIT)).collect()
 }
 
 /// Those of a Python environment's folders of packages that have a toolkit.
 fn packages_under(prefix: &Path) -> Vec<PathBuf> {
+    // In a folder such as /tmp, anyone could have put a compiler there.
+    if !prefix.metadata().is_ok_and(|it| it.mode() & 0o002 == 0) {
+        return Vec::new();
+    }
     let pythons = std::fs::read_dir(prefix.join("lib")).into_iter().flatten().flatten();
     let pythons = pythons.filter(|entry| entry.file_name().to_string_lossy().starts_with("python3"));
     let usual = pythons.flat_map(|python| ["site-packages", "dist-packages"].map(|name| python.path().join(name)));
@@ -134,6 +140,8 @@ mod tests {
             assert_eq!(packages_under(prefix.path()), [] as [PathBuf; 0]);
             std::fs::create_dir_all(prefix.path().join(packages).join(TOOLKIT)).unwrap();
             assert_eq!(packages_under(prefix.path()), [prefix.path().join(packages)]);
+            std::fs::set_permissions(&prefix, std::os::unix::fs::PermissionsExt::from_mode(0o1777)).unwrap();
+            assert_eq!(packages_under(prefix.path()), [] as [PathBuf; 0]);
         }
     }
 

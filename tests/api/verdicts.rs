@@ -223,3 +223,17 @@ fn a_result_that_thrust_fetches_is_checked_for_being_defined() {
         assert_eq!(report["checked"], "all");
     }
 }
+
+#[test]
+#[cfg_attr(not(has_nvcc), ignore = "needs nvcc: set GPUMEM_TEST_NVCC")]
+fn a_host_overrun_is_found_beside_a_matrix_and_before_a_member() {
+    let source = "struct Point { int x; };
+        int main() {
+            int table[5][7] = {}, x[2] = {}; static int totals[4]; static Point points[4]; cudaFree(nullptr);
+            for (int i = 0; i < 5; i++) totals[i] += table[i][0];
+            for (int i = 0; i <= 4; i++) points[i].x = 0;
+            return x[0];
+        }";
+    let report = crate::programs::start().post("/programs?predict=true", json!({"source": source})).ok();
+    assert_eq!(column(&report, "findings", "line"), [4, 5], "{report}");
+}

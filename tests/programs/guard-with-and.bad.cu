@@ -1,5 +1,5 @@
 #include <cstdio>
-// SAYS if (x >= columns || y >= height) return;
+// SAYS rows are `columns` long, but threads past that go on
 __global__ void brighten(int *image, int columns, int rows) {
     int x = blockIdx.x * blockDim.x + threadIdx.x;
     int y = blockIdx.y * blockDim.y + threadIdx.y;

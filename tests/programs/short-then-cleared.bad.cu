@@ -7,7 +7,8 @@ __global__ void negate(int *values, int n) {
 int main() {
     const int n = 700;
     int host[n], *values;
-    for (int i = 0; i < n; i++) host[i] = i;
+    for (unsigned i = 0u; i < n; i++)
+        for (unsigned j = i; j < i + 1; j++) host[j] = j;
     cudaMalloc(&values, sizeof host);
     cudaMemcpy(values, host, sizeof host, cudaMemcpyHostToDevice);
     negate<<<1, 128>>>(values, n); // BUG incomplete_launch

@@ -31,7 +31,7 @@ void host_goes_first() {
     float *values;
     cudaMallocManaged(&values, n * sizeof(float));
     for (int i = 0; i < n; i++) values[i] = 1;
-    for (int i = bulk; i < n; i++) values[i] *= 2;
+    for (std::size_t i = bulk; i < n; i++) values[i] *= 2;
     twice<8><<<3, 256>>>(values, 0, n);
     cudaDeviceSynchronize();
     printf("%g\n", values[n - 1]);
@@ -55,7 +55,9 @@ void host_stores_the_same() {
 }
 
 void tail_goes_first() {
-    Arrays arrays;
+    Arrays other, arrays;
+    twice<2><<<1, 256>>>(other.device, bulk, n);
+    other.fetch();
     twice<2><<<1, 256>>>(arrays.device, bulk, n);
     twice<3><<<3, 256>>>(arrays.device, 0, n);
     arrays.fetch();

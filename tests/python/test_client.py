@@ -80,6 +80,9 @@ def test_a_wrong_server_or_token_is_named(url):
     with pytest.raises(gpumem.Error) as raised:
         gpumem.Client(url, "wrong").zeros(1, "i4")
     assert raised.value.problem["code"] == "unauthorized"
+    assert gpumem.Client(url, "secret\n").request("GET", "/buffers") == {"buffers": []}
+    with pytest.raises(gpumem.Error, match="^a token is one line of printable ASCII$"):
+        gpumem.Client(url, "sec\nret")
     with pytest.raises(gpumem.Error, match="not a server's URL"):
         gpumem.Client("localhost:8080")
     with socket.socket() as silent:

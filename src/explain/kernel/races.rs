@@ -152,7 +152,7 @@ fn same_index(reporter: &mut Reporter, what: &str, slip: Slip, is_same_value: bo
         ),
         Slip::RowsOverlap { length, axis } if let Some(width) = untested_width(reporter, length, axis) => (
             format!("rows are `{width}` long, but threads past that go on into the next row"),
-            format!("Let a thread go on only if each of its coordinates is inside, as in `if (x >= {width} || y >= height) return;`. With && there, or with only the whole index tested, these get through."),
+            "Let a thread go on only if each of its coordinates is inside, as in `if (x >= width || y >= height) return;`. With && there, or with only the whole index tested, these get through.".into(),
             None,
         ),
         Slip::RowsOverlap { length, .. } => (

@@ -167,7 +167,10 @@ fn zero_adds_nothing(variable: Variable, copies: u32) -> bool {
                     Some("atomicAdd") => return true,
                     name => name.is_some_and(|it| it.starts_with("__shfl") || ["abs", "fabs", "fabsf"].contains(&it)),
                 },
-                ("assignment_expression", operator) if operator == "+=" || value.role() == "left" => return true,
+                ("assignment_expression", "+=") => return value.role() == "right" || outer.children().all(is_own),
+                ("assignment_expression", operator) if value.role() == "left" => {
+                    return ["=", "*=", "/="].contains(&operator);
+                }
                 ("assignment_expression" | "init_declarator", _) => {
                     let name = outer.descendants().find(|it| it.is("identifier"));
                     return name.and_then(|it| Variable::named(it.text(), value)).is_some_and(|copy| {

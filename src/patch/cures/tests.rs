@@ -74,6 +74,7 @@ fn a_guard_uses_the_kernels_own_length_and_skips_no_barrier() {
         "  __shared__ float s[64];\n  int i = threadIdx.x;\n  float v = «→i < n ? »a[i]«→ : 0»; // here\n  s[i] = v * v;\n  __syncthreads();\n  s[i] += s[i + 1];\n  a[0] = sqrtf(s[0]);",
         "  __shared__ float s[64];\n  int i = threadIdx.x;\n  float v = a[i]; // here\n  s[i] = (v - 2) * (v - 2);\n  __syncthreads();\n  s[0] += s[i];",
         "  __shared__ float s[64];\n  int i = threadIdx.x;\n  float v = a[i]; // here\n  float w = v;\n  s[i] = expf(w);\n  __syncthreads();\n  s[0] += s[i];",
+        "  __shared__ float s[64];\n  int i = threadIdx.x;\n  float v = a[i]; // here\n  v -= 2;\n  s[i] = v * v;\n  __syncthreads();\n  s[0] += s[i];",
         "  int i = threadIdx.x;\n  __syncthreads();\n  switch (a[i]) { case 2: *count = 1; } // here",
         "  int i = threadIdx.x;\n  __syncthreads();\n  if («→i < n && (»n ? a[i] : 1«→)») *count = 1; // here",
     ];

@@ -260,12 +260,10 @@ fn launch(caller: &mut Caller, launch: &Launch, max_children: u64, is_child: boo
     let Caller { runtime, call_site, .. } = caller;
     kernel::take_back(runtime, call_site, &work, launch, &run, &loaded);
     hints::note_launch(runtime, call_site.at, launch, &run);
-    if is_probed {
-        if let Some(beyond) = probes::look_beyond(runtime, launch, &emulated, &run) {
-            short_grids::suspect(runtime, call_site, launch, beyond);
-        }
-        short_grids::note_reach(runtime, launch, &run);
+    if is_probed && let Some(beyond) = probes::look_beyond(runtime, launch, &emulated, &run) {
+        short_grids::suspect(runtime, call_site, launch, beyond);
     }
+    short_grids::note_reach(runtime, launch, &run);
     // What the optimiser has made of the code around such a mistake is anyone's guess.
     if run.found.iter().any(|found| found.mistake.is_of_local()) {
         let targets = kernel::within_reach(runtime, &launch.program, &launch.pointers);

@@ -69,12 +69,24 @@ pub fn blame_algorithm(runtime: &mut Runtime, at: Site, caller: Frame, allocatio
 /// since `m[0][i]` is a common way to reach all of a matrix.
 pub fn index_outside_array(runtime: &mut Runtime, caller: Frame, array_type: u64, index: i64) {
     let Some(line) = runtime.debug.site(caller.resumes_at) else { return };
+    if runtime.host.array_ends.get(&caller.resumes_at) == Some(&index) {
+        return;
+    }
     let is_new = runtime.host.reported.insert((caller.resumes_at, line));
     if !is_new && !runtime.host.overrun_arrays.contains_key(&caller.resumes_at) {
         return;
     } else if is_new {
         let call_site = CallSite::new(&runtime.debug, "", caller);
         let Some((mistake, room)) = whole_array(runtime, &call_site, &raw::text(array_type), index) else { return };
+        if let OnHost::IndexOutsideArray { names, len: Some(len), .. } = &mistake
+            && index == *len as i64
+            && names.iter().any(|name| runtime.source.may_take_address(call_site.at, name))
+        {
+            // Any other index here is still looked into.
+            runtime.host.reported.remove(&(caller.resumes_at, line));
+            runtime.host.array_ends.insert(caller.resumes_at, index);
+            return;
+        }
         runtime.host.overrun_arrays.insert(caller.resumes_at, room);
         blame(runtime, call_site.at, mistake);
     }
@@ -102,15 +114,21 @@ fn whole_array(
     let extents = extents.iter().map(|extent| extent.parse::<u64>().ok()).collect::<Option<Vec<_>>>()?;
     let (len, elements) = (*extents.first().filter(|&&len| len > 0)?, extents.iter().product::<u64>());
     let fits = |it: &&Variable| it.shape.is_array && it.shape.bytes == elements * it.shape.element_bytes;
-    let mut arrays = Vec::from_iter(indexed.into_iter().filter_map(declared).filter(fits));
+    let mut arrays = Vec::from_iter(indexed.iter().filter_map(|name| declared(name)).filter(fits));
     arrays.sort_by_key(|it| &it.name);
     arrays.dedup_by_key(|it| &it.name);
     let array = *arrays.first()?;
     // g++ gives only the type, which a row or a member elsewhere in the statement may have too.
-    let has_other_array = extents.len() == 1 && runtime.source.has_inner_subscript(call_site.at);
-    let may_be_end =
-        index == len as i64 && arrays.iter().any(|it| runtime.source.may_take_address(call_site.at, &it.name));
-    if has_other_array || may_be_end {
+    let may_have_such_rows = |name: &&str| {
+        let has_other_rows =
+            |it: &Variable| it.shape.is_array && !it.shape.bytes.is_multiple_of(len * it.shape.element_bytes);
+        arrays.iter().all(|it| it.name != *name) && !declared(name).is_some_and(has_other_rows)
+    };
+    let may_be_member = [".", "->", ")["].iter().any(|mark| statement.contains(mark));
+    if extents.len() == 1
+        && runtime.source.has_inner_subscript(call_site.at)
+        && (may_be_member || indexed.iter().any(may_have_such_rows))
+    {
         return None;
     }
     let stray = (MAX_STRAY_BYTES * len / array.shape.bytes) as i64;

@@ -20,6 +20,8 @@ const MAX_WATCHED_BYTES: usize = 4096;
 const MAX_LOADS_BEFORE_STORE: usize = 16;
 /// A launch that starts further into its array than a border does is meant for a part of it.
 const MAX_BORDER_BYTES: usize = 64;
+/// For one allocation. Of further ones only the start is kept.
+const MAX_REACHES: usize = 8;
 
 /// For a launch whose kernel would do more with more blocks.
 pub fn suspect(runtime: &mut Runtime, call_site: &CallSite, launch: &Launch, beyond: Beyond) {
@@ -65,12 +67,18 @@ pub fn suspect(runtime: &mut Runtime, call_site: &CallSite, launch: &Launch, bey
     }
 }
 
-/// Notes where a probed launch stored, for the launches after it.
+/// Notes where a launch stored, for the launches after it.
 pub fn note_reach(runtime: &mut Runtime, launch: &Launch, run: &Run) {
     for touched in run.touched.iter().filter(|touched| !touched.written.is_empty()) {
-        let reach =
-            Reach { kernel: launch.symbol.clone(), grid: launch.shape.grid, start: touched.written.hull().start };
-        runtime.suspects.reaches.entry(touched.id).or_default().push(reach);
+        let (reaches, grid) = (runtime.suspects.reaches.entry(touched.id).or_default(), launch.shape.grid);
+        let start = touched.written.hull().start;
+        match reaches.iter().position(|it| it.grid == grid && it.kernel == launch.symbol) {
+            None if reaches.len() < MAX_REACHES => reaches.push(Reach { kernel: launch.symbol.clone(), grid, start }),
+            position => {
+                let reach = &mut reaches[position.unwrap_or(0)];
+                reach.start = reach.start.max(start);
+            }
+        }
     }
 }
 
@@ -111,10 +119,9 @@ pub fn note_copy(runtime: &mut Runtime, call_site: &CallSite, to: Place, from: O
             stop_watching_host(left);
         }
     }
-    match (from.and_then(|from| overlap(runtime, from)), address) {
-        (Some((id, copied)), Some(address)) => watch_on_host(runtime, call_site, id, copied, address),
-        (Some((id, _)), None) => runtime.suspects.left_behind.get_mut(&id).expect("it was just seen").is_used = true,
-        (None, _) => {}
+    // A copy within the device is no use yet, since the rest may be done there.
+    if let Some(((id, copied), address)) = from.and_then(|from| overlap(runtime, from)).zip(address) {
+        watch_on_host(runtime, call_site, id, copied, address);
     }
 }
 
