@@ -1855,6 +1855,15 @@ components:
           minimum: 0
         backend:
           $ref: '#/components/schemas/BackendName'
+        version:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: |-
+            In a list, and with a page of values: a number that grows whenever the values may have changed. Pages with the
+            same one belong together.
+          minimum: 0
         owner:
           type:
           - string

@@ -42,7 +42,7 @@ pub struct InUse(Arc<()>);
 
 /// Changes whenever a buffer's contents may have.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-pub struct Version(u64);
+pub struct Version(pub u64);
 
 impl std::fmt::Display for Version {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {

@@ -11,6 +11,7 @@ use crate::backend::{Array, BackendName, Kernel, Kind};
 #[derive(Debug)]
 pub struct Page {
     pub info: BufferInfo,
+    pub version: Version,
     pub values: Values,
     pub next_offset: Option<u64>,
 }
@@ -39,7 +40,7 @@ impl Engine {
             self.backend.read(array.memory, offset * array.dtype.size(), &mut bytes)?;
         }
         let next_offset = Some(offset + count).filter(|&next| next < array.len);
-        Ok(Page { info, values: Values { dtype: array.dtype, bytes }, next_offset })
+        Ok(Page { info, version: buffer.version(), values: Values { dtype: array.dtype, bytes }, next_offset })
     }
 
     /// Stores whole elements of the buffer's dtype, starting at element `offset`.

@@ -11,7 +11,7 @@ mod loans;
 mod managed;
 mod state;
 
-pub use buffers::BufferInfo;
+pub use buffers::{BufferInfo, Version};
 pub use contents::{Page, Timed};
 pub use error::{Error, Result};
 pub use ids::{ForeignId, Headcount, Instance, Owner, Scope};

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use super::buffers::{Buffers, InUse};
-use super::{BufferInfo, Error, Instance, Ledger, Owner, Pool, Reservation, Result, Scope};
+use super::{BufferInfo, Error, Instance, Ledger, Owner, Pool, Reservation, Result, Scope, Version};
 use crate::array::{DType, Shape};
 use crate::backend::{self, Backend, Kind, Memory};
 
@@ -87,11 +87,12 @@ impl Engine {
     }
 
     /// Some of the buffers in the scope, oldest first, and whether more follow.
-    pub fn list(&self, scope: Scope, offset: usize, limit: usize) -> (Vec<(Owner, BufferInfo)>, bool) {
+    pub fn list(&self, scope: Scope, offset: usize, limit: usize) -> (Vec<(Owner, BufferInfo, Version)>, bool) {
         let unfinished =
             |id: &str| self.drafts.iter().any(|(draft, kept)| draft == id && !kept.load(Ordering::Acquire));
         let mut rest = self.buffers.within(scope).filter(|buffer| !unfinished(&buffer.info.id)).skip(offset);
-        let page = rest.by_ref().take(limit).map(|buffer| (buffer.owner, buffer.info.clone())).collect();
+        let page =
+            rest.by_ref().take(limit).map(|buffer| (buffer.owner, buffer.info.clone(), buffer.version())).collect();
         (page, rest.next().is_some())
     }
 

@@ -17,7 +17,7 @@ use super::{App, Result, Routes, State};
 use crate::array::{DType, Literal, Scalar, Shape, Values, json};
 use crate::backend::{BackendName, Kind};
 use crate::document::{self, Raw};
-use crate::engine::{self, BufferInfo, Ledger, Page};
+use crate::engine::{self, BufferInfo, Ledger, Page, Version};
 use crate::service::{Charge, FREE_BYTES};
 
 pub const MAX_TEXT_BYTES_A_VALUE: u64 = 25;
@@ -39,6 +39,10 @@ pub struct Buffer {
     len: u64,
     bytes: u64,
     backend: BackendName,
+    /// In a list, and with a page of values: a number that grows whenever the values may have changed. Pages with the
+    /// same one belong together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    version: Option<u64>,
     /// Only in an administrator's list: the name of the token that made it.
     #[serde(skip_serializing_if = "Option::is_none")]
     owner: Option<String>,
@@ -47,7 +51,17 @@ pub struct Buffer {
 impl Buffer {
     pub fn new(app: &App, BufferInfo { id, kind, dtype, shape }: BufferInfo) -> Self {
         let len = shape.len();
-        Self { id, kind, dtype, shape, len, bytes: len * dtype.size(), backend: app.worker.device.backend, owner: None }
+        Self {
+            id,
+            kind,
+            dtype,
+            shape,
+            len,
+            bytes: len * dtype.size(),
+            backend: app.worker.device.backend,
+            version: None,
+            owner: None,
+        }
     }
 }
 
@@ -146,8 +160,11 @@ async fn list_buffers(app: State, reach: Reach, charge: Charged, Query(query): Q
     let next_offset = query.offset.or(query.limit).map(|_| has_more.then(|| offset + buffers.len() as u64));
     let (bytes, shared) = (buffers.len() * BYTES_A_BUFFER, app.0.clone());
     charge.set(bytes as u64)?;
-    let row =
-        move |(owner, info)| Buffer { owner: shared.access.name_in_list(*reach, owner), ..Buffer::new(&shared, info) };
+    let row = move |(owner, info, Version(version))| Buffer {
+        version: Some(version),
+        owner: shared.access.name_in_list(*reach, owner),
+        ..Buffer::new(&shared, info)
+    };
     let list = move || BufferList { buffers: buffers.into_iter().map(row).collect(), next_offset };
     long_json((&app, &charge), bytes, list).await
 }
@@ -168,7 +185,8 @@ async fn read_buffer(
     // So that a reply that will find no room is refused before it is formatted.
     charge.check_room(page.values.len() * MAX_TEXT_BYTES_A_VALUE)?;
     charge.set(page.values.bytes.len() as u64)?;
-    let page = BufferPage { buffer: Buffer::new(&app, page.info), data: page.values, next_offset: page.next_offset };
+    let buffer = Buffer { version: Some(page.version.0), ..Buffer::new(&app, page.info) };
+    let page = BufferPage { buffer, data: page.values, next_offset: page.next_offset };
     long_json((&app, &charge), page.data.bytes.len(), || page).await
 }
 

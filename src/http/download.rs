@@ -5,7 +5,9 @@ use std::ops::Range;
 
 use axum::body::Body;
 use axum::extract::Path;
-use axum::http::header::{ACCEPT, ACCEPT_RANGES, CONTENT_LENGTH, CONTENT_RANGE, ETAG, IF_RANGE, RANGE, VARY};
+use axum::http::header::{
+    ACCEPT, ACCEPT_RANGES, CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_RANGE, ETAG, IF_RANGE, RANGE, VARY,
+};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
@@ -93,7 +95,9 @@ async fn download_buffer(
     let ranges = if format == RAW { "bytes" } else { "none" };
     let headers =
         [(CONTENT_LENGTH, length.to_string()), (VARY, "accept".into()), (ETAG, tag), (ACCEPT_RANGES, ranges.into())];
-    Ok((status, headers, part, typed(format, body)).into_response())
+    // A browser, and `/docs`, would otherwise take the bytes for text.
+    let as_file = [(CONTENT_DISPOSITION, if format == NPY { "attachment; filename=buffer.npy" } else { "attachment" })];
+    Ok((status, headers, as_file, part, typed(format, body)).into_response())
 }
 
 fn asked_part(headers: &HeaderMap, tag: &str, bytes: u64) -> Option<Range<u64>> {

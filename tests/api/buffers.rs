@@ -13,11 +13,15 @@ fn every_kind_is_created_listed_written_and_deleted() {
         let described = json!({"id": id, "kind": kind, "dtype": "i16", "shape": [2, 3], "len": 6, "bytes": 12, "backend": backend()});
         assert_eq!(reply.expect(201), described);
         assert_eq!(reply.header("location"), format!("/buffers/{id}"));
-        assert_eq!(server.get("/buffers").ok(), json!({"buffers": [described]}));
+        let mut listed = server.get("/buffers").ok();
+        let version = listed["buffers"][0].as_object_mut().unwrap().remove("version").unwrap();
+        assert_eq!(listed, json!({"buffers": [described]}));
+        assert_eq!(server.get(&format!("/buffers/{id}")).ok()["version"], version);
 
         server.put(&format!("/buffers/{id}/data"), json!({"data": [-8, 9], "offset": 3})).ok();
         let page = server.get(&format!("/buffers/{id}?offset=1&limit=3")).ok();
         assert_eq!((&page["data"], &page["next_offset"]), (&json!([2, 3, -8]), &json!(4)));
+        assert!(page["version"].as_u64() > version.as_u64());
         assert_eq!(server.data(&id), json!([1, 2, 3, -8, 9, 6]));
         server.remove(&id);
     }
