@@ -2,8 +2,8 @@ title: The whole block must reach a barrier
 topic: Inside kernels
 symptoms: [partly wrong, wrong result, hang, no error]
 question: >-
-  The first 32 threads load a table into shared memory and call __syncthreads(). Then all 64 use the table. Why do the
-  other 32 get wrong values, when I have a barrier?
+  The first 32 threads load a table into shared memory and call __syncthreads(). Then all 64 use the table. The values
+  come out right today, so what is wrong with my barrier?
 explanation: >-
   A barrier holds back only the threads that call it. Here the others branch around it, and may read the table before it
   is loaded. CUDA allows __syncthreads() in a branch only if the whole block takes that branch; otherwise the kernel may

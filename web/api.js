@@ -10,6 +10,7 @@ import { isPageOutdated, noteAccepted, session, token } from './token.js';
  * @typedef {object} Options
  * @property {Record<string, string>} [headers]
  * @property {AbortSignal} [signal]
+ * @property {(line: any) => void} [onLine] gets each line of a reply that is JSON lines, as it comes
  * @property {boolean} [background] the user did not ask for it, so it shows no progress and asks for no token
  */
 
@@ -48,7 +49,9 @@ export async function request(method, path, body, options = {}) {
     const sent = token();
     const response = await send(method, path, body, options);
     checkSession();
-    if (response.status === 401) {
+    const problem = response.ok ? {} : await response.json().catch(() => ({}));
+    // A token that may only read the metrics is as useless here as a wrong one.
+    if (response.status === 401 || problem.code === 'forbidden') {
       isCutOff = true;
       const hasNewToken = token() !== null && token() !== sent;
       if (hasNewToken || (!options.background && (await askForToken()))) continue;
@@ -56,7 +59,7 @@ export async function request(method, path, body, options = {}) {
     }
     noteAnswered();
     if (response.ok) return response;
-    throw new Refusal(response.status, await response.json().catch(() => ({})));
+    throw new Refusal(response.status, problem);
   }
 }
 
@@ -73,7 +76,7 @@ export const getBlob = async (path, options) => (await request('GET', path, unde
 export const exportCuda = async (scenario) => (await request('POST', '/scenarios/cuda', scenario)).text();
 
 /** @param {string} method @param {string} path @param {Body | undefined} body @param {Options} options */
-async function send(method, path, body, { headers: given, signal, background }) {
+async function send(method, path, body, { headers: given, signal, background, onLine }) {
   const sent = typeof body === 'object' && !(body instanceof Blob) ? stringify(body) : body;
   const headers = new Headers(given);
   if (token()) headers.set('Authorization', `Bearer ${token()}`);
@@ -84,6 +87,10 @@ async function send(method, path, body, { headers: given, signal, background }) 
   if (!background) countUnderWay(1);
   try {
     const response = await fetch(path, { method, headers, body: sent, signal });
+    if (onLine && response.ok) {
+      await readLines(response, onLine);
+      return new Response(null, response);
+    }
     // A reply that is cut off then fails here, like one that never came.
     const whole = await response.blob();
     return new Response(whole.size ? whole : null, response);
@@ -93,6 +100,18 @@ async function send(method, path, body, { headers: given, signal, background }) 
     throw new Refusal(0, { detail: 'The server did not answer. Is it still running?' });
   } finally {
     if (!background) countUnderWay(-1);
+  }
+}
+
+/** @param {Response} response @param {(line: any) => void} onLine */
+async function readLines(response, onLine) {
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let unfinished = '';
+  for (let piece = await reader.read(); !piece.done; piece = await reader.read()) {
+    const lines = piece.value.split('\n');
+    lines[0] = unfinished + lines[0];
+    unfinished = lines.pop();
+    for (const line of lines) onLine(parse(line));
   }
 }
 

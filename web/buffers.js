@@ -8,10 +8,14 @@ import { shortId, size } from './format.js';
 import { launchForm, SYMBOL, timingOf } from './launch-form.js';
 import { live, perToken } from './live.js';
 
-/** @typedef {{id: string, kind: string, dtype: string, shape: number[], len: number, bytes: number}} Buffer */
+/** @typedef {{id: string, kind: string, dtype: string, shape: number[], len: number, bytes: number, version: number}} Buffer */
 
 /** The list is out of date if a request meets one of these. */
 const STALE = ['unknown_buffer', 'other_instance', 'symbol_unbound'];
+
+const NPY = 'application/x-npy';
+/** The page keeps a copy of the last buffer that it deleted, up to this size. */
+const MAX_UNDO_BYTES = 64 * 2 ** 20;
 
 export const buffersView = () => perToken('view-buffers', build);
 
@@ -21,6 +25,8 @@ function build() {
   const problems = problemBox();
   const list = el('ul.choices', { 'aria-label': 'Buffers' });
   const symbol = el('p.symbol.muted', { hidden: true });
+  const deleted = el('p.deleted.muted', { role: 'status' });
+  const undoing = problemBox();
   const heading = el('h2', { tabindex: -1 });
   const handle = el('p.muted');
   const timing = el('p.timing', { role: 'status' });
@@ -57,8 +63,12 @@ function build() {
 
   /** @param {import('./launch-form.js').Held} now */
   function show(now) {
-    const isSame = JSON.stringify(now) === JSON.stringify(held);
+    const listed = (/** @type {object} */ all) => JSON.stringify(all, (key, value) => (key === 'version' ? undefined : value));
+    const isSame = listed(now) === listed(held);
     held = now;
+    const current = held.buffers.find(({ id }) => id === selected?.id);
+    // After a failure, the next poll comes here again.
+    if (current) values.follow(current.version).catch(() => {});
     if (isSame) return;
     fill(list, held.buffers.map((buffer) => el('li', {},
       button([el('b', {}, describe(buffer)), buffer.id === held.bound && el('span.badge.plain', {}, SYMBOL), handleOf(buffer)],
@@ -140,16 +150,32 @@ function build() {
 
   async function save() {
     const { id } = selected;
-    download(await getBlob(`/buffers/${id}/data`, { headers: { Accept: 'application/x-npy' } }), `${id}.npy`);
+    download(await asNpy(id), `${id}.npy`);
   }
 
   async function remove() {
-    const { id } = selected;
+    const [buffer, wasBound] = [selected, selected.id === held.bound];
+    const { id } = buffer;
+    const canUndo = buffer.bytes <= MAX_UNDO_BYTES;
+    if (!canUndo && !confirm(`Delete ${describe(buffer)}? It is too large to be brought back.`)) return;
+    const file = canUndo && await asNpy(id);
     await request('DELETE', `/buffers/${id}`);
+    const undo = () => undoing.attempt(() => restore(buffer, file, wasBound));
+    fill(deleted, file && [`Deleted ${describe(buffer)}. `, button('Undo', undo, { class: 'link' })]);
     await source.refresh();
     if (selected && selected.id !== id) return;
     await select(held.buffers.findLast((other) => other.id !== id));
     (selected ? heading : creation.querySelector('select')).focus();
+  }
+
+  /** It comes back under a new handle. @param {Buffer} buffer @param {Blob} file @param {boolean} wasBound */
+  async function restore({ kind, dtype }, file, wasBound) {
+    const query = new URLSearchParams({ kind, dtype });
+    const { id } = await post(`/buffers?${query}`, file, { headers: { 'Content-Type': NPY } });
+    fill(deleted);
+    if (wasBound) await request('PUT', `/symbols/${SYMBOL}`, { buffer: id });
+    await source.refresh();
+    await choose(id);
   }
 
   async function open() {
@@ -160,10 +186,13 @@ function build() {
 
   return {
     root: el('div.stack', {}, source.box, el('div.columns.narrow', {},
-      el('div.card.stack', {}, creation, list, symbol), el('div', {}, empty, detail))),
+      el('div.card.stack', {}, creation, list, symbol, deleted, undoing.box), el('div', {}, empty, detail))),
     open,
   };
 }
+
+/** @param {string} id */
+const asNpy = (id) => getBlob(`/buffers/${id}/data`, { headers: { Accept: NPY } });
 
 /** @param {Buffer} buffer */
 const describe = ({ kind, dtype, shape }) => `${kind} ${dtype}${shape.map((extent) => `[${extent}]`).join('')}`;

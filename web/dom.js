@@ -86,6 +86,14 @@ export function problemBox(reword = (message) => message) {
     fill(box, el('span', {}, prose(capitalised(reword(error.message)))), retry && button('Try again', retry));
     box.hidden = false;
     reveal(box);
+    if (error.status !== 0) return;
+    // The server did not answer, which is no longer so once it does.
+    const message = box.firstChild;
+    addEventListener('reconnect', () => {
+      if (box.hidden || !box.isConnected || box.firstChild !== message) return;
+      box.hidden = true;
+      retry?.();
+    }, { once: true });
   }
 
   /** @param {() => unknown} action @param {() => unknown} [retry] */

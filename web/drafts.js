@@ -4,7 +4,7 @@
 import { checksum } from './checksum.js';
 
 /**
- * @typedef {{text: string, args: string, stdin: string, name: string}} Work
+ * @typedef {{text: string, args: string, stdin: string, name: string, options?: string}} Work
  * @typedef {{key: string, work: Work, savedAt: number}} Draft
  */
 
@@ -13,7 +13,7 @@ const OWNER_KEY = 'gpumem-editor-owner';
 export const ANYONE = 'anyone';
 
 /** @param {Work} a @param {Work} b */
-export const isSameWork = (a, b) => ['text', 'args', 'stdin'].every((field) => a[field] === b[field]);
+export const isSameWork = (a, b) => ['text', 'args', 'stdin', 'options'].every((field) => (a[field] ?? '') === (b[field] ?? ''));
 
 /** @param {string | null} token */
 export const ownerOf = (token) => (token === null ? ANYONE : checksum(token));

@@ -1,19 +1,18 @@
 // Runs the editor's text, and shows what comes of it beside the text and on its lines.
 
 import { post } from './api.js';
-import { el, fill } from './dom.js';
+import { button, el, fill } from './dom.js';
 import { isSameWork } from './drafts.js';
 import { codeListing } from './listing.js';
 import { output } from './output.js';
 import { offerPatches } from './patches.js';
+import { PROGRAM_NAME, programRequest, runProgram } from './program-run.js';
 import { refusal } from './refusal.js';
 import { result } from './result.js';
-import { shellWords } from './shell-words.js';
 import { kindOf } from './text-kind.js';
 
 /** @typedef {import('./drafts.js').Work} Work @typedef {import('./code-view.js').Span} Span */
 
-const PROGRAM_NAME = 'main.cu';
 /** What the server calls a scenario's `source`. */
 const SOURCE_NAME = 'source.cu';
 
@@ -32,11 +31,13 @@ export function editorRun(view, { work, rewrite, tryScenario }) {
   /** @type {{ran: Work, shown: import('./result.js').Result, isStale: boolean, updatePatches?: () => void} | null} */
   let last = null;
   let running = new AbortController();
+  /** What is being run. @type {Work | null} */
+  let underWay = null;
 
   /** @param {string} state @param {...import('./dom.js').Child} message */
   function empty(state, ...message) {
     running.abort();
-    last = null;
+    [last, underWay] = [null, null];
     view.pin();
     root.dataset.state = state;
     fill(badges);
@@ -50,27 +51,40 @@ export function editorRun(view, { work, rewrite, tryScenario }) {
       el('p', {}, 'Its memory mistakes are marked on their lines, and you can step through its calls. A scenario in YAML or JSON works too.'));
   }
 
-  async function run() {
-    const ran = work();
+  /** An edited text takes the place of the one that is running. The same one is not sent twice. */
+  function run() {
+    if (!underWay || !isSameWork(underWay, work())) runAndShow(work());
+  }
+
+  /** @param {Work} ran */
+  async function runAndShow(ran) {
     const isScenario = kindOf(ran.text) === 'scenario';
     const spansOf = (/** @type {Span[]} */ spans = []) => (isScenario ? (line) => inUtf16(spans[line - 1], ran.text) : (line) => ({ line }));
-    empty('running', el('p', { role: 'status' }, isScenario ? 'Running…' : 'Compiling and running…'));
-    running = new AbortController();
+    const progress = el('p', {}, isScenario ? 'Running…' : 'Compiling…');
+    let [stop, isStopped] = [clear, false];
+    const onStop = () => {
+      isStopped = true;
+      return Promise.resolve(stop()).catch(clear);
+    };
+    empty('running', el('p.spoken', { role: 'status' }, 'Running'), progress, button('Stop', onStop));
+    [running, underWay] = [new AbortController(), ran];
     const { signal } = running;
     let report;
     let shown;
     try {
-      report = await send(ran, isScenario, signal);
+      if (!ran.text.trim()) throw new Error('The editor is empty. Paste a program, or choose one with “Start from…”.');
+      report = await (isScenario ? post('/scenarios?state=true', ran.text, { signal })
+        : runProgram(ran, { signal, onStart: (given) => { stop = given; }, onProgress: (words) => { progress.textContent = words; } }));
       shown = result(report, listingOf(spansOf(report.source_spans), report.steps ?? report.calls), { output });
     } catch (error) {
       if (signal.aborted) return;
-      if (error.name === 'AbortError') return clear();
+      if (error.name === 'AbortError' || error.code === 'stopped') return clear();
       shown = refusal(error, { listing: listingOf(spansOf(error.sourceSpans), []), view, isScenario, tryScenario });
     }
     if (signal.aborted) return;
-    last = { ran, shown, isStale: false };
-    // A program that ran out of time would only do so again.
-    if (!isScenario && shown.findings?.length && report.outcome !== 'timeout') {
+    [last, underWay] = [{ ran, shown, isStale: false }, null];
+    // A program that ran out of time, or was stopped, would only run as long again.
+    if (!isScenario && shown.findings?.length && report.outcome !== 'timeout' && !isStopped) {
       const reply = post('/programs?patch=true', programRequest(ran), { signal, background: true });
       last.updatePatches = offerPatches(shown.findings, reply, { original: ran.text, text: () => work().text, rewrite });
     }
@@ -121,14 +135,3 @@ function inUtf16(span, text) {
   const characters = [...text.split('\n')[span.line - 1]];
   return { line: span.line, columns: span.columns.map((column) => characters.slice(0, column).join('').length) };
 }
-
-/** @param {Work} work @param {boolean} isScenario @param {AbortSignal} signal @returns {Promise<import('./report.js').Report>} */
-function send(work, isScenario, signal) {
-  const { text } = work;
-  if (!text.trim()) throw new Error('The editor is empty. Paste a program, or choose one with “Start from…”.');
-  if (isScenario) return post('/scenarios?state=true', text, { signal });
-  return post('/programs?state=true', programRequest(work), { signal });
-}
-
-/** @param {Work} work */
-const programRequest = ({ text, args, stdin }) => ({ source: text, name: PROGRAM_NAME, args: shellWords(args), stdin });

@@ -16,14 +16,18 @@ import { isPageOutdated, session, token } from './token.js';
 
 /** @typedef {import('./drafts.js').Work} Work */
 
+/** So many are too many to type again, however long the text is. */
+const MANY_CHARACTERS = 2000;
+
 /** @returns {import('./main.js').View} */
 export function editorView() {
   const { box, attempt } = problemBox();
   const code = codeInput({ 'aria-label': 'Program or scenario', 'aria-describedby': 'editor-keys', placeholder: 'Paste a CUDA program here.' });
   const args = el('input', { spellcheck: 'false', autocapitalize: 'off', oninput: edited });
+  const options = el('input', { spellcheck: 'false', autocapitalize: 'off', placeholder: '-DN=64', oninput: edited });
   const stdin = el('textarea', { rows: 2, spellcheck: 'false', autocapitalize: 'off', oninput: edited });
   const inputs = el('details.inputs', {}, el('summary', {}, 'Arguments and input'),
-    el('div', {}, field('Arguments', args), field('Standard input', stdin)));
+    el('div', {}, field('Arguments', args), field('Options for nvcc', options), field('Standard input', stdin)));
   const kind = el('span.kind.muted');
   const asProgram = button('Turn into CUDA C++', () => attempt(convert), { class: 'link' });
   const notice = el('div.notice', { role: 'status' });
@@ -37,12 +41,13 @@ export function editorView() {
   let displaced = null;
 
   /** @returns {Work} */
-  const work = () => ({ text: code.area.value, args: args.value, stdin: stdin.value, name });
+  const work = () => ({ text: code.area.value, args: args.value, stdin: stdin.value, name, options: options.value });
   const running = editorRun(code.view, { work, rewrite: code.rewrite, tryScenario: () => replace(STARTERS.find(({ needsNoFlag }) => needsNoFlag)) });
   const runButton = button('Run', running.run, { class: 'primary', title: 'Ctrl+Enter' });
   const starts = startFrom({
     drafts: () => drafts.all().filter((draft) => !isSameWork(draft.work, work())),
     remove: (draft) => drafts.remove(draft),
+    restore: (draft) => drafts.adopt(draft),
     replace,
   });
 
@@ -60,8 +65,9 @@ export function editorView() {
     code.area.setSelectionRange(0, 0);
     args.value = next.args ?? '';
     stdin.value = next.stdin ?? '';
+    options.value = next.options ?? '';
     name = next.name ?? '';
-    inputs.open = Boolean(args.value || stdin.value);
+    inputs.open = Boolean(args.value || options.value || stdin.value);
     [isOwn, isSaved, displaced] = [isUsers, true, null];
     code.root.scrollTop = 0;
     box.hidden = true;
@@ -217,10 +223,10 @@ export function editorView() {
   }
 
   code.area.addEventListener('beforeinput', ({ target: { selectionStart, selectionEnd, value } }) => {
-    // Pasting over everything begins another text.
-    if (selectionEnd - selectionStart < value.length) return;
-    drafts.setAside();
-    name = '';
+    // Writing over most of a text begins another.
+    const selected = selectionEnd - selectionStart;
+    if (selected === value.length) name = '';
+    if (selected === value.length || selected > Math.min(value.length / 2, MANY_CHARACTERS)) drafts.setAside();
   });
   code.area.addEventListener('input', () => {
     redraw();

@@ -27,6 +27,7 @@ export function findingCard(finding, places) {
       el('p', {}, places.words(finding.message)),
       race && racePicture(race, places),
       listed.length > 0 && el('ul.related', {}, listed.map((other) => el('li', {}, places.link(other), ' ', places.words(other.label)))),
+      finding.stack?.length > 1 && callStack(finding.stack, places),
       el('p', {}, el('b', {}, 'Fix: '), places.words(finding.fix))),
     marks: [
       { at, tone: severity, label: kindName(kind) },
@@ -63,6 +64,10 @@ export function compilerCard({ severity, message, file, line, text, kind, explan
 /** @param {string} title @param {Node | null} link @param {(string | false | undefined)[]} details */
 export const heading = (title, link, details = []) =>
   el('header', {}, el('h4', {}, title), ' ', link, ' ', el('span.muted', {}, details.filter(Boolean).join(' · ')));
+
+/** @param {Finding['stack']} frames the innermost first @param {Places} places */
+const callStack = (frames, places) => el('details.call-stack', {}, el('summary.muted', {}, 'Call stack'),
+  el('ol', {}, frames.map((frame) => el('li', {}, el('code', {}, frame.function ?? '?'), ' ', places.link(frame)))));
 
 /** @param {string | undefined} text */
 const quoted = (text) => (text?.trim() ? el('pre.quoted', {}, text.trim()) : null);

@@ -17,9 +17,10 @@ export function showConnection(reopen) {
     identity.textContent = caller ? `Token: ${caller}` : 'Enter token';
   }
 
-  async function describe() {
+  /** @param {boolean} background if not, a refused token is asked for again */
+  async function describe(background) {
     try {
-      const about = await get('/device', { background: true });
+      const about = await get('/device', { background });
       device.textContent = about.backend === 'cuda' ? about.name : 'CPU back end, no GPU';
       showCaller(about.caller ?? null, Boolean(about.caller));
     } catch (error) {
@@ -34,6 +35,7 @@ export function showConnection(reopen) {
     if ((await offerSwitch(title)) && !hadToken) reopen();
   });
   addEventListener('tokenchange', () => showCaller(null, true));
-  for (const type of ['tokengiven', 'reconnect']) addEventListener(type, describe);
-  describe();
+  addEventListener('tokengiven', () => describe(false));
+  addEventListener('reconnect', () => describe(true));
+  describe(true);
 }

@@ -7,7 +7,7 @@ import { outcome, resultBody } from './job-result.js';
 
 /**
  * @typedef {{id: string, benchmark: string, options: Record<string, number>, submitted_at: string,
- *   elapsed_seconds: number | null, state: string, progress: number, error: string | null}} Job
+ *   elapsed_seconds: number | null, state: string, progress: number, error: string | null, owner?: string}} Job
  */
 
 const ENDED = { done: 'plain', failed: 'bad', cancelled: 'warning' };
@@ -35,7 +35,8 @@ export function jobCard(first, { isExpanded, refresh }) {
     el('span', {}, `${name.replaceAll('_', ' ')} `, el('b', {}, optionText(name, value))));
   const root = el('article.card.stack.job', {},
     el('div.row', {}, heading, el('span.row', { role: 'status' }, state, verdict), progress, cancel, toggle),
-    el('p.facts.muted', {}, el('time', { datetime: first.submitted_at }, clockTime(first.submitted_at)), elapsed, options),
+    el('p.facts.muted', {}, el('time', { datetime: first.submitted_at }, clockTime(first.submitted_at)), elapsed, options,
+      first.owner && el('span', {}, 'owner ', el('b', {}, first.owner))),
     box, failure, body);
   let job = first;
   let result;

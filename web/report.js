@@ -4,7 +4,7 @@
  * @typedef {{file?: string, line?: number, text?: string, label?: string}} Quote a line of the user's source
  * @typedef {Quote & {access: string, thread: number[], block: number[]}} Access
  * @typedef {Quote & {kind: string, severity: string, step?: number, message: string, fix: string, related?: Quote[],
- *   fingerprint?: string, patch?: string,
+ *   fingerprint?: string, patch?: string, stack?: (Quote & {function?: string})[],
  *   thread?: number[], block?: number[], count?: number, race?: {place: string, accesses: Access[]}}} Finding
  * @typedef {Quote & {severity: string, message: string, kind?: string, explanation?: string, fix?: string}} CompilerMessage
  * @typedef {Quote & {kind: string, message: string}} Hint

@@ -8,8 +8,8 @@ import { checksum } from './checksum.js';
 const VERSION = '2';
 
 /** @param {Partial<Work>} work @returns {string} a fragment that opens the editor on it */
-export function editorLink({ text, args = '', stdin = '', name = '' }) {
-  const fields = [text, args, stdin, name].map(encode).join('.').replace(/\.+$/, '');
+export function editorLink({ text, args = '', stdin = '', name = '', options = '' }) {
+  const fields = [text, args, stdin, name, options].map(encode).join('.').replace(/\.+$/, '');
   return `#editor/${VERSION}.${checksum(fields)}.${fields}`;
 }
 
@@ -20,8 +20,8 @@ export function editorLink({ text, args = '', stdin = '', name = '' }) {
 export function sharedWork(argument) {
   try {
     const isChecked = argument.includes('.');
-    const [text, args = '', stdin = '', name = ''] = (isChecked ? checkedFields(argument) : [argument]).map(decode);
-    return { work: { text, args, stdin, name }, isChecked };
+    const [text, args = '', stdin = '', name = '', options = ''] = (isChecked ? checkedFields(argument) : [argument]).map(decode);
+    return { work: { text, args, stdin, name, options }, isChecked };
   } catch {
     throw new Error('This link is damaged, so nothing was opened. It may have been cut short: ask for it again.');
   }

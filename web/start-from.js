@@ -14,9 +14,10 @@ import { kindOf } from './text-kind.js';
  * @param {object} editor
  * @param {() => Draft[]} editor.drafts those that it is not showing
  * @param {(draft: Draft) => void} editor.remove
+ * @param {(draft: Draft) => void} editor.restore
  * @param {(work: Partial<Work>, isOwn: boolean) => void} editor.replace
  */
-export function startFrom({ drafts, remove, replace }) {
+export function startFrom({ drafts, remove, restore, replace }) {
   const { box, attempt } = problemBox();
   const earlier = el('section');
   const lessons = el('ul.options');
@@ -33,15 +34,21 @@ export function startFrom({ drafts, remove, replace }) {
     replace(work, isOwn);
   }
 
-  function listDrafts() {
+  /** @param {Draft[]} [deleted] since the dialog opened, the latest last */
+  function listDrafts(deleted = []) {
     const items = drafts().map((draft) => el('li', {},
       button(describe(draft), () => choose(draft.work, true), { class: 'option' }),
       // As a promise, so that a double click does not go on to delete the next.
       button('Delete', async () => {
         remove(draft);
-        listDrafts();
+        listDrafts([...deleted, draft]);
       })));
-    fill(earlier, items.length > 0 && [el('h3', {}, 'Your earlier texts'), el('ul.options.drafts', {}, items)]);
+    const undo = () => {
+      restore(deleted.at(-1));
+      listDrafts(deleted.slice(0, -1));
+    };
+    fill(earlier, items.length > 0 && [el('h3', {}, 'Your earlier texts'), el('ul.options.drafts', {}, items)],
+      deleted.length > 0 && el('p', { role: 'status' }, `${counted(deleted.length, 'text')} deleted. `, button('Undo', undo, { class: 'link' })));
   }
 
   const listLessons = () => attempt(async () => {

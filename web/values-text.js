@@ -1,8 +1,8 @@
 // Reads a typed list of values. What could mean two things is refused, never guessed at.
 
 const TOKENS = /[[\]]|[^\s,[\]]+/g;
-/** As in `1,000` and `12,345.6`. The likes of `100,200,300` are far more often a list. */
-const GROUPED = /(?<![\w.,])[-+]?(\d{1,2}(,\d{3})+(?![\d,])|\d{1,3}([, ]\d{3})*[, ]0\d\d(?!\d))[\d,.]*?(?=,?(\s|\]|$))/;
+/** As in `1,000`, `123,456` and `12,345.6`. */
+const GROUPED = /(?<![\w.,])[-+]?(\d{1,3}(,\d{3})+(?![\d,])|\d{1,3}([, ]\d{3})*[, ]0\d\d(?!\d))[\d,.]*?(?=,?(\s|\]|$))/;
 
 /**
  * @param {string} text values with commas or spaces between, and brackets round any rows

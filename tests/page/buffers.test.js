@@ -234,3 +234,38 @@ scene('a length and an index are taken as the page writes them', {}, async (page
   await page.getByText('to 11,999 of 12,000').waitFor();
   assert.equal((await listed(server))[0].len, 12000);
 });
+
+scene('values and statistics follow another client’s change', { buffers: [ints(1, 2)] }, async (page, { server, ids }) => {
+  await press(page, 'Stats');
+  await shows(page, '.stats dd', ['1', '2', '3', '1.5']);
+  await call(`${server.url}/kernels/write`, 'POST', { buffer: ids[0], index: 1, value: 5 });
+  await shows(page, `${CELLS}.changed`, ['5']);
+  await shows(page, '.stats dd', ['1', '5', '6', '3']);
+});
+
+scene('a launch whose reply is lost shows its result, and the outage ends', { buffers: [ints(1, 2)], outages: true }, async (page) => {
+  await page.route('**/kernels/scale', async (route) => {
+    await route.fetch();
+    await route.abort();
+  });
+  await page.getByLabel('factor').fill('10');
+  await press(page, 'Launch');
+  await alertWith(page, 'did not answer').waitFor();
+  await shows(page, CELLS, ['10', '20']);
+  await alertWith(page, 'did not answer').waitFor({ state: 'hidden' });
+});
+
+for (const dtype of ['i64', 'bf16']) {
+  const buffer = { kind: 'pinned', dtype, data: [[1, 2], [3, 4]] };
+  scene(`a deleted ${dtype} buffer comes back whole`, { buffers: [buffer] }, async (page, { server }) => {
+    await press(page, 'Bind to multiplier');
+    await buttonNamed(page, 'Unbind').waitFor();
+    await press(page, 'Delete');
+    await page.getByText('Create a buffer to launch').waitFor();
+    assert.deepEqual(await listed(server), []);
+    await press(page, 'Undo');
+    await buttonNamed(page, 'Unbind').waitFor();
+    const [{ id, kind, shape }] = await listed(server);
+    assert.deepEqual([kind, shape, (await call(`${server.url}/buffers/${id}`, 'GET')).data], ['pinned', [2, 2], [1, 2, 3, 4]]);
+  });
+}

@@ -1,6 +1,7 @@
 // The API's documentation at /docs, used through its own forms.
 
 import assert from 'node:assert/strict';
+import { readFile } from 'node:fs/promises';
 import { after, before, test } from 'node:test';
 import { startBrowser, startServer, visit } from './harness.js';
 import { call } from './looking.js';
@@ -87,4 +88,18 @@ scene('it has the page’s token and theme', { flags: ['--token', 'secret'], ref
   await openDocs(page);
   await execute(page, 'GET /device');
   assert.equal(await page.locator('html.dark-mode').count(), 1);
+});
+
+scene('a .npy file is saved byte for byte', {}, async (page, server) => {
+  await openDocs(page);
+  await execute(page, 'POST /buffers', '{"dtype": "u8", "data": [0, 128, 255]}');
+  const block = page.locator('.opblock-get:has([data-path="/buffers/{id}/data"])');
+  await block.locator('.opblock-summary-control').click();
+  await block.locator('.try-out__btn').click();
+  await block.locator('.response-control-media-type--accept-controller select').selectOption('application/x-npy');
+  await block.locator('.execute').click();
+  const [download] = await Promise.all([page.waitForEvent('download'), block.getByRole('link', { name: 'Download file' }).click()]);
+  const [{ id }] = (await call(`${server.url}/buffers`, 'GET')).buffers;
+  const sent = await fetch(`${server.url}/buffers/${id}/data`, { headers: { Accept: 'application/x-npy' } });
+  assert.deepEqual(await readFile(await download.path()), Buffer.from(await sent.arrayBuffer()));
 });

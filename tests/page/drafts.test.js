@@ -155,3 +155,15 @@ scene('a browser with no room says so, and asks before the text is replaced', ''
   await press(page, /any server/);
   assert.equal(await editor(page).inputValue(), MINE);
 });
+
+scene('writing over most of a text keeps it, and a deleted one can be brought back', '', {}, async (page) => {
+  await editor(page).fill(MINE);
+  await editor(page).evaluate((area) => area.setSelectionRange(1, area.value.length - 1));
+  await page.keyboard.insertText('/ other');
+  await press(page, 'Start from…');
+  await press(page, 'Delete');
+  await page.locator('.drafts').waitFor({ state: 'detached' });
+  await press(page, 'Undo');
+  await page.reload();
+  assert.deepEqual(await earlierTexts(page), ['// my own work']);
+});

@@ -192,3 +192,38 @@ int main() {
   const [saved] = await Promise.all([page.waitForEvent('download'), press(page, '<b>.bin (4 bytes)')]);
   assert.deepEqual([...readFileSync(await saved.path())], [0, 255, 13, 10]);
 });
+
+const SLOW = `__global__ void spin(int *p) { for (int i = 0; i < 1 << 20; i++) atomicAdd(p, 1); }
+int main() { int *p; cudaMalloc(&p, 4); cudaMemset(p, 0, 4); spin<<<4096, 32>>>(p); cudaDeviceSynchronize(); }`;
+const badges = (page) => texts(page, '#view-editor .verdict .badge');
+
+scene('a long run shows how far it is, and Stop gives what it has', '', {}, async (page) => {
+  await editor(page).fill(SLOW);
+  await press(page, 'Run');
+  await page.getByText(/Running spin: launch 1, \d+ of 4,096 blocks/).waitFor({ timeout: 60_000 });
+  await press(page, 'Stop');
+  await page.locator('.result[data-state=done]').waitFor();
+  const shown = await badges(page);
+  assert.ok(shown.indexOf('Partly checked') < shown.indexOf('Nothing found in that part') && shown.includes('Partly checked'), String(shown));
+});
+
+scene('a second Run takes the place of the first, and a failure leads its verdict', '', {}, async (page) => {
+  await editor(page).fill(SLOW);
+  await press(page, 'Run');
+  await page.getByRole('button', { name: 'Stop' }).waitFor();
+  await run(page, 'int main() { cudaFree(0); return 3; }');
+  assert.deepEqual((await badges(page)).slice(0, 2), ['Exit code 3', 'No cause found']);
+});
+
+scene('options reach nvcc and a link, and a finding has its call stack', '', {}, async (page) => {
+  await editor(page).fill('void release(int *p) {\n  cudaFree(p + OFFSET);\n}\nint main() {\n  int *p; cudaMalloc(&p, 8);\n  release(p);\n}\n');
+  await page.getByText('Arguments and input').click();
+  await page.getByLabel('Options for nvcc').fill('-DOFFSET=1');
+  await press(page, 'Share');
+  const other = await page.context().newPage();
+  await other.goto(await page.getByLabel(/^Link/).inputValue());
+  assert.equal(await other.getByLabel('Options for nvcc').inputValue(), '-DOFFSET=1');
+  await run(page);
+  await page.getByText('Call stack').first().click();
+  assert.deepEqual((await texts(page, '.call-stack li')).slice(0, 2), ['release line 2', 'main line 6']);
+});

@@ -9,7 +9,7 @@ import { editor, press, run, stage, texts } from './workbench.js';
 
 const TOKENS = { ada: 'a-token-that-belongs-to-ada', bob: 'a-token-that-belongs-to-bob' };
 const folder = mkdtempSync(join(tmpdir(), 'gpumem-page-'));
-writeFileSync(join(folder, 'tokens'), Object.entries(TOKENS).map((pair) => pair.join(':')).join('\n'));
+writeFileSync(join(folder, 'tokens'), `${Object.entries(TOKENS).map((pair) => pair.join(':')).join('\n')}\nscraper:a-token-for-the-metrics metrics\nroot:a-token-for-the-operator admin`);
 after(() => rmSync(folder, { recursive: true }));
 
 const shared = stage({ flags: ['--token-file', join(folder, 'tokens')] });
@@ -114,4 +114,23 @@ scene('a lesson comes after a cancelled prompt, and goes when the token is forgo
   await page.locator('#identity').click();
   await press(page, 'Forget');
   assert.equal(await page.locator('.lesson .finding').count(), 0);
+});
+
+shared.scene('a mistyped token, or one for the metrics, is asked for again', '', { refusals: [401, 403] }, async (page) => {
+  await switchTo(page, 'ada');
+  await page.locator('#identity').click();
+  for (const wrong of ['a-token-that-belongs-to-adda', 'a-token-for-the-metrics']) {
+    await page.locator('#token input').fill(wrong);
+    await Promise.all([page.waitForResponse('**/device'), page.keyboard.press('Enter')]);
+    await page.getByText('The server refused that token').waitFor();
+  }
+  await giveToken(page, 'bob');
+});
+
+scene('an administrator sees whose job it is', '#benchmarks', async (page) => {
+  const headers = { Authorization: `Bearer ${TOKENS.bob}` };
+  assert.ok((await fetch(`${shared.server.url}/benchmarks/memtest`, { method: 'POST', headers, body: '{"bytes": "1MiB", "seconds": 0.1}' })).ok);
+  await page.locator('#token input').fill('a-token-for-the-operator');
+  await page.keyboard.press('Enter');
+  await page.locator('.job', { hasText: 'owner bob' }).waitFor();
 });

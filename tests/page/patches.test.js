@@ -75,8 +75,9 @@ scene('several patches apply at once', '', {}, async (page) => {
 
 scene('a hint has a card and a mark, and is no finding', '', {}, async (page) => {
   await page.route('**/programs?*', async (route) => {
-    const report = await (await route.fetch({ timeout: 60_000 })).json();
-    await route.fulfill({ json: { ...report, hints: [{ kind: 'unused_result', message: 'Nothing reads `answer`.', file: 'main.cu', line: 6 }] } });
+    const { report } = JSON.parse((await (await route.fetch({ timeout: 60_000 })).text()).trim().split('\n').at(-1));
+    report.hints = [{ kind: 'unused_result', message: 'Nothing reads `answer`.', file: 'main.cu', line: 6 }];
+    await route.fulfill({ body: `${JSON.stringify({ report })}\n` });
   });
   await run(page, FIXED);
   assert.match(await page.locator('.finding.tone-hint').textContent(), /Unused result line 6 hint.*Nothing reads answer/);
