@@ -43,7 +43,7 @@ scene('no beginning of a text loses a character to the highlighter', '', {}, asy
 });
 
 scene('a link opens whole or not at all, wherever it is cut', '', {}, async (page) => {
-  const work = { text: 'steps:\n- op: sync # größer → 大\n', args: '-n 3', stdin: '1 2\n', name: 'a.cu' };
+  const work = { text: 'steps:\n- op: sync # größer → 大\n', args: '-n 3', stdin: '1 2\n', name: 'a.cu', options: '-DN=3' };
   const argument = (await call(page, 'share', 'editorLink', work)).split('/')[1];
   assert.deepEqual(await call(page, 'share', 'sharedWork', argument), { work, isChecked: true });
   for (let end = 1; end < argument.length; end += 1) {
@@ -63,7 +63,7 @@ scene('only the lines that a fix brings count as changed', '', {}, async (page) 
 });
 
 scene('a link opens with the punctuation of the sentence around it', '', {}, async (page) => {
-  const work = { text: 'steps: []', args: '', stdin: '', name: '' };
+  const work = { text: 'steps: []', args: '', stdin: '', name: '', options: '' };
   const argument = (await call(page, 'share', 'editorLink', work)).replace('#editor/', '');
   for (const after of ['.', ',', ').', '?']) assert.deepEqual((await call(page, 'share', 'sharedWork', argument + after)).work, work);
 });
