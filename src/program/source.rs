@@ -210,7 +210,7 @@ impl Source {
         let Some((file, _, statement)) = self.statement(site) else { return false };
         let body =
             file.enclosing_braces(statement.start).filter(|&it| [")", "const"].contains(&file.token(it - 1))).last();
-        let before = body.unwrap_or(statement.start)..statement.start;
+        let before = body.unwrap_or(statement.start)..statement.end;
         let is_counter = |name: &str| before.clone().any(|it| file.starts_with(it, &[";", name, "<"]));
         before.clone().filter(|&it| file.token(it) == "for").any(|start| {
             let find = |token: &str| (start..before.end).find(|&it| file.token(it) == token);

@@ -17,7 +17,7 @@ async function replay(page, name) {
   let asked;
   await page.route(`**${path}?*`, (route) => {
     asked = route.request().postDataJSON();
-    return route.fulfill(path === '/programs' ? { body: `${JSON.stringify({ report })}\n` } : { json: report });
+    return route.fulfill(route.request().url().includes('progress=true') ? { body: `${JSON.stringify({ report })}\n` } : { json: report });
   });
   await run(page, path === '/programs' ? request.source : JSON.stringify(request));
   assert.equal(asked.source, request.source);
