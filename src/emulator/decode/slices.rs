@@ -55,6 +55,10 @@ impl<'a> Slices<'a> {
         Self { code: &program.code[entry..end], flow: Flow::new(&program.facts[entry..end]), entry }
     }
 
+    pub fn of_kernel(program: &'a Program, symbol: &str) -> Option<Self> {
+        Some(Self::around(program, program.functions[program.kernel(symbol)?].entry?))
+    }
+
     pub fn all(&self) -> Range<usize> {
         self.entry..self.entry + self.code.len()
     }

@@ -260,26 +260,22 @@ fn launch(caller: &mut Caller, launch: &Launch, max_children: u64, is_child: boo
     let Caller { runtime, call_site, .. } = caller;
     kernel::take_back(runtime, call_site, &work, launch, &run, &loaded);
     hints::note_launch(runtime, call_site.at, launch, &run);
-    if is_probed && let Some(beyond) = probes::look_beyond(runtime, launch, &emulated, &run) {
-        short_grids::suspect(runtime, call_site, launch, beyond);
+    if is_probed && let Some((grid, work)) = probes::look_beyond(runtime, launch, &emulated, &run) {
+        short_grids::suspect(runtime, call_site, launch, grid, work);
     }
     short_grids::note_reach(runtime, launch, &run);
-    // What the optimiser has made of the code around such a mistake is anyone's guess.
-    if run.found.iter().any(|found| found.mistake.is_of_local()) {
+    // What the optimiser has made of the code around a mistake of a local variable is anyone's guess.
+    if run.has_dropped_threads || run.found.iter().any(|found| found.mistake.is_of_local()) {
         let targets = kernel::within_reach(runtime, &launch.program, &launch.pointers);
         report::leave_unwritten(runtime, call_site.at, targets);
     }
-    if run.has_dropped_threads {
-        let targets = kernel::within_reach(runtime, &launch.program, &launch.pointers);
-        report::leave_unwritten(runtime, call_site.at, targets);
-        // After a fault a GPU runs no more of them either.
-        if runtime.cuda.errors.sticky_error().is_none() {
-            let site = runtime.scene().site(call_site.at);
-            runtime.findings.lapse(format!(
-                "Some threads of `{name}`, launched at {site}, were not run to their end, since their way rests on \
-                 undefined values."
-            ));
-        }
+    // After a fault a GPU runs no more of the dropped threads either.
+    if run.has_dropped_threads && runtime.cuda.errors.sticky_error().is_none() {
+        let site = runtime.scene().site(call_site.at);
+        runtime.findings.lapse(format!(
+            "Some threads of `{name}`, launched at {site}, were not run to their end, since their way rests on \
+             undefined values."
+        ));
     }
     if !run.output.is_empty() || !run.assertions.is_empty() {
         runtime.queues.output.push((work.ticket, take(&mut run.output), take(&mut run.assertions)));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{probes, report};
 use crate::device::Launch;
-use crate::emulator::{PointerOrigin, Run, Slices, Verb};
+use crate::emulator::{PointerOrigin, Run, Slices, Touched, Verb};
 use crate::explain::{Unusual, WhyUnread};
 use crate::program::call_site::CallSite;
 use crate::program::state::{Loads, Results, Runtime, Upload};
@@ -53,7 +53,7 @@ pub fn note_launch(runtime: &mut Runtime, at: Site, launch: &Launch, run: &Run) 
             note_use(runtime, touched.id, Some(&launch.name));
         }
         if runtime.suspects.uploads.contains_key(&touched.id) {
-            note_input(runtime, launch, touched.id, [&touched.read, &touched.written]);
+            note_input(runtime, launch, touched);
         }
     }
     if launch.is_of_library {
@@ -78,9 +78,8 @@ pub fn note_launch(runtime: &mut Runtime, at: Site, launch: &Launch, run: &Run) 
     }
 }
 
-/// `used` is what the launch has read of the allocation, and what it has written.
-fn note_input(runtime: &mut Runtime, launch: &Launch, id: AllocationId, used: [&ByteSet; 2]) {
-    let loads = loads_of(runtime, launch);
+fn note_input(runtime: &mut Runtime, launch: &Launch, touched: &Touched) {
+    let (id, loads) = (touched.id, loads_of(runtime, launch));
     let is_its = |origin: PointerOrigin| match origin {
         PointerOrigin::Parameter(offset) => {
             launch.pointers.iter().any(|it| (it.0, it.1.place.allocation()) == (offset, Some(id)))
@@ -89,14 +88,13 @@ fn note_input(runtime: &mut Runtime, launch: &Launch, id: AllocationId, used: [&
     };
     let upload = runtime.suspects.uploads.get_mut(&id).expect("the caller has seen it");
     // What a kernel only writes is no input: the upload has just cleared it.
-    let is_output = used[0].is_empty();
+    let is_output = touched.read.is_empty();
     if is_output || (upload.why.is_none() && 2 * upload.used.hull().end as u64 >= upload.bytes) {
         runtime.suspects.uploads.remove(&id);
         return;
     }
-    for bytes in used {
-        upload.used.insert_all(bytes);
-    }
+    upload.used.insert_all(&touched.read);
+    upload.used.insert_all(&touched.written);
     if let Some(&(_, axis, line)) = loads.unscaled.iter().find(|it| is_its(it.0) && launch.shape.grid[it.1] > 1) {
         upload.why = Some((Site::at_line(line), WhyUnread::UnscaledBlock(axis)));
     }
@@ -111,12 +109,8 @@ fn loads_of(runtime: &mut Runtime, launch: &Launch) -> Arc<Loads> {
 }
 
 fn find_loads(launch: &Launch) -> Loads {
-    let (program, mut loads) = (&launch.program, Loads::default());
-    let Some(entry) = program.kernel(&launch.symbol).and_then(|kernel| program.functions[kernel].entry) else {
-        return loads;
-    };
-    let code = Slices::around(program, entry);
-    loads.has_call = code.has_call();
+    let Some(code) = Slices::of_kernel(&launch.program, &launch.symbol) else { return Loads::default() };
+    let mut loads = Loads { has_call: code.has_call(), ..Loads::default() };
     for (at, op) in code.all().filter_map(|at| Some((at, code.access(at)?))) {
         let is_global = !op.is_private && !matches!(op.origin, PointerOrigin::Shared(_) | PointerOrigin::Local(_));
         if op.verb() == Verb::Load && is_global && !loads.by_data.contains(&op.origin) {

@@ -150,10 +150,10 @@ pub fn add_locals(run: &mut Run, locals: Run, shape: Shape) {
     }
 }
 
-/// What the blocks beyond a launch's grid would do that it has left undone.
-pub struct Beyond {
-    pub grid: ShortGrid,
-    /// The first bytes of the first of them, the last of the last, and the first byte that the launch did reach.
+/// The bytes that blocks beyond a launch's grid would be the first to store to, or else to load.
+pub struct Work {
+    allocation: AllocationId,
+    /// The first and the last of them, and the first byte that the launch did reach.
     pub first: Range<usize>,
     pub last: Range<usize>,
     pub done_at: usize,
@@ -162,9 +162,14 @@ pub struct Beyond {
 }
 
 /// `None` unless further blocks would have work, and the kernel's own tests would end that before any mistake.
-pub fn look_beyond(runtime: &mut Runtime, command: &Launch, launch: &emulator::Launch, run: &Run) -> Option<Beyond> {
+pub fn look_beyond(
+    runtime: &mut Runtime,
+    command: &Launch,
+    launch: &emulator::Launch,
+    run: &Run,
+) -> Option<(ShortGrid, Work)> {
     let program = &command.program;
-    let code = Slices::around(program, program.functions[program.kernel(&command.symbol)?].entry?);
+    let code = Slices::of_kernel(program, &command.symbol)?;
     let is_partly_used = |it: &emulator::Touched| {
         let whole = 0..runtime.cuda.allocations[it.id].bytes as usize;
         [&it.written, &it.read].iter().any(|bytes| !bytes.is_empty() && bytes.gaps(whole.clone()).next().is_some())
@@ -194,13 +199,14 @@ pub fn look_beyond(runtime: &mut Runtime, command: &Launch, launch: &emulator::L
         needed[axis] = busy + 1;
         beyond.get_or_insert(first);
     }
-    let Work { allocation, first, last, done_at, is_store } = beyond?;
-    let last = match try_last_block(runtime, program, launch, run, needed) {
-        Further::Busy(corner) if (corner.allocation, corner.is_store) == (allocation, is_store) => corner.last,
-        _ => last,
-    };
-    let grid = ShortGrid { shape: launch.shape, needed, allocation, first_byte: first.start as u64 };
-    Some(Beyond { grid, first, last, done_at, is_store })
+    let mut work = beyond?;
+    if let Further::Busy(corner) = try_last_block(runtime, program, launch, run, needed)
+        && (corner.allocation, corner.is_store) == (work.allocation, work.is_store)
+    {
+        work.last = corner.last;
+    }
+    let (allocation, first_byte) = (work.allocation, work.first.start as u64);
+    Some((ShortGrid { shape: launch.shape, needed, allocation, first_byte }, work))
 }
 
 /// What a block beyond the grid does.
@@ -209,15 +215,6 @@ enum Further {
     Idle,
     /// It goes wrong, rests on values that nobody has given, or lies past any grid.
     Unknown,
-}
-
-/// The bytes that a block would be the first to store to, or else to load. Its fields are as `Beyond`'s.
-struct Work {
-    allocation: AllocationId,
-    first: Range<usize>,
-    last: Range<usize>,
-    done_at: usize,
-    is_store: bool,
 }
 
 fn try_last_block(

@@ -3,12 +3,12 @@
 
 use std::ops::Range;
 
-use super::probes::Beyond;
+use super::probes::Work;
 use super::{memory, places, report};
 use crate::device::Launch;
 use crate::emulator::{Run, Touched};
 use crate::explain::launches::InLaunch;
-use crate::explain::{InProgram, WhyUnread};
+use crate::explain::{InProgram, ShortGrid, WhyUnread};
 use crate::program::call_site::CallSite;
 use crate::program::host::shadow::{self, WATCHED};
 use crate::program::state::{LeftBehind, Reach, Runtime};
@@ -24,8 +24,8 @@ const MAX_BORDER_BYTES: usize = 64;
 const MAX_REACHES: usize = 8;
 
 /// For a launch whose kernel would do more with more blocks.
-pub fn suspect(runtime: &mut Runtime, call_site: &CallSite, launch: &Launch, beyond: Beyond) {
-    let (Beyond { grid, first, last, done_at, is_store }, at) = (beyond, call_site.at);
+pub fn suspect(runtime: &mut Runtime, call_site: &CallSite, launch: &Launch, grid: ShortGrid, work: Work) {
+    let (Work { first, last, done_at, is_store, .. }, at) = (work, call_site.at);
     let id = grid.allocation;
     if !is_store {
         if let Some(upload) = runtime.suspects.uploads.get_mut(&id) {
